@@ -1,0 +1,1 @@
+"""The grammar of the ppl language, shipped as data."""

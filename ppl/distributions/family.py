@@ -1,0 +1,182 @@
+"""What every family of distributions provides.
+
+Methods take float64 arrays that broadcast against each other. A parameter's own axes (its `rank`)
+and a value's own axes (`event_rank`) come last; all axes before them are independent copies.
+Results may be smaller than the broadcast shape if they broadcast to it. Nothing raises on bad
+numbers: invalid parameters give NaN, and values outside the support have log density -inf.
+Callers silence NumPy's floating-point warnings.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+Array = Any  # an ndarray or NumPy scalar; NumPy's own types cannot follow broadcasting
+Shape = tuple[int, ...]
+
+
+class Domain(NamedTuple):
+    """The valid values of a parameter. `description` completes "p must be ..."."""
+
+    description: str
+    lower: float = -math.inf
+    upper: float = math.inf
+    open_lower: bool = True
+    open_upper: bool = True
+    whole: bool = False
+
+    def contains(self, x: Array) -> Array:
+        above = x > self.lower if self.open_lower else x >= self.lower
+        below = x < self.upper if self.open_upper else x <= self.upper
+        return above & below & (x % 1 == 0) if self.whole else above & below
+
+
+class Parameter(NamedTuple):
+    """`example` is a valid value, valid together with the examples of the other parameters."""
+
+    name: str
+    domain: Domain
+    example: Any
+    rank: int = 0
+    default: float | None = None
+    replaces: str | None = None  # set on a named alternative
+
+
+class Requirement(NamedTuple):
+    """A condition on whole parameters, or on several: `holds` maps the named ones to booleans."""
+
+    message: str
+    names: tuple[str, ...]
+    holds: Callable[..., Array]
+
+
+class Algebra(Protocol):
+    """What, beside + - * / **, turns written parameters into canonical ones, as numbers or symbols."""
+
+    def normalise(self, weights: Any) -> Any:
+        """Divide by the sum over the last axis."""
+
+    def cholesky(self, matrix: Any) -> Any: ...
+
+    def inverse(self, matrix: Any) -> Any: ...
+
+
+class Family:
+    """A family of distributions. Instances hold no state beyond the families they are built on."""
+
+    name: str
+    signature: tuple[Parameter, ...]  # as written, in order, then the named alternatives
+    requirements: tuple[Requirement, ...] = ()  # each applies when all of its names are written
+    support_text: str
+    discrete: bool = False
+    boolean: bool = False
+    whole: bool = False  # every value is an integer
+    finite: bool = False  # finitely many values
+    proper: bool = True
+    simplex: bool = False
+    event_rank: int = 0
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        """The canonical parameters, which every numerical method takes in this order."""
+        return tuple(parameter for parameter in self.signature if parameter.replaces is None)
+
+    def canonical(self, written: Mapping[str, Any], algebra: Algebra) -> tuple[Family, tuple[Any, ...]]:
+        """The family and canonical parameters meant by the written ones (defaults are filled in)."""
+        return self, tuple(written[parameter.name] for parameter in self.parameters)
+
+    def event_shape(self, *shapes: Shape) -> Shape:
+        """The shape of one value, from the parameters' own axes. ValueError says how they clash."""
+        return ()
+
+    def support(self, *parameters: Array) -> tuple[Array, Array]:
+        """The least and greatest value of an element, shaped like the independent copies."""
+        raise NotImplementedError
+
+    # Where each end of the support comes from: a number, or the position of the parameter that it
+    # equals. None if it is neither; then only `support` knows.
+    lower_end: float | Position | None = -math.inf
+    upper_end: float | Position | None = math.inf
+
+    def log_density(self, x: Array, *parameters: Array) -> Array:
+        raise NotImplementedError
+
+    def gradient(self, position: int, x: Array, *parameters: Array) -> Array:
+        """The derivative of `log_density` by x (position 0) or by parameter `position - 1`."""
+        raise NotImplementedError
+
+    def sample(self, generator: np.random.Generator, shape: Shape, *parameters: Array) -> Array:
+        """Floats of shape `shape + event_shape`; NaN where the parameters are invalid."""
+        raise NotImplementedError
+
+    def log_cdf(self, x: Array, *parameters: Array) -> Array:
+        """log P(X <= x), accurate far into the lower tail."""
+        raise NotImplementedError
+
+    def log_sf(self, x: Array, *parameters: Array) -> Array:
+        """log P(X > x), accurate far into the upper tail."""
+        raise NotImplementedError
+
+    def log_between(self, lower: Array, upper: Array, *parameters: Array) -> Array:
+        """log P(lower < X <= upper), from whichever tail keeps its digits."""
+        raise NotImplementedError
+
+    def quantile(self, q: Array, *parameters: Array) -> Array:
+        raise NotImplementedError
+
+    def tail_end(self, log_tail: float, *parameters: Array) -> Array:
+        """For an unbounded discrete family: a value above which at most exp(log_tail) remains."""
+        raise NotImplementedError
+
+    def from_uniform(self, u: Array, *parameters: Array) -> Array:
+        """A draw as a function of independent uniforms, one for each element."""
+        return self.quantile(u, *parameters)
+
+    def outcomes(self, limit: int, *parameters: Array) -> Array | None:
+        """For a discrete vector: every value that any copy can take, one a row; None above `limit`."""
+        raise NotImplementedError
+
+    def exact_mass(self, x: Any, *parameters: Any) -> Fraction | None:
+        """One value's mass from Fractions (lists of them for vectors); None if it is irrational."""
+        return None
+
+    def mean(self, *parameters: Array) -> Array:
+        raise NotImplementedError
+
+    def variance(self, *parameters: Array) -> Array:
+        """Element by element."""
+        raise NotImplementedError
+
+    def covariance(self, *parameters: Array) -> Array:
+        """For a vector: its matrix."""
+        raise NotImplementedError
+
+    def mode(self, *parameters: Array) -> Array:
+        """NaN where no single value has the greatest density (a discrete tie gives the least)."""
+        raise NotImplementedError
+
+    def entropy(self, *parameters: Array) -> Array:
+        raise NotImplementedError
+
+    def element(self, *parameters: Array) -> tuple[Family, tuple[Array, ...]] | None:
+        """For a vector: the family of its elements, and parameters that broadcast to its shape."""
+        return None
+
+    def text(self, *parameters: Array) -> str:
+        """One distribution as ppl text, to 12 digits: `Beta(4, 3)`."""
+        raise NotImplementedError
+
+    def to_scipy(self, *parameters: Array) -> Any:
+        """The frozen `scipy.stats` distribution, or None if SciPy has none."""
+        return None
+
+
+class Position(NamedTuple):
+    """Stands for the canonical parameter at this index."""
+
+    at: int

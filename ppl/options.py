@@ -1,0 +1,42 @@
+"""How inference is to be done."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import TYPE_CHECKING
+
+from ppl.errors import PplError
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+METHODS = ("auto", "exact", "importance")
+
+
+@dataclass(frozen=True)
+class Options:
+    """The command line's options. `progress` hears of the stage and the fraction done while sampling."""
+
+    method: str = "auto"
+    ess: int = 4000
+    max_time: float = 60.0
+    seed: int = 0
+    fractions: bool = False
+    workers: int = 1
+    executor: Executor | None = None
+    progress: Callable[[str, float], None] | None = None
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise PplError(f"method must be one of {', '.join(METHODS)}, not {self.method!r}")
+        for name, least in (("ess", 1), ("workers", 1), ("seed", 0)):
+            value = getattr(self, name)
+            if not isinstance(value, Integral) or int(value) < least:
+                raise PplError(f"{name} must be a whole number of at least {least}, not {value!r}")
+        seconds: object = self.max_time
+        if not isinstance(seconds, Real) or not float(seconds) > 0:
+            raise PplError(f"max_time must be a positive number of seconds, not {seconds!r}")
+        if self.fractions and self.method == "importance":
+            raise PplError("fractions are exact, so they cannot be had by importance sampling")
