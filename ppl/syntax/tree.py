@@ -56,9 +56,13 @@ class Literal(Expression):
 
 
 class Table(Expression):
-    """A ready array of reals, as a network file supplies."""
+    """A network file's probabilities: an axis for each parent, then the variable's own.
+
+    `labels` names the states along each axis.
+    """
 
     values: NDArray[Any]
+    labels: tuple[tuple[str, ...], ...]
 
 
 class Name(Expression):
