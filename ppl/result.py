@@ -55,6 +55,16 @@ class Result:
             raise PplError(f"the result of `{self.query}` is not a single number", hint=hint)
         return float(self.value)
 
+    def __repr__(self) -> str:
+        from ppl.render.text import to_text
+
+        return to_text([self])
+
+    def _repr_html_(self) -> str:
+        from ppl.render.html import to_html
+
+        return to_html([self])
+
     def to_scipy(self) -> Any:
         """The closed form as a frozen `scipy.stats` distribution."""
         frozen = self._details.to_scipy() if self._details.to_scipy else None

@@ -1,0 +1,122 @@
+"""The command line's commands and flags."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Sequence
+from typing import Any
+
+from ppl import __version__
+from ppl.errors import PplError, did_you_mean
+from ppl.options import METHODS, Options
+
+_COMMANDS = {
+    "run": "answer a program's queries (the default when a file is given)",
+    "repl": "build a model line by line (the default when nothing is given)",
+    "graph": "print a model as Graphviz DOT",
+    "convert": "print a Bayesian network in BIF as a ppl program",
+}
+_EXAMPLE = "example:\n  ppl run -e 'x ~ Beta(2, 2); observe y ~ Bernoulli(x)' --set y=1,0,1"
+
+
+def parse_arguments(words: Sequence[str]) -> Namespace:
+    """The command and its flags. Wrong usage exits with status 2."""
+    if words and words[0] in ("-h", "--help", "help", "--version"):
+        _overview().parse_args(["--help" if words[0] == "help" else words[0]])
+    if words and words[0] in _COMMANDS:
+        command, *words = words
+    else:
+        command = "run" if words else "repl"
+    parser = _parser(command)
+    arguments = parser.parse_intermixed_args(words, Namespace(command=command))
+    if command in ("run", "graph") and not (arguments.files or arguments.statements or arguments.queries):
+        parser.error("give a FILE, - for standard input, or -e TEXT")
+    if command != "convert":
+        for setting in arguments.settings:
+            if "=" not in setting:
+                parser.error(f"--set takes NAME=VALUE, not {setting!r}")
+    if command in ("run", "repl"):
+        try:
+            Options(**inference_options(arguments))
+        except PplError as error:
+            parser.error(error.message.replace("max_time", "--max-time"))
+    return arguments
+
+
+def inference_options(arguments: Namespace) -> dict[str, Any]:
+    names = ("method", "ess", "max_time", "seed", "fractions", "workers")
+    return {name: getattr(arguments, name) for name in names}
+
+
+def command_hint(word: str) -> str | None:
+    """For a missing file whose name is nearly a command."""
+    return did_you_mean(word, _COMMANDS) if word.isalpha() else None
+
+
+def _overview() -> ArgumentParser:
+    commands = "\n".join(f"  {name:<9}{purpose}" for name, purpose in _COMMANDS.items())
+    parser = ArgumentParser(
+        prog="ppl",
+        usage="ppl [COMMAND] [FILE...] [options]",
+        description=f"A probabilistic programming language.\n\ncommands:\n{commands}",
+        epilog=f"`ppl run --help` lists the options.\n\n{_EXAMPLE}",
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"ppl {__version__}")
+    return parser
+
+
+def _parser(command: str) -> ArgumentParser:
+    parser = ArgumentParser(
+        prog=f"ppl {command}",
+        usage="%(prog)s NETWORK" if command == "convert" else "%(prog)s [FILE...] [options]",
+        description=_COMMANDS[command],
+        epilog=_EXAMPLE if command == "run" else None,
+        formatter_class=RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    if command == "convert":
+        parser.add_argument("network", metavar="NETWORK", help="a .bif or .bif.gz file")
+        return parser
+    parser.add_argument(
+        "files", metavar="FILE", nargs="*", help=".ppl, .bif, .bif.gz, or - for standard input"
+    )
+    parser.set_defaults(queries=[])
+    if command != "repl":
+        _repeated(parser, "-e", "statements", "TEXT", "statements to run after the files")
+    if command == "run":
+        _repeated(parser, "-q", "queries", "QUERY", "a query to ask at the end")
+    add_data_flags(parser)
+    if command != "graph":
+        add_inference_flags(parser)
+        parser.add_argument(
+            "--scheduler", metavar="ADDRESS", help="sample on the Dask cluster at this address"
+        )
+    if command == "run":
+        add = parser.add_argument_group("output").add_argument
+        add("--explain", action="store_true", help="show how the answers were reached")
+        add("--json", action="store_true", help="print one JSON object")
+        add("--plot", metavar="FILE", help="save priors and posteriors as .png, .svg or .pdf")
+        add("--draws", metavar="FILE", help="save --ess joint draws as CSV")
+    return parser
+
+
+def _repeated(parser: ArgumentParser, flag: str, name: str, metavar: str, purpose: str) -> None:
+    parser.add_argument(flag, dest=name, metavar=metavar, action="append", default=[], help=purpose)
+
+
+def add_data_flags(parser: ArgumentParser) -> None:
+    _repeated(parser, "--data", "data", "FILE", "CSV, TSV, Parquet or JSON; each column or key is a name")
+    _repeated(parser, "--set", "settings", "NAME=VALUE", "a value: JSON, a comma-separated list or a word")
+
+
+def add_inference_flags(parser: ArgumentParser) -> None:
+    add, usual = parser.add_argument_group("inference").add_argument, Options()
+    add("--method", choices=METHODS, default=usual.method, help="exact never samples; importance always does")
+    add(
+        "--ess", metavar="N", type=int, default=usual.ess, help="effective sample size to reach (%(default)s)"
+    )
+    add("--max-time", metavar="S", type=float, default=usual.max_time, help="seconds to sample (%(default)g)")
+    add("--seed", metavar="N", type=int, default=usual.seed, help="seed of the random numbers (%(default)s)")
+    add("--fractions", action="store_true", help="answer finite discrete models in rational arithmetic")
+    add("--workers", metavar="N", type=int, default=usual.workers, help="cores to sample on (%(default)s)")

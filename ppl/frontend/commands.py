@@ -1,0 +1,180 @@
+"""What `ppl run`, `ppl repl`, `ppl graph` and `ppl convert` do."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from ppl.errors import PplError, did_you_mean
+from ppl.formats.data import Warn, gather_data
+from ppl.formats.programs import read_program
+from ppl.frontend import terminal
+from ppl.frontend.arguments import command_hint, inference_options
+from ppl.model import has_queries
+from ppl.options import Options
+from ppl.render.extras import require
+from ppl.render.json_output import to_json
+from ppl.result import Result
+from ppl.syntax.parser import parse, parse_query
+from ppl.syntax.tree import Program, Query
+from ppl.workspace import Workspace
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+_CONNECT_SECONDS = 5
+
+
+def run(arguments: Namespace) -> int:
+    _check_outputs(arguments)
+    programs = _programs(arguments)
+    progress = terminal.ProgressBar()
+    warnings: list[str] = []
+    results, explanation = None, ""
+    with _executor(arguments.scheduler) as executor:
+        options = Options(**inference_options(arguments), executor=executor, progress=progress)
+        workspace = Workspace(gather_data(arguments.data, arguments.settings, warnings.append), options)
+        try:
+            with progress:
+                results = _answers(workspace, programs, warnings.append)
+                warnings += _unread_settings(workspace, arguments.settings)
+                explanation = workspace.explain() if arguments.explain else ""
+                _write_files(workspace, results, arguments, warnings.append)
+        finally:  # answers are shown even if a file could not be written
+            warnings = list(dict.fromkeys(warnings + workspace.take_warnings()))
+            if results is not None and arguments.json:
+                terminal.show(to_json(results, warnings))
+            elif results is not None:
+                terminal.show_results(results)
+            if explanation:
+                print(
+                    "\n" + terminal.safe_lines(explanation), file=sys.stderr if arguments.json else sys.stdout
+                )
+                sys.stdout.flush()
+            for warning in warnings:
+                terminal.show_warning(warning)
+    return 0
+
+
+def repl(arguments: Namespace) -> int:
+    from ppl.frontend.repl import Repl
+
+    data = gather_data(arguments.data, arguments.settings, terminal.show_warning)
+    with _executor(arguments.scheduler) as executor:
+        return Repl(data, **inference_options(arguments), executor=executor).main(arguments.files)
+
+
+def graph(arguments: Namespace) -> int:
+    workspace = Workspace(gather_data(arguments.data, arguments.settings, terminal.show_warning), Options())
+    workspace.run(*map(_without_queries, _programs(arguments)))
+    _write_utf8(workspace.dot())
+    for warning in workspace.take_warnings():
+        terminal.show_warning(warning)
+    return 0
+
+
+def convert(arguments: Namespace) -> int:
+    from ppl.formats import bif
+
+    _write_utf8(bif.convert(arguments.network))
+    return 0
+
+
+COMMANDS: dict[str, Callable[[Namespace], int]] = {
+    "run": run,
+    "repl": repl,
+    "graph": graph,
+    "convert": convert,
+}
+
+
+def _write_utf8(text: str) -> None:
+    """Programs and graphs are UTF-8 files, whatever the locale."""
+    sys.stdout.buffer.write(text.rstrip("\n").encode(errors="replace") + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def _programs(arguments: Namespace) -> list[Program]:
+    for file in arguments.files[:1]:
+        if not os.path.exists(file) and (hint := command_hint(file)):
+            raise PplError(f"there is no file or command named {file}", hint=hint)
+    return [
+        *map(read_program, arguments.files),
+        *(parse(text, "<-e>") for text in arguments.statements),
+        *(parse_query(text, "<-q>") for text in arguments.queries),
+    ]
+
+
+def _without_queries(program: Program) -> Program:
+    rest = Program(program.source, tuple(each for each in program.statements if not isinstance(each, Query)))
+    return program if has_queries(rest) else rest  # a query in a block may need the named ones above it
+
+
+def _answers(workspace: Workspace, programs: list[Program], warn: Warn) -> list[Result]:
+    results = workspace.run(*programs)
+    if not results and not any(map(has_queries, programs)):
+        results = workspace.summarise()
+        if not results:
+            warn("there is nothing to show: the program has no query, and draws no variable at top level")
+    return results
+
+
+def _unread_settings(workspace: Workspace, settings: list[str]) -> list[str]:
+    unread = workspace.unread_data()
+    warnings = []
+    for name in (setting.partition("=")[0].strip().strip("`") for setting in settings):
+        if name in unread:
+            hint = did_you_mean(name, set(workspace.names()) - unread)
+            warnings.append(f"--set {name} is never read by the program" + (f"; {hint}" if hint else ""))
+    return warnings
+
+
+def _check_outputs(arguments: Namespace) -> None:
+    inputs = [file for file in arguments.files + arguments.data if os.path.exists(file)]
+    for output in filter(None, (arguments.plot, arguments.draws)):
+        if not os.path.isdir(os.path.dirname(output) or "."):
+            raise PplError(f"cannot write {output}: its folder does not exist")
+        if os.path.isfile(output) and any(os.path.samefile(output, file) for file in inputs):
+            raise PplError(f"{output} is an input of this run, so it is not overwritten")
+    if arguments.draws and arguments.draws.lower().endswith((".ppl", ".json", ".parquet")):
+        raise PplError(
+            f"--draws writes CSV, so it cannot be saved as {arguments.draws}", hint="end it in .csv"
+        )
+    if arguments.plot:
+        from ppl.render import plots
+
+        plots.check_destination(arguments.plot)
+
+
+def _write_files(workspace: Workspace, results: list[Result], arguments: Namespace, warn: Warn) -> None:
+    if arguments.draws:
+        from ppl.render.draws import write_csv
+
+        write_csv(workspace.draws(workspace.options.ess), arguments.draws)
+    if arguments.plot:
+        from ppl.render import plots
+
+        shown = results if any(map(plots.is_distribution, results)) else workspace.summarise()
+        plots.save(plots.plot(workspace, shown, warn), arguments.plot)
+
+
+@contextmanager
+def _executor(address: str | None) -> Iterator[Executor | None]:
+    if address is None:
+        yield None
+        return
+    distributed = require("distributed", "dask")
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise PplError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+    with client:
+        if not client.nthreads():
+            terminal.show_warning(
+                f"the Dask cluster at {address} has no workers, so sampling will wait for one"
+            )
+        yield client.get_executor(pure=False)

@@ -1,0 +1,61 @@
+"""The `%%ppl` cell magic for IPython and Jupyter."""
+
+from __future__ import annotations
+
+import shlex
+from argparse import ArgumentParser
+from typing import Any, NoReturn
+
+from ppl.errors import PplError
+from ppl.formats.data import gather_data, load_data
+from ppl.frontend.arguments import add_data_flags, add_inference_flags, inference_options
+from ppl.model import Results, warn
+from ppl.session import Session
+
+
+class _LineParser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise PplError(f"%%ppl: {message}", hint=self.format_usage().strip())
+
+
+def register(shell: Any) -> None:
+    def ppl(line: str, cell: str) -> Results | None:
+        """Run the cell as a ppl program: `%%ppl [NAME...] [--data FILE] [--into NAME] [options]`.
+
+        Each NAME is a Python variable to supply as data; a frame or a dict supplies its columns or keys.
+        `--into` keeps the Session in a Python variable. The other options are those of `ppl run`.
+        """
+        try:
+            return _run(line, cell, shell.user_ns)
+        except PplError as error:
+            # IPython then shows the place in the cell, and not a traceback through ppl.
+            error._render_traceback_ = str(error).splitlines  # type: ignore[attr-defined]
+            raise
+
+    shell.register_magic_function(ppl, magic_kind="cell")
+
+
+def _run(line: str, cell: str, namespace: dict[str, Any]) -> Results | None:
+    parser = _LineParser(prog="%%ppl", add_help=False, allow_abbrev=False)
+    parser.add_argument("names", metavar="NAME", nargs="*")
+    parser.add_argument("--into", metavar="NAME")
+    add_data_flags(parser)
+    add_inference_flags(parser)
+    try:
+        arguments = parser.parse_intermixed_args(shlex.split(line))
+    except ValueError as error:
+        parser.error(str(error).lower())
+    data = gather_data(arguments.data, arguments.settings, warn)
+    for name in arguments.names:
+        if name not in namespace:
+            raise PplError(f"there is no Python variable named `{name}`")
+        value = namespace[name]
+        data |= load_data(
+            value if isinstance(value, dict) or hasattr(value, "columns") else {name: value}, warn
+        )
+    # Each cell starts afresh, so that running it again does not count its observations twice.
+    session = Session(data, **inference_options(arguments))
+    results = session.run(cell)
+    if arguments.into:
+        namespace[arguments.into] = session
+    return results or session.summary() or None

@@ -1,0 +1,77 @@
+"""What `:help` and completion say about the language, taken from its registries."""
+
+from __future__ import annotations
+
+import inspect
+import textwrap
+from collections.abc import Iterable
+
+from ppl.distributions.family import Family, Parameter
+from ppl.distributions.registry import FAMILIES
+from ppl.errors import PplError, did_you_mean
+from ppl.interpreter.builtins import BUILTINS
+from ppl.queries.registry import OPERATORS
+from ppl.render.spelling import literal
+
+STATEMENTS = {
+    "observe": "`observe y ~ D` weighs by D's density at y; `observe c` keeps the worlds where c is true.",
+    "query": "`query e`, `query e | c` or `query name = e` asks about e. Here a bare `e` does the same.",
+    "factor": "`factor e` adds e to the log weight.",
+    "data": "`data n = 10` is an input with a default, and `data n` one that must be supplied.",
+    "if": "`if c { ... } else { ... }` or `a if c else b`; c may be random.",
+    "for": "`for i in 1..n { ... }` goes over a range, an array or a map's keys.",
+    "while": "`while c { ... }`; c may be random.",
+    "def": "`def f(a, b) { ...; return e }` may draw, observe and recurse.",
+    "do": "`P(y | do(x = 1))` sets x, and cuts it off from its causes.",
+}
+
+
+def vocabulary() -> dict[str, str]:
+    """Every built-in name, with a line about it."""
+    functions = {
+        name: (inspect.getdoc(each) or "").partition("\n")[0] for name, each in (BUILTINS | OPERATORS).items()
+    }
+    return functions | STATEMENTS | {name: signature(family) for name, family in FAMILIES.items()}
+
+
+def parameter_names(distribution: str) -> list[str]:
+    family = FAMILIES.get(distribution)
+    return [*(parameter.name for parameter in family.signature), "size"] if family else []
+
+
+def signature(family: Family) -> str:
+    def written(parameter: Parameter) -> str:
+        return parameter.name if parameter.default is None else f"{parameter.name}={parameter.default:g}"
+
+    usual = ", ".join(written(each) for each in family.signature if not each.replaces)
+    others = ", ".join(each.name for each in family.signature if each.replaces)
+    return f"{family.name}({usual}; {others})" if others else f"{family.name}({usual})"
+
+
+def describe(topic: str) -> str:
+    """The help for a distribution, function, operator, statement or one of the three lists."""
+    lists: dict[str, Iterable[str]] = {
+        "distributions": FAMILIES,
+        "functions": BUILTINS,
+        "operators": OPERATORS,
+    }
+    if topic in lists:
+        return textwrap.fill("  ".join(sorted(lists[topic])), 78)
+    if topic in FAMILIES:
+        return _describe_family(FAMILIES[topic])
+    known = vocabulary()
+    if topic not in known:
+        raise PplError(f"there is no help on `{topic}`", hint=did_you_mean(topic, [*known, *lists]))
+    return f"{topic}: {known[topic]}"
+
+
+def _describe_family(family: Family) -> str:
+    rows = {
+        each.name: each.domain.description
+        + (f"; by name, in place of {each.replaces}" if each.replaces else "")
+        for each in family.signature
+    }
+    example = ", ".join(literal(each.example) for each in family.signature if not each.replaces)
+    rows |= {"support": family.support_text, "example": f"x ~ {family.name}({example})"}
+    width = max(map(len, rows))
+    return "\n".join([signature(family), *(f"  {name:<{width}}  {text}" for name, text in rows.items())])

@@ -1,0 +1,235 @@
+"""The read-eval-print loop and its commands."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from ppl import __version__
+from ppl.errors import PplError, PplWarning, did_you_mean
+from ppl.formats.data import parse_setting, read_data
+from ppl.frontend import reference, terminal
+from ppl.render import plots
+from ppl.render.spelling import abridged, brief, printable
+from ppl.render.text import to_chart
+from ppl.session import Session
+from ppl.syntax.parser import is_incomplete
+from ppl.syntax.quoting import quote_name
+
+# Each command's argument and purpose. An argument in brackets may be left out.
+_COMMANDS = {
+    ":help": ("[NAME]", "explain a name, or list distributions, functions or operators"),
+    ":load": ("FILE", "add a program or a Bayesian network"),
+    ":data": ("[FILE]", "supply a data file, or list the data"),
+    ":set": ("NAME=VALUE", "supply one value"),
+    ":model": ("", "show the statements so far"),
+    ":undo": ("", "take back the last change"),
+    ":reset": ("", "forget the model and its data"),
+    ":save": ("FILE", "write a program that gives the same answers; :save! replaces a file"),
+    ":explain": ("", "show how the latest answers were reached"),
+    ":plot": ("[QUERY] [FILE]", "draw here, or to a .png, .svg or .pdf file"),
+    ":quit": ("", "leave; so does Ctrl-D"),
+}
+_INTRODUCTION = """\
+Type statements to build a model, and any expression to ask about it:
+  x ~ Beta(2, 2)
+  observe [1, 0, 1] ~ Bernoulli(x)
+  P(x > 0.5)
+Tab completes, Alt-Enter starts a new line, and Ctrl-C abandons a line or a calculation.
+"""
+_PICTURE = re.compile(r"""(?:^|\s)("[^"]+\.(?:png|svg|pdf)"|\S+\.[a-z]{3,4})$""", re.IGNORECASE)
+
+
+def piped_entries(lines: Iterable[str]) -> Iterator[str]:
+    """Lines grouped into whole statements and commands."""
+    pending = ""
+    for line in lines:
+        is_command = line.lstrip().startswith(":")
+        # A closed `if` is held until the next line shows whether an `else` follows.
+        continues = re.match(r"\s*(else\b|#|$)", line) or is_incomplete(pending)
+        if pending and (is_command or not continues):
+            yield pending
+            pending = ""
+        pending += line.rstrip("\r\n") + "\n"
+        if is_command or not (is_incomplete(pending) or re.search(r"\bif\b.*}", pending, re.DOTALL)):
+            yield pending
+            pending = ""
+    if pending:
+        yield pending
+
+
+class Repl:
+    def __init__(self, data: dict[str, Any], **options: Any) -> None:
+        self._progress = terminal.ProgressBar()
+        self._session = Session(data, progress=self._progress, **options)
+        self._typed = sys.stdin.isatty()
+        self._failed = self._finished = False
+
+    def main(self, files: Sequence[str]) -> int:
+        """Run to the end of the input. For piped input, the status is 1 if any entry failed."""
+        if self._typed:
+            terminal.show(f"ppl {__version__}. Type :help for help, and :quit to leave.")
+        for file in files:
+            self._attempt(lambda path: terminal.show_results(self._session.load(path)), file)
+        for entry in self._entries():
+            self._attempt(self._enter, entry)
+            if self._finished:
+                break
+        return int(self._failed and not self._typed)
+
+    def _entries(self) -> Iterator[str]:
+        if not self._typed:
+            if isinstance(sys.stdin, io.TextIOWrapper):
+                sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace")
+            yield from piped_entries(sys.stdin)
+            return
+        from ppl.frontend.editor import typed_entries
+
+        purposes = {name: purpose for name, (_, purpose) in _COMMANDS.items()}
+        for entry in typed_entries(self._session.names, purposes):
+            has_commands = re.search(r"^\s*:", entry, re.MULTILINE)
+            yield from piped_entries(entry.split("\n")) if has_commands else [entry]
+
+    def _attempt(self, action: Callable[[str], None], argument: str) -> None:
+        failure = None
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", PplWarning)
+            try:
+                action(argument)
+            except PplError as error:
+                failure = error
+            except MemoryError:
+                failure = PplError("there is not enough memory for this")
+            except KeyboardInterrupt:
+                if not self._typed:
+                    raise
+                print("interrupted", file=sys.stderr)
+        for warning in caught:
+            terminal.show_warning(str(warning.message))
+        if failure:
+            self._failed = True
+            terminal.show_error(failure)
+
+    def _enter(self, entry: str) -> None:
+        if not entry.strip():
+            return
+        if not entry.lstrip().startswith(":"):
+            self._run(entry)
+            return
+        word, *rest = entry.split(maxsplit=1)
+        argument = rest[0].strip() if rest else ""
+        name = {":q": ":quit", ":exit": ":quit", ":save!": ":save"}.get(word, word)
+        if name not in _COMMANDS:
+            raise PplError(f"there is no command {word}", hint=did_you_mean(word, _COMMANDS) or "try :help")
+        expected = _COMMANDS[name][0]
+        if not expected.startswith("[") and bool(argument) != bool(expected):
+            raise PplError(f"{word} takes {expected or 'no argument'}")
+        if word == ":save!":
+            self._save(argument, overwrite=True)
+        else:
+            getattr(self, f"_{name[1:]}")(*([argument] if expected else []))
+
+    def _run(self, text: str) -> None:
+        word = text.strip().removesuffix("()")
+        if word in ("help", "quit", "exit") and word not in self._session.names():
+            raise PplError(
+                f"`{word}` is not a name in the model", hint=f"commands begin with a colon: :{word}"
+            )
+        with self._progress:
+            results = self._session.run(text)
+        terminal.show_results(results)
+
+    def _help(self, topic: str) -> None:
+        if (
+            topic
+            and topic not in _COMMANDS
+            and (f":{topic}" not in _COMMANDS or topic in reference.STATEMENTS)
+        ):
+            terminal.show(reference.describe(topic))
+            return
+        lines = [
+            f"{name + ' ' + argument:<22}{purpose}"
+            for name, (argument, purpose) in _COMMANDS.items()
+            if topic in ("", name, name[1:])
+        ]
+        terminal.show("\n".join(lines if topic else [_INTRODUCTION, *lines]))
+
+    def _load(self, file: str) -> None:
+        with self._progress:
+            results = self._session.load(_path(file))
+        terminal.show_results(results)
+
+    def _data(self, file: str) -> None:
+        data = self._session.data
+        if file:
+            data = read_data(_path(file), terminal.show_warning)
+            with self._progress:
+                self._session.supply(data)
+        width = max((len(quote_name(name)) for name in data), default=0)
+        lines = [printable(f"{quote_name(name):<{width}}  {_preview(value)}") for name, value in data.items()]
+        terminal.show("\n".join(line or "..." for line in abridged(lines, 60)) or "There is no data.")
+
+    def _set(self, setting: str) -> None:
+        name, value = parse_setting(setting)
+        if isinstance(value, PplError):
+            raise value
+        with self._progress:
+            self._session.supply({name: value})
+
+    def _model(self) -> None:
+        terminal.show(terminal.safe_lines(self._session.text().expandtabs(4)) or "The model is empty.")
+
+    def _undo(self) -> None:
+        terminal.show("Undone." if self._session.undo() else "There is nothing to undo.")
+
+    def _reset(self) -> None:
+        self._session.reset()
+        terminal.show("The model is empty.")
+
+    def _save(self, file: str, overwrite: bool = False) -> None:
+        written = self._session.save(_path(file), overwrite=overwrite)
+        terminal.show(printable(f"Saved {' and '.join(map(str, written))}."))
+
+    def _explain(self) -> None:
+        terminal.show(terminal.safe_lines(self._session.explain()) or "Nothing has been asked yet.")
+
+    def _plot(self, argument: str) -> None:
+        picture = _PICTURE.search(argument)
+        query = argument[: picture.start()].strip() if picture else argument
+        if picture:
+            plots.check_destination(file := _path(picture[1]))
+            with self._progress:
+                self._session.plot(*filter(None, [query]), file=file)
+            terminal.show(printable(f"Saved {file}."))
+            return
+        with self._progress:
+            results = [self._session.query(query)] if query else self._session.summary()
+        style = terminal.style_of(sys.stdout)
+        terminal.show(
+            "\n\n".join(to_chart(result, style) for result in results) or "There is nothing to plot."
+        )
+
+    def _quit(self) -> None:
+        self._finished = True
+
+
+def _path(argument: str) -> str:
+    """A file's name, which may have spaces, with or without quotes."""
+    if argument == "-":
+        raise PplError("the REPL is already reading standard input", hint="name a file")
+    quoted = len(argument) > 1 and argument[0] == argument[-1] and argument[0] in "\"'"
+    return os.path.expanduser(argument[1:-1] if quoted else argument)
+
+
+def _preview(value: Any) -> str:
+    if isinstance(value, PplError):
+        return f"unusable: {value.message}"
+    if getattr(value, "ndim", 0) == 1:
+        shown = brief(value[:5].tolist())
+        return f"{len(value):,} values: {shown if len(value) <= 5 else shown[:-1] + ', ...]'}"
+    return f"{' by '.join(map(str, value.shape))} values" if hasattr(value, "shape") else brief(value)

@@ -1,0 +1,93 @@
+"""Writing to the user's terminal or pipe: results, warnings, errors and progress."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import os
+import shutil
+import sys
+import time
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, TextIO
+
+from ppl.errors import PplError
+from ppl.render.spelling import printable
+from ppl.render.text import Style, to_text
+from ppl.result import Result
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_QUIET_SECONDS = 1.0
+
+
+def prepare_streams() -> None:
+    """Let a label through even where the locale cannot spell it."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def _is_unicode(stream: TextIO) -> bool:
+    return codecs.lookup(stream.encoding or "utf-8").name.startswith("utf")
+
+
+def style_of(stream: TextIO) -> Style:
+    if not stream.isatty() or os.environ.get("TERM") == "dumb":
+        return Style()
+    width = shutil.get_terminal_size().columns if _is_unicode(stream) else None
+    return Style(width, colour=not os.environ.get("NO_COLOR"))
+
+
+def safe_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
+def show(text: str) -> None:
+    if text:
+        print(text if _is_unicode(sys.stdout) else text.replace("±", "+/-"), flush=True)
+
+
+def show_results(results: Iterable[Result]) -> None:
+    show(to_text(results, style_of(sys.stdout)))
+
+
+def show_warning(message: str) -> None:
+    print(style_of(sys.stderr).paint("warning:", "33"), safe_lines(message), file=sys.stderr)
+
+
+def show_error(error: PplError) -> None:
+    painted = style_of(sys.stderr).paint("error:", "1;31")
+    print(safe_lines(str(error)).replace("error:", painted, 1), file=sys.stderr)
+
+
+class ProgressBar:
+    """Hears the sampler's progress. Within `with`, on a terminal, it shows once a second has passed."""
+
+    def __init__(self) -> None:
+        self._start = time.monotonic()
+        self._bar: Progress | None = None
+
+    def __enter__(self) -> None:
+        self._start = time.monotonic()
+
+    def __call__(self, stage: str, fraction: float) -> None:
+        if self._bar is None:
+            if time.monotonic() - self._start < _QUIET_SECONDS or not sys.stderr.isatty():
+                return
+            from rich.console import Console
+            from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+            columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
+            self._bar = Progress(
+                *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+            )
+            self._bar.add_task(stage, total=1)
+            self._bar.start()
+        self._bar.update(self._bar.task_ids[0], description=stage, completed=fraction)
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+            self._bar = None

@@ -1,0 +1,1 @@
+"""Results as text, JSON, HTML, pictures and other libraries' objects."""

@@ -1,0 +1,93 @@
+"""Draws as a CSV file, a pandas frame or ArviZ's data."""
+
+from __future__ import annotations
+
+import csv
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ppl.errors import PplError
+from ppl.render.extras import require
+from ppl.render.spelling import literal, subscript
+from ppl.workspace import Observed
+
+
+def columns(draws: Mapping[str, Any]) -> dict[str, Any]:
+    """One column for each element, named like `beta[0]`."""
+    if not draws:
+        raise PplError("there is nothing to draw: the model has no variable at top level")
+    return {
+        name + subscript(index): array[(slice(None), *index)]
+        for name, array in draws.items()
+        for index in np.ndindex(array.shape[1:])
+    }
+
+
+def write_csv(draws: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
+    table = columns(draws)
+    try:
+        with open(path, "w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow(map(_cell, table))
+            writer.writerows(zip(*(map(_cell, column.tolist()) for column in table.values())))
+    except OSError as error:
+        raise PplError(f"cannot write {os.fspath(path)}: {error.strerror}") from None
+
+
+def _cell(value: Any) -> str:
+    if not isinstance(value, str):
+        return "" if value is None or value != value else literal(value)
+    # A spreadsheet would run such a label as a formula.
+    return f"'{value}" if len(value) > 1 and value[0] in "=+-@\t\r" else value
+
+
+def to_pandas(draws: Mapping[str, Any]) -> Any:
+    return require("pandas", "pandas").DataFrame(columns(draws)).rename_axis("draw")
+
+
+def to_arviz(draws: Mapping[str, Any], observed: Mapping[str, Observed], chains: int) -> Any:
+    """ArviZ computes only with numbers, so labels become codes, and an attribute `labels` lists them."""
+    arviz = require("arviz", "arviz")
+    labels: dict[str, list[Any]] = {}
+    for name, array in [*draws.items(), *((name, each.replicated) for name, each in observed.items())]:
+        if array is not None and array.dtype.kind in "OUT":
+            seen = np.ravel(observed[name].data).tolist() if name in observed else []
+            labels[name] = sorted({*array.ravel().tolist(), *seen} - {None}, key=literal)
+
+    def coded(name: str, array: Any) -> Any:
+        array = np.asarray(array)
+        if name not in labels:
+            return array.astype(np.int64) if array.dtype == bool else array
+        codes = {label: code for code, label in enumerate(labels[name])}
+        return np.reshape([codes.get(label, np.nan) for label in array.ravel().tolist()], array.shape)
+
+    def split(array: Any) -> Any:
+        return array.reshape(chains, len(array) // chains, *array.shape[1:])
+
+    groups = {
+        "posterior": {name: split(coded(name, array)) for name, array in draws.items()},
+        "observed_data": {name: np.atleast_1d(coded(name, each.data)) for name, each in observed.items()},
+        "log_likelihood": {name: split(_pointwise(each.log_likelihood)) for name, each in observed.items()},
+        "posterior_predictive": {
+            name: split(_pointwise(coded(name, each.replicated)))
+            for name, each in observed.items()
+            if each.replicated is not None
+        },
+    }
+    groups = {name: group for name, group in groups.items() if group}
+    # From version 1, ArviZ takes the groups as one mapping.
+    data = arviz.from_dict(**groups) if arviz.__version__.startswith("0.") else arviz.from_dict(groups)
+    for group in groups.keys() - {"log_likelihood"}:
+        for name in labels.keys() & groups[group].keys():
+            data[group][name].attrs["labels"] = [
+                x if isinstance(x, str) else literal(x) for x in labels[name]
+            ]
+    return data
+
+
+def _pointwise(array: Any) -> Any:
+    """ArviZ gives even a single observation an axis."""
+    return array[:, None] if array.ndim == 1 else array

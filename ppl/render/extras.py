@@ -1,0 +1,20 @@
+"""Libraries that ppl uses only if they are installed."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+from ppl.errors import PplError
+
+
+def require(module: str, extra: str) -> Any:
+    """The module, or an error that says how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        package = module.partition(".")[0]
+        raise PplError(
+            f"this needs {package}, which could not be imported ({error})",
+            hint=f'pip install {package}, or pip install ".[{extra}]" in a clone of ppl',
+        ) from None

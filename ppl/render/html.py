@@ -1,0 +1,52 @@
+"""Results as HTML, for notebooks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from html import escape
+
+from ppl.render.density import density
+from ppl.render.layout import Grid, Row, arrange
+from ppl.result import Result
+
+_BLUE = "#3b7dd8"
+_WIDEST_NOTE = 200
+
+
+def to_html(results: Iterable[Result]) -> str:
+    # The classes keep notebooks from reading a user's dollar signs as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(map(_table, arrange(results)))}</div>'
+
+
+def _cell(text: str, tag: str = "td", align: str = "left", style: str = "") -> str:
+    return f'<{tag} style="text-align:{align};white-space:pre-wrap;{style}">{escape(text)}</{tag}>'
+
+
+def _table(grid: Grid) -> str:
+    head = ""
+    if grid.headings:
+        headings = "".join(_cell(heading, "th", "right") for heading in grid.headings)
+        head = f"<thead><tr>{_cell(grid.title, 'th')}{headings}<th></th>{_cell(grid.note)}</tr></thead>"
+    tallest = max((row.bar or 0 for row in grid.rows), default=0)
+    body = "".join(_row(row, len(grid.headings) or 1, tallest) for row in grid.rows)
+    return f"<table>{head}<tbody>{body}</tbody></table>"
+
+
+def _row(row: Row, width: int, tallest: float) -> str:
+    cells = [_cell(row.label, "td" if row.label.startswith(" ") else "th")]
+    cells += [_cell(cell, align="right") for cell in row.cells or [""] * width]
+    if row.reliable:
+        cells.append(_cell(row.status, style="opacity:0.7"))
+    else:
+        cells.append(_cell(f"{row.status} UNRELIABLE", style="color:#d33;font-weight:bold"))
+    if row.bar is not None:
+        length = 10 * row.bar / (tallest or 1)
+        cells.append(f'<td><div style="background:{_BLUE};height:0.9em;width:{length:.2f}em"></div></td>')
+    else:
+        cells.append(_cell(row.note if len(row.note) <= _WIDEST_NOTE else row.note[:_WIDEST_NOTE] + "..."))
+    if row.density and (found := density(row.density, 40)):
+        heights = found[1] / found[1].max()
+        points = " ".join(f"{3 * index},{24 - 23 * height:.1f}" for index, height in enumerate(heights))
+        shape = f'<polygon fill="{_BLUE}" points="0,24 {points} 117,24"/>'
+        cells.append(f'<td><svg width="117" height="24" role="img" aria-label="density">{shape}</svg></td>')
+    return f"<tr>{''.join(cells)}</tr>"

@@ -1,0 +1,194 @@
+"""Pictures of posteriors against their priors, by Matplotlib."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppl.errors import PplError
+from ppl.render.density import density
+from ppl.render.extras import require
+from ppl.render.layout import EXACT_METHODS, interval, likeliest
+from ppl.render.spelling import at, brief, number, paths, printable, subscript
+from ppl.result import Result
+from ppl.workspace import Workspace
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SUFFIXES = (".png", ".svg", ".pdf")
+_MOST_PANELS = 24
+_MOST_BARS = 20
+_PRIOR_DRAWS = 40_000
+_PRIOR_ELEMENTS = 4_000_000
+_POSTERIOR, _PRIOR = "#1f62b8", "#8c8c8c"
+
+
+def check_destination(path: str | os.PathLike[str]) -> None:
+    """Fail now, and not after a long run, if no picture could be written."""
+    if Path(path).suffix.lower() not in SUFFIXES:
+        raise PplError(f"cannot save a picture as {os.fspath(path)}", hint=f"end it in {', '.join(SUFFIXES)}")
+    require("matplotlib", "plot")
+
+
+def save(figure: Figure, path: str | os.PathLike[str]) -> None:
+    check_destination(path)
+    try:
+        figure.savefig(path, dpi=130)
+    except OSError as error:
+        raise PplError(f"cannot write {os.fspath(path)}: {error.strerror}") from None
+
+
+def is_distribution(result: Result) -> bool:
+    return result.value is None and (result.table is not None or result.mean is not None)
+
+
+def plot(workspace: Workspace, results: Sequence[Result], warn: Callable[[str], None]) -> Figure:
+    """A panel for each distribution. The figure is not pyplot's, so it needs no screen and no closing."""
+    figures = require("matplotlib.figure", "plot")
+    results = [result for result in results if is_distribution(result)]
+    if not results:
+        raise PplError(
+            "there is no distribution to plot", hint="name a random variable, not a number about it"
+        )
+    if len(results) > _MOST_PANELS:
+        warn(
+            f"only the first {_MOST_PANELS} of {len(results)} distributions are plotted; name those you want"
+        )
+        results = results[:_MOST_PANELS]
+    priors = _priors(workspace, results, warn)
+    across = 2 if len(results) == 4 else min(len(results), 3)
+    down = math.ceil(len(results) / across)
+    figure: Figure = figures.Figure(figsize=(max(4.2 * across, 5.6), 3.1 * down + 0.4), layout="constrained")
+    legend: dict[str, Any] = {}
+    for place, result in enumerate(results, start=1):
+        axes = figure.add_subplot(down, across, place)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.set_title(_title(result), fontsize=11, color="black" if result.reliable else "#c00")
+        name = result.query.strip("`")
+        if result.table is not None:
+            _table(axes, result, result.table, priors.get(name))
+        elif found := density(result, 200 if result.method in EXACT_METHODS else 36):
+            _density(axes, result, *found, priors.get(name))
+        else:
+            _intervals(axes, result, name, priors)
+        handles, labels = axes.get_legend_handles_labels()
+        legend = dict(zip(labels, handles)) | legend
+    figure.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=4, frameon=False)
+    return figure
+
+
+def _text(text: str, limit: int) -> str:
+    """Matplotlib reads mathematics between dollar signs."""
+    text = printable(text)
+    return (text if len(text) <= limit else text[: limit - 3] + "...").replace("$", r"\$")
+
+
+def _title(result: Result) -> str:
+    form = result.closed_form
+    title = f"{result.query} ~ {form}" if form and len(form) < 30 else result.query
+    return _text(title, 44) + ("" if result.reliable else " (unreliable)")
+
+
+def _priors(workspace: Workspace, results: Sequence[Result], warn: Callable[[str], None]) -> dict[str, Any]:
+    if not {result.query.strip("`").partition("[")[0] for result in results} & set(workspace.variables()):
+        return {}
+    try:
+        elements = sum(array[0].size for array in workspace.draws(2, prior=True).values())
+        draws = workspace.draws(min(max(_PRIOR_ELEMENTS // max(elements, 1), 200), _PRIOR_DRAWS), prior=True)
+    except PplError as error:
+        warn(f"the prior is not plotted: {error.message}")
+        return {}
+    return draws | {
+        name + subscript(index): array[(slice(None), *index)]
+        for name, array in draws.items()
+        for index in np.ndindex(array.shape[1:])
+    }
+
+
+def _density(axes: Any, result: Result, edges: Any, heights: Any, prior: Any) -> None:
+    middles = (edges[1:] + edges[:-1]) / 2
+    if prior is not None:
+        # Few draws from a vague prior land in view, so the bins are as wide as they need to be.
+        inside = int(np.sum((prior >= edges[0]) & (prior <= edges[-1])))
+        counts, coarse = np.histogram(prior, min(max(inside // 1500, 1), 24), (edges[0], edges[-1]))
+        levels = counts / len(prior) / np.diff(coarse)
+        places = [coarse[0], *(coarse[1:] + coarse[:-1]) / 2, coarse[-1]]
+        beyond = np.pad(levels, 1, mode="reflect", reflect_type="odd")
+        levels = [(beyond[0] + beyond[1]) / 2, *levels, (beyond[-1] + beyond[-2]) / 2]
+        axes.plot(places, np.maximum(levels, 0), color=_PRIOR, linestyle="--", label="prior")
+    axes.plot(middles, heights, color=_POSTERIOR, label="posterior")
+    low, high = interval(result)
+    shaded = np.concatenate([[low], middles[(middles > low) & (middles < high)], [high]])
+    shading = {"color": _POSTERIOR, "alpha": 0.2, "linewidth": 0, "label": "95% interval"}
+    axes.fill_between(shaded, np.interp(shaded, middles, heights), **shading)
+    ends = ", ".join(number(end, digits=3, scale=high - low) for end in (low, high))
+    axes.set(xlim=(edges[0], edges[-1]), ylabel="density", xlabel=f"95% interval [{ends}]")
+    axes.set_ylim(bottom=0)
+
+
+def _table(axes: Any, result: Result, table: list[list[Any]], prior: Any) -> None:
+    whole = all(type(value) is int for value, _ in table)
+    floor = max(probability for _, probability in table) / 1000
+    rows = (
+        [row for row in table if row[1] >= floor]
+        if whole
+        else [table[i] for i in likeliest(table, _MOST_BARS)]
+    )
+    chances = {(tuple(value) if isinstance(value, list) else value): chance for value, chance in rows}
+    counts: Counter[Any] = Counter()
+    if prior is not None and prior.ndim <= 2:
+        counts.update(prior.tolist() if prior.ndim == 1 else map(tuple, prior.tolist()))
+        if len(counts.keys() | chances.keys()) <= _MOST_BARS:  # show what the evidence ruled out
+            chances |= {value: 0 for value in counts if value not in chances}
+    places = np.array(list(chances), dtype=float) if whole else np.arange(len(chances))
+    bars = axes.bar if whole else axes.barh
+    shift = 0.2 if counts else 0
+    if counts:
+        shares = [counts[value] / len(prior) for value in chances]
+        bars(places - shift, shares, 0.4, color=_PRIOR, alpha=0.6, label="prior")
+    bars(places + shift, list(chances.values()), 0.8 - 2 * shift, color=_POSTERIOR, label="posterior")
+    if whole:
+        axes.set_ylabel("probability")
+        axes.xaxis.get_major_locator().set_params(integer=True)
+        if ends := interval(result):
+            shading = {"color": _POSTERIOR, "alpha": 0.12, "linewidth": 0, "label": "95% interval"}
+            axes.axvspan(ends[0] - 0.5, ends[1] + 0.5, zorder=0, **shading)
+    else:
+        axes.set_yticks(places, [_text(brief(value), 24) for value in chances])
+        axes.invert_yaxis()
+        omitted = f" (the likeliest {len(rows)} of {len(table)} values)" if len(rows) < len(table) else ""
+        axes.set_xlabel("probability" + omitted)
+
+
+def _intervals(axes: Any, result: Result, name: str, priors: dict[str, Any]) -> None:
+    """Each element's mean and interval: as rows, or as a band when there are many."""
+    elements = list(paths(result.mean))
+    places = np.arange(len(elements))
+    means = np.array([at(result.mean, path) for path in elements], dtype=float)
+    ends = np.array([interval(result, path) or (np.nan, np.nan) for path in elements], dtype=float).reshape(
+        -1, 2
+    )
+    if len(elements) > _MOST_BARS:
+        axes.fill_between(places, *ends.T, color=_POSTERIOR, alpha=0.2, linewidth=0, label="95% interval")
+        axes.plot(places, means, color=_POSTERIOR, label="posterior")
+        axes.set(xlabel="element", ylabel="mean")
+        return
+    axes.hlines(places, *ends.T, color=_POSTERIOR, linewidth=2, label="posterior")
+    axes.plot(means, places, "o", color=_POSTERIOR)
+    low, high = axes.get_xlim()
+    for place, path in enumerate(elements):
+        if (prior := priors.get(name + subscript(path))) is not None:
+            span = np.nanquantile(prior.astype(float), [0.025, 0.975], method="nearest")
+            axes.hlines(place + 0.2, *span, color=_PRIOR, linestyle="--", linewidth=1, label="prior")
+    # A vague prior runs off the panel, so that the posterior stays visible.
+    wide_low, wide_high = axes.get_xlim()
+    axes.set_xlim(max(wide_low, low - (high - low) / 2), min(wide_high, high + (high - low) / 2))
+    axes.set_yticks(places, [_text(subscript(path), 24) for path in elements])
+    axes.set(ylim=(len(elements) - 0.4, -0.6), xlabel="mean and 95% interval")

@@ -1,0 +1,106 @@
+"""Numbers and values as people read them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
+
+from ppl.syntax.quoting import quote_string
+
+Item = TypeVar("Item")
+Path = tuple[Any, ...]
+
+
+def printable(text: str) -> str:
+    """Text on one line, with no character that a terminal would obey."""
+    if text.isprintable():
+        return text
+    joined = " ".join(line.strip() for line in text.splitlines())
+    return "".join(c if c.isprintable() or c in "\u200c\u200d\xa0" else ascii(c)[1:-1] for c in joined)
+
+
+def literal(value: Any) -> str:
+    """A value in full, as ppl text."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if value is None or value != value:
+        return "missing"
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, str):
+        return quote_string(value)
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{literal(key)}: {literal(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, tuple):
+        return f"({', '.join(map(literal, value))}{',' if len(value) == 1 else ''})"
+    return f"[{', '.join(map(literal, value))}]" if isinstance(value, list) else str(value)
+
+
+def number(x: float, error: float | None = None, digits: int = 6, scale: float | None = None) -> str:
+    """To the second digit of its standard error, or else to `digits` and enough to resolve `scale`."""
+    if isinstance(x, int) or not math.isfinite(x):
+        return str(x)
+    if x == 0:
+        return "0"
+    magnitude = math.floor(math.log10(abs(x)))
+    if error and math.isfinite(error):
+        decimals = 1 - math.floor(math.log10(error))
+        if decimals - magnitude < 16 and decimals + magnitude < 16:
+            if -4 <= decimals <= 7 and magnitude < 15:
+                return f"{round(x, decimals) + 0.0:.{max(decimals, 0)}f}"
+            return f"{x:.{max(decimals + magnitude, 0)}e}"
+    if 0.999 < x < 1:  # a probability short of certainty is never shown as 1
+        scale = min(scale or 1, 1 - x)
+    if scale and math.isfinite(scale):
+        digits = max(digits, min(15, magnitude - math.floor(math.log10(scale)) + 2))
+    return f"{x:.{max(digits, magnitude + 1) if magnitude < 15 else digits}g}"
+
+
+def standard_error(error: float) -> str:
+    return f"± {number(float(error), error)}"
+
+
+def abridged(items: Sequence[Item], limit: int) -> list[Item | None]:
+    """The first and last of too many items, with None for the gap."""
+    return [*items] if len(items) <= limit else [*items[: limit // 2], None, *items[-(limit // 4) :]]
+
+
+def brief(value: Any, error: Any = None, digits: int = 6) -> str:
+    """A value with sensible digits, and without the middle of a long array."""
+    if isinstance(value, float):
+        return number(value, error if isinstance(error, float) else None, digits)
+    if not isinstance(value, list | tuple | dict):
+        return printable(literal(value))
+    keys = list(value) if isinstance(value, dict) else range(len(value))
+    parts = [
+        "..."
+        if key is None
+        else (f"{brief(key)}: " if isinstance(value, dict) else "")
+        + brief(value[key], at(error, (key,)), digits)
+        for key in abridged(keys, 12)
+    ]
+    opening, closing = "{}" if isinstance(value, dict) else "[]" if isinstance(value, list) else "()"
+    return opening + ", ".join(parts) + closing
+
+
+def paths(value: Any) -> Iterator[Path]:
+    """The indices and keys that lead to each element."""
+    if isinstance(value, list | tuple | dict):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from ((key, *rest) for rest in paths(item))
+    else:
+        yield ()
+
+
+def at(value: Any, path: Path) -> Any:
+    """The element at the end of a path. A single number stands for all elements."""
+    for key in path:
+        if isinstance(value, list | tuple | dict):
+            value = value[key]
+    return value
+
+
+def subscript(path: Path) -> str:
+    keys = [part for key in path for part in (key if isinstance(key, tuple) else (key,))]
+    return f"[{', '.join(map(brief, keys))}]" if keys else ""
