@@ -84,6 +84,8 @@ def _target(target: tree.Expression, binder: str) -> tree.Expression:
                 target.span,
                 "choose another name, or put this one between backticks",
             )
+        case tree.Comparison(("<",), (tree.Name(), tree.Name("lower" | "upper"))):
+            raise declaration(target.span)
         case tree.Index(tree.Index()):
             hint = "put all the indices in one pair of brackets: `x[i, j]`"
         case tree.ArrayLiteral(items) if items and all(isinstance(item, tree.Name) for item in items):
@@ -96,6 +98,14 @@ def _target(target: tree.Expression, binder: str) -> tree.Expression:
             hint = "to state a condition, write `observe a == b`"
     raise PplError(
         f"the left of `{binder}` must be a name, an indexed name or a tuple of them", target.span, hint
+    )
+
+
+def declaration(span: Span) -> PplError:
+    return PplError(
+        "variables are not declared in ppl",
+        span,
+        "write `x = ...` or `x ~ ...`; the distribution sets the bounds, and `size=` the shape",
     )
 
 

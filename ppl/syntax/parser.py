@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import pkgutil
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
@@ -11,7 +12,6 @@ from typing import Any
 
 import lark
 import platformdirs
-import ppl_grammar
 
 from ppl.errors import PplError, Source
 from ppl.syntax import build, tree
@@ -63,8 +63,7 @@ def too_long(name: str) -> PplError:
 @functools.cache
 def _grammar() -> tuple[lark.Lark, Lexer]:
     """The parser and lexer, neither of which keeps any state of a parse."""
-    with open(os.path.join(os.path.dirname(ppl_grammar.__file__), "ppl.lark"), encoding="utf-8") as file:
-        grammar = file.read()
+    grammar = (pkgutil.get_data("ppl_grammar", "ppl.lark") or b"").decode()
     parser = lark.Lark(
         grammar,
         parser="lalr",

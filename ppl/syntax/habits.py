@@ -1,0 +1,193 @@
+"""Syntax errors that are habits from Python, R, Stan, BUGS and the C family."""
+
+from ppl.errors import PplError, Span
+from ppl.syntax.build import declaration
+from ppl.syntax.scene import Scene
+from ppl.syntax.tokens import HEADERS
+
+_DEFINE = "write `def f(a, b) { return ... }`"
+_ELSE_IF = "write `else if`"
+
+# Longer spellings come before those that they contain.
+_SYMBOLS = {
+    "%*%": "for a matrix product, write `@`",
+    "%in%": "write `in`",
+    "%/%": "write `//`",
+    "%%": "for a remainder, write `%`",
+    "===": "write `==`",
+    "!==": "write `!=`",
+    "&&": "write `and`",
+    "||": "write `or`",
+    "&": "write `and`",
+    "<>": "write `!=`",
+    "~=": "write `!=`",
+    "!": "for negation, write `not`; a factorial is `exp(lgamma(n + 1))`",
+    "=<": "write `<=`",
+    "=>": "to compare, write `>=`; to make a function, `def`",
+    ":=": "write `=`",
+    "<<-": "write `=`",
+    "<-": "write `=` to name a value or `~` to draw one",
+    "->": "write `name = value`; a function declares no type",
+    "^=": "write `x = x ^ n`",
+    "++": "write `+= 1`",
+    ".*": "`*` already works element by element",
+    "./": "`/` already works element by element",
+    ".^": "`^` already works element by element",
+    "?": "write `a if condition else b`",
+    "$": 'a column of the data is a name of its own; for a map\'s entry, write `m["key"]`',
+    "\\": "a line goes on by itself after an operator or within brackets",
+    '"""': "a comment begins with `#`",
+    "'''": "a comment begins with `#`",
+}
+
+_WORDS = {
+    "elif": _ELSE_IF,
+    "elsif": _ELSE_IF,
+    "elseif": _ELSE_IF,
+    "then": "write `if c { ... }`, or `a if c else b`",
+    "is": "write `==`",
+    "given": "write `|`",
+    "mod": "write `%`",
+    "xor": "write `!=`",
+    "AND": "write `and`",
+    "OR": "write `or`",
+    "NOT": "write `not`",
+    "lambda": _DEFINE,
+    "function": _DEFINE,
+}
+
+_BLOCKS = frozenset({"data", "parameters", "model", "transformed", "generated", "functions"})
+_TYPES = frozenset(
+    {"int", "real", "float", "double", "bool", "vector", "row_vector", "matrix", "array", "simplex"}
+    | {"ordered", "cov_matrix", "corr_matrix", "var", "let", "const"}
+)
+_BUILT_IN = "distributions and functions are built in, and data come from `--data` or `--set`"
+_STATEMENTS = {
+    "import": _BUILT_IN,
+    "from": _BUILT_IN,
+    "using": _BUILT_IN,
+    "with": "a model needs no wrapper: write its statements at top level",
+    "print": "to show a value, write `query`",
+    "assert": "to impose a condition, write `observe`",
+    "condition": "to impose a condition, write `observe`",
+}
+
+
+def comment(scene: Scene) -> PplError | None:
+    """`//` is floor division, so the parser may get a word or two into the comment."""
+    source, start, _ = scene.token.span
+    line_start = source.text.rfind("\n", 0, start) + 1
+    for token in (*scene.before[-2:], scene.token):
+        opener = source.text[token.span.start : token.span.start + 2]
+        if token.span.start < line_start or opener not in ("//", "/*"):
+            continue
+        is_prose = token is scene.token or token is scene.previous or scene.token.type in ("NAME", "NUMBER")
+        if opener == "/*" or is_prose or scene.token.text in (":", ",", "."):
+            span = Span(source, token.span.start, token.span.start + 2)
+            return PplError(f"`{opener}` does not begin a comment in ppl", span, "write `#`")
+    return None
+
+
+def foreign_statement(scene: Scene) -> PplError | None:
+    if not scene.before:
+        return None
+    first = scene.before[0]
+    if first.text == "{" and len(scene.earlier_statement) == 1 and scene.earlier_statement[0].text in _BLOCKS:
+        first = scene.earlier_statement[0]
+    elif scene.texts[1:2] in (["="], ["~"]):
+        return None
+    if first.text in _BLOCKS and "{" in (scene.first, scene.token.text, scene.next_text):
+        return PplError(
+            "ppl has no blocks like those of Stan and BUGS, and no declarations",
+            first.span,
+            "write the statements at top level: `mu ~ Normal(0, 1)`, then `observe y ~ Normal(mu, 1)`",
+        )
+    if first.text in _TYPES and (
+        scene.token.type == "NAME" or scene.texts[1:3] in (["<", "lower"], ["<", "upper"])
+    ):
+        return declaration(first.span)
+    if first.text in _STATEMENTS and len(scene.before) == 1 and scene.token.starts_operand:
+        return PplError(f"ppl has no `{first.text}` statement", first.span, _STATEMENTS[first.text])
+    return None
+
+
+def foreign_symbol(scene: Scene) -> PplError | None:
+    token, previous = scene.token, scene.previous
+    source, start, _ = token.span
+    # The parser may have taken the symbol's first characters for operators of its own.
+    starts = [earlier.span.start for earlier in scene.before[-2:]] + [start]
+    for symbol, hint in _SYMBOLS.items():
+        for at in starts:
+            reaches = at + len(symbol) > start or (symbol == "++" and at == starts[0])
+            if reaches and source.text.startswith(symbol, at) and not (symbol == "!" and token.text == "!="):
+                return PplError(f"ppl has no `{symbol}`", Span(source, at, at + len(symbol)), hint)
+    if previous and previous.ends_operand and previous.touches(token):
+        if token.text == "." and scene.following.type == "NAME":
+            return scene.error(
+                "ppl has no attributes, methods or modules, and a name has no dots",
+                "call a function, as in `mean(x)` or `Normal(0, 1)`; put a name with a dot between backticks",
+            )
+        if token.text.startswith("'") and token.type == "UNCLOSED" and previous.type != "STRING":
+            return scene.error(
+                "a prime has no meaning in ppl", "write `transpose(X)`, or a name such as `x_new`"
+            )
+    if "~" in scene.texts and token.text in ("T", "I") and scene.next_text in ("(", "["):
+        return scene.error(
+            f"ppl has no `{token.text}` to bound a distribution", "write `Truncated(D, lower, upper)`"
+        )
+    if token.text == "~" and previous and not previous.ends_operand and token.touches(scene.following):
+        return scene.error("`~` draws; it does not negate", "write `not`")
+    return None
+
+
+def foreign_word(scene: Scene) -> PplError | None:
+    suspects = [scene.token]
+    if scene.token.starts_operand and scene.previous:
+        suspects.insert(0, scene.previous)
+    if scene.token.text in ("{", ":"):
+        suspects += [token for token in scene.before if _WORDS.get(token.text) in (_ELSE_IF, _DEFINE)]
+    for token in suspects:
+        if token.text in _WORDS:
+            return PplError(f"ppl has no `{token.text}`", token.span, _WORDS[token.text])
+    if (
+        scene.token.text == "if"
+        and scene.following.starts_operand
+        and not scene.begins_line
+        and not scene.before[-1].ends_operand
+        and scene.texts not in (["}"], ["def"])
+    ):
+        return scene.error("a value cannot begin with `if`", "write `a if condition else b`")
+    return None
+
+
+def loop_header(scene: Scene) -> PplError | None:
+    if scene.texts[:2] != ["for", "("] or "in" in scene.texts or scene.bracket != "(":
+        return None
+    if scene.token.text not in ("in", "=", ";") and scene.texts[-1] not in _TYPES:
+        return None
+    return PplError(
+        "a loop's header has no brackets round it",
+        scene.before[1].span,
+        "write `for i in range(N) { ... }` to count from 0, as arrays do, or `for i in 1..N { ... }`",
+    )
+
+
+def colon(scene: Scene) -> PplError | None:
+    token = scene.token
+    if token.text != ":" or not scene.previous:
+        return None
+    between_values = scene.previous.ends_operand and scene.following.starts_operand
+    is_range = between_values and (token.touches(scene.following) or not scene.previous.touches(token))
+    if token.in_block and scene.first in HEADERS and not (is_range and scene.first == "for"):
+        return scene.error(
+            "a block is written in braces, not after a colon", "write `{` here, and `}` at its end"
+        )
+    if token.in_block and len(scene.before) == 1 and scene.previous.type == "NAME":
+        return declaration(token.span)
+    if scene.first == "def":
+        return scene.error("parameters have no types", "write `def f(a, b) { ... }`")
+    if is_range and scene.bracket != "{":
+        return scene.error(
+            "`:` does not make a range", "write `1..N`, with both ends, or `range(N)` to count from 0"
+        )
+    return None
