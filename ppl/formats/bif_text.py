@@ -1,0 +1,172 @@
+"""The layout of a BIF file: its variables, and where the probabilities of each are."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ppl.errors import PplError, Source, Span
+
+# Punctuation within quotes is swapped for Unicode's noncharacters, one for one. The text can then be
+# cut with `str.split`, which is what makes large tables quick, and every offset still holds.
+_PUNCTUATION = ";,|(){}[] \t\r\n"
+_STAND_INS = "".join(chr(0xFDD0 + position) for position in range(len(_PUNCTUATION)))
+_HIDE = str.maketrans(_PUNCTUATION, _STAND_INS)
+_REVEAL = str.maketrans(_STAND_INS, _PUNCTUATION)
+
+_QUOTE_OR_COMMENT = r'property\s(?:"[^"]*"|[^;"\n])*|"[^"\n]*"?|//.*|/\*(?s:.*?)(?:\*/|\Z)'
+# The first choice passes over a list of states, one of which may be called `property`.
+_PROPERTY = r'\]\s*\{[^{};]*|(?<=[{;])\s*(property[\s"][^;]*;?)'
+_SPACE = re.compile(r"\s*")
+_KEYWORD = re.compile(r"(network|variable|probability)\b", re.IGNORECASE)
+_TITLE = re.compile(r"[^{};\n]*")
+_TYPE = re.compile(r"type\s+discrete\s*\[\s*([0-9]{1,9})\s*\]", re.IGNORECASE)
+_WITHIN = re.compile(r"[^{};]*")
+
+
+class Variable(NamedTuple):
+    span: Span
+    name: str
+    states: tuple[str, ...]
+
+
+class Block(NamedTuple):
+    """`probability (heading) {body}`. The span stops before the body, which begins at `offset`."""
+
+    span: Span
+    heading: str
+    body: str
+    offset: int
+
+
+def split_names(text: str, count: int | None = None) -> list[str]:
+    """The names in a list. Spaces separate them, unless commas alone give the expected count."""
+    pieces = text.split(",")
+    return [
+        read_name(piece) for piece in (pieces if len(pieces) == count else text.replace(",", " ").split())
+    ]
+
+
+def read_name(text: str) -> str:
+    name = " ".join(text.split())
+    if '"' not in name:
+        return name
+    return (name[1:-1] if name[0] == name[-1] == '"' else name).translate(_REVEAL)
+
+
+def declarations(source: Source) -> Iterator[Variable | Block]:
+    reader = _Reader(source)
+    while reader.skip_space() < len(source.text):
+        start = reader.position
+        keyword = reader.take(_KEYWORD, "`network`, `variable` or `probability`")[0].lower()
+        if keyword == "variable":
+            yield reader.variable()
+        elif keyword == "probability":
+            yield reader.block(start)
+        else:
+            reader.take(_TITLE, "a name")
+            reader.expect("{")
+            reader.expect("}")
+        reader.accept(";")
+
+
+def _without_remarks(source: Source) -> str:
+    """The text with comments and properties blanked, and quoted punctuation hidden."""
+
+    def hide(match: re.Match[str]) -> str:
+        found = match[0]
+        if found[0] == "p":
+            return re.sub('"[^"]*"', hide, found)
+        closer = {'"': '"', "/*": "*/"}.get(opener := found[0] if found[0] == '"' else found[:2], "")
+        if not found[len(opener) :].endswith(closer):
+            raise PplError(
+                f"this `{opener}` is never closed", Span(source, match.start(), match.start() + len(opener))
+            )
+        return found.translate(_HIDE) if opener == '"' else " " * len(found)
+
+    def blank(match: re.Match[str]) -> str:
+        if match[1] and not match[1].endswith(";"):
+            raise PplError("this property has no `;` to end it", Span(source, *match.span(1)))
+        return " " * len(match[0]) if match[1] else match[0]
+
+    text = source.text
+    if '"' in text or ("/" in text and ("//" in text or "/*" in text)):
+        text = re.sub(_QUOTE_OR_COMMENT, hide, text)
+    return re.sub(_PROPERTY, blank, text) if "property" in text else text
+
+
+class _Reader:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.text = _without_remarks(source)
+        self.position = 0
+
+    def variable(self) -> Variable:
+        title = self.take(_TITLE, "a name")
+        name = read_name(title[0])
+        if not name:
+            raise self.expected("a name")
+        span = Span(self.source, title.start(), title.start() + len(title[0].rstrip()))
+        self.expect("{")
+        count = int(self.take(_TYPE, "`type discrete [ number of states ]`")[1])
+        self.expect("{")
+        listed = self.take(_WITHIN, "states")
+        self.expect("}")
+        self.accept(";")
+        self.expect("}")
+        states = tuple(split_names(listed[0], count))
+        place = Span(self.source, *listed.span())
+        if not states or "" in states:
+            raise PplError(f"`{name}` lacks the name of a state", place)
+        if len(states) != count:
+            raise PplError(f"`{name}` is declared with {count} states, but lists {len(states)}", place)
+        if len(set(states)) < count:
+            raise PplError(f"`{name}` lists the state `{first_repeated(states)}` twice", place)
+        return Variable(span, name, states)
+
+    def block(self, start: int) -> Block:
+        self.expect("(")
+        within = self.take(_WITHIN, "a variable")
+        heading, bracket, rest = within[0].rpartition(")")
+        if not bracket or rest.strip():
+            self.position -= len(rest.lstrip()) if bracket else 0
+            raise self.expected("`{`" if bracket else "`)`")
+        span = Span(self.source, start, within.start() + len(heading) + 1)
+        self.expect("{")
+        offset, end = self.position, self.text.find("}", self.position)
+        if end < 0 or self.text.find("{", offset, end) >= 0:
+            raise PplError("this block is never closed", span, "end it with `}`; the file may be cut short")
+        self.position = end + 1
+        return Block(span, heading, self.text[offset:end], offset)
+
+    def skip_space(self) -> int:
+        space = _SPACE.match(self.text, self.position)
+        assert space
+        self.position = space.end()
+        return self.position
+
+    def take(self, pattern: re.Pattern[str], description: str) -> re.Match[str]:
+        match = pattern.match(self.text, self.skip_space())
+        if not match:
+            raise self.expected(description)
+        self.position = match.end()
+        return match
+
+    def accept(self, symbol: str) -> bool:
+        found = self.text.startswith(symbol, self.skip_space())
+        self.position += found
+        return found
+
+    def expect(self, symbol: str) -> None:
+        if not self.accept(symbol):
+            raise self.expected(f"`{symbol}`")
+
+    def expected(self, description: str) -> PplError:
+        if self.position == len(self.text):
+            end = len(self.source.text.rstrip())
+            return PplError(f"the file ends where {description} should be", Span(self.source, end, end))
+        return PplError(f"expected {description} here", Span(self.source, self.position, self.position + 1))
+
+
+def first_repeated(names: tuple[str, ...]) -> str:
+    return next(name for name, count in Counter(names).items() if count > 1)
