@@ -6,7 +6,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ EXACT_INTEGERS = 2**53
 _GROUPING = {".": ", '’", ",": ". '’"}
 _NUMBER = {
     mark: re.compile(
-        rf"[+-]?(((\d+|[1-9]\d\d?([{grouping}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)?|inf|infinity)",
+        rf"[+-]?(((\d+|[1-9]\d{{0,2}}([{grouping}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)?|inf|infinity)",
         re.ASCII | re.IGNORECASE,
     )
     for mark, grouping in _GROUPING.items()
@@ -43,10 +43,33 @@ def is_number(cell: str) -> bool:
     return number(cell) is not None or number(cell, ",") is not None
 
 
-def decimal_marks(cells: Iterable[str]) -> set[str]:
-    """The marks that some cell proves to be decimal: `1,5` proves the comma, but `1,500` does not."""
-    readings = ([mark for mark in ".," if number(cell, mark) is not None] for cell in set(cells))
-    return {marks[0] for marks in readings if len(marks) == 1}
+def is_ambiguous(cell: str) -> bool:
+    """Whether the cell, like `1,500`, is one number with a decimal point and another with a decimal comma."""
+    readings = {number(cell), number(cell, ",")}
+    return len(readings) == 2 and None not in readings
+
+
+def decimal_marks(columns: Sequence[Sequence[str]], separator: str) -> list[str | None]:
+    """Each column's mark, from some of its cells that hold a point or a comma. None if that is in doubt."""
+    proven = [
+        {mark for cell in cells if not is_ambiguous(cell) for mark in ".," if number(cell, mark) is not None}
+        for cells in columns
+    ]
+    in_file = set().union(*proven)
+    marks: list[str | None] = []
+    for cells, own in zip(columns, proven):
+        doubtful = "".join(filter(is_ambiguous, cells))
+        if own:
+            marks.append("." if "." in own else ",")
+        elif "," not in doubtful:
+            marks.append(None if doubtful and in_file == {","} else ".")
+        elif "." in doubtful:
+            marks.append(None)
+        elif separator == ";":  # which is chosen so that commas can be decimal
+            marks.append(None if in_file == {"."} else ",")
+        else:
+            marks.append(min(in_file) if len(in_file) == 1 else None)
+    return marks
 
 
 def numbers(values: Any) -> Any:

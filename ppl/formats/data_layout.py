@@ -1,4 +1,4 @@
-"""Where the table is in a text file: its separator, its header and its decimal marks.
+"""Where the table is in a text file: its separator and its header.
 
 DuckDB's sniffer is not asked, because it takes the rows above a ragged one for a title and drops them.
 """
@@ -9,7 +9,7 @@ import csv
 from typing import NamedTuple
 
 from ppl.errors import PplError
-from ppl.formats.data_cells import decimal_marks, is_number, number
+from ppl.formats.data_cells import is_number
 
 _SEPARATORS = "\t;|,"  # in a tie the comma loses, since it may be a decimal mark
 _HEAD_LINES = 500
@@ -21,7 +21,6 @@ class Layout(NamedTuple):
     names: list[str]
     title_lines: int
     header_end: int  # the number of lines before the data
-    marks: list[str | None]  # each column's decimal mark; None where `1,500` could be read either way
 
 
 def find_layout(text: str, file: str) -> Layout:
@@ -44,8 +43,7 @@ def find_layout(text: str, file: str) -> Layout:
         if header is not None and not all(is_number(name) for name in cells[header] if name):
             names, header_end = rows[header]
             title_lines = rows[header - 1][1] if any(map(any, cells[:header])) else 0
-            marks = _marks(cells[header + 1 :], len(names), separator)
-            return Layout(separator, names, title_lines, header_end, marks)
+            return Layout(separator, names, title_lines, header_end)
     raise PplError(f"{file} has no header", hint="add a first line that names the columns")
 
 
@@ -71,19 +69,3 @@ def _header_row(rows: list[list[str]]) -> int | None:
         if later > earlier + 1 or rows[earlier][0].startswith(("#", "sep="))
     ]
     return max(after_title, default=first)
-
-
-def _marks(rows: list[list[str]], width: int, separator: str) -> list[str | None]:
-    """A column's own cells decide, then the other columns, then the custom for the separator."""
-    columns = [[row[at] for row in rows if at < len(row)] for at in range(width)]
-    proven = [decimal_marks(cells) for cells in columns]
-    anywhere = set().union(*proven)
-    marks: list[str | None] = []
-    for cells, own in zip(columns, proven):
-        if own or len(anywhere) == 1:
-            marks.append("." if "." in (own or anywhere) else ",")
-        elif any("," in cell and number(cell) is not None for cell in cells):
-            marks.append("," if separator == ";" else None)
-        else:
-            marks.append(".")
-    return marks

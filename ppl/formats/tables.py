@@ -13,7 +13,15 @@ import duckdb
 import numpy as np
 
 from ppl.errors import PplError
-from ppl.formats.data_cells import EXACT_INTEGERS, MISSING, column, number, numbers
+from ppl.formats.data_cells import (
+    EXACT_INTEGERS,
+    MISSING,
+    column,
+    decimal_marks,
+    is_ambiguous,
+    number,
+    numbers,
+)
 from ppl.formats.data_layout import Layout, find_layout
 from ppl.formats.data_objects import convert_value
 
@@ -82,12 +90,14 @@ def read_delimited(text: str, file: str, warn: Callable[[str], None]) -> dict[st
             warn(
                 f"{empty} empty line(s) in {file} are left out; write NA to keep the place of a missing value"
             )
+        samples = [_punctuated(connection, f"c{at}") for at in range(len(layout.names))]
+        marks = decimal_marks(samples, layout.separator)
         data: dict[str, Any] = {}
         for at, name in enumerate(layout.names):
             if name in data:
                 data[name] = PplError(f"{file} has more than one column named `{name}`", hint="rename one")
             elif name:
-                data[name] = _column(connection, f"c{at}", f"column `{name}` in {file}", layout.marks[at])
+                data[name] = _column(connection, f"c{at}", f"column `{name}` in {file}", marks[at])
         return data
 
 
@@ -109,7 +119,7 @@ def _check_rows(connection: duckdb.DuckDBPyConnection, file: str) -> int:
     [(rows,)] = connection.execute("select count(*) from cells").fetchall()
     if not rows:
         raise PplError(f"{file} has a header but no rows")
-    [last] = connection.execute(f"from cells offset {rows - 1}").fetchall()
+    [last] = connection.execute(f"from cells where rowid = {rows - 1}").fetchall()
     for at, cell in enumerate(last):
         same = f"select count(*) from cells where c{at} = '{cell}'"
         if _TOTAL.fullmatch(cell) and connection.execute(same).fetchall() == [(1,)]:
@@ -120,22 +130,25 @@ def _check_rows(connection: duckdb.DuckDBPyConnection, file: str) -> int:
     return int(rows)
 
 
+def _punctuated(connection: duckdb.DuckDBPyConnection, name: str) -> list[str]:
+    query = f"select {name} from cells where contains({name}, '.') or contains({name}, ',') limit 200"
+    return [cell for (cell,) in connection.execute(query).fetchall()]
+
+
 def _column(connection: duckdb.DuckDBPyConnection, name: str, where: str, mark: str | None) -> Any:
     """Plain numbers are cast by DuckDB, for speed; `column` decides everything else."""
     spelling = f"replace({name}, ',', '.')" if mark == "," else name
-    foreign = f"contains({name}, '_')" + (f" or contains({name}, '.')" if mark == "," else "")
+    foreign = f"contains({name}, '_')" + ("" if mark == "." else f" or contains({name}, '.')")
     value = f"case when not ({foreign}) then try_cast({spelling} as double) end"
-    awkward = f"not coalesce(abs({value}) < {EXACT_INTEGERS}, {name} in ({_MISSING_SQL}))"
-    if not connection.execute(f"select 1 from cells where {awkward} limit 1").fetchall():
-        values = connection.execute(f"select coalesce({value}, 'nan') as x from cells").fetchnumpy()["x"]
+    missing = f"case when {name} in ({_MISSING_SQL}) then 'nan'::double end"
+    values = connection.execute(f"select coalesce({value}, {missing}) as x from cells").fetchnumpy()["x"]
+    if not np.ma.is_masked(values) and not (np.abs(values) >= EXACT_INTEGERS).any():
         return numbers(np.asarray(values))
     cells = connection.execute(f"select {name} from cells").fetchnumpy()[name].tolist()
-    if mark is None:
-        row, cell = next(
-            (row, cell) for row, cell in enumerate(cells) if "," in cell and number(cell) is not None
-        )
-        return PplError(
-            f"row {row + 1} of {where} is {cell!r}, which could mean {number(cell)} or {number(cell, ',')}",
-            hint="save the numbers with a decimal point and without thousands separators",
-        )
-    return column(cells, where, mark)
+    if mark is not None:
+        return column(cells, where, mark)
+    row, cell = next((row, cell) for row, cell in enumerate(cells) if is_ambiguous(cell))
+    return PplError(
+        f"row {row + 1} of {where} is {cell!r}, which could mean {number(cell)} or {number(cell, ',')}",
+        hint="save the numbers with a decimal point and without thousands separators",
+    )
