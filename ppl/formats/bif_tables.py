@@ -88,7 +88,8 @@ class _Table:
     def row(self, label: str, entry: int) -> int:
         if not label.startswith("("):
             raise self.error("expected `table`, `default` or the parents' states in brackets", entry)
-        if re.search(r"\).*\n\s*\(", label):
+        line, _, later_lines = label.partition("\n")
+        if ")" in line and later_lines.lstrip().startswith("("):
             raise self.error("this line has no `;` to end it", entry)
         states = split_names(label[1:], len(self.parents))
         if len(states) != len(self.parents):

@@ -147,6 +147,11 @@ def test_a_broken_file_gets_its_line_and_cause(old, new, line, cause):
     assert caught.value.line == line
 
 
+def test_a_row_of_endless_brackets_is_refused():
+    with pytest.raises(PplError, match="a state for each parent"):
+        tables(PLAIN.replace("(yes, mid)", "(" + ") " * 200_000))
+
+
 def wide(parents):
     names = [f"v{number}" for number in range(parents)]
     return (
