@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -26,13 +25,14 @@ _NUMBER = {
     for mark, grouping in _GROUPING.items()
 }
 _PLAIN = {mark: str.maketrans(mark, ".", grouping) for mark, grouping in _GROUPING.items()}
-# Most cells with a unit, a currency or a bound ("<0.5") are still meant as numbers.
-_DECORATED = re.compile(r"[(<>≤≥~$€£¥]\s*[+-]?[\d.,]+\)?|[+-]?[\d.,]+\s*[%$€£¥]")
+# A cell with a percentage, a currency, a bound or the other decimal mark is still meant as a number.
+_NEARLY_A_NUMBER = re.compile(r"[(<>≤≥~$€£¥]\s*[+-]?[\d.,]+\)?|[+-]?([\d.,]+\s*[%$€£¥]|\d*[.,]\d+)")
 
 
 def number(cell: str, mark: str = ".") -> int | float | None:
     """The number that a cell spells with this decimal mark, if it spells one."""
-    cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
     if not _NUMBER[mark].fullmatch(cell):
         return None
     cell = cell.translate(_PLAIN[mark])
@@ -78,26 +78,37 @@ def numbers(values: Any) -> Any:
     return values.astype(np.int64) if whole else values
 
 
-def column(cells: Sequence[str], where: str, mark: str = ".") -> Any:
+def column(cells: Sequence[str], where: str) -> Any:
     """An array of the cells' values, or the error to raise if the program reads them."""
-    counts = Counter(cells)
-    filled = [cell for cell in counts if cell not in MISSING]
-    parsed: dict[str, Any] = {cell: value for cell in filled if (value := number(cell, mark)) is not None}
-    if len(parsed) == len(filled):
-        if any(type(value) is int and abs(value) >= EXACT_INTEGERS for value in parsed.values()):
-            return np.array([parsed.get(cell) for cell in cells], dtype=object)
-        return numbers(np.array([parsed.get(cell, math.nan) for cell in cells], dtype=float))
-    truths = {cell: TRUTH[cell.lower()] for cell in filled if cell.lower() in TRUTH}
-    if len(truths) == len(filled):
-        return np.array(
-            [truths.get(cell) for cell in cells], dtype=object if MISSING & counts.keys() else bool
+    codes = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
+    return coded_column(list(codes), np.array([codes[cell] for cell in cells], dtype=np.intp), where, ".")
+
+
+def coded_column(cells: list[str], codes: Any, where: str, mark: str | None) -> Any:
+    """`column` for the distinct cells, and each row's position among them."""
+    if mark is None:
+        row = int(np.array([is_ambiguous(cell) for cell in cells])[codes].argmax())
+        cell = cells[codes[row]]
+        return PplError(
+            f"row {row + 1} of {where} is {cell!r}, which could mean {number(cell)} or {number(cell, ',')}",
+            hint="save the numbers with a decimal point and without thousands separators",
         )
-    numeric = [cell for cell in filled if cell in parsed or is_number(cell) or _DECORATED.fullmatch(cell)]
-    if 2 * sum(counts[cell] for cell in numeric) >= sum(counts[cell] for cell in filled):
-        row = next(row for row, cell in enumerate(cells) if cell not in parsed and cell not in MISSING)
-        return stray_word(cells[row], row, where)
-    labels = {cell: cell for cell in filled}
-    return np.array([labels.get(cell) for cell in cells], dtype=object)
+    filled = np.array([cell not in MISSING for cell in cells], dtype=bool)
+    values = [number(cell, mark) for cell in cells]
+    words = filled & np.array([value is None for value in values], dtype=bool)
+    if not words.any():
+        if any(type(value) is int and abs(value) >= EXACT_INTEGERS for value in values):
+            return np.array(values, dtype=object)[codes]
+        return numbers(np.array(values, dtype=float))[codes]
+    truths = [TRUTH.get(cell.lower()) for cell in cells]
+    if truths.count(None) == np.sum(~filled):
+        return np.array(truths, dtype=bool if filled.all() else object)[codes]
+    numeric = filled & ~words
+    numeric[words] = [bool(_NEARLY_A_NUMBER.fullmatch(cell)) for cell in compress(cells, words)]
+    if 2 * numeric[codes].sum() >= filled[codes].sum():
+        row = int(words[codes].argmax())
+        return stray_word(cells[codes[row]], row, where)
+    return np.where(filled, np.array(cells, dtype=object), np.array(None))[codes]
 
 
 def stray_word(word: str, index: int, where: str) -> PplError:

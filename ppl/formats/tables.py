@@ -13,15 +13,7 @@ import duckdb
 import numpy as np
 
 from ppl.errors import PplError
-from ppl.formats.data_cells import (
-    EXACT_INTEGERS,
-    MISSING,
-    column,
-    decimal_marks,
-    is_ambiguous,
-    number,
-    numbers,
-)
+from ppl.formats.data_cells import EXACT_INTEGERS, MISSING, coded_column, decimal_marks, numbers
 from ppl.formats.data_layout import Layout, find_layout
 from ppl.formats.data_objects import convert_value
 
@@ -136,19 +128,18 @@ def _punctuated(connection: duckdb.DuckDBPyConnection, name: str) -> list[str]:
 
 
 def _column(connection: duckdb.DuckDBPyConnection, name: str, where: str, mark: str | None) -> Any:
-    """Plain numbers are cast by DuckDB, for speed; `column` decides everything else."""
+    """Plain numbers are cast by DuckDB, for speed; `coded_column` decides everything else."""
     spelling = f"replace({name}, ',', '.')" if mark == "," else name
     foreign = f"contains({name}, '_')" + ("" if mark == "." else f" or contains({name}, '.')")
     value = f"case when not ({foreign}) then try_cast({spelling} as double) end"
     missing = f"case when {name} in ({_MISSING_SQL}) then 'nan'::double end"
-    values = connection.execute(f"select coalesce({value}, {missing}) as x from cells").fetchnumpy()["x"]
-    if not np.ma.is_masked(values) and not (np.abs(values) >= EXACT_INTEGERS).any():
-        return numbers(np.asarray(values))
-    cells = connection.execute(f"select {name} from cells").fetchnumpy()[name].tolist()
-    if mark is not None:
-        return column(cells, where, mark)
-    row, cell = next((row, cell) for row, cell in enumerate(cells) if is_ambiguous(cell))
-    return PplError(
-        f"row {row + 1} of {where} is {cell!r}, which could mean {number(cell)} or {number(cell, ',')}",
-        hint="save the numbers with a decimal point and without thousands separators",
-    )
+    plain = f"coalesce({value}, {missing})"
+    head = f"(select {name} from cells limit 100)"
+    if mark and not connection.execute(f"from {head} where {plain} is null").fetchall():
+        values = connection.execute(f"select {plain} as x from cells").fetchnumpy()["x"]
+        if not np.ma.is_masked(values) and not (np.abs(values) >= EXACT_INTEGERS).any():
+            return numbers(np.asarray(values))
+    connection.execute(f"create type {name}_cell as enum (select distinct {name} from cells)")
+    [(cells,)] = connection.execute(f"select enum_range(null::{name}_cell)").fetchall()
+    codes = connection.execute(f"select enum_code({name}::{name}_cell) as x from cells").fetchnumpy()["x"]
+    return coded_column(cells, codes, where, mark)

@@ -7,8 +7,8 @@ import io
 import os
 import shutil
 import sys
-import time
 from collections.abc import Iterable
+from time import monotonic
 from typing import TYPE_CHECKING, TextIO
 
 from ppl.errors import PplError
@@ -66,15 +66,15 @@ class ProgressBar:
     """Hears the sampler's progress. Within `with`, on a terminal, it shows once a second has passed."""
 
     def __init__(self) -> None:
-        self._start = time.monotonic()
+        self._start = monotonic()
         self._bar: Progress | None = None
 
     def __enter__(self) -> None:
-        self._start = time.monotonic()
+        self._start = monotonic()
 
     def __call__(self, stage: str, fraction: float) -> None:
         if self._bar is None:
-            if time.monotonic() - self._start < _QUIET_SECONDS or not sys.stderr.isatty():
+            if monotonic() - self._start < _QUIET_SECONDS or not sys.stderr.isatty():
                 return
             from rich.console import Console
             from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn

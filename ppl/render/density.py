@@ -9,20 +9,20 @@ import numpy as np
 from ppl.render.layout import interval
 from ppl.result import Result
 
+_MARGIN, _STEPS = 0.35, 64
+
 
 def window(result: Result) -> tuple[float, float] | None:
     """The 95% interval and a margin, without any part of the margin that is outside the support."""
     ends, histogram = interval(result), result._details.histogram
     if histogram is None or not ends or not np.isfinite(ends).all() or ends[0] >= ends[1]:
         return None
-    margin = 0.35 * (ends[1] - ends[0])
-    # Edges that close in on the interval find the end of a support that lies just beyond it.
-    steps = margin * np.geomspace(1, 1e-3, 40)
-    edges = np.concatenate([ends[0] - steps, ends, ends[1] + steps[::-1]])
-    mass = np.asarray(histogram(edges))
-    return float(edges[:41][np.argmax(np.append(mass[:40], 1) > 0)]), float(
-        edges[41:][::-1][np.argmax(np.append(mass[:40:-1], 1) > 0)]
-    )
+    steps = np.linspace(0, _MARGIN * (ends[1] - ends[0]), _STEPS + 1)
+    below, above = ends[0] - steps[::-1], ends[1] + steps
+    # The outermost step that has any mass may hold the end of the support, so it is left out too.
+    low = below[1:][np.asarray(histogram(below)) > 0].min(initial=ends[0])
+    high = above[:-1][np.asarray(histogram(above)) > 0].max(initial=ends[1])
+    return float(low), float(high)
 
 
 def density(result: Result, bins: int) -> tuple[Any, Any] | None:

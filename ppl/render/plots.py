@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 SUFFIXES = (".png", ".svg", ".pdf")
 _MOST_PANELS = 24
 _MOST_BARS = 20
-_PRIOR_DRAWS = 40_000
+_PRIOR_DRAWS = 100_000
 _PRIOR_ELEMENTS = 4_000_000
 _POSTERIOR, _PRIOR = "#1f62b8", "#8c8c8c"
 
@@ -117,7 +117,7 @@ def _density(axes: Any, result: Result, edges: Any, heights: Any, prior: Any) ->
     if prior is not None:
         # Few draws from a vague prior land in view, so the bins are as wide as they need to be.
         inside = int(np.sum((prior >= edges[0]) & (prior <= edges[-1])))
-        counts, coarse = np.histogram(prior, min(max(inside // 1500, 1), 24), (edges[0], edges[-1]))
+        counts, coarse = np.histogram(prior, min(max(inside // 3000, 1), 24), (edges[0], edges[-1]))
         levels = counts / len(prior) / np.diff(coarse)
         places = [coarse[0], *(coarse[1:] + coarse[:-1]) / 2, coarse[-1]]
         beyond = np.pad(levels, 1, mode="reflect", reflect_type="odd")

@@ -46,7 +46,7 @@ def number(x: float, error: float | None = None, digits: int = 6, scale: float |
     magnitude = math.floor(math.log10(abs(x)))
     if error and math.isfinite(error):
         decimals = 1 - math.floor(math.log10(error))
-        if decimals - magnitude < 16 and decimals + magnitude < 16:
+        if decimals + magnitude < 15:
             if -4 <= decimals <= 7 and magnitude < 15:
                 return f"{round(x, decimals) + 0.0:.{max(decimals, 0)}f}"
             return f"{x:.{max(decimals + magnitude, 0)}e}"
