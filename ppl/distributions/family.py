@@ -16,8 +16,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-Array = Any  # an ndarray or NumPy scalar; NumPy's own types cannot follow broadcasting
-Shape = tuple[int, ...]
+from ppl.distributions.arrays import Array, Shape, floats
+from ppl.distributions.numerics import differentiate
+
+__all__ = ["Algebra", "Array", "Domain", "Family", "Parameter", "Position", "Requirement", "Shape", "literal"]
 
 
 class Domain(NamedTuple):
@@ -74,6 +76,7 @@ class Family:
     requirements: tuple[Requirement, ...] = ()  # each applies when all of its names are written
     support_text: str
     discrete: bool = False
+    mixed: bool = False  # has atoms and a density; `log_density` gives the mass where there is one
     boolean: bool = False
     whole: bool = False  # every value is an integer
     finite: bool = False  # finitely many values
@@ -96,6 +99,31 @@ class Family:
 
     def support(self, *parameters: Array) -> tuple[Array, Array]:
         """The least and greatest value of an element, shaped like the independent copies."""
+        parameters = floats(*parameters)
+        shape = self.copies(*parameters)
+        lower, upper = self._ends(*parameters)
+        return np.broadcast_to(lower, shape), np.broadcast_to(upper, shape)
+
+    def _declared_ends(self, *parameters: Array) -> tuple[Array, Array]:
+        lower, upper = self.lower_end, self.upper_end
+        return (
+            parameters[lower.at] if isinstance(lower, Position) else lower,
+            parameters[upper.at] if isinstance(upper, Position) else upper,
+        )
+
+    _ends: Callable[..., tuple[Array, Array]] = _declared_ends
+
+    @property
+    def ranks(self) -> tuple[int, ...]:
+        return tuple(parameter.rank for parameter in self.parameters)
+
+    def copies(self, *parameters: Array) -> Shape:
+        """The shape of the independent copies that these parameters describe."""
+        shapes = (np.shape(value)[: np.ndim(value) - rank] for value, rank in zip(parameters, self.ranks))
+        return np.broadcast_shapes(*shapes)
+
+    def valid(self, *parameters: Array) -> Array:
+        """Whether each copy's parameters are in their domains and meet the requirements on scalars."""
         raise NotImplementedError
 
     # Where each end of the support comes from: a number, or the position of the parameter that it
@@ -106,9 +134,26 @@ class Family:
     def log_density(self, x: Array, *parameters: Array) -> Array:
         raise NotImplementedError
 
+    def log_mass(self, x: Array, *parameters: Array) -> Array:
+        """log P(X = x)."""
+        value = self.log_density(x, *parameters)
+        return value if self.discrete else np.where(np.isnan(value), np.nan, -np.inf)
+
     def gradient(self, position: int, x: Array, *parameters: Array) -> Array:
-        """The derivative of `log_density` by x (position 0) or by parameter `position - 1`."""
-        raise NotImplementedError
+        """The derivative of `log_density` by x (position 0) or by parameter `position - 1`.
+
+        It means nothing where `log_density` is not finite, and is 0 by a discrete argument.
+        """
+        arguments = floats(x, *parameters)
+        if position:
+            _, domain, _, rank, *_ = self.parameters[position - 1]
+            if domain.whole:
+                return np.float64(0)
+            return differentiate(self.log_density, arguments, position, domain.lower, domain.upper, rank)
+        if self.discrete:
+            return np.float64(0)
+        ends = [end[(..., *[None] * self.event_rank)] for end in self.support(*parameters)]
+        return differentiate(self.log_density, arguments, 0, ends[0], ends[1], self.event_rank)
 
     def sample(self, generator: np.random.Generator, shape: Shape, *parameters: Array) -> Array:
         """Floats of shape `shape + event_shape`; NaN where the parameters are invalid."""
@@ -138,7 +183,7 @@ class Family:
         return self.quantile(u, *parameters)
 
     def outcomes(self, limit: int, *parameters: Array) -> Array | None:
-        """For a discrete vector: every value that any copy can take, one a row; None above `limit`."""
+        """For a discrete family: every value that any copy can take, one a row; None above `limit`."""
         raise NotImplementedError
 
     def exact_mass(self, x: Any, *parameters: Any) -> Fraction | None:
@@ -169,7 +214,7 @@ class Family:
 
     def text(self, *parameters: Array) -> str:
         """One distribution as ppl text, to 12 digits: `Beta(4, 3)`."""
-        raise NotImplementedError
+        return f"{self.name}({', '.join(map(literal, parameters))})"
 
     def to_scipy(self, *parameters: Array) -> Any:
         """The frozen `scipy.stats` distribution, or None if SciPy has none."""
@@ -180,3 +225,10 @@ class Position(NamedTuple):
     """Stands for the canonical parameter at this index."""
 
     at: int
+
+
+def literal(value: Array) -> str:
+    """A number or array as ppl text, to 12 digits."""
+    if np.ndim(value):
+        return f"[{', '.join(map(literal, value))}]"
+    return f"{float(value) + 0.0:.12g}"

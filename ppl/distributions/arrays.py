@@ -1,0 +1,54 @@
+"""Working on some of the independent copies in arrays that broadcast."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+Array = Any  # an ndarray or NumPy scalar; NumPy's own types cannot follow broadcasting
+Shape = tuple[int, ...]
+Pair = tuple[Array, Array]
+
+
+def floats(*values: Array) -> tuple[Array, ...]:
+    return tuple(np.asarray(value, dtype=np.float64) for value in values)
+
+
+def select(mask: Array, arrays: Sequence[Array], ranks: Sequence[int] = ()) -> list[Array]:
+    """The copies where the mask holds, along one axis. `ranks` counts each array's own axes."""
+    return [
+        np.broadcast_to(array, mask.shape + np.shape(array)[np.ndim(array) - rank :])[mask]
+        for array, rank in zip(arrays, ranks or [0] * len(arrays))
+    ]
+
+
+def patch(
+    values: Array, mask: Array, function: Callable[..., Array], *arrays: Array, ranks: Sequence[int] = ()
+) -> Array:
+    """`where(mask, function(*arrays), values)`, with the function run only where it is needed."""
+    if not mask.any():
+        return values
+    shapes = (np.shape(a)[: np.ndim(a) - rank] for a, rank in zip(arrays, ranks or [0] * len(arrays)))
+    shape = np.broadcast_shapes(np.shape(values), mask.shape, *shapes)
+    values, mask = np.array(np.broadcast_to(values, shape), dtype=np.float64), np.broadcast_to(mask, shape)
+    values[mask] = function(*select(mask, arrays, ranks))
+    return values
+
+
+def in_chunks(function: Callable[..., Array], arrays: Sequence[Array], size: int = 64) -> Array:
+    """Apply a function that needs much memory for each copy to a few copies at a time."""
+    starts = range(0, max(len(arrays[0]), 1), size)
+    return np.concatenate([function(*(array[at : at + size] for array in arrays)) for at in starts], axis=-1)
+
+
+def gather(table: Array, index: Array) -> Array:
+    """Element `index` of the last axis, for tables and indices that broadcast."""
+    if table.ndim == 1:
+        return table.take(index)
+    starts = np.arange(0, table.size, table.shape[-1]).reshape(table.shape[:-1])
+    return table.take(starts + index)
+
+
+def leading(values: Array, *others: Array) -> Array:
+    """A vector as a new first axis, before all the axes of the others."""
+    return np.reshape(values, (-1,) + (1,) * max(map(np.ndim, others)))

@@ -1,0 +1,52 @@
+"""Every family, by name. A family that is listed here is tested against SciPy with the rest."""
+
+from ppl.distributions.bounded_counts import (
+    Bernoulli,
+    BernoulliLogit,
+    BetaBinomial,
+    Binomial,
+    BinomialLogit,
+    DiscreteUniform,
+    Hypergeometric,
+)
+from ppl.distributions.checked import instance
+from ppl.distributions.composite import Censored, Mixture, Truncated
+from ppl.distributions.discrete_vectors import DirichletMultinomial, Multinomial, Shuffle
+from ppl.distributions.family import Family
+from ppl.distributions.gammas import BetaPrime, ChiSquared, Exponential, Gamma, InverseGamma, Lomax
+from ppl.distributions.intervals import Beta, Flat, Uniform
+from ppl.distributions.positive import HalfCauchy, HalfNormal, LogNormal, Pareto, Weibull
+from ppl.distributions.real_line import Cauchy, Laplace, Logistic, Normal, StudentT
+from ppl.distributions.real_vectors import Dirichlet, MultivariateNormal
+from ppl.distributions.tables import Categorical, Dirac, Empirical
+from ppl.distributions.unbounded_counts import (
+    BetaNegativeBinomial,
+    Geometric,
+    NegativeBinomial,
+    Poisson,
+    PoissonLog,
+)
+
+__all__ = ["FAMILIES", "VARIANTS", "Censored", "Mixture", "Shuffle", "Truncated"]
+
+
+def _by_name(*kinds: type[Family]) -> dict[str, Family]:
+    return {kind.name: instance(kind) for kind in kinds}
+
+
+FAMILIES: dict[str, Family] = {
+    **_by_name(Bernoulli, Binomial, Categorical, DiscreteUniform, Poisson, Geometric, NegativeBinomial),
+    **_by_name(BetaBinomial, Hypergeometric, Multinomial, DirichletMultinomial, Empirical, Dirac, Shuffle),
+    **_by_name(Normal, Uniform, Beta, Gamma, InverseGamma, Exponential, ChiSquared, StudentT, Cauchy),
+    **_by_name(Laplace, Logistic, LogNormal, HalfNormal, HalfCauchy, Weibull, Pareto),
+    **_by_name(Dirichlet, MultivariateNormal, Flat),
+    # These stand for their kinds in help; a program builds its own on the families that it names.
+    "Mixture": Mixture((instance(Normal), instance(Normal))),
+    "Truncated": Truncated(instance(Normal)),
+    "Censored": Censored(instance(Normal)),
+}
+
+# Families that a program cannot name: named alternatives, and the predictions of conjugate pairs.
+VARIANTS: dict[str, Family] = _by_name(
+    BernoulliLogit, BinomialLogit, PoissonLog, Lomax, BetaPrime, BetaNegativeBinomial
+)
