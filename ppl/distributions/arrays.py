@@ -22,6 +22,16 @@ def select(mask: Array, arrays: Sequence[Array], ranks: Sequence[int] = ()) -> l
     ]
 
 
+def select_shared(mask: Array, arrays: Sequence[Array], ranks: Sequence[int]) -> list[Array]:
+    """As `select`, but an array that every copy shares is not repeated."""
+    chosen = []
+    for array, rank in zip(arrays, ranks):
+        split = array.ndim - rank
+        shared = all(length == 1 for length in array.shape[:split])
+        chosen.append(array.reshape(array.shape[split:]) if shared else select(mask, [array], [rank])[0])
+    return chosen
+
+
 def patch(
     values: Array, mask: Array, function: Callable[..., Array], *arrays: Array, ranks: Sequence[int] = ()
 ) -> Array:

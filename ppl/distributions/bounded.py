@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.random import Generator
 
-from ppl.distributions.arrays import Array, Pair, Shape, floats, select
+from ppl.distributions.arrays import Array, Pair, Shape, floats, select_shared
 from ppl.distributions.checked import widen
 from ppl.distributions.compound import DISTRIBUTION, Compound, inner_parameters, pooled_moments
 from ppl.distributions.continuous import Continuous, interior
@@ -153,14 +153,14 @@ class Truncated(Bounded):
         draws, wanted = np.empty(shape), np.ones(shape, dtype=bool)
         # Rejection is cheap while it keeps a fair share; inversion finishes, however far out the bounds are.
         while self.proper and (count := int(wanted.sum())):
-            *inner, lower, upper = select(wanted, parameters, self.ranks)
+            *inner, lower, upper = select_shared(wanted, parameters, self.ranks)
             draws[wanted] = tried = self.base.sample(generator, (count,), *inner)
             wanted[wanted.copy()] = rejected = (tried < lower) | (tried > upper)
             if (count > 16 and rejected.mean() > 0.8) or rejected.all():
                 break
         if wanted.any():
             u = generator.random(int(wanted.sum()))
-            draws[wanted] = self._quantile(u, *select(wanted, parameters, self.ranks))
+            draws[wanted] = self._quantile(u, *select_shared(wanted, parameters, self.ranks))
         return draws if self.discrete or self.mixed else interior(draws, *self._ends(*parameters))
 
     def _log_between(self, start: Array, stop: Array, *parameters: Array) -> Array:

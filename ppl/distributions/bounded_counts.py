@@ -21,6 +21,7 @@ from ppl.distributions.special import (
     log_multichoose,
     ratio,
     sigmoid,
+    snap_to_whole,
     softplus,
     times,
     xlogy,
@@ -217,6 +218,9 @@ class DiscreteUniform(Counting):
     def _log_between(self, start: Array, stop: Array, lower: Array, upper: Array) -> Array:
         start, stop = (np.clip(np.floor(self.snap(end)), lower - 1, upper) for end in (start, stop))
         return np.log(np.maximum(stop - start, 0) / (upper - lower + 1))
+
+    def _quantile(self, q: Array, lower: Array, upper: Array) -> Array:
+        return lower + np.maximum(np.ceil(snap_to_whole(q * (upper - lower + 1))) - 1, 0)
 
     def _exact_mass(self, x: int, lower: Any, upper: Any) -> Fraction:
         return Fraction(1, int(upper - lower) + 1)

@@ -5,8 +5,7 @@ import numpy as np
 from ppl.distributions.arrays import Array, Pair
 from ppl.distributions.family import Domain, Family, Parameter
 from ppl.distributions.numerics import first_real
-from ppl.distributions.special import logsumexp
-from ppl.distributions.univariate import ROUND_OFF, Univariate, weighted_moments, weighted_sum
+from ppl.distributions.univariate import ROUND_OFF, Univariate, shares, weighted_moments, weighted_sum
 
 DISTRIBUTION = Domain("a distribution")
 
@@ -20,7 +19,7 @@ def pooled_moments(pieces: list[tuple[Array, Array, Array]]) -> Pair:
     """The mean and variance of a mixture, from each piece's log weight, mean and variance."""
     columns = np.stack(np.broadcast_arrays(*(number for piece in pieces for number in piece)))
     log_weights, means, variances = columns[0::3], columns[1::3], columns[2::3]
-    weights = np.exp(log_weights - logsumexp(log_weights, axis=0))
+    weights = shares(log_weights)
     mean, between = weighted_moments(weights, means)
     return mean, np.where(np.isinf(mean), np.inf, between + weighted_sum(weights, variances))
 
@@ -56,6 +55,7 @@ class Compound(Univariate):
             atoms = np.concatenate([np.floor(points), self.rule(lower, upper, None, *parameters)[0]])
             masses = np.fmax(self.log_mass(atoms, *parameters), -np.inf)
             heaviest = np.where(masses >= masses.max(axis=0) - ROUND_OFF, atoms, np.inf).min(axis=0)
+            heaviest = self.snap(heaviest, *parameters)
             if self.discrete:
                 return heaviest
         heights = np.fmax(self.log_density(points, *parameters), -np.inf)

@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.random import Generator
 
-from ppl.distributions.arrays import Array, Pair, Shape, floats, gather, select
+from ppl.distributions.arrays import Array, Pair, Shape, floats, gather, select_shared
 from ppl.distributions.checked import widen
 from ppl.distributions.compound import DISTRIBUTION, Compound, inner_parameters, pooled_moments
 from ppl.distributions.domains import NON_NEGATIVE, SOME_WEIGHT
@@ -136,7 +136,7 @@ class Mixture(Compound):
         draws = np.empty(choice.shape + self.event_shape(*own_shapes))
         for index, (part, own) in enumerate(self._each(parameters)):
             if (chosen := np.asarray(choice == index)).any():
-                draws[chosen] = draw(part, chosen, select(chosen, own, part.ranks))
+                draws[chosen] = draw(part, chosen, select_shared(chosen, own, part.ranks))
         return draws
 
     def _sample(self, generator: Generator, shape: Shape, *parameters: Array) -> Array:

@@ -35,6 +35,13 @@ def log1p_square(z: Array) -> Array:
     return patch(value, value == np.inf, lambda z: 2 * np.log(np.abs(z)), z)
 
 
+def _scaled_gap(x: Array, loc: Array, factor: Array) -> Array:
+    """(x - loc) * factor in one new array: a second large one costs more than the arithmetic."""
+    gap = np.subtract(x, loc, out=np.empty(np.broadcast(x, loc, factor).shape))
+    gap *= factor
+    return gap
+
+
 class Symmetric(Continuous):
     """The hooks below describe the standard member, and take any shape parameters last."""
 
@@ -51,7 +58,7 @@ class Symmetric(Continuous):
 
     def _gradient(self, position: int, x: Array, *parameters: Array) -> Array:
         *shape, loc, scale = parameters
-        z = (x - loc) / scale
+        z = _scaled_gap(x, loc, 1 / scale)
         pull = self._pull(z, *shape)
         if position == len(parameters):
             return (pull * z - 1) / scale
@@ -119,16 +126,16 @@ class Normal(Symmetric):
         )
 
     def _log_density(self, x: Array, mean: Array, sd: Array) -> Array:
-        z = (x - mean) * (math.sqrt(0.5) / sd)
+        z = _scaled_gap(x, mean, math.sqrt(0.5) / sd)
         z *= z
-        return (-HALF_LOG_TWO_PI - np.log(sd)) - z
+        return np.subtract(-HALF_LOG_TWO_PI - np.log(sd), z, out=z)[()]
 
     def _gradient(self, position: int, x: Array, *parameters: Array) -> Array:
         mean, sd = parameters
         inverse = 1 / sd
         if position < 2:
-            return (x - mean if position else mean - x) * (inverse * inverse)
-        z = (x - mean) * inverse
+            return _scaled_gap(x, mean, inverse * (inverse if position else -inverse))
+        z = _scaled_gap(x, mean, inverse)
         z *= z
         z -= 1
         z *= inverse
@@ -177,7 +184,7 @@ class StudentT(Symmetric):
 
     def _log_density(self, x: Array, df: Array, loc: Array, scale: Array) -> Array:
         width = scale * np.sqrt(df)
-        value = log1p_square((x - loc) / width)
+        value = log1p_square(_scaled_gap(x, loc, 1 / width))
         value *= -0.5 * (df + 1)
         value -= np.log(width) + log_beta(df / 2, 0.5)
         return value

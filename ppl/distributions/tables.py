@@ -84,7 +84,9 @@ class Table(Univariate):
         return mass
 
     def _masses_by_search(self, x: Array, *parameters: Array) -> Array:
-        return np.where(np.isnan(x), np.nan, np.log(self._mass(x, *self._table(*parameters))))
+        values, weights = self._table(*parameters)
+        unknown = np.isnan(x) | np.isnan(values).any(axis=-1)
+        return np.where(unknown, np.nan, np.log(self._mass(x, values, weights)))
 
     _log_density: Callable[..., Array] = _masses_by_search
 

@@ -18,12 +18,20 @@ from ppl.distributions.numerics import differentiate, first_real, first_whole
 from ppl.distributions.special import EPSILON, TINY, log_complement, logsumexp
 
 ROUND_OFF = 1e-12  # a CDF this close to a level, in proportion, has reached it
+_SUMMED_ROUND_OFF = 1e-10  # the same, for masses that come from differences of log gammas
+_AT_ENDS = ((-np.inf, 0.0), (0.0, -np.inf))  # each tail, below the support and above it
 _LEVELS = np.array([1e-9, 1e-6, 1e-3, 0.03, 0.5, 0.97, 1 - 1e-3, 1 - 1e-6, 1 - 1e-9])
 
 
 def weighted_sum(weights: Array, values: Array, axis: int = 0) -> Array:
     """Values of no weight count for nothing, even if they are infinite or NaN."""
     return np.where(weights == 0, 0.0, weights * values).sum(axis=axis)
+
+
+def shares(log_weights: Array) -> Array:
+    """Weights that sum to 1 along the first axis, even if their logs are too large to subtract exactly."""
+    weights = np.exp(log_weights - log_weights.max(axis=0))
+    return weights / weights.sum(axis=0)
 
 
 def weighted_moments(weights: Array, values: Array, axis: int = 0) -> Pair:
@@ -109,7 +117,7 @@ class Univariate(Checked):
         return self.snap(search(holds, *floats(*self._ends(*parameters))), *parameters)
 
     def _quantile_by_search(self, q: Array, *parameters: Array) -> Array:
-        slack = ROUND_OFF if self.discrete or self.mixed else 0.0
+        slack = _SUMMED_ROUND_OFF if self.whole else ROUND_OFF if self.discrete or self.mixed else 0.0
         least_below = np.maximum(np.log(q) - slack, -1e308)
         most_above = np.log(1 - q + (EPSILON / 2 if slack else 0)) + slack
 
@@ -186,7 +194,7 @@ class Univariate(Checked):
         points, log_weights = self.rule(lower, upper, None, *parameters)
         total, expected = logsumexp(log_weights, axis=0), self.log_within(lower, upper, *parameters)
         complete = np.abs(total - expected) < 1e-7 + 1e-13 * np.abs(expected)
-        return points, np.where(complete, np.exp(log_weights - total), np.nan)
+        return points, np.where(complete, shares(log_weights), np.nan)
 
     def smooth_log_density(self, x: Array, *parameters: Array) -> Array:
         """At the points of a `rule`, which fall between whole numbers where there are too many to sum."""
@@ -242,9 +250,6 @@ class Univariate(Checked):
         """The mean and variance given lower <= X <= upper."""
         mean, variance = self._guarded(self._interval_moments, (lower, upper), parameters)
         return mean, variance
-
-
-_AT_ENDS = ((-np.inf, 0.0), (0.0, -np.inf))  # each tail, below the support and above it
 
 
 def unless_cancelled(mean: Array, variance: Array, size: Array, log_probability: Array) -> Pair:
