@@ -113,11 +113,12 @@ class Session(Inquiry):
 
     def _texts(self, supplied: set[str]) -> list[str]:
         programs = self._workspace.programs
-        functions = {node.name for node in transcript.nodes_of(programs) if isinstance(node, Def)}
+        functions: dict[str, Def] = {}
+        fresh = transcript.fresh_names(transcript.nodes_of(programs))
         texts = [
             _network_text(program.source, self._networks[program.source])
             if program.source in self._networks
-            else transcript.file_text(program, functions, supplied)
+            else transcript.file_text(program, functions, supplied, fresh)
             for program in programs
         ]
         return [text for text in texts if text]

@@ -65,13 +65,22 @@ def describe(topic: str) -> str:
     return f"{topic}: {known[topic]}"
 
 
+def _requirement(parameter: Parameter) -> str:
+    shape = ("", "an array; elements: ", "a matrix; elements: ")[parameter.rank]
+    alternative = f"; by name, in place of {parameter.replaces}" if parameter.replaces else ""
+    return shape + parameter.domain.description + alternative
+
+
+def _example(parameter: Parameter) -> str:
+    if parameter.example is not None:
+        return literal(parameter.example)
+    # Only a parameter that takes distributions has no value to show.
+    return "[Normal(0, 1), Normal(4, 1)]" if parameter.rank else "Normal(0, 1)"
+
+
 def _describe_family(family: Family) -> str:
-    rows = {
-        each.name: each.domain.description
-        + (f"; by name, in place of {each.replaces}" if each.replaces else "")
-        for each in family.signature
-    }
-    example = ", ".join(literal(each.example) for each in family.signature if not each.replaces)
+    rows = {each.name: _requirement(each) for each in family.signature}
+    example = ", ".join(_example(each) for each in family.signature if not each.replaces)
     rows |= {"support": family.support_text, "example": f"x ~ {family.name}({example})"}
     width = max(map(len, rows))
     return "\n".join([signature(family), *(f"  {name:<{width}}  {text}" for name, text in rows.items())])

@@ -2,36 +2,75 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
 from typing import Any
 
 from ppl.errors import PplError
 from ppl.render.spelling import literal
 from ppl.syntax.quoting import quote_name
-from ppl.syntax.tree import Bare, Call, Data, Def, Draw, Name, Program, Query, Syntax
+from ppl.syntax.tree import (
+    Bare,
+    Call,
+    Data,
+    Def,
+    Draw,
+    Factor,
+    Index,
+    Name,
+    Observe,
+    Program,
+    Query,
+    Return,
+    Syntax,
+)
 
 
-def file_text(program: Program, functions: set[str], supplied: set[str]) -> str:
+def file_text(program: Program, functions: dict[str, Def], supplied: set[str], fresh: Iterator[str]) -> str:
     """The program with `query` before each bare expression, and without the inputs that are supplied.
 
-    A bare call of one of the model's `functions` stays, since it is made for its observations.
+    `functions` holds those defined so far, and gains this program's. `fresh` gives unused names.
     """
     nodes = nodes_of([program])
-    local = {id(inner) for node in nodes if isinstance(node, Def) for inner in node.descendants()}
+    local = {id(inner) for node in nodes if isinstance(node, Def) for inner in node.descendants()[1:]}
     edits = []
-    for node in nodes:
+    for node in sorted(nodes, key=lambda node: node.span.start):
         start, end = node.span.start, node.span.end
         if isinstance(node, Data) and node.name in supplied:
             edits.append((start, end, ""))
         elif isinstance(node, Query) and start == node.value.span.start:
             edits.append((start, start, "query "))
         elif isinstance(node, Bare) and id(node) not in local:
-            called = node.value.function if isinstance(node.value, Call) else None
-            edits.append((start, start, "" if called in functions else "query "))
+            edits.append((start, end, _bare_text(node, functions, fresh)))
+        elif isinstance(node, Def) and id(node) not in local:
+            functions[node.name] = node
     text = program.source.text
     for start, end, replacement in sorted(edits, reverse=True):
         text = text[:start] + replacement + text[end:]
     return text.strip()
+
+
+def _bare_text(bare: Bare, functions: Mapping[str, Def], fresh: Iterator[str]) -> str:
+    """A call of the model's own function keeps what it observes, and is a query only if it returns a value."""
+    text = bare.span.text
+    if not isinstance(bare.value, Call) or bare.value.function not in functions:
+        return f"query {text}"
+    body = functions[bare.value.function].descendants()
+    if not any(isinstance(node, Return) and node.value for node in body):
+        return text
+    reached, unvisited = bare.descendants(), dict(functions)
+    for node in reached:  # which grows as calls are followed
+        if isinstance(node, Call) and node.function in unvisited:
+            reached += unvisited.pop(node.function).descendants()
+    if not any(isinstance(node, Observe | Factor) for node in reached):
+        return f"query {text}"
+    name = next(fresh)
+    return f"{name} = {text}; query {name}"
+
+
+def fresh_names(nodes: list[Syntax]) -> Iterator[str]:
+    used = {node.name for node in nodes if isinstance(node, Name | Data | Query)}
+    return (name for index in count(1) if (name := f"returned_{index}") not in used)
 
 
 def nodes_of(programs: Sequence[Program]) -> list[Syntax]:
@@ -44,11 +83,17 @@ def mentioned_data(nodes: list[Syntax], data: Mapping[str, Any]) -> dict[str, An
     for name in data:
         folded.setdefault(_fold(name), []).append(name)
     taken = {node.name for node in nodes if isinstance(node, Query)}
-    taken |= {node.target.name for node in nodes if isinstance(node, Draw) and isinstance(node.target, Name)}
+    drawn = (node.target for node in nodes if isinstance(node, Draw))
+    bases = (target.base if isinstance(target, Index) else target for target in drawn)
+    taken |= {base.name for base in bases if isinstance(base, Name)}
+    declared = {node.name for node in nodes if isinstance(node, Data)}
     mentioned = {}
-    for name in sorted({node.name for node in nodes if isinstance(node, Name | Data)} - taken, key=str):
-        matches = [name] if name in data else folded.get(_fold(name or ""), [])
-        if name and len(matches) == 1 and not isinstance(data[matches[0]], PplError):
+    for name in sorted(declared | {node.name for node in nodes if isinstance(node, Name)}):
+        matches = [name] if name in data else folded.get(_fold(name), [])
+        if len(matches) != 1 or isinstance(data[matches[0]], PplError):
+            continue
+        # Of two inputs that differ only in case, supplying one leaves the other its default.
+        if name in data or not (name in taken or {name, matches[0]} <= declared):
             mentioned[name] = data[matches[0]]
     return mentioned
 

@@ -1,0 +1,1 @@
+"""Exact sums over discrete variables, by variable elimination on a bucket tree."""

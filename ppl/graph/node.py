@@ -1,0 +1,233 @@
+"""Nodes, and the one function that makes them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from ppl.errors import PplError
+from ppl.graph import elementwise
+from ppl.graph.operation import Array, Bounds, Kind, Operation, Shape
+from ppl.graph.structural import Join
+
+MAX_ELEMENTS = 10**8
+EXACT_INTEGERS = 2.0**53
+
+# Bits of `Node.sources`: what a node depends on, by any path.
+DISCRETE, CONTINUOUS, ESTIMATED = 1, 2, 4
+
+_serials = itertools.count()
+
+
+class TooManyElementsError(PplError):
+    def __init__(self, count: int) -> None:
+        shown = f"{count:,}" if count < 10**18 else "more than 10^18"
+        super().__init__(f"this array is too large: it has {shown} elements, and the limit is 10^8")
+
+
+class Source(Operation):
+    """An operation whose value is not determined by its arguments."""
+
+    source: int
+
+
+class Constant(Operation):
+    name = "constant"
+
+
+_CONSTANT = Constant()
+
+
+class Node:
+    """An array-valued step of a model. It never changes, and is younger than its arguments.
+
+    `smooth` says that the value varies continuously with a continuous draw, so that it has a density
+    rather than a list of outcomes. `missing` marks the elements that rest on absent data.
+    """
+
+    __slots__ = ("_bounds", "args", "kind", "missing", "op", "serial", "shape", "smooth", "sources", "value")
+
+    def __init__(self, op: Operation, args: tuple[Node, ...], shape: Shape, kind: Kind) -> None:
+        self.op, self.args, self.shape, self.kind = op, args, shape, kind
+        self.serial = next(_serials)
+        self.value: Array = None
+        self.missing: Array = None
+        self.sources = 0
+        self.smooth = False
+        self._bounds: Bounds | None = None
+
+    @property
+    def bounds(self) -> Bounds:
+        if self._bounds is None:
+            value = self.value
+            ends = (value.min(), value.max()) if value.size > 1 else (value.item() if value.size else 0,) * 2
+            lower, upper = map(_to_float, ends)
+            self._bounds = (lower, upper) if lower <= upper else (-math.inf, math.inf)
+        return self._bounds
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def always(self, number: float) -> bool:
+        """Whether every element is known to equal the number."""
+        return self.bounds == (number, number)
+
+    def __repr__(self) -> str:
+        return f"<{self.op.name} {self.shape}>"
+
+    def __add__(self, other: Node | float) -> Node:
+        other = as_node(other)
+        if _is(self, 0):
+            return other
+        return self if _is(other, 0) else apply(elementwise.ADD, self, other)
+
+    def __sub__(self, other: Node | float) -> Node:
+        other = as_node(other)
+        return self if _is(other, 0) else apply(elementwise.SUBTRACT, self, other)
+
+    def __mul__(self, other: Node | float) -> Node:
+        other = as_node(other)
+        if _is(self, 1):
+            return other
+        return self if _is(other, 1) else apply(elementwise.MULTIPLY, self, other)
+
+    def __truediv__(self, other: Node | float) -> Node:
+        other = as_node(other)
+        return self if _is(other, 1) else apply(elementwise.DIVIDE, self, other)
+
+    def __pow__(self, other: Node | float) -> Node:
+        other = as_node(other)
+        return self if _is(other, 1) else apply(elementwise.POWER, self, other)
+
+    def __neg__(self) -> Node:
+        return apply(elementwise.NEGATE, self)
+
+    def __radd__(self, other: float) -> Node:
+        return constant(other) + self
+
+    def __rsub__(self, other: float) -> Node:
+        return constant(other) - self
+
+    def __rmul__(self, other: float) -> Node:
+        return constant(other) * self
+
+    def __rtruediv__(self, other: float) -> Node:
+        return constant(other) / self
+
+
+def _is(node: Node, number: int) -> bool:
+    return node.value is not None and not node.shape and node.missing is None and node.value.item() == number
+
+
+def _to_float(number: Any) -> float:
+    try:
+        return float(number)
+    except OverflowError:
+        return math.inf if number > 0 else -math.inf
+
+
+def as_floats(values: Array) -> Array:
+    if values.dtype != object:
+        return values
+    return np.array([_to_float(number) for number in values.flat]).reshape(values.shape)
+
+
+def _to_exact(number: Any) -> Any:
+    """A float stands for the decimal that it prints as, so that data of 0.1 is a tenth."""
+    if not isinstance(number, float):
+        return int(number) if isinstance(number, bool) else number
+    if not math.isfinite(number):
+        return number
+    return int(number) if number.is_integer() else Fraction(repr(number))
+
+
+def as_exact(values: Array) -> Array:
+    values = np.asarray(values)
+    return values if values.dtype == object else np.asarray(np.frompyfunc(_to_exact, 1, 1)(values), object)
+
+
+def constant(value: Any, kind: Kind | None = None, missing: Array = None) -> Node:
+    """Arrays of objects are exact: big integers, or fractions. Everything else is stored as floats."""
+    if isinstance(value, int) and abs(value) > EXACT_INTEGERS:
+        value, kind = np.asarray(value, object), Kind.INT
+    array = np.asarray(value)
+    if kind is None:
+        kind = {"b": Kind.BOOL, "i": Kind.INT, "u": Kind.INT}.get(array.dtype.kind, Kind.REAL)
+    node = Node(_CONSTANT, (), array.shape, kind)
+    node.value = array if array.dtype == object else array.astype(float, copy=False)
+    node.missing = missing
+    return node
+
+
+def as_node(value: Node | Any) -> Node:
+    return value if isinstance(value, Node) else constant(value)
+
+
+def apply(op: Operation, *args: Node) -> Node:
+    """The node for an operation, computed at once if its arguments are constant.
+
+    Raises ValueError if the shapes do not fit.
+    """
+    shape = op.shape([arg.shape for arg in args])
+    if shape and math.prod(shape) > MAX_ELEMENTS:
+        raise TooManyElementsError(math.prod(shape))
+    kind = op.kind(args)
+    sources, smooth, incomplete = 0, False, False
+    for arg in args:
+        sources |= arg.sources
+        smooth = smooth or arg.smooth
+        incomplete = incomplete or arg.missing is not None
+    if isinstance(op, Source):
+        sources |= op.source
+        smooth = op.source == CONTINUOUS
+    if sources:
+        node = Node(op, args, shape, kind)
+        node.sources, node.smooth, node._bounds = sources, smooth and kind == Kind.REAL, op.bounds(args)
+    else:
+        node = Node(_CONSTANT, (), shape, kind)
+        value = _folded(op, args)
+        node.value = value if value.shape == shape else np.broadcast_to(value, shape)
+    if incomplete:
+        node.missing = _missing(op, args, shape)
+    return node
+
+
+def _folded(op: Operation, args: Sequence[Node]) -> Array:
+    values = [arg.value for arg in args]
+    if any(value.dtype == object for value in values):
+        if op.rational and all(arg.value.dtype == object or arg.kind < Kind.REAL for arg in args):
+            return as_exact(op.exact(*map(as_exact, values)))
+        values = [as_floats(value) for value in values]
+    return np.asarray(op.value(*values), dtype=float)
+
+
+def _missing(op: Operation, args: Sequence[Node], shape: Shape) -> Array:
+    masks = [np.zeros(arg.shape, bool) if arg.missing is None else arg.missing for arg in args]
+    if isinstance(op, Join):
+        mask = op.value(*masks)
+    elif op.moves and all(arg.value is not None and arg.missing is None for arg in args[1:]):
+        mask = op.value(masks[0], *(arg.value for arg in args[1:]))
+    elif op is elementwise.SELECT and args[0].value is not None:
+        mask = masks[0] | op.value(args[0].value, *masks[1:])
+    elif op.name == "matvec":
+        mask = masks[0].any(axis=-1) | masks[1].any(axis=-1, keepdims=True)
+    else:
+        ranks = op.ranks or (0,) * len(args)
+        loops = [each.any(axis=tuple(range(-rank, 0))) for each, rank in zip(masks, ranks)]
+        mask = np.any(np.broadcast_arrays(*loops), axis=0)
+        mask = mask.reshape(mask.shape + (1,) * (len(shape) - mask.ndim))
+    return np.broadcast_to(mask, shape) if np.any(mask) else None
+
+
+TRUE, FALSE = constant(True), constant(False)
+ZERO, ONE = constant(0), constant(1)

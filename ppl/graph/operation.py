@@ -1,0 +1,100 @@
+"""What every operation of the graph provides."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Sequence
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from ppl.graph.node import Node
+
+Array = Any  # an ndarray; NumPy's own types cannot follow broadcasting
+Shape = tuple[int, ...]
+Bounds = tuple[float, float]
+
+UNBOUNDED: Bounds = (-math.inf, math.inf)
+TINY = 5e-324  # as a lower bound: positive, however small
+ALMOST_ONE = 1 - 2**-53
+
+
+class Kind(IntEnum):
+    """What the numbers of a node mean. All are stored as floats, or as exact objects."""
+
+    BOOL = 0
+    INT = 1
+    REAL = 2
+
+
+def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
+    result: Shape = ()
+    for shape in shapes:
+        if shape and shape != result:
+            result = np.broadcast_shapes(result, shape) if result else shape
+    return result
+
+
+def enclosing(nodes: Sequence[Node]) -> Bounds:
+    return min(node.bounds[0] for node in nodes), max(node.bounds[1] for node in nodes)
+
+
+class Operation:
+    """A function of arrays that acts on their last axes and broadcasts over all others.
+
+    That one convention lets the same code serve particles, the rounds of a vectorised loop and the
+    states of enumerated variables, since each is just a leading axis.
+    """
+
+    name: str
+    ranks: tuple[int, ...] | None = None  # how many last axes of each argument; None if element-wise
+    moves = False  # only moves or copies the elements of its first argument
+    rational = False  # `exact` works on arrays of Python integers and fractions
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for operations that compute the same function."""
+        return self
+
+    def core_shape(self, *cores: Shape) -> Shape:
+        return ()
+
+    def shape(self, shapes: Sequence[Shape]) -> Shape:
+        if self.ranks is None:
+            return broadcast_shapes(shapes)
+        cuts = [len(shape) - rank for shape, rank in zip(shapes, self.ranks)]
+        loop = broadcast_shapes([shape[:cut] for shape, cut in zip(shapes, cuts)])
+        return loop + self.core_shape(*(shape[cut:] for shape, cut in zip(shapes, cuts)))
+
+    def kind(self, args: Sequence[Node]) -> Kind:
+        return args[0].kind if self.moves else Kind.REAL
+
+    def bounds(self, args: Sequence[Node]) -> Bounds:
+        """An interval that holds every valid value."""
+        return args[0].bounds if self.moves else UNBOUNDED
+
+    def value(self, *args: Array) -> Array:
+        raise NotImplementedError
+
+    def exact(self, *args: Array) -> Array:
+        return self.value(*args)
+
+    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array | None:
+        """The seed pulled back to one argument, before summing over broadcast axes; None if zero."""
+        return None
+
+    def gradients(self, positions: Sequence[int], seed: Array, result: Array, *args: Array) -> list[Array]:
+        return [self.gradient(position, seed, result, *args) for position in positions]
+
+    def numerical_gradient(self, position: int, seed: Array, *args: Array) -> Array:
+        """By central differences, for an element-wise function; one-sided at the edge of its domain."""
+        at = args[position]
+        step = 1e-6 * np.where(at == 0, 1.0, np.abs(at))
+        above, here, below = (
+            self.value(*args[:position], at + side * step, *args[position + 1 :]) for side in (1, 0, -1)
+        )
+        central = (above - below) / (2 * step)
+        sided = np.where(np.isfinite(above), above - here, here - below) / step
+        return seed * np.where(np.isfinite(central), central, np.where(np.isfinite(sided), sided, 0.0))

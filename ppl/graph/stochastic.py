@@ -1,0 +1,275 @@
+"""Draws, the terms of the evidence, and functions of distributions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Sequence
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppl.distributions.family import Family, Position
+from ppl.errors import PplError, Span
+from ppl.graph.node import CONTINUOUS, DISCRETE, ESTIMATED, TRUE, Node, Source, apply, as_exact
+from ppl.graph.operation import ALMOST_ONE, TINY, Array, Bounds, Kind, Operation, Shape, broadcast_shapes
+
+
+class Origin(NamedTuple):
+    """Where a draw or a term was written, what it is called there, and the loops around it."""
+
+    name: str = ""
+    span: Span | None = None
+    loops: tuple[str, ...] = ()
+
+
+def parameter_ranks(family: Family) -> tuple[int, ...]:
+    return tuple(parameter.rank for parameter in family.parameters)
+
+
+def copies_shape(family: Family, parameters: Sequence[Node]) -> Shape:
+    """The shape of the independent copies that these parameters describe."""
+    return broadcast_shapes([p.shape[: p.ndim - r] for p, r in zip(parameters, parameter_ranks(family))])
+
+
+class Draw(Source):
+    """Independent draws from a family, in the shape `copies`; the arguments are its parameters."""
+
+    name = "draw"
+
+    def __init__(self, family: Family, copies: Shape, origin: Origin) -> None:
+        self.family, self.copies, self.origin = family, copies, origin
+        self.ranks = parameter_ranks(family)
+        self.source = DISCRETE if family.discrete else CONTINUOUS
+
+    def shape(self, shapes: Sequence[Shape]) -> Shape:
+        cores = (shape[len(shape) - rank :] for shape, rank in zip(shapes, self.ranks or ()))
+        return self.copies + self.family.event_shape(*cores)
+
+    def kind(self, args: Sequence[Node]) -> Kind:
+        return Kind.BOOL if self.family.boolean else Kind.INT if self.family.whole else Kind.REAL
+
+    def bounds(self, args: Sequence[Node]) -> Bounds:
+        family = self.family
+        if family.name == "Categorical":
+            return 0.0, args[0].shape[-1] - 1.0
+        lower, upper = (
+            args[end.at].bounds[side] if isinstance(end, Position) else end
+            for side, end in enumerate((family.lower_end, family.upper_end))
+        )
+        if (lower is None or upper is None) and all(arg.value is not None for arg in args):
+            lowers, uppers = family.support(*(arg.value.astype(float) for arg in args))
+            lower, upper = np.min(lowers), np.max(uppers)
+        lower, upper = (
+            float(-math.inf if lower is None else lower),
+            float(math.inf if upper is None else upper),
+        )
+        if family.discrete:
+            return lower, upper
+        return (TINY if lower == 0 else lower), (ALMOST_ONE if upper == 1 else upper)
+
+
+class Input(Source):
+    """A value that the caller of an evaluation supplies."""
+
+    name = "input"
+
+    def __init__(self, shape: Shape, source: int = CONTINUOUS) -> None:
+        self._shape, self.source = shape, source
+
+    def shape(self, shapes: Sequence[Shape]) -> Shape:
+        return self._shape
+
+
+class Estimate(Input):
+    """A sampled answer. Row 0 is the answer; each other row is the answer without one group of draws."""
+
+    name = "estimate"
+
+    def __init__(self, rows: Array) -> None:
+        super().__init__(rows.shape[1:], ESTIMATED)
+        self.rows = rows
+
+
+class Term(Operation):
+    """Evidence: its elements are added to the log weight."""
+
+    origin: Origin
+
+    def exact_weights(self, *args: Array) -> Array:
+        raise not_rational("the weight of a `factor`", self.origin.span)
+
+
+class ExactWeight(Operation):
+    """A term's weight itself rather than its logarithm, as a fraction."""
+
+    name = "weight"
+    rational = True
+
+    def __init__(self, of: Term) -> None:
+        self.of, self.ranks = of, of.ranks
+
+    def value(self, *args: Array) -> Array:
+        return self.of.exact_weights(*map(as_exact, args))
+
+
+class Condition(Term):
+    """Where the guard holds, so must the condition: (guard, condition).
+
+    A `cut` drops the worlds that outrun an unrolled loop or recursion.
+    """
+
+    name = "condition"
+
+    def __init__(self, origin: Origin, cut: bool = False) -> None:
+        self.origin, self.cut = origin, cut
+
+    @property
+    def key(self) -> Hashable:
+        return self.name
+
+    def value(self, *args: Array) -> Array:
+        return np.where(args[1] >= args[0], 0.0, -np.inf)
+
+    def exact_weights(self, *args: Array) -> Array:
+        return args[1] >= args[0]
+
+
+class Factor(Term):
+    """Adds its argument. One `of_prior` belongs to a prior density, so a likelihood leaves it out."""
+
+    name = "factor"
+
+    def __init__(self, origin: Origin, of_prior: bool = False) -> None:
+        self.origin, self.of_prior = origin, of_prior
+
+    def value(self, *args: Array) -> Array:
+        return args[0]
+
+    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
+        return seed
+
+
+class Observe(Term):
+    """The log density of a value where a guard holds, and 0 elsewhere: (guard, value, *parameters)."""
+
+    name = "observe"
+
+    def __init__(self, family: Family, origin: Origin) -> None:
+        self.family, self.origin = family, origin
+        self.ranks = (0, family.event_rank, *parameter_ranks(family))
+
+    @property
+    def key(self) -> Hashable:
+        return self.name, self.family
+
+    def value(self, *args: Array) -> Array:
+        density = self.family.log_density(*args[1:])
+        return density if not args[0].ndim and args[0] else np.where(args[0] != 0, density, 0.0)
+
+    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array | None:
+        if position == 0 or (position == 1 and self.family.discrete):
+            return None
+        if args[0].ndim or not args[0]:
+            seed = np.where(args[0] != 0, seed, 0.0)
+        slope = self.family.gradient(position - 1, *args[1:])
+        return seed.reshape(seed.shape + (1,) * (self.ranks or ())[position]) * slope
+
+    def exact_weights(self, *args: Array) -> Array:
+        shape = self.shape([arg.shape for arg in args])
+        spread = [np.broadcast_to(a, shape + a.shape[a.ndim - r :]) for a, r in zip(args, self.ranks or ())]
+        weights = np.empty(shape, object)
+        for index in np.ndindex(shape):
+            guard, *rest = (np.asarray(arg[index], object).tolist() for arg in spread)
+            weights[index] = self._exact_mass(rest) if guard else 1
+        return weights
+
+    def _exact_mass(self, arguments: list[Any]) -> Fraction:
+        try:
+            mass = self.family.exact_mass(*arguments)
+        except (ZeroDivisionError, ValueError):
+            return Fraction(0)  # invalid parameters, in a world that a check has shown to be impossible
+        if mass is None:
+            raise not_rational(f"the probability of a {self.family.name} value", self.origin.span)
+        return mass
+
+
+def not_rational(what: str, span: Span | None = None) -> PplError:
+    return PplError(f"{what} is irrational, so it has no exact fraction", span, "run it without --fractions")
+
+
+class FamilyMethod(Operation):
+    """One of a family's numerical methods, whose first `extra` arguments come before the parameters."""
+
+    def __init__(self, family: Family, method: str, extra: int = 0, core: Shape = (), extra_rank: int = 0):
+        self.name, self.family, self.core = method, family, core
+        self.ranks = (extra_rank,) * extra + parameter_ranks(family)
+
+    @property
+    def key(self) -> Hashable:
+        return self.name, self.family
+
+    def core_shape(self, *cores: Shape) -> Shape:
+        return self.core
+
+    def kind(self, args: Sequence[Node]) -> Kind:
+        if self.name == "from_uniform" and self.family.boolean:
+            return Kind.BOOL
+        return Kind.INT if self.name in ("from_uniform", "quantile") and self.family.whole else Kind.REAL
+
+    def bounds(self, args: Sequence[Node]) -> Bounds:
+        return (-math.inf, 0.0) if self.name.startswith("log_") else super().bounds(args)
+
+    def value(self, *args: Array) -> Array:
+        return np.asarray(getattr(self.family, self.name)(*args), dtype=float)
+
+    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
+        if not (self.ranks or ())[position]:
+            return self.numerical_gradient(position, seed, *args)
+        vector, slopes = args[position], []
+        for unit in 1e-6 * np.eye(vector.shape[-1]):
+            above, below = (
+                self.value(*args[:position], vector * (1 + side * unit), *args[position + 1 :])
+                for side in (1, -1)
+            )
+            slopes.append(seed * (above - below) / (2 * vector @ unit))
+        return np.stack(slopes, axis=-1)
+
+
+def draw(family: Family, parameters: Sequence[Node], copies: Shape, origin: Origin) -> Node:
+    return apply(Draw(family, copies, origin), *parameters)
+
+
+def term(op: Term, *args: Node) -> Node:
+    """A term stays a node even if it is constant, so that an impossible one can be named."""
+    node = Node(op, args, op.shape([arg.shape for arg in args]), Kind.REAL)
+    node._bounds = op.bounds(args)
+    for arg in args:
+        node.sources |= arg.sources
+        node.smooth = node.smooth or arg.smooth
+    return node
+
+
+def observation(
+    family: Family, value: Node, parameters: Sequence[Node], origin: Origin, guard: Node = TRUE
+) -> Node:
+    return term(Observe(family, origin), guard, value, *parameters)
+
+
+def log_density(family: Family, value: Node, parameters: Sequence[Node], guard: Node = TRUE) -> Node:
+    """As an ordinary value rather than as evidence."""
+    return apply(Observe(family, Origin()), guard, value, *parameters)
+
+
+def family_of(node: Node) -> Family:
+    assert isinstance(node.op, Draw | Observe)
+    return node.op.family
+
+
+def origin_of(node: Node) -> Origin:
+    assert isinstance(node.op, Draw | Term)
+    return node.op.origin
+
+
+def is_cut(node: Node) -> bool:
+    return isinstance(node.op, Condition) and node.op.cut

@@ -1,0 +1,94 @@
+"""Walking and rewriting the graph, without recursion: a chain may be a million nodes long."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterable, Mapping
+from operator import attrgetter
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from ppl.graph.node import Node, Source, apply
+from ppl.graph.stochastic import Draw, Term, term
+
+T = TypeVar("T")
+
+
+def ancestors(roots: Iterable[Node], known: Container[Node] = (), through_draws: bool = True) -> list[Node]:
+    """The roots and what they depend on, oldest first, stopping short of the known nodes."""
+    found: set[Node] = set()
+    pending = list(roots)
+    while pending:
+        node = pending.pop()
+        if node not in found and node not in known:
+            found.add(node)
+            if through_draws or not isinstance(node.op, Draw):
+                pending.extend(node.args)
+    return sorted(found, key=attrgetter("serial"))
+
+
+def draws_under(roots: Iterable[Node]) -> list[Node]:
+    return [node for node in ancestors(roots) if isinstance(node.op, Draw)]
+
+
+class Fold(Generic[T]):
+    """A remembered function of nodes, each computed after those of its arguments."""
+
+    def __init__(self, step: Callable[[Node], T]) -> None:
+        self.step = step
+        self.known: dict[Node, T] = {}
+
+    def __call__(self, node: Node) -> T:
+        if node not in self.known:
+            for each in ancestors([node], self.known):
+                if each not in self.known:
+                    self.known[each] = self.step(each)
+        return self.known[node]
+
+
+def dependence(on: Callable[[Node], bool], through_draws: bool = True) -> Fold[bool]:
+    """Tells whether a node is, or depends on, one that passes the test."""
+
+    def step(node: Node) -> bool:
+        if not node.sources:
+            return False
+        if on(node):
+            return True
+        return (through_draws or not isinstance(node.op, Draw)) and any(fold.known[a] for a in node.args)
+
+    fold = Fold(step)
+    return fold
+
+
+def rebuilt(node: Node, args: Iterable[Node]) -> Node:
+    args = tuple(args)
+    if args == node.args:
+        return node
+    return term(node.op, *args) if isinstance(node.op, Term) else apply(node.op, *args)
+
+
+class Substitution(Fold[Node]):
+    """Rebuilds nodes with some replaced. It remembers, so a rebuilt draw is the same draw every time.
+
+    A replacement may rest on other replaced nodes, but not on the one that it replaces.
+    """
+
+    def __init__(self, replacements: Mapping[Node, Node]) -> None:
+        super().__init__(self._step)
+        self.replacements = replacements
+
+    def _step(self, node: Node) -> Node:
+        if node in self.replacements:
+            return self(self.replacements[node])
+        return rebuilt(node, (self.known[arg] for arg in node.args))
+
+
+def same(a: Node, b: Node, depth: int = 8) -> bool:
+    """Whether two nodes are plainly the same value, as `x[0]` is when it is written twice."""
+    if a is b:
+        return True
+    if a.shape != b.shape or isinstance(a.op, Source) or not depth:
+        return False
+    if a.value is not None or b.value is not None:
+        return a.value is not None and b.value is not None and np.array_equal(a.value, b.value)
+    return a.op.key == b.op.key and all(same(x, y, depth - 1) for x, y in zip(a.args, b.args))

@@ -1,0 +1,118 @@
+"""The number systems of elimination: logarithms, rescaled floats and exact fractions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from itertools import groupby
+
+import numpy as np
+
+from ppl.graph.operation import Array
+
+_SMALL = 256  # below this, the number of NumPy calls matters more than their speed
+
+
+def sum_axes(x: Array, summed: Sequence[bool]) -> Array:
+    """Sum the marked leading axes away. Matrix products do that far faster than sums over short axes."""
+    if x.size < 8 * _SMALL or x.dtype == object:
+        return x.sum(axis=tuple(axis for axis, goes in enumerate(summed) if goes))
+    marks = [*summed, *[False] * (x.ndim - len(summed))]
+    kept, before, after = [size for size, goes in zip(x.shape, marks) if not goes], 1, x.size
+    for goes, run in groupby(zip(marks, x.shape), key=lambda each: each[0]):
+        size = math.prod(each[1] for each in run)
+        after //= size
+        if not goes:
+            before *= size
+        elif after == 1:
+            x = x.reshape(before, size) @ np.ones(size)
+        elif size * after <= 64:
+            x = x.reshape(before, size * after) @ np.tile(np.eye(after), (size, 1))
+        else:
+            x = np.ones(size) @ x.reshape(before, size, after)
+    return x.reshape(kept)
+
+
+def add_at(values: Array, targets: Array, size: int) -> Array:
+    if values.dtype != object:
+        return np.bincount(targets, values, size)
+    totals = np.zeros(size, object)
+    np.add.at(totals, targets, values)
+    return totals
+
+
+class Logarithms:
+    """Never underflows, and can maximise as well as sum."""
+
+    one: Array = np.zeros(())
+    zero = -math.inf
+    times: Array = np.add
+
+    def prepare(self, table: Array) -> tuple[Array, float]:
+        return table, 0.0
+
+    def rescale(self, message: Array) -> tuple[Array, float]:
+        return message, 0.0
+
+    def fold(self, x: Array, maximise: bool) -> Array:
+        """Over the first axis."""
+        if maximise:
+            return x.max(axis=0)
+        if x.size < _SMALL:
+            return np.logaddexp.reduce(x, axis=0)
+        top = np.maximum(x.max(axis=0), -1e300)
+        shifted = x - top
+        return np.log(np.exp(shifted, out=shifted).sum(axis=0)) + top
+
+    def fold_at(self, values: Array, targets: Array, size: int, maximise: bool) -> Array:
+        top = np.full(size, -np.inf if maximise else -1e300)
+        np.maximum.at(top, targets, values)
+        return top if maximise else np.log(np.bincount(targets, np.exp(values - top[targets]), size)) + top
+
+    def ratio(self, marginal: Array, message: Array) -> Array:
+        return np.where(marginal > 0, np.log(marginal) - message, -np.inf)
+
+    def probabilities(self, x: Array) -> Array:
+        return np.exp(x)
+
+
+class Fractions(Logarithms):
+    one = np.ones((), object)
+    zero = 0
+    times = np.multiply
+
+    def fold(self, x: Array, maximise: bool) -> Array:
+        return x.max(axis=0) if maximise else sum_axes(x, [True])
+
+    def fold_at(self, values: Array, targets: Array, size: int, maximise: bool) -> Array:
+        if not maximise:
+            return add_at(values, targets, size)
+        top = np.zeros(size, values.dtype)
+        np.maximum.at(top, targets, values)
+        return top
+
+    def ratio(self, marginal: Array, message: Array) -> Array:
+        return np.frompyfunc(lambda a, b: Fraction(a) / b if b else 0, 2, 1)(marginal, message)
+
+    def probabilities(self, x: Array) -> Array:
+        return x
+
+
+class Floats(Fractions):
+    """Several times faster than logarithms on large tables, but an underflow must be caught."""
+
+    one = np.ones(())
+
+    def prepare(self, table: Array) -> tuple[Array, float]:
+        top = max(float(table.max()), -1e300)
+        return np.exp(table - top), top
+
+    def rescale(self, message: Array) -> tuple[Array, float]:
+        top = float(message.max())
+        if top == 0 or 1e-20 < top < 1e20:
+            return message, 0.0
+        return message / top, math.log(top)
+
+    def ratio(self, marginal: Array, message: Array) -> Array:
+        return np.divide(marginal, message, out=np.zeros(message.shape), where=message > 0)

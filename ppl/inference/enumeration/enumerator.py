@@ -1,0 +1,211 @@
+"""Exact answers about discrete variables under fixed evidence, sharing work between questions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+
+from ppl.graph import structural
+from ppl.graph.node import Node
+from ppl.graph.operation import Array
+from ppl.graph.stochastic import Factor, term
+from ppl.inference.enumeration.arithmetic import Floats, Fractions, Logarithms
+from ppl.inference.enumeration.bucket_tree import Pass
+from ppl.inference.enumeration.lowering import Lowering
+from ppl.inference.enumeration.network import Network, Sheet, id_shape, probe_sheet, weight_sheet
+from ppl.inference.enumeration.schedule import BUCKET_OVERHEAD
+from ppl.inference.enumeration.tables import NO_VARIABLE, Slot, Table, TooLargeError, UnboundedError
+
+MEMORY_CELLS = 4 * 2**30 // 8
+
+
+def weight_sheets(lowering: Lowering, terms: Sequence[Node]) -> list[Sheet]:
+    """A factor of a sum is a sum of factors, which need not be tabulated together."""
+    spread = []
+    for each in terms:
+        while isinstance(each.op, Factor) and each.args[0].op is structural.SUM:
+            each = term(each.op, each.args[0].args[0])
+        spread.append(each)
+    return [weight_sheet(table, lowering.fractions) for table in lowering.tables(spread)]
+
+
+def variables_of(slots: Iterable[Slot]) -> list[int]:
+    return [v for slot in slots for v in (slot.ids.ravel().tolist() if slot.shape else [slot.ids])]
+
+
+class Enumerator:
+    """`draws` lists all that later questions may be about, so that one calibration can serve them all."""
+
+    def __init__(
+        self,
+        lowering: Lowering,
+        terms: Sequence[Node],
+        draws: Callable[[], list[Node]],
+        memory: float = MEMORY_CELLS,
+    ) -> None:
+        self.lowering, self._draws, self._memory = lowering, draws, memory
+        self._weights = weight_sheets(lowering, terms)
+        self._marginals: dict[int, Array] = {NO_VARIABLE: np.ones(1, object if lowering.fractions else float)}
+        self._spent = 0.0
+        self._whole: Network | None = None
+        self._whole_tried = False
+        self.truncated = False
+        self.base = self.latest = self._network()
+
+    def _network(
+        self, probes: Sequence[Sheet] = (), wanted: Iterable[int] = (), maximised: Iterable[int] = ()
+    ) -> Network:
+        network = Network(self.lowering, [*self._weights, *probes], wanted, maximised)
+        if network.schedule.memory > self._memory or network.schedule.cost > 50 * self._memory:
+            raise TooLargeError(max(network.schedule.largest, network.schedule.memory / 3))
+        return network
+
+    def _upward(self, network: Network, maximising: bool = False) -> Pass:
+        self.truncated |= network.truncated
+        self.latest, tables = network, network.constant_tables()
+        if self.lowering.fractions:
+            return Pass(network.tree, tables, Fractions())
+        if not (network.plates or maximising) and network.schedule.largest > 1000:
+            with suppress(FloatingPointError), np.errstate(under="raise"):
+                return Pass(network.tree, tables, Floats())
+        return Pass(network.tree, tables, Logarithms())
+
+    @cached_property
+    def _base_pass(self) -> Pass:
+        return self._upward(self.base)
+
+    @cached_property
+    def log_evidence(self) -> float:
+        done = self._base_pass
+        total = done.total[0]
+        if type(done.arithmetic) is Logarithms:
+            return float(total)
+        if isinstance(total, Fraction) and total:
+            return math.log(total.numerator) - math.log(total.denominator)
+        return math.log(total) + done.log_scale if total else -math.inf
+
+    def probabilities(self, tables: Sequence[Table]) -> list[Array]:
+        """For each table, the probabilities of its states, shaped to broadcast against its node."""
+        try:
+            return self._probabilities(tables)
+        except TooLargeError:
+            if len(tables) == 1:
+                raise
+            return [self._probabilities([table])[0] for table in tables]
+
+    def _probabilities(self, tables: Sequence[Table]) -> list[Array]:
+        joint = [table for table in tables if len(table.slots) > 1]
+        single = variables_of(slot for table in tables if len(table.slots) == 1 for slot in table.slots)
+        wanted = [variable for variable in single if variable not in self._marginals]
+        found: list[Array] = []
+        if joint:
+            found = self._calibrate(self._network([probe_sheet(table) for table in joint], wanted), joint)
+        elif wanted:
+            self._calibrate_for(wanted)
+        joints = iter(found)
+        return [next(joints) if len(table.slots) > 1 else self._single(table) for table in tables]
+
+    def _calibrate_for(self, wanted: list[int]) -> None:
+        """Use pruned trees until they have cost as much as the tree of everything would."""
+        known = self.base.variables
+        if all(variable in known for variable in wanted):
+            self._calibrate(self.base, [])
+            return
+        if not self._whole_tried and self._spent > BUCKET_OVERHEAD * max(
+            len(self.lowering.groups), len(self._draws()) / 4
+        ):
+            self._whole_tried = True
+            with suppress(TooLargeError, UnboundedError):
+                whole = self._network(
+                    wanted=variables_of(t.slots[0] for t in self.lowering.tables(self._draws()) if t.slots)
+                )
+                self._whole = whole if not whole.truncated or self.base.truncated else None
+        if self._whole is not None and self._whole.cost <= 4 * self._spent:
+            whole, self._whole = self._whole, None
+            self._calibrate(whole, [])
+            wanted = [variable for variable in wanted if variable not in self._marginals]
+        if wanted:
+            network = self._network(wanted=wanted)
+            self._spent += network.cost
+            self._calibrate(network, [])
+
+    def _calibrate(self, network: Network, joint: Sequence[Table]) -> list[Array]:
+        first = len(self._weights)
+        probes = {n for n, cut in enumerate(network.cuts) if first <= cut.sheet < first + len(joint)}
+        done = self._base_pass if network is self.base else self._upward(network)
+        of_factor, of_variable = done.marginals(probes, variables=True)
+        dtype = self._marginals[NO_VARIABLE].dtype
+        for variable, marginal in of_variable.items():
+            self._marginals.update(enumerate(marginal[:, 0, :].T, variable))
+        for variable, state in network.clamped.items():
+            size = self.lowering.groups[self.lowering.group_of(variable)].size
+            self._marginals[variable] = (np.arange(size) == state).astype(int).astype(dtype)
+        found = [np.zeros((*table.states, 1, math.prod(id_shape(table))), dtype) for table in joint]
+        for number in probes:
+            cut = network.cuts[number]
+            found[cut.sheet - first][cut.at] = of_factor[number]
+        return [each.reshape(table.states + id_shape(table)) for each, table in zip(found, joint)]
+
+    def _single(self, table: Table) -> Array:
+        if not table.slots:
+            return self._marginals[NO_VARIABLE].reshape(())
+        variables = variables_of(table.slots)
+        found = np.zeros((table.slots[0].size, len(variables)), self._marginals[NO_VARIABLE].dtype)
+        for place, variable in enumerate(variables):
+            marginal = self._marginals[variable]
+            found[: len(marginal), place] = marginal
+        return found.reshape(table.states + id_shape(table))
+
+    def sample(self, draws: Sequence[Node], count: int, generator: np.random.Generator) -> list[Array]:
+        tables = self.lowering.tables(draws)
+        network = self._network(wanted=variables_of(slot for table in tables for slot in table.slots))
+        states = self._upward(network).assignments(count, generator)
+        return values_at(tables, network.clamped, states, count)
+
+    def most_probable(self, nodes: Sequence[Node]) -> list[Array]:
+        """The joint mode of the nodes, with all else summed out."""
+        tables = [
+            self.lowering.compressed(t, always=True) if not self._names_its_variables(t) else t
+            for t in self.lowering.tables(nodes)
+        ]
+        network = self._network(
+            maximised=set(variables_of(slot for table in tables for slot in table.slots)) - {NO_VARIABLE}
+        )
+        states = self._upward(network, maximising=True).assignments(1, None)
+        return [values[0] for values in values_at(tables, network.clamped, states, 1)]
+
+    def _names_its_variables(self, table: Table) -> bool:
+        """Whether different states always give different values."""
+        if len(table.slots) != 1:
+            return not table.slots
+        slot = table.slots[0]
+        sizes = np.array([self.lowering.groups[self.lowering.group_of(v)].size for v in variables_of([slot])])
+        ordered = np.sort(table.node.value, axis=0)
+        counts = 1 + (ordered[1:] != ordered[:-1]).sum(axis=0)
+        return bool(np.all(counts == sizes.reshape(slot.shape)))
+
+
+def values_at(
+    tables: Sequence[Table], clamped: dict[int, int], states: dict[int, Array], count: int
+) -> list[Array]:
+    """The values of one-slot tables under a pass's assignments."""
+    columns = {variable: np.broadcast_to(state, count) for variable, state in clamped.items()}
+    for first, rows in states.items():
+        columns.update(enumerate(rows.T, first))
+    found = []
+    for table in tables:
+        if not table.slots:
+            found.append(np.broadcast_to(table.node.value, (count, *table.shape)))
+            continue
+        chosen = np.stack([columns[v] for v in variables_of(table.slots)], axis=-1).reshape(
+            count, *id_shape(table)
+        )
+        found.append(
+            np.take_along_axis(table.node.value, np.broadcast_to(chosen, (count, *table.shape)), axis=0)
+        )
+    return found

@@ -1,0 +1,95 @@
+"""Elimination orders. The order decides the cost more than anything else does."""
+
+from __future__ import annotations
+
+import heapq
+import math
+import random
+from collections.abc import Iterator, Mapping, Sequence
+
+Scope = tuple[int, ...]
+_HUB = 40  # scoring a variable with more neighbours than this costs more than it can save
+_HOPELESS = 64
+
+
+def as_written(scopes: Sequence[Scope], tiers: Mapping[int, int]) -> list[int]:
+    """Each variable once the program is done with it, which is the best order for chains."""
+    last_use = {variable: -1 for variable in tiers}
+    for position, scope in sorted(enumerate(scopes), key=lambda each: max(each[1], default=0)):
+        if len(scope) > 1:
+            for variable in scope:
+                last_use[variable] = max(scope) * len(scopes) + position
+    return sorted(tiers, key=lambda variable: (tiers[variable], last_use[variable], variable))
+
+
+def alternatives(
+    scopes: Sequence[Scope], sizes: Mapping[int, int], tiers: Mapping[int, int]
+) -> Iterator[list[int]]:
+    """Greedy orders by several rules, and then by the same rules with seeded noise."""
+    noise = random.Random(0)
+    for attempt in range(60):
+        order = _greedy(scopes, sizes, tiers, attempt % 3, noise if attempt >= 3 else None)
+        if order is not None:
+            yield order
+        elif attempt >= 2:
+            return
+
+
+def _greedy(
+    scopes: Sequence[Scope],
+    sizes: Mapping[int, int],
+    tiers: Mapping[int, int],
+    rule: int,
+    noise: random.Random | None,
+) -> list[int] | None:
+    neighbours: dict[int, set[int]] = {variable: set() for variable in tiers}
+    for scope in scopes:
+        for variable in scope:
+            neighbours[variable].update(scope)
+    for variable, around in neighbours.items():
+        around.discard(variable)
+    bits = {variable: math.log2(sizes[variable]) for variable in tiers}
+
+    def score(variable: int) -> tuple[int, float, float, int]:
+        around = neighbours[variable]
+        if len(around) > _HUB:
+            return tiers[variable], math.inf, len(around), variable
+        weight = bits[variable] + sum([bits[each] for each in around])
+        if rule == 1:
+            fill = float(sum([len(around - neighbours[each]) - 1 for each in around]))
+        else:
+            size_of = sizes.__getitem__
+            fill = sum(
+                [
+                    sizes[each] * (sum(map(size_of, around - neighbours[each])) - sizes[each])
+                    for each in around
+                ]
+            )
+            fill = 2.0**weight if rule == 2 and fill else fill
+        return tiers[variable], fill * (1 + noise.random()) if noise else fill, weight, variable
+
+    scores = {variable: score(variable) for variable in tiers}
+    heap, order = sorted(scores.values()), []
+    while heap:
+        entry = heapq.heappop(heap)
+        variable = entry[-1]
+        if scores.get(variable) is not entry:
+            continue
+        del scores[variable]
+        order.append(variable)
+        around = neighbours.pop(variable)
+        if len(around) > _HOPELESS:
+            return None
+        stale = set(around)
+        for each in around:
+            own = neighbours[each]
+            own.discard(variable)
+            for other in around - own:
+                if other > each:
+                    stale |= own & neighbours[other]
+            own |= around
+            own.discard(each)
+        for each in stale - {variable}:
+            scores[each] = score(each)
+            heapq.heappush(heap, scores[each])
+    return order

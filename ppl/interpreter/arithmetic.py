@@ -1,0 +1,374 @@
+"""The operators of the language on numbers, strings and tuples."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ppl.errors import PplError, did_you_mean
+from ppl.graph import build, elementwise, structural
+from ppl.graph.node import EXACT_INTEGERS, MAX_ELEMENTS, TooManyElementsError, apply, as_exact, constant
+from ppl.graph.operation import Kind, Operation
+from ppl.graph.stochastic import not_rational
+from ppl.interpreter.arrays import (
+    elements,
+    lifted,
+    maybe_tensor,
+    members,
+    numbers,
+    whole_number,
+    with_common_labels,
+)
+from ppl.interpreter.context import Context
+from ppl.interpreter.values import (
+    NUMBERS,
+    Map,
+    RandomRange,
+    Tensor,
+    UnrollNeededError,
+    Value,
+    described,
+    shown,
+    shown_list,
+    shown_shape,
+    simplified,
+)
+
+_MAX_BITS = 2**20
+_MAX_EXACT_ELEMENTS = 10**6
+_INTEGER_OPERATORS: dict[str, Callable[[int, int], int]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "//": operator.floordiv,
+    "%": operator.mod,
+}
+_ORDERS: dict[str, Callable[[Any, Any], bool]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_ZERO = Tensor(constant(0))
+
+
+def _too_large() -> PplError:
+    return PplError(
+        "this number is too large: the limit is about 300,000 digits", hint="work with its logarithm"
+    )
+
+
+def keyed(function: Callable[..., Tensor], purpose: str, *values: Value) -> Value:
+    """Apply an element-wise function. A map of numbers gives a map, and several maps meet key by key."""
+    maps = [value for value in values if type(value) is Map and not value.is_array]
+    if not maps:
+        return simplified(function(*[numbers(value, purpose) for value in values]))
+    keys = maps[0].key_list()
+    if any(set(other.key_list()) != set(keys) for other in maps[1:]):
+        raise PplError(f"{purpose} needs maps with the same keys")
+    tensors = []
+    for value in values:
+        tensor = numbers(value, purpose)
+        if any(value is other for other in maps):
+            places = {key: row for row, key in enumerate(value.key_list())}
+            tensor = tensor.rows([places[key] for key in keys])
+        tensors.append(tensor)
+    result = function(*tensors)
+    if result.shape[:1] != (len(keys),):
+        raise PplError(f"{purpose} cannot combine a map with an array of another shape")
+    return Map.of_rows(keys, result, maps[0].family)
+
+
+def unwrapped(context: Context, op: Operation, *tensors: Tensor) -> Tensor:
+    """Compute, again in Python's integers if constant whole numbers have outgrown floats."""
+    result = context.compute(op, *tensors)
+    node = result.node
+    if node.kind != Kind.INT or node.value is None or node.value.dtype == object or not op.rational:
+        return result
+    if max(map(abs, node.bounds)) < EXACT_INTEGERS or node.size > _MAX_EXACT_ELEMENTS:
+        return result
+    exact = [t.like(constant(as_exact(t.node.value), t.node.kind, t.node.missing)) for t in tensors]
+    return context.compute(op, *exact)
+
+
+def _bits(tensor: Tensor) -> float:
+    """How many bits the largest numerator or denominator of a constant has, less one."""
+    values = tensor.node.value
+    if values.dtype != object:
+        return math.log2(max(1.0, *map(abs, tensor.node.bounds)))
+    exact = (number for number in values.flat if not isinstance(number, float))
+    return max((math.log2(max(abs(number.numerator), number.denominator)) for number in exact), default=0.0)
+
+
+def _is_exact(context: Context, *tensors: Tensor) -> bool:
+    return all(t.node.value is not None and (context.fractions or t.node.kind < Kind.REAL) for t in tensors)
+
+
+def _add(context: Context, a: Tensor, b: Tensor) -> Tensor:
+    listed = not (a.node.smooth or b.node.smooth) and Kind.REAL in (a.node.kind, b.node.kind)
+    return unwrapped(context, elementwise.ADD_OUTCOMES if listed else elementwise.ADD, a, b)
+
+
+def _subtract(context: Context, a: Tensor, b: Tensor) -> Tensor:
+    if a.node is b.node and a.depth == b.depth and a.node.smooth:
+        return Tensor(build.zeros(a.node.shape), a.depth)
+    if not (a.node.smooth or b.node.smooth) and Kind.REAL in (a.node.kind, b.node.kind):
+        return _add(context, a, context.compute(elementwise.NEGATE, b))
+    return unwrapped(context, elementwise.SUBTRACT, a, b)
+
+
+def _multiply(context: Context, a: Tensor, b: Tensor) -> Tensor:
+    if _is_exact(context, a, b) and _bits(a) + _bits(b) > _MAX_BITS:
+        raise _too_large()
+    return unwrapped(context, elementwise.MULTIPLY, a, b)
+
+
+def _nonzero(context: Context, divisor: Tensor) -> None:
+    holds = lifted(lambda node: build.negation(apply(elementwise.EQUAL, node, constant(0))), divisor)
+    context.require(holds, "division by zero: the divisor must be nonzero", of=divisor)
+
+
+def divide(context: Context, a: Tensor, b: Tensor) -> Tensor:
+    _nonzero(context, b)
+    quotient = context.compute(elementwise.DIVIDE, a, b)
+    return quotient if context.fractions else as_reals(quotient)
+
+
+def as_reals(tensor: Tensor) -> Tensor:
+    """Outside --fractions, only whole numbers are kept exactly."""
+    node = tensor.node
+    if node.value is None or node.value.dtype != object or node.kind != Kind.REAL:
+        return tensor
+    return tensor.like(apply(elementwise.ADD, node, constant(0.0)))
+
+
+def _floor_divide(context: Context, a: Tensor, b: Tensor) -> Tensor:
+    _nonzero(context, b)
+    return context.compute(elementwise.FLOOR, context.compute(elementwise.DIVIDE, a, b))
+
+
+def _remainder(context: Context, a: Tensor, b: Tensor) -> Tensor:
+    _nonzero(context, b)
+    return context.compute(elementwise.REMAINDER, a, b)
+
+
+def is_whole(tensor: Tensor) -> Tensor:
+    if tensor.node.kind < Kind.REAL:
+        return Tensor(constant(True))
+    return lifted(lambda node: build.equal(node, apply(elementwise.ROUND, node)), tensor)
+
+
+def _power(context: Context, base: Tensor, exponent: Tensor) -> Tensor:
+    whole = is_whole(exponent)
+    if context.fractions and not whole.node.always(1):
+        raise not_rational("a power that is not whole")
+    if _is_exact(context, base, exponent) and _bits(base) * max(map(abs, exponent.node.bounds)) > _MAX_BITS:
+        if context.fractions or exponent.node.bounds[0] >= 0:
+            raise _too_large()
+        base = Tensor(apply(elementwise.ADD, base.node, constant(0.0)), base.depth)
+    if base.node.bounds[0] < 0:
+        holds = lifted(build.either, whole, lifted(build.at_most, _ZERO, base))
+        context.require(holds, "the base of a fractional power must not be negative", of=base)
+    if exponent.node.bounds[0] < 0 and base.node.bounds[0] <= 0:
+        nonzero = lifted(
+            lambda b, e: build.negation(build.both(build.equal(b, 0), build.less(e, 0))), base, exponent
+        )
+        context.require(nonzero, "division by zero: the base of a negative power must be nonzero", of=base)
+    result = unwrapped(context, elementwise.POWER, base, exponent)
+    return result if context.fractions else as_reals(result)
+
+
+_OPERATORS: dict[str, Callable[[Context, Tensor, Tensor], Tensor]] = {
+    "+": _add,
+    "-": _subtract,
+    "*": _multiply,
+    "/": divide,
+    "//": _floor_divide,
+    "%": _remainder,
+    "^": _power,
+}
+
+
+def arithmetic(context: Context, symbol: str, left: Value, right: Value) -> Value:
+    if type(left) is int and type(right) is int and symbol in _INTEGER_OPERATORS and right:
+        if left.bit_length() + right.bit_length() > _MAX_BITS:
+            raise _too_large()
+        return _INTEGER_OPERATORS[symbol](left, right)
+    if symbol == "+" and type(left) is str and type(right) is str:
+        if len(left) + len(right) > _MAX_BITS:
+            raise PplError("this string is too long: the limit is a million characters")
+        return left + right
+
+    def checked(a: Tensor, b: Tensor) -> Tensor:
+        result = _OPERATORS[symbol](context, a, b)
+        node = result.node
+        infinite = any(math.isinf(end) for t in (a, b) if t.node.kind == Kind.REAL for end in t.node.bounds)
+        if infinite and not node.smooth:
+            defined = Tensor(apply(elementwise.EQUAL, node, node), result.depth)
+            context.require(defined, f"`{symbol}` has no value here, as with inf - inf or 0 * inf")
+        return result
+
+    return keyed(checked, f"`{symbol}`", left, right)
+
+
+def negative(context: Context, value: Value) -> Value:
+    if isinstance(value, NUMBERS):
+        return -value
+    return keyed(lambda tensor: context.compute(elementwise.NEGATE, tensor), "`-`", value)
+
+
+def matrix_product(context: Context, left: Value, right: Value) -> Value:
+    a, b = context.exact(numbers(left, "`@`")), context.exact(numbers(right, "`@`"))
+    if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(2, b.ndim)]:
+        raise PplError(
+            f"`@` cannot multiply {shown_shape(a.shape)} by {shown_shape(b.shape)}: the sizes do not match"
+        )
+    if a.ndim == 1 and b.ndim == 1:
+        return simplified(lifted(lambda u, v: build.total(u * v, 1), a, b, ranks=(1, 1)))
+    if b.ndim == 1:
+        return lifted(build.matvec, a, b, ranks=(2, 1))
+    if a.ndim == 1:
+        return lifted(lambda v, m: build.matvec(build.move_axis(m, -1, -2), v), a, b, ranks=(1, 2))
+    return lifted(build.matmul, a, b, ranks=(2, 2))
+
+
+def integer_range(context: Context, start: Value, stop: Value, step: int = 1) -> Value:
+    ends = [end for end in (start, stop) if isinstance(end, Tensor) and not end.shape]
+    if any(end.node.value is None for end in ends):
+        for end in (start, stop):
+            bound = context.complete(numbers(end, "a range"), "this range")
+            if bound.shape:
+                raise PplError("the bounds of a range must be single numbers")
+            context.require(is_whole(bound), "the bound of a range must be a whole number", of=bound)
+        return RandomRange(start, stop, step)
+    first, last = whole_number(start, "the bound of a range"), whole_number(stop, "the bound of a range")
+    count = max(0, -((first - last) // step))
+    if count > MAX_ELEMENTS:
+        raise TooManyElementsError(count)
+    if max(abs(first), abs(last), abs(step)) > EXACT_INTEGERS:
+        return Tensor(constant(np.array(range(first, last, step), object), Kind.INT))
+    return Tensor(constant(np.arange(first, last, step, dtype=float), Kind.INT))
+
+
+def truth(context: Context, value: Value) -> Tensor:
+    """A condition as a tensor of truth values."""
+    tensor = numbers(value, "a condition")
+    node = tensor.node
+    if node.kind == Kind.BOOL:
+        return tensor
+    hint = "compare it with something, as in `x > 0`"
+    if node.smooth:
+        raise PplError("a condition must be true or false, but this is a continuous number", hint=hint)
+    if not (node.kind == Kind.INT and node.bounds[0] >= 0 and node.bounds[1] <= 1):
+        binary = build.either(build.equal(node, 0), build.equal(node, 1))
+        context.require(tensor.like(binary), "a condition must be true, false, 0 or 1", hint, of=tensor)
+    return tensor.like(build.equal(node, 1))
+
+
+def every(tensor: Tensor) -> Tensor:
+    return tensor.like(build.reduce(structural.ALL, tensor.node, tensor.ndim))
+
+
+def negation(tensor: Tensor) -> Tensor:
+    return tensor.like(build.negation(tensor.node))
+
+
+def _warn_if_never_equal(context: Context, variable: Value, string: Value) -> None:
+    if type(string) is not str or not isinstance(variable, Tensor) or string in (variable.labels or ()):
+        return
+    if variable.labels is None:
+        context.warn(f"this is a number, so it can never equal the string {shown(string)}")
+        return
+    hint = did_you_mean(string, [label for label in variable.labels if isinstance(label, str)])
+    listed = f"this can never equal {shown(string)}: its values are {shown_list(variable.labels)}"
+    context.warn(f"{listed}; {hint}" if hint else listed)
+
+
+def equality(context: Context, left: Value, right: Value) -> Tensor:
+    if type(left) is tuple or type(right) is tuple:
+        return _tuples_equal(context, left, right)
+    a, b = maybe_tensor(left), maybe_tensor(right)
+    if a is None or b is None:
+        raise PplError(f"{described(right if a else left)} cannot be compared")
+    _warn_if_never_equal(context, left, right)
+    _warn_if_never_equal(context, right, left)
+    alike = with_common_labels([a, b])
+    if alike is None:
+        return lifted(
+            lambda x, y: build.broadcast(constant(False), np.broadcast_shapes(x.shape, y.shape)), a, b
+        )
+    return lifted(build.equal, *alike)
+
+
+def _tuples_equal(context: Context, left: Value, right: Value) -> Tensor:
+    if type(left) is list or type(right) is list:
+        items, other = (left, right) if type(left) is list else (right, left)
+        return numbers([simplified(equality(context, item, other)) for item in items], "`==`")
+    lefts, rights = elements(left), elements(right)
+    if len(lefts) != len(rights):
+        raise PplError(f"a tuple of {len(lefts)} cannot be compared with one of {len(rights)}")
+    result = Tensor(constant(True))
+    for a, b in zip(lefts, rights):
+        result = lifted(build.both, result, every(equality(context, a, b)))
+    return result
+
+
+def _membership(context: Context, item: Value, collection: Value) -> Tensor:
+    if isinstance(collection, RandomRange):
+        if collection.step != 1:
+            raise PplError("`in` needs a random range to have a step of 1")
+        x, start, stop = (numbers(value, "`in`") for value in (item, collection.start, collection.stop))
+        inside = lifted(lambda x, a, b: build.both(build.at_most(a, x), build.less(x, b)), x, start, stop)
+        return lifted(build.both, inside, is_whole(x))
+    if type(collection) is Map and not collection.is_array:
+        collection = collection.key_list()
+    options, x = maybe_tensor(collection), maybe_tensor(item)
+    if type(item) is tuple or x is None or options is None or options.ndim != 1:
+        found = Tensor(constant(False))
+        for option in elements(collection):
+            found = lifted(build.either, found, every(equality(context, item, option)))
+        return found
+    if options.node.value is not None and x.node.value is None:
+        for label in options.labels or ():
+            _warn_if_never_equal(context, item, label)
+    matches = equality(context, x.reshaped((*x.shape, 1)), options)
+    return matches.like(build.reduce(structural.ANY, matches.node))
+
+
+def compare(context: Context, symbol: str, left: Value, right: Value) -> Value:
+    if type(left) is type(right) and type(left) in (int, str, bool) and "in" not in symbol:
+        return _ORDERS[symbol](left, right) if symbol in _ORDERS else (left == right) == (symbol == "==")
+    if symbol in ("in", "not in"):
+        found = _membership(context, left, right)
+        return simplified(found if symbol == "in" else negation(found))
+    if symbol in _ORDERS:
+        if tuple in (type(left), type(right)):
+            raise PplError(f"`{symbol}` cannot order tuples")
+        a, b = (left, right) if "<" in symbol else (right, left)
+        order = build.at_most if "=" in symbol else build.less
+        return keyed(lambda x, y: lifted(order, x, y), f"`{symbol}`", a, b)
+    if type(left) is Map and type(right) is Map:
+        same: Value = keyed(lambda x, y: lifted(build.equal, x, y), f"`{symbol}`", left, right)
+        return same if symbol == "==" else keyed(negation, "`!=`", same)
+    equal = equality(context, left, right)
+    result = equal if symbol == "==" else negation(equal)
+    for side in (left, right):
+        if type(side) is Map and not side.is_array and members(side) and result.shape[:1] == (len(side),):
+            return Map.of_rows(side.key_list(), result, side.family)
+    return simplified(result)
+
+
+def settled(tensor: Tensor) -> bool | None:
+    """A single condition's value, if it is the same in every world and round."""
+    if tensor.node.always(1) or tensor.node.always(0):
+        return tensor.node.always(1)
+    return None
+
+
+def refuse_if_per_round(tensor: Tensor) -> None:
+    if tensor.depth and tensor.node.value is not None:
+        raise UnrollNeededError

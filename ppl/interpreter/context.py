@@ -1,0 +1,210 @@
+"""Where in the model the interpreter stands: its guard, its loops, and the evidence and checks so far."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppl.errors import PplError, Span
+from ppl.graph import build, elementwise, structural
+from ppl.graph.evidence import NO_EVIDENCE, Check, Evidence
+from ppl.graph.node import FALSE, TRUE, Node, apply, as_exact, constant
+from ppl.graph.operation import Operation, Shape
+from ppl.graph.stochastic import Condition, Factor, Origin, not_rational, term
+from ppl.interpreter.arrays import expanded, lifted
+from ppl.interpreter.laws import Law
+from ppl.interpreter.values import Tensor, UnrollNeededError, Value, plain, shown
+
+ALWAYS = Tensor(TRUE)
+
+
+def shown_place(index: tuple[int, ...]) -> str:
+    """Data files count their rows from 1, and programs from 0."""
+    return f"row {index[0] + 1} (index {', '.join(map(str, index))})"
+
+
+def first_true(mask: np.ndarray) -> tuple[int, ...]:
+    return tuple(int(i) for i in np.unravel_index(np.argmax(mask), mask.shape))
+
+
+class Observation(NamedTuple):
+    """Data as it was observed, for pointwise likelihoods and replicated data."""
+
+    name: str
+    law: Law
+    value: Value
+    kept: Tensor
+    rounds: Shape
+
+
+class Context:
+    def __init__(self, fractions: bool) -> None:
+        self.fractions = fractions
+        self.span: Span | None = None
+        self.guard = ALWAYS  # one truth value a round: whether this code is reached
+        self.mask: Tensor | None = None  # under an array condition: the elements that are kept
+        self.rounds: Shape = ()  # of the loops that are being run all at once
+        self.loops: tuple[str, ...] = ()
+        self.assumed: set[Node] = set()  # the conditions of the earlier rounds of random loops
+        self.evidence = NO_EVIDENCE
+        self.checks: list[Check] = []
+        self.warnings: list[str] = []
+        self.left_out: list[tuple[Span | None, int]] = []
+        self.draws: list[Node] = []
+        self.improper: list[Origin] = []
+        self.observed: list[Observation] = []
+        self.valid_tables: dict[tuple[Node, str], Node | None] = {}
+
+    def origin(self, name: str = "") -> Origin:
+        return Origin(name, self.span, self.loops)
+
+    def warn(self, message: str) -> None:
+        self.warnings.append(f"{self.span.place}: {message}" if self.span else message)
+
+    def exact(self, tensor: Tensor) -> Tensor:
+        """Under --fractions, a constant in the form that keeps its arithmetic rational."""
+        node = tensor.node
+        if not self.fractions or node.value is None or node.value.dtype == object:
+            return tensor
+        return tensor.like(constant(as_exact(node.value), node.kind, node.missing))
+
+    def compute(self, op: Operation, *tensors: Tensor) -> Tensor:
+        if self.fractions and not op.rational:
+            raise not_rational(f"`{op.name}`")
+        return lifted(lambda *nodes: apply(op, *nodes), *map(self.exact, tensors), ranks=op.ranks)
+
+    def reached(self, condition: Tensor) -> Tensor:
+        """The condition, where this code is reached."""
+        mask = self.mask
+        if mask is not None:
+            if mask.shape != condition.shape[condition.ndim - mask.ndim :]:
+                mask = Tensor(build.reduce(structural.ANY, mask.node, mask.ndim), mask.depth)
+            condition = lifted(build.both, mask, condition)
+        return lifted(build.both, self.guard, condition)
+
+    def require(self, holds: Tensor, message: str, hint: str | None = None, of: Tensor | None = None) -> bool:
+        """Make it an error for `holds` to be false in a possible world. Tells whether it surely holds."""
+        if holds.node.always(1):
+            return True
+        broken = build.negation(holds.node)
+        if holds.node.missing is not None:
+            broken = build.both(_without_gaps(broken), constant(~holds.node.missing))
+        violated = self.reached(Tensor(broken, holds.depth))
+        if violated.node.always(0):
+            return False
+        if of is not None and of.node.value is not None and broken.value is not None:
+            if of.depth and violated.node.value is not None:
+                raise UnrollNeededError
+            message += _offender(of, broken.value != 0)
+        elif violated.node.value is None:
+            message += ", and in some possible outcomes it is not" if of is not None else ""
+        error = PplError(message, self.span, hint)
+        if violated.node.value is not None:
+            raise error
+        self.checks.append(Check(violated.node, self.evidence, error, () if of is None else (of.node,)))
+        return False
+
+    def complete(self, tensor: Tensor, purpose: str) -> Tensor:
+        """Refuse a value that rests on missing data, wherever this code is reached."""
+        gaps = tensor.node.missing
+        if gaps is None:
+            return tensor
+        if not self.reached(Tensor(constant(gaps), tensor.depth)).node.always(0):
+            place = f" in {shown_place(first_true(gaps))}" if gaps.ndim else ""
+            raise PplError(
+                f"{purpose} rests on a missing value{place}",
+                hint="fill that value in, or remove its row; only observed values may be missing",
+            )
+        return tensor.like(_without_gaps(tensor.node))
+
+    def present(self, tensor: Tensor) -> tuple[Tensor, Tensor]:
+        """Observed values with something harmless in their gaps, and where they have none."""
+        gaps = tensor.node.missing
+        if gaps is None:
+            return tensor, ALWAYS
+        return tensor.like(_without_gaps(tensor.node)), Tensor(constant(~gaps), tensor.depth)
+
+    def count_left_out(self, kept: Tensor) -> None:
+        if kept is not ALWAYS:
+            self.left_out.append((self.span, int((expanded(kept, self.rounds, kept.shape).value == 0).sum())))
+
+    def weigh(self, new_term: Node) -> None:
+        if new_term.size:
+            self.evidence = Evidence(self.evidence, new_term)
+
+    def factor(self, weight: Tensor, of_prior: bool = False) -> None:
+        guarded = lifted(lambda guard, node: build.where(guard, node, 0), self.guard, weight)
+        self.weigh(term(Factor(self.origin(), of_prior), expanded(guarded, self.rounds, guarded.shape)))
+
+    def condition(self, truth: Tensor, where: Tensor = ALWAYS, cut: bool = False) -> None:
+        """Observe a condition, as several small terms if it is a conjunction."""
+        guard = lifted(build.both, self.guard, where)
+        shape = np.broadcast_shapes(truth.shape, guard.shape)
+        whole = expanded(truth, self.rounds, shape)
+        if guard.node.shape:
+            guard_node = expanded(guard, self.rounds, shape)
+        else:
+            guard_node = guard.node
+        for part in _conjuncts(whole, elementwise_only=bool(guard_node.shape)):
+            if not part.always(1):
+                self.weigh(term(Condition(self.origin(), cut), guard_node, part))
+
+    def cut(self, running: Tensor = ALWAYS) -> None:
+        self.condition(Tensor(FALSE), running, cut=True)
+
+    def tentatively(self) -> Callable[[], None]:
+        """A function that takes back everything that is added to the model from now on."""
+        evidence = self.evidence
+        logs: list[list[Any]] = [
+            self.checks,
+            self.warnings,
+            self.left_out,
+            self.draws,
+            self.improper,
+            self.observed,
+        ]
+        lengths = [len(log) for log in logs]
+
+        def take_back() -> None:
+            self.evidence = evidence
+            for log, length in zip(logs, lengths):
+                del log[length:]
+
+        return take_back
+
+
+def _without_gaps(node: Node) -> Node:
+    if node.missing is None:
+        return node
+    if node.value is not None:
+        return constant(np.where(node.missing, 1, node.value), node.kind)
+    cleared = apply(structural.Reshape(node.shape, node.shape), node)
+    cleared.missing = None
+    return cleared
+
+
+def _offender(of: Tensor, broken: np.ndarray) -> str:
+    if of.depth or broken.shape != of.node.shape:
+        return ""
+    index = first_true(broken)
+    value = shown(plain(np.asarray(of.node.value[index]), of.node.kind, of.labels))
+    return f", but it is {value}" + (f" in {shown_place(index)}" if index else "")
+
+
+def _conjuncts(whole: Node, elementwise_only: bool) -> list[Node]:
+    parts, pending = [], [whole]
+    while pending:
+        node = pending.pop()
+        negated = node.op is elementwise.NOT
+        inner = node.args[0] if negated else node
+        splits = inner.op is (elementwise.OR if negated else elementwise.AND)
+        if not elementwise_only:
+            splits = splits or inner.op is (structural.ANY if negated else structural.ALL)
+            splits = splits or isinstance(inner.op, structural.Reshape | structural.Join)
+        if splits:
+            pending.extend(build.negation(arg) if negated else arg for arg in reversed(inner.args))
+        else:
+            parts.append(node)
+    return parts

@@ -1,0 +1,286 @@
+"""Reading and replacing the elements of arrays and the members of maps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ppl.errors import PplError, did_you_mean
+from ppl.graph import build, elementwise
+from ppl.graph.node import MAX_ELEMENTS, TooManyElementsError, apply, constant
+from ppl.graph.operation import Kind
+from ppl.interpreter.arithmetic import is_whole
+from ppl.interpreter.arrays import (
+    array_of,
+    common_shape,
+    elements,
+    known,
+    length,
+    maybe_tensor,
+    numbers,
+    recoded,
+    whole_number,
+)
+from ppl.interpreter.context import Context
+from ppl.interpreter.selection import gather, picked
+from ppl.interpreter.values import (
+    NUMBERS,
+    Map,
+    Partial,
+    Tensor,
+    Value,
+    as_key,
+    described,
+    plain,
+    shown,
+    shown_list,
+    shown_shape,
+    simplified,
+)
+
+
+class Keys:
+    """Finds the positions of constant or random values among constant keys."""
+
+    def __init__(self, keys: Sequence[Any]) -> None:
+        self.keys = tuple(keys)
+        self.places = {key: place for place, key in enumerate(keys)}
+        self._grids: dict[int, tuple[list[Keys], Tensor]] = {}
+
+    def find(self, value: Value) -> Tensor:
+        """Shaped like the value, with -1 where it is no key."""
+        key = as_key(value)
+        if key is not None:
+            return Tensor(constant(self.places.get(key, -1)))
+        if type(value) is tuple:
+            return self._find_tuple(value)
+        if type(value) is list:
+            return numbers([self.find(item) for item in value], "a key")
+        tensor = maybe_tensor(value)
+        if tensor is None:
+            raise PplError(f"{described(value)} cannot be a key")
+        node = tensor.node
+        if tensor.labels is not None:
+            return Tensor(recoded(tensor, self.keys).node, tensor.depth)
+        if node.value is not None:
+            distinct, codes = np.unique(node.value, return_inverse=True)
+            places = np.array([self.places.get(as_key(each), -1) for each in plain(distinct, node.kind)], int)
+            return Tensor(constant(places[codes].reshape(node.shape), missing=node.missing), tensor.depth)
+        if node.smooth:
+            raise PplError("a continuous value cannot be a key", hint="round it first")
+        return self._find_number(tensor)
+
+    def _find_number(self, tensor: Tensor) -> Tensor:
+        node, (lower, upper) = tensor.node, tensor.node.bounds
+        if node.kind < Kind.REAL and upper - lower <= 4 * len(self.keys) + 64:
+            table = [self.places.get(whole, -1) for whole in range(int(lower), int(upper) + 1)]
+            return tensor.like(build.pick(constant(table), node - int(lower)))
+        numeric = {key: place + 1 for key, place in self.places.items() if isinstance(key, NUMBERS)}
+        matches = build.equal(build.unsqueeze(node), numbers(list(numeric), "a key").node)
+        return tensor.like(build.total(matches * constant(np.array(list(numeric.values()), int)), 1) - 1)
+
+    def _find_tuple(self, parts: tuple[Value, ...]) -> Tensor:
+        if len(parts) not in self._grids:
+            keys = [key for key in self.keys if type(key) is tuple and len(key) == len(parts)]
+            axes = [Keys(list(dict.fromkeys(key[axis] for key in keys))) for axis in range(len(parts))]
+            shape = [len(axis.keys) + 1 for axis in axes]  # place 0 stands for any other value
+            if np.prod(shape, dtype=float) > MAX_ELEMENTS:
+                raise TooManyElementsError(int(np.prod(shape, dtype=float)))
+            grid = np.full(shape, -1)
+            for key in keys:
+                grid[tuple(axis.places[part] + 1 for axis, part in zip(axes, key))] = self.places[key]
+            self._grids[len(parts)] = axes, Tensor(constant(grid))
+        axes, table = self._grids[len(parts)]
+        found = [axis.find(part) for axis, part in zip(axes, parts)]
+        common_shape([each.shape for each in found])
+        if all(each.node.bounds[0] >= 0 for each in found):
+            # Without the places for other values, a full table is seen to have no gaps.
+            return picked(
+                Tensor(constant(table.node.value[(slice(1, None),) * len(parts)], Kind.INT)), *found
+            )
+        return picked(table, *[each.like(each.node + 1) for each in found])
+
+
+def readable(context: Context, value: Value, name: str) -> Value:
+    if type(value) is not Partial:
+        return value
+    if isinstance(value.present, Tensor) and value.present.node in context.assumed:
+        return value.value
+    raise value.error(name)
+
+
+def _position(context: Context, index: Value, size: int) -> Tensor:
+    tensor = numbers(index, "an array's index")
+    node = tensor.node
+    if node.smooth:
+        raise PplError("an index must be a whole number, but this is continuous", hint="use floor(...)")
+    if not size and node.size:
+        raise PplError("this array is empty, so every index is out of range")
+    context.require(is_whole(tensor), "an index must be a whole number", of=tensor)
+    if node.kind == Kind.REAL:
+        node = apply(elementwise.ROUND, node)
+    hint = "an index does not wrap round; last(x) is the last element"
+    context.require(
+        tensor.like(build.at_most(0, node)), "an index must be zero or more, never negative", hint, tensor
+    )
+    message = f"index out of range: it must be below the array's length, {size}"
+    context.require(tensor.like(build.less(node, size)), message, "arrays count from 0", tensor)
+    return tensor.like(node)
+
+
+def _constant_slice(item: slice) -> slice:
+    ends = [
+        None if end is None else whole_number(end, "a slice's bound")
+        for end in (item.start, item.stop, item.step)
+    ]
+    if any(end is not None and end < 0 for end in ends[:2]):
+        raise PplError(
+            "a slice's bounds cannot be negative", hint="write y[:len(y) - 1] for all but the last"
+        )
+    if ends[2] == 0:
+        raise PplError("a slice's step cannot be 0")
+    return slice(*ends)
+
+
+def _is_mask(index: Value) -> bool:
+    return (
+        isinstance(index, Tensor)
+        and index.node.kind == Kind.BOOL
+        and index.ndim == 1
+        and not index.node.sources
+    )
+
+
+def _index_tensor(context: Context, base: Tensor, indices: list[Value]) -> Value:
+    if len(indices) == 1 and type(indices[0]) is int and base.shape and 0 <= indices[0] < base.shape[0]:
+        return simplified(base.rows(indices[0]))
+    used = [index for index in indices if index is not None]
+    if len(used) > base.ndim:
+        raise PplError(f"too many indices: this is {shown_shape(base.shape)}")
+    sizes = iter(base.shape)
+    layout: list[Any] = []
+    computed: dict[int, Tensor] = {}
+    for axis, index in enumerate(indices):
+        size = 1 if index is None else next(sizes)
+        layout.append(
+            _constant_slice(index) if isinstance(index, slice) else None if index is None else slice(None)
+        )
+        if _is_mask(index) and index.shape == (size,):
+            index = Tensor(constant(np.flatnonzero(known(index, "a mask").node.value)))
+        if index is not None and not isinstance(index, slice):
+            computed[axis] = _position(context, index, size)
+    if any(item != slice(None) for item in layout):
+        base = base.taken(build.positions(base.shape)[tuple(layout)])
+    if not computed:
+        return base
+    # As in NumPy: the indices' axes replace theirs if those are adjacent, and otherwise come first.
+    axes, rank = list(computed), len(common_shape([index.shape for index in computed.values()]))
+    order = axes + [axis for axis in range(base.ndim) if axis not in axes]
+    result = picked(_transposed(base, order), *computed.values())
+    if axes[-1] - axes[0] < len(axes):
+        before = range(rank, rank + axes[0])
+        result = _transposed(result, [*before, *range(rank), *range(before.stop, result.ndim)])
+    return simplified(result)
+
+
+def _transposed(tensor: Tensor, order: Sequence[int]) -> Tensor:
+    return tensor.like(
+        build.transpose(tensor.node, [*range(tensor.depth), *(tensor.depth + a for a in order)])
+    )
+
+
+def _no_such_key(base: Map, key: Any) -> tuple[str, str | None]:
+    keys = base.key_list()
+    hint = did_you_mean(key, [k for k in keys if isinstance(k, str)]) if isinstance(key, str) else None
+    if base.is_array and isinstance(key, int):
+        hint = "an index cannot be negative" if key < 0 else "a member must be bound before it is read"
+    what = (
+        "a key may be out of range or absent"
+        if key is None
+        else f"key {shown(key)} is out of range or absent"
+    )
+    return f"{what}: the keys are {shown_list(keys) or 'none so far'}", hint
+
+
+def _index_map(context: Context, base: Map, indices: list[Value]) -> Value:
+    if len(indices) > 1 and len(base) and type(next(iter(base.entries))) is not tuple and not base.is_array:
+        return subscript(context, _index_map(context, base, indices[:1]), indices[1:])
+    value = indices[0] if len(indices) == 1 else tuple(indices)
+    key = as_key(value)
+    if key is not None and key in base:
+        return readable(context, base[key], f"member {shown(key)}")
+    if base.is_array and (key is None or len(indices) > 1) and len(base):
+        return subscript(context, maybe_tensor(base) or elements(base), indices)
+    if any(index is None or isinstance(index, slice) for index in indices):
+        raise PplError("only an array can be sliced", hint="values(...) gives a family's array")
+    if not len(base):
+        raise PplError(_no_such_key(base, key)[0])
+    if "keys" not in base.cache:
+        base.cache["keys"] = Keys(base.key_list())
+    place = base.cache["keys"].find(value)
+    if place.node.bounds[0] < 0:
+        if isinstance(value, Tensor) and value.node.value is not None and place.node.missing is None:
+            key = plain(value.node.value[place.node.value < 0][:1], value.node.kind, value.labels)[0]
+        context.require(place.like(build.at_most(0, place.node)), *_no_such_key(base, key))
+    return gather(base, place)
+
+
+def subscript(context: Context, base: Value, indices: list[Value]) -> Value:
+    """`base[indices]`, where an index may be a slice, or None for a new axis."""
+    if type(base) is Map:
+        return _index_map(context, base, indices)
+    if len(indices) == 1 and type(indices[0]) is tuple:
+        indices = list(indices[0])
+    if type(base) is Tensor:
+        return _index_tensor(context, base, indices)
+    if type(base) not in (tuple, list):
+        raise PplError(f"{described(base)} cannot be indexed")
+    first = indices[0] if indices else None
+    if isinstance(first, slice) and len(indices) == 1:
+        part = base[_constant_slice(first)]
+        return part if type(base) is tuple else array_of(part)
+    if first is None or isinstance(first, slice):
+        return _index_tensor(context, numbers(base, "this index"), indices)
+    if type(first) is int and 0 <= first < len(base):
+        found = base[first]
+    else:
+        found = gather(array_of(list(base)), _position(context, first, len(base)))
+    return subscript(context, found, indices[1:]) if len(indices) > 1 else found
+
+
+def as_family(base: Value) -> Map:
+    """An array in the form whose elements can be replaced one by one."""
+    if type(base) is Map:
+        return base
+    if isinstance(base, Tensor) and base.shape:
+        return Map.of_rows(range(base.shape[0]), base, family=True, closed=True)
+    if type(base) is list:
+        return Map(dict(enumerate(base)), family=True, closed=True)
+    raise PplError(f"{described(base)} has no elements to bind")
+
+
+def with_member(base: Value, key: tuple[Any, ...], value: Value) -> Map:
+    """`base[key] = value`, as a new value."""
+    family = as_family(base)
+    if family.closed:
+        if key[0] not in family:
+            hint = (
+                "an index cannot be negative"
+                if isinstance(key[0], int) and key[0] < 0
+                else "arrays count from 0"
+            )
+            raise PplError(
+                f"index {shown(key[0])} is out of range for an array of length {len(family)}", hint=hint
+            )
+        return family.updated({key[0]: with_member(family[key[0]], key[1:], value) if key[1:] else value})
+    return family.updated({key if key[1:] else key[0]: value})
+
+
+def unpacked(value: Value, count: int) -> list[Value]:
+    if type(value) is Map and not value.is_array:
+        raise PplError("a map cannot be unpacked", hint="values(...) gives its array")
+    if length(value) != count:
+        raise PplError(f"there are {count} names, but {length(value)} values to unpack")
+    return elements(value)

@@ -1,0 +1,122 @@
+"""The interpreter's state, and its dispatch on statements and expressions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Protocol
+
+from ppl.errors import PplError, locate
+from ppl.interpreter import statements
+from ppl.interpreter.context import Context
+from ppl.interpreter.control import Exit, Exits
+from ppl.interpreter.expressions import CONSTANTS, EXPRESSIONS
+from ppl.interpreter.inputs import Inputs
+from ppl.interpreter.intervention import Intervention
+from ppl.interpreter.scope import Scope
+from ppl.interpreter.values import Tensor, Value
+from ppl.syntax import tree
+
+_MAX_RANDOM_STEPS = 12_000
+_ONE_BY_ONE = (tree.Return, tree.Query, tree.Def, tree.Data)
+
+
+class OutOfReachError(PplError):
+    """Random loops and recursion cannot be followed this far."""
+
+
+class Queries(Protocol):
+    """What answers the queries. The interpreter itself knows nothing of inference."""
+
+    operators: Mapping[str, Any]
+
+    @property
+    def is_open(self) -> bool:
+        """Whether a query is being evaluated."""
+
+    def statement(self, run: Interpreter, query: tree.Query, value: Value = None) -> None: ...
+
+    def operator(self, run: Interpreter, call: tree.Call) -> Value: ...
+
+    def named(self, run: Interpreter, name: str) -> Value: ...
+
+
+class Interpreter(Context):
+    """Random loops and recursion are followed for `reach` rounds; the worlds that go further are cut."""
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        lent: Mapping[str, Callable[..., Any]],
+        queries: Queries,
+        fractions: bool,
+        reach: int,
+        intervention: Intervention | None = None,
+    ) -> None:
+        super().__init__(fractions)
+        self.inputs, self.lent, self.queries = inputs, lent, queries
+        self.reach, self.intervention = reach, intervention
+        self.top = self.scope = Scope()
+        self.interactive = False
+        self.drawn: dict[str, None] = {}  # the names drawn at top level, in order
+        self.declared: set[str] = set()  # the inputs whose `data` statement has been run
+        self.declarations: set[str] = set()  # and all that have one
+        self.unrolled: set[tree.Syntax] = set()  # loops whose rounds turned out to depend on each other
+        self.repeats = 1  # how many times the enclosing loops run this code one by one
+        self.active: dict[tree.Def, tuple[Tensor, int] | None] = {}  # each open call's guard and random depth
+        self.nested_calls = self.recursive_calls = self._random_steps = 0
+        self._bound_in: dict[tree.For, list[str] | None] = {}
+
+    @property
+    def must_unroll(self) -> bool:
+        return self.intervention is not None
+
+    def run(self, programs: Iterable[tree.Program], interactive: bool) -> None:
+        programs = list(programs)
+        self.interactive, self.recursive_calls = interactive, 0
+        self.declarations |= {s.name for p in programs for s in p.statements if isinstance(s, tree.Data)}
+        for program in programs:
+            self.block(program.statements)
+
+    def block(self, block: tree.Block) -> Exit | None:
+        with Exits(self) as exits:
+            for statement in block:
+                self.span = statement.span
+                try:
+                    outcome = statements.STATEMENTS[type(statement)](self, statement)
+                except PplError as error:
+                    raise locate(error, statement.span) from error.__cause__
+                if outcome is not None and exits.leaves(outcome):
+                    break
+        return exits.outcome()
+
+    def evaluate(self, node: tree.Expression) -> Value:
+        try:
+            return EXPRESSIONS[type(node)](self, node)
+        except PplError as error:
+            raise locate(error, node.span) from error.__cause__
+
+    def assign(self, target: tree.Expression, value: Value) -> None:
+        statements.assign(self, target, value)
+
+    def is_input(self, name: str) -> bool:
+        return name in CONSTANTS or self.inputs.column_for(name) is not None
+
+    def count_random_step(self) -> None:
+        self._random_steps += 1
+        if self._random_steps > _MAX_RANDOM_STEPS:
+            raise OutOfReachError(
+                "this loop or recursion has too many random paths to follow: the limit is 12,000 steps",
+                hint="count the individuals of each generation in a loop, rather than branch on each",
+            )
+
+    def names_bound_in(self, loop: tree.For) -> list[str] | None:
+        """None if the loop's rounds can never be run at once."""
+        if loop not in self._bound_in:
+            nodes = loop.descendants()
+            targets = [node.target for node in nodes if isinstance(node, tree.Draw | tree.Assign | tree.For)]
+            names = list(
+                dict.fromkeys(name for target in targets for name in statements.target_names(target))
+            )
+            asks = self.interactive and any(isinstance(node, tree.Bare) for node in nodes)
+            self._bound_in[loop] = None if asks or any(isinstance(n, _ONE_BY_ONE) for n in nodes) else names
+        return self._bound_in[loop]

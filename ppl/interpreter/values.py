@@ -1,0 +1,265 @@
+"""The values of the language. Python's own numbers, strings and tuples stand for themselves."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppl.errors import PplError
+from ppl.graph import build
+from ppl.graph.node import FALSE, TRUE, Node, constant
+from ppl.graph.operation import Array, Kind, Shape
+
+Value = Any  # a number, string, None, tuple, list (an array of anything), or one of the classes below
+Labels = tuple[Hashable, ...]
+NUMBERS = (bool, int, float, Fraction)
+SCALARS = (*NUMBERS, str)
+
+
+class UnrollNeededError(Exception):
+    """The loop that is being run for all its rounds at once must be run round by round."""
+
+
+class Tensor:
+    """Numbers, constant or random. With labels, they are codes for those.
+
+    The node's first `depth` axes are the rounds of the loops that are being run all at once. The
+    program sees only the rest.
+    """
+
+    __slots__ = ("depth", "labels", "node")
+
+    def __init__(self, node: Node, depth: int = 0, labels: Labels | None = None) -> None:
+        self.node, self.depth, self.labels = node, depth, labels
+
+    @property
+    def shape(self) -> Shape:
+        return self.node.shape[self.depth :]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.node.shape) - self.depth
+
+    @property
+    def rounds(self) -> Shape:
+        return self.node.shape[: self.depth]
+
+    def like(self, node: Node) -> Tensor:
+        return Tensor(node, self.depth, self.labels)
+
+    def reshaped(self, shape: Shape) -> Tensor:
+        return self.like(build.reshape(self.node, self.rounds + shape))
+
+    def taken(self, index: Array) -> Tensor:
+        """By positions in the flattened array that the program sees."""
+        if self.depth:
+            index = np.add.outer(build.positions(self.rounds) * int(np.prod(self.shape)), index)
+        return self.like(build.take(self.node, index))
+
+    def rows(self, index: Array) -> Tensor:
+        rest = self.shape[1:]
+        if not rest:
+            return self.taken(np.asarray(index))
+        return self.taken(np.add.outer(np.multiply(index, int(np.prod(rest))), build.positions(rest)))
+
+
+class Partial:
+    """What a name or member holds if it is bound only where `present` is true, or cannot be used."""
+
+    def __init__(self, present: Value, value: Value, reason: str | None = None) -> None:
+        self.present, self.value, self.reason = present, value, reason
+
+    def error(self, name: str) -> PplError:
+        if self.reason:
+            return PplError(f"{name} has no single value here: {self.reason}")
+        return PplError(
+            f"{name} is bound in only one branch of a random `if` or loop, so it may have no value here",
+            hint="give it a value before the branch, or in an `else`",
+        )
+
+
+class Member(NamedTuple):
+    """A row of a tensor, not yet taken out of it."""
+
+    block: Tensor
+    row: int
+
+
+class RandomRange:
+    """A range whose bounds are random. `stop` is not included."""
+
+    def __init__(self, start: Value, stop: Value, step: int) -> None:
+        self.start, self.stop, self.step = start, stop, step
+
+
+_ABSENT = object()
+
+
+class Map:
+    """An immutable map, or a family if it was built member by member.
+
+    All versions of a map share one dict, and the others keep how they differ from the version
+    that holds it. So binding a member costs the same however large the family is.
+    """
+
+    def __init__(self, entries: dict[Any, Value], family: bool = False, closed: bool = False) -> None:
+        self._entries: dict[Any, Value] | None = entries
+        self._differences: tuple[dict[Any, Value], Map] | None = None
+        self.family = family
+        self.closed = closed  # an array whose elements are being replaced: it takes no new keys
+        self.cache: dict[str, Any] = {}
+
+    @classmethod
+    def of_rows(cls, keys: Iterable[Any], block: Tensor, family: bool = False, closed: bool = False) -> Map:
+        made = cls({key: Member(block, row) for row, key in enumerate(keys)}, family, closed)
+        made.cache["block"] = block
+        return made
+
+    @property
+    def entries(self) -> dict[Any, Value]:
+        """Valid only until another version of this map is used."""
+        path = [self]
+        while path[-1]._differences is not None:
+            path.append(path[-1]._differences[1])
+        holder = path.pop()
+        while path:
+            version = path.pop()
+            assert version._differences is not None
+            holder._hand_over(version._differences[0], version)
+            holder = version
+        assert self._entries is not None
+        return self._entries
+
+    def _hand_over(self, changes: dict[Any, Value], heir: Map) -> None:
+        entries = self._entries
+        assert entries is not None
+        self._entries, self._differences = None, ({key: entries.get(key, _ABSENT) for key in changes}, heir)
+        for key, value in changes.items():
+            if value is _ABSENT:
+                del entries[key]
+            else:
+                entries[key] = value
+        heir._entries, heir._differences = entries, None
+
+    def updated(self, changes: dict[Any, Value]) -> Map:
+        heir = Map(self.entries, self.family, self.closed)
+        self._hand_over(changes, heir)
+        return heir
+
+    def keys_that_may_differ(self, other: Map) -> list[Any]:
+        entries, keys, version = self.entries, {}, other
+        while version._differences is not None:
+            keys.update(version._differences[0])
+            version = version._differences[1]
+        return list(keys if version is self else {**entries, **other.entries})
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __contains__(self, key: Any) -> bool:
+        return key in self.entries
+
+    def __getitem__(self, key: Any) -> Value:
+        entry = self.entries[key]
+        return simplified(entry.block.rows(entry.row)) if type(entry) is Member else entry
+
+    def key_list(self) -> list[Any]:
+        return list(self.entries)
+
+    @property
+    def is_array(self) -> bool:
+        if "is array" not in self.cache:
+            entries = self.entries
+            self.cache["is array"] = self.family and all(key in entries for key in range(len(entries)))
+        return bool(self.cache["is array"])
+
+
+def scalar_node(number: Any) -> Node:
+    if type(number) is bool:
+        return TRUE if number else FALSE
+    if type(number) is Fraction:
+        return constant(np.asarray(number, object), Kind.INT if number.denominator == 1 else Kind.REAL)
+    return constant(number)
+
+
+def _typed(number: Any, kind: Kind) -> Any:
+    if kind == Kind.BOOL:
+        return bool(number)
+    if type(number) is float:
+        return int(number) if kind == Kind.INT and number.is_integer() else number
+    return int(number) if number.denominator == 1 else number
+
+
+def plain(values: Array, kind: Kind, labels: Labels | None = None) -> Any:
+    """Constant numbers as nested lists of Python values."""
+    if labels is not None:
+        table = np.empty(len(labels), object)
+        table[:] = labels
+        return np.asarray(table[np.asarray(values).astype(np.intp)], object).tolist()
+    if values.dtype != object and kind == Kind.REAL:
+        return values.tolist()
+    return np.asarray(np.frompyfunc(_typed, 2, 1)(values, np.asarray(kind, object)), object).tolist()
+
+
+def simplified(tensor: Tensor) -> Value:
+    """A constant scalar as the Python value that it is."""
+    node = tensor.node
+    if node.shape or node.value is None or node.missing is not None:
+        return tensor
+    number = node.value.item()
+    return _typed(number, node.kind) if tensor.labels is None else tensor.labels[int(number)]
+
+
+def as_key(value: Value) -> Any:
+    """A constant as a map's key, or None if it is not one. Reals that only round-off parts are one key."""
+    if type(value) is float and not value.is_integer():
+        return float(f"{value:.15g}")
+    if type(value) is tuple:
+        parts = tuple(as_key(part) for part in value)
+        return None if any(part is None for part in parts) else parts
+    return value if isinstance(value, SCALARS) else None
+
+
+def shown(key: Any) -> str:
+    """A constant as it is written in a program."""
+    if isinstance(key, tuple):
+        return f"({', '.join(map(shown, key))})"
+    if isinstance(key, str):
+        return f'"{key}"'
+    if isinstance(key, bool):
+        return str(key).lower()
+    if isinstance(key, int) and key.bit_length() > 200:
+        return f"a number of {int(key.bit_length() * 0.30103)} digits"
+    return f"{float(key):.12g}" if isinstance(key, float | Fraction) else str(key)
+
+
+def shown_shape(shape: Shape) -> str:
+    if len(shape) == 1:
+        return f"length {shape[0]}"
+    return f"shape {' x '.join(map(str, shape))}" if shape else "a single value"
+
+
+def shown_list(items: Sequence[Any], most: int = 8) -> str:
+    return ", ".join(map(shown, items[:most])) + (", ..." if len(items) > most else "")
+
+
+def described(value: Value) -> str:
+    if isinstance(value, Tensor):
+        what = "number" if value.labels is None else "string"
+        return f"an array of {what}s" if value.shape else f"a {what}"
+    if isinstance(value, NUMBERS):
+        return "a number"
+    if isinstance(value, Map):
+        return "a family" if value.family else "a map"
+    if value is None:
+        return "nothing (the function returned no value)"
+    names = {
+        str: "a string",
+        tuple: "a tuple",
+        list: "an array of unlike things",
+        RandomRange: "a random range",
+    }
+    return names.get(type(value), "a distribution")
