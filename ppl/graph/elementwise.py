@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any
@@ -94,7 +95,8 @@ def _each(function: Callable[..., Any], arity: int = 2) -> Function:
         except (ZeroDivisionError, OverflowError, ValueError):
             return 0
 
-    return np.frompyfunc(total, arity, 1)
+    each: Function = np.frompyfunc(total, arity, 1)
+    return each
 
 
 def _test(name: str, test: Function, bounds: Any = intervals.EITHER, exact: Any = None) -> Elementwise:
@@ -140,6 +142,14 @@ def _choose(n: Array, k: Array) -> Array:
     return np.where((n % 1 == 0) & (k % 1 == 0), np.round(value), value)
 
 
+def _remainder(a: Array, b: Array) -> Array:
+    return a - b * np.floor(a / b)
+
+
+def _remainder_slope(seed: Array, _: Array, a: Array, b: Array) -> Array:
+    return -seed * np.floor(a / b)
+
+
 def _select(condition: Array, then: Array, otherwise: Array) -> Array:
     return np.where(condition != 0, then, otherwise)
 
@@ -178,11 +188,11 @@ POWER = Elementwise(
 )
 REMAINDER = Elementwise(
     "remainder",
-    lambda a, b: a - b * np.floor(a / b),
-    [_same, lambda seed, _, a, b: -seed * np.floor(a / b)],
+    _remainder,
+    [_same, _remainder_slope],
     intervals.remainder,
     None,
-    _each(lambda a, b: a % b),
+    _each(operator.mod),
 )
 ABSOLUTE = Elementwise(
     "abs", np.abs, [lambda seed, _, x: seed * np.sign(x)], intervals.absolute, None, np.abs

@@ -7,14 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ppl.distributions.matrices import cholesky
 from ppl.graph import intervals
 from ppl.graph.operation import Array, Bounds, Kind, Operation, Shape
 
 if TYPE_CHECKING:
     from ppl.graph.node import Node
-
-_ROUND_OFF = 1e-13  # a pivot this small, beside its diagonal entry, is zero
-_INDEFINITE = 1e-7  # and one this far below zero is not round-off
 
 
 def inverse(matrix: Array) -> Array:
@@ -23,18 +21,6 @@ def inverse(matrix: Array) -> Array:
     except np.linalg.LinAlgError:
         singular = (np.linalg.slogdet(matrix).sign == 0)[..., None, None]
         return np.where(singular, np.nan, np.linalg.inv(np.where(singular, np.eye(matrix.shape[-1]), matrix)))
-
-
-def _semidefinite_cholesky(matrix: Array) -> Array:
-    """A lower factor of a singular covariance, through the QR factors of its symmetric root."""
-    finite = np.isfinite(matrix).all(axis=(-2, -1), keepdims=True)
-    matrix = np.where(finite, matrix, 0.0)
-    scale = np.sqrt(np.abs(np.diagonal(matrix, axis1=-2, axis2=-1)))[..., None]
-    scale = np.where(scale > 0, scale, 1.0)
-    eigenvalues, vectors = np.linalg.eigh(matrix / scale / scale.mT)
-    kept = np.where(eigenvalues > _ROUND_OFF, eigenvalues, 0.0)
-    lower = scale * _triangle((vectors * np.sqrt(kept)[..., None, :]).mT).mT
-    return np.where(finite & (eigenvalues[..., :1, None] > -_INDEFINITE), lower, np.nan)
 
 
 def _triangle(matrix: Array) -> Array:
@@ -87,10 +73,7 @@ class Cholesky(_OnMatrix):
     name = "cholesky"
 
     def value(self, *args: Array) -> Array:
-        try:
-            return np.linalg.cholesky(args[0])
-        except np.linalg.LinAlgError:
-            return _semidefinite_cholesky(args[0])
+        return cholesky(args[0])
 
     def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
         return _cholesky_gradient(seed, result)

@@ -276,7 +276,9 @@ class Reduce(Operation):
         if self is LOG_SUM_EXP:
             return seed * np.exp(x - result)
         if self is PRODUCT:
-            return seed * result / x
+            zero = x == 0
+            others = np.prod(np.where(zero, 1.0, x), axis=-1, keepdims=True)
+            return seed * np.where(zero, others * (zero.sum(axis=-1, keepdims=True) == 1), result / x)
         attained = x == result
         return seed * attained / attained.sum(axis=-1, keepdims=True)
 

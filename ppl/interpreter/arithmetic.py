@@ -321,9 +321,9 @@ def _membership(context: Context, item: Value, collection: Value) -> Tensor:
     if isinstance(collection, RandomRange):
         if collection.step != 1:
             raise PplError("`in` needs a random range to have a step of 1")
-        x, start, stop = (numbers(value, "`in`") for value in (item, collection.start, collection.stop))
-        inside = lifted(lambda x, a, b: build.both(build.at_most(a, x), build.less(x, b)), x, start, stop)
-        return lifted(build.both, inside, is_whole(x))
+        at, start, stop = (numbers(value, "`in`") for value in (item, collection.start, collection.stop))
+        inside = lifted(lambda x, a, b: build.both(build.at_most(a, x), build.less(x, b)), at, start, stop)
+        return lifted(build.both, inside, is_whole(at))
     if type(collection) is Map and not collection.is_array:
         collection = collection.key_list()
     options, x = maybe_tensor(collection), maybe_tensor(item)

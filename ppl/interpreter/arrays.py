@@ -127,7 +127,7 @@ def concatenated(blocks: Sequence[Tensor]) -> Tensor | None:
 def stacked(items: Sequence[Value]) -> Tensor | None:
     if all(isinstance(item, SCALARS) for item in items):
         return _of_scalars(items)
-    tensors = []
+    tensors: list[Tensor] = []
     for item in items:
         tensor = (
             None if type(item) is tuple or (type(item) is Map and not item.is_array) else maybe_tensor(item)
@@ -150,7 +150,8 @@ def array_of(items: list[Value]) -> Value:
 def _entries_as_tensor(entries: list[Value]) -> Tensor | None:
     blocks = []
     for block, run in groupby(entries, lambda entry: entry.block if type(entry) is Member else None):
-        part = stacked(list(run)) if block is None else block.rows([member.row for member in run])
+        alike = list(run)
+        part = stacked(alike) if block is None else block.rows([member.row for member in alike])
         if part is None:
             return None
         blocks.append(part)
@@ -252,7 +253,7 @@ def whole_number(value: Value, purpose: str) -> int:
         raise PplError(f"{purpose} must be a whole number, not {shown(value)}", hint="use // or round(...)")
     if type(value) is Fraction and value.denominator != 1:
         raise PplError(f"{purpose} must be a whole number, not {value}")
-    return int(round(value))
+    return round(value)
 
 
 def shape_from(value: Value, purpose: str) -> Shape:

@@ -186,7 +186,8 @@ def construct(context: Context, name: str, arguments: list[Value], keywords: Wri
         own = copies(law)
         if not fits(own, size):
             raise PplError(
-                f"{name}'s parameters have {shown_shape(own)}, which does not match its size, {shown_shape(size)}"
+                f"{name}'s parameters have {shown_shape(own)}, "
+                f"which does not match its size, {shown_shape(size)}"
             )
         law.size = size
     return law

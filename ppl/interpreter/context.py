@@ -143,10 +143,7 @@ class Context:
         guard = lifted(build.both, self.guard, where)
         shape = np.broadcast_shapes(truth.shape, guard.shape)
         whole = expanded(truth, self.rounds, shape)
-        if guard.node.shape:
-            guard_node = expanded(guard, self.rounds, shape)
-        else:
-            guard_node = guard.node
+        guard_node = expanded(guard, self.rounds, shape) if guard.node.shape else guard.node
         for part in _conjuncts(whole, elementwise_only=bool(guard_node.shape)):
             if not part.always(1):
                 self.weigh(term(Condition(self.origin(), cut), guard_node, part))

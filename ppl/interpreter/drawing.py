@@ -69,7 +69,8 @@ def _flat(context: Context, law: Simple, shape: Shape, name: str) -> Tensor:
     if context.guard is not ALWAYS:
         refuse_if_per_round(context.guard)
         raise PplError(
-            "an improper prior cannot be drawn under a random condition: the odds of the branches would be arbitrary",
+            "an improper prior cannot be drawn under a random condition: "
+            "the odds of the branches would be arbitrary",
             hint="use a wide proper prior, or draw it before the branch",
         )
     return draw_family(context, law.family, law.parameters, shape, name)

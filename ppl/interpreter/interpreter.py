@@ -53,9 +53,11 @@ class Interpreter(Context):
         intervention: Intervention | None = None,
     ) -> None:
         super().__init__(fractions)
-        self.inputs, self.lent, self.queries = inputs, lent, queries
+        self.inputs, self.lent = inputs, lent
+        self.queries: Queries = queries
         self.reach, self.intervention = reach, intervention
-        self.top = self.scope = Scope()
+        self.top = Scope()
+        self.scope: Scope = self.top
         self.interactive = False
         self.drawn: dict[str, None] = {}  # the names drawn at top level, in order
         self.declared: set[str] = set()  # the inputs whose `data` statement has been run

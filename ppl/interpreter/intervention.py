@@ -63,7 +63,7 @@ class Intervention:
     def reaching(self, run: Interpreter, setting: Setting) -> tuple[frozenset[tuple[Any, int]], int]:
         number = self.settings.index(setting)
         bindings = run.top.names.get(("reaching", number), frozenset())
-        return bindings, min((self._steps[number, *each] for each in bindings), default=0)
+        return bindings, min((self._steps[number, part, count] for part, count in bindings), default=0)
 
 
 def _overridden(run: Interpreter, current: Value, setting: Setting, part: Any) -> Value:

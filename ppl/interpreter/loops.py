@@ -156,8 +156,10 @@ def _for_at_once(run: Interpreter, loop: tree.For, items: Value) -> bool:
 def check_unrolled(run: Interpreter, count: int) -> None:
     if count > MAX_FOR_ROUNDS or count * run.repeats > 10 * MAX_FOR_ROUNDS:
         raise PplError(
-            f"this loop is too long: its {count * run.repeats:,} rounds must run one by one, and the limit is 10^6",
-            hint="rounds that do not read each other's results run all at once; sum(...) can replace a running total",
+            f"this loop is too long: its {count * run.repeats:,} rounds must run one by one, "
+            "and the limit is 10^6",
+            hint="rounds that do not read each other's results run all at once; "
+            "sum(...) can replace a running total",
         )
 
 
@@ -261,4 +263,4 @@ def _next_condition(run: Interpreter, test: Callable[[], Value], running: Tensor
         return False
     if condition is True:
         return running
-    return condition if len(run.draws) == draws else lifted(build.both, running, condition)  # type: ignore[no-any-return]
+    return condition if len(run.draws) == draws else lifted(build.both, running, condition)

@@ -94,7 +94,8 @@ def _check_fit(law: Law, shape: Shape) -> None:
     if not fits(own, shape):
         column = len(own) == 2 and own[1] == 1
         raise PplError(
-            f"the distribution has {shown_shape(own)}, which does not match the observed {shown_shape(shape)}",
+            f"the distribution has {shown_shape(own)}, "
+            f"which does not match the observed {shown_shape(shape)}",
             hint="X[:, 0] makes a column flat"
             if column
             else "parameters broadcast to the data's shape, and never enlarge it",
@@ -124,8 +125,9 @@ def _check_support(
     if tensor is not None and tensor.node.shape == outside.shape:
         what = shown(plain(np.asarray(tensor.node.value[index]), tensor.node.kind, tensor.labels))
     labelled = tensor is None or tensor.labels is not None
+    place = f" in {shown_place(index)}" if index else ""
     raise PplError(
-        f"this observation is impossible: {what}{f' in {shown_place(index)}' if index else ''} is outside the support of {family.name}",
+        f"this observation is impossible: {what}{place} is outside the support of {family.name}",
         hint=None if labelled else f"its values are {family.support_text}",
     )
 

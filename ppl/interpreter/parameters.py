@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -122,7 +123,8 @@ def _checked(context: Context, name: str, parameter: Parameter, tensor: Tensor) 
     message = f"{name}'s `{parameter.name}` must be {domain.description}"
     hint = None
     if node.smooth and domain.lower == 0:
-        hint = f"give it a prior that keeps it so, such as {'Beta' if domain.upper == 1 else 'HalfNormal or Gamma'}"
+        priors = "Beta" if domain.upper == 1 else "HalfNormal or Gamma"
+        hint = f"give it a prior that keeps it so, such as {priors}"
     inside = _within(domain, node)
     valid = context.require(tensor.like(inside) if inside.shape else Tensor(inside), message, hint, tensor)
     if domain.whole and node.kind == Kind.REAL:
@@ -130,10 +132,8 @@ def _checked(context: Context, name: str, parameter: Parameter, tensor: Tensor) 
             raise PplError(f"{message}, but this is continuous", hint="are the arguments in the right order?")
         valid &= context.require(is_whole(tensor), message, "are the arguments in the right order?", tensor)
         node = apply(elementwise.ROUND, node)
-    if not node.smooth and not context.fractions:
-        # Round-off may have carried a listed value just past a closed end.
-        if not domain.open_upper and node.bounds[1] > domain.upper:
-            node = build.minimum(node, domain.upper)
+    if not (node.smooth or context.fractions or domain.open_upper) and node.bounds[1] > domain.upper:
+        node = build.minimum(node, domain.upper)  # round-off may have carried it just past that end
     return tensor.like(node), valid
 
 
@@ -199,9 +199,7 @@ def canonical(context: Context, family: Family, written: dict[str, Tensor]) -> t
         if all(each in written for each in requirement.names):
             tensors = [written[each] for each in requirement.names]
             ranks = tuple(signature[each].rank for each in requirement.names)
-            holds = lifted(
-                lambda *nodes, op=_Holds(requirement, ranks): apply(op, *nodes), *tensors, ranks=ranks
-            )  # type: ignore[misc]
+            holds = lifted(partial(apply, _Holds(requirement, ranks)), *tensors, ranks=ranks)
             valid &= context.require(
                 holds, f"invalid {name}: {requirement.message}", of=tensors[0] if holds.node.sources else None
             )

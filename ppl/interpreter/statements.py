@@ -44,9 +44,9 @@ def member_key(run: Interpreter, target: tree.Index) -> list[Value]:
         if single and part.node.value is None:
             raise PplError("the index on the left must be a constant, but this is random", target.span)
         if as_key(part) is None and not (single and part.depth and part.node.missing is None):
+            what = "missing" if single else described(part)
             raise PplError(
-                f"the index on the left must be a single constant, but this is {'missing' if single else described(part)}",
-                target.span,
+                f"the index on the left must be a single constant, but this is {what}", target.span
             )
     return parts
 
@@ -130,7 +130,8 @@ def _draw(run: Interpreter, statement: tree.Draw) -> None:
         if name in run.declared or (name in run.inputs.supplied and name not in run.drawn):
             raise PplError(
                 f"`{name}` is supplied data, so it cannot be drawn",
-                hint=f"write `observe {statement.target.span.text} ~ ...` to condition on it, or choose another name",
+                hint=f"write `observe {statement.target.span.text} ~ ...` to condition on it, "
+                "or choose another name",
             )
     _draw_into(run, statement, statement.target, statement.distribution)
 
@@ -158,7 +159,8 @@ def _observe(run: Interpreter, statement: tree.Observe) -> None:
         if run.rounds:
             raise UnrollNeededError
         run.warn(
-            f"no data was supplied for `{name}`, so it is drawn and the answer is the prior; supply it with --set {name}=... or --data FILE"
+            f"no data was supplied for `{name}`, so it is drawn and the answer is the prior; "
+            f"supply it with --set {name}=... or --data FILE"
         )
         run.top.bind(("prior", name), frozenset())
         _draw_into(run, statement, statement.value, statement.distribution)
@@ -222,7 +224,8 @@ def _bare(run: Interpreter, statement: tree.Bare) -> None:
             run.evaluate(value)  # an unknown function has a better message
         raise PplError(
             "this expression has no effect as a statement",
-            hint="write `query` before it to ask for it, `observe` to condition on it, or `name =` to keep it",
+            hint="write `query` before it to ask for it, `observe` to condition on it, "
+            "or `name =` to keep it",
         )
     run.evaluate(value)
     return None

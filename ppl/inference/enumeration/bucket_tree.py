@@ -94,7 +94,10 @@ class BucketTree:
 
 
 class Pass:
-    """The messages of one upward pass. `total` is the evidence, in the arithmetic's own terms, less `log_scale`."""
+    """The messages of one upward pass.
+
+    `total` is the evidence in the arithmetic's own terms, less `log_scale`.
+    """
 
     def __init__(self, tree: BucketTree, tables: Sequence[Array], arithmetic: Logarithms) -> None:
         self.tree, self.arithmetic = tree, arithmetic

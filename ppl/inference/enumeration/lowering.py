@@ -274,10 +274,11 @@ class Lowering:
     def _join(self, op: structural.Join, parts: list[Table]) -> Table:
         slots = union(part.slots for part in parts)
         if not any(slot.shape for slot in slots) and (
-            self.fuse or len(slots) == max(len(part.slots) for part in parts)
+            cells_of(slots) <= _SHARED_ELEMENTS
+            if self.fuse
+            else len(slots) == max(len(part.slots) for part in parts)
         ):
-            if not self.fuse or cells_of(slots) <= _SHARED_ELEMENTS:
-                return self._combine(op, parts)
+            return self._combine(op, parts)
         if not self.fuse:
             parts = [self.compressed(part) if len(part.slots) > 1 else part for part in parts]
         width = max(len(part.slots) for part in parts)

@@ -22,7 +22,10 @@ _MIN_PLATE = 8
 
 
 class Sheet(NamedTuple):
-    """Like factors side by side: `ids` has a variable, or one a row, for each state axis of `node` or `index`."""
+    """Like factors side by side.
+
+    `ids` has a variable, or one a row, for each state axis of `node` or `index`.
+    """
 
     ids: list[Any]
     rows: int

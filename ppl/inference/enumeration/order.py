@@ -14,7 +14,7 @@ _HOPELESS = 64
 
 def as_written(scopes: Sequence[Scope], tiers: Mapping[int, int]) -> list[int]:
     """Each variable once the program is done with it, which is the best order for chains."""
-    last_use = {variable: -1 for variable in tiers}
+    last_use = dict.fromkeys(tiers, -1)
     for position, scope in sorted(enumerate(scopes), key=lambda each: max(each[1], default=0)):
         if len(scope) > 1:
             for variable in scope:

@@ -40,7 +40,7 @@ class Slot:
 
     __slots__ = ("ids", "key", "size")
 
-    def __init__(self, ids: int | Array, size: int) -> None:
+    def __init__(self, ids: Array, size: int) -> None:
         if type(ids) is not int:
             for axis in range(ids.ndim):
                 first = ids[(slice(None),) * axis + (slice(1),)]

@@ -1,0 +1,111 @@
+"""Functions that work element by element."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ppl.errors import PplError
+from ppl.graph import build, elementwise
+from ppl.graph.node import constant
+from ppl.graph.operation import Kind, Operation
+from ppl.interpreter import arithmetic, selection
+from ppl.interpreter.arithmetic import keyed, truth
+from ppl.interpreter.arrays import (
+    maybe_tensor,
+    whole_number,
+)
+from ppl.interpreter.builtins.registry import builtin, register
+from ppl.interpreter.context import Context
+from ppl.interpreter.values import Tensor, Value, described, simplified
+
+
+def _elementwise(
+    name: str, op: Operation, doc: str, lower: float = -math.inf, upper: float = math.inf
+) -> None:
+    def compute(context: Context, x: Tensor) -> Tensor:
+        if x.node.bounds[0] < lower or x.node.bounds[1] > upper:
+            inside = build.both(build.at_most(lower, x.node), build.at_most(x.node, upper))
+            limits = (
+                f"between {lower} and {upper}"
+                if upper < math.inf
+                else "zero or more, never negative"
+                if lower == 0
+                else f"at least {lower}"
+            )
+            context.require(x.like(inside), f"the argument of {name} must be {limits}", of=x)
+        return context.compute(op, x)
+
+    register(name, doc, lambda context, x: keyed(lambda tensor: compute(context, tensor), name, x))
+
+
+_elementwise("abs", elementwise.ABSOLUTE, "The absolute value.")
+_elementwise("sqrt", elementwise.SQRT, "The square root.", lower=0)
+_elementwise("exp", elementwise.EXP, "e to the power x.")
+_elementwise("log", elementwise.LOG, "The natural logarithm.", lower=0)
+_elementwise("log2", elementwise.LOG2, "The logarithm to base 2.", lower=0)
+_elementwise("log10", elementwise.LOG10, "The logarithm to base 10.", lower=0)
+_elementwise("log1p", elementwise.LOG1P, "log(1 + x), accurate for small x.", lower=-1)
+_elementwise("expm1", elementwise.EXPM1, "exp(x) - 1, accurate for small x.")
+_elementwise("sin", elementwise.SIN, "The sine of an angle in radians.")
+_elementwise("cos", elementwise.COS, "The cosine of an angle in radians.")
+_elementwise("tan", elementwise.TAN, "The tangent of an angle in radians.")
+_elementwise("tanh", elementwise.TANH, "The hyperbolic tangent.")
+_elementwise("floor", elementwise.FLOOR, "The greatest whole number that is not above x.")
+_elementwise("ceil", elementwise.CEIL, "The least whole number that is not below x.")
+_elementwise("logit", elementwise.LOGIT, "The log odds of a probability.", lower=0, upper=1)
+_elementwise("sigmoid", elementwise.SIGMOID, "The probability with log odds x.")
+_elementwise("lgamma", elementwise.LGAMMA, "The logarithm of the gamma function.")
+_elementwise("erf", elementwise.ERF, "The error function.")
+
+
+@builtin
+def round_(context: Context, x: Value, digits: Value = 0) -> Value:
+    """The nearest whole number, or number with that many decimals; a half goes to the even one."""
+    places = whole_number(digits, "the number of digits")
+    if places:
+        scale = arithmetic.arithmetic(context, "^", 10, places)
+        return arithmetic.arithmetic(
+            context, "/", round_(context, arithmetic.arithmetic(context, "*", x, scale)), scale
+        )
+    return keyed(lambda tensor: context.compute(elementwise.ROUND, tensor), "round", x)
+
+
+@builtin
+def choose(context: Context, n: Value, k: Value) -> Value:
+    """The number of ways to choose k of n."""
+
+    def compute(top: Tensor, bottom: Tensor) -> Tensor:
+        context.require(top.like(build.at_most(0, top.node)), "choose's n must be zero or more", of=top)
+        if (
+            top.node.bounds[1] > 10**5
+            and min(bottom.node.bounds[1], top.node.bounds[1] - bottom.node.bounds[0]) > 10**4
+            and not (top.node.sources or bottom.node.sources)
+        ):
+            raise PplError("this number is too large", hint="lgamma gives its logarithm")
+        if (
+            top.node.kind < Kind.REAL
+            and top.node.bounds[1] > 40
+            and not top.node.sources
+            and top.node.size < 10**5
+        ):
+            top = top.like(
+                constant(
+                    np.asarray(np.frompyfunc(int, 1, 1)(top.node.value), object), Kind.INT, top.node.missing
+                )
+            )
+        return context.compute(elementwise.CHOOSE, top, bottom)
+
+    return keyed(compute, "choose", n, k)
+
+
+@builtin
+def where(context: Context, condition: Value, a: Value, b: Value) -> Value:
+    """a where the condition holds and b elsewhere, element by element."""
+    test, then, otherwise = truth(context, condition), maybe_tensor(a), maybe_tensor(b)
+    if then is None or otherwise is None or tuple in (type(a), type(b)):
+        if test.shape:
+            raise PplError(f"an array condition cannot choose {described(b if then else a)}")
+        return selection.select(test, a, b)
+    return simplified(selection.where(test, then, otherwise))

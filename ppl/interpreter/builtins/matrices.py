@@ -1,0 +1,98 @@
+"""Functions of matrices."""
+
+from __future__ import annotations
+
+from ppl.errors import PplError
+from ppl.graph import build, elementwise, linear_algebra, structural
+from ppl.graph.node import Node, apply, constant
+from ppl.interpreter import arithmetic, selection
+from ppl.interpreter.arithmetic import truth
+from ppl.interpreter.arrays import (
+    maybe_tensor,
+    numbers,
+)
+from ppl.interpreter.builtins.reductions import along_axis
+from ppl.interpreter.builtins.registry import builtin
+from ppl.interpreter.builtins.sequences import eye
+from ppl.interpreter.context import Context
+from ppl.interpreter.values import Tensor, Value, shown_shape, simplified
+
+
+@builtin
+def diag(context: Context, x: Value) -> Value:
+    """The diagonal of a matrix, or the matrix with a vector on its diagonal."""
+    tensor = numbers(x, "diag")
+    if tensor.ndim == 1:
+        identity = eye(context, tensor.shape[0])
+        return selection.where(truth(context, identity), tensor, Tensor(constant(0)))
+    if tensor.ndim != 2:
+        raise PplError(f"diag needs a vector or a matrix, but this has {shown_shape(tensor.shape)}")
+    return tensor.like(build.diagonal(tensor.node))
+
+
+@builtin
+def transpose(context: Context, x: Value) -> Value:
+    """The array with its axes reversed."""
+    tensor = maybe_tensor(x) or numbers(x, "transpose")
+    axes = [*range(tensor.depth), *range(tensor.node.ndim - 1, tensor.depth - 1, -1)]
+    return simplified(tensor.like(build.transpose(tensor.node, axes)))
+
+
+@builtin
+def outer(context: Context, a: Value, b: Value) -> Value:
+    """The matrix of the products a[i] * b[j]."""
+    left, right = (along_axis(numbers(each, "outer"), None, "outer") for each in (a, b))
+    return arithmetic.arithmetic(context, "*", left.reshaped((*left.shape, 1)), right)
+
+
+def _square(x: Value, name: str) -> Tensor:
+    matrix = numbers(x, name)
+    if matrix.ndim < 2 or matrix.shape[-1] != matrix.shape[-2] or not matrix.shape[-1]:
+        raise PplError(f"{name} needs a square matrix, but this is {shown_shape(matrix.shape)}")
+    return matrix
+
+
+def _all_elements(node: Node) -> Node:
+    return build.reduce(structural.ALL, node, 2)
+
+
+@builtin
+def inv(context: Context, matrix: Value) -> Value:
+    """The inverse of a matrix."""
+    square = _square(matrix, "inv")
+    result = context.compute(linear_algebra.Inverse(), square)
+    if not square.node.smooth:
+        sizes = [apply(elementwise.ABSOLUTE, each.node) for each in (square, result)]
+        conditioned = _all_elements(build.less(build.matmul(*sizes), 1e15))
+        context.require(square.like(conditioned), "this matrix is singular, so it has no inverse")
+    return result
+
+
+@builtin
+def solve(context: Context, matrix: Value, b: Value) -> Value:
+    """The x for which matrix @ x is b."""
+    return arithmetic.matrix_product(context, inv(context, matrix), b)
+
+
+@builtin
+def det(context: Context, matrix: Value) -> Value:
+    """The determinant of a matrix."""
+    return simplified(context.compute(linear_algebra.Determinant(), _square(matrix, "det")))
+
+
+@builtin
+def cholesky(context: Context, matrix: Value) -> Value:
+    """The lower triangular L for which L @ transpose(L) is the matrix."""
+    square = _square(matrix, "cholesky")
+    lower = context.compute(linear_algebra.Cholesky(), square)
+    scale = build.unsqueeze(build.unsqueeze(build.total(apply(elementwise.ABSOLUTE, square.node), 2)))
+    error = apply(
+        elementwise.ABSOLUTE, build.matmul(lower.node, build.move_axis(lower.node, -1, -2)) - square.node
+    )
+    holds = square.like(_all_elements(apply(elementwise.AT_MOST, error, 1e-6 * scale)))
+    context.require(
+        holds,
+        "cholesky's matrix must be symmetric and positive definite",
+        of=square if square.node.sources else None,
+    )
+    return lower

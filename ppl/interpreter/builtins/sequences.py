@@ -1,0 +1,124 @@
+"""Functions that measure, make and join arrays."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ppl.errors import PplError
+from ppl.graph import build
+from ppl.graph.node import MAX_ELEMENTS, TooManyElementsError, constant
+from ppl.graph.operation import Kind
+from ppl.interpreter import arithmetic
+from ppl.interpreter.arrays import (
+    array_of,
+    concatenated,
+    elements,
+    length,
+    maybe_tensor,
+    members,
+    shape_from,
+    values_of,
+    whole_number,
+)
+from ppl.interpreter.builtins.registry import builtin
+from ppl.interpreter.context import Context
+from ppl.interpreter.values import Map, Tensor, Value, simplified
+
+
+@builtin
+def len_(context: Context, x: Value) -> Value:
+    """The number of elements, rows or keys."""
+    return len(x) if type(x) is str else length(x)
+
+
+@builtin
+def last(context: Context, x: Value) -> Value:
+    """The last element, or the member of a family that was bound last."""
+    count = length(x)
+    if not count:
+        raise PplError("this is empty, so it has no last element")
+    if type(x) is Map:
+        return values_of(x, [count - 1 if x.is_array else x.key_list()[-1]])[0]
+    return simplified(x.rows(count - 1)) if isinstance(x, Tensor) else x[-1]
+
+
+@builtin
+def range_(context: Context, start: Value, stop: Value = None, step: Value = 1) -> Value:
+    """The whole numbers from start up to, but not including, stop; range(n) starts at 0."""
+    stride = whole_number(step, "a range's step")
+    if not stride:
+        raise PplError("a range's step cannot be 0")
+    if stop is None:
+        start, stop = 0, start
+    return arithmetic.integer_range(context, start, stop, stride)
+
+
+@builtin
+def zip_(context: Context, first: Value, *others: Value) -> Value:
+    """An array of tuples, from arrays of one length."""
+    lengths = [length(each) for each in (first, *others)]
+    if len(set(lengths)) > 1:
+        raise PplError(f"zip needs arrays of one length, but these have {', '.join(map(str, lengths))}")
+    return list(zip(*[elements(each) for each in (first, *others)]))
+
+
+@builtin
+def values(context: Context, family: Value) -> Value:
+    """The values of a map or family as an array, in order of first binding."""
+    if type(family) is Map:
+        return members(family) or values_of(family)
+    length(family)
+    return family
+
+
+@builtin
+def reverse(context: Context, x: Value) -> Value:
+    """The elements in the opposite order."""
+    count = length(x)
+    return x.rows(np.arange(count)[::-1]) if isinstance(x, Tensor) else array_of(elements(x)[::-1])
+
+
+@builtin
+def concat(context: Context, first: Value, *others: Value) -> Value:
+    """The arguments joined into one array; a single value counts as an array of one."""
+    parts = [part for part in (first, *others) if not (isinstance(part, Tensor) and part.shape == (0,))] or [
+        first
+    ]
+    tensors = [None if type(part) is tuple else maybe_tensor(part) for part in parts]
+    blocks = [t if t.shape else t.reshaped((1,)) for t in tensors if t is not None]
+    joined = concatenated(blocks) if len(blocks) == len(parts) else None
+    if joined is not None:
+        return joined
+    return [item for part in parts for item in _items_of(part)]
+
+
+def _items_of(part: Value) -> list[Value]:
+    several = isinstance(part, list | Map) or (isinstance(part, Tensor) and part.shape)
+    return elements(part) if several else [part]
+
+
+def _sized(*sizes: Value) -> tuple[int, ...]:
+    shape = shape_from(sizes[0] if len(sizes) == 1 else tuple(sizes), "an array's size")
+    if math.prod(size or 1 for size in shape) > MAX_ELEMENTS:
+        raise TooManyElementsError(math.prod(size or 1 for size in shape))
+    return shape
+
+
+@builtin
+def zeros(context: Context, size: Value, *more: Value) -> Value:
+    """An array of zeros."""
+    return simplified(Tensor(build.zeros(_sized(size, *more))))
+
+
+@builtin
+def ones(context: Context, size: Value, *more: Value) -> Value:
+    """An array of ones."""
+    return simplified(Tensor(constant(np.broadcast_to(1.0, _sized(size, *more)), Kind.INT)))
+
+
+@builtin
+def eye(context: Context, n: Value) -> Value:
+    """The identity matrix."""
+    return Tensor(constant(np.eye(_sized(n, n)[0]), Kind.INT))

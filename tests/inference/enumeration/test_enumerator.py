@@ -1,0 +1,144 @@
+import math
+from collections import Counter
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from inference.enumeration.worlds import brute_force, distribution
+from interpreter.harness import interpret, node_of
+
+from ppl.inference.enumeration.enumerator import Enumerator
+from ppl.inference.enumeration.lowering import Lowering
+
+DICE = "d ~ DiscreteUniform(1, 4, size=5)\n"
+COINS = "c ~ Bernoulli([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.35])\n"
+PROGRAMS = {
+    "no evidence": "a ~ Bernoulli(0.3); q ~ Bernoulli(0.9 if a else 0.2)",
+    "explaining away": "a ~ Bernoulli(0.3); b ~ Bernoulli(0.4); observe a or b; q = [a, b]",
+    "clamped": "a ~ Binomial(3, 0.3); b ~ Binomial(a, 0.5); observe b == 1; q = [a, b, a * b]",
+    "constant": "a ~ Bernoulli(0.3); observe 1 ~ Bernoulli(0.25); q = 3",
+    "sum": DICE + "observe sum(d) > 12; q = d",
+    "sum and max": DICE + "observe max(d) == 3; q = sum(d)",
+    "mean": DICE + "observe d[0] > d[1]; q = mean(d / 10)",
+    "variance": "d ~ DiscreteUniform(1, 3, size=4); q = var(d)",
+    "sort": DICE + "observe d[0] != 2; q = sort(d)",
+    "argsort": DICE + "q = argsort(d)",
+    "argmax": DICE + "observe sum(d) < 11; q = argmax(d)",
+    "median": DICE + "q = median(d)",
+    "cumsum": DICE + "observe last(cumsum(d)) == 12; q = cumsum(d)",
+    "neighbours": DICE + "observe d[1:] >= d[:4]; q = d[1:] - d[:4]",
+    "reversed": DICE + "observe d + reverse(d) > 3; q = d * reverse(d)",
+    "pairs": DICE + "q = sum(d[:, None] == d)",
+    "matching": DICE + "observe any(d == range(5)); q = sum(d == range(5))",
+    "own index": DICE + "observe d[d[0]] > 1; q = d[d]",
+    "counts": DICE + "q = [sum(d == k) for k in 1..4]; observe max(q) == 2",
+    "matrix": COINS + "q = [1..10, reverse(1..10)] @ c % 3; observe q[0] == 1",
+    "plate": COINS + "observe [1, 0, 1, 1, 0, 1, 0, 0, 1, 1] ~ Bernoulli(0.2 + 0.5 * c); q = c",
+    "hub": "h ~ Binomial(2, 0.4); c ~ Bernoulli(0.2 + 0.3 * h, size=9)\n"
+    "observe [1, 0, 1, 1, 0, 1, 0, 0, 1] ~ Bernoulli(0.2 + 0.5 * c); q = c + h",
+    "plate in a sum": COINS + "observe ones(10) ~ Bernoulli(0.2 + 0.5 * c); q = sum(c)",
+    "derived plate": "a ~ Binomial(1, 0.3, size=8); b ~ Bernoulli(0.6, size=8); observe a or b; q = a + b",
+    "noisy or": COINS + "y ~ Bernoulli(1 - prod(1 - c * (1..10) / 11)); observe y; q = c",
+    "noisy or by powers": COINS + "q ~ Bernoulli(1 - 0.9 * prod(((1..10) / 11) ^ c)); observe c[0] or c[3]",
+    "noisy or observed": COINS + "observe 1 ~ Bernoulli(1 - 0.9 * prod(where(c, (1..10) / 11, 1))); q = c",
+    "noisy and": COINS + "observe [0, 1] ~ Bernoulli(prod(1 - c * (1..10) / 11)); q = c",
+    "factor": COINS + "factor sum(c * (1..10) / 7); factor -2 * (c[0] == c[9]); q = c",
+    "grid": "g ~ Bernoulli(0.4, size=(3, 4)); observe sum(g, axis=0) > 0; q = sum(g, axis=1)",
+    "transposed": "g ~ Bernoulli(0.4, size=(3, 3)); observe g or transpose(g); q = g @ g",
+    "groups": "g ~ Binomial(2, 0.4, size=3); k = [0, 2, 2, 1, 0, 0]\n"
+    "observe [1, 0, 1, 1, 0, 1] ~ Bernoulli((1 + g[k]) / 4); q = g",
+    "chain": "T = [[0.7, 0.2, 0.1], [0.1, 0.6, 0.3], [0.3, 0, 0.7]]; z[0] ~ Categorical(T[0])\n"
+    "for t in 1..6 { z[t] ~ Categorical(T[z[t - 1]]); observe t % 2 ~ Bernoulli((1 + z[t]) / 5) }\nq = z",
+    "unlike sizes": "a ~ Bernoulli(0.3); b ~ Binomial(5, 0.4); c ~ Binomial(2, 0.5)\n"
+    "v = [a, b, 2, c + a]; observe sum(v) > 5; q = v * reverse(v)",
+    "random index": "a ~ Binomial(3, 0.3, size=4); i ~ DiscreteUniform(0, 3); observe a[i] > 1; q = a[3 - i]",
+    "changepoint": "k ~ DiscreteUniform(0, 6)\n"
+    "observe [0, 0, 1, 0, 1, 1] ~ Bernoulli(where(range(6) < k, 0.2, 0.7))\n"
+    "q = range(6) < k",
+    "branches": "a ~ Bernoulli(0.3); q = 0\n"
+    "if a { b ~ Binomial(3, 0.5); observe b > 0; q = 6 / b } else { observe 1 ~ Bernoulli(0.4) }",
+    "random count": "n ~ Binomial(4, 0.5); q = 0; for i in range(n) { q += sample(DiscreteUniform(1, 3)) }\n"
+    "observe q != 3",
+    "running total": "q = 0; for i in 1..6 { q = (3 * q + sample(DiscreteUniform(0, 3))) % 17 }\n"
+    "observe q > 4",
+    "shuffle": "q ~ Shuffle([1, 1, 2, 3, 5], k=4); observe q[0] < q[2]",
+    "shuffles": "h ~ Shuffle(0..3, k=2, size=2); observe h[0, 0] != h[1, 1]; q = sum(h, axis=1)",
+    "derangement": "p ~ Shuffle(range(5)); q = sum(p == range(5))",
+    "hand": "h ~ Shuffle(range(8), k=4); observe any(h % 4 == 0); q = [sum(h // 4 == 1), max(h)]",
+    "multinomial": "q ~ Multinomial(4, [0.2, 0.3, 0.5]); observe q[0] < q[2]",
+    "multinomials": "n ~ Binomial(2, 0.5); m ~ Multinomial(n, [0.2, 0.8], size=2); q = m[0] + m[1]",
+    "mixture": "q ~ Mixture([0.3, 0.7], [Binomial(2, 0.5), DiscreteUniform(1, 3)], size=2)\n"
+    "observe q[0] > q[1]",
+    "observed mixture": "a ~ Bernoulli(0.5); q = a\n"
+    "observe [0, 2, 1] ~ Mixture([0.3, 0.7], [Binomial(2, 0.2 + a / 2), DiscreteUniform(1, 3)])",
+    "truncated": "q ~ Truncated(Binomial(6, 0.3), 2, 4); observe 1 ~ Hypergeometric(8, q, 3)",
+    "strings": 'w ~ Categorical({"a": 0.2, "b": 0.3, "c": 0.5}, size=3)\n'
+    'observe w[0] != w[1]; q = sum(w == "a")',
+    "weights": "d ~ DiscreteUniform(1, 3, size=4); q ~ Categorical(weights=d); observe d[q] == 2",
+}
+MODES = {"plain": {}, "fused": {"fuse": True}, "fractions": {"fractions": True}}
+
+
+def enumerator(run, fractions=False, fuse=False, limit=10**7):
+    return Enumerator(Lowering(limit, 46.0, fractions, fuse), run.evidence.terms(), lambda: run.draws)
+
+
+def marginals(exact, node):
+    """The distribution of each element of the node."""
+    (table,) = exact.lowering.tables([node])
+    (chances,) = exact.probabilities([table])
+    values = table.node.value.reshape(table.cells, -1)
+    chances = np.broadcast_to(chances, table.node.shape).reshape(table.cells, -1)
+    return [distribution(*pair) for pair in zip(values.T, chances.T)]
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_evidence_and_marginals_match_brute_force(name, mode):
+    if mode == "fractions" and name == "factor":
+        return
+    truth = interpret(PROGRAMS[name])
+    weights, (values,) = brute_force(truth, [node_of(truth, "q")])
+    run = interpret(PROGRAMS[name], fractions=mode == "fractions")
+    exact = enumerator(run, **MODES[mode])
+    assert exact.log_evidence == pytest.approx(math.log(weights.sum()), abs=1e-10)
+    for found, column in zip(
+        marginals(exact, node_of(run, "q")), values.reshape(len(weights), -1).T, strict=True
+    ):
+        assert found == pytest.approx(distribution(column, weights / weights.sum()))
+
+
+def joint(values, weights):
+    table = Counter()
+    for row, weight in zip(np.round(values.reshape(len(values), -1), 9).tolist(), weights):
+        table[tuple(row)] += weight
+    return table
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_the_mode_is_the_most_probable_joint_value(name):
+    run = interpret(PROGRAMS[name])
+    weights, (values,) = brute_force(run, [node_of(run, "q")])
+    table = joint(values, weights)
+    (mode,) = enumerator(run).most_probable([node_of(run, "q")])
+    assert table[tuple(np.round(mode.ravel(), 9).tolist())] == pytest.approx(max(table.values()))
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_draws_follow_the_posterior(name):
+    run, count = interpret(PROGRAMS[name]), 2000
+    weights, worlds = brute_force(run, run.draws)
+    drawn = enumerator(run).sample(run.draws, count, np.random.default_rng(0))
+    worlds, drawn = (np.hstack([each.reshape(len(each), -1) for each in side]) for side in (worlds, drawn))
+    assert joint(drawn, np.ones(count)).keys() <= joint(worlds, weights).keys()
+    products, drawn_products = (side[:, :, None] * side[:, None, :] for side in (worlds, drawn))
+    mean = np.average(products, axis=0, weights=weights)
+    error = np.sqrt(np.average((products - mean) ** 2, axis=0, weights=weights) / count)
+    assert np.all(np.abs(drawn_products.mean(axis=0) - mean) <= 5 * error + 1e-9)
+
+
+def test_fractions_are_exact():
+    run = interpret("d ~ DiscreteUniform(1, 6, size=3); observe sum(d) == 10; q = d[0]", fractions=True)
+    exact = enumerator(run, fractions=True)
+    (chances,) = exact.probabilities(exact.lowering.tables([node_of(run, "q")]))
+    assert chances.tolist() == [Fraction(ways, 27) for ways in (4, 5, 6, 5, 4, 3)]

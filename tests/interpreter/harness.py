@@ -1,0 +1,30 @@
+"""Runs programs as far as their graph, with no inference behind the queries."""
+
+import numpy as np
+
+from ppl.graph.tape import Tape
+from ppl.interpreter.arrays import maybe_tensor
+from ppl.interpreter.inputs import Inputs
+from ppl.interpreter.interpreter import Interpreter
+from ppl.syntax.parser import parse
+
+
+class NoQueries:
+    operators = frozenset()
+    is_open = False
+
+
+def interpret(text, data=None, fractions=False, reach=8):
+    run = Interpreter(Inputs(data or {}, fractions), {}, NoQueries(), fractions, reach)
+    with np.errstate(all="ignore"):
+        run.run([parse(text, "model")], False)
+    return run
+
+
+def node_of(run, name):
+    return maybe_tensor(run.top.names[name]).node
+
+
+def simulate(run, *names, count=3):
+    """The named values in the same few worlds, drawn from the prior."""
+    return Tape([node_of(run, name) for name in names]).run(count, (), np.random.default_rng(0))
