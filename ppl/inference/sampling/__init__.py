@@ -1,0 +1,1 @@
+"""Importance sampling and numerical maximisation of what cannot be done exactly."""

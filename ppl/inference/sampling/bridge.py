@@ -1,0 +1,57 @@
+"""The evidence by bridge sampling, between draws of the posterior and a distribution fitted to them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ppl.distributions.special import sigmoid
+from ppl.graph.operation import Array
+from ppl.inference.sampling.particles import GROUPS
+from ppl.inference.sampling.proposal import Proposal
+from ppl.inference.sampling.target import POSTERIOR, Target
+from ppl.inference.sampling.weights import means_without_each_group
+
+
+class _Imitation:
+    """A Student t for the position, and for each outcome alone its frequencies."""
+
+    def __init__(self, states: Array, dimension: int) -> None:
+        points, self._outcomes = states[:, :dimension], np.sort(states[:, dimension:], axis=0)
+        self._dimension, centred = dimension, points - points.mean(axis=0)
+        covariance = centred.T @ centred / len(points)
+        ridge = min((dimension / len(points) * 10) ** 2 + 1e-10, 1.0)
+        covariance = (1 - ridge) * covariance + np.diag(ridge * np.diagonal(covariance) + 1e-300)
+        self._proposal = Proposal(np.ones(1), points.mean(axis=0)[None], np.linalg.cholesky(covariance)[None])
+
+    def draw(self, count: int, generator: np.random.Generator) -> Array:
+        rows = generator.integers(len(self._outcomes), size=(count, self._outcomes.shape[1]))
+        return np.hstack(
+            [self._proposal.draw(count, generator), np.take_along_axis(self._outcomes, rows, axis=0)]
+        )
+
+    def log_density(self, states: Array) -> Array:
+        total = self._proposal.log_density(states[:, : self._dimension])
+        for seen, values in zip(self._outcomes.T, states[:, self._dimension :].T):
+            total += np.log((seen.searchsorted(values, "right") - seen.searchsorted(values)) / len(seen))
+        return total
+
+
+def log_evidence(target: Target, snapshots: Array, groups: Array, generator: np.random.Generator) -> Array:
+    """The estimate, and the same without each group. Each half of the groups is fitted by the other."""
+    posterior, imitated, sides = [], [], []
+    for half in (groups < GROUPS // 2, groups >= GROUPS // 2):
+        imitation = _Imitation(snapshots[~half, 1:], target.dimension)
+        posterior.append(snapshots[half, 0] - imitation.log_density(snapshots[half, 1:]))
+        states = imitation.draw(int(half.sum()), generator)
+        heights = POSTERIOR.log_density(target.parts(*np.hsplit(states, [target.dimension])))
+        imitated.append(heights - imitation.log_density(states))
+        sides.append(groups[half])
+    at_posterior, at_imitation, groups = map(np.concatenate, (posterior, imitated, sides))
+    low, high = np.quantile(np.nan_to_num(at_posterior, posinf=0.0), 0.5) + np.array([-1e3, 1e3])
+    for _ in range(40):
+        middle = (low + high) / 2
+        rising, falling = sigmoid(middle - at_posterior), sigmoid(at_imitation - middle)
+        low, high = (middle, high) if falling.sum() > rising.sum() else (low, middle)
+    return middle + np.log(
+        means_without_each_group(falling, groups) / means_without_each_group(rising, groups)
+    )

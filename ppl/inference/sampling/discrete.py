@@ -1,0 +1,172 @@
+"""Metropolis moves of discrete outcomes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl.graph import build, structural
+from ppl.graph.node import DISCRETE, Node, apply
+from ppl.graph.operation import Array
+from ppl.graph.stochastic import Input, family_of, log_density
+from ppl.graph.tape import Tape
+from ppl.graph.traverse import Fold, Substitution
+from ppl.inference.sampling.constraints import MOVES
+from ppl.inference.sampling.space import Block, Columns, Space, grand_total
+from ppl.inference.sampling.target import Heat
+
+_MOST_PASSES = 16  # over a draw whose elements cannot move at once
+
+
+class Site(NamedTuple):
+    """A discrete draw, with only the densities that depend on it.
+
+    A row is one independent copy. If no density joins two rows, all of them move at once.
+    """
+
+    stretch: slice
+    rows: int
+    separate: bool
+    walks: bool  # it can also take a step along the whole numbers
+    fresh: Tape
+    densities: Tape  # its own log masses; then vectors of log priors, log excesses, weights and shortfalls
+    owners: list[structural.Targets]
+
+    def local(self, position: Array, outcomes: Array, heat: Heat) -> tuple[Array, Array]:
+        """Each row's own log mass, and the log density that it bears on."""
+        count = len(position)
+        own, prior, excess, weight, shortfall = self.densities.run(count, [position, outcomes])
+        to_prior, to_excess, to_weight, to_shortfall = (owners.add for owners in self.owners)
+        impossible, excess = weight == -np.inf, to_excess(excess)
+        gain = to_weight(np.where(impossible, 0.0, weight)) - excess
+        violation = to_weight(impossible.astype(float)) + to_shortfall(shortfall)
+        parts = np.stack([to_prior(prior) + excess, gain, violation], axis=-1)
+        return own.reshape(count, -1), heat.log_density(parts[:, :-1])
+
+    def move(
+        self, position: Array, outcomes: Array, heat: Heat, spreads: Array, generator: np.random.Generator
+    ) -> None:
+        """Changes the outcomes in place: a row is drawn again from its prior, or takes a step."""
+        count, shape = len(position), (len(position), self.rows)
+        mass, density = self.local(position, outcomes, heat)
+        for _ in range(2 if self.separate else min(2 * self.rows, _MOST_PASSES)):
+            old = outcomes[:, self.stretch].reshape(*shape, -1).copy()
+            new = self.fresh.run(count, [position, outcomes], generator)[0].reshape(old.shape)
+            walked = generator.random(shape) < 0.5 * self.walks
+            if self.walks:
+                strides = generator.standard_normal(shape) * (0.5 + 2 * spreads[self.stretch])
+                new[..., 0] = np.where(
+                    walked, old[..., 0] + np.sign(strides) * np.ceil(np.abs(strides) / 2), new[..., 0]
+                )
+            chosen = self.separate | (np.arange(self.rows) == generator.integers(self.rows, size=(count, 1)))
+            outcomes[:, self.stretch] = np.where(chosen[..., None], new, old).reshape(count, -1)
+            new_mass, new_density = self.local(position, outcomes, heat)
+            correction = np.where(chosen & ~walked, mass - new_mass, 0.0)
+            correction = correction if self.separate else correction.sum(axis=1, keepdims=True)
+            accepted = -generator.standard_exponential(density.shape) < new_density - density + correction
+            outcomes[:, self.stretch] = np.where((accepted & chosen)[..., None], new, old).reshape(count, -1)
+            mass, density = np.where(accepted, new_mass, mass), np.where(accepted, new_density, density)
+
+
+def sites(space: Space) -> list[Site]:
+    changes = [block.change for block in space.blocks]
+    kinds = [c.log_prior for c in changes], [c.log_excess for c in changes], space.weights, space.shortfalls
+    columns = {block.columns for block in space.discrete}
+
+    def columns_under(node: Node) -> frozenset[Node]:
+        return (
+            frozenset([node])
+            if node in columns
+            else frozenset().union(*(under.known[arg] for arg in node.args))
+        )
+
+    under = Fold(columns_under)
+    blankets: dict[Node, list[list[Node]]] = defaultdict(lambda: [[] for _ in kinds])
+    for kind, nodes in enumerate(kinds):
+        for node in nodes:
+            for each in under(node):
+                blankets[each][kind].append(node)
+    return [_site(space, block, blankets[block.columns]) for block in space.discrete]
+
+
+def _site(space: Space, block: Block, blanket: Sequence[Sequence[Node]]) -> Site:
+    family, rows = family_of(block.draw), block.change.log_prior.size
+    vectors = [build.join(nodes) for nodes in blanket]
+    reach = _rows_reached(block.columns, rows) if rows > 1 else None
+    spans = [reach(vector) for vector in vectors] if reach else []
+    separate = all(span is None or (span[0] <= -span[1]).all() for span in spans)
+    size = rows if separate else 1
+    owners = [np.zeros(vector.size, np.intp) for vector in vectors]
+    if separate and spans:
+        owners = [
+            own if span is None else np.where(span[0] < 0, rows, span[0]).astype(np.intp)
+            for own, span in zip(owners, spans)
+        ]
+    return Site(
+        block.stretch,
+        rows,
+        separate,
+        family.whole and not family.event_rank,
+        space.tape([block.change.start]),
+        space.tape([block.change.log_prior, *vectors]),
+        [structural.Targets(own, size + 1) for own in owners],
+    )
+
+
+def _rows_reached(columns: Node, rows: int) -> Fold[Array | None]:
+    """For each element of a node: the last row of the draw that it depends on, and minus the first."""
+
+    def step(node: Node) -> Array | None:
+        if node is columns:
+            numbers = (np.arange(node.size) // (node.size // rows)).reshape(node.shape)
+            return np.stack([numbers, -numbers]).astype(float)
+        spans = [fold.known[arg] for arg in node.args]
+        if all(span is None for span in spans):
+            return None
+        if isinstance(node.op, (*MOVES, structural.Join)):
+            return node.op.value(
+                *(
+                    np.full((2, *arg.shape), -np.inf) if span is None else span
+                    for arg, span in zip(node.args, spans)
+                )
+            )
+        ranks = node.op.ranks or (0,) * len(spans)
+        loop = max(arg.ndim - rank for arg, rank in zip(node.args, ranks))
+        result = np.full((2, *node.shape), -np.inf)
+        for span, rank in zip(spans, ranks):
+            if span is not None:
+                span = span.max(axis=tuple(range(-rank, 0)))
+                padded = (2, *[1] * (loop + 1 - span.ndim), *span.shape[1:], *[1] * (node.ndim - loop))
+                result = np.maximum(result, span.reshape(padded))
+        return result
+
+    fold = Fold(step)
+    return fold
+
+
+def cascade(space: Space) -> Tape:
+    """Draws marked outcomes again, and after them every outcome whose parameters have changed.
+
+    This crosses the ties that stop a single outcome from moving. The inputs are the position, the
+    outcomes and the marks; the outputs are new outcomes and the log of the Hastings ratio.
+    """
+    marks = apply(Input(space.outcomes.shape, DISCRETE))
+    after, ratios = Substitution({}), []
+    for block in space.discrete:
+        family, copies = family_of(block.draw), block.change.log_prior.shape
+        marked = apply(Columns(block.stretch.start, block.draw.shape), marks)
+        again = build.reduce(structural.GREATEST, marked, family.event_rank)
+        parameters = [after(each) for each in block.parameters]
+        for old, new, rank in zip(block.parameters, parameters, family.ranks):
+            if old is not new:
+                again = build.either(
+                    again, build.negation(build.reduce(structural.ALL, build.equal(old, new), rank))
+                )
+        widened = build.reshape(again, copies + (1,) * family.event_rank)
+        value = after.known[block.columns] = build.where(widened, after(block.change.start), block.columns)
+        ratios.append(build.where(again, block.change.log_prior - log_density(family, value, parameters), 0))
+    outcomes = build.join([after.known[block.columns] for block in space.discrete])
+    return Tape([outcomes, grand_total(ratios)], [space.position, space.outcomes, marks])

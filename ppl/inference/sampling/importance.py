@@ -1,0 +1,170 @@
+"""Independent weighted draws, from the prior or from an adapted proposal."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl.graph.node import Node
+from ppl.graph.operation import Array
+from ppl.graph.tape import Tape
+from ppl.inference.sampling import pareto
+from ppl.inference.sampling.modes import Mode
+from ppl.inference.sampling.particles import GROUPS, Particles
+from ppl.inference.sampling.proposal import Proposal, mixture
+from ppl.inference.sampling.runs import Job
+from ppl.inference.sampling.space import grand_total
+from ppl.inference.sampling.target import Surface
+from ppl.inference.sampling.weights import (
+    effective_size,
+    means_without_each_group,
+    power_for,
+    relative,
+    without_overflow,
+)
+
+LEAST_ESS = 200  # below this the diagnostics, and a small error of the log evidence, cannot be had
+_BATCH_ELEMENTS = 2e7
+_ADAPTATIONS = 8
+_GOOD_EFFICIENCY = 0.6
+
+
+class Batch(NamedTuple):
+    """The log weights of all draws, and the arrays of those at `rows`, which stand for them all."""
+
+    log_weights: Array
+    rows: Array
+    arrays: list[Array]
+
+
+class Sampler(NamedTuple):
+    batch: Callable[[int, np.random.Generator], Batch]
+    elements: int  # computed for one draw
+
+    def batches(self, job: Job, count: float, stage: str, share: float = 1.0) -> list[Batch]:
+        """About `count` draws, or as many as this share of the time allows."""
+        tasks = math.ceil(count / np.clip(_BATCH_ELEMENTS / self.elements, GROUPS, 2**15))
+        size = GROUPS * math.ceil(count / tasks / GROUPS)
+        done = []
+        for batch in job.results(self.batch, [(size, job.generator()) for _ in range(tasks)]):
+            done.append(batch)
+            job.report(stage, len(done) / tasks)
+            if not job.has_time(share):
+                break
+        return done
+
+
+def _batch(log_weights: Array, arrays: list[Array]) -> Batch:
+    rows = np.flatnonzero(log_weights > log_weights.max() - 700)
+    return Batch(
+        log_weights, rows, arrays if len(rows) == len(log_weights) else [each[rows] for each in arrays]
+    )
+
+
+def _prior_batch(tape: Tape, count: int, generator: np.random.Generator) -> Batch:
+    log_weights, *values = tape.run(count, generator=generator)
+    return _batch(without_overflow(log_weights), values)
+
+
+def _proposal_batch(
+    surface: Surface, proposal: Proposal, count: int, generator: np.random.Generator
+) -> Batch:
+    with np.errstate(all="ignore"):
+        points = proposal.draw(count, generator)
+        return _batch(without_overflow(surface.height(points) - proposal.log_density(points)), [points])
+
+
+def from_prior(terms: Sequence[Node], draws: Sequence[Node]) -> Sampler:
+    tape = Tape([grand_total(terms), *draws])
+    return Sampler(partial(_prior_batch, tape), tape.elements)
+
+
+def from_proposal(surface: Surface, proposal: Proposal) -> Sampler:
+    return Sampler(partial(_proposal_batch, surface, proposal), surface.target.tape.elements)
+
+
+def pooled(batches: Sequence[Batch]) -> Batch:
+    starts = np.cumsum([0, *(len(batch.log_weights) for batch in batches)])
+    return Batch(
+        np.concatenate([batch.log_weights for batch in batches]),
+        np.concatenate([batch.rows + start for batch, start in zip(batches, starts)]),
+        [np.concatenate(arrays) for arrays in zip(*(batch.arrays for batch in batches))],
+    )
+
+
+def efficiency(batch: Batch) -> float:
+    return effective_size(relative(batch.log_weights)) / len(batch.log_weights)
+
+
+def laplace(modes: Sequence[Mode]) -> Proposal:
+    centres, factors = (
+        np.array([mode.summit.point for mode in modes]),
+        np.array([mode.factor for mode in modes]),
+    )
+    return mixture(relative(np.array([mode.log_mass for mode in modes])), centres, factors)
+
+
+def adapt(job: Job, surface: Surface, proposal: Proposal) -> tuple[Proposal, Batch]:
+    """The best of several rounds of moment matching, with the draws that it gave."""
+    dimension = surface.target.dimension
+    count = max(2000, 40 * dimension * len(proposal.shares))
+    tried: list[tuple[Proposal, Batch]] = []
+    scores: list[float] = []
+    while True:
+        batch = pooled(from_proposal(surface, proposal).batches(job, count, "adapting the proposal", 0.5))
+        tried.append((proposal, batch))
+        scores.append(efficiency(batch))
+        settled = len(scores) > 2 and scores[-1] > 0.1 and scores[-1] < 1.2 * max(scores[:-1])
+        if scores[-1] > _GOOD_EFFICIENCY or settled or not scores[-1]:
+            break
+        if len(scores) == _ADAPTATIONS or not job.has_time(0.5):
+            break
+        # Flattened weights aim at a point part of the way, whose moments these draws can tell.
+        log_weights = batch.log_weights[batch.rows]
+        power = power_for(log_weights, min(count / 10, len(log_weights) / 2), 1.0)
+        proposal = proposal.adapted(batch.arrays[0], relative(power * log_weights))
+    return tried[int(np.argmax(scores))]
+
+
+def extended(job: Job, sampler: Sampler, batch: Batch, least_efficiency: float) -> Batch:
+    """Draw on until the effective sample size is reached, or shows that it will not be."""
+    wanted = max(job.options.ess, LEAST_ESS)
+    while job.has_time() and (share := efficiency(batch)) >= least_efficiency:
+        count = len(batch.log_weights)
+        size = share * count
+        if size >= wanted:
+            break
+        more = min(1.03 * (wanted - size) / share + GROUPS, max(10 * count, 10**5))
+        batch = pooled([batch, *sampler.batches(job, more, "sampling")])
+    return batch
+
+
+def weighed(batch: Batch) -> Particles:
+    """With the batch's own arrays as its values, and no draws named."""
+    raw = relative(batch.log_weights)
+    weights, khat = pareto.smoothed(raw)
+    groups = np.arange(len(raw)) % GROUPS
+    log_evidence = batch.log_weights.max() + np.log(means_without_each_group(raw, groups))
+    problems = []
+    if khat > (limit := pareto.khat_limit(len(raw))):
+        problems.append(
+            f"a few draws carry too much of the weight (Pareto k-hat {khat:.2f}, above {limit:.2f});"
+            " try a longer --max-time, or tighter priors"
+        )
+    kept, size = weights[batch.rows], max(effective_size(weights), effective_size(raw))
+    return Particles(
+        [], batch.arrays, kept / kept.sum(), groups[batch.rows], log_evidence, size, khat, problems, []
+    )
+
+
+def least_moment_size(points: Array, weights: Array) -> float:
+    """The least effective sample size of any coordinate's mean or variance, which a missed tail lowers."""
+    centred = points - weights @ points
+    squares = np.square(centred)
+    deviations = np.square(squares - weights @ squares)
+    sizes = [weights @ each / (np.square(weights) @ each) for each in (squares, deviations)]
+    return float(np.nan_to_num(sizes).min())

@@ -1,0 +1,182 @@
+"""The ladder of samplers. Each rung is tried only if the one before fails its diagnostics."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ppl.graph.node import Node
+from ppl.graph.stochastic import family_of, origin_of
+from ppl.graph.tape import Tape
+from ppl.graph.traverse import draws_under
+from ppl.inference.sampling import importance, probes
+from ppl.inference.sampling.chains import annealed
+from ppl.inference.sampling.constraints import clamped
+from ppl.inference.sampling.modes import Survey, hints_from, survey
+from ppl.inference.sampling.particles import NoWeightError, Particles
+from ppl.inference.sampling.runs import Job
+from ppl.inference.sampling.space import Space
+from ppl.options import Options
+
+_PRIOR_EFFICIENCY = 0.05
+_PROPOSAL_EFFICIENCY = 0.03
+_PILOT_ELEMENTS = 2e7
+_BRUTE_FORCE_ELEMENTS = 1e8  # what prior draws may cost before annealing is the cheaper way
+_WIDEST_SURVEY, _WIDEST_PROPOSAL = 1200, 250  # dimensions
+
+
+def sample(terms: Sequence[Node], options: Options) -> Particles:
+    """Weighted draws from the prior of the terms' ancestors times the exponential of the terms' sum."""
+    draws = draws_under(terms)
+    with np.errstate(all="ignore"), Job(options) as job:
+        weighed_terms, fixed = clamped(terms)
+        free = draws_under(weighed_terms)
+        found = _climb_ladder(job, weighed_terms, free)
+        values = [np.clip(value, *each.bounds) for each, value in zip(free, found.values)]
+        if fixed.replacements:
+            values = _with_fixed([fixed(each) for each in draws], free, values, len(found.weights), job)
+    problems = list(found.problems)
+    if found.ess < options.ess and not problems:
+        problems.append(
+            f"the effective sample size is {found.ess:.0f}, short of the {options.ess} asked for,"
+            f" after {options.max_time:g} s; raise --max-time or lower --ess"
+        )
+    return found._replace(draws=draws, values=values, problems=problems, steps=job.steps)
+
+
+def _with_fixed(
+    wanted: list[Node], free: list[Node], values: list[np.ndarray], count: int, job: Job
+) -> list[np.ndarray]:
+    """Draws that the fixed ones have cut off from the evidence come from their priors."""
+    return Tape(wanted, free).run(count, values, job.generator())
+
+
+def _climb_ladder(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Particles:
+    if all(family_of(each).proper for each in draws) and (found := _from_prior(job, terms, draws)):
+        return found
+    space = Space(terms, draws)
+    if (
+        space.limits
+        and not np.isfinite(space.reference.run(256, generator=job.generator())[0]).all(axis=1).any()
+    ):
+        space = Space(terms, draws, bounded=False)  # the bounds cross, in all but rare draws
+    in_hierarchy = any(block.change.standardised for block in space.continuous)
+    wanted = in_hierarchy or space.improper.any() or not space.discrete
+    if not wanted or not 0 < space.position.size <= _WIDEST_SURVEY:
+        return annealed(job, space, None)
+    surveyed = _survey(job, space)
+    if surveyed.modes:
+        hints = hints_from(space, surveyed)
+        if hints.precision.any():
+            space = space.with_hints(hints)
+            surveyed = _survey(job, space)
+            job.steps.append("Rescaled the draws in hierarchies by their evidence, to remove funnels.")
+    if surveyed.modes and not space.discrete:
+        if problem := _impropriety(job, space, surveyed):
+            return _from_modes(job, space, surveyed, problem)
+        if (
+            surveyed.complete
+            and space.position.size <= _WIDEST_PROPOSAL
+            and (found := _adapted(job, space, surveyed))
+        ):
+            return found
+    if surveyed.modes and space.improper.any():
+        located = hints_from(space, surveyed)
+        space = space.with_hints(space.hints._replace(centre=located.centre, spread=located.spread))
+    jumps = importance.laplace(surveyed.modes) if surveyed.modes and not space.discrete else None
+    return annealed(job, space, jumps)
+
+
+def _survey(job: Job, space: Space) -> Survey:
+    def go_on() -> bool:
+        job.report("finding modes", 0.0)
+        return job.has_time(0.4)
+
+    return survey(space, job.generator(), go_on)
+
+
+def _from_prior(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Particles | None:
+    sampler = importance.from_prior(terms, draws)
+    count = np.clip(_PILOT_ELEMENTS / sampler.elements, 64, 1000)
+    batch = importance.pooled(sampler.batches(job, count, "sampling the prior"))
+    least = _PRIOR_EFFICIENCY
+    if not all(each.smooth for each in draws):
+        # With no gradient to follow, many cheap draws beat few clever ones.
+        least = min(least, max(job.options.ess * sampler.elements / _BRUTE_FORCE_ELEMENTS, 1e-3))
+        if importance.efficiency(batch) < _PRIOR_EFFICIENCY > least:
+            batch = importance.pooled([batch, *sampler.batches(job, 20 / least, "sampling the prior")])
+    if importance.efficiency(batch) * len(batch.log_weights) > 5:
+        batch = importance.extended(job, sampler, batch, least)
+        found = importance.weighed(batch)
+        if importance.efficiency(batch) >= least and not (found.problems and job.has_time()):
+            job.steps.append(f"Weighed {len(batch.log_weights):,} draws from the prior.")
+            return found
+    if not draws:
+        raise NoWeightError("no draw satisfied this observation")
+    job.steps.append("Too few draws from the prior fit the evidence.")
+    return None
+
+
+def _adapted(job: Job, space: Space, surveyed: Survey) -> Particles | None:
+    modes, dimension = len(surveyed.modes), space.position.size
+    laplace = importance.laplace(surveyed.modes)
+    proposal, batch = importance.adapt(job, surveyed.surface, laplace)
+    shape = "a Student t at the mode" if modes == 1 else f"a mixture of Student ts at {modes} modes"
+    if importance.efficiency(batch) >= _PROPOSAL_EFFICIENCY:
+        sampler = importance.from_proposal(surveyed.surface, proposal)
+        if proposal is not laplace:  # the best of several rounds flatters its own draws
+            batch = importance.pooled(sampler.batches(job, len(batch.log_weights), "sampling"))
+        batch = importance.extended(job, sampler, batch, _PROPOSAL_EFFICIENCY)
+        found = importance.weighed(batch) if len(batch.rows) else None
+        if found is not None:
+            even = importance.least_moment_size(found.values[0], found.weights) > found.ess / 20
+            sound = even and not found.problems and importance.efficiency(batch) >= _PROPOSAL_EFFICIENCY
+            if sound or (found.ess < job.options.ess and not job.has_time()):
+                job.steps.append(
+                    f"Weighed {len(batch.log_weights):,} draws of {dimension} numbers from {shape}."
+                )
+                return _constrained(space, found)
+    job.steps.append(f"Draws from {shape} were too uneven in weight.")
+    return None
+
+
+def _constrained(space: Space, found: Particles) -> Particles:
+    points = found.values[0]
+    return found._replace(values=space.values.run(len(points), [points, points[:, :0]]))
+
+
+def _from_modes(job: Job, space: Space, surveyed: Survey, problem: str) -> Particles:
+    """Some draws to show, since no number of them would settle."""
+    sampler = importance.from_proposal(surveyed.surface, importance.laplace(surveyed.modes))
+    batch = importance.pooled(sampler.batches(job, 2000, "sampling"))
+    if not len(batch.rows):
+        raise NoWeightError(problem)
+    job.steps.append("Stopped early, because the posterior appears improper.")
+    return _constrained(space, importance.weighed(batch))._replace(problems=[problem])
+
+
+def _impropriety(job: Job, space: Space, surveyed: Survey) -> str | None:
+    if not space.improper.any():
+        return None
+    mode = surveyed.modes[0]
+    flat = [block for block in space.continuous if not family_of(block.draw).proper]
+    direction = probes.endless_direction(surveyed.surface, mode, space.improper)
+    if direction is not None:
+        reach = np.abs(direction) / mode.curvature.units
+        loose = [block for block in flat if reach[block.stretch].max() > 1e-3 * reach.max()] or flat
+    else:
+        loose = [
+            block
+            for block in flat
+            if block.draw.size == 1 < len(space.improper)
+            and block.change.value is not block.columns
+            and probes.widens_without_end(surveyed.surface, mode, block.stretch.start, job.has_time)
+        ]
+    if not loose:
+        return None
+    names = ", ".join(dict.fromkeys(f"`{origin_of(block.draw).name or 'Flat'}`" for block in loose))
+    return (
+        f"the posterior appears improper: the evidence does not confine {names}, and neither does a Flat prior;"
+        " use a proper prior, or remove what is redundant"
+    )

@@ -1,0 +1,72 @@
+"""Looking far out from a summit, for directions in which the density never falls away."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl.graph.operation import Array
+from ppl.inference.sampling.modes import Mode
+from ppl.inference.sampling.newton import Curvature, Landscape, Summit, climb, curvature_at
+
+_DISTANCES = 4.0 ** np.arange(-1, 11)
+_FLATTEST_AXES = 3
+_FAR_SHARE = 1e-3  # of the mass along a ray, that may lie at its far end
+_OVERFLOWS = 300.0  # a coordinate beyond this overflows once it is exponentiated and squared
+_FAR_LOG_SCALE = 20.0
+
+
+def rays(curvature: Curvature, point: Array, coordinates: Array) -> Array:
+    """Both ways along the given coordinates, the flattest axes, and the line from the origin."""
+    units = np.minimum(curvature.units, 1 + np.abs(point))
+    flattest = curvature.axes.T[np.argsort(curvature.sizes)[:_FLATTEST_AXES]]
+    flattest = flattest / np.abs(flattest / units).max(axis=1, keepdims=True)
+    outward = point * coordinates
+    found = np.vstack([np.diag(units)[coordinates], flattest, *([outward] if outward.any() else [])])
+    return np.vstack([found, -found])
+
+
+def endless_direction(surface: Landscape, mode: Mode, improper: Array) -> Array | None:
+    """A direction from the mode along which the mass does not converge."""
+    point = mode.summit.point
+    for ray in rays(mode.curvature, point, improper):
+        points = point + _DISTANCES[:, None] * ray
+        log_masses = surface.height(points) + np.log(_DISTANCES)
+        reached = int(np.cumprod(log_masses > -np.inf).sum())
+        walled = reached < len(points) and np.abs(points[reached]).max() < _OVERFLOWS
+        if reached > 2 and not walled and log_masses[reached - 1] > log_masses.max() + np.log(_FAR_SHARE):
+            return ray
+    return None
+
+
+class _Section(NamedTuple):
+    """A landscape with one coordinate held fixed."""
+
+    whole: Landscape
+    place: int
+    value: float
+
+    def height(self, points: Array) -> Array:
+        return self.whole.height(np.insert(points, self.place, self.value, axis=-1))
+
+    def slope(self, points: Array) -> Array:
+        return np.delete(
+            self.whole.slope(np.insert(points, self.place, self.value, axis=-1)), self.place, axis=-1
+        )
+
+
+def _log_mass(section: _Section, summit: Summit) -> float:
+    curvature = curvature_at(section, summit)
+    return summit.height + float(np.log(curvature.units).sum() - np.log(curvature.sizes).sum() / 2)
+
+
+def widens_without_end(surface: Landscape, mode: Mode, place: int, go_on: Callable[[], bool]) -> bool:
+    """Whether the other coordinates spread as fast as the density falls, when a log scale grows."""
+    point, masses = mode.summit.point, []
+    for value in (point[place], point[place] + _FAR_LOG_SCALE):
+        section = _Section(surface, place, value)
+        summits = climb(section, np.delete(point, place)[None], 1e-2, 10, go_on)
+        masses.append(_log_mass(section, summits[0]) if summits else -np.inf)
+    return bool(masses[1] > masses[0] + np.log(_FAR_SHARE))

@@ -1,0 +1,115 @@
+"""The clock, the seeds and the workers of one sampling job."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from ppl.errors import PplError
+from ppl.options import Options
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
+
+T = TypeVar("T")
+_QUEUED = 64
+_POLL_SECONDS = 0.1
+_WORTH_A_POOL = 0.2  # seconds: a job that ends sooner never starts one
+
+
+class Job:
+    """Each task brings its own generator, so where it runs has no effect on the answer."""
+
+    def __init__(self, options: Options) -> None:
+        self.options, self._began = options, time.monotonic()
+        self._seeds = np.random.SeedSequence(options.seed)
+        self._pool: Executor | None = None
+        self._may_pool = options.workers > 1
+        self.steps: list[str] = []
+
+    def __enter__(self) -> Job:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if self._pool is not None:
+            self._pool.shutdown(wait=failure is None, cancel_futures=True)
+
+    def generator(self) -> np.random.Generator:
+        return np.random.default_rng(self._seeds.spawn(1)[0])
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._began
+
+    def has_time(self, share: float = 1.0) -> bool:
+        return self.seconds < share * self.options.max_time
+
+    def report(self, stage: str, fraction: float) -> None:
+        if self.options.progress is not None:
+            self.options.progress(stage, min(max(fraction, 0.0), 1.0))
+
+    def results(self, task: Callable[..., T], arguments: Sequence[tuple[Any, ...]]) -> Iterator[T]:
+        """In order. Tasks that are never asked for are dropped."""
+        queued: deque[Future[T]] = deque()
+        try:
+            for number, given in enumerate(arguments):
+                executor = self._executor(given, len(arguments) - number)
+                if executor is None:
+                    yield task(*given)
+                    continue
+                queued.append(executor.submit(task, *given))
+                if len(queued) == _QUEUED:
+                    yield self._awaited(queued)
+            while queued:
+                yield self._awaited(queued)
+        finally:
+            for future in queued:
+                future.cancel()
+
+    def _executor(self, given: tuple[Any, ...], remaining: int) -> Executor | None:
+        if self.options.executor is not None:
+            return self.options.executor
+        if self._may_pool and remaining > 1 and self.seconds > _WORTH_A_POOL:
+            self._may_pool = False
+            self._pool = _process_pool(self.options.workers, given)
+            if self._pool is None:
+                self.steps.append(
+                    "A lent function cannot be sent to another process, so one core did the work."
+                )
+        return self._pool
+
+    def _awaited(self, queued: deque[Future[T]]) -> T:
+        from concurrent.futures import CancelledError, wait
+
+        # An interrupt reaches a thread only between its waits.
+        while not wait([queued[0]], _POLL_SECONDS).done and not queued[0].cancelled():
+            pass
+        try:
+            return queued.popleft().result()
+        except PplError:
+            raise
+        except (Exception, CancelledError) as failure:
+            raise PplError(
+                f"a worker could not finish its part of the sampling: {failure or type(failure).__name__}",
+                hint="check that the workers are running and have this version of ppl, or sample without them",
+            ) from failure
+
+
+def _process_pool(workers: int, example: tuple[Any, ...]) -> Executor | None:
+    import multiprocessing
+    import pickle
+    import signal
+    from concurrent.futures import ProcessPoolExecutor
+
+    try:
+        pickle.dumps(example)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return None
+    # A forked worker starts at once and does not run the user's script again. Ctrl-C ends it silently.
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else None)
+    return ProcessPoolExecutor(workers, context, signal.signal, (signal.SIGINT, signal.SIG_DFL))

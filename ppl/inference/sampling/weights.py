@@ -1,0 +1,60 @@
+"""Arithmetic on importance weights."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ppl.graph.operation import Array
+from ppl.inference.sampling.particles import GROUPS
+
+
+def without_overflow(log_weights: Array) -> Array:
+    """Overflow in a far-out draw gives it no weight."""
+    return np.where(log_weights < np.inf, log_weights, -np.inf)
+
+
+def relative(log_weights: Array) -> Array:
+    """Weights of which the greatest is 1, unless all are 0."""
+    peak = log_weights.max()
+    return np.exp(log_weights - peak) if peak > -np.inf else np.zeros(len(log_weights))
+
+
+def effective_size(weights: Array) -> float:
+    return float(weights.sum() ** 2 / np.square(weights).sum()) if weights.any() else 0.0
+
+
+def log_mean(log_weights: Array) -> float:
+    return float(log_weights.max() + np.log(relative(log_weights).mean()))
+
+
+def power_for(log_weights: Array, size: float, most: float) -> float:
+    """The greatest power of the weights, up to `most`, that keeps this effective sample size."""
+    gaps = log_weights[log_weights > -np.inf] - log_weights.max()
+    if effective_size(np.exp(most * gaps)) >= size:
+        return most
+    low, high = -700.0, math.log(most)
+    for _ in range(18):
+        middle = (low + high) / 2
+        enough = effective_size(np.exp(math.exp(middle) * gaps)) >= size
+        low, high = (middle, high) if enough else (low, middle)
+    return math.exp(low)
+
+
+def resampled(weights: Array, count: int, generator: np.random.Generator) -> Array:
+    """The rows that systematic resampling keeps."""
+    totals = np.cumsum(weights)
+    return np.searchsorted(totals / totals[-1], (np.arange(count) + generator.random()) / count, side="right")
+
+
+def means_without_each_group(values: Array, groups: Array) -> Array:
+    """The mean of all values, and then the mean without each group."""
+    sums, counts = np.bincount(groups, values, GROUPS), np.bincount(groups, minlength=GROUPS)
+    kept = 1 - np.eye(GROUPS + 1, GROUPS, -1)
+    return kept @ sums / np.maximum(kept @ counts, 1)
+
+
+def jackknife_error(estimates: Array) -> float:
+    """The standard error of the first estimate, from those that leave out a group."""
+    return float(np.nan_to_num(np.sqrt((GROUPS - 1) * estimates[1:].var()), nan=np.inf))
