@@ -1,4 +1,4 @@
-"""Hard evidence: the bounds that it puts on draws, the draws that it fixes, and how far it is missed."""
+"""Hard evidence: the bounds that it puts on draws, and how far it is missed."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ from ppl.distributions.family import Family, Position
 from ppl.graph import build, elementwise, structural
 from ppl.graph.node import Node, apply, constant
 from ppl.graph.operation import Array, Kind, broadcast_shapes
-from ppl.graph.stochastic import Condition, Draw, Observe, family_of, observation, origin_of
-from ppl.graph.traverse import Fold, Substitution
+from ppl.graph.stochastic import Condition, Draw, Observe
+from ppl.graph.traverse import Fold
 
 _STRICT = (elementwise.LESS, elementwise.LESS_OUTCOME)
 _ORDERS = (*_STRICT, elementwise.AT_MOST, elementwise.AT_MOST_OUTCOME)
-_EQUALITIES = (elementwise.EQUAL, elementwise.SAME_OUTCOME)
+EQUALITIES = (elementwise.EQUAL, elementwise.SAME_OUTCOME)
 MOVES = (structural.Take, structural.Reshape, structural.Broadcast, structural.Transpose)
-_TIE = 1e-12  # how far a strict inequality is missed when its sides are equal
+_TIE = 1e-100  # how far a strict inequality is missed when its sides are equal
 _LONGEST_ORDERING = 200
 
 
@@ -56,7 +56,7 @@ def tighter(side: int, a: Node, b: Node) -> Node:
     return a if b.always((-math.inf, math.inf)[side]) else (build.maximum, build.minimum)[side](a, b)
 
 
-def _elements(node: Node) -> tuple[Node, Array]:
+def elements(node: Node) -> tuple[Node, Array]:
     """The array that a node's elements are merely taken from, and their flat places in it."""
     moves = []
     while isinstance(node.op, MOVES):
@@ -124,14 +124,14 @@ def limits(terms: Sequence[Node]) -> dict[Node, Limits]:
     for small, large in _inequalities(terms):
         later = (large, 0, small) if latest(large) >= latest(small) else (small, 1, large)
         inner, side, by = _isolated(*later, latest)
-        draw, places = _elements(inner)
+        draw, places = elements(inner)
         if not (isinstance(draw.op, Draw) and draw.smooth) or draw.op.family.event_rank:
             continue
         shape = broadcast_shapes([inner.shape, by.shape])
         places = np.broadcast_to(places, shape).ravel()
         if latest(by) < draw.serial:
             found[draw].by_earlier_draws.append(Limit(places, side, build.broadcast(by, shape)))
-        elif (partner := _elements(by))[0] is draw and draw.size <= _LONGEST_ORDERING:
+        elif (partner := elements(by))[0] is draw and draw.size <= _LONGEST_ORDERING:
             others = np.broadcast_to(partner[1], shape).ravel().tolist()
             found[draw].ordered.extend(zip(places.tolist(), others) if side else zip(others, places.tolist()))
     return dict(found)
@@ -151,29 +151,6 @@ def tightest(side: int, given: Sequence[Limit], size: int) -> Node:
     return build.reduce((structural.GREATEST, structural.LEAST)[side], candidates)
 
 
-def clamped(terms: Sequence[Node]) -> tuple[list[Node], Substitution]:
-    """Terms in which a discrete draw that is observed to equal a constant is fixed and weighed instead."""
-    fixed: dict[Node, Node] = {}
-    for term in terms:
-        if isinstance(term.op, Condition) and term.args[0].always(1) and (pair := _equation(term.args[1])):
-            fixed.setdefault(*pair)
-    masses = [observation(family_of(draw), at, draw.args, origin_of(draw)) for draw, at in fixed.items()]
-    substitution = Substitution(fixed)
-    return [substitution(term) for term in (*terms, *masses)] if fixed else list(terms), substitution
-
-
-def _equation(truth: Node) -> tuple[Node, Node] | None:
-    if truth.op in _EQUALITIES:
-        draw, value = sorted(truth.args, key=lambda side: side.value is not None)
-    elif truth.op is elementwise.NOT:
-        draw, value = truth.args[0], constant(False)
-    else:
-        draw, value = truth, constant(True)
-    if not isinstance(draw.op, Draw) or draw.smooth or value.value is None or truth.shape != draw.shape:
-        return None
-    return draw, build.broadcast(value, draw.shape)
-
-
 def shortfalls(term: Node) -> list[Node]:
     """How far each element of a term is from being possible, so that annealing can close in on it."""
     if isinstance(term.op, Condition):
@@ -190,7 +167,7 @@ def _distance(truth: Node, depth: int = 20) -> Node:
         small, large, strict = sides
         whole = max(small.kind, large.kind) < Kind.REAL
         return build.where(truth, 0, small - large + int(strict and whole))
-    if op in _EQUALITIES:
+    if op in EQUALITIES:
         return build.where(truth, 0, apply(elementwise.ABSOLUTE, truth.args[0] - truth.args[1]))
     if depth and op in (elementwise.AND, elementwise.OR):
         a, b = (_distance(arg, depth - 1) for arg in truth.args)

@@ -48,7 +48,7 @@ class Sampler(NamedTuple):
     def batches(self, job: Job, count: float, stage: str, share: float = 1.0) -> list[Batch]:
         """About `count` draws, or as many as this share of the time allows."""
         tasks = math.ceil(count / np.clip(_BATCH_ELEMENTS / self.elements, GROUPS, 2**15))
-        size = GROUPS * math.ceil(count / tasks / GROUPS)
+        size = math.ceil(count / tasks)
         done = []
         for batch in job.results(self.batch, [(size, job.generator()) for _ in range(tasks)]):
             done.append(batch)

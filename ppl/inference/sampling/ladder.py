@@ -12,9 +12,9 @@ from ppl.graph.tape import Tape
 from ppl.graph.traverse import draws_under
 from ppl.inference.sampling import importance, probes
 from ppl.inference.sampling.chains import annealed
-from ppl.inference.sampling.constraints import clamped
 from ppl.inference.sampling.modes import Survey, hints_from, survey
 from ppl.inference.sampling.particles import NoWeightError, Particles
+from ppl.inference.sampling.rewriting import rewritten
 from ppl.inference.sampling.runs import Job
 from ppl.inference.sampling.space import Space
 from ppl.options import Options
@@ -30,12 +30,13 @@ def sample(terms: Sequence[Node], options: Options) -> Particles:
     """Weighted draws from the prior of the terms' ancestors times the exponential of the terms' sum."""
     draws = draws_under(terms)
     with np.errstate(all="ignore"), Job(options) as job:
-        weighed_terms, fixed = clamped(terms)
-        free = draws_under(weighed_terms)
-        found = _climb_ladder(job, weighed_terms, free)
+        easier, substitution = rewritten(terms)
+        free = draws_under(easier)
+        found = _climb_ladder(job, easier, free)
         values = [np.clip(value, *each.bounds) for each, value in zip(free, found.values)]
-        if fixed.replacements:
-            values = _with_fixed([fixed(each) for each in draws], free, values, len(found.weights), job)
+        if substitution.replacements:
+            originals = Tape([substitution(each) for each in draws], free)
+            values = originals.run(len(found.weights), values, job.generator())
     problems = list(found.problems)
     if found.ess < options.ess and not problems:
         problems.append(
@@ -45,22 +46,10 @@ def sample(terms: Sequence[Node], options: Options) -> Particles:
     return found._replace(draws=draws, values=values, problems=problems, steps=job.steps)
 
 
-def _with_fixed(
-    wanted: list[Node], free: list[Node], values: list[np.ndarray], count: int, job: Job
-) -> list[np.ndarray]:
-    """Draws that the fixed ones have cut off from the evidence come from their priors."""
-    return Tape(wanted, free).run(count, values, job.generator())
-
-
 def _climb_ladder(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Particles:
     if all(family_of(each).proper for each in draws) and (found := _from_prior(job, terms, draws)):
         return found
-    space = Space(terms, draws)
-    if (
-        space.limits
-        and not np.isfinite(space.reference.run(256, generator=job.generator())[0]).all(axis=1).any()
-    ):
-        space = Space(terms, draws, bounded=False)  # the bounds cross, in all but rare draws
+    space = Space.feasible(terms, draws)
     in_hierarchy = any(block.change.standardised for block in space.continuous)
     wanted = in_hierarchy or space.improper.any() or not space.discrete
     if not wanted or not 0 < space.position.size <= _WIDEST_SURVEY:
@@ -89,11 +78,7 @@ def _climb_ladder(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Par
 
 
 def _survey(job: Job, space: Space) -> Survey:
-    def go_on() -> bool:
-        job.report("finding modes", 0.0)
-        return job.has_time(0.4)
-
-    return survey(space, job.generator(), go_on)
+    return survey(space, job.generator(), job.watch("finding modes", 0.4))
 
 
 def _from_prior(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Particles | None:
@@ -170,7 +155,7 @@ def _impropriety(job: Job, space: Space, surveyed: Survey) -> str | None:
             block
             for block in flat
             if block.draw.size == 1 < len(space.improper)
-            and block.change.value is not block.columns
+            and block.has_edge
             and probes.widens_without_end(surveyed.surface, mode, block.stretch.start, job.has_time)
         ]
     if not loose:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl.graph.operation import Array
+from ppl.inference.sampling.approach import approach
 from ppl.inference.sampling.newton import Curvature, Summit, climb, curvature_at
 from ppl.inference.sampling.space import Space
 from ppl.inference.sampling.target import POSTERIOR, Surface
@@ -42,8 +43,10 @@ def affordable_starts(surface: Surface) -> int:
     return int(_ROUND_ELEMENTS / ((dimension + 4) * surface.target.tape.elements + dimension**3 / 4))
 
 
-def starting_points(space: Space, surface: Surface, count: int, generator: np.random.Generator) -> Array:
-    """Draws from the reference: half of them the highest of many, and half as they come."""
+def starting_points(
+    space: Space, surface: Surface, count: int, generator: np.random.Generator, go_on: Callable[[], bool]
+) -> Array:
+    """Draws from the reference: half of them the highest of many, and half as they come, taken uphill."""
     many = int(np.clip(_ROUND_ELEMENTS / surface.target.tape.elements, 2 * count, 32 * count))
     points, _ = space.reference.run(many, generator=generator)
     # Nothing tells the scale of a draw without a proper prior, so some starts go far out.
@@ -51,7 +54,7 @@ def starting_points(space: Space, surface: Surface, count: int, generator: np.ra
     heights = surface.height(points)
     best = np.argsort(-heights)[: count // 2]
     chosen = np.concatenate([best, np.setdiff1d(np.flatnonzero(heights > -np.inf), best)])[:count]
-    return points[chosen[heights[chosen] > -np.inf]]
+    return approach(surface, points[chosen[heights[chosen] > -np.inf]], go_on)
 
 
 def survey(space: Space, generator: np.random.Generator, go_on: Callable[[], bool]) -> Survey:
@@ -64,7 +67,7 @@ def survey(space: Space, generator: np.random.Generator, go_on: Callable[[], boo
     count, used = int(np.clip(affordable, 4, 16)), 0
     summits: list[Summit] = []
     while True:
-        summits += climb(surface, starting_points(space, surface, count, generator), 1e-3, 100, go_on)
+        summits += climb(surface, starting_points(space, surface, count, generator, go_on), 1e-3, 100, go_on)
         modes, used = _distinct(surface, summits), used + count
         # Where there are two modes there may be more, and one that was found once tells of others.
         least = 2 if len(modes) == 1 or used > 16 else 16

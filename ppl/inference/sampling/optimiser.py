@@ -12,183 +12,175 @@ from ppl.graph.node import Node
 from ppl.graph.operation import Array
 from ppl.graph.stochastic import Factor, family_of, log_density, origin_of
 from ppl.graph.tape import Tape
-from ppl.inference.sampling import modes, probes
+from ppl.inference.sampling import kinks, modes, probes
+from ppl.inference.sampling.kinks import round_off
 from ppl.inference.sampling.newton import Curvature, Summit, climb, curvature_at
 from ppl.inference.sampling.particles import Fit, NoWeightError
 from ppl.inference.sampling.runs import Job
 from ppl.inference.sampling.space import Space
-from ppl.inference.sampling.target import Surface
+from ppl.inference.sampling.target import VIOLATION, Surface
 from ppl.options import Options
 
-_ROUNDS = 300
-_RESTARTS = 4
+_ROUNDS = 200
+_RESTARTS = 3
 _DISTANCES = 4.0 ** np.arange(-10, 8)
-_EDGE = 200.0  # a coordinate this far out stands for the end of its support
-_SAME_VALUE = 1e-6
-_SETTLED = 1e-6  # of a standard error: how far the maximum may still be
-_KINKED_UP_TO = 12  # dimensions, in which a search without gradients can be trusted
+_NEAR_EDGE, _EDGE = 25.0, 200.0  # a coordinate this far out stands for the end of its support
+_LEVEL = 1e-7  # heights this close are the same
 
 
 class _Problem(NamedTuple):
     surface: Surface
     values: Tape  # the draws end to end
+    has_edge: Array  # for each coordinate, whether its draw's support may have an end
 
     def at(self, points: Array) -> Array:
         return self.values.run(len(points), [points, points[:, :0]])[0]
 
 
-def _slack(height: float) -> float:
-    """Heights this close differ by round-off."""
-    return 1e-11 + 1e-13 * abs(height)
+class _Peak(NamedTuple):
+    summit: Summit
+    curvature: Curvature
+    smooth: bool  # the gradient vanishes
+    settled: bool
 
 
 def maximise(terms: Sequence[Node], draws: Sequence[Node], prior: bool, options: Options) -> Fit:
     """The maximum over the draws of the terms' sum, plus the draws' log densities if `prior`."""
-    terms = [term for term in terms if prior or not (isinstance(term.op, Factor) and term.op.of_prior)]
     with np.errstate(all="ignore"), Job(options) as job:
-        space = Space(terms, sorted(draws, key=lambda each: each.serial))
-        blocks = {block.draw: block for block in space.continuous}
-        densities = [log_density(family_of(b.draw), b.change.value, b.parameters) for b in space.continuous]
-        values = space.tape([build.join([blocks[each].change.value for each in draws])])
-        problem = _Problem(Surface(space.target(densities if prior else [])), values)
-        summit, rivals = _highest(space, problem.surface, job)
-        summit, pinned = _onto_edges(problem, summit)
-        curvature = curvature_at(problem.surface, summit)
-        best = problem.at(summit.point[None])[0]
+        space, problem = _posed(terms, draws, prior)
+        go_on = job.watch("maximising")
+        summit, *rivals = _summits(space, problem.surface, job.generator(), go_on)
+        peak = _peak(problem, summit, go_on)
+        best = problem.at(peak.summit.point[None])[0]
         best[np.abs(best) < np.exp(1 - _EDGE)] = 0
-        errors = _standard_errors(problem, summit, curvature, pinned)
+        errors, flattest = _standard_errors(problem, peak)
         names = np.repeat([origin_of(each).name for each in draws], [each.size for each in draws])
-        problems = _diagnosis(problem, summit, curvature, pinned, rivals, names)
+        trouble = _diagnosis(problem, peak, rivals if flattest < 1e-6 else [], names)
     cuts = np.cumsum([each.size for each in draws])[:-1]
-    shaped = [
+    values, standard_errors = (
         [part.reshape(each.shape) for part, each in zip(np.split(flat, cuts), draws)]
         for flat in (best, errors)
-    ]
-    return Fit(shaped[0], shaped[1], summit.height, problems)
+    )
+    return Fit(values, standard_errors, peak.summit.height, [trouble] if trouble else [])
 
 
-def _highest(space: Space, surface: Surface, job: Job) -> tuple[Summit, list[Summit]]:
-    def go_on() -> bool:
-        job.report("maximising", 0.0)
-        return job.has_time()
+def _posed(terms: Sequence[Node], draws: Sequence[Node], prior: bool) -> tuple[Space, _Problem]:
+    terms = [term for term in terms if prior or not (isinstance(term.op, Factor) and term.op.of_prior)]
+    space = Space.feasible(terms, sorted(draws, key=lambda each: each.serial), standardise=False)
+    blocks = {block.draw: block for block in space.continuous}
+    densities = [log_density(family_of(b.draw), b.change.value, b.parameters) for b in space.continuous]
+    values = space.tape([build.join([blocks[each].change.value for each in draws])])
+    has_edge = np.concatenate([np.full(b.columns.size, b.has_edge) for b in space.continuous])
+    return space, _Problem(Surface(space.target(densities if prior else [])), values, has_edge)
 
-    generator, affordable = job.generator(), modes.affordable_starts(surface)
+
+def _summits(
+    space: Space, surface: Surface, generator: np.random.Generator, go_on: Callable[[], bool]
+) -> list[Summit]:
+    """Highest first. If a few starts disagree, many more are tried."""
+    affordable = modes.affordable_starts(surface)
     summits: list[Summit] = []
-    for count in (int(np.clip(affordable, 4, 16)), int(np.clip(affordable, 4, 240))):
-        summits += climb(
-            surface, modes.starting_points(space, surface, count, generator), 1e-6, _ROUNDS, go_on
-        )
+    for most in (16, 240):
+        starts = modes.starting_points(space, surface, int(np.clip(affordable, 4, most)), generator, go_on)
+        summits += climb(surface, starts, 1e-6, _ROUNDS // 2, go_on)
         summits.sort(key=lambda summit: -summit.height)
         if summits and summits[0].height - summits[-1].height < 1e-3:
             break
     if not summits:
         raise NoWeightError("no value that was tried satisfied this observation")
-    summit = summits[0]
+    return summits
+
+
+def _peak(problem: _Problem, summit: Summit, go_on: Callable[[], bool]) -> _Peak:
+    """Climb to the last digit, and start again from any higher ground nearby."""
+    surface = problem.surface
     for _ in range(_RESTARTS):
-        summit = _polished(surface, summit, go_on)
-        points = _surroundings(summit, curvature_at(surface, summit))
+        summit = _onto_edges(problem, climb(surface, summit.point[None], 1e-15, _ROUNDS, go_on)[0])
+        curvature = curvature_at(surface, summit)
+        pulls = surface.slope(summit.point) @ curvature.axes
+        smooth = settled = (pulls**2 / np.maximum(curvature.sizes, 1e-10)).sum() < round_off(summit.height)
+        if not smooth and (point := kinks.ascend(surface.target, summit.point, go_on)) is not None:
+            height = surface.target.parts(point[None], np.zeros((1, 0)))[0, :VIOLATION].sum()
+            summit, settled = _onto_edges(problem, summit._replace(point=point, height=float(height))), True
+            curvature = curvature_at(surface, summit)
+        points = _surroundings(summit, curvature).reshape(-1, len(summit.point))
         heights = surface.height(points)
-        if heights.max() <= summit.height + _slack(summit.height) or not job.has_time():
-            break
+        if heights.max() <= summit.height + 100 * round_off(summit.height):
+            return _Peak(summit, curvature, smooth, settled)
         summit = summit._replace(point=points[heights.argmax()], height=float(heights.max()))
-    return summit, summits[1:]
-
-
-def _polished(surface: Surface, summit: Summit, go_on: Callable[[], bool]) -> Summit:
-    summit = climb(surface, summit.point[None], 1e-15, _ROUNDS, go_on)[0]
-    if len(summit.point) > _KINKED_UP_TO or _is_stationary(surface, summit, curvature_at(surface, summit)):
-        return summit
-    from scipy.optimize import minimize
-
-    # At a kink or a wall the gradient says nothing. A simplex that has collapsed is started afresh.
-    generator = np.random.default_rng(0)
-    for size in (0.1, 0.1, 1e-2, 1e-2, 1e-3, 1e-4):
-        corners = generator.standard_normal((len(summit.point) + 1, len(summit.point))) * size
-        corners[0] = 0
-        settings = {
-            "initial_simplex": summit.point + corners * (0.1 + np.abs(summit.point)),
-            "xatol": 1e-10,
-            "fatol": _slack(summit.height),
-            "adaptive": len(summit.point) > 2,
-        }
-        found = minimize(
-            lambda point: -surface.height(point), summit.point, method="Nelder-Mead", options=settings
-        )
-        gain, summit = -found.fun - summit.height, summit._replace(point=found.x, height=-float(found.fun))
-        if gain < _slack(summit.height) or not go_on():
-            return summit._replace(visits=0)
-    return summit
-
-
-def _is_stationary(surface: Surface, summit: Summit, curvature: Curvature) -> bool:
-    pulls = surface.slope(summit.point) @ curvature.axes
-    gain = float((pulls**2 / np.maximum(curvature.sizes, 1e-10)).sum())
-    return gain < _SETTLED**2 + _slack(summit.height)
+    return _Peak(summit, curvature, False, False)
 
 
 def _surroundings(summit: Summit, curvature: Curvature) -> Array:
+    """Laid out as [distance, ray, coordinate]."""
     rays = probes.rays(curvature, summit.point, np.ones(len(summit.point), bool))
-    return (summit.point + _DISTANCES[:, None, None] * rays).reshape(-1, len(summit.point))
+    return summit.point + _DISTANCES[:, None, None] * rays
 
 
-def _moved(values: Array, best: Array, tolerance: float = _SAME_VALUE) -> Array:
+def _moved(values: Array, best: Array, tolerance: float) -> Array:
     return ~(np.abs(values - best) <= tolerance * (1 + np.abs(best)))
 
 
-def _onto_edges(problem: _Problem, summit: Summit) -> tuple[Summit, Array]:
+def _onto_edges(problem: _Problem, summit: Summit) -> Summit:
     """Pin each coordinate that has all but reached an end of its support."""
-    pinned = np.zeros(len(summit.point), bool)
-    for place in np.flatnonzero(np.abs(summit.point) > 5):
+    for place in np.flatnonzero(problem.has_edge & (np.abs(summit.point) > 5)):
         point = summit.point.copy()
         point[place] = np.copysign(_EDGE, point[place])
         height, values = float(problem.surface.height(point)), problem.at(np.stack([point, summit.point]))
-        if abs(height - summit.height) < 1e-7 and not _moved(values[0], values[1], 1e-4).any():
-            summit, pinned[place] = summit._replace(point=point, height=height), True
-    return summit, pinned
+        if abs(height - summit.height) < _LEVEL and not _moved(values[0], values[1], 1e-4).any():
+            summit = summit._replace(
+                point=point, height=height, steps=np.where(point == summit.point, summit.steps, 1.0)
+            )
+    return summit
 
 
-def _standard_errors(problem: _Problem, summit: Summit, curvature: Curvature, pinned: Array) -> Array:
-    """By the delta method; NaN at an edge or a kink, where the curvature tells nothing."""
-    offsets = np.diag(summit.steps)
-    slopes = (problem.at(summit.point + offsets) - problem.at(summit.point - offsets)) / (
-        2 * summit.steps[:, None]
+def _standard_errors(problem: _Problem, peak: _Peak) -> tuple[Array, float]:
+    """By the delta method, and the least relative curvature. At an edge or a kink they are NaN."""
+    point, steps = peak.summit.point, peak.summit.steps
+    slopes = (problem.at(point + np.diag(steps)) - problem.at(point - np.diag(steps))) / (2 * steps[:, None])
+    free = np.abs(slopes).max(axis=1) > np.exp(-_EDGE / 2)
+    units = peak.curvature.units[free]
+    sizes, axes = np.linalg.eigh(
+        np.nan_to_num(peak.curvature.matrix[np.ix_(free, free)] * units * units[:, None])
     )
-    free = ~pinned & (np.abs(slopes).max(axis=1) > np.exp(-_EDGE / 2))
-    units = curvature.units[free]
-    sizes, axes = np.linalg.eigh(curvature.matrix[np.ix_(free, free)] * units * units[:, None])
     errors = np.sqrt((1 / sizes) @ np.square((axes.T * units) @ slopes[free]))
-    return np.where((errors > np.exp(-_EDGE / 2)) & (summit.visits > 0), errors, np.nan)
+    return np.where((errors > np.exp(-_EDGE / 2)) & peak.smooth, errors, np.nan), sizes.min(initial=1.0)
 
 
-def _diagnosis(
-    problem: _Problem, summit: Summit, curvature: Curvature, pinned: Array, rivals: list[Summit], names: Array
-) -> list[str]:
-    def listed(elements: Array) -> str:
-        return ", ".join(f"`{name}`" for name in dict.fromkeys(names[elements]))
+def _is_unbounded(problem: _Problem, peak: _Peak) -> bool:
+    """Whether the density was still rising towards an edge when the numbers ran out of digits."""
+    point, height = peak.summit.point, peak.summit.height
+    outward = 3 * np.diag(np.sign(point))[problem.has_edge & (np.abs(point) > _NEAR_EDGE)]
+    inner, outer = problem.surface.height(point + np.stack([-outward, outward]))
+    exhausted = (peak.curvature.units < 1e-14 * np.abs(point)).any()
+    return bool(((inner < height - 1e-3) & ((outer >= height) | (outer == -np.inf) | exhausted)).any())
 
-    best, points = problem.at(summit.point[None])[0], _surroundings(summit, curvature)
-    rises = problem.surface.height(points) - summit.height
-    level = (rises > -1e-8 - _slack(summit.height)) & (
-        np.abs(points - summit.point) > 0.01 * curvature.units.clip(max=100)
-    ).any(axis=1)
-    loose = _moved(problem.at(points[level]), best, 1e-2).any(axis=0)
-    if loose.any():
-        return [
-            f"there is no single maximum: the density does not fall as {listed(loose)} moves away, as when the data"
-            " are separated or a parameter is redundant; use MAP with a proper prior, or simplify the model"
-        ]
-    collapsed = (
-        (np.abs(summit.point) > 25)
-        & ~pinned
-        & (summit.steps > 1e-6)
-        & (np.abs(problem.surface.slope(summit.point)) > 1e-2)
+
+def _diagnosis(problem: _Problem, peak: _Peak, rivals: list[Summit], names: Array) -> str | None:
+    """`rivals` are the other summits, where the curvature allows that a curved ridge joins them."""
+    if _is_unbounded(problem, peak):
+        return (
+            "there is no maximum: the density grows without bound towards the edge of the support, as when"
+            " a scale shrinks to nothing; bound that variable, or give it a prior that keeps it from the edge"
+        )
+    summit = peak.summit
+    points, least = (
+        _surroundings(summit, peak.curvature),
+        summit.height - round_off(summit.height) - _LEVEL / 10,
     )
-    if collapsed.any():
-        return [
-            "there is no maximum: the density grows without bound at the edge of the support, as when a scale shrinks onto one data point; bound it, or use a prior that keeps it away"
-        ]
-    if rises.max() > 1e-7 or not (summit.visits == 0 or _is_stationary(problem.surface, summit, curvature)):
-        return [
-            "the search for a maximum did not converge; raise --max-time, rescale the data, or ask for the posterior mean instead"
-        ]
-    return []
+    level = np.logical_and.accumulate(problem.surface.height(points) > least)
+    # Within a hundredth of a standard error, any smooth maximum looks level.
+    level &= _DISTANCES[:, None] > 0.01
+    tied = [rival.point for rival in rivals if rival.height > summit.height - 1e-5]
+    values = problem.at(np.vstack([summit.point, points[level], *tied]))
+    if (loose := _moved(values[1:], values[0], 1e-2).any(axis=0)).any():
+        listed = ", ".join(f"`{name}`" for name in dict.fromkeys(names[loose]))
+        return (
+            f"there is no single maximum: the density does not fall as {listed} moves away, as when the data"
+            " are separated or a parameter is redundant; use MAP with a proper prior, or simplify the model"
+        )
+    if not peak.settled:
+        return (
+            "the search for a maximum did not converge; raise --max-time, or ask for a posterior mean instead"
+        )
+    return None

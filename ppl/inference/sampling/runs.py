@@ -53,6 +53,15 @@ class Job:
         if self.options.progress is not None:
             self.options.progress(stage, min(max(fraction, 0.0), 1.0))
 
+    def watch(self, stage: str, share: float = 1.0) -> Callable[[], bool]:
+        """For a search of unknown length: a function that reports it, and tells whether it may go on."""
+
+        def go_on() -> bool:
+            self.report(stage, self.seconds / (share * self.options.max_time))
+            return self.has_time(share)
+
+        return go_on
+
     def results(self, task: Callable[..., T], arguments: Sequence[tuple[Any, ...]]) -> Iterator[T]:
         """In order. Tasks that are never asked for are dropped."""
         queued: deque[Future[T]] = deque()

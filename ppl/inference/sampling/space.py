@@ -81,6 +81,11 @@ class Block(NamedTuple):
     parameters: list[Node]
     change: Change
 
+    @property
+    def has_edge(self) -> bool:
+        """Unless it is standardised: whether some coordinate is a logarithm or a log odds."""
+        return self.change.value is not self.columns
+
 
 def _flattened(nodes: Sequence[Node]) -> list[Node]:
     nodes = [node for node in nodes if not node.always(0)]
@@ -94,13 +99,20 @@ def grand_total(nodes: Sequence[Node]) -> Node:
 
 
 class Space:
-    """`draws` are all that the terms depend on, oldest first. If `bounded`, inequalities become bounds."""
+    """`draws` are all that the terms depend on, oldest first.
+
+    If `standardise`, a draw in a hierarchy moves with its location and scale.
+    """
 
     def __init__(
-        self, terms: Sequence[Node], draws: Sequence[Node], hints: Hints | None = None, bounded: bool = True
+        self,
+        terms: Sequence[Node],
+        draws: Sequence[Node],
+        limits: dict[Node, constraints.Limits],
+        standardise: bool,
+        hints: Hints | None = None,
     ) -> None:
-        self.terms, self.draws, self.bounded = terms, draws, bounded
-        self.limits = constraints.limits(terms) if bounded else {}
+        self.terms, self.draws, self.limits, self.standardise = terms, draws, limits, standardise
         shapes = {each: transforms.free_shape(family_of(each), each.shape) for each in draws if each.smooth}
         self.position = apply(Input((sum(map(math.prod, shapes.values())),)))
         self.outcomes = apply(Input((sum(each.size for each in draws if not each.smooth),), DISCRETE))
@@ -115,6 +127,16 @@ class Space:
         self.weights = [term for term in rewritten if not isinstance(term.op, Condition)]
         self.shortfalls = [distance for term in rewritten for distance in constraints.shortfalls(term)]
 
+    @staticmethod
+    def feasible(terms: Sequence[Node], draws: Sequence[Node], standardise: bool = True) -> Space:
+        """With inequalities as bounds, unless the bounds cross in all but rare draws."""
+        space = Space(terms, draws, constraints.limits(terms), standardise)
+        if space.limits:
+            points, _ = space.reference.run(256, generator=np.random.default_rng(0))
+            if np.isfinite(points).all(axis=1).mean() < 0.2:
+                return Space(terms, draws, {}, standardise)
+        return space
+
     def _add(self, original: Node, free_shape: Shape | None) -> None:
         family, parameters = family_of(original), [self._rewritten(arg) for arg in original.args]
         blocks = self.discrete if free_shape is None else self.continuous
@@ -126,7 +148,13 @@ class Space:
         else:
             columns = apply(Columns(first, free_shape), self.position)
             hints = self.hints.at(first + build.positions(free_shape))
-            change = transforms.change(family, parameters, columns, self._limits_of(original), hints)
+            limits = self._limits_of(original)
+            standard = (
+                self.standardise
+                and limits is None
+                and transforms.standardised(family, parameters, columns, hints)
+            )
+            change = standard or transforms.change(family, parameters, columns, limits, hints)
         blocks.append(Block(original, columns, slice(first, first + columns.size), parameters, change))
         self._rewritten.known[original] = change.value
 
@@ -137,7 +165,7 @@ class Space:
         return found._replace(by_earlier_draws=rewritten)
 
     def with_hints(self, hints: Hints) -> Space:
-        return Space(self.terms, self.draws, hints, self.bounded)
+        return Space(self.terms, self.draws, self.limits, self.standardise, hints)
 
     @cached_property
     def improper(self) -> Array:

@@ -67,19 +67,8 @@ def change(
         return _limited(family, parameters, z, limits, hints)
     if family.name == "Dirichlet":
         return _broken_stick(family, parameters[0], z)
-    if family.name == "MultivariateNormal":
-        mean, factor = parameters
-        standard = log_density(NORMAL, z, (ZERO, ONE))
-        return Change(mean + build.matvec(factor, z), standard, _fresh(NORMAL, (ZERO, ONE), z.shape))
-    in_hierarchy = any(parameter.sources & CONTINUOUS for parameter in parameters[-2:])
-    if in_hierarchy and isinstance(family, Symmetric):
-        return _standardised(family, parameters, z, hints)
-    if in_hierarchy and family.name == "LogNormal":
-        logarithm = _standardised(NORMAL, parameters, z, hints)
-        return logarithm._replace(value=build.exp(logarithm.value))
-    if in_hierarchy and family.name in ("HalfNormal", "HalfCauchy"):
-        standard_change = change(family, (ONE,), z, None, hints)
-        return standard_change._replace(value=parameters[0] * standard_change.value)
+    if family.event_rank:
+        return Change(z, log_density(family, z, parameters), _fresh(family, parameters, z.shape[:-1]))
     plain = _within(family, parameters, z, ends(family, parameters), hints)
     # These two can hold much of their mass nearer to an end than floats resolve.
     if family.name == "Beta":
@@ -91,6 +80,25 @@ def change(
         normaliser = shape * build.log(rate) - build.lgamma(shape)
         return plain._replace(log_prior=normaliser + shape * z - rate * plain.value)
     return plain
+
+
+def standardised(family: Family, parameters: Sequence[Node], z: Node, hints: Hints) -> Change | None:
+    """For a draw whose location or scale is random: a change that follows them, if there is one."""
+    if family.name == "MultivariateNormal":
+        mean, factor = parameters
+        standard = log_density(NORMAL, z, (ZERO, ONE))
+        return Change(mean + build.matvec(factor, z), standard, _fresh(NORMAL, (ZERO, ONE), z.shape))
+    if not any(parameter.sources & CONTINUOUS for parameter in parameters[-2:]):
+        return None
+    if isinstance(family, Symmetric):
+        return _shifted(family, parameters, z, hints)
+    if family.name == "LogNormal":
+        logarithm = _shifted(NORMAL, parameters, z, hints)
+        return logarithm._replace(value=build.exp(logarithm.value))
+    if family.name in ("HalfNormal", "HalfCauchy"):
+        unscaled = change(family, (ONE,), z, None, hints)
+        return unscaled._replace(value=parameters[0] * unscaled.value)
+    return None
 
 
 def _softplus(x: Node) -> Node:
@@ -163,7 +171,7 @@ def _limited(family: Family, parameters: Sequence[Node], z: Node, limits: Limits
     return Change(value, log_prior, start, log_excess)
 
 
-def _standardised(family: Family, parameters: Sequence[Node], z: Node, hints: Hints) -> Change:
+def _shifted(family: Family, parameters: Sequence[Node], z: Node, hints: Hints) -> Change:
     """Coordinates that are about standard normal given the location, the scale and the evidence.
 
     Without evidence this is the non-centred form, and with much of it the centred one. Either alone
