@@ -63,9 +63,11 @@ class Interpreter(Context):
         self.declared: set[str] = set()  # the inputs whose `data` statement has been run
         self.declarations: set[str] = set()  # and all that have one
         self.unrolled: set[tree.Syntax] = set()  # loops whose rounds turned out to depend on each other
+        self.undeferred: set[tree.For] = set()  # and those whose observations cannot wait for the end
+        self.noted: dict[tree.Expression, Tensor] = {}  # what deferred observations read, round by round
         self.repeats = 1  # how many times the enclosing loops run this code one by one
         self.active: dict[tree.Def, tuple[Tensor, int] | None] = {}  # each open call's guard and random depth
-        self.nested_calls = self.recursive_calls = self._random_steps = 0
+        self.nested_calls = self.recursive_calls = self.random_steps = 0
         self._bound_in: dict[tree.For, list[str] | None] = {}
 
     @property
@@ -92,6 +94,8 @@ class Interpreter(Context):
         return exits.outcome()
 
     def evaluate(self, node: tree.Expression) -> Value:
+        if node in self.noted:
+            return self.noted[node]
         try:
             return EXPRESSIONS[type(node)](self, node)
         except PplError as error:
@@ -104,8 +108,8 @@ class Interpreter(Context):
         return name in CONSTANTS or self.inputs.column_for(name) is not None
 
     def count_random_step(self) -> None:
-        self._random_steps += 1
-        if self._random_steps > _MAX_RANDOM_STEPS:
+        self.random_steps += 1
+        if self.random_steps > _MAX_RANDOM_STEPS:
             raise OutOfReachError(
                 "this loop or recursion has too many random paths to follow: the limit is 12,000 steps",
                 hint="count the individuals of each generation in a loop, rather than branch on each",

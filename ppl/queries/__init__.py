@@ -1,0 +1,1 @@
+"""The query operators and summaries, each written once against the posterior."""

@@ -1,0 +1,1 @@
+"""Rewrites of the graph that integrate continuous draws in closed form."""

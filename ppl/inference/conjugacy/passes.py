@@ -1,0 +1,36 @@
+"""The rewrites, in the order that lets each prepare the next."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from ppl.graph.node import CONTINUOUS
+from ppl.graph.stochastic import family_of
+from ppl.inference.conjugacy.affine import DeclinedError
+from ppl.inference.conjugacy.gaussians import update_gaussians
+from ppl.inference.conjugacy.predicting import discrete_first
+from ppl.inference.conjugacy.rewriting import Rewriting, titles
+from ppl.inference.conjugacy.sufficient import to_statistics
+from ppl.inference.conjugacy.truncation import truncate
+from ppl.inference.conjugacy.updating import update_priors
+
+
+def integrate(state: Rewriting) -> Rewriting:
+    """Move into the priors all of the evidence that has a closed form."""
+    for step in (to_statistics, update_gaussians, update_priors, _predict, update_priors, truncate):
+        if not any(each.sources & CONTINUOUS for each in state.terms):
+            break
+        state = step(state)
+    return state
+
+
+def _predict(state: Rewriting) -> Rewriting:
+    if not state.uncoupled:
+        with suppress(DeclinedError):
+            replacements = discrete_first(state.terms, set(state.replaceable()).__contains__)
+            children = [each for each in replacements if family_of(each).discrete]
+            steps = [
+                f"{titles(children)}: drawn from the predictive distribution, with its parameter integrated out"
+            ]
+            return state.then(replacements, state.terms, steps if children else [])
+    return state

@@ -1,0 +1,150 @@
+"""Predictive draws: a draw is made from its marginal, and its parameter is then drawn given it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ppl.distributions.family import Family
+from ppl.graph import build
+from ppl.graph.node import Node
+from ppl.graph.patterns import has_whole_rows
+from ppl.graph.stochastic import Draw, Origin, draw, family_of, observation, origin_of
+from ppl.graph.traverse import draws_under
+from ppl.inference.conjugacy.affine import DeclinedError
+from ppl.inference.conjugacy.priors import BetaPrior, FlatPrior, Prior
+from ppl.inference.conjugacy.routes import Route, assembled
+from ppl.inference.conjugacy.rules import RULES, Rule, standard_form
+from ppl.inference.conjugacy.updating import Pairs
+
+_MOST_IN_SEQUENCE = 400  # draws that share a parameter are predicted one after another
+
+
+class Predictions:
+    """Keeps the belief about each parameter as draws that rest on it are made."""
+
+    def __init__(self, is_target: Callable[[Node], bool]) -> None:
+        self.pairs = Pairs(is_target)
+        self.beliefs: dict[Prior, Node] = {}
+        self._in_sequence = 0
+
+    def marginal(self, child: Node) -> Node:
+        """Draws with the right distribution element by element, but not jointly."""
+        family, parameters, shift = standard_form(family_of(child), list(child.args))
+        assert isinstance(child.op, Draw)
+        return self._predicted(family, parameters, child.op.copies, origin_of(child)) + shift
+
+    def joint(self, child: Node) -> Node:
+        assert isinstance(child.op, Draw)
+        family, parameters, shift = standard_form(family_of(child), list(child.args))
+        copies, origin = child.op.copies, origin_of(child)
+        count = math.prod(copies)
+        batches = [np.arange(count)]
+        if count > 1 and self._shares_parameters(family, parameters, copies):
+            batches = list(np.arange(count)[:, None])
+        self._in_sequence += len(batches)
+        if self._in_sequence > _MOST_IN_SEQUENCE:
+            raise DeclinedError
+        made = []
+        for batch in batches:
+            own = [
+                build.spread_rows(each, rank, copies, batch) for each, rank in zip(parameters, family.ranks)
+            ]
+            made.append(self._predicted(family, own, batch.shape, origin))
+            for prior, addition in self.pairs.match(observation(family, made[-1], own, origin)).additions:
+                self.beliefs[prior] = self.beliefs.get(prior, prior.belief) + addition
+        return build.join(made, child.shape) + shift
+
+    def _routes(
+        self, family: Family, parameters: Sequence[Node], copies: tuple[int, ...]
+    ) -> tuple[Rule, list[Route]]:
+        rule = RULES.get(family.name)
+        if rule is None or any(
+            self.pairs.depends(p) for place, p in enumerate(parameters) if place != rule.position
+        ):
+            raise DeclinedError
+        parameter = parameters[rule.position]
+        core = parameter.shape[-1:] if family.ranks[rule.position] else ()
+        return rule, self.pairs.routes.of(build.broadcast(parameter, copies + core))
+
+    def _shares_parameters(self, family: Family, parameters: Sequence[Node], copies: tuple[int, ...]) -> bool:
+        rule, routes = self._routes(family, parameters, copies)
+        width = parameters[rule.position].shape[-1] if family.ranks[rule.position] else 1
+        users: dict[tuple[Node, int], int] = {}
+        for route in routes:
+            if route.source is not None:
+                own = route.source.shape[-1] if rule.prior == "Dirichlet" and route.source.shape else 1
+                for place, copy in zip((route.places // own).tolist(), (route.at // width).tolist()):
+                    if users.setdefault((route.source, place), copy) != copy:
+                        return True
+        return False
+
+    def _belief(self, rule: Rule, route: Route) -> tuple[Prior, Node]:
+        prior = self.pairs.prior(rule, route)
+        if isinstance(prior, FlatPrior) or any(map(self.pairs.depends, prior.of.args)):
+            raise DeclinedError
+        prior.statistics(route, rule.exponent, [route.scale] * 2)  # declines a path that is not conjugate
+        return prior, self.beliefs.get(prior, prior.belief)
+
+    def _predicted(
+        self, family: Family, parameters: Sequence[Node], copies: tuple[int, ...], origin: Origin
+    ) -> Node:
+        rule, routes = self._routes(family, parameters, copies)
+        core = parameters[rule.position].shape[-1:] if family.ranks[rule.position] else ()
+        if rule.linear:
+            means = [route.shift if route.source is None else self._mean(rule, route) for route in routes]
+            return draw(family, [assembled(routes, means, copies + core)], copies, origin)
+        values = [self._along(rule, route, family, parameters, copies, origin) for route in routes]
+        return assembled(routes, values, copies + core)
+
+    def _mean(self, rule: Rule, route: Route) -> Node:
+        prior, belief = self._belief(rule, route)
+        return route.shift + route.scale * prior.mean(belief, route.places)
+
+    def _along(
+        self,
+        rule: Rule,
+        route: Route,
+        family: Family,
+        parameters: Sequence[Node],
+        copies: tuple[int, ...],
+        origin: Origin,
+    ) -> Node:
+        width = parameters[rule.position].shape[-1] if family.event_rank else 1
+        if rule.predictive is None or not has_whole_rows(
+            route.at[: len(route.at) // width * width].reshape(-1, width), width
+        ):
+            raise DeclinedError
+        at = route.at[::width] // width
+        own = [build.spread_rows(each, rank, copies, at) for each, rank in zip(parameters, family.ranks)]
+        if route.source is None:
+            shift = build.broadcast(route.shift, route.at.shape)
+            own[rule.position] = build.reshape(shift, (len(at), width)) if family.event_rank else shift
+            return build.flatten(draw(family, own, at.shape, origin))
+        prior, belief = self._belief(rule, route)
+        given = prior.parameters(belief, route.places)
+        if family.event_rank:
+            if not route.is_plain or not has_whole_rows(
+                route.places.reshape(-1, width), route.source.shape[-1]
+            ):
+                raise DeclinedError
+            given = [build.reshape(given[0], (len(at), width))]
+        elif isinstance(prior, BetaPrior):
+            given = prior.oriented(route, given)
+        else:
+            given = [given[0], given[1] / route.scale ** float(rule.exponent)]
+        del own[rule.position]
+        return build.flatten(draw(*rule.predictive(*given, *own), at.shape, origin))
+
+
+def discrete_first(roots: Sequence[Node], is_target: Callable[[Node], bool]) -> dict[Node, Node]:
+    """Replacements after which no discrete draw rests on a target. Declines if there are none such."""
+    predictions = Predictions(lambda node: not family_of(node).discrete and is_target(node))
+    replacements = {
+        child: predictions.joint(child)
+        for child in draws_under(roots)
+        if family_of(child).discrete and any(map(predictions.pairs.depends, child.args))
+    }
+    return replacements | {prior.of: prior.posterior(belief) for prior, belief in predictions.beliefs.items()}

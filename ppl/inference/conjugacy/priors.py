@@ -1,0 +1,165 @@
+"""The conjugate priors. A belief is an array with a row for each natural parameter, which statistics add to."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ppl.distributions import special
+from ppl.distributions.registry import FAMILIES
+from ppl.graph import build
+from ppl.graph.node import ONE, ZERO, Node, apply, constant
+from ppl.graph.operation import Array, Operation
+from ppl.graph.stochastic import draw, family_of, origin_of
+from ppl.inference.conjugacy.affine import DeclinedError
+from ppl.inference.conjugacy.routes import Route
+
+
+class _LogBeta(Operation):
+    name = "log beta"
+
+    def value(self, *args: Array) -> Array:
+        return special.log_beta(*args)
+
+    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
+        return seed * (special.digamma(args[position]) - special.digamma(args[0] + args[1]))
+
+
+LOG_BETA = _LogBeta()
+
+
+def times_log(count: Node, x: Node) -> Node:
+    """With 0 log 0 = 0."""
+    if x.always(1):
+        return ZERO
+    product = count * build.log(x)
+    return product if x.bounds[0] > 0 else build.where(build.equal(count, 0), 0.0, product)
+
+
+class Prior:
+    """One draw, seen as a member of a conjugate family."""
+
+    name: str
+
+    def __init__(self, of: Node, parameters: Sequence[Node]) -> None:
+        self.of, self._count = of, len(parameters)
+        self.belief = build.stack([build.broadcast(each, of.shape) for each in parameters])
+
+    def parameters(self, belief: Node, places: Array = None) -> list[Node]:
+        places = build.positions(self.of.shape) if places is None else places
+        return [build.take(belief, places + row * self.of.size) for row in range(self._count)]
+
+    def statistics(self, route: Route, exponent: float, given: Sequence[Node]) -> tuple[Node, list[Node]]:
+        """A log factor and the draw's own statistics, from those of the parameter at the route's end."""
+        raise NotImplementedError
+
+    def log_normaliser(self, *parameters: Node) -> Node:
+        raise NotImplementedError
+
+    def log_marginal(self, belief: Node) -> Node:
+        return self.log_normaliser(*self.parameters(belief)) - self.log_normaliser(
+            *self.parameters(self.belief)
+        )
+
+    def mean(self, belief: Node, places: Array) -> Node:
+        raise DeclinedError
+
+    def posterior(self, belief: Node) -> Node:
+        family = FAMILIES[self.name]
+        copies = self.of.shape[: self.of.ndim - family.event_rank]
+        return draw(family, self.parameters(belief), copies, origin_of(self.of))
+
+
+class BetaPrior(Prior):
+    """Statistics count the powers of p and of 1 - p."""
+
+    name = "Beta"
+
+    def oriented(self, route: Route, pair: Sequence[Node]) -> list[Node]:
+        if route.is_plain:
+            return list(pair)
+        if route.shift.always(1) and route.scale.always(-1) and route.power == 1:
+            return list(pair[::-1])
+        raise DeclinedError
+
+    def statistics(self, route: Route, exponent: float, given: Sequence[Node]) -> tuple[Node, list[Node]]:
+        return ZERO, self.oriented(route, given)
+
+    def log_normaliser(self, *parameters: Node) -> Node:
+        return apply(LOG_BETA, *parameters)
+
+    def mean(self, belief: Node, places: Array) -> Node:
+        a, b = self.parameters(belief, places)
+        return a / (a + b)
+
+
+class DirichletPrior(Prior):
+    name = "Dirichlet"
+
+    def statistics(self, route: Route, exponent: float, given: Sequence[Node]) -> tuple[Node, list[Node]]:
+        if not route.shift.always(0) or route.power != 1:
+            raise DeclinedError
+        return times_log(given[0], route.scale), list(given)
+
+    def log_normaliser(self, *parameters: Node) -> Node:
+        return build.total(build.lgamma(parameters[0]), 1) - build.lgamma(build.total(parameters[0], 1))
+
+    def mean(self, belief: Node, places: Array) -> Node:
+        (alpha,) = self.parameters(belief)
+        return build.take(alpha / build.unsqueeze(build.total(alpha, 1)), places)
+
+
+class GammaPrior(Prior):
+    """The draw to this `power` has a Gamma distribution. Statistics add to its shape and its rate."""
+
+    name = "Gamma"
+
+    def __init__(self, of: Node, parameters: Sequence[Node], power: float = 1.0) -> None:
+        super().__init__(of, parameters)
+        self.power = power
+
+    def statistics(self, route: Route, exponent: float, given: Sequence[Node]) -> tuple[Node, list[Node]]:
+        if not route.shift.always(0) or route.power * exponent != self.power:
+            raise DeclinedError
+        scale = route.scale if exponent == 1 else route.scale ** float(exponent)
+        return times_log(given[0], scale), [given[0], given[1] * scale]
+
+    def log_normaliser(self, *parameters: Node) -> Node:
+        return build.lgamma(parameters[0]) - parameters[0] * build.log(parameters[1])
+
+    def posterior(self, belief: Node) -> Node:
+        family = FAMILIES["Gamma" if self.power > 0 else "InverseGamma"]
+        return draw(family, self.parameters(belief), self.of.shape, origin_of(self.of)) ** (
+            1 / abs(self.power)
+        )
+
+
+class FlatPrior(GammaPrior):
+    """A flat prior on the positive numbers is an improper Gamma in any of their powers."""
+
+    def __init__(self, of: Node, power: float) -> None:
+        super().__init__(of, [constant(1 / power), constant(0.0)], power)
+
+    def log_marginal(self, belief: Node) -> Node:
+        shape, rate = self.parameters(belief)
+        if shape.bounds[0] <= 0 or (rate.bounds[0] <= 0 and not rate.smooth):
+            raise DeclinedError
+        return self.log_normaliser(shape, rate) - math.log(abs(self.power))
+
+
+def prior_of(node: Node, power: float) -> Prior | None:
+    """`power` is the one that a likelihood asks for, which only a flat prior can follow."""
+    name, args = family_of(node).name, node.args
+    if name == "Beta" or (name == "Uniform" and args[0].always(0) and args[1].always(1)):
+        return BetaPrior(node, args if name == "Beta" else [ONE, ONE])
+    if name == "Dirichlet":
+        return DirichletPrior(node, args)
+    if name in ("Gamma", "InverseGamma"):
+        return GammaPrior(node, args, 1.0 if name == "Gamma" else -1.0)
+    if name in ("Exponential", "ChiSquared"):
+        return GammaPrior(node, [ONE, args[0]] if name == "Exponential" else [args[0] / 2, constant(0.5)])
+    if name == "Flat" and args[0].always(0) and args[1].always(np.inf):
+        return FlatPrior(node, power)
+    return None

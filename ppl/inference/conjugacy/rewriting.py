@@ -1,0 +1,72 @@
+"""Evidence on its way to closed form."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from ppl.errors import PplError
+from ppl.graph import build
+from ppl.graph.node import Node
+from ppl.graph.stochastic import Draw, Factor, Origin, family_of, origin_of, term
+from ppl.graph.traverse import Substitution, draws_under
+
+
+class Rewriting(NamedTuple):
+    """The same posterior and evidence as the original terms, once a node has been through the stages.
+
+    The draws in `kept`, and their ancestors, are never replaced. With `uncoupled`, nothing is
+    integrated that would tie discrete draws together.
+    """
+
+    terms: Sequence[Node]
+    kept: Sequence[Node] = ()
+    uncoupled: bool = False
+    stages: tuple[Substitution, ...] = ()
+    steps: tuple[str, ...] = ()
+    improper: PplError | None = None
+
+    def then(
+        self, replacements: Mapping[Node, Node], terms: Iterable[Node], steps: Iterable[str] = ()
+    ) -> Rewriting:
+        after = self._replace(terms=list(terms), steps=(*self.steps, *steps))
+        if not replacements:
+            return after
+        stage = Substitution(replacements)
+        return after._replace(terms=[stage(each) for each in after.terms], stages=(*self.stages, stage))
+
+    def carry(self, node: Node) -> Node:
+        for stage in self.stages:
+            node = stage(node)
+        return node
+
+    def replaceable(self) -> list[Node]:
+        frozen = set(draws_under(self.kept))
+        return [each for each in draws_under(self.terms) if each not in frozen]
+
+
+def factor(weight: Node, like: Node) -> Node:
+    """A term that adds the weight, written where the given draw or term was."""
+    return term(Factor(origin_of(like)), build.total(weight) if weight.value is not None else weight)
+
+
+def is_a(node: Node | None, *families: str) -> bool:
+    return node is not None and isinstance(node.op, Draw) and node.op.family.name in families
+
+
+def title(node: Node) -> str:
+    origin = origin_of(node)
+    return origin.name or f"the {family_of(node).name} draw{on_line(origin)}"
+
+
+def titles(nodes: Iterable[Node], most: int = 6) -> str:
+    names = list(dict.fromkeys(map(title, nodes)))
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def on_line(origin: Origin) -> str:
+    return f" on line {origin.span.line}" if origin.span else ""
+
+
+def counted(count: float, noun: str, plural: str = "s") -> str:
+    return f"{count:,.12g} {noun}{'' if count == 1 else plural}"

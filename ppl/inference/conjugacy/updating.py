@@ -1,0 +1,177 @@
+"""Bayes' rule for the conjugate pairs: an observation moves into the prior of its parameter.
+
+That is valid whatever else uses the draw, as long as the rest of the observation does not rest on it.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from ppl.distributions.family import Family, literal
+from ppl.distributions.registry import FAMILIES
+from ppl.graph import build
+from ppl.graph.node import DISCRETE, Node
+from ppl.graph.stochastic import Draw, Observe, family_of, observation, origin_of
+from ppl.graph.traverse import dependence, draws_under
+from ppl.inference.conjugacy.affine import DeclinedError, elements_at
+from ppl.inference.conjugacy.priors import Prior, prior_of, times_log
+from ppl.inference.conjugacy.rewriting import Rewriting, counted, factor, title
+from ppl.inference.conjugacy.routes import Route, Routes
+from ppl.inference.conjugacy.rules import RULES, Rule, standard_form
+
+_PRIOR_FAMILIES = (
+    "Beta",
+    "Uniform",
+    "Dirichlet",
+    "Gamma",
+    "InverseGamma",
+    "Exponential",
+    "ChiSquared",
+    "Flat",
+)
+
+
+class Match(NamedTuple):
+    """What one observation adds to each belief, the terms that it leaves, and all else that it reads."""
+
+    additions: list[tuple[Prior, Node]]
+    terms: list[Node]
+    inputs: list[Node]
+
+
+class Pairs:
+    """Finds the conjugate uses of the draws that pass a test."""
+
+    def __init__(self, is_target: Callable[[Node], bool]) -> None:
+        self.depends = dependence(
+            lambda node: isinstance(node.op, Draw) and is_target(node), through_draws=False
+        )
+        self.routes = Routes(self.depends)
+        self._priors: dict[Node, Prior | None] = {}
+
+    def prior(self, rule: Rule, route: Route) -> Prior:
+        source = route.source
+        if source is None or not isinstance(source.op, Draw):
+            raise DeclinedError
+        if source not in self._priors:
+            self._priors[source] = prior_of(source, route.power * rule.exponent)
+        prior = self._priors[source]
+        if prior is None or prior.name != rule.prior:
+            raise DeclinedError
+        return prior
+
+    def match(self, observed: Node) -> Match:
+        guard, value, *written = observed.args
+        family, parameters, shift = standard_form(family_of(observed), written)
+        rule = RULES.get(family.name)
+        if rule is None or not self.depends(parameters[rule.position]):
+            raise DeclinedError
+        value, shape = value - shift, observed.shape
+        kernel = rule.kernel(value, *parameters)
+        parameter = kernel.selected or parameters[rule.position]
+        core = parameter.shape[-1:] if family.ranks[rule.position] else ()
+        others = [each for position, each in enumerate(parameters) if position != rule.position]
+        match = Match([], [], [guard, value, *others])
+
+        def weigh(where: Node, weight: Node, count: tuple[int, ...]) -> None:
+            if not weight.always(0):
+                match.terms.append(factor(build.broadcast(build.where(where, weight, 0.0), count), observed))
+
+        if core:
+            weigh(guard, kernel.base, shape)
+            guard, shape = build.unsqueeze(guard), shape + core
+        for route in self.routes.of(build.broadcast(parameter, shape)):
+            at, taken = route.at, build.both(route.guard, elements_at(guard, shape, route.at))
+            given = [elements_at(each, shape, at) for each in kernel.statistics]
+            match.inputs.extend([route.guard, route.shift, route.scale])
+            if route.source is None and core:
+                weigh(taken, times_log(given[0], route.shift), at.shape)
+            elif route.source is None:
+                own = [
+                    route.shift if p == rule.position else elements_at(e, shape, at)
+                    for p, e in enumerate(parameters)
+                ]
+                seen = build.broadcast(elements_at(value, shape, at), at.shape)
+                match.terms.append(observation(family, seen, own, origin_of(observed), taken))
+            else:
+                prior = self.prior(rule, route)
+                weight, statistics = prior.statistics(route, rule.exponent, given)
+                weigh(taken, weight if core else weight + elements_at(kernel.base, shape, at), at.shape)
+                counts = [build.broadcast(build.where(taken, each, 0), at.shape) for each in statistics]
+                sums = [build.scatter(each, route.places, prior.of.size) for each in counts]
+                match.additions.append((prior, build.join(sums, prior.belief.shape)))
+                match.inputs.extend(prior.of.args)
+        return match
+
+
+def update_priors(state: Rewriting) -> Rewriting:
+    targets = {each for each in state.replaceable() if family_of(each).name in _PRIOR_FAMILIES}
+    observed = [
+        each
+        for each in state.terms
+        if isinstance(each.op, Observe) and each.smooth and not (state.uncoupled and each.sources & DISCRETE)
+    ]
+    while targets and observed:
+        pairs, found = Pairs(targets.__contains__), {}
+        for each in observed:
+            with suppress(DeclinedError):
+                found[each] = pairs.match(each)
+        blocked = targets.intersection(draws_under(node for match in found.values() for node in match.inputs))
+        if not blocked:
+            updated = _updated(state, found, blocked)
+            if not blocked:
+                return updated
+        targets = targets - blocked
+    return state
+
+
+def _updated(state: Rewriting, found: dict[Node, Match], improper: set[Node]) -> Rewriting:
+    additions: dict[Prior, list[Node]] = defaultdict(list)
+    likelihoods: dict[Prior, list[Node]] = defaultdict(list)
+    for observed, match in found.items():
+        for prior, addition in match.additions:
+            additions[prior].append(addition)
+            likelihoods[prior].append(observed)
+    terms = [new for each in state.terms for new in (found[each].terms if each in found else [each])]
+    replacements, steps = {}, []
+    for prior, parts in additions.items():
+        gained = build.add_all(parts)
+        belief = prior.belief + gained
+        try:
+            terms.append(factor(prior.log_marginal(belief), likelihoods[prior][-1]))
+        except DeclinedError:
+            improper.add(prior.of)
+        replacements[prior.of] = prior.posterior(belief)
+        steps.append(_step(prior, gained, belief, likelihoods[prior]))
+    return state.then(replacements, terms, steps)
+
+
+def _written(family: Family, parameters: Sequence[Node]) -> str:
+    if all(each.value is not None and each.size <= 12 for each in parameters):
+        return family.text(*(each.value for each in parameters))
+    return f"{family.name}(...)"
+
+
+def _step(prior: Prior, gained: Node, belief: Node, observed: list[Node]) -> str:
+    names = " and ".join(
+        dict.fromkeys(family_of(each).name.replace("Residuals", "Normal") for each in observed)
+    )
+    data = f"the {names} observations"
+    if gained.value is not None and prior.name == "Beta" and prior.of.size == 1:
+        successes, failures = gained.value.ravel().tolist()
+        data = f"{counted(successes, 'success', 'es')} in {counted(successes + failures, f'{names} trial')}"
+    elif gained.value is not None and gained.size <= 12 and prior.name == "Dirichlet":
+        data = f"the {names} counts {literal(gained.value[0])}"
+    elif gained.value is not None and prior.of.size == 1:
+        shape, rate = gained.value.ravel().tolist()
+        data += f", which add {shape:.6g} to its shape and {rate:.6g} to its other parameter,"
+    power = getattr(prior, "power", 1.0)
+    after = _written(FAMILIES["InverseGamma" if power < 0 else prior.name], prior.parameters(belief))
+    notes = f" for its power {abs(power):g}" if abs(power) != 1 else ""
+    notes += ", in each world" if belief.sources else ""
+    return (
+        f"{title(prior.of)}: {_written(family_of(prior.of), prior.of.args)} with {data} gives {after}{notes}"
+    )

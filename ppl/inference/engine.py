@@ -1,0 +1,187 @@
+"""Posteriors for evidence, made once each, and the errors that only inference can find."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from ppl.errors import PplError, locate
+from ppl.graph import build, elementwise, structural
+from ppl.graph.evidence import NO_EVIDENCE, Check, Evidence
+from ppl.graph.node import CONTINUOUS, Node, apply
+from ppl.graph.stochastic import Condition, is_cut, origin_of
+from ppl.graph.traverse import ancestors, same
+from ppl.inference.enumeration.tables import TooLargeError, UnboundedError
+from ppl.inference.planner import Setting, plan
+from ppl.inference.posterior import Posterior
+from ppl.inference.report import Report
+from ppl.inference.sampling.particles import NoWeightError
+from ppl.inference.screening import prior_draws, satisfied
+
+_REMEMBERED = 24
+_SCREEN_DRAWS, _LOSS_DRAWS = 2000, 20_000
+
+
+class ImpossibleError(PplError):
+    """The evidence leaves no world."""
+
+
+class Engine:
+    def __init__(self, setting: Setting) -> None:
+        self.setting = setting
+        self.truncated = False  # whether an infinite support has been cut
+        self._posteriors: dict[Evidence, Posterior] = {}
+
+    def _planned(self, terms: Sequence[Node]) -> Posterior:
+        posterior = Posterior(plan(terms, self.setting, self._is_possible), self.setting)
+        self.truncated |= posterior.exact.truncated
+        return posterior
+
+    def _is_possible(self, terms: Sequence[Node]) -> bool:
+        return self._holds(self._planned(terms))
+
+    def _holds(self, posterior: Posterior) -> bool:
+        if posterior.exact.log_evidence == -math.inf:
+            return False
+        for number, part in enumerate(posterior.plan.sampled):
+            if self.setting.options.method != "exact" and not satisfied(part.terms, posterior.generator(1)):
+                try:
+                    posterior.simulation(frozenset([number]), Report())
+                except NoWeightError:
+                    return False
+        return True
+
+    def posterior(self, evidence: Evidence) -> Posterior:
+        known = (
+            evidence
+            if evidence in self._posteriors
+            else next((e for e in self._posteriors if _alike(e, evidence)), None)
+        )
+        if known is not None:
+            found = self._posteriors.pop(known)
+        else:
+            terms = evidence.terms()
+            found = self._planned(terms)
+            if not self._holds(found):
+                raise self._blame(terms, found)
+            if found.exact.log_evidence == math.inf:
+                raise PplError(
+                    "the evidence has infinite weight: the posterior is improper, or a density is infinite at an observed value",
+                    origin_of(terms[-1]).span,
+                )
+        self._posteriors[known or evidence] = found
+        if len(self._posteriors) > _REMEMBERED:
+            del self._posteriors[next(iter(self._posteriors))]
+        return found
+
+    def _blame(self, terms: list[Node], posterior: Posterior) -> PplError:
+        proven = posterior.exact.log_evidence == -math.inf
+        fine, failing = 0, len(terms)
+        while failing - fine > 1:
+            middle = (fine + failing) // 2
+            earlier = self._planned(terms[:middle])
+            if proven:
+                holds = earlier.exact.log_evidence > -math.inf
+            else:
+                holds = all(satisfied(part.terms, earlier.generator(1)) for part in earlier.plan.sampled)
+            fine, failing = (middle, failing) if holds else (fine, middle)
+        culprit = terms[failing - 1]
+        span, hint = origin_of(culprit).span, None
+        if is_cut(culprit):
+            return ImpossibleError("this loop or recursion never ends: no world leaves it", span)
+        if any(
+            node.op is elementwise.EQUAL and node.args[0].smooth | node.args[1].smooth
+            for node in ancestors([culprit])
+        ):
+            hint = "allow for an error of measurement: observe 1.5 ~ Normal(expr, sd)"
+        if proven:
+            given = ", given the statements above it" if failing > 1 else ""
+            return ImpossibleError(f"this evidence is impossible: it has probability zero{given}", span, hint)
+        message = (
+            "no draw satisfied this observation: it is impossible, or too unlikely to be found by sampling"
+        )
+        return ImpossibleError(message, span, hint)
+
+    def validate(self, checks: Sequence[Check]) -> None:
+        """Raise the first error that occurs in a world that the evidence before it leaves possible."""
+        listed = (
+            []
+            if self.setting.options.method == "importance"
+            else [c for c in checks if not c.violated.sources & CONTINUOUS]
+        )
+        met = self._met(listed)
+        drawn = [check for check in checks if check not in met]
+        generator = np.random.default_rng([self.setting.options.seed, 2**21]) if drawn else None
+        suspects = iter(_met_by_draws(drawn, generator) if generator else ())
+        for check in checks:
+            if met[check] if check in met else next(suspects):
+                raise locate(PplError(check.error.message, hint=check.error.hint), check.error._span)
+
+    def _met(self, checks: Sequence[Check]) -> dict[Check, bool]:
+        if not checks:
+            return {}
+        prior, found = self.posterior(NO_EVIDENCE).exact, {}
+        with suppress(TooLargeError, UnboundedError):
+            if not np.any(prior.mean(build.join([check.violated for check in checks])) > 0):
+                return dict.fromkeys(checks, False)
+        for check in checks:
+            with suppress(TooLargeError, UnboundedError):
+                found[check] = bool(np.any(prior.mean(check.violated) > 0))
+                if found[check] and check.evidence is not NO_EVIDENCE:
+                    del found[check]
+                    posterior = self.posterior(check.evidence)
+                    violated = posterior.plan.rewriting.carry(check.violated)
+                    if not posterior.is_sampled(violated):
+                        found[check] = bool(np.any(posterior.exact.mean(violated) > 0))
+                if found.get(check):
+                    return found | dict.fromkeys(checks[len(found) :], False) | {check: True}
+        return found
+
+    def lost_mass(self, evidence: Evidence) -> float:
+        """The prior probability of running past the point to which random loops were followed."""
+        cuts = [each for each in evidence.terms() if is_cut(each)]
+        if not cuts:
+            return 0.0
+        past = [build.reduce(structural.ANY, each.args[0], each.args[0].ndim) for each in cuts]
+        if not any(each.sources & CONTINUOUS for each in past):
+            with suppress(TooLargeError, UnboundedError):
+                return min(1.0, float(self.posterior(NO_EVIDENCE).exact.mean(build.add_all(past))))
+        (values,) = prior_draws([build.less(0, build.add_all(past))], _LOSS_DRAWS, np.random.default_rng(0))
+        return float(values.mean())
+
+
+def _alike(a: Evidence | None, b: Evidence | None) -> bool:
+    """Whether two lists end in the same conditions, as those of two queries do."""
+    while a is not b:
+        if a is None or b is None or a.count != b.count or a.latest is None or b.latest is None:
+            return False
+        if not (isinstance(a.latest.op, Condition) and same(a.latest, b.latest)):
+            return False
+        a, b = a.earlier, b.earlier
+    return True
+
+
+def _met_by_draws(checks: Sequence[Check], generator: np.random.Generator) -> list[bool]:
+    def broken(check: Check) -> Node:
+        violated = build.reduce(structural.ANY, check.violated, check.violated.ndim)
+        for operand in check.operands:
+            finite = build.less(apply(elementwise.ABSOLUTE, operand), 1e300)
+            violated = (
+                build.both(violated, build.reduce(structural.ALL, finite, finite.ndim))
+                if operand.sources
+                else violated
+            )
+        return violated
+
+    events = [broken(check) for check in checks]
+    (seen,) = prior_draws([build.join(events)], _SCREEN_DRAWS, generator)
+    found: list[bool] = []
+    for check, event, hits in zip(checks, events, seen.T):
+        met = bool(hits.any()) and not any(found)
+        if met and check.evidence is not NO_EVIDENCE:
+            met = satisfied(check.evidence.terms(), generator, event, _SCREEN_DRAWS)
+        found.append(met)
+    return found

@@ -1,0 +1,260 @@
+"""The posterior under some evidence. It answers in closed form if it can, and otherwise from draws.
+
+Numbers come as rows: one if they are exact, and otherwise as `worlds` describes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import TypeVar
+
+import numpy as np
+
+from ppl.errors import PplError
+from ppl.graph.node import CONTINUOUS, DISCRETE, Node
+from ppl.graph.operation import Array
+from ppl.graph.stochastic import family_of, origin_of
+from ppl.graph.tape import Tape
+from ppl.graph.traverse import Substitution, dependence, draws_under
+from ppl.inference.calculus.laws import Laws
+from ppl.inference.calculus.moments import Moments
+from ppl.inference.conjugacy.affine import DeclinedError
+from ppl.inference.conjugacy.predicting import discrete_first
+from ppl.inference.conjugacy.rewriting import counted, title
+from ppl.inference.enumeration.network import Network
+from ppl.inference.enumeration.tables import TooLargeError, UnboundedError
+from ppl.inference.planner import Plan, Setting, joined, obstacle_text, refusal
+from ppl.inference.report import Report
+from ppl.inference.sampling.particles import GROUPS
+from ppl.inference.simulation import Simulation, reasons
+from ppl.inference.worlds import Worlds
+
+T = TypeVar("T")
+_MANY_STATES = 10_000
+_CHEAP_ELEMENTS, _MOST_ELEMENTS, _MOST_DRAWS = 4 * 10**6, 5 * 10**7, 2 * 10**6
+
+
+class Posterior:
+    def __init__(self, plan: Plan, setting: Setting) -> None:
+        self.plan, self.setting, self.options = plan, setting, setting.options
+        self.exact = plan.exact
+        self._summed = set(draws_under(plan.exact.terms))
+        self._part_of = {
+            each: number for number, part in enumerate(plan.sampled) for each in draws_under(part.terms)
+        }
+        self._simulations: dict[frozenset[int], Simulation] = {}
+        self.is_sampled = dependence(self._part_of.__contains__)
+        self._calculi: dict[Callable[[Node], bool], Moments] = {}
+        self._integrated = dependence(plan.integrated.__contains__)
+
+    def carried(self, nodes: Sequence[Node], report: Report) -> list[Node]:
+        """The nodes as functions of the posterior's own draws."""
+        if any(
+            node.sources & CONTINUOUS or (self.plan.integrated and self._integrated(node)) for node in nodes
+        ):
+            report.use("conjugate")
+        report.steps += self.plan.rewriting.steps
+        return [self.plan.rewriting.carry(node) for node in nodes]
+
+    def prepare(self, nodes: Sequence[Node]) -> None:
+        """Calibrate once for many questions about single variables."""
+        finite = [n for n in nodes if n.sources == DISCRETE and n.bounds[1] - n.bounds[0] < _MANY_STATES]
+        if len(finite) > 1 and not (
+            self.plan.sampled or self.plan.integrated or self.options.method == "importance"
+        ):
+            self.exact.attempt(
+                lambda e: e.probabilities([t for t in e.lowering.tables(finite) if len(t.slots) == 1])
+            )
+
+    def is_free(self, node: Node) -> bool:
+        """Whether a draw is weighed by no evidence any more."""
+        return node not in self._summed and node not in self._part_of
+
+    def _is_continuous(self, node: Node) -> bool:
+        return node.smooth and self.is_free(node)
+
+    def _is_awkward(self, node: Node) -> bool:
+        """A free draw that is better integrated than listed."""
+        lower, upper = node.bounds
+        many = upper - lower > _MANY_STATES or bool(family_of(node).event_rank)
+        return self.is_free(node) and (node.smooth or many or any(map(self._awkward.depends, node.args)))
+
+    @cached_property
+    def _awkward(self) -> Laws:
+        return self._calculus(self._is_awkward).laws
+
+    def _calculus(self, is_loose: Callable[[Node], bool]) -> Moments:
+        if is_loose not in self._calculi:
+            self._calculi[is_loose] = Moments(Laws(is_loose))
+        return self._calculi[is_loose]
+
+    def _formulations(self, nodes: list[Node], listed: bool) -> Iterator[tuple[Moments, list[Node]]]:
+        if not (listed or self.options.fractions):
+            yield self._calculus(self._is_awkward), nodes
+        continuous = self._calculus(self._is_continuous)
+        if any(node.sources & CONTINUOUS for node in nodes):
+            try:
+                replacements = discrete_first(nodes, self.is_free)
+            except DeclinedError:
+                return
+            if replacements:
+                nodes = list(map(Substitution(replacements), nodes))
+                if not listed:
+                    yield self._calculus(self._is_awkward), nodes
+        yield continuous, nodes
+        if not (listed or self.options.fractions):
+            yield self._calculus(self.is_free), nodes
+
+    def closed(
+        self,
+        nodes: list[Node],
+        action: Callable[[Moments, list[Node]], T],
+        report: Report,
+        listed: bool = False,
+    ) -> T | None:
+        """What the action makes of carried nodes, under the first calculus for which it does not decline.
+
+        With `listed`, discrete draws are always enumerated.
+        """
+        if self.options.method == "importance" and any(node.sources for node in nodes):
+            return None
+        obstacle, tried = None, set()
+        for moments, own in self._formulations(nodes, listed):
+            key = (*own, moments if any(map(moments.depends, own)) else None)
+            if key in tried:
+                continue
+            tried.add(key)
+            self.exact.latest = None
+            try:
+                found = action(moments, own)
+            except DeclinedError:
+                continue
+            except (TooLargeError, UnboundedError) as failure:
+                obstacle = obstacle_text(failure)
+                continue
+            self.note_enumeration(report)
+            return found
+        if obstacle and (self.options.method == "exact" or self.options.fractions):
+            raise refusal(obstacle)
+        if obstacle:
+            report.steps.append(f"{obstacle}, so the answer is from draws")
+        return None
+
+    def note_enumeration(self, report: Report) -> None:
+        enumerator = self.exact.latest
+        if self.exact.truncated:
+            report.truncated.append(self.exact.log_evidence)
+        if enumerator is not None:
+            report.steps.append(partial(_enumeration_step, enumerator.latest, self.setting.draws))
+
+    def simulation(self, parts: frozenset[int], report: Report) -> Simulation:
+        if parts not in self._simulations:
+            part = joined([self.plan.sampled[number] for number in sorted(parts)])
+            if self.options.method == "exact":
+                raise part.improper or refusal(
+                    next(iter(reasons(part)), "this evidence has no closed form"),
+                    origin_of(part.terms[-1]).span,
+                )
+            self._simulations[parts] = Simulation(part, self.options)
+        simulation = self._simulations[parts]
+        report.sampled(simulation.particles.ess, simulation.particles.khat)
+        report.problems += simulation.particles.problems
+        report.steps += simulation.steps
+        return simulation
+
+    def log_evidence(self, report: Report) -> Array:
+        rows = np.array([self.exact.log_evidence])
+        if self.plan.integrated or self.plan.rewriting.stages:
+            report.use("conjugate")
+        report.steps += self.plan.rewriting.steps
+        self.note_enumeration(report)
+        for number in range(len(self.plan.sampled)):
+            rows = rows + self.simulation(frozenset([number]), report).particles.log_evidence
+        return rows
+
+    def generator(self, stream: int) -> np.random.Generator:
+        return np.random.default_rng([self.options.seed, 2**20 + stream])
+
+    def worlds(
+        self, nodes: Sequence[Node], report: Report, count: int | None = None, rare: bool = False
+    ) -> Worlds:
+        """Joint draws of carried nodes: `count` of equal weight, or else as many as the options ask for."""
+        draws, generator = draws_under(nodes), self.generator(0)
+        for each in draws:
+            if self.is_free(each) and not family_of(each).proper:
+                message = f"the posterior is improper: {title(each)} has a flat prior, and no observation bears on it"
+                raise PplError(
+                    message, hint="give it a proper prior, or observe something that depends on it"
+                )
+        parts = frozenset(self._part_of[each] for each in draws if each in self._part_of)
+        size = max(
+            1, sum(node.size for node in {*nodes, *(each for each in draws if not self.is_free(each))})
+        )
+        known: dict[Node, Array] = {}
+        if parts:
+            simulation = self.simulation(parts, report)
+            particles = simulation.extended() if rare else simulation.particles
+            rows = np.flatnonzero(particles.weights > 0)
+            weights = particles.weights[rows]
+            if count is not None or len(rows) * size > _MOST_ELEMENTS:
+                rows = rows[_resampled(weights, count or max(10 * GROUPS, _MOST_ELEMENTS // size), generator)]
+                weights = np.ones(len(rows))
+            groups, known = particles.groups[rows], simulation.values(particles, rows, draws, generator)
+        else:
+            count = count or self._count(nodes, size, rare, report)
+            weights, groups = np.ones(count), np.arange(count) % GROUPS
+        summed = [each for each in draws if each in self._summed]
+        if summed:
+            try:
+                known.update(
+                    zip(summed, self.exact.attempt(lambda e: e.sample(summed, len(weights), generator)))
+                )
+            except (TooLargeError, UnboundedError) as failure:
+                raise PplError(
+                    f"this cannot be drawn: {obstacle_text(failure)}", hint="try --method importance"
+                ) from None
+        if self.exact.truncated:
+            report.truncated.append(self.exact.log_evidence)
+        worlds = Worlds(
+            Tape(nodes, list(known)).run(len(weights), list(known.values()), generator), weights, groups
+        )
+        report.sampled(worlds.ess, None)
+        return worlds
+
+    def _count(self, nodes: Sequence[Node], size: int, rare: bool, report: Report) -> int:
+        if self.options.method == "exact" or self.options.fractions:
+            raise refusal("this has no closed form")
+        work, ess = Tape(nodes).elements, max(self.options.ess, 4 * GROUPS)
+        wanted = (
+            min(_MOST_DRAWS, 25 * _CHEAP_ELEMENTS // work) if rare else min(5 * ess, _CHEAP_ELEMENTS // work)
+        )
+        count = max(
+            4 * GROUPS,
+            min(max(wanted, ess), _MOST_ELEMENTS // size, int(self.options.max_time * 3e7) // work),
+        )
+        if count < self.options.ess:
+            report.problems.append(
+                f"only {count:,} draws fit the time and memory, fewer than --ess; raise --max-time or ask for less"
+            )
+        exactly = "exact posterior" if self.plan.rewriting.terms else "prior"
+        report.steps.append(f"the answer is from {count:,} independent draws of the {exactly}")
+        return count
+
+
+def _resampled(weights: Array, count: int, generator: np.random.Generator) -> Array:
+    """Systematically, and then in random order."""
+    running = np.cumsum(weights)
+    points = (np.arange(count) + generator.random()) / count * running[-1]
+    return generator.permutation(np.minimum(np.searchsorted(running, points), len(weights) - 1))
+
+
+def _enumeration_step(network: Network, draws: Callable[[], list[Node]]) -> str:
+    lowering = network.lowering
+    used = sum(lowering.groups[lowering.group_of(each)].prior is not None for each in network.variables)
+    drawn = sum(each.size for each in draws() if not each.smooth)
+    pruned = (
+        f"{drawn - used:,} of {drawn:,} discrete variables cannot affect the query; " if drawn > used else ""
+    )
+    largest = counted(max(1, network.schedule.largest), "cell")
+    return f"{pruned}summed out {counted(used, 'variable')}, largest table {largest}" if used else ""

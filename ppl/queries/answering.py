@@ -1,0 +1,277 @@
+"""Answers the interpreter's queries: it sets up their conditions, and turns their values into results."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import fields as fields_of
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppl.errors import PplError
+from ppl.graph.node import CONTINUOUS, DISCRETE, ESTIMATED, Node, constant
+from ppl.graph.operation import Kind
+from ppl.graph.traverse import Substitution
+from ppl.inference.engine import Engine
+from ppl.inference.report import Report
+from ppl.inference.sampling.particles import GROUPS
+from ppl.interpreter.arithmetic import truth
+from ppl.interpreter.calls import keyword_values
+from ppl.interpreter.context import ALWAYS
+from ppl.interpreter.drawing import sample
+from ppl.interpreter.interpreter import Interpreter
+from ppl.interpreter.laws import Law, map_tensors
+from ppl.interpreter.scope import Scope
+from ppl.interpreter.values import Tensor, Value, simplified
+from ppl.queries.interventions import Replay, intervened, is_intervention
+from ppl.queries.question import Question, leaves, number
+from ppl.queries.registry import OPERATORS
+from ppl.queries.summaries import Fields, distribution_fields, estimates_under, rows_of, value_fields
+from ppl.result import Details, Result
+from ppl.syntax import tree
+
+_DETAILS = {field.name for field in fields_of(Details)}
+
+
+class Answer(NamedTuple):
+    result: Result
+    report: Report
+
+
+class _Named(NamedTuple):
+    value: Value
+    report: Report
+    usable: bool
+
+
+@cache
+def _signature(name: str) -> inspect.Signature:
+    whole = inspect.signature(OPERATORS[name])
+    return whole.replace(parameters=list(whole.parameters.values())[1:])
+
+
+def _fixed(value: Value, row: int = 0) -> Value:
+    """With each sampled answer in it replaced by one of its rows."""
+    nodes: list[Node] = []
+    map_tensors(value, lambda tensor: nodes.append(tensor.node) or tensor)  # type: ignore[func-returns-value]
+    estimates = estimates_under([node for node in nodes if node.sources & ESTIMATED])
+    if not estimates:
+        return value
+    substitution = Substitution({each: constant(rows_of(each)[row]) for each in estimates})
+    return map_tensors(value, lambda tensor: simplified(tensor.like(substitution(tensor.node))))
+
+
+class Answerer:
+    """`before` is called ahead of all inference, and `replay` runs the program again up to the present query."""
+
+    operators = OPERATORS
+
+    def __init__(self, engine: Engine, replay: Replay, before: Callable[[Interpreter, Report], None]) -> None:
+        self.engine, self._replay, self._before = engine, replay, before
+        self.answers: list[Answer] = []
+        self.warnings: list[str] = []
+        self.count = 0  # of the query statements so far
+        self.only_named = False
+        self._report: Report | None = None
+        self._shown: tuple[Value, Fields] = (None, {})
+        self._validated: dict[Interpreter, int] = {}
+
+    @property
+    def is_open(self) -> bool:
+        return self._report is not None
+
+    def validate(self, run: Interpreter) -> None:
+        checks = run.checks[self._validated.get(run, 0) :]
+        if checks:
+            self.engine.validate(
+                [
+                    each._replace(violated=leaves(_fixed(Tensor(each.violated)))[0].node, operands=())
+                    if each.violated.sources & ESTIMATED
+                    else each
+                    for each in checks
+                ]
+            )
+        self._validated[run] = len(run.checks)
+
+    def taken_back(self, run: Interpreter) -> None:
+        self._validated[run] = min(self._validated.get(run, 0), len(run.checks))
+
+    def _question(self, run: Interpreter) -> Question:
+        assert self._report is not None
+        self._before(run, self._report)
+        self.validate(run)
+        return Question(run, self.engine, run.evidence, self._report)
+
+    @contextmanager
+    def _given(self, run: Interpreter, conditions: Sequence[tree.Expression]) -> Iterator[Interpreter]:
+        """Whatever is drawn or observed in here is forgotten afterwards."""
+        actions = [each for each in conditions if is_intervention(each)]
+        if actions:
+            if run.intervention is not None:
+                raise PplError(
+                    "do(...) cannot be nested", actions[0].span, "set all the variables in one do(...)"
+                )
+            outer, run = run, intervened(run, actions, self._replay)
+            run.queries, run.scope = self, Scope(run.top)
+            scope = outer.scope
+            while scope.parent is not None:
+                run.scope.names = scope.names | run.scope.names
+                scope = scope.parent
+            run.top.names.update(
+                {key: each for key, each in outer.top.names.items() if isinstance(each, _Named)}
+            )
+            del run.warnings[:]
+        take_back, said, state = run.tentatively(), len(run.warnings), (run.guard, run.mask, run.span)
+        run.guard, run.mask = ALWAYS, None
+        try:
+            for condition in conditions:
+                if not is_intervention(condition):
+                    value = _fixed(run.evaluate(condition))
+                    run.span = condition.span
+                    run.condition(run.complete(truth(run, value), "this condition"))
+            yield run
+        finally:
+            self.warnings += run.warnings[said:]
+            run.guard, run.mask, run.span = state
+            take_back()
+            self.taken_back(run)
+            if actions:
+                del self._validated[run]
+
+    def statement(self, run: Interpreter, query: tree.Query, value: Value = None) -> None:
+        if run.scope is not run.top or self.is_open:
+            raise PplError("a query cannot be inside a function", hint="return the value, and query the call")
+        if run.guard is not ALWAYS:
+            raise PplError(
+                "a query cannot be under a random condition",
+                hint="write the condition after a bar: query x | c",
+            )
+        if query.name is not None and (query.name in run.top.names or query.name in run.inputs.supplied):
+            raise PplError(
+                f"`{query.name}` is a variable, so it cannot name a query", hint="equality is written =="
+            )
+        self.count += 1
+        if self.only_named and query.name is None:
+            return
+        report = self._report = Report()
+        try:
+            with self._given(run, query.conditions) as own:
+                value = own.evaluate(query.value) if value is None else value
+                own.span = query.span
+                value = sample(own, value) if isinstance(value, Law) else value
+                random = any(leaf.node.sources & (DISCRETE | CONTINUOUS) for leaf in leaves(value))
+                if random:
+                    fields = distribution_fields(self._question(own), _fixed(value))
+                else:
+                    self.validate(own)
+                    fields = value_fields(value, own.fractions and report.rational)
+                    fields |= self._shown[1] if self._shown[0] is value else {}
+        finally:
+            self._report, self._shown = None, (None, {})
+        if query.name is not None:
+            run.top.bind(("query", query.name), _Named(value, report, not (random and query.conditions)))
+        self.answers.append(_answer(query.text, fields, report))
+
+    def summary(self, run: Interpreter, name: str, value: Value) -> None:
+        report = self._report = Report()
+        try:
+            random = any(leaf.node.sources for leaf in leaves(value))
+            fields = (
+                distribution_fields(self._question(run), value)
+                if random
+                else value_fields(value, run.fractions)
+            )
+        finally:
+            self._report = None
+        self.answers.append(_answer(name, fields, report))
+
+    def named(self, run: Interpreter, name: str) -> Value:
+        named: _Named = run.top.names["query", name]
+        if self._report is None:
+            raise PplError(f"`{name}` is the result of a query, so only another query can use it")
+        if not named.usable:
+            raise PplError(
+                f"`{name}` is a conditional distribution, not a value", hint="name a number, such as E(x | c)"
+            )
+        self._report.include(named.report)
+        return named.value
+
+    def operator(self, run: Interpreter, call: tree.Call) -> Value:
+        name = call.function
+        if self._report is None:
+            raise PplError(f"{name}(...) can only be used in a query", hint=f"write `query {call.span.text}`")
+        signature = _signature(name)
+        for keyword in call.keywords:
+            if not isinstance(keyword.target, tree.Name) or keyword.target.name not in signature.parameters:
+                hint = (
+                    f"equality is written ==, as in {keyword.target.span.text} == {keyword.value.span.text}"
+                )
+                raise PplError(f"{name} has no option `{keyword.target.span.text}`", keyword.span, hint)
+        if name == "Entropy" and any(isinstance(each, tree.Name) for each in call.conditions):
+            self._offer_conditional_entropy(run, call)
+        with self._given(run, call.conditions) as own:
+            arguments = [own.evaluate(each) for each in call.arguments]
+            options = keyword_values(own, call)
+            own.span = call.span
+            try:
+                signature.bind(*arguments, **options)
+            except TypeError as mismatch:
+                raise PplError(
+                    f"{name}: {mismatch}", hint=f"it is {name}({', '.join(signature.parameters)})"
+                ) from None
+            arguments = [sample(own, each) if isinstance(each, Law) else each for each in arguments]
+            question = self._question(own)
+            question.texts = [each.span.text for each in call.arguments]
+            value = _applied(
+                OPERATORS[name], question, (tuple(arguments), tuple(options.values())), list(options)
+            )
+        self._shown = value, question.shown
+        return value
+
+    def _offer_conditional_entropy(self, run: Interpreter, call: tree.Call) -> None:
+        bare = next(each for each in call.conditions if isinstance(each, tree.Name))
+        offer = f"for the entropy that remains once `{bare.name}` is known, write CondEntropy(x, {bare.name})"
+        if any(
+            leaf.node.kind > Kind.BOOL and (leaf.labels or leaf.node.bounds != (0, 1))
+            for leaf in leaves(run.evaluate(bare))
+        ):
+            raise PplError(f"`{bare.name}` is not a condition", bare.span, offer)
+        self.warnings.append(f"{bare.span.place}: this is the entropy where `{bare.name}` is true; {offer}")
+
+
+def _applied(
+    operator: Callable[..., Value], question: Question, inputs: tuple[Any, Any], names: list[str]
+) -> Value:
+    """Where an argument is itself sampled, each of its rows gives that row of the answer."""
+
+    def at_row(row: int) -> Value:
+        arguments, options = _fixed(inputs, row)
+        return operator(question, *arguments, **dict(zip(names, options)))
+
+    first = at_row(0)
+    if _fixed(inputs) is inputs or not (
+        isinstance(first, float) or (isinstance(first, Tensor) and first.labels is None)
+    ):
+        return first
+    found = [rows_of(leaves(at_row(row) if row else first)[0].node) for row in range(GROUPS + 1)]
+    return number(np.stack([rows[min(row, len(rows) - 1)] for row, rows in enumerate(found)]))
+
+
+def _answer(text: str, fields: Fields, report: Report) -> Answer:
+    details = Details(**{key: each for key, each in fields.items() if key in _DETAILS})
+    own = {key: each for key, each in fields.items() if key not in _DETAILS}
+    return Answer(
+        Result(
+            text,
+            report.method,
+            not report.problems,
+            ess=report.ess,
+            khat=report.khat,
+            **own,
+            _details=details,
+        ),
+        report,
+    )

@@ -1,0 +1,44 @@
+"""Choosing the action of least expected loss."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ppl.errors import PplError
+from ppl.graph.node import as_floats
+from ppl.inference.worlds import standard_error
+from ppl.interpreter.arrays import numbers
+from ppl.interpreter.values import Map, Value, shown
+from ppl.queries.question import Question
+
+_APART = 3  # standard errors
+
+
+def decide(question: Question, losses: Value, maximize: Value = False) -> Value:
+    """The key of least expected loss, or with maximize=true of greatest expected utility."""
+    if type(losses) is not Map or not len(losses):
+        raise PplError(
+            "Decide needs a map from actions to losses", hint='write Decide({"treat": loss1, "wait": loss2})'
+        )
+    if maximize not in (True, False):
+        raise PplError("maximize must be true or false")
+    keys = losses.key_list()
+    block = question.run.complete(numbers([losses[key] for key in keys], "a loss"), "a loss")
+    if block.ndim != 1:
+        raise PplError("each loss must be a single number", hint="sum(...) adds up an array")
+    rows = as_floats(question.averages.mean(block.node))
+    order = np.argsort(-rows[0] if maximize else rows[0], kind="stable")
+    question.shown["losses"] = dict(zip(keys, rows[0].tolist()))
+    if np.isnan(rows[0]).any():
+        question.report.problems.append("an expected loss does not exist, so the actions cannot be ranked")
+    if len(rows) > 1:
+        question.shown["loss_errors"] = dict(zip(keys, standard_error(rows).tolist()))
+        for rival in order[1:]:
+            gap = rows[:, rival] - rows[:, order[0]]
+            if abs(gap[0]) < _APART * standard_error(gap):
+                pair = f"{shown(keys[order[0]])} and {shown(keys[rival])}"
+                question.report.problems.append(
+                    f"{pair} are within Monte Carlo error of each other; raise --ess"
+                )
+                break
+    return keys[order[0]]

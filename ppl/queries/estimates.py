@@ -1,0 +1,268 @@
+"""Point estimates: the posterior's mode, and the maximum of the likelihood."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ppl.distributions.family import Position
+from ppl.distributions.registry import FAMILIES, Truncated
+from ppl.errors import PplError
+from ppl.graph import build
+from ppl.graph.evidence import NO_EVIDENCE, Evidence
+from ppl.graph.node import DISCRETE, Node, constant
+from ppl.graph.operation import TINY, Array
+from ppl.graph.stochastic import Draw, Factor, draw, family_of, observation, origin_of
+from ppl.graph.tape import Tape
+from ppl.graph.traverse import Substitution, ancestors, draws_under
+from ppl.inference.calculus.moments import Moments
+from ppl.inference.conjugacy.affine import DeclinedError
+from ppl.inference.conjugacy.equalities import resolve_equalities
+from ppl.inference.conjugacy.passes import integrate
+from ppl.inference.conjugacy.rewriting import Rewriting, factor, title, titles
+from ppl.inference.conjugacy.routes import Routes
+from ppl.inference.enumeration.enumerator import values_at
+from ppl.inference.enumeration.lowering import Lowering
+from ppl.inference.enumeration.summing import Summed
+from ppl.inference.enumeration.tables import TooLargeError, UnboundedError
+from ppl.inference.marginals import Marginals, exact_marginals
+from ppl.inference.planner import obstacle_text, refusal
+from ppl.inference.worlds import standard_error
+from ppl.interpreter.arrays import array_of
+from ppl.interpreter.values import Map, Value, plain
+from ppl.queries.forms import gaussian, independent_blocks
+from ppl.queries.question import Question, flattened, leaves, restructured
+
+_TAIL, _CELLS = 700.0, 2**23
+_WIDEST = 10**5  # values over which a count with no upper bound is searched
+
+
+def posterior_mode(question: Question, x: Value, *more: Value) -> Value:
+    """The most probable joint value of these variables, with all others integrated out."""
+    named = (x, *more)
+    nodes = [leaf.node for leaf in leaves(named)]
+    whole = build.join(nodes)
+    if not whole.smooth:
+        return _answer(question, named, _discrete_mode(question, nodes))
+    routes = Routes(lambda node: node.smooth).of(whole)
+    as_drawn = all(
+        route.source is None or (route.is_plain and isinstance(route.source.op, Draw)) for route in routes
+    )
+    draws = [] if as_drawn else _direct_draws(nodes)
+    mode = (
+        _closed_mode(question, whole if as_drawn else build.join(draws))
+        if all(n.smooth for n in nodes + draws)
+        else None
+    )
+    if mode is None:
+        return _answer(question, named, _optimised(question, named, prior=True))
+    if np.isnan(mode).any():
+        question.report.problems.append("the posterior density has no single maximum; ask for E or Median")
+    if draws:
+        parts = np.split(mode, np.cumsum([each.size for each in draws])[:-1])
+        mode = Tape([whole], draws).run(
+            1, [part.reshape(1, *each.shape) for part, each in zip(parts, draws)]
+        )[0][0]
+    return _answer(question, named, mode)
+
+
+def maximum_likelihood(question: Question, x: Value, *more: Value) -> Value:
+    """The values of these variables under which the observations are likeliest, whatever their priors."""
+    named = (x, *more)
+    nodes = [leaf.node for leaf in leaves(named)]
+    if any(node.smooth for node in nodes):
+        return _answer(question, named, _optimised(question, named, prior=False))
+    level = {each: _level(each) for each in _direct_draws(nodes)}
+    without_priors, evidence = Substitution(level), NO_EVIDENCE
+    for each in question.evidence.terms():
+        evidence = Evidence(evidence, without_priors(each))
+    if not set(level.values()) <= set(draws_under(evidence.terms())):
+        question.report.problems.append(
+            "no observation bears on this, so its likelihood has no single maximum"
+        )
+    flat = Question(question.run, question.engine, evidence, question.report)
+    mode = _discrete_mode(flat, [without_priors(node) for node in nodes])
+    if any(each.bounds[1] == math.inf and mode.max() >= new.bounds[1] for each, new in level.items()):
+        question.report.problems.append(
+            "the likelihood is still rising at the largest value tried, so it may have no maximum"
+        )
+    return _answer(question, named, mode)
+
+
+def _answer(question: Question, named: tuple[Value, ...], flat: Array) -> Value:
+    def as_value(part: object) -> Value:
+        if isinstance(part, dict):
+            return Map({key: as_value(item) for key, item in part.items()}, family=True)
+        if isinstance(part, tuple):
+            return tuple(map(as_value, part))
+        return array_of([as_value(item) for item in part]) if isinstance(part, list) else part
+
+    parts = restructured(named, flat, lambda values, leaf: plain(values, leaf.node.kind, leaf.labels))
+    if len(named) == 1:
+        return as_value(parts[0])
+    question.shown["names"] = tuple(question.texts)
+    values = [as_value(part) for part in parts]
+    return array_of(values) if len({type(part) for part in parts}) == 1 else values
+
+
+def _direct_draws(nodes: Sequence[Node]) -> list[Node]:
+    return [each for each in ancestors(nodes, through_draws=False) if isinstance(each.op, Draw)]
+
+
+def _discrete_mode(question: Question, nodes: list[Node]) -> Array:
+    posterior = question.posterior
+
+    def by_elimination(moments: Moments, own: list[Node]) -> Array:
+        if any(moments.depends(node) or posterior.is_sampled(node) for node in own):
+            raise DeclinedError
+        return np.concatenate(
+            [np.ravel(each) for each in posterior.exact.attempt(lambda e: e.most_probable(own))]
+        )
+
+    found = posterior.closed(
+        posterior.carried(nodes, question.report), by_elimination, question.report, listed=True
+    )
+    if found is not None:
+        return found
+    outcomes, rows = question.table(build.join(nodes))
+    order = np.argsort(-rows[0], kind="stable")
+    gap = rows[:, order[0]] - rows[:, order[1]] if len(order) > 1 else rows[:, 0]
+    if len(rows) > 1 and gap[0] < 3 * standard_error(gap):
+        question.report.problems.append(
+            "the two likeliest values are within Monte Carlo error of each other; raise --ess"
+        )
+    return outcomes[order[0]]
+
+
+def _closed_mode(question: Question, node: Node) -> Array | None:
+    blocks = independent_blocks(question, node)
+    if blocks is not None:
+        mode = np.empty(node.size)
+        for at, family, parameters in blocks:
+            mode[at] = np.ravel(family.mode(*parameters)) if family.event_rank else family.mode(*parameters)
+        return mode
+    centre = gaussian(question, node, any_scale=True)
+    if centre is not None:
+        return centre[0]
+    marginals = (
+        exact_marginals(question.posterior, question.carried(node), question.report)
+        if node.size == 1
+        else None
+    )
+    if marginals is None:
+        return None
+    if marginals.has_atoms:
+        raise PplError(
+            "this value has both point masses and a density, which cannot be compared",
+            hint="ask for its E or Median",
+        )
+    form = marginals.standard()
+    return _peak(question, marginals) if form is None else np.ravel(form[0].mode(*form[1]))
+
+
+def _peak(question: Question, marginals: Marginals) -> Array:
+    """Of a mixture's density, on grids that close in on the best point."""
+    question.report.use("optimization")
+    points = np.unique(marginals.breakpoints())
+    points = points[np.isfinite(points)]
+    grid = np.interp(np.arange(16 * len(points)) / 16, np.arange(len(points)), points)
+    for _ in range(12):
+        best = int(np.nanargmax(marginals.log_density(grid)))
+        peak, grid = (
+            grid[best : best + 1],
+            np.linspace(grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], 17),
+        )
+    return peak
+
+
+def _level(node: Node) -> Node:
+    """A draw over the same values that favours none."""
+    assert isinstance(node.op, Draw)
+    family, origin = node.op.family, node.op.origin
+    if family.simplex:
+        return draw(family, [constant(np.ones(node.shape[-1]))], node.op.copies, origin)
+    lower, upper = node.bounds
+    if family.discrete:
+        if family.event_rank or not family.whole or lower == -math.inf:
+            raise PplError(f"the likelihood cannot be maximised over {title(node)}")
+        ends = [constant(int(lower)), constant(int(min(upper, lower + _WIDEST)))]
+        return draw(FAMILIES["DiscreteUniform"], ends, node.shape, origin)
+    ends = [
+        node.args[end.at] if isinstance(end, Position) else constant(end if end is not None else bound)
+        for end, bound in ((family.lower_end, 0.0 if lower == TINY else lower), (family.upper_end, upper))
+    ]
+    if isinstance(family, Truncated):
+        ends = [build.maximum(ends[0], node.args[-2]), build.minimum(ends[1], node.args[-1])]
+    return draw(FAMILIES["Flat"], ends, node.shape, origin)
+
+
+def _optimised(question: Question, named: tuple[Value, ...], prior: bool) -> Array:
+    from ppl.inference.sampling.optimiser import maximise
+
+    options, whole = question.posterior.options, flattened(named)
+    draws = _direct_draws([whole])
+    _require_whole(whole, draws)
+    if options.method == "exact":
+        raise refusal("this maximum has no closed form")
+    level = {each: _level(each) for each in draws if each.smooth or not prior}
+    terms = [
+        t for t in question.evidence.terms() if prior or not (isinstance(t.op, Factor) and t.op.of_prior)
+    ]
+    if prior:
+        terms += [observation(family_of(each), each, each.args, origin_of(each)) for each in level]
+    state = Rewriting(terms).then(level, terms)
+    kept, whole = [state.carry(each) for each in draws], state.carry(whole)
+    state = integrate(resolve_equalities(Rewriting(state.terms, kept), lambda _: True))
+    continuous = [each for each in kept if each.smooth]
+    others = [each for each in draws_under([*state.terms, *kept]) if each.smooth and each not in continuous]
+    if others:
+        raise PplError(
+            f"{titles(others)} cannot be integrated out exactly",
+            hint="name it too, to maximise over all of them together",
+        )
+    discrete, terms, summed = [each for each in kept if not each.smooth], list(state.terms), None
+    mixed = [each for each in terms if each.sources & DISCRETE]
+    if mixed or discrete:
+        try:
+            summed = Summed(Lowering(_CELLS, _TAIL), mixed, discrete, maximised=bool(discrete))
+        except (TooLargeError, UnboundedError) as failure:
+            raise PplError(f"the discrete variables cannot be summed out: {obstacle_text(failure)}") from None
+        terms = [*(each for each in terms if not each.sources & DISCRETE), factor(summed.log_weight, kept[0])]
+    fit = maximise(terms, continuous, False, options)
+    question.report.use("optimization")
+    question.report.problems += fit.problems
+    question.report.steps += [
+        *state.steps,
+        f"{titles(continuous)}: maximised numerically, from several starts",
+    ]
+    values = [each[None] for each in fit.values]
+    if summed is not None and discrete:
+        tables = Tape(summed.inputs, continuous).run(1, values)
+        states = summed.op.upward(*tables).assignments(1, None)
+        values += values_at(summed.tables, summed.network.clamped, states, 1)
+    tape = Tape([whole], continuous + discrete)
+    question.shown["log_density"] = fit.log_density
+    if all(route.is_plain for route in Routes(lambda node: bool(node.sources)).of(whole)) and not discrete:
+        errors = tape.run(1, [each[None] for each in fit.standard_errors])[0][0]
+        shaped = restructured(named, errors, lambda own, _: own.tolist())
+        question.shown["standard_errors"] = shaped[0] if len(named) == 1 else list(shaped)
+    return tape.run(1, values)[0][0]
+
+
+def _require_whole(whole: Node, draws: list[Node]) -> None:
+    covered: dict[Node, set[int]] = {each: set() for each in draws}
+    for route in Routes(lambda node: node.smooth).of(whole):
+        if route.guard.sources:
+            raise PplError(
+                "this value depends on a discrete choice, so it is not one drawn variable",
+                hint="ask for its E or Median",
+            )
+        if route.source is not None and route.source in covered:
+            covered[route.source].update(route.places.tolist())
+    for each, places in covered.items():
+        if 0 < len(places) < each.size:
+            raise PplError(
+                f"the rest of {title(each)} cannot be integrated out exactly", hint="name all of it"
+            )

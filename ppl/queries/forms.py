@@ -1,0 +1,77 @@
+"""Joint closed forms: independent standard draws, and Gaussians."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl.distributions.family import Family
+from ppl.graph import build
+from ppl.graph.node import Node, as_floats
+from ppl.graph.operation import Array
+from ppl.graph.stochastic import Draw
+from ppl.inference.calculus.moments import Moments
+from ppl.inference.calculus.text import standard
+from ppl.inference.conjugacy.affine import DeclinedError
+from ppl.inference.conjugacy.routes import Routes
+from ppl.queries.question import Question
+
+_LARGEST_GAUSSIAN = 3000
+
+
+class Block(NamedTuple):
+    """The elements `at` are independent copies of a family, each vector's elements together."""
+
+    at: Array
+    family: Family
+    parameters: list[Array]
+
+    def spread(self, per_copy: Array) -> Array:
+        width = self.parameters[-1].shape[-1] if self.family.event_rank else 1
+        return np.broadcast_to(per_copy, (len(self.at) // width,))
+
+
+def independent_blocks(question: Question, node: Node) -> list[Block] | None:
+    if question.posterior.options.method == "importance":
+        return None
+    blocks, seen = [], set[tuple[Node, int]]()
+    for route in Routes(lambda each: bool(each.sources)).of(build.flatten(question.carried(node))):
+        source = route.source
+        if source is None or not isinstance(source.op, Draw) or not question.posterior.is_free(source):
+            return None
+        family, places = source.op.family, route.places
+        if not family.proper or any(arg.sources for arg in source.args):
+            return None
+        seen.update((source, place) for place in places.tolist())
+        if family.event_rank:
+            if not (route.is_plain and np.array_equal(places, np.arange(source.size))):
+                return None
+            places = np.arange(source.size // source.shape[-1])
+        own = [
+            as_floats(build.spread_rows(a, r, source.op.copies, places).value)
+            for a, r in zip(source.args, family.ranks)
+        ]
+        form = standard(family, own, as_floats(route.shift.value), as_floats(route.scale.value), route.power)
+        if form is None:
+            return None
+        blocks.append(Block(route.at, form[0], list(form[1])))
+    return blocks if len(seen) == node.size else None
+
+
+def gaussian(question: Question, node: Node, any_scale: bool = False) -> tuple[Array, Array] | None:
+    """The mean and covariance. With `any_scale`, the centre alone of a Gaussian or a Student t."""
+
+    def moments_of(moments: Moments, nodes: list[Node]) -> tuple[Array, Array]:
+        innovations = moments.laws.innovations
+        offset, (_, columns, weights) = innovations.of(nodes[0])
+        leaves = [innovations.leaves[number] for number in innovations.owners(columns)]
+        if offset.sources or weights.sources or not leaves or not all(map(innovations.is_gaussian, leaves)):
+            raise DeclinedError
+        if any_scale:
+            return as_floats(offset.value), None
+        if node.size > _LARGEST_GAUSSIAN or any(leaf.args[1].sources for leaf in leaves):
+            raise DeclinedError
+        return as_floats(offset.value), moments.covariance_matrix(nodes[0]).value
+
+    return question.posterior.closed([build.flatten(question.carried(node))], moments_of, question.report)

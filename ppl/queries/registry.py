@@ -1,0 +1,29 @@
+"""The query operators by name. Each takes a Question, then its arguments, then its named options."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ppl.interpreter.values import Value
+from ppl.queries import decisions, estimates, information, statistics
+
+OPERATORS: dict[str, Callable[..., Value]] = {
+    "P": statistics.probability,
+    "E": statistics.expectation,
+    "Var": statistics.variance,
+    "SD": statistics.standard_deviation,
+    "Cov": statistics.covariance,
+    "Corr": statistics.correlation,
+    "Quantile": statistics.quantile,
+    "Median": statistics.median,
+    "Interval": statistics.interval,
+    "Density": statistics.density,
+    "LogEvidence": statistics.log_evidence,
+    "MAP": estimates.posterior_mode,
+    "MLE": estimates.maximum_likelihood,
+    "Entropy": information.entropy,
+    "CondEntropy": information.conditional_entropy,
+    "MutualInfo": information.mutual_information,
+    "KL": information.divergence,
+    "Decide": decisions.decide,
+}

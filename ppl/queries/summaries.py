@@ -1,0 +1,246 @@
+"""The result of a query: its value, or a summary of its distribution."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from ppl.distributions.family import literal
+from ppl.distributions.registry import FAMILIES
+from ppl.errors import PplError
+from ppl.graph import build
+from ppl.graph.linear_algebra import Cholesky
+from ppl.graph.node import Node, as_exact, as_floats, constant
+from ppl.graph.operation import Array, Kind
+from ppl.graph.stochastic import Estimate
+from ppl.graph.tape import Tape
+from ppl.graph.traverse import ancestors
+from ppl.inference.marginals import Marginals, Part, exact_marginals
+from ppl.inference.tabulation import bits_of
+from ppl.inference.worlds import standard_error
+from ppl.interpreter.values import Map, Tensor, Value, plain
+from ppl.queries.forms import gaussian, independent_blocks
+from ppl.queries.question import Question, flattened, leaves, restructured
+from ppl.queries.statistics import deviations
+
+Fields = dict[str, Any]  # of a Result, or of its Details
+_LEVELS = np.array([[0.5], [0.025], [0.975]])
+_MOST_WRITTEN = 24
+_JOINT_BITS = 10
+_NEGLIGIBLE = 1e-18  # where the table of an infinite support ends
+
+
+def estimates_under(nodes: list[Node]) -> list[Node]:
+    return [each for each in ancestors(nodes) if isinstance(each.op, Estimate)]
+
+
+def rows_of(node: Node) -> Array:
+    """Of a node that rests on sampled answers alone."""
+    if node.value is not None:
+        return node.value[None]
+    inputs = estimates_under([node])
+    rows = [each.op.rows for each in inputs]  # type: ignore[attr-defined]
+    return Tape([node], inputs).run(len(rows[0]), rows)[0]
+
+
+def _floats(values: Array, _: Tensor) -> Any:
+    return as_floats(values).tolist()
+
+
+def _own(values: Array, leaf: Tensor) -> Any:
+    """As the program would write them, with no fractions."""
+    kind = leaf.node.kind
+    items = plain(as_floats(values) if kind == Kind.REAL else values, kind, leaf.labels)
+    if leaf.node.missing is None or leaf.node.missing.shape != values.shape:
+        return items
+    return np.where(leaf.node.missing, None, np.array(items, object)).tolist()
+
+
+def _fractions(values: Array, leaf: Tensor) -> Any:
+    if leaf.labels is not None:
+        return _own(values, leaf)
+    spelled = np.frompyfunc(lambda x: str(Fraction(x) if x == x and abs(x) != np.inf else x), 1, 1)
+    return np.asarray(spelled(as_exact(values)), object).tolist()
+
+
+def value_fields(value: Value, fractions: bool) -> Fields:
+    parts = [rows_of(leaf.node) for leaf in leaves(value)]
+    exact = any(part.dtype == object for part in parts)
+    flat = np.concatenate([(as_exact(part[0]) if exact else part[0]).ravel() for part in parts] or [[]])
+    fields = {"value": restructured(value, flat, _own)}
+    if any(len(part) > 1 for part in parts):
+        errors = [standard_error(part).ravel() if len(part) > 1 else np.zeros(part[0].size) for part in parts]
+        fields["mcse"] = restructured(value, np.concatenate(errors), _floats)
+    elif fractions and any(leaf.labels is None and leaf.node.kind > Kind.BOOL for leaf in leaves(value)):
+        fields["fraction"] = restructured(value, flat, _fractions)
+    return fields
+
+
+def distribution_fields(question: Question, value: Value) -> Fields:
+    parts, node = leaves(value), flattened(value)
+    for leaf in parts:
+        question.run.complete(leaf, "this query")
+    fields: Fields = {}
+    numeric = all(leaf.labels is None for leaf in parts)
+    single = all(not leaf.shape for leaf in parts) and type(value) not in (Map, list)
+    if not node.smooth and (single or bits_of([question.carried(node)]) <= _JOINT_BITS):
+        fields = _table(
+            question, value, node, needed=single and not (numeric and node.bounds[1] - node.bounds[0] > 1e5)
+        )
+    if numeric:
+        return fields | _statistics(question, value, node)
+    return fields or _label_chances(question, value)
+
+
+def _table(question: Question, value: Value, node: Node, needed: bool) -> Fields:
+    if needed:
+        outcomes, rows = question.table(node)
+    else:
+        exact, steps = None, len(question.report.steps)
+        with suppress(PplError):
+            exact = question.exact_table(node)
+        if exact is None:
+            del question.report.steps[steps:]
+            return {}
+        outcomes, rows = exact[0], exact[1][None]
+    chances = as_floats(rows[0])
+    if type(value) is Tensor and not value.shape:
+        values = _own(outcomes[:, 0], value)
+    else:
+        values = [restructured(value, outcome, _own) for outcome in outcomes]
+    kept = np.flatnonzero(chances > (_NEGLIGIBLE if question.report.truncated else 0)).tolist()
+    kept.sort(key=lambda row: _sort_key(values[row]))
+    fields: Fields = {"table": [[values[row], float(chances[row])] for row in kept]}
+    if len(rows) > 1:
+        fields["table_errors"] = standard_error(rows)[kept].tolist()
+    elif rows.dtype == object:
+        fields["table_fractions"] = [str(Fraction(rows[0, row])) for row in kept]
+    return fields
+
+
+def _sort_key(value: Any) -> Any:
+    if isinstance(value, list | tuple | dict):
+        return 2, [_sort_key(item) for item in (value.values() if isinstance(value, dict) else value)]
+    return isinstance(value, str), value
+
+
+def _label_chances(question: Question, value: Value) -> Fields:
+    """The mean of a string is the probability of each of its values."""
+    parts = leaves(value)
+    indicators = [
+        leaf.node
+        if leaf.labels is None
+        else build.equal(build.unsqueeze(leaf.node), constant(np.arange(len(leaf.labels))))
+        for leaf in parts
+    ]
+    rows = as_floats(question.averages.mean(build.join(indicators)))
+
+    def shaped(flat: Array) -> Any:
+        pieces = iter(np.split(flat, np.cumsum([each.size for each in indicators])))
+
+        def labelled(_: Array, leaf: Tensor) -> Any:
+            piece = next(pieces)
+            if leaf.labels is None:
+                return piece.reshape(leaf.shape).tolist()
+            maps = [dict(zip(leaf.labels, row)) for row in piece.reshape(-1, len(leaf.labels)).tolist()]
+            return np.array(maps, object).reshape(leaf.shape).tolist()
+
+        return restructured(value, np.zeros(len(flat)), labelled)
+
+    return {"mean": shaped(rows[0])} | ({"mcse": shaped(standard_error(rows))} if len(rows) > 1 else {})
+
+
+def _statistics(question: Question, value: Value, node: Node) -> Fields:
+    posterior, report, carried = question.posterior, question.report, question.carried(node)
+    levels = np.broadcast_to(_LEVELS, (3, node.size))
+    marginals = exact_marginals(posterior, carried, report)
+    fields: Fields = {}
+    histogram: Callable[[Array], Array]
+    if marginals is None and node.kind == Kind.BOOL and report.method != "importance":
+        marginals = _of_events(question.averages.mean(node))
+    if marginals is None:
+        worlds = posterior.worlds([carried], report)
+        (x,) = worlds.values
+        if node.smooth or node.bounds[1] - node.bounds[0] == np.inf:
+            worlds.check_tail(x, report)
+        means = worlds.mean(x)
+        sds = np.sqrt(worlds.weights @ (x - means[0]) ** 2)
+        quantiles = worlds.quantiles(x, levels, errors=False)[0]
+        fields["mcse"] = restructured(value, standard_error(means), _floats)
+
+        def histogram(edges: Array) -> Array:
+            return np.histogram(x[:, 0], edges, weights=worlds.weights)[0]
+    else:
+        exact = marginals
+        means, sds = question.averages.mean(node), deviations(question, node)[0]
+        quantiles = exact.quantiles(levels)
+        fields |= _closed_form(question, value, node, exact)
+        if len(means) > 1:
+            fields["mcse"] = restructured(value, standard_error(means), _floats)
+
+        def histogram(edges: Array) -> Array:
+            with np.errstate(all="ignore"):
+                return np.diff(exact.tail(np.asarray(edges, float)[:, None])[:, 0])
+
+    def whole_if_so(values: Array, leaf: Tensor) -> Any:
+        return plain(values, max(leaf.node.kind, Kind.INT))
+
+    if node.size == 1 and node.smooth:
+        fields["histogram"] = histogram
+    return fields | {
+        "mean": restructured(value, means[0], _floats),
+        "sd": restructured(value, sds, _floats),
+        "median": restructured(value, quantiles[0], whole_if_so),
+        "interval": restructured(value, quantiles[1:].T, whole_if_so),
+    }
+
+
+def _of_events(chances: Array) -> Marginals | None:
+    if len(chances) > 1:
+        return None
+    size = chances.shape[1]
+    weights, values = np.concatenate([1 - chances[0], chances[0]]), np.repeat([0.0, 1.0], size)
+    return Marginals(
+        [Part(np.tile(np.arange(size), 2), weights, values, values, 1.0, None, []).only(weights > 0)], size
+    )
+
+
+def _closed_form(question: Question, value: Value, node: Node, marginals: Marginals) -> Fields:
+    if node.size > _MOST_WRITTEN or type(value) is tuple or (type(value) is Map and not value.is_array):
+        return {}
+    shape = leaves(value)[0].shape if len(leaves(value)) == 1 else None
+    blocks = independent_blocks(question, node)
+    form, text = None, None
+    if blocks is not None and len(blocks) == 1 and shape is not None and np.all(np.diff(blocks[0].at) > 0):
+        family = blocks[0].family
+        copies = shape[: len(shape) - family.event_rank]
+        cores = [each.shape[each.ndim - rank :] for each, rank in zip(blocks[0].parameters, family.ranks)]
+        count = int(np.prod(copies))
+        if len(shape) >= family.event_rank and (
+            family.name != "Categorical" or leaves(value)[0].labels is None
+        ):
+            form = (
+                family,
+                [
+                    np.broadcast_to(p, (count, *core)).reshape(copies + core)
+                    for p, core in zip(blocks[0].parameters, cores)
+                ],
+            )
+    elif shape == ():
+        text, single = marginals.text(), marginals.standard()
+        form = single and (single[0], [each[0] for each in single[1]])
+    elif shape == (node.size,) and node.smooth and (moments := gaussian(question, node)):
+        return {
+            "closed_form": f"MultivariateNormal({literal(moments[0])}, {literal(moments[1])})",
+            "to_scipy": lambda: FAMILIES["MultivariateNormal"].to_scipy(
+                moments[0], Cholesky().value(moments[1])
+            ),
+        }
+    if form is None:
+        return {"closed_form": text}
+    family, parameters = form
+    return {"closed_form": family.text(*parameters), "to_scipy": lambda: family.to_scipy(*parameters)}
