@@ -51,6 +51,8 @@ def move_axis(x: Node, source: int, destination: int) -> Node:
 
 def take(x: Node, index: Array) -> Node:
     """The elements at constant positions of the flattened array."""
+    if type(index) is int and x.value is not None and x.missing is None and x.ndim == 1:
+        return constant(x.value[index, ...], x.kind)
     index = np.asarray(index, dtype=np.intp)
     if index.size == x.size and (x.size == 1 or np.array_equal(index.ravel(), np.arange(x.size))):
         return reshape(x, index.shape)

@@ -44,11 +44,11 @@ class Elementwise(Operation):
 
     def kind(self, args: Sequence[Node]) -> Kind:
         if self._kind is None:
-            return max(Kind.INT, *(arg.kind for arg in args))
+            return max(Kind.INT, *[arg.kind for arg in args])
         return self._kind if isinstance(self._kind, Kind) else self._kind(args)
 
     def bounds(self, args: Sequence[Node]) -> Bounds:
-        return self._bounds(*(arg.bounds for arg in args)) if callable(self._bounds) else self._bounds
+        return self._bounds(*[arg.bounds for arg in args]) if callable(self._bounds) else self._bounds
 
     def value(self, *args: Array) -> Array:
         return self._function(*args)
@@ -121,7 +121,7 @@ def _opposite(seed: Array, *_: Array) -> Array:
 
 
 def _widest(args: Sequence[Node]) -> Kind:
-    return max(arg.kind for arg in args)
+    return max([arg.kind for arg in args])
 
 
 def _power_kind(args: Sequence[Node]) -> Kind:

@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -158,6 +159,8 @@ def as_exact(values: Array) -> Array:
 
 def constant(value: Any, kind: Kind | None = None, missing: Array = None) -> Node:
     """Arrays of objects are exact: big integers, or fractions. Everything else is stored as floats."""
+    if kind is None and missing is None and type(value) in (int, float) and abs(value) <= EXACT_INTEGERS:
+        return _number(value)
     if isinstance(value, int) and abs(value) > EXACT_INTEGERS:
         value, kind = np.asarray(value, object), Kind.INT
     array = np.asarray(value)
@@ -167,6 +170,11 @@ def constant(value: Any, kind: Kind | None = None, missing: Array = None) -> Nod
     node.value = array if array.dtype == object else array.astype(float, copy=False)
     node.missing = missing
     return node
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _number(value: float) -> Node:
+    return constant(value + 0, Kind.INT if type(value) is int else Kind.REAL)
 
 
 def as_node(value: Node | Any) -> Node:
@@ -204,7 +212,7 @@ def apply(op: Operation, *args: Node) -> Node:
 
 def _folded(op: Operation, args: Sequence[Node]) -> Array:
     values = [arg.value for arg in args]
-    if any(value.dtype == object for value in values):
+    if any(value.dtype.hasobject for value in values):
         if op.rational and all(arg.value.dtype == object or arg.kind < Kind.REAL for arg in args):
             return as_exact(op.exact(*map(as_exact, values)))
         values = [as_floats(value) for value in values]

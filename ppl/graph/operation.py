@@ -33,8 +33,15 @@ def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
     result: Shape = ()
     for shape in shapes:
         if shape and shape != result:
-            result = np.broadcast_shapes(result, shape) if result else shape
+            result = _broadcast_pair(result, shape) if result else shape
     return result
+
+
+def _broadcast_pair(a: Shape, b: Shape) -> Shape:
+    a, b = (1,) * (len(b) - len(a)) + a, (1,) * (len(a) - len(b)) + b
+    if any(m != n and m != 1 and n != 1 for m, n in zip(a, b)):
+        raise ValueError(f"the shapes {a} and {b} do not broadcast")
+    return tuple([n if m == 1 else m for m, n in zip(a, b)])
 
 
 def enclosing(nodes: Sequence[Node]) -> Bounds:
@@ -64,9 +71,13 @@ class Operation:
     def shape(self, shapes: Sequence[Shape]) -> Shape:
         if self.ranks is None:
             return broadcast_shapes(shapes)
-        cuts = [len(shape) - rank for shape, rank in zip(shapes, self.ranks)]
-        loop = broadcast_shapes([shape[:cut] for shape, cut in zip(shapes, cuts)])
-        return loop + self.core_shape(*(shape[cut:] for shape, cut in zip(shapes, cuts)))
+        loops, cores = [], []
+        for shape, rank in zip(shapes, self.ranks):
+            cut = len(shape) - rank
+            cores.append(shape[cut:])
+            if cut:
+                loops.append(shape[:cut])
+        return broadcast_shapes(loops) + self.core_shape(*cores)
 
     def kind(self, args: Sequence[Node]) -> Kind:
         return args[0].kind if self.moves else Kind.REAL

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Sequence
 from fractions import Fraction
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ class Origin(NamedTuple):
     loops: tuple[str, ...] = ()
 
 
+@cache
 def parameter_ranks(family: Family) -> tuple[int, ...]:
     return tuple(parameter.rank for parameter in family.parameters)
 
@@ -43,6 +45,8 @@ class Draw(Source):
         self.source = DISCRETE if family.discrete else CONTINUOUS
 
     def shape(self, shapes: Sequence[Shape]) -> Shape:
+        if not self.family.event_rank:
+            return self.copies
         cores = (shape[len(shape) - rank :] for shape, rank in zip(shapes, self.ranks or ()))
         return self.copies + self.family.event_shape(*cores)
 
@@ -53,10 +57,9 @@ class Draw(Source):
         family = self.family
         if family.name == "Categorical":
             return 0.0, args[0].shape[-1] - 1.0
-        lower, upper = (
-            args[end.at].bounds[side] if isinstance(end, Position) else end
-            for side, end in enumerate((family.lower_end, family.upper_end))
-        )
+        lower, upper = family.lower_end, family.upper_end
+        lower = args[lower.at].bounds[0] if isinstance(lower, Position) else lower
+        upper = args[upper.at].bounds[1] if isinstance(upper, Position) else upper
         if (lower is None or upper is None) and all(arg.value is not None for arg in args):
             lowers, uppers = family.support(*(arg.value.astype(float) for arg in args))
             lower, upper = np.min(lowers), np.max(uppers)
@@ -67,6 +70,27 @@ class Draw(Source):
         if family.discrete:
             return lower, upper
         return (TINY if lower == 0 else lower), (ALMOST_ONE if upper == 1 else upper)
+
+
+class Deck:
+    """What a shuffle deals from: how many there are of each kind of card."""
+
+    def __init__(self, counts: Array) -> None:
+        self.counts = counts
+
+
+class Deal(Draw):
+    """A Categorical draw of the next card, whose `chances` are the shares of what is left in the deck."""
+
+    def __init__(self, family: Family, copies: Shape, origin: Origin, deck: Deck, chances: Node) -> None:
+        super().__init__(family, copies, origin)
+        self.deck, self.chances = deck, chances.serial
+
+
+def deck_of(node: Node) -> Deck | None:
+    """None unless the node is a card whose chances no rewriting has changed."""
+    op = node.op
+    return op.deck if isinstance(op, Deal) and op.chances == node.args[0].serial else None
 
 
 class Input(Source):

@@ -13,8 +13,9 @@ from ppl.graph.stochastic import Draw
 from ppl.graph.structural import sum_to
 from ppl.graph.traverse import ancestors
 
-_CACHED_ELEMENTS = 2**16  # arrays of this size stay in the processor's cache
+_CACHED_ELEMENTS = 2**17  # arrays of this size stay in the processor's cache
 _LIVE_ELEMENTS = 2**24
+_FEWEST_PARTICLES = 16  # so that a large data matrix is read once for several particles
 
 
 class _Step(NamedTuple):
@@ -51,7 +52,7 @@ class Tape:
         self.elements = sum(sizes) + sum(getattr(step.op, "cells", 0) for step in self._steps)
         # Many small steps are dominated by Python's overhead, which only a larger chunk spreads.
         cached = max(_CACHED_ELEMENTS // max(sizes), 4096 * len(sizes) // self.elements)
-        self.chunk = max(1, min(cached, _LIVE_ELEMENTS // self.elements))
+        self.chunk = max(1, min(max(cached, _FEWEST_PARTICLES), _LIVE_ELEMENTS // self.elements))
 
     def chunks(self, count: int) -> Iterator[slice]:
         return (slice(start, min(start + self.chunk, count)) for start in range(0, count, self.chunk))

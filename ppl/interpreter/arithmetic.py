@@ -47,6 +47,13 @@ _INTEGER_OPERATORS: dict[str, Callable[[int, int], int]] = {
     "//": operator.floordiv,
     "%": operator.mod,
 }
+_REAL_OPERATORS: dict[str, Callable[[float, float], float]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+}
+_REAL_PAIRS = {(float, float), (float, int), (int, float)}
 _ORDERS: dict[str, Callable[[Any, Any], bool]] = {
     "<": operator.lt,
     "<=": operator.le,
@@ -193,11 +200,22 @@ _OPERATORS: dict[str, Callable[[Context, Tensor, Tensor], Tensor]] = {
 }
 
 
+def _of_reals(symbol: str, left: Value, right: Value) -> float | None:
+    """Plain arithmetic, where nothing overflows, cancels or is invalid."""
+    if (type(left), type(right)) not in _REAL_PAIRS or symbol not in _REAL_OPERATORS or not right:
+        return None
+    size = max(abs(left), abs(right))
+    result = _REAL_OPERATORS[symbol](left, right) if size < EXACT_INTEGERS else math.nan
+    return result if 1e-13 * min(size, EXACT_INTEGERS) < abs(result) < math.inf else None
+
+
 def arithmetic(context: Context, symbol: str, left: Value, right: Value) -> Value:
     if type(left) is int and type(right) is int and symbol in _INTEGER_OPERATORS and right:
         if left.bit_length() + right.bit_length() > _MAX_BITS:
             raise _too_large()
         return _INTEGER_OPERATORS[symbol](left, right)
+    if (real := _of_reals(symbol, left, right)) is not None:
+        return real
     if symbol == "+" and type(left) is str and type(right) is str:
         if len(left) + len(right) > _MAX_BITS:
             raise PplError("this string is too long: the limit is a million characters")

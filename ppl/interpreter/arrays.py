@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -32,10 +33,12 @@ from ppl.interpreter.values import (
     simplified,
 )
 
+_SHAPE = attrgetter("shape")
+
 
 def aligned(tensors: Sequence[Tensor], ranks: Sequence[int] | None = None) -> tuple[list[Node], int]:
     """Nodes that broadcast as the program's arrays do, round by round, and their depth."""
-    depth = max(tensor.depth for tensor in tensors)
+    depth = max([tensor.depth for tensor in tensors])
     if not depth:
         return [tensor.node for tensor in tensors], 0
     loops = [tensor.ndim - rank for tensor, rank in zip(tensors, ranks or [0] * len(tensors))]
@@ -49,6 +52,9 @@ def aligned(tensors: Sequence[Tensor], ranks: Sequence[int] | None = None) -> tu
 
 
 def lifted(function: Callable[..., Node], *tensors: Tensor, ranks: Sequence[int] | None = None) -> Tensor:
+    nodes = [tensor.node for tensor in tensors]
+    if not any(map(_SHAPE, nodes)):
+        return Tensor(function(*nodes))
     if len(tensors) > 1:
         common_shape([t.shape[: t.ndim - rank] for t, rank in zip(tensors, ranks or [0] * len(tensors))])
     nodes, depth = aligned(tensors, ranks)

@@ -65,19 +65,20 @@ def call(run: Interpreter, node: tree.Call) -> Value:
         return _call_lent(run, name, arguments, keywords)
     if name in FAMILIES:
         return construct(run, name, arguments, keywords)
-    try:
-        _signature(name).bind(*arguments, **keywords)
-    except TypeError as mismatch:
-        raise PplError(
-            f"{name}: {mismatch}", hint=f"it is {name}({', '.join(_signature(name).parameters)})"
-        ) from None
+    _check_signature(name, len(arguments), *keywords)
     return BUILTINS[name](run, *arguments, **keywords)
 
 
 @cache
-def _signature(name: str) -> inspect.Signature:
+def _check_signature(name: str, count: int, *keywords: str) -> None:
     whole = inspect.signature(BUILTINS[name])
-    return whole.replace(parameters=list(whole.parameters.values())[1:])
+    signature = whole.replace(parameters=list(whole.parameters.values())[1:])
+    try:
+        signature.bind(*range(count), **dict.fromkeys(keywords))
+    except TypeError as mismatch:
+        raise PplError(
+            f"{name}: {mismatch}", hint=f"it is {name}({', '.join(signature.parameters)})"
+        ) from None
 
 
 def _where_arguments(run: Interpreter, node: tree.Call) -> list[Value]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -28,7 +29,7 @@ from ppl.interpreter.arrays import (
 )
 from ppl.interpreter.context import Context
 from ppl.interpreter.laws import Bounded, Certain, Law, Mixed, Shuffled, Simple
-from ppl.interpreter.parameters import by_name, canonical, usage
+from ppl.interpreter.parameters import by_name, canonical, signature_of, usage
 from ppl.interpreter.selection import where
 from ppl.interpreter.values import Map, Partial, Tensor, Value, as_key, described, shown_shape
 
@@ -63,12 +64,16 @@ def _zero_where_absent(table: Map) -> Map:
     )
 
 
+@lru_cache(maxsize=256, typed=True)
+def _outcomes(*keys: Value) -> Value:
+    return array_of(list(keys))
+
+
 def _plain(context: Context, name: str, written: Written) -> Simple:
     family, keys, tensors = FAMILIES[name], None, {}
-    ranks = {parameter.name: parameter.rank for parameter in family.signature}
     for each, value in written.items():
         if type(value) is Map and not value.is_array:
-            if ranks[each] != 1:
+            if signature_of(family)[each].rank != 1:
                 raise PplError(f"{name}'s `{each}` cannot be a map", hint="values(...) gives its array")
             value = _zero_where_absent(value)
             keys, tensor = value.key_list(), numbers(value, f"{name}'s `{each}`")
@@ -77,7 +82,9 @@ def _plain(context: Context, name: str, written: Written) -> Simple:
             tensors[each] = numbers(value, f"{name}'s `{each}`")
     family, parameters = canonical(context, family, tensors)
     if family is CATEGORICAL and keys is not None:
-        return Simple(family, parameters, outcomes=array_of(keys))
+        return Simple(
+            family, parameters, outcomes=array_of(keys) if tuple in map(type, keys) else _outcomes(*keys)
+        )
     return Simple(family, parameters, keys=keys)
 
 

@@ -10,9 +10,9 @@ from ppl.distributions.family import Family
 from ppl.distributions.registry import FAMILIES
 from ppl.errors import PplError
 from ppl.graph import build
-from ppl.graph.node import Node, constant
+from ppl.graph.node import Node, apply, constant
 from ppl.graph.operation import Shape
-from ppl.graph.stochastic import draw, parameter_ranks
+from ppl.graph.stochastic import Deal, Deck, Draw, parameter_ranks
 from ppl.interpreter.arithmetic import refuse_if_per_round
 from ppl.interpreter.arrays import array_of, expanded, length, lifted, maybe_tensor, numbers
 from ppl.interpreter.constructors import CATEGORICAL, copies, numerical
@@ -39,7 +39,12 @@ def parameter_nodes(context: Context, family: Family, parameters: list[Tensor], 
 
 
 def draw_family(
-    context: Context, family: Family, parameters: list[Tensor], shape: Shape, name: str
+    context: Context,
+    family: Family,
+    parameters: list[Tensor],
+    shape: Shape,
+    name: str,
+    deck: Deck | None = None,
 ) -> Tensor:
     if context.fractions and not family.finite:
         raise PplError(
@@ -48,7 +53,8 @@ def draw_family(
         )
     parameters = [context.complete(each, f"a parameter of {family.name}") for each in parameters]
     nodes = parameter_nodes(context, family, parameters, shape)
-    node = draw(family, nodes, context.rounds + shape, context.origin(name))
+    where_drawn = family, context.rounds + shape, context.origin(name)
+    node = apply(Draw(*where_drawn) if deck is None else Deal(*where_drawn, deck, nodes[0]), *nodes)
     if not node.size:
         return Tensor(constant(np.zeros(node.shape), node.kind), len(context.rounds))
     context.draws.append(node)
@@ -103,7 +109,7 @@ def _simple(context: Context, law: Simple, shape: Shape, name: str) -> Value:
 
 def _outcome(outcomes: Value, index: Tensor) -> Value:
     if isinstance(outcomes, Tensor) and outcomes.node.ndim == 1 and outcomes.node.value is not None:
-        in_order = np.array_equal(outcomes.node.value, np.arange(outcomes.node.size))
+        in_order = outcomes.node.value.tolist() == list(range(outcomes.node.size))
         if in_order and outcomes.node.kind == index.node.kind:
             return Tensor(index.node, index.depth, outcomes.labels)
     return gather(outcomes, index)
@@ -114,11 +120,12 @@ def _shuffled(context: Context, law: Shuffled, shape: Shape, name: str) -> Value
     kinds = length(law.outcomes)
     if kinds * law.count * math.prod(shape) > _MAX_SHUFFLED or law.count > 10**4:
         raise PplError("this Shuffle is too large", hint="take fewer values with k=")
-    left = context.exact(Tensor(constant(np.bincount(law.classes))))
+    deck = Deck(np.bincount(law.classes))
+    left = context.exact(Tensor(constant(deck.counts)))
     taken = []
     for turn in range(law.count):
         chances = left.like(left.node / (len(law.classes) - turn))
-        index = draw_family(context, CATEGORICAL, [chances], shape, name)
+        index = draw_family(context, CATEGORICAL, [chances], shape, name, deck)
         taken.append(_outcome(law.outcomes, index))
         chosen = index.like(build.equal(build.unsqueeze(index.node), constant(np.arange(kinds))))
         left = lifted(lambda counts, one: build.maximum(counts - one, 0), left, chosen)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ppl.errors import PplError
 from ppl.graph import build
-from ppl.graph.node import as_floats, constant
+from ppl.graph.node import constant
 from ppl.interpreter import arithmetic, calls, hints, loops
 from ppl.interpreter.arithmetic import keyed, negation, settled, truth
 from ppl.interpreter.arrays import array_of, elements, expanded, known, length, lifted, maybe_tensor
@@ -33,20 +33,25 @@ from ppl.syntax import tree
 if TYPE_CHECKING:
     from ppl.interpreter.interpreter import Interpreter
 
+_NEEDS_NO_GUARD = (tree.Literal, tree.Name)
 CONSTANTS: dict[str, Value] = {"pi": math.pi, "inf": math.inf, "missing": MISSING, "None": MISSING}
 
 
 def _literal(run: Interpreter, node: tree.Literal) -> Value:
-    if type(node.value) is Fraction and not run.fractions:
-        return (
-            float(node.value) if abs(node.value) < 2**1023 else as_floats(constant(node.value).value).item()
-        )
-    return node.value
+    value = node.value
+    if type(value) is not Fraction or run.fractions:
+        return value
+    try:
+        return value.numerator / value.denominator
+    except OverflowError:
+        return math.inf
 
 
 def _name(run: Interpreter, node: tree.Name) -> Value:
     name = node.name
     value = run.scope.find(name)
+    if type(value) in (Tensor, Map, int):
+        return value
     if value is not UNBOUND:
         if isinstance(value, Carried | Pending):
             raise UnrollNeededError
@@ -227,8 +232,11 @@ def _conditional(run: Interpreter, node: tree.Conditional) -> Value:
     if choice is not None:
         return run.evaluate(node.then if choice else node.otherwise)
     assert condition is not None
-    then = under(run, condition, lambda: run.evaluate(node.then))
-    otherwise = under(run, negation(condition), lambda: run.evaluate(node.otherwise))
+    if isinstance(node.then, _NEEDS_NO_GUARD) and isinstance(node.otherwise, _NEEDS_NO_GUARD):
+        then, otherwise = run.evaluate(node.then), run.evaluate(node.otherwise)
+    else:
+        then = under(run, condition, lambda: run.evaluate(node.then))
+        otherwise = under(run, negation(condition), lambda: run.evaluate(node.otherwise))
     run.span = node.span
     if then is UNREACHED and otherwise is UNREACHED:
         raise CutOffError

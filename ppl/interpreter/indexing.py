@@ -114,6 +114,8 @@ def readable(context: Context, value: Value, name: str) -> Value:
 def _position(context: Context, index: Value, size: int) -> Tensor:
     tensor = numbers(index, "an array's index")
     node = tensor.node
+    if node.kind < Kind.REAL and node.bounds[0] >= 0 and node.bounds[1] < size:
+        return tensor
     if node.smooth:
         raise PplError("an index must be a whole number, but this is continuous", hint="use floor(...)")
     if not size and node.size:
@@ -156,6 +158,8 @@ def _is_mask(index: Value) -> bool:
 def _index_tensor(context: Context, base: Tensor, indices: list[Value]) -> Value:
     if len(indices) == 1 and type(indices[0]) is int and base.shape and 0 <= indices[0] < base.shape[0]:
         return simplified(base.rows(indices[0]))
+    if len(indices) == 1 and type(indices[0]) is Tensor and base.shape and not _is_mask(indices[0]):
+        return simplified(picked(base, _position(context, indices[0], base.shape[0])))
     used = [index for index in indices if index is not None]
     if len(used) > base.ndim:
         raise PplError(f"too many indices: this is {shown_shape(base.shape)}")
@@ -210,7 +214,8 @@ def _index_map(context: Context, base: Map, indices: list[Value]) -> Value:
     value = indices[0] if len(indices) == 1 else tuple(indices)
     key = as_key(value)
     if key is not None and key in base:
-        return readable(context, base[key], f"member {shown(key)}")
+        member = base[key]
+        return readable(context, member, f"member {shown(key)}") if type(member) is Partial else member
     if base.is_array and (key is None or len(indices) > 1) and len(base):
         return subscript(context, maybe_tensor(base) or elements(base), indices)
     if any(index is None or isinstance(index, slice) for index in indices):

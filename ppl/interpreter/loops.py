@@ -13,6 +13,7 @@ from ppl.graph import build
 from ppl.interpreter.arithmetic import arithmetic, compare, refuse_if_per_round
 from ppl.interpreter.arrays import array_of, elements, expanded, length, lifted, maybe_tensor, numbers
 from ppl.interpreter.control import CutOffError, Exit, Exits, branch, guarded, single_condition
+from ppl.interpreter.deferral import run_deferring
 from ppl.interpreter.indexing import as_family
 from ppl.interpreter.laws import map_tensors
 from ppl.interpreter.scope import Carried, Pending
@@ -175,8 +176,11 @@ def run_for(run: Interpreter, loop: tree.For) -> Exit | None:
     run.repeats *= max(1, length(items))
     run.loops = (*run.loops, f"{loop.target.span.text} in {loop.iterable.span.text}")
     try:
+        visited = elements(items)
+        if run_deferring(run, loop, visited):
+            return None
         with Exits(run) as exits:
-            for item in elements(items):
+            for item in visited:
                 run.assign(loop.target, item)
                 outcome = run.block(loop.body)
                 if outcome is not None and exits.leaves(outcome):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from ppl.graph.linear_algebra import Cholesky, Inverse
 from ppl.graph.node import TRUE, Node, apply, constant
 from ppl.graph.operation import Array, Kind, Operation
 from ppl.graph.patterns import is_on_simplex
-from ppl.graph.stochastic import not_rational
+from ppl.graph.stochastic import not_rational, parameter_ranks
 from ppl.interpreter.arithmetic import is_whole
 from ppl.interpreter.arrays import aligned, common_shape, lifted
 from ppl.interpreter.context import ALWAYS, Context
@@ -48,6 +48,8 @@ def by_name(
 ) -> dict[str, Value]:
     """The arguments under their parameters' names. Those left to their defaults are absent."""
     positional = [p for p in signature if p.replaces is None]
+    if len(arguments) <= len(positional) and not keywords:
+        return {p.name: argument for p, argument in zip(positional, arguments)}
     hint = usage(name, signature)
     if len(arguments) > len(positional):
         raise PplError(
@@ -120,12 +122,14 @@ def _unreached(x: Node, end: float) -> bool:
 
 def _checked(context: Context, name: str, parameter: Parameter, tensor: Tensor) -> tuple[Tensor, bool]:
     domain, node = parameter.domain, tensor.node
+    inside = _within(domain, node)
+    if inside is TRUE and not (domain.whole and node.kind == Kind.REAL):
+        return tensor, True
     message = f"{name}'s `{parameter.name}` must be {domain.description}"
     hint = None
     if node.smooth and domain.lower == 0:
         priors = "Beta" if domain.upper == 1 else "HalfNormal or Gamma"
         hint = f"give it a prior that keeps it so, such as {priors}"
-    inside = _within(domain, node)
     valid = context.require(tensor.like(inside) if inside.shape else Tensor(inside), message, hint, tensor)
     if domain.whole and node.kind == Kind.REAL:
         if node.smooth:
@@ -152,21 +156,39 @@ def _from_valid_table(
     if not (isinstance(node.op, structural.Pick) and node.op.count < node.op.rank and node.missing is None):
         return None
     table = node.args[0]
-    if table.value is None or len(family.parameters) > 1:
+    if table.value is None:
         return None
     if (table, parameter.name) not in context.valid_tables:
         values = table.value.astype(float)
         applicable = [r for r in family.requirements if r.names == (parameter.name,)]
         valid = np.all(parameter.domain.contains(values)) and all(np.all(r.holds(values)) for r in applicable)
         normalised = _Symbols().normalise(context.exact(Tensor(table)).node) if valid else None
-        context.valid_tables[table, parameter.name] = normalised
+        unchanged = normalised and not context.fractions and np.abs(values.sum(axis=-1) - 1).max() < 3e-16
+        context.valid_tables[table, parameter.name] = table if unchanged else normalised
     normalised = context.valid_tables[table, parameter.name]
+    if normalised is table:
+        return tensor
     return None if normalised is None else tensor.like(apply(node.op, normalised, *node.args[1:]))
+
+
+def _valid_chances(context: Context, family: Family, written: dict[str, Tensor]) -> Tensor | None:
+    for each, tensor in written.items():
+        if tensor.ndim and tensor.shape[-1]:
+            ready = _from_valid_table(context, family, signature_of(family)[each], tensor)
+            return tensor if ready is None and is_on_simplex(tensor.node) else ready
+    return None
+
+
+@cache
+def signature_of(family: Family) -> dict[str, Parameter]:
+    return {parameter.name: parameter for parameter in family.signature}
 
 
 def canonical(context: Context, family: Family, written: dict[str, Tensor]) -> tuple[Family, list[Tensor]]:
     """Check the written parameters. Where this code is not reached, invalid ones become harmless."""
-    name, signature = family.name, {p.name: p for p in family.signature}
+    name, signature = family.name, signature_of(family)
+    if name == "Categorical" and (ready := _valid_chances(context, family, written)) is not None:
+        return family, [ready]
     filled = {signature[each].replaces or each for each in written}
     for parameter in family.signature:
         if parameter.replaces is None and parameter.name not in filled:
@@ -181,15 +203,6 @@ def canonical(context: Context, family: Family, written: dict[str, Tensor]) -> t
         if rank == 2 and tensor.shape[-1] != tensor.shape[-2]:
             raise PplError(f"{name}'s `{each}` must be square, but it has {shown_shape(tensor.shape)}")
     common_shape([t.shape[: t.ndim - signature[each].rank] for each, t in written.items()])
-    if name == "Categorical":
-        ((each, tensor),) = written.items()
-        ready = (
-            tensor
-            if is_on_simplex(tensor.node)
-            else _from_valid_table(context, family, signature[each], tensor)
-        )
-        if ready is not None:
-            return family, [ready]
 
     valid = True
     for each, tensor in written.items():
@@ -224,7 +237,7 @@ def _converted(
     link, stable = _STABLE_FORMS.get(family.name, (None, ""))
     if parameters and parameters[-1].op is link:
         family, parameters = VARIANTS[stable], (*parameters[:-1], parameters[-1].args[0])
-    ranks = [parameter.rank for parameter in family.parameters]
+    ranks = parameter_ranks(family)
     try:
         family.event_shape(*(p.shape[p.ndim - rank :] for p, rank in zip(parameters, ranks)))
     except ValueError as clash:

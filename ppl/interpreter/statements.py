@@ -25,11 +25,11 @@ if TYPE_CHECKING:
 
 
 def target_names(target: tree.Expression) -> list[str]:
-    if isinstance(target, tree.TupleLiteral):
+    if type(target) is tree.TupleLiteral:
         return [name for item in target.items for name in target_names(item)]
-    while isinstance(target, tree.Index):
+    while type(target) is tree.Index:
         target = target.base
-    return [target.name] if isinstance(target, tree.Name) else []
+    return [target.name] if type(target) is tree.Name else []
 
 
 def member_key(run: Interpreter, target: tree.Index) -> list[Value]:
@@ -40,6 +40,8 @@ def member_key(run: Interpreter, target: tree.Index) -> list[Value]:
         value = run.evaluate(index)
         parts.extend(value if type(value) is tuple else [value])
     for part in parts:
+        if type(part) is int:
+            continue
         single = isinstance(part, Tensor) and not part.shape
         if single and part.node.value is None:
             raise PplError("the index on the left must be a constant, but this is random", target.span)
@@ -53,7 +55,7 @@ def member_key(run: Interpreter, target: tree.Index) -> list[Value]:
 
 def _assign_member(run: Interpreter, name: str, key: list[Value], value: Value) -> None:
     own = run.scope.names.get(name, UNBOUND)
-    if any(isinstance(part, Tensor) for part in key) or isinstance(own, Carried | Pending):
+    if Tensor in map(type, key) or type(own) in (Carried, Pending):
         parts = [maybe_tensor(part) for part in key]
         tensors = [part for part in parts if part is not None]
         if (
@@ -105,9 +107,9 @@ def assign(run: Interpreter, target: tree.Expression, value: Value) -> None:
 
 def _title(run: Interpreter, target: tree.Expression) -> str:
     if (
-        isinstance(target, tree.Index)
+        type(target) is tree.Index
         and not run.rounds
-        and all(isinstance(i, tree.Name | tree.Literal) for i in target.indices)
+        and {tree.Name, tree.Literal} >= set(map(type, target.indices))
     ):
         return f"{target_names(target)[0]}[{', '.join(map(shown, member_key(run, target)))}]"
     return ", ".join(target_names(target))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterable, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -56,14 +57,14 @@ class Tensor:
     def taken(self, index: Array) -> Tensor:
         """By positions in the flattened array that the program sees."""
         if self.depth:
-            index = np.add.outer(build.positions(self.rounds) * int(np.prod(self.shape)), index)
+            index = np.add.outer(build.positions(self.rounds) * math.prod(self.shape), index)
         return self.like(build.take(self.node, index))
 
     def rows(self, index: Array) -> Tensor:
         rest = self.shape[1:]
         if not rest:
-            return self.taken(np.asarray(index))
-        return self.taken(np.add.outer(np.multiply(index, int(np.prod(rest))), build.positions(rest)))
+            return self.taken(index)
+        return self.taken(np.add.outer(np.multiply(index, math.prod(rest)), build.positions(rest)))
 
 
 class Partial:
@@ -121,6 +122,8 @@ class Map:
     @property
     def entries(self) -> dict[Any, Value]:
         """Valid only until another version of this map is used."""
+        if self._entries is not None:
+            return self._entries
         path = [self]
         while path[-1]._differences is not None:
             path.append(path[-1]._differences[1])
@@ -225,13 +228,15 @@ def as_key(value: Value) -> Any:
 
 def shown(key: Any) -> str:
     """A constant as it is written in a program."""
+    if type(key) is int and key.bit_length() <= 200:
+        return str(key)
     if isinstance(key, tuple):
         return f"({', '.join(map(shown, key))})"
     if isinstance(key, str):
         return f'"{key}"'
     if isinstance(key, bool):
         return str(key).lower()
-    if isinstance(key, int) and key.bit_length() > 200:
+    if isinstance(key, int):
         return f"a number of {int(key.bit_length() * 0.30103)} digits"
     return f"{float(key):.12g}" if isinstance(key, float | Fraction) else str(key)
 

@@ -17,7 +17,7 @@ _SMALL = 256  # below this, the number of NumPy calls matters more than their sp
 def sum_axes(x: Array, summed: Sequence[bool]) -> Array:
     """Sum the marked leading axes away. Matrix products do that far faster than sums over short axes."""
     if x.size < 8 * _SMALL or x.dtype == object:
-        return x.sum(axis=tuple(axis for axis, goes in enumerate(summed) if goes))
+        return np.add.reduce(x, tuple([axis for axis, goes in enumerate(summed) if goes]))
     marks = [*summed, *[False] * (x.ndim - len(summed))]
     kept, before, after = [size for size, goes in zip(x.shape, marks) if not goes], 1, x.size
     for goes, run in groupby(zip(marks, x.shape), key=lambda each: each[0]):
@@ -68,10 +68,14 @@ class Logarithms:
     def fold_at(self, values: Array, targets: Array, size: int, maximise: bool) -> Array:
         top = np.full(size, -np.inf if maximise else -1e300)
         np.maximum.at(top, targets, values)
-        return top if maximise else np.log(np.bincount(targets, np.exp(values - top[targets]), size)) + top
+        if maximise:
+            return top
+        shifted = top.take(targets)
+        np.subtract(values, shifted, out=shifted)
+        return np.log(np.bincount(targets, np.exp(shifted, out=shifted), size)) + top
 
     def ratio(self, marginal: Array, message: Array) -> Array:
-        return np.where(marginal > 0, np.log(marginal) - message, -np.inf)
+        return np.fmax(np.log(marginal) - message, -np.inf)
 
     def probabilities(self, x: Array) -> Array:
         return np.exp(x)

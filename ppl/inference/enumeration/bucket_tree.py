@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Mapping, Sequence
+from functools import partial, reduce
 
 import numpy as np
 
@@ -39,22 +40,26 @@ class _Clique:
         """For each cell, its place in a flattened table over the scope."""
         if len(scope) == 1 and scope[0] in self.derived:
             return self.derived[scope[0]]
-        flat = np.zeros((1,) * (len(self.free) + 2), np.intp)
-        for variable in scope:
-            flat = flat * self.sizes[variable] + self.states(variable)
-        return flat
+        offsets, stride = [np.zeros((1,) * (len(self.free) + 2), np.intp)], 1
+        for variable in reversed(scope):
+            offsets.append(self.states(variable) * np.intp(stride))
+            stride *= self.sizes[variable]
+        return reduce(partial(np.add, order="C"), sorted(offsets, key=np.size))
 
     def is_direct(self, scope: Scope) -> bool:
         return not self.derived or self.derived.keys().isdisjoint(scope)
 
     def spread(self, table: Array, scope: Scope) -> Array:
+        if scope == self.free:
+            return table
         if self.is_direct(scope):
             places = [self.free.index(variable) for variable in scope]
             shape = [1] * len(self.free)
             for place in places:
                 shape[place] = self.shape[place]
-            order = sorted(range(len(places)), key=places.__getitem__)
-            return table.transpose(*order, -2, -1).reshape(*shape, *table.shape[-2:])
+            if len(places) > 1:
+                table = table.transpose(*sorted(range(len(places)), key=places.__getitem__), -2, -1)
+            return table.reshape(*shape, *table.shape[-2:])
         flat, cells = self.flat(scope), table.reshape(-1, *table.shape[-2:])
         if flat.shape[-1] == 1:
             return cells.take(flat[..., 0, 0], axis=0)
@@ -65,7 +70,8 @@ class _Clique:
         flat, width = self.flat(scope), like.shape[-2] * like.shape[-1]
         if width > 1:
             flat = flat * width + np.arange(width).reshape(like.shape[-2:])
-        return np.broadcast_to(flat, like.shape).ravel(), shape
+        flat = flat if flat.shape == like.shape else np.broadcast_to(flat, like.shape)
+        return flat.astype(np.intp, order="C", copy=False).ravel(), shape
 
     def marginal(self, belief: Array, scope: Scope) -> Array:
         if not self.is_direct(scope):
@@ -74,7 +80,11 @@ class _Clique:
         kept = [variable for variable in self.free if variable in scope]
         if len(kept) < len(self.free):
             belief = sum_axes(belief, [variable not in scope for variable in self.free])
-        return belief.transpose(*[kept.index(variable) for variable in scope], -2, -1)
+        return (
+            belief
+            if len(scope) < 2
+            else belief.transpose(*[kept.index(variable) for variable in scope], -2, -1)
+        )
 
 
 class BucketTree:
@@ -91,6 +101,15 @@ class BucketTree:
         self.buckets, self.indices, self.sizes, self.rows = schedule.buckets, indices, sizes, rows
         self.factors = len(scopes)
         self.scopes = [*scopes, *(bucket.separator for bucket in self.buckets)]
+
+    def buckets_above(self, factors: Container[int], variables: Container[int]) -> dict[int, None]:
+        """In order, the buckets that hold these factors or eliminate these variables, and all above."""
+        found: dict[int, None] = {}
+        for number, bucket in enumerate(self.buckets):
+            fed = any(each in factors or each - self.factors in found for each in bucket.inputs)
+            if fed or any(v in variables or v in self.rows for v in bucket.eliminated):
+                found[number] = None
+        return found
 
 
 class Pass:
@@ -159,20 +178,24 @@ class Pass:
         return clique, self.arithmetic.probabilities(self.arithmetic.times(product, spread, order="C"))
 
     def marginals(
-        self, factors: Container[int], variables: bool
+        self, factors: Container[int], variables: bool, only: Container[int] | None = None
     ) -> tuple[dict[int, Array], dict[int, Array]]:
-        """The probabilities over the given factors' scopes, and if asked those of every variable."""
+        """The probabilities over the given factors' scopes, and if asked those of every variable.
+
+        With `only`, the pass goes no further down than those variables and the factors need.
+        """
         tree = self.tree
         certain = self.arithmetic.probabilities(self.arithmetic.one).reshape(1, 1)
         of_factor = {n: certain for n, scope in enumerate(tree.scopes) if not scope}
         of_variable = {}
-        for number in reversed(range(len(tree.buckets))):
+        needed = range(len(tree.buckets)) if only is None else tree.buckets_above(factors, only)
+        for number in reversed(needed):
             bucket = tree.buckets[number]
             clique, belief = self._weighted(number, of_factor.pop(tree.factors + number))
             if bucket.tier == MAXIMISED:
                 belief = self._only_best(number, clique, belief)
             for each in bucket.inputs:
-                if each >= tree.factors or each in factors:
+                if each - tree.factors in needed or each in factors:
                     of_factor[each] = clique.marginal(belief, tree.scopes[each])
             if variables:
                 if not clique.derived and belief.size > 2**12:

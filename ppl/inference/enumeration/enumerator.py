@@ -17,8 +17,9 @@ from ppl.graph.stochastic import Factor, term
 from ppl.inference.enumeration.arithmetic import Floats, Fractions, Logarithms
 from ppl.inference.enumeration.bucket_tree import Pass
 from ppl.inference.enumeration.lowering import Lowering
-from ppl.inference.enumeration.network import Network, Sheet, id_shape, probe_sheet, weight_sheet
+from ppl.inference.enumeration.network import Network
 from ppl.inference.enumeration.schedule import BUCKET_OVERHEAD
+from ppl.inference.enumeration.sheets import Sheet, id_shape, probe_sheet, weight_sheet
 from ppl.inference.enumeration.tables import NO_VARIABLE, Slot, Table, TooLargeError, UnboundedError
 
 MEMORY_CELLS = 4 * 2**30 // 8
@@ -30,7 +31,7 @@ def weight_sheets(lowering: Lowering, terms: Sequence[Node]) -> list[Sheet]:
     for each in terms:
         while isinstance(each.op, Factor) and each.args[0].op is structural.SUM:
             each = term(each.op, each.args[0].args[0])
-        spread.append(each)
+        spread.append(lowering.as_trials(each) or each)
     return [weight_sheet(table, lowering.fractions) for table in lowering.tables(spread)]
 
 
@@ -53,7 +54,7 @@ class Enumerator:
         self._marginals: dict[int, Array] = {NO_VARIABLE: np.ones(1, object if lowering.fractions else float)}
         self._spent = 0.0
         self._whole: Network | None = None
-        self._whole_tried = False
+        self._whole_tried = self._asked = False
         self.truncated = False
         self.base = self.latest = self._network()
 
@@ -104,7 +105,9 @@ class Enumerator:
         wanted = [variable for variable in single if variable not in self._marginals]
         found: list[Array] = []
         if joint:
-            found = self._calibrate(self._network([probe_sheet(table) for table in joint], wanted), joint)
+            found = self._calibrate(
+                self._network([probe_sheet(table) for table in joint], wanted), wanted, joint
+            )
         elif wanted:
             self._calibrate_for(wanted)
         joints = iter(found)
@@ -114,7 +117,7 @@ class Enumerator:
         """Use pruned trees until they have cost as much as the tree of everything would."""
         known = self.base.variables
         if all(variable in known for variable in wanted):
-            self._calibrate(self.base, [])
+            self._calibrate(self.base, wanted)
             return
         if not self._whole_tried and self._spent > BUCKET_OVERHEAD * max(
             len(self.lowering.groups), len(self._draws()) / 4
@@ -127,23 +130,25 @@ class Enumerator:
                 self._whole = whole if not whole.truncated or self.base.truncated else None
         if self._whole is not None and self._whole.cost <= 4 * self._spent:
             whole, self._whole = self._whole, None
-            self._calibrate(whole, [])
+            self._calibrate(whole, wanted)
             wanted = [variable for variable in wanted if variable not in self._marginals]
         if wanted:
             network = self._network(wanted=wanted)
             self._spent += network.cost
-            self._calibrate(network, [])
+            self._calibrate(network, wanted)
 
-    def _calibrate(self, network: Network, joint: Sequence[Table]) -> list[Array]:
+    def _calibrate(self, network: Network, wanted: list[int], joint: Sequence[Table] = ()) -> list[Array]:
+        """The first question may be the last. From the second on, all marginals are kept."""
         first = len(self._weights)
         probes = {n for n, cut in enumerate(network.cuts) if first <= cut.sheet < first + len(joint)}
         done = self._base_pass if network is self.base else self._upward(network)
-        of_factor, of_variable = done.marginals(probes, variables=True)
+        of_factor, of_variable = done.marginals(probes, True, None if self._asked else set(wanted))
+        self._asked = True
         dtype = self._marginals[NO_VARIABLE].dtype
         for variable, marginal in of_variable.items():
             self._marginals.update(enumerate(marginal[:, 0, :].T, variable))
         for variable, state in network.clamped.items():
-            size = self.lowering.groups[self.lowering.group_of(variable)].size
+            size = self.lowering.size_of(variable)
             self._marginals[variable] = (np.arange(size) == state).astype(int).astype(dtype)
         found = [np.zeros((*table.states, 1, math.prod(id_shape(table))), dtype) for table in joint]
         for number in probes:
@@ -165,6 +170,7 @@ class Enumerator:
         tables = self.lowering.tables(draws)
         network = self._network(wanted=variables_of(slot for table in tables for slot in table.slots))
         states = self._upward(network).assignments(count, generator)
+        network.dealing.redeal(states, generator)
         return values_at(tables, network.clamped, states, count)
 
     def most_probable(self, nodes: Sequence[Node]) -> list[Array]:
@@ -184,7 +190,7 @@ class Enumerator:
         if len(table.slots) != 1:
             return not table.slots
         slot = table.slots[0]
-        sizes = np.array([self.lowering.groups[self.lowering.group_of(v)].size for v in variables_of([slot])])
+        sizes = np.array([self.lowering.size_of(v) for v in variables_of([slot])])
         ordered = np.sort(table.node.value, axis=0)
         counts = 1 + (ordered[1:] != ordered[:-1]).sum(axis=0)
         return bool(np.all(counts == sizes.reshape(slot.shape)))

@@ -3,13 +3,55 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from itertools import accumulate
 
 import numpy as np
 
-from ppl.graph import build, structural
+from ppl.graph import build, elementwise, structural
 from ppl.graph.linear_algebra import MatrixVector
-from ppl.graph.node import Node, constant
+from ppl.graph.node import DISCRETE, Node, constant
+from ppl.graph.operation import Array, Kind, Operation, Shape
+
+_ACCUMULATING = (
+    elementwise.ADD,
+    elementwise.ADD_OUTCOMES,
+    elementwise.SUBTRACT,
+    elementwise.MULTIPLY,
+    elementwise.SELECT,
+)
+
+
+class Insert(Operation):
+    """A sorted vector with one more element."""
+
+    name = "insert"
+    ranks = (1, 0)
+    rational = True
+
+    def core_shape(self, *cores: Shape) -> Shape:
+        return (cores[0][0] + 1,)
+
+    def kind(self, args: Sequence[Node]) -> Kind:
+        return args[0].kind
+
+    def value(self, *args: Array) -> Array:
+        ordered, new = args[0], args[1][..., None]
+        lower, upper = np.minimum(ordered, new), np.maximum(ordered, new)
+        middle = np.maximum(lower[..., 1:], ordered[..., :-1])
+        return np.concatenate([lower[..., :1], middle, upper[..., -1:]], axis=-1)
+
+
+def steps_ahead(nodes: Sequence[Node]) -> dict[Node, int]:
+    """For each of these nodes, oldest first: how many more random terms a running total takes in."""
+    ahead = dict.fromkeys(nodes, 0)
+    for node in reversed(nodes):
+        if node.op in _ACCUMULATING and node.kind != Kind.BOOL:
+            random = [arg for arg in node.args if arg.sources & DISCRETE]
+            for arg in random:
+                if arg in ahead and arg.kind != Kind.BOOL:
+                    ahead[arg] = max(ahead[arg], ahead[node] + (len(set(random)) > 1))
+    return ahead
 
 
 def expansion(node: Node) -> Node | None:

@@ -7,20 +7,18 @@ step's distinct values become a variable of their own, defined by an index map o
 from __future__ import annotations
 
 import math
-from bisect import bisect_right
-from collections import Counter
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from operator import attrgetter
 
 import numpy as np
 
 from ppl.graph import build, elementwise, structural
-from ppl.graph.node import DISCRETE, TRUE, Node, apply, as_exact, as_floats, constant
+from ppl.graph.node import DISCRETE, TRUE, Node, apply, as_exact, as_floats
 from ppl.graph.operation import Array, Kind, Operation, Shape
-from ppl.graph.stochastic import Draw, ExactWeight, Observe, Term
+from ppl.graph.stochastic import Deck, Draw, ExactWeight, Observe, Term, deck_of
 from ppl.graph.traverse import ancestors
-from ppl.inference.enumeration import outcomes
-from ppl.inference.enumeration.expansions import expansion
+from ppl.inference.enumeration import noisy_or
+from ppl.inference.enumeration.expansions import Insert, expansion, steps_ahead
 from ppl.inference.enumeration.supports import states_of
 from ppl.inference.enumeration.tables import (
     NO_VARIABLE,
@@ -36,88 +34,116 @@ from ppl.inference.enumeration.tables import (
     union,
     without_repeats,
 )
+from ppl.inference.enumeration.variables import SHARED_ELEMENTS, Group, Variables
 
 _FUSED_CELLS = 64
 _SEPARATED_CELLS = 256  # an operation that has a cheaper expansion is not tabulated beyond this
+_PRODUCT_CELLS = 2**13  # nor is a product of probabilities beyond this
 _HOPELESS_CELLS = 2**20  # a running total with this many distinct values will not start to merge
-_SHARED_ELEMENTS = 4096
 _MAX_SLOTS = 48
 
-
-class Group(NamedTuple):
-    """Variables numbered from `first`, each with `size` states.
-
-    Over the states of `slots`, a draw has the table of its `prior`, and a derived variable an `index`
-    that gives its own state.
-    """
-
-    first: int
-    shape: Shape
-    size: int
-    slots: tuple[Slot, ...] = ()
-    index: Array = None
-    prior: Node | None = None
-    truncated: bool = False
-
-    @property
-    def members(self) -> int:
-        return math.prod(self.shape)
+Places = list[tuple[int, ...]]
 
 
-class Lowering:
+class Lowering(Variables):
     """With `fuse`, worlds are counted over draws alone, which suits a few tightly coupled ones."""
 
     def __init__(self, limit: int, tail: float, fractions: bool = False, fuse: bool = False) -> None:
+        super().__init__()
         self.limit, self.tail, self.fractions, self.fuse = limit, tail, fractions, fuse
-        self.groups = [Group(NO_VARIABLE, (), 1)]
-        self._firsts = [NO_VARIABLE]
         self._tables: dict[Node, Table] = {}
-        self._compressed: dict[Node | tuple[Hashable, ...], Table] = {}
-        self._shared: dict[Hashable, Node] = {}  # so that the like steps of a chain are computed once
+        # These two let the like steps of a chain be computed once.
+        self._shared: dict[Hashable, Node] = {}
+        self._priors: dict[Hashable, tuple[Node, Node, bool]] = {}
         self._reused: set[int] = set()
         self._work = 0
 
-    def group_of(self, variable: int) -> int:
-        return bisect_right(self._firsts, variable) - 1
-
     def tables(self, nodes: Sequence[Node]) -> list[Table]:
-        fresh = ancestors([n for n in nodes if n.sources & DISCRETE], _Known(self._tables))
-        uses = Counter(arg for node in fresh for arg in set(node.args))
         self._work = 0
+        return self._lowered(nodes)
+
+    def _lowered(self, nodes: Sequence[Node]) -> list[Table]:
+        uses = self._fresh(nodes)
+        fresh, ahead = sorted(uses, key=attrgetter("serial")), None
         for node in fresh:
-            if node not in self._tables:
-                table = self._lower(node)
-                if uses[node] > 1 and len(table.slots) > 1 and not self.fuse:
-                    # All consumers must see the same variables, or they lose track of each other.
-                    table = self.compressed(table) if table.cells > _FUSED_CELLS else table
-                    self._reused.add(id(table))
-                self._tables[node] = table
+            if node in self._tables:
+                continue
+            table = self._lower(node)
+            if len(table.slots) > 4 and table.node.size > _HOPELESS_CELLS:
+                ahead = ahead or steps_ahead(fresh)
+                self._foresee(table, ahead[node])
+            if uses[node] > 1 and len(table.slots) > 1 and not self.fuse:
+                # All consumers must see the same variables, or they lose track of each other.
+                table = self.compressed(table) if table.cells > _FUSED_CELLS else table
+                self._reused.add(id(table))
+            self._tables[node] = table
         return [self._table(node) for node in nodes]
+
+    def _fresh(self, roots: Sequence[Node]) -> dict[Node, int]:
+        """The nodes that have no table yet, each with its number of consumers."""
+        uses = {node: 0 for node in roots if node.sources & DISCRETE and node not in self._tables}
+        pending, passed = list(uses), set[Node]()
+        while pending:
+            node = pending.pop()
+            needs = set(node.args) if deck_of(node) is None else set()
+            if isinstance(node.op, Draw) and noisy_or.may_apply(node):
+                # Its chance may never be tabulated, but the draws beneath it will be.
+                beneath = ancestors(needs, passed, through_draws=False)
+                passed.update(beneath)
+                needs = {each for each in beneath if isinstance(each.op, Draw)}
+            for arg in needs:
+                if arg.sources & DISCRETE and arg not in self._tables:
+                    if arg not in uses:
+                        pending.append(arg)
+                    uses[arg] = uses.get(arg, 0) + 1
+        return uses
+
+    def _foresee(self, table: Table, steps: int) -> None:
+        """Refuse early a running total that has not merged, and so will double at each step."""
+        cells = table.node.size * 2.0 ** min(steps, 900)
+        if steps > 2 and cells > self.limit:
+            raise TooLargeError(cells)
 
     def _table(self, node: Node) -> Table:
         if node.sources & DISCRETE:
             return self._tables[node]
+        if node.value is not None:
+            return Table((), self._numbers(node.value, node.kind, node))
         if isinstance(node.op, Term):
             return self._combine(self._operation(node.op), [self._table(arg) for arg in node.args])
-        return Table((), node if node.value is None else self._constant(node.value, node.kind, node))
+        return Table((), node)
 
-    def _constant(self, value: Array, kind: Kind, key: Hashable) -> Node:
-        key = (value.item(), kind) if not value.ndim else key
+    def _numbers(self, value: Array, kind: Kind, key: Hashable) -> Node:
         if key not in self._shared:
-            self._shared[key] = constant(as_exact(value) if self.fractions else as_floats(value), kind)
+            self._shared[key] = self._constant(as_exact(value) if self.fractions else as_floats(value), kind)
         return self._shared[key]
 
     def _operation(self, op: Operation) -> Operation:
         return ExactWeight(op) if self.fractions and isinstance(op, Term) else op
 
+    def as_trials(self, node: Node) -> Node | None:
+        """A Bernoulli draw or observation as independent trials, if its probability is a wide product."""
+        if self.fuse or not noisy_or.may_apply(node):
+            return None
+        chance, limit, work = node.args[-1], self.limit, self._work
+        self.limit, self._work = min(limit, _PRODUCT_CELLS * chance.size), 0
+        try:
+            self._lowered([chance])
+        except TooLargeError:
+            return noisy_or.as_trials(node)
+        finally:
+            self.limit, self._work = limit, work
+        return None
+
     def _lower(self, node: Node) -> Table:
-        op, args = self._operation(node.op), [self._table(arg) for arg in node.args]
+        op = self._operation(node.op)
         if isinstance(op, Draw):
-            return self._draw(node, op, args)
+            return self._draw(node, op)
+        args = [self._table(arg) for arg in node.args]
         if isinstance(op, structural.Join):
             return self._join(op, args)
-        ranks = op.ranks or (0,) * len(args)
-        if any(slot.varies_within(rank) for arg, rank in zip(args, ranks) for slot in arg.slots):
+        ranks = op.ranks
+        if ranks and any(slot.varies_within(r) for arg, r in zip(args, ranks) if r for slot in arg.slots):
             if op.moves and len(args) == 1:
                 slots = [
                     Slot(op.value(np.broadcast_to(s.ids, args[0].shape)), s.size) if s.shape else s
@@ -127,15 +153,17 @@ class Lowering:
             if isinstance(op, structural.Reduce) and not self.fuse:
                 return self._fold(op, args[0])
             cells = cells_of(union(separated_slots(arg, rank)[0] for arg, rank in zip(args, ranks)))
-            expanded = expansion(node) if cells > _SEPARATED_CELLS and not self.fuse else None
-            if expanded is not None:
-                return self.tables([expanded])[0]
+            if cells > _SEPARATED_CELLS and not self.fuse:
+                if isinstance(op, structural.Sort) and args[0].node.value is not None:
+                    return self._sorted(args[0])
+                if (expanded := expansion(node)) is not None:
+                    return self._lowered([expanded])[0]
+                args = [self.compressed(arg) for arg in args]
         return self._combine(op, args)
 
     def _tidy(self, table: Table) -> Table:
         """Cut away the padding that a single variable took on beside others."""
-        sizes = [s.size if s.shape else self.groups[self.group_of(s.ids)].size for s in table.slots]
-        return without_repeats(table, sizes)
+        return without_repeats(table, [s.size if s.shape else self.size_of(s.ids) for s in table.slots])
 
     def _afford(self, slots: Sequence[Slot], shape: Shape) -> None:
         cells = cells_of(slots) * math.prod(shape)
@@ -157,7 +185,11 @@ class Lowering:
 
     def _common(
         self, tables: Sequence[Table], ranks: Sequence[int], core: int, as_they_are: bool = False
-    ) -> tuple[list[Table], tuple[Slot, ...], list[tuple[int, ...]]]:
+    ) -> tuple[Sequence[Table], tuple[Slot, ...], Places]:
+        as_they_are = as_they_are or self.fuse
+        plain = _plain_union(tables)
+        if plain is not None and (as_they_are or cells_of(plain[0]) <= _FUSED_CELLS):
+            return tables, *plain
         tables = list(tables)
         for position, (table, rank) in enumerate(zip(tables, ranks)):
             if any(slot.varies_within(rank) for slot in table.slots):
@@ -169,7 +201,7 @@ class Lowering:
 
         own = slots_of(tables)
         slots = union(own)
-        if not (self.fuse or as_they_are) and cells_of(slots) > _FUSED_CELLS:
+        if not as_they_are and cells_of(slots) > _FUSED_CELLS:
             for position in sorted(range(len(tables)), key=lambda p: -tables[p].cells):
                 table = tables[position]
                 others = {slot.key for p, each in enumerate(own) if p != position for slot in each}
@@ -188,93 +220,109 @@ class Lowering:
         return tables, slots, [tuple(numbers[slot.key] for slot in each) for each in own]
 
     def _combine(self, op: Operation, args: Sequence[Table], as_they_are: bool = False) -> Table:
-        ranks = op.ranks or (0,) * len(args)
-        shape = op.shape([arg.shape for arg in args])
-        loops = [len(arg.shape) - rank for arg, rank in zip(args, ranks)]
-        args, slots, places = self._common(args, ranks, len(shape) - max(loops), as_they_are)
-        key = (op.key, *(arg.node for arg in args), *places)
+        ranks, core = op.ranks or (0,) * len(args), 0
+        if op.ranks and any(slot.shape for arg in args for slot in arg.slots):
+            core = len(op.core_shape(*(a.shape[len(a.shape) - rank :] for a, rank in zip(args, ranks))))
+        args, slots, places = self._common(args, ranks, core, as_they_are)
+        key = (op.key, *[arg.node for arg in args], *places)
         node = self._shared.get(key)
         if node is None:
-            self._afford(slots, shape)
-            node = apply(
-                op,
-                *[
-                    laid_out(a, own, len(slots), max(loops) - loop)
-                    for a, own, loop in zip(args, places, loops)
-                ],
-            )
+            self._afford(slots, op.shape([arg.shape for arg in args]))
+            loops = [len(arg.shape) - rank for arg, rank in zip(args, ranks)]
+            laid = [laid_out(a, own, len(slots), max(loops) - n) for a, own, n in zip(args, places, loops)]
+            node = apply(op, *laid)
             if node.value is None or all(
-                each.size <= _SHARED_ELEMENTS for each in (node, *(arg.node for arg in args if arg.slots))
+                each.size <= SHARED_ELEMENTS for each in (node, *(arg.node for arg in args if arg.slots))
             ):
                 self._shared[key] = node
         return Table(slots, node)
 
-    def _new_group(
-        self, shape: Shape, size: int, parents: tuple[Slot, ...] = (), index: Array = None
-    ) -> None:
-        self.groups.append(Group(self._next, shape, size, parents, index))
-        self._firsts.append(self.groups[-1].first)
+    def _draw(self, node: Node, op: Draw) -> Table:
+        if (deck := deck_of(node)) is not None:
+            return self._card(node, deck)
+        if noisy_or.may_apply(node):
+            if (trials := self.as_trials(node)) is not None:
+                return self.compressed(self._lowered([trials])[0], always=True)
+            self._lowered(node.args)
+        ranks = op.ranks or ()
+        given = [self._table(arg) for arg in node.args]
+        if not self.fuse and cells_of(union([each.slots for each in given])) > _FUSED_CELLS:
+            given = [each if rank else self.compressed(each) for each, rank in zip(given, ranks)]
+        parameters, slots, places = self._common(given, ranks, 0)
+        key = (op.family, node.shape, *[each.node for each in parameters], *places)
+        if key not in self._priors:
+            self._priors[key] = self._prior(node, op, parameters, slots, places)
+        values, prior, truncated = self._priors[key]
+        own = self._next_slot(op.copies, op.family.event_rank, values.shape[0])
+        over = (own.with_core(op.family.event_rank, 0), *slots)
+        self._add(Group(self._next, op.copies, own.size, over, None, prior, truncated))
+        return self._of_variable(own, values)
 
-    @property
-    def _next(self) -> int:
-        return self.groups[-1].first + self.groups[-1].members
+    def _prior(
+        self, node: Node, op: Draw, parameters: Sequence[Table], slots: tuple[Slot, ...], places: Places
+    ) -> tuple[Node, Node, bool]:
+        """A draw's values, their weights over its own states and then the slots, and whether it is cut."""
+        loops = [len(each.shape) - rank for each, rank in zip(parameters, op.ranks or ())]
+        nodes = [
+            laid_out(each, own, len(slots), len(op.copies) - loop)
+            for each, own, loop in zip(parameters, places, loops)
+        ]
+        states, truncated = states_of(op.family, nodes, self.tail, self.limit)
+        own = Slot(self._next, len(states))
+        self._afford([own, *slots], node.shape)
+        values = self._values(node, states)
+        observe = self._operation(Observe(op.family, op.origin))
+        at = laid_out(Table((own,), values), [0], 1 + len(slots), 0)
+        return values, apply(observe, self._table(TRUE).node, at, *nodes), truncated
 
-    def _next_slot(self, shape: Shape, core: int, size: int) -> Slot:
-        ids = self._next + build.positions(shape).reshape(shape + (1,) * core) if shape else self._next
-        return Slot(ids, size)
-
-    def _draw(self, node: Node, op: Draw, parameters: list[Table]) -> Table:
-        family, ranks = op.family, op.ranks or ()
-        if not self.fuse and cells_of(union(each.slots for each in parameters)) > _FUSED_CELLS:
-            parameters = [
-                self.compressed(each) if not rank else each for each, rank in zip(parameters, ranks)
-            ]
-        parameters, slots, places = self._common(parameters, ranks, 0)
-        nodes = [each.node for each in parameters]
-        if len(nodes) > 1:
-            nodes = [
-                laid_out(p, own, len(slots), len(op.copies) - len(p.shape) + r)
-                for p, own, r in zip(parameters, places, ranks)
-            ]
-        values, truncated = states_of(family, nodes, self.tail, self.limit)
-        own = self._next_slot(op.copies, family.event_rank, len(values))
-        self._afford([*slots, own], node.shape)
+    def _values(self, node: Node, states: Array) -> Node:
+        padding = (1,) * (node.ndim + 1 - states.ndim)
         spread = np.broadcast_to(
-            values.reshape(len(values), *(1,) * len(op.copies), *values.shape[1:]), (len(values), *node.shape)
+            states.reshape(len(states), *padding, *states.shape[1:]), (len(states), *node.shape)
         )
-        if self.fractions:
-            spread = as_exact(spread)
-        table = Table((own,), self._constant(spread, node.kind, (values.tobytes(), node.shape, node.kind)))
-        self._new_group(op.copies, len(values))
+        return self._numbers(spread, node.kind, (states.tobytes(), node.shape, node.kind))
+
+    def _of_variable(self, own: Slot, values: Node) -> Table:
+        table = self._compressed[values, own.key] = Table((own,), values)
         self._reused.add(id(table))
-        self._compressed[table.node, own.key] = table
-        prior = self._combine(
-            self._operation(Observe(family, op.origin)),
-            [self._table(TRUE), table, *parameters],
-            as_they_are=True,
-        )
-        self.groups[-1] = self.groups[-1]._replace(slots=prior.slots, prior=prior.node, truncated=truncated)
         return table
 
+    def _card(self, node: Node, deck: Deck) -> Table:
+        own = self._next_slot(node.shape, 0, len(deck.counts))
+        self._afford([own], node.shape)
+        self._add(Group(self._next, node.shape, own.size, deck=deck))
+        return self._of_variable(own, self._values(node, np.arange(float(own.size))))
+
+    def _column(self, table: Table, position: int) -> Table:
+        slots, node = self._tidy(column(table, position))
+        return Table(slots, node if node.value is None else self._constant(node.value, node.kind))
+
     def _fold(self, reduction: structural.Reduce, table: Table) -> Table:
-        pair = reduction.pair
+        pair, count = reduction.pair, table.shape[-1]
         if pair is elementwise.ADD and table.node.kind == Kind.REAL and table.node.value is not None:
             pair = elementwise.ADD_OUTCOMES
-        total = self._tidy(column(table, 0))
-        for position in range(1, table.shape[-1]):
-            before = total.cells
-            if before > _FUSED_CELLS // 2 and len(total.slots) > len(table.slots):
+        total = self._column(table, 0)
+        for position in range(1, count):
+            if total.cells > _FUSED_CELLS // 2 and len(total.slots) > len(table.slots):
                 total = self.compressed(total, remember=False)
-            total = self._combine(pair, [total, self._tidy(column(table, position))])
-            merged = len(total.slots) <= 2 * len(table.slots) + 1
-            if before > _HOPELESS_CELLS and not merged and table.shape[-1] - position > 5:
-                raise TooLargeError(total.cells * 2.0 ** min(table.shape[-1] - position - 1, 900))
+            if total.node.size > _HOPELESS_CELLS and len(total.slots) > 2 * len(table.slots):
+                self._foresee(total, count - position)
+            total = self._combine(pair, [self._column(table, position), total])
         return total
+
+    def _sorted(self, table: Table) -> Table:
+        """One element at a time, so that all orders of the same values are one state."""
+        first = self._column(table, 0)
+        slots = tuple(slot.with_core(0, 1) for slot in first.slots)
+        ordered, insert = Table(slots, build.unsqueeze(first.node)), Insert()
+        for position in range(1, table.shape[-1]):
+            ordered = self._combine(insert, [ordered, self._column(table, position)])
+        return ordered
 
     def _join(self, op: structural.Join, parts: list[Table]) -> Table:
         slots = union(part.slots for part in parts)
         if not any(slot.shape for slot in slots) and (
-            cells_of(slots) <= _SHARED_ELEMENTS
+            cells_of(slots) <= SHARED_ELEMENTS
             if self.fuse
             else len(slots) == max(len(part.slots) for part in parts)
         ):
@@ -300,43 +348,17 @@ class Lowering:
         flat = structural.Join(tuple((end - start,) for start, end in zip(op.ends, op.ends[1:])), op.after)
         return self._tidy(Table(slots, apply(flat, *[pieces[part.node] for part in parts])))
 
-    def compressed(self, table: Table, always: bool = False, remember: bool = True) -> Table:
-        """The same values over one new variable, if that has far fewer states."""
-        key = (table.node, *(slot.key for slot in table.slots))
-        known = self._compressed.get(key)
-        if known is not None and (len(known.slots) == 1 or not always):
-            return known
-        if table.node.value is None or not table.slots:
-            return table
-        rank = min(_trailing_ones(slot.shape) if slot.shape else len(table.shape) for slot in table.slots)
-        lead, core = table.shape[: len(table.shape) - rank], table.shape[len(table.shape) - rank :]
-        rows, codes = outcomes.distinct_rows(table.node.value.reshape(-1, math.prod(core)), table.node.kind)
-        if lead:
-            codes, meanings = outcomes.ranked(codes.reshape(table.cells, -1))
-            rows = rows[meanings]
-        result = table
-        if always or 2 * len(rows) <= table.cells:
-            result = Table(
-                (self._next_slot(lead, rank, len(rows)),),
-                constant(rows.reshape(len(rows), *table.shape), table.node.kind),
-            )
-            parents = tuple(slot.with_core(rank, 0) for slot in table.slots)
-            self._new_group(lead, len(rows), parents, codes.astype(np.int32).reshape(*table.states, -1))
-            self._compressed[result.node, result.slots[0].key] = result
-        if remember or result is table:
-            self._compressed[key] = result
-        return result
 
-
-def _trailing_ones(shape: Shape) -> int:
-    return next((count for count, size in enumerate(reversed(shape)) if size > 1), len(shape))
-
-
-class _Known:
-    """What need not be lowered: it has been, or no discrete variable enters it."""
-
-    def __init__(self, tables: dict[Node, Table]) -> None:
-        self._tables = tables
-
-    def __contains__(self, node: object) -> bool:
-        return node in self._tables or not node.sources & DISCRETE  # type: ignore[attr-defined]
+def _plain_union(tables: Sequence[Table]) -> tuple[tuple[Slot, ...], Places] | None:
+    """The tables' slots and their places among them, in the common case that each is one variable."""
+    numbers: dict[Hashable, int] = {}
+    slots, places = list[Slot](), []
+    for table in tables:
+        for slot in table.slots:
+            if slot.shape:
+                return None
+            if slot.key not in numbers:
+                numbers[slot.key] = len(slots)
+                slots.append(slot)
+        places.append(tuple([numbers[slot.key] for slot in table.slots]))
+    return tuple(slots), places

@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 import math
 import random
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 Scope = tuple[int, ...]
 _HUB = 40  # scoring a variable with more neighbours than this costs more than it can save
@@ -20,6 +20,11 @@ def as_written(scopes: Sequence[Scope], tiers: Mapping[int, int]) -> list[int]:
             for variable in scope:
                 last_use[variable] = max(scope) * len(scopes) + position
     return sorted(tiers, key=lambda variable: (tiers[variable], last_use[variable], variable))
+
+
+def draws_first(derived: Container[int], tiers: Mapping[int, int]) -> list[int]:
+    """Suits a few draws with many functions of them, which then take no axes of their own."""
+    return sorted(tiers, key=lambda variable: (tiers[variable], variable in derived, variable))
 
 
 def alternatives(

@@ -17,7 +17,8 @@ def distinct(values: Array, kind: Kind) -> tuple[Array, Array]:
     if np.isnan(lower):
         flat = np.where(np.isnan(flat), 0.0, flat)  # met only in worlds that checks show to be impossible
     elif kind < Kind.REAL and upper - lower <= 4 * len(flat) and max(-lower, upper) < 2**53:
-        offsets = (flat - lower).astype(np.intp)
+        offsets = flat.astype(np.intp)
+        offsets -= int(lower)
         seen = np.zeros(int(upper - lower) + 1, bool)
         seen[offsets] = True
         return np.flatnonzero(seen) + lower, offsets if seen.all() else (np.cumsum(seen) - 1)[offsets]
@@ -53,6 +54,12 @@ def distinct_rows(rows: Array, kind: Kind) -> tuple[Array, Array]:
 
 def ranked(codes: Array) -> tuple[Array, Array]:
     """Number each column's codes from 0. Gives those ranks, and the code that each rank stands for."""
+    kinds, columns = int(codes.max()) + 1, np.arange(codes.shape[1])
+    if kinds <= 2 * len(codes):
+        seen = np.zeros((kinds, len(columns)), bool)
+        seen[codes, columns] = True
+        if seen.all():
+            return codes, np.broadcast_to(np.arange(kinds)[:, None], seen.shape)
     order = np.argsort(codes, axis=0)
     ordered = np.take_along_axis(codes, order, axis=0)
     steps = np.concatenate(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from ppl.inference.enumeration import order as orders
@@ -12,6 +13,7 @@ from ppl.inference.enumeration.order import Scope
 PLATED, SUMMED, MAXIMISED = range(3)  # variables are eliminated in these tiers
 BUCKET_OVERHEAD = 10_000  # Python's cost for one bucket, in table cells
 _ORDERING_OVERHEAD = 15_000  # and for ordering one variable
+_MOST_DERIVED = 100
 
 
 class Bucket(NamedTuple):
@@ -49,7 +51,10 @@ def best_schedule(
     """
     best = _schedule(orders.as_written(scopes, tiers), scopes, defined, sizes, tiers, rows, math.inf)
     if best.cost * weight > _ORDERING_OVERHEAD * len(tiers):
-        for attempt, order in enumerate(orders.alternatives(scopes, sizes, tiers), 2):
+        candidates = orders.alternatives(scopes, sizes, tiers)
+        if outputs := {scope[-1] for scope, is_definition in zip(scopes, defined) if is_definition}:
+            candidates = chain([orders.draws_first(outputs, tiers)], candidates)
+        for attempt, order in enumerate(candidates, 2):
             best = min(
                 best,
                 _schedule(order, scopes, defined, sizes, tiers, rows, best.cost),
@@ -62,6 +67,17 @@ def best_schedule(
     return best
 
 
+class _Step(NamedTuple):
+    """A bucket while its neighbours may still be merged with it."""
+
+    inputs: set[int]
+    eliminated: list[int]
+    clique: set[int]
+    derived: set[int]
+    cells: float
+    message: float
+
+
 def _schedule(
     order: list[int],
     scopes: Sequence[Scope],
@@ -71,62 +87,88 @@ def _schedule(
     rows: Mapping[int, int],
     worst: float,
 ) -> Schedule:
-    live = [frozenset(scope) for scope in scopes]
+    live = [set(scope) for scope in scopes]
     mentions: dict[int, set[int]] = {variable: set() for variable in order}
     for number, scope in enumerate(scopes):
         for variable in scope:
             mentions[variable].add(number)
-    buckets: list[Bucket] = []
+    outputs = {number: scope[-1] for number, scope in enumerate(scopes) if defined[number]}
+    steps: dict[int, _Step] = {}
+    sparse: set[int] = set()  # messages that are mostly zeros, as they hold functions of few variables
     rank: dict[int, int] = {}
-    cost = largest = stored = 0.0
+    cost = 0.0
+
+    def cells_of(variables: set[int], width: int) -> float:
+        return width * float(min(math.prod([sizes[v] for v in variables]), 10**290))
+
     for variable in order:
         if variable in rank:
             continue
-        inputs = set(mentions[variable])
+        inputs, tier, width = set(mentions[variable]), tiers[variable], rows.get(variable, 1)
         clique = {variable}.union(*[live[number] for number in inputs])
         eliminated = [variable]
         for other in clique:
             # A variable that nothing outside this clique mentions goes at no extra cost.
             if (
                 other != variable
-                and tiers[other] == tiers[variable]
+                and tiers[other] == tier
                 and len(mentions[other]) <= len(inputs) + 8
                 and all(live[n] <= clique for n in mentions[other])
             ):
                 eliminated.append(other)
                 inputs |= mentions[other]
-        definitions = sorted(n for n in inputs if n < len(scopes) and defined[n])
-        free = clique.difference(scopes[number][-1] for number in definitions)
         separator = clique.difference(eliminated)
         for other in separator:
             mentions[other] -= inputs
             mentions[other].add(len(live))
-        live.append(frozenset(separator))
-        rank.update({other: len(rank) + place for place, other in enumerate(eliminated)})
-        width = rows.get(variable, 1)
-        cells, message = (
-            width * float(min(math.prod([sizes[v] for v in part]), 10**300)) for part in (free, separator)
-        )
-        cost, largest, stored = cost + cells + message, max(largest, cells, message), stored + message
-        if cost > worst or cost > 1e30:
-            return Schedule([], cost * 2, largest, stored + 3 * largest)
-        definitions.sort(key=lambda number: scopes[number][-1])
-        buckets.append(
-            Bucket(
-                tuple(sorted(inputs.difference(definitions))),
-                tuple(definitions),
-                tuple(eliminated),
-                tuple(free),
-                tuple(separator),
-                tiers[variable],
-            )
-        )
-    # With axes in order of elimination, each sum is over leading axes and no message is transposed.
+        for other in eliminated:
+            rank[other] = len(rank)
+        derived = {outputs[number] for number in inputs if number in outputs}
+        cells = cells_of(clique - derived, width)
+        for number in sorted(sparse & inputs):
+            child = steps[number]
+            merged = cells_of((clique | child.clique) - derived - child.derived, width)
+            if tiers[child.eliminated[0]] == tier and merged < cells + child.cells + child.message:
+                inputs, eliminated = (inputs - {number}) | child.inputs, child.eliminated + eliminated
+                clique, derived, cells = clique | child.clique, derived | child.derived, merged
+                del steps[number]
+            else:
+                cost += child.cells + child.message
+        message = cells_of(separator, width)
+        steps[len(live)] = _Step(inputs, eliminated, clique, derived, cells, message)
+        if message > cells and len(derived) < _MOST_DERIVED:
+            sparse.add(len(live))
+        else:
+            cost += cells + message
+        live.append(separator)
+        if max(cost, cells) > min(worst, 1e30):
+            largest = max(max(step.cells, step.message) for step in steps.values())
+            return Schedule([], 2 * (cost + cells), largest, 4 * largest)
+    return _finished(steps, outputs, len(scopes), rank, tiers)
+
+
+def _finished(
+    steps: dict[int, _Step],
+    outputs: Mapping[int, int],
+    factors: int,
+    rank: Mapping[int, int],
+    tiers: Mapping[int, int],
+) -> Schedule:
+    """With axes in order of elimination, each sum is over leading axes and no message is transposed."""
+    numbers = {old: new for new, old in enumerate(steps, factors)}
     buckets = [
-        b._replace(
-            free=tuple(sorted(b.free, key=rank.__getitem__)),
-            separator=tuple(sorted(b.separator, key=rank.__getitem__)),
+        Bucket(
+            tuple(sorted([numbers.get(n, n) for n in step.inputs if n not in outputs])),
+            tuple(sorted([n for n in step.inputs if n in outputs], key=outputs.__getitem__)),
+            tuple(step.eliminated),
+            tuple(sorted(step.clique - step.derived, key=rank.__getitem__)),
+            tuple(sorted(step.clique.difference(step.eliminated), key=rank.__getitem__)),
+            tiers[step.eliminated[0]],
         )
-        for b in buckets
+        for step in steps.values()
     ]
-    return Schedule(buckets, cost, largest, stored + 3 * largest)
+    stored = sum(step.message for step in steps.values())
+    largest = max((max(step.cells, step.message) for step in steps.values()), default=0.0)
+    widest = max((step.cells * len(step.derived) / 2 for step in steps.values()), default=0.0)
+    cost = stored + sum(step.cells for step in steps.values())
+    return Schedule(buckets, cost, largest, stored + 3 * largest + widest)

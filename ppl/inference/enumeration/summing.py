@@ -90,7 +90,12 @@ class Summed:
         self.tables: list[Table] = lowering.tables(kept)
         variables = variables_of(slot for table in self.tables for slot in table.slots)
         self.network = Network(
-            lowering, weight_sheets(lowering, terms), variables, variables if maximised else (), _RUNS
+            lowering,
+            weight_sheets(lowering, terms),
+            variables,
+            variables if maximised else (),
+            _RUNS,
+            lumping=not kept,
         )
         factors = sum(sheet.rows for sheet in self.network.sheets)
         if self.network.schedule.cost > _CELLS_IN_ANY_CASE + _CELLS_PER_FACTOR * factors:

@@ -38,7 +38,7 @@ class Slot:
     `ids` is a variable's number, or an array of them that broadcasts against the node's shape.
     """
 
-    __slots__ = ("ids", "key", "size")
+    __slots__ = ("ids", "key", "shape", "size")
 
     def __init__(self, ids: Array, size: int) -> None:
         if type(ids) is not int:
@@ -52,10 +52,7 @@ class Slot:
         self.ids: Array = ids
         self.size = size
         self.key: Hashable = (ids, size) if type(ids) is int else (ids.shape, ids.tobytes(), size)
-
-    @property
-    def shape(self) -> Shape:
-        return () if type(self.ids) is int else tuple(self.ids.shape)
+        self.shape: Shape = () if type(ids) is int else ids.shape
 
     def varies_within(self, rank: int) -> bool:
         return bool(rank) and math.prod(self.shape[-rank:]) > 1
@@ -92,7 +89,7 @@ def union(groups: Iterable[Sequence[Slot]]) -> tuple[Slot, ...]:
 
 
 def cells_of(slots: Iterable[Slot]) -> int:
-    return math.prod(slot.size for slot in slots)
+    return math.prod([slot.size for slot in slots])
 
 
 def laid_out(table: Table, places: Sequence[int], count: int, padding: int) -> Node:
@@ -159,6 +156,8 @@ def column(table: Table, position: int) -> Table:
 def without_repeats(table: Table, sizes: Sequence[int] | None = None) -> Table:
     """Drop slots that name no variable, merge those that name the same, and cut each to `sizes`."""
     sizes = sizes or table.states
+    if len(sizes) == 1 and sizes[0] == table.slots[0].size and table.slots[0].key != (NO_VARIABLE, sizes[0]):
+        return table
     named = [Slot(s.ids, size) if size != s.size else s for s, size in zip(table.slots, sizes)]
     kept = tuple(s for s in union([named]) if s.shape or s.ids != NO_VARIABLE)
     if len(kept) == len(named) and tuple(sizes) == table.states:

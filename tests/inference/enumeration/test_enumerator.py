@@ -7,8 +7,10 @@ import pytest
 from inference.enumeration.worlds import brute_force, distribution
 from interpreter.harness import interpret, node_of
 
+from ppl.inference.enumeration import lowering
 from ppl.inference.enumeration.enumerator import Enumerator
 from ppl.inference.enumeration.lowering import Lowering
+from ppl.inference.enumeration.tables import TooLargeError
 
 DICE = "d ~ DiscreteUniform(1, 4, size=5)\n"
 COINS = "c ~ Bernoulli([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.35])\n"
@@ -65,6 +67,13 @@ PROGRAMS = {
     "shuffles": "h ~ Shuffle(0..3, k=2, size=2); observe h[0, 0] != h[1, 1]; q = sum(h, axis=1)",
     "derangement": "p ~ Shuffle(range(5)); q = sum(p == range(5))",
     "hand": "h ~ Shuffle(range(8), k=4); observe any(h % 4 == 0); q = [sum(h // 4 == 1), max(h)]",
+    "suits": "h ~ Shuffle(range(12), k=4); s = h // 4; observe sum(s == s[0]) == 2; q = h",
+    "far cards": "h ~ Shuffle([1, 2, 2, 3, 4, 5]); observe h[5] < 3 and h[1] == 4; q = [h[0], h[3] * h[4]]",
+    "pairs of cards": "h ~ Shuffle(range(9), k=4); r = h % 3; q = sum(r[:, None] == r)",
+    "unused cards": "h ~ Shuffle(range(6), k=4); observe h[2] % 2; q = h[0] - h[1]",
+    "card as a parameter": "h ~ Shuffle(range(6), k=3); q ~ Binomial(h // 2, 0.5); observe sum(q) == 2",
+    "sorted rows": "d ~ Binomial(2, 0.4, size=(1, 7)); observe d[0, 0] > 0; q = sort(concat(d, 2 - d))",
+    "longest run": COINS + "r = 0; q = 0; for v in c { r = r + 1 if v else 0; q = max(q, r) }",
     "multinomial": "q ~ Multinomial(4, [0.2, 0.3, 0.5]); observe q[0] < q[2]",
     "multinomials": "n ~ Binomial(2, 0.5); m ~ Multinomial(n, [0.2, 0.8], size=2); q = m[0] + m[1]",
     "mixture": "q ~ Mixture([0.3, 0.7], [Binomial(2, 0.5), DiscreteUniform(1, 3)], size=2)\n"
@@ -135,6 +144,60 @@ def test_draws_follow_the_posterior(name):
     mean = np.average(products, axis=0, weights=weights)
     error = np.sqrt(np.average((products - mean) ** 2, axis=0, weights=weights) / count)
     assert np.all(np.abs(drawn_products.mean(axis=0) - mean) <= 5 * error + 1e-9)
+
+
+STRENGTHS = "s = sqrt(1..10) / 4\n" + COINS
+NOISY = [
+    "observe 1 ~ Bernoulli(1 - prod(1 - s * c))",
+    "observe [0, 1] ~ Bernoulli(1 - 0.9 * prod([1 - s, reverse(s)] ^ c, axis=1))",
+    "e ~ Bernoulli(prod(where(c, s, 1)), size=2); observe e[0] != e[1] or c[0]",
+    "p = 1; for i in range(10) { if c[i] { p = p * s[i] } }; e ~ Bernoulli(1 - p); observe not e",
+    "if c[0] { observe c[1] ~ Bernoulli(1 - exp(-0.1 - sum(s * c))) }",
+]
+
+
+@pytest.mark.parametrize("text", NOISY)
+def test_a_product_taken_as_trials_gives_the_same_answers(text, monkeypatch):
+    monkeypatch.setattr(lowering, "_PRODUCT_CELLS", 32)
+    run = interpret(STRENGTHS + text)
+    weights, (causes,) = brute_force(run, [node_of(run, "c")])
+    exact = enumerator(run)
+    assert exact.base.schedule.largest < 500
+    assert exact.log_evidence == pytest.approx(math.log(weights.sum()))
+    found = [each.get(1.0, 0) for each in marginals(exact, node_of(run, "c"))]
+    assert found == pytest.approx(np.average(causes, axis=0, weights=weights))
+
+
+def test_a_noisy_or_of_many_causes():
+    strengths = np.random.default_rng(0).random(200)
+    text = "c ~ Bernoulli(0.01, size=200); observe 1 ~ Bernoulli(1 - prod(1 - s * c))"
+    expected = math.log(1 - np.prod(1 - 0.01 * strengths))
+    assert enumerator(interpret(text, {"s": strengths})).log_evidence == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "chance"),
+    [
+        ("h ~ Shuffle(range(52), k=13); observe sum(h < 4) == 2", 6 * math.comb(48, 11) / math.comb(52, 13)),
+        ("h ~ Shuffle(range(52), k=5); observe h // 13 == h[0] // 13", 5148 / 2598960),
+        ("h ~ Shuffle(range(52), k=5); r = h % 13; observe sum(r[:, None] == r) == 13", 3744 / 2598960),
+        ("h ~ Shuffle(range(52)); observe h[0] < 4 and h[51] < 4", 12 / (52 * 51)),
+        ("p ~ Shuffle(range(12)); observe p != range(12)", 176214841 / math.factorial(12)),
+        ("d ~ DiscreteUniform(1, 6, size=12); observe sort(d)[1] == 6", 61 / 6**12),
+    ],
+)
+def test_classic_counts(text, chance):
+    assert enumerator(interpret(text)).log_evidence == pytest.approx(math.log(chance))
+
+
+@pytest.mark.parametrize(
+    "total", ["q = sum(s * c)", "q = 0; for i in range(60) { q += s[i] * c[i] }"], ids=["array", "loop"]
+)
+def test_a_total_that_never_merges_is_refused_early(total):
+    run = interpret(f"c ~ Bernoulli(0.5, size=60); {total}", {"s": np.random.default_rng(0).random(60)})
+    with pytest.raises(TooLargeError) as refusal:
+        Lowering(10**8, 46.0).tables([node_of(run, "q")])
+    assert refusal.value.cells > 2**55
 
 
 def test_fractions_are_exact():
