@@ -12,13 +12,16 @@ from ppl.graph.operation import Array
 from ppl.inference.sampling import hamiltonian
 from ppl.inference.sampling.population import Kit, Population
 from ppl.inference.sampling.target import GAIN, POSTERIOR, VIOLATION, Heat
-from ppl.inference.sampling.weights import effective_size, log_mean, power_for, relative, resampled
+from ppl.inference.sampling.weights import log_mean, power_for, relative, resampled
 
 _KEPT_SHARE = 0.5  # of the effective sample size, at each stage
 _MOVES_PER_STAGE = 2
 _PATIENCE = 30  # stages in which the least violation does not halve
 _WARM_UP = 6  # moves at the posterior: half to fit the dynamics, and half to tune their step
 _TASK_SECONDS = 0.5
+_SCOUTS, _SCOUTING_MOVES = 256, 4
+
+ANNEALED = -_WARM_UP  # the count of moves when a run arrives at the posterior
 
 
 @dataclass
@@ -30,7 +33,7 @@ class Run:
     stages: int = 0
     least_violations: list[float] = field(default_factory=list)
     warm_up: list[tuple[Array, Array]] = field(default_factory=list)
-    moves: int = -_WARM_UP
+    moves: int = ANNEALED
     snapshots: list[Array] = field(default_factory=list)  # [particle, (log density, position, outcomes)]
 
     @property
@@ -41,17 +44,33 @@ class Run:
     def heat(self) -> Heat:
         return self.population.heat if self.population else Heat(0.0, 0.0)
 
+    def has_reached(self, moves: int) -> bool:
+        return self.failed or (self.heat == POSTERIOR and self.moves >= moves)
+
+
+def _started(kit: Kit, size: int, generator: np.random.Generator) -> Population:
+    position, outcomes = kit.reference.run(size, generator=generator)
+    return Population(generator, position, outcomes, kit.target.parts(position, outcomes))
+
+
+def scouted_gains(kit: Kit, generator: np.random.Generator) -> Array:
+    """The gains that a few moves lead to, from a weighed and resampled reference."""
+    run, population = Run(generator, _SCOUTS), _started(kit, 8 * _SCOUTS, generator)
+    reheat(run, population, POSTERIOR)
+    if run.failed:
+        return np.zeros(0)
+    for _ in range(_SCOUTING_MOVES):
+        population.move(kit, fit=True, tune=True)
+    return population.parts[:, GAIN]
+
 
 def advanced(kit: Kit, run: Run, moves: int, thinning: int) -> Run:
     """Go on for a moment towards this many moves at the posterior. Where it pauses changes nothing."""
     pause = time.monotonic() + _TASK_SECONDS
     with np.errstate(all="ignore"):
-        while run.moves < moves and not run.failed and time.monotonic() < pause:
+        while not run.has_reached(moves) and time.monotonic() < pause:
             if run.population is None:
-                position, outcomes = kit.reference.run(run.size, generator=run.generator)
-                run.population = Population(
-                    run.generator, position, outcomes, kit.target.parts(position, outcomes)
-                )
+                run.population = _started(kit, run.size, run.generator)
             if run.heat != POSTERIOR:
                 _stage(kit, run, run.population)
             elif run.moves < 0:
@@ -88,9 +107,9 @@ def _stage(kit: Kit, run: Run, population: Population) -> None:
     if not len(alive) or (len(least) > _PATIENCE and least[-1] > least[-_PATIENCE] / 2):
         run.log_evidence = -math.inf
         return
-    earlier, count = population.heat, effective_size(np.ones(len(alive)))
+    earlier = population.heat
     reheat(run, population, _next_heat(alive, earlier))
-    if earlier.penalty == 0 and count == run.size and not alive[:, VIOLATION].any():
+    if earlier.penalty == 0 and len(alive) == run.size and not alive[:, VIOLATION].any():
         return  # nothing has changed, so there is nothing to spread out
     run.stages += 1
     for _ in range(_MOVES_PER_STAGE):

@@ -49,26 +49,49 @@ class Site(NamedTuple):
     def move(
         self, position: Array, outcomes: Array, heat: Heat, spreads: Array, generator: np.random.Generator
     ) -> None:
-        """Changes the outcomes in place: a row is drawn again from its prior, or takes a step."""
-        count, shape = len(position), (len(position), self.rows)
+        """Changes the outcomes in place."""
+        count = len(position)
         mass, density = self.local(position, outcomes, heat)
-        for _ in range(2 if self.separate else min(2 * self.rows, _MOST_PASSES)):
-            old = outcomes[:, self.stretch].reshape(*shape, -1).copy()
-            new = self.fresh.run(count, [position, outcomes], generator)[0].reshape(old.shape)
-            walked = generator.random(shape) < 0.5 * self.walks
-            if self.walks:
-                strides = generator.standard_normal(shape) * (0.5 + 2 * spreads[self.stretch])
-                new[..., 0] = np.where(
-                    walked, old[..., 0] + np.sign(strides) * np.ceil(np.abs(strides) / 2), new[..., 0]
-                )
-            chosen = self.separate | (np.arange(self.rows) == generator.integers(self.rows, size=(count, 1)))
-            outcomes[:, self.stretch] = np.where(chosen[..., None], new, old).reshape(count, -1)
+        for turn in range(2 if self.separate else min(2 * self.rows, _MOST_PASSES)):
+            old = outcomes[:, self.stretch].reshape(count, self.rows, -1).copy()
+            redrawn = turn % 4 == 0 or (self.separate and not self.walks)
+            if redrawn:
+                chosen = self.separate | self._one_row_each(count, generator)
+                fresh = self.fresh.run(count, [position, outcomes], generator)[0].reshape(old.shape)
+                new = np.where(chosen[..., None], fresh, old)
+            else:
+                new = self._rearranged(old, spreads[self.stretch], generator)
+            outcomes[:, self.stretch] = new.reshape(count, -1)
             new_mass, new_density = self.local(position, outcomes, heat)
-            correction = np.where(chosen & ~walked, mass - new_mass, 0.0)
-            correction = correction if self.separate else correction.sum(axis=1, keepdims=True)
-            accepted = -generator.standard_exponential(density.shape) < new_density - density + correction
-            outcomes[:, self.stretch] = np.where((accepted & chosen)[..., None], new, old).reshape(count, -1)
+            log_odds = new_density - density
+            if redrawn:
+                ratios = np.where(chosen, mass - new_mass, 0.0)
+                log_odds += ratios if self.separate else ratios.sum(axis=1, keepdims=True)
+            accepted = -generator.standard_exponential(density.shape) < log_odds
+            outcomes[:, self.stretch] = np.where(accepted[..., None], new, old).reshape(count, -1)
             mass, density = np.where(accepted, new_mass, mass), np.where(accepted, new_density, density)
+
+    def _one_row_each(self, count: int, generator: np.random.Generator) -> Array:
+        return np.arange(self.rows) == generator.integers(self.rows, size=(count, 1))
+
+    def _rearranged(self, old: Array, spreads: Array, generator: np.random.Generator) -> Array:
+        """A symmetric proposal. Rows that are tied together also trade a step, or swap, to keep their sum."""
+        count, particles = len(old), np.arange(len(old))
+        if self.separate:
+            return old + _steps(spreads, (count, self.rows), generator)[..., None]
+        (first, second), new = generator.integers(self.rows, size=(2, count)), old.copy()
+        kinds = generator.integers(3, size=(count, 1)) * self.walks
+        steps = _steps(spreads.mean(), (count, 1), generator)
+        new[particles, first] = np.where(kinds == 0, old[particles, second], old[particles, first] + steps)
+        new[particles, second] = np.where(
+            kinds == 0, old[particles, first], new[particles, second] - steps * (kinds == 1)
+        )
+        return new
+
+
+def _steps(spreads: Array, shape: tuple[int, int], generator: np.random.Generator) -> Array:
+    lengths = generator.standard_normal(shape) * (0.25 + 1.5 * spreads)
+    return np.sign(lengths) * np.ceil(np.abs(lengths))
 
 
 def sites(space: Space) -> list[Site]:

@@ -87,7 +87,7 @@ def trip(
     """Leapfrog steps from (position, outcomes, parts, gradient). Each particle has its own step size."""
     position, outcomes, first_parts, gradient = start
     duration = dynamics.span * dynamics.reach * generator.uniform(0.7, 1.3)
-    count = int(np.clip(math.ceil(duration / dynamics.step), 1, _MOST_STEPS))
+    count = int(np.clip(math.ceil(duration / dynamics.step), 1, min(_MOST_STEPS, 4 + 2 * target.dimension)))
     step = min(dynamics.step, duration / count) * generator.triangular(0.2, 1.2, 1.3, (len(position), 1))
     momentum = generator.standard_normal(position.shape)
     kinetic = np.square(momentum).sum(axis=1) / 2

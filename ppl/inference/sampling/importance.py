@@ -29,15 +29,17 @@ from ppl.inference.sampling.weights import (
 
 LEAST_ESS = 200  # below this the diagnostics, and a small error of the log evidence, cannot be had
 _BATCH_ELEMENTS = 2e7
+_LIGHT = 0.01  # draws below this share of a typical weight are thinned, to save memory
 _ADAPTATIONS = 8
 _GOOD_EFFICIENCY = 0.6
 
 
 class Batch(NamedTuple):
-    """The log weights of all draws, and the arrays of those at `rows`, which stand for them all."""
+    """The log weights of all draws, and the arrays of those at `rows`, each standing for `copies` draws."""
 
     log_weights: Array
     rows: Array
+    copies: Array
     arrays: list[Array]
 
 
@@ -58,16 +60,17 @@ class Sampler(NamedTuple):
         return done
 
 
-def _batch(log_weights: Array, arrays: list[Array]) -> Batch:
-    rows = np.flatnonzero(log_weights > log_weights.max() - 700)
-    return Batch(
-        log_weights, rows, arrays if len(rows) == len(log_weights) else [each[rows] for each in arrays]
-    )
+def _batch(log_weights: Array, chances: Array, arrays: list[Array], generator: np.random.Generator) -> Batch:
+    """Keeps each draw with its chance."""
+    rows = np.flatnonzero(generator.random(len(chances)) < chances)
+    return Batch(log_weights, rows, 1 / np.minimum(chances[rows], 1), [each[rows] for each in arrays])
 
 
 def _prior_batch(tape: Tape, count: int, generator: np.random.Generator) -> Batch:
     log_weights, *values = tape.run(count, generator=generator)
-    return _batch(without_overflow(log_weights), values)
+    weights = relative(log_weights := without_overflow(log_weights))
+    light = _LIGHT * (weights @ weights) / max(weights.sum(), 1.0)
+    return _batch(log_weights, weights / (light or 1.0), values, generator)
 
 
 def _proposal_batch(
@@ -75,7 +78,8 @@ def _proposal_batch(
 ) -> Batch:
     with np.errstate(all="ignore"):
         points = proposal.draw(count, generator)
-        return _batch(without_overflow(surface.height(points) - proposal.log_density(points)), [points])
+        log_weights = without_overflow(surface.height(points) - proposal.log_density(points))
+    return _batch(log_weights, (log_weights > -np.inf).astype(float), [points], generator)
 
 
 def from_prior(terms: Sequence[Node], draws: Sequence[Node]) -> Sampler:
@@ -92,6 +96,7 @@ def pooled(batches: Sequence[Batch]) -> Batch:
     return Batch(
         np.concatenate([batch.log_weights for batch in batches]),
         np.concatenate([batch.rows + start for batch, start in zip(batches, starts)]),
+        np.concatenate([batch.copies for batch in batches]),
         [np.concatenate(arrays) for arrays in zip(*(batch.arrays for batch in batches))],
     )
 
@@ -155,9 +160,11 @@ def weighed(batch: Batch) -> Particles:
             f"a few draws carry too much of the weight (Pareto k-hat {khat:.2f}, above {limit:.2f});"
             " try a longer --max-time, or tighter priors"
         )
-    kept, size = weights[batch.rows], max(effective_size(weights), effective_size(raw))
+    kept, size = weights[batch.rows] * batch.copies, effective_size(raw)
+    rows = np.flatnonzero(kept)
+    kept, arrays = kept[rows], [each[rows] for each in batch.arrays]
     return Particles(
-        [], batch.arrays, kept / kept.sum(), groups[batch.rows], log_evidence, size, khat, problems, []
+        [], arrays, kept / kept.sum(), groups[batch.rows[rows]], log_evidence, size, khat, problems, []
     )
 
 

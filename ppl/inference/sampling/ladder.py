@@ -7,13 +7,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from ppl.graph.node import Node
-from ppl.graph.stochastic import family_of, origin_of
+from ppl.graph.stochastic import Condition, family_of
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import draws_under
-from ppl.inference.sampling import importance, probes
+from ppl.inference.sampling import hints, importance, probes
+from ppl.inference.sampling.annealing import scouted_gains
 from ppl.inference.sampling.chains import annealed
-from ppl.inference.sampling.modes import Survey, hints_from, survey
+from ppl.inference.sampling.modes import Survey, survey
 from ppl.inference.sampling.particles import NoWeightError, Particles
+from ppl.inference.sampling.population import Kit
 from ppl.inference.sampling.rewriting import rewritten
 from ppl.inference.sampling.runs import Job
 from ppl.inference.sampling.space import Space
@@ -51,30 +53,24 @@ def _climb_ladder(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Par
         return found
     space = Space.feasible(terms, draws)
     in_hierarchy = any(block.change.standardised for block in space.continuous)
-    wanted = in_hierarchy or space.improper.any() or not space.discrete
-    if not wanted or not 0 < space.position.size <= _WIDEST_SURVEY:
+    needs_modes = in_hierarchy or space.improper.any() or not space.discrete
+    if not needs_modes or not 0 < space.position.size <= _WIDEST_SURVEY:
         return annealed(job, space, None)
     surveyed = _survey(job, space)
-    if surveyed.modes:
-        hints = hints_from(space, surveyed)
-        if hints.precision.any():
-            space = space.with_hints(hints)
-            surveyed = _survey(job, space)
-            job.steps.append("Rescaled the draws in hierarchies by their evidence, to remove funnels.")
-    if surveyed.modes and not space.discrete:
-        if problem := _impropriety(job, space, surveyed):
-            return _from_modes(job, space, surveyed, problem)
-        if (
-            surveyed.complete
-            and space.position.size <= _WIDEST_PROPOSAL
-            and (found := _adapted(job, space, surveyed))
-        ):
-            return found
-    if surveyed.modes and space.improper.any():
-        located = hints_from(space, surveyed)
-        space = space.with_hints(space.hints._replace(centre=located.centre, spread=located.spread))
-    jumps = importance.laplace(surveyed.modes) if surveyed.modes and not space.discrete else None
-    return annealed(job, space, jumps)
+    if surveyed.modes and (rescaling := hints.for_hierarchies(space, surveyed)):
+        space = space.with_hints(rescaling)
+        surveyed = _survey(job, space)
+        job.steps.append("Rescaled the draws in hierarchies by their evidence, to remove funnels.")
+    if not surveyed.modes:
+        return annealed(job, space, None)
+    if problem := probes.impropriety(space, surveyed, job.has_time):
+        return _from_modes(job, space, surveyed, problem)
+    fits_proposal = not space.discrete and space.position.size <= _WIDEST_PROPOSAL
+    if fits_proposal and surveyed.complete and (found := _adapted(job, space, surveyed)):
+        return found
+    if space.improper.any():
+        space = space.with_hints(hints.for_flat_priors(space, surveyed))
+    return annealed(job, space, importance.laplace(surveyed.modes) if fits_proposal else None)
 
 
 def _survey(job: Job, space: Space) -> Survey:
@@ -94,13 +90,26 @@ def _from_prior(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Parti
     if importance.efficiency(batch) * len(batch.log_weights) > 5:
         batch = importance.extended(job, sampler, batch, least)
         found = importance.weighed(batch)
-        if importance.efficiency(batch) >= least and not (found.problems and job.has_time()):
+        if importance.efficiency(batch) >= least and not (
+            job.has_time() and (found.problems or _is_outweighed(job, terms, draws, batch.log_weights.max()))
+        ):
             job.steps.append(f"Weighed {len(batch.log_weights):,} draws from the prior.")
             return found
     if not draws:
         raise NoWeightError("no draw satisfied this observation")
     job.steps.append("Too few draws from the prior fit the evidence.")
     return None
+
+
+def _is_outweighed(job: Job, terms: Sequence[Node], draws: Sequence[Node], heaviest: float) -> bool:
+    """Whether Metropolis moves find rare outcomes that the evidence favours far above any that was drawn.
+
+    No diagnostic of the weights can see those.
+    """
+    if all(each.smooth for each in draws) or all(isinstance(term.op, Condition) for term in terms):
+        return False
+    gains = scouted_gains(Kit.of(Space(terms, draws, {}, True), None), job.generator())
+    return bool(np.count_nonzero(gains > heaviest + 1) > 1)
 
 
 def _adapted(job: Job, space: Space, surveyed: Survey) -> Particles | None:
@@ -121,14 +130,13 @@ def _adapted(job: Job, space: Space, surveyed: Survey) -> Particles | None:
                 job.steps.append(
                     f"Weighed {len(batch.log_weights):,} draws of {dimension} numbers from {shape}."
                 )
-                return _constrained(space, found)
+                return _constrained(space, surveyed, found)
     job.steps.append(f"Draws from {shape} were too uneven in weight.")
     return None
 
 
-def _constrained(space: Space, found: Particles) -> Particles:
-    points = found.values[0]
-    return found._replace(values=space.values.run(len(points), [points, points[:, :0]]))
+def _constrained(space: Space, surveyed: Survey, found: Particles) -> Particles:
+    return found._replace(values=space.values.run(len(found.weights), surveyed.surface.rows(found.values[0])))
 
 
 def _from_modes(job: Job, space: Space, surveyed: Survey, problem: str) -> Particles:
@@ -138,30 +146,4 @@ def _from_modes(job: Job, space: Space, surveyed: Survey, problem: str) -> Parti
     if not len(batch.rows):
         raise NoWeightError(problem)
     job.steps.append("Stopped early, because the posterior appears improper.")
-    return _constrained(space, importance.weighed(batch))._replace(problems=[problem])
-
-
-def _impropriety(job: Job, space: Space, surveyed: Survey) -> str | None:
-    if not space.improper.any():
-        return None
-    mode = surveyed.modes[0]
-    flat = [block for block in space.continuous if not family_of(block.draw).proper]
-    direction = probes.endless_direction(surveyed.surface, mode, space.improper)
-    if direction is not None:
-        reach = np.abs(direction) / mode.curvature.units
-        loose = [block for block in flat if reach[block.stretch].max() > 1e-3 * reach.max()] or flat
-    else:
-        loose = [
-            block
-            for block in flat
-            if block.draw.size == 1 < len(space.improper)
-            and block.has_edge
-            and probes.widens_without_end(surveyed.surface, mode, block.stretch.start, job.has_time)
-        ]
-    if not loose:
-        return None
-    names = ", ".join(dict.fromkeys(f"`{origin_of(block.draw).name or 'Flat'}`" for block in loose))
-    return (
-        f"the posterior appears improper: the evidence does not confine {names}, and neither does a Flat prior;"
-        " use a proper prior, or remove what is redundant"
-    )
+    return _constrained(space, surveyed, importance.weighed(batch))._replace(problems=[problem])

@@ -12,11 +12,10 @@ from ppl.inference.sampling.approach import approach
 from ppl.inference.sampling.newton import Curvature, Summit, climb, curvature_at
 from ppl.inference.sampling.space import Space
 from ppl.inference.sampling.target import POSTERIOR, Surface
-from ppl.inference.sampling.transforms import Hints
 
 _NEGLIGIBLE = 12.0  # a log mass this far below the greatest
-_MOST_MODES = 32
-_SAME_MODE = 2.5  # standard deviations apart
+_MOST_MODES = 64
+_SAME_MODE, _SAME_HILL = 2.5, 0.5  # standard deviations apart; the depth of a dip in between
 _ROUND_ELEMENTS = 2e7  # what one round of Newton's method may compute, for all of its starts
 
 
@@ -64,7 +63,7 @@ def survey(space: Space, generator: np.random.Generator, go_on: Callable[[], boo
         best = POSTERIOR.log_density(space.posterior.parts(points, outcomes)).argmax()
         surface = Surface(space.posterior, outcomes[best])
     affordable = affordable_starts(surface)
-    count, used = int(np.clip(affordable, 4, 16)), 0
+    count, used = int(np.clip(affordable, 4 if affordable else 2, 16)), 0
     summits: list[Summit] = []
     while True:
         summits += climb(surface, starting_points(space, surface, count, generator, go_on), 1e-3, 100, go_on)
@@ -80,18 +79,27 @@ def survey(space: Space, generator: np.random.Generator, go_on: Callable[[], boo
 def _distinct(surface: Surface, summits: list[Summit]) -> list[Mode]:
     modes: list[Mode] = []
     for summit in sorted(summits, key=lambda summit: -summit.height):
-        for number, mode in enumerate(modes):
-            gap = np.linalg.solve(mode.factor, summit.point - mode.summit.point)
-            if np.linalg.norm(gap) < _SAME_MODE:
-                modes[number] = mode._replace(
-                    summit=mode.summit._replace(visits=mode.summit.visits + summit.visits)
-                )
-                break
-        else:
-            if len(modes) < _MOST_MODES:
-                modes.append(mode_at(surface, summit))
+        if (number := _same_mode(surface, summit, modes)) is not None:
+            known = modes[number].summit
+            modes[number] = modes[number]._replace(summit=known._replace(visits=known.visits + summit.visits))
+        elif len(modes) < _MOST_MODES:
+            modes.append(mode_at(surface, summit))
     modes.sort(key=lambda mode: -mode.log_mass)
     return [mode for mode in modes if mode.log_mass > modes[0].log_mass - _NEGLIGIBLE]
+
+
+def _same_mode(surface: Surface, summit: Summit, modes: list[Mode]) -> int | None:
+    """The nearest mode, if it is close or no valley lies between, as when a climb has stalled at a kink."""
+    if not modes:
+        return None
+    gaps = np.array([mode.summit.point - summit.point for mode in modes])
+    whitened = np.linalg.solve(np.array([mode.factor for mode in modes]), gaps[..., None])
+    distances = np.linalg.norm(whitened, axis=(1, 2))
+    nearest = int(distances.argmin())
+    if distances[nearest] < _SAME_MODE:
+        return nearest
+    between = surface.height(summit.point + np.linspace(0, 1, 9)[:, None] * gaps[nearest])
+    return nearest if (np.maximum.accumulate(between) - between).max() < _SAME_HILL else None
 
 
 def mode_at(surface: Surface, summit: Summit) -> Mode:
@@ -107,24 +115,3 @@ def mode_at(surface: Surface, summit: Summit) -> Mode:
         far_falls = summit.height - surface.height(summit.point + distances[:, None] * rays[odd][:, None])
         lengths[odd] = distances[np.cumprod(far_falls[:, :-1] < 2, axis=1).sum(axis=1)] / 3
     return Mode(summit, curvature, axes.T * lengths.mean(axis=0))
-
-
-def hints_from(space: Space, found: Survey) -> Hints:
-    """The evidence on each standardised draw, read from the curvature in a space that had no hints."""
-    mode = found.modes[0]
-    z, curvatures = mode.summit.point, np.diagonal(mode.curvature.matrix)
-    precision, pull = np.zeros(len(z)), np.zeros(len(z))
-    for block in space.continuous:
-        if block.change.standardised:
-            at, given = (
-                block.stretch,
-                space.tape(block.change.standardised).run(1, [z[None], found.surface.outcomes[None]]),
-            )
-            location, scale = (np.broadcast_to(each[0], block.draw.shape).ravel() for each in given)
-            precision[at] = np.maximum(curvatures[at] - 1, 0) / scale**2
-            pull[at] = precision[at] * (location + scale * z[at]) + z[at] / scale * (precision[at] > 0)
-    usable = np.isfinite(precision) & np.isfinite(pull)
-    unimodal = found.complete and len(found.modes) == 1 and not space.discrete
-    centres = np.array([each.summit.point for each in found.modes])
-    spread = 3 * np.linalg.norm(mode.factor, axis=1) + np.ptp(centres, axis=0)
-    return Hints(np.where(usable, precision, 0.0), np.where(usable, pull, 0.0), z, spread, unimodal)

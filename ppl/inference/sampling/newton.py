@@ -74,6 +74,7 @@ def climb(
     count, dimension = points.shape
     steps, radii = _steps(points, np.full(points.shape, 0.01)), np.full(count, _FIRST_RADIUS)
     visits, stalls = (heights > -np.inf).astype(int), np.zeros(count, int)
+    _merge(points, heights, visits, np.arange(count), None)
     for _ in range(rounds):
         active = np.flatnonzero((visits > 0) & (stalls < 3))
         if not len(active) or not go_on():
@@ -109,16 +110,15 @@ def _line_search(landscape: Landscape, points: Array, heights: Array, moves: Arr
     return np.where(best >= heights, _STRIDES[reached.argmax(axis=1)], 0.0), np.maximum(best, heights)
 
 
-def _merge(points: Array, heights: Array, visits: Array, active: Array, matrices: Array) -> None:
-    """Retire each start that has come close to a higher one."""
-    for each, matrix in zip(active, matrices):
-        gaps = points - points[each]
-        distances = (
-            np.abs(((gaps @ matrix) * gaps).sum(axis=1))
-            + np.square(gaps / (1 + np.abs(points))).max(axis=1) * 100
-        )
-        rise = heights - heights[each]
-        near = (distances < _SAME_BASIN) & (rise >= 0) & (rise < _SAME_BASIN) & (visits > 0)
+def _merge(points: Array, heights: Array, visits: Array, active: Array, matrices: Array | None) -> None:
+    """Retire each start that has come close to a higher one: by the curvature, or else in height."""
+    for number, each in enumerate(active):
+        gaps, rises = points - points[each], heights - heights[each]
+        near = (np.abs(gaps) < 0.1 * (1 + np.abs(points))).all(axis=1) & (rises >= 0) & (visits > 0)
+        if matrices is None:
+            near &= rises < 0.05
+        else:
+            near &= (np.abs(np.vecdot(gaps @ matrices[number], gaps)) < _SAME_BASIN) & (rises < _SAME_BASIN)
         near[each] = False
         if near.any():
             visits[near.argmax()] += visits[each]

@@ -90,11 +90,15 @@ class Population:
                 )
 
     def _leap(self, kit: Kit) -> None:
-        """Along the line between two guides: all of it, which crosses between modes, or a part."""
-        count = len(self.position)
-        first, second = self.guides[self.generator.integers(len(self.guides), size=(2, count))]
-        shares = np.minimum(np.exp(self.generator.uniform(-3, 3, (count, 1))), 1.0)
-        self._try(kit, self.position + shares * (first - second), self.outcomes, 0.0)
+        """By the gap between two guides, or a part of it: in all coordinates, and then in one.
+
+        The whole gap crosses between modes, and neither needs the density to be smooth.
+        """
+        count, dimension = self.position.shape
+        for moved in (1.0, np.arange(dimension) == self.generator.integers(dimension, size=(count, 1))):
+            first, second = self.guides[self.generator.integers(len(self.guides), size=(2, count))]
+            shares = np.minimum(np.exp(self.generator.uniform(-3, 3, (count, 1))), 1.0)
+            self._try(kit, self.position + moved * shares * (first - second), self.outcomes, 0.0)
 
     def _try(self, kit: Kit, position: Array, outcomes: Array, log_ratio: Array) -> None:
         parts = kit.target.parts(position, outcomes)

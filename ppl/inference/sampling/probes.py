@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl.graph.operation import Array
-from ppl.inference.sampling.modes import Mode
+from ppl.graph.stochastic import family_of, origin_of
+from ppl.inference.sampling.modes import Mode, Survey
 from ppl.inference.sampling.newton import Curvature, Landscape, Summit, climb, curvature_at
+from ppl.inference.sampling.space import Space
 
 _DISTANCES = 4.0 ** np.arange(-1, 11)
 _FLATTEST_AXES = 3
@@ -28,7 +30,28 @@ def rays(curvature: Curvature, point: Array, coordinates: Array) -> Array:
     return np.vstack([found, -found])
 
 
-def endless_direction(surface: Landscape, mode: Mode, improper: Array) -> Array | None:
+def impropriety(space: Space, surveyed: Survey, go_on: Callable[[], bool]) -> str | None:
+    """A warning, if the posterior's mass seems infinite along a draw that has no proper prior."""
+    flat = [block for block in space.continuous if not family_of(block.draw).proper]
+    if not flat:
+        return None
+    surface, mode = surveyed.surface, surveyed.modes[0]
+    if (direction := _endless_direction(surface, mode, space.improper)) is not None:
+        reach = np.abs(direction) / mode.curvature.units
+        loose = [block for block in flat if reach[block.stretch].max() > 1e-3 * reach.max()] or flat
+    else:
+        scales = [block for block in flat if block.has_edge and block.draw.size == 1 < space.position.size]
+        loose = [block for block in scales if _widens_without_end(surface, mode, block.stretch.start, go_on)]
+    if not loose:
+        return None
+    names = ", ".join(dict.fromkeys(f"`{origin_of(block.draw).name or 'Flat'}`" for block in loose))
+    return (
+        f"the posterior appears improper: the evidence does not confine {names}, and neither does a Flat"
+        " prior; use a proper prior, or remove what is redundant"
+    )
+
+
+def _endless_direction(surface: Landscape, mode: Mode, improper: Array) -> Array | None:
     """A direction from the mode along which the mass does not converge."""
     point = mode.summit.point
     for ray in rays(mode.curvature, point, improper):
@@ -62,7 +85,7 @@ def _log_mass(section: _Section, summit: Summit) -> float:
     return summit.height + float(np.log(curvature.units).sum() - np.log(curvature.sizes).sum() / 2)
 
 
-def widens_without_end(surface: Landscape, mode: Mode, place: int, go_on: Callable[[], bool]) -> bool:
+def _widens_without_end(surface: Landscape, mode: Mode, place: int, go_on: Callable[[], bool]) -> bool:
     """Whether the other coordinates spread as fast as the density falls, when a log scale grows."""
     point, masses = mode.summit.point, []
     for value in (point[place], point[place] + _FAR_LOG_SCALE):

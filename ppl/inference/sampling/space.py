@@ -88,6 +88,7 @@ class Block(NamedTuple):
 
 
 def _flattened(nodes: Sequence[Node]) -> list[Node]:
+    nodes = [node if node.sources or node.value is not None else apply(node.op, *node.args) for node in nodes]
     nodes = [node for node in nodes if not node.always(0)]
     small = build.join([node for node in nodes if node.size < _JOINED_BELOW])
     large = [build.flatten(node) for node in nodes if node.size >= _JOINED_BELOW]

@@ -50,16 +50,16 @@ class Surface(NamedTuple):
     target: Target
     outcomes: Array = np.zeros(0)
 
-    def _rows(self, points: Array) -> tuple[Array, Array]:
+    def rows(self, points: Array) -> tuple[Array, Array]:
         rows = points.reshape(math.prod(points.shape[:-1]), self.target.dimension)
         return rows, np.broadcast_to(self.outcomes, (len(rows), len(self.outcomes)))
 
     def height(self, points: Array) -> Array:
-        return POSTERIOR.log_density(self.target.parts(*self._rows(points))).reshape(points.shape[:-1])
+        return POSTERIOR.log_density(self.target.parts(*self.rows(points))).reshape(points.shape[:-1])
 
     def height_and_slope(self, points: Array) -> tuple[Array, Array]:
-        parts, slopes = self.target.parts_and_gradient(*self._rows(points), POSTERIOR)
+        parts, slopes = self.target.parts_and_gradient(*self.rows(points), POSTERIOR)
         return POSTERIOR.log_density(parts), slopes
 
     def slope(self, points: Array) -> Array:
-        return self.target.parts_and_gradient(*self._rows(points), POSTERIOR)[1].reshape(points.shape)
+        return self.target.parts_and_gradient(*self.rows(points), POSTERIOR)[1].reshape(points.shape)

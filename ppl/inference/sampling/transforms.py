@@ -16,6 +16,7 @@ from ppl.graph import build, elementwise, structural
 from ppl.graph.node import CONTINUOUS, ONE, ZERO, Node, apply, constant
 from ppl.graph.operation import Array, Shape
 from ppl.graph.stochastic import FamilyMethod, Origin, draw, log_density
+from ppl.graph.traverse import Substitution
 from ppl.inference.sampling.constraints import Limits, ends, tighter, tightest
 
 NORMAL = FAMILIES["Normal"]
@@ -151,6 +152,7 @@ def _limited(family: Family, parameters: Sequence[Node], z: Node, limits: Limits
     """Elements that bound each other are taken one at a time, and all others at once."""
     places = np.arange(z.size)
     pieces: list[Change] = []
+    starts = Substitution({})
     outer = [tightest(side, limits.by_earlier_draws, z.size) for side in (0, 1)]
     for number, index in enumerate(places[:, None] if limits.ordered else [places]):
         own = [build.spread_rows(p, rank, z.shape, index) for p, rank in zip(parameters, family.ranks)]
@@ -164,7 +166,10 @@ def _limited(family: Family, parameters: Sequence[Node], z: Node, limits: Limits
             elif larger < smaller == number:
                 upper = tighter(1, upper, pieces[larger].value)
         own_hints = hints.at(np.unravel_index(index, z.shape) if z.shape else ...)
-        pieces.append(_within(family, own, build.take(z, index), (lower, upper), own_hints, narrowed=True))
+        own_z = build.take(z, index)
+        piece = _within(family, own, own_z, (lower, upper), own_hints, narrowed=True)
+        pieces.append(piece._replace(start=starts(piece.start)))
+        starts.known[own_z] = pieces[-1].start
     value, log_prior, start, log_excess = (
         build.join([piece[field] for piece in pieces], z.shape) for field in range(4)
     )
