@@ -12,7 +12,7 @@ from ppl.inference.sampling.target import POSTERIOR, Target
 from ppl.inference.sampling.weights import means_without_each_group
 
 
-class _Imitation:
+class _Fitted:
     """A Student t for the position, and for each outcome alone its frequencies."""
 
     def __init__(self, states: Array, dimension: int) -> None:
@@ -40,7 +40,7 @@ def log_evidence(target: Target, snapshots: Array, groups: Array, generator: np.
     """The estimate, and the same without each group. Each half of the groups is fitted by the other."""
     posterior, imitated, sides = [], [], []
     for half in (groups < GROUPS // 2, groups >= GROUPS // 2):
-        imitation = _Imitation(snapshots[~half, 1:], target.dimension)
+        imitation = _Fitted(snapshots[~half, 1:], target.dimension)
         posterior.append(snapshots[half, 0] - imitation.log_density(snapshots[half, 1:]))
         states = imitation.draw(int(half.sum()), generator)
         heights = POSTERIOR.log_density(target.parts(*np.hsplit(states, [target.dimension])))

@@ -4,47 +4,72 @@ from __future__ import annotations
 
 import numpy as np
 
-from ppl.graph import build
+from ppl.graph.node import Node
 from ppl.graph.operation import Array
+from ppl.graph.stochastic import family_of
+from ppl.inference.sampling.hierarchies import Imitation
 from ppl.inference.sampling.modes import Survey
 from ppl.inference.sampling.space import Space
-from ppl.inference.sampling.transforms import Hints
+from ppl.inference.sampling.transforms import Region
+
+_FAINT = 1e-3  # evidence this weak beside the prior is none
 
 
-def for_hierarchies(space: Space, found: Survey) -> Hints | None:
-    """The evidence on each standardised draw, read from the curvature in a space that had no hints."""
-    pairs = [(block, pair) for block in space.continuous if (pair := block.change.standardised)]
-    if not pairs:
-        return None
-    mode = found.modes[0]
-    places = np.r_[tuple(block.stretch for block, _ in pairs)]
-    sides = [
-        build.join([build.broadcast(pair[at], block.draw.shape) for block, pair in pairs]) for at in (0, 1)
-    ]
-    (location,), (scale,) = space.tape(sides).run(1, [mode.summit.point[None], found.surface.outcomes[None]])
-    z, curvatures = (
-        mode.summit.point[places],
-        _given_the_earlier(mode.curvature.matrix[np.ix_(places, places)]),
-    )
-    precision = (curvatures - 1) / scale**2
-    pull = precision * (location + scale * z) + z / scale
-    usable = (curvatures > 1.001) & np.isfinite(pull)
-    hints = Hints.none(space.position.size)
-    hints.precision[places[usable]], hints.pull[places[usable]] = precision[usable], pull[usable]
-    unimodal = found.complete and len(found.modes) == 1 and not space.discrete
-    return hints._replace(unimodal=unimodal) if usable.any() else None
+def imitations(space: Space, found: Survey) -> dict[Node, Imitation]:
+    """The evidence on each draw in a hierarchy, read from the curvature where they are not centred."""
+    blocks = [block for block in space.continuous if block.change.follows]
+    if not blocks:
+        return {}
+    point, matrix = found.modes[0].summit.point, found.modes[0].curvature.matrix
+    places = np.r_[tuple(block.stretch for block in blocks)]
+    curvatures = np.zeros(len(point))
+    curvatures[places] = _given_the_earlier(matrix[np.ix_(places, places)])
+    followed = space.tape([node for block in blocks for node in block.change.follows or ()])
+    values = [value[0] for value in followed.run(1, found.surface.rows(point))]
+    trusted, result = found.is_unimodal and not space.discrete, {}
+    for block, location, scale in zip(blocks, values[::2], values[1::2]):
+        at, shape = block.stretch, block.draw.shape
+        if family_of(block.draw).event_rank:
+            root, pull = _for_vector(location, scale, point[at], matrix[at, at])
+        else:
+            root, pull = _for_elements(
+                location, scale, point[at].reshape(shape), curvatures[at].reshape(shape)
+            )
+        if root.any():
+            result[block.draw] = Imitation(root, pull, trusted)
+    return result
 
 
 def _given_the_earlier(precision: Array) -> Array:
-    """Each coordinate's precision with the later ones integrated out, so that a chain counts evidence once."""
+    """Each coordinate's precision with the later ones integrated out: a chain counts its evidence once."""
     try:
         return np.square(np.diagonal(np.linalg.cholesky(precision[::-1, ::-1])))[::-1]
     except np.linalg.LinAlgError:
         return np.diagonal(precision)
 
 
-def for_flat_priors(space: Space, found: Survey) -> Hints:
-    """A wide start around all the modes."""
+def _for_elements(location: Array, scale: Array, z: Array, curvatures: Array) -> tuple[Array, Array]:
+    root = np.sqrt(curvatures - 1) / scale
+    pull = root**2 * (location + scale * z) + z / scale
+    usable = (curvatures > 1 + _FAINT) & np.isfinite(pull)
+    return np.where(usable, root, 0.0), np.where(usable, pull, 0.0)
+
+
+def _for_vector(mean: Array, loading: Array, z: Array, curvature: Array) -> tuple[Array, Array]:
+    sizes, axes = np.linalg.eigh(curvature - np.eye(len(z)))
+    inverse = np.linalg.pinv(loading, 1e-4)
+    root = (axes * np.sqrt(np.where(sizes > _FAINT, sizes, 0.0))).T @ inverse
+    return root, root.T @ root @ (mean + loading @ z) + inverse.T @ z
+
+
+def regions(space: Space, found: Survey, everywhere: bool) -> dict[Node, Region]:
+    """A wide start around the modes: for the draws without a proper prior, or for all that follow no other."""
     centres = np.array([mode.summit.point for mode in found.modes])
     spread = 3 * np.linalg.norm(found.modes[0].factor, axis=1) + np.ptp(centres, axis=0)
-    return space.hints._replace(centre=centres[0], spread=spread)
+    return {
+        block.draw: Region(
+            *(each[block.stretch].reshape(block.columns.shape) for each in (centres[0], spread))
+        )
+        for block in space.continuous
+        if not family_of(block.draw).proper or (everywhere and not block.change.follows)
+    }

@@ -18,7 +18,7 @@ from ppl.inference.sampling.particles import NoWeightError, Particles
 from ppl.inference.sampling.population import Kit
 from ppl.inference.sampling.rewriting import rewritten
 from ppl.inference.sampling.runs import Job
-from ppl.inference.sampling.space import Space
+from ppl.inference.sampling.space import Choices, Space
 from ppl.options import Options
 
 _PRIOR_EFFICIENCY = 0.05
@@ -52,13 +52,13 @@ def _climb_ladder(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Par
     if all(family_of(each).proper for each in draws) and (found := _from_prior(job, terms, draws)):
         return found
     space = Space.feasible(terms, draws)
-    in_hierarchy = any(block.change.standardised for block in space.continuous)
+    in_hierarchy = any(block.change.follows for block in space.continuous)
     needs_modes = in_hierarchy or space.improper.any() or not space.discrete
     if not needs_modes or not 0 < space.position.size <= _WIDEST_SURVEY:
         return annealed(job, space, None)
     surveyed = _survey(job, space)
-    if surveyed.modes and (rescaling := hints.for_hierarchies(space, surveyed)):
-        space = space.with_hints(rescaling)
+    if surveyed.modes and (imitations := hints.imitations(space, surveyed)):
+        space = space.chosen(imitations=imitations)
         surveyed = _survey(job, space)
         job.steps.append("Rescaled the draws in hierarchies by their evidence, to remove funnels.")
     if not surveyed.modes:
@@ -68,8 +68,10 @@ def _climb_ladder(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Par
     fits_proposal = not space.discrete and space.position.size <= _WIDEST_PROPOSAL
     if fits_proposal and surveyed.complete and (found := _adapted(job, space, surveyed)):
         return found
-    if space.improper.any():
-        space = space.with_hints(hints.for_flat_priors(space, surveyed))
+    # A fit that was too wide to try has not failed, so annealing may start near it.
+    near_fit = surveyed.is_unimodal and not space.discrete and not fits_proposal
+    if regions := hints.regions(space, surveyed, near_fit):
+        space = space.chosen(regions=regions)
     return annealed(job, space, importance.laplace(surveyed.modes) if fits_proposal else None)
 
 
@@ -108,7 +110,7 @@ def _is_outweighed(job: Job, terms: Sequence[Node], draws: Sequence[Node], heavi
     """
     if all(each.smooth for each in draws) or all(isinstance(term.op, Condition) for term in terms):
         return False
-    gains = scouted_gains(Kit.of(Space(terms, draws, {}, True), None), job.generator())
+    gains = scouted_gains(Kit.of(Space(terms, draws, Choices()), None), job.generator())
     return bool(np.count_nonzero(gains > heaviest + 1) > 1)
 
 

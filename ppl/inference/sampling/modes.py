@@ -36,6 +36,10 @@ class Survey(NamedTuple):
     modes: list[Mode]
     complete: bool
 
+    @property
+    def is_unimodal(self) -> bool:
+        return self.complete and len(self.modes) == 1
+
 
 def affordable_starts(surface: Surface) -> int:
     dimension = surface.target.dimension

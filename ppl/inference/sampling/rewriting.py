@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ppl.graph import build, elementwise
+from ppl.graph.linear_algebra import MatrixVector
 from ppl.graph.node import Node, constant
 from ppl.graph.stochastic import Condition, Draw, draw, family_of, observation, origin_of
 from ppl.graph.traverse import Substitution, ancestors, dependence
 from ppl.inference.sampling.constraints import EQUALITIES, elements
-from ppl.inference.sampling.transforms import NORMAL
+from ppl.inference.sampling.hierarchies import NORMAL, LoadedNoise
 
 _LEAST_SCALE = 1e-30
 
@@ -41,22 +42,28 @@ def _equation(truth: Node) -> tuple[Node, Node] | None:
 
 
 def _scaled_noise(terms: Sequence[Node]) -> dict[Node, Node]:
-    """In `scale * z`, a hierarchy is written out by hand. Drawing the product brings it to light."""
-    scales: dict[Node, Node] = {}
+    """In `scale * z` or `matrix @ z`, a hierarchy is written out by hand. New draws bring it to light."""
+    uses: dict[Node, tuple[Node, bool]] = {}
     for node in ancestors(terms):
         if node.op is elementwise.MULTIPLY:
             for factor, scale in (node.args, node.args[::-1]):
                 noise, _ = elements(factor)
                 fits = not scale.shape or (factor is noise and scale.shape == noise.shape)
                 if fits and scale.smooth and scale.bounds[0] >= 0 and _is_noise(noise):
-                    scales.setdefault(noise, scale)
-    rests_on_noise, replacements = dependence(scales.__contains__), {}
-    for noise, scale in scales.items():
-        if not rests_on_noise(scale):
-            scale = scale + _LEAST_SCALE
-            product = draw(NORMAL, [each * scale for each in noise.args], noise.shape, origin_of(noise))
-            replacements[noise] = product / scale
-    return replacements
+                    uses.setdefault(noise, (scale, False))
+        elif isinstance(node.op, MatrixVector) and node.ndim == 1:
+            matrix, noise = node.args
+            if matrix.smooth and _is_noise(noise) and noise.args[0].always(0) and noise.args[1].always(1):
+                uses.setdefault(noise, (matrix, True))
+    rests_on_noise = dependence(uses.__contains__)
+    return {noise: _redrawn(noise, *use) for noise, use in uses.items() if not rests_on_noise(use[0])}
+
+
+def _redrawn(noise: Node, multiplier: Node, is_matrix: bool) -> Node:
+    if is_matrix:
+        return draw(LoadedNoise(), [multiplier], (), origin_of(noise))
+    scale = multiplier + _LEAST_SCALE
+    return draw(NORMAL, [each * scale for each in noise.args], noise.shape, origin_of(noise)) / scale
 
 
 def _is_noise(node: Node) -> bool:

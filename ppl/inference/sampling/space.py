@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,9 @@ from ppl.graph.stochastic import Condition, Input, Origin, draw, family_of, log_
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import Substitution
 from ppl.inference.sampling import constraints, transforms
+from ppl.inference.sampling.hierarchies import Imitation, standardised
 from ppl.inference.sampling.target import Target
-from ppl.inference.sampling.transforms import Change, Hints
+from ppl.inference.sampling.transforms import Change, Region
 
 _JOINED_BELOW = 256  # copying a small term costs less than a step of its own
 
@@ -87,6 +88,15 @@ class Block(NamedTuple):
         return self.change.value is not self.columns
 
 
+class Choices(NamedTuple):
+    """How the coordinates are laid out. None of it changes the posterior."""
+
+    limits: Mapping[Node, constraints.Limits] = {}
+    standardise: bool = True  # a draw in a hierarchy follows its location and scale
+    imitations: Mapping[Node, Imitation] = {}
+    regions: Mapping[Node, Region] = {}
+
+
 def _flattened(nodes: Sequence[Node]) -> list[Node]:
     nodes = [node if node.sources or node.value is not None else apply(node.op, *node.args) for node in nodes]
     nodes = [node for node in nodes if not node.always(0)]
@@ -100,24 +110,13 @@ def grand_total(nodes: Sequence[Node]) -> Node:
 
 
 class Space:
-    """`draws` are all that the terms depend on, oldest first.
+    """`draws` are all that the terms depend on, oldest first."""
 
-    If `standardise`, a draw in a hierarchy moves with its location and scale.
-    """
-
-    def __init__(
-        self,
-        terms: Sequence[Node],
-        draws: Sequence[Node],
-        limits: dict[Node, constraints.Limits],
-        standardise: bool,
-        hints: Hints | None = None,
-    ) -> None:
-        self.terms, self.draws, self.limits, self.standardise = terms, draws, limits, standardise
+    def __init__(self, terms: Sequence[Node], draws: Sequence[Node], choices: Choices) -> None:
+        self.terms, self.draws, self.choices = terms, draws, choices
         shapes = {each: transforms.free_shape(family_of(each), each.shape) for each in draws if each.smooth}
         self.position = apply(Input((sum(map(math.prod, shapes.values())),)))
         self.outcomes = apply(Input((sum(each.size for each in draws if not each.smooth),), DISCRETE))
-        self.hints = hints or Hints.none(self.position.size)
         self.continuous: list[Block] = []
         self.discrete: list[Block] = []
         self._rewritten = Substitution({})
@@ -131,11 +130,11 @@ class Space:
     @staticmethod
     def feasible(terms: Sequence[Node], draws: Sequence[Node], standardise: bool = True) -> Space:
         """With inequalities as bounds, unless the bounds cross in all but rare draws."""
-        space = Space(terms, draws, constraints.limits(terms), standardise)
-        if space.limits:
+        space = Space(terms, draws, Choices(constraints.limits(terms), standardise))
+        if space.choices.limits:
             points, _ = space.reference.run(256, generator=np.random.default_rng(0))
             if np.isfinite(points).all(axis=1).mean() < 0.2:
-                return Space(terms, draws, {}, standardise)
+                return space.chosen(limits={})
         return space
 
     def _add(self, original: Node, free_shape: Shape | None) -> None:
@@ -148,25 +147,23 @@ class Space:
             change = Change(columns, log_density(family, columns, parameters), start)
         else:
             columns = apply(Columns(first, free_shape), self.position)
-            hints = self.hints.at(first + build.positions(free_shape))
-            limits = self._limits_of(original)
-            standard = (
-                self.standardise
-                and limits is None
-                and transforms.standardised(family, parameters, columns, hints)
-            )
-            change = standard or transforms.change(family, parameters, columns, limits, hints)
+            change = self._change(original, parameters, columns)
         blocks.append(Block(original, columns, slice(first, first + columns.size), parameters, change))
         self._rewritten.known[original] = change.value
 
-    def _limits_of(self, original: Node) -> constraints.Limits | None:
-        if (found := self.limits.get(original)) is None:
-            return None
-        rewritten = [limit._replace(by=self._rewritten(limit.by)) for limit in found.by_earlier_draws]
-        return found._replace(by_earlier_draws=rewritten)
+    def _change(self, original: Node, parameters: list[Node], z: Node) -> Change:
+        family, limits, change = family_of(original), self.choices.limits.get(original), None
+        if limits is not None:
+            rewritten = [limit._replace(by=self._rewritten(limit.by)) for limit in limits.by_earlier_draws]
+            limits = limits._replace(by_earlier_draws=rewritten)
+        elif self.choices.standardise:
+            change = standardised(family, parameters, z, self.choices.imitations.get(original))
+        change = change or transforms.change(family, parameters, z, limits)
+        region = self.choices.regions.get(original, None if family.proper else Region())
+        return change if region is None else transforms.started_in(region, z, change)
 
-    def with_hints(self, hints: Hints) -> Space:
-        return Space(self.terms, self.draws, self.limits, self.standardise, hints)
+    def chosen(self, **choices: Any) -> Space:
+        return Space(self.terms, self.draws, self.choices._replace(**choices))
 
     @cached_property
     def improper(self) -> Array:
