@@ -62,6 +62,28 @@ class Elementwise(Operation):
         return None if slope is None else slope(seed, result, *args)
 
 
+class _Select(Elementwise):
+    """Its bounds heed the condition, so that `while k > 0 { k -= 1 }` is seen to end."""
+
+    def bounds(self, args: Sequence[Node]) -> Bounds:
+        condition, then, otherwise = args
+        if condition.op is NOT:
+            condition, then, otherwise = condition.args[0], otherwise, then
+        first, second = _narrowed(then, condition, True), _narrowed(otherwise, condition, False)
+        return min(first[0], second[0]), max(first[1], second[1])
+
+
+def _narrowed(x: Node, condition: Node, holds: bool) -> Bounds:
+    lower, upper = x.bounds
+    if condition.op in (LESS, AT_MOST) and x in condition.args:
+        small, large = condition.args if holds else condition.args[::-1]
+        strict = (condition.op is LESS) == holds and max(small.kind, large.kind) < Kind.REAL
+        if x is small:
+            return lower, max(lower, min(upper, large.bounds[1] - strict))
+        return min(upper, max(lower, small.bounds[0] + strict)), upper
+    return lower, upper
+
+
 class Lent(Operation):
     """An element-wise NumPy function that the user lent to the model."""
 
@@ -213,11 +235,11 @@ MAXIMUM = Elementwise(
     _widest,
     np.maximum,
 )
-SELECT = Elementwise(
+SELECT = _Select(
     "select",
     _select,
     [None, lambda seed, _, c, a, b: _select(c, seed, 0.0), lambda seed, _, c, a, b: _select(c, 0.0, seed)],
-    intervals.select,
+    UNBOUNDED,
     lambda args: _widest(args[1:]),
     _select,
 )

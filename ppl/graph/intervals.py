@@ -86,9 +86,5 @@ def greatest(a: Bounds, b: Bounds) -> Bounds:
     return max(a[0], b[0]), max(a[1], b[1])
 
 
-def select(_: Bounds, a: Bounds, b: Bounds) -> Bounds:
-    return min(a[0], b[0]), max(a[1], b[1])
-
-
 def remainder(_: Bounds, b: Bounds) -> Bounds:
     return min(b[0], 0.0), max(b[1], 0.0)

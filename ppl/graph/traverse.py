@@ -67,20 +67,30 @@ def rebuilt(node: Node, args: Iterable[Node]) -> Node:
     return term(node.op, *args) if isinstance(node.op, Term) else apply(node.op, *args)
 
 
-class Substitution(Fold[Node]):
+class Substitution:
     """Rebuilds nodes with some replaced. It remembers, so a rebuilt draw is the same draw every time.
 
     A replacement may rest on other replaced nodes, but not on the one that it replaces.
     """
 
     def __init__(self, replacements: Mapping[Node, Node]) -> None:
-        super().__init__(self._step)
         self.replacements = replacements
+        self.known: dict[Node, Node] = {}
 
-    def _step(self, node: Node) -> Node:
-        if node in self.replacements:
-            return self(self.replacements[node])
-        return rebuilt(node, (self.known[arg] for arg in node.args))
+    def __call__(self, root: Node) -> Node:
+        known, pending = self.known, [root]
+        while pending:
+            node = pending[-1]
+            replacement = self.replacements.get(node)
+            needed = () if node in known else node.args if replacement is None else (replacement,)
+            missing = [each for each in needed if each not in known]
+            if missing:
+                pending += reversed(missing)
+            elif pending.pop() not in known:
+                known[node] = (
+                    known[replacement] if replacement else rebuilt(node, map(known.__getitem__, needed))
+                )
+        return known[root]
 
 
 def same(a: Node, b: Node, depth: int = 8) -> bool:

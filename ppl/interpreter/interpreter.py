@@ -115,14 +115,15 @@ class Interpreter(Context):
                 hint="count the individuals of each generation in a loop, rather than branch on each",
             )
 
+    def names_bound_by(self, statement: tree.Statement) -> list[str]:
+        binders = (n for n in statement.descendants() if isinstance(n, tree.Draw | tree.Assign | tree.For))
+        return list(dict.fromkeys(name for node in binders for name in statements.target_names(node.target)))
+
     def names_bound_in(self, loop: tree.For) -> list[str] | None:
         """None if the loop's rounds can never be run at once."""
         if loop not in self._bound_in:
             nodes = loop.descendants()
-            targets = [node.target for node in nodes if isinstance(node, tree.Draw | tree.Assign | tree.For)]
-            names = list(
-                dict.fromkeys(name for target in targets for name in statements.target_names(target))
-            )
+            names = self.names_bound_by(loop)
             asks = self.interactive and any(isinstance(node, tree.Bare) for node in nodes)
             self._bound_in[loop] = None if asks or any(isinstance(n, _ONE_BY_ONE) for n in nodes) else names
         return self._bound_in[loop]

@@ -14,6 +14,7 @@ from ppl.interpreter.arithmetic import arithmetic, compare, refuse_if_per_round
 from ppl.interpreter.arrays import array_of, elements, expanded, length, lifted, maybe_tensor, numbers
 from ppl.interpreter.control import CutOffError, Exit, Exits, branch, guarded, single_condition
 from ppl.interpreter.deferral import run_deferring
+from ppl.interpreter.endless import MAX_WHILE_ROUNDS, never_ends, refuse_if_endless
 from ppl.interpreter.indexing import as_family
 from ppl.interpreter.laws import map_tensors
 from ppl.interpreter.scope import Carried, Pending
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
     from ppl.interpreter.interpreter import Interpreter
 
 MAX_FOR_ROUNDS = 10**6
-MAX_WHILE_ROUNDS = 10**5
+_LOOK_AHEAD_AT = 500
 MIN_ROUNDS_AT_ONCE = 4  # fewer are as quick one by one
 
 
@@ -226,9 +227,9 @@ def _rounds(
             for turn in itertools.count():
                 run.span = loop.span
                 if turn > MAX_WHILE_ROUNDS:
-                    raise PplError(
-                        "this loop may never end: it is still running after 10^5 rounds, the limit"
-                    )
+                    raise never_ends()
+                if turn == _LOOK_AHEAD_AT and not random_rounds and isinstance(loop, tree.While):
+                    refuse_if_endless(run, loop, turn)
                 condition = False if turn >= most else _next_condition(run, test, running)
                 if condition is False:
                     break

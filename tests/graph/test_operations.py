@@ -185,6 +185,15 @@ def test_elementwise_bounds_hold(name):
         assert_within_bounds(apply(op, coin, *args) if name == "select" else apply(op, *args))
 
 
+@pytest.mark.parametrize("order", [build.less, build.at_most])
+def test_a_choice_is_bounded_by_its_condition(order):
+    a, b = (draw(FAMILIES["DiscreteUniform"], [constant(n), constant(n + 4)], (), Origin()) for n in (0, 2))
+    operands = [a, b, constant(3), between(1.0, 5.0)]
+    for left, right, then, otherwise in itertools.product(operands, repeat=4):
+        assert_within_bounds(build.where(order(left, right), then, otherwise))
+    assert build.where(build.negation(order(a, 2)), 1, a).bounds == (0, 1 + (order is build.at_most))
+
+
 @pytest.mark.parametrize("name", ARRAY_FUNCTIONS)
 @pytest.mark.parametrize("ends", [(-2.0, 3.0), (0.5, 2.0), (-2.0, -1.0)])
 def test_array_bounds_hold(name, ends):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from fractions import Fraction
 from functools import cached_property
@@ -52,6 +52,7 @@ class Enumerator:
         self.lowering, self._draws, self._memory = lowering, draws, memory
         self._weights = weight_sheets(lowering, terms)
         self._marginals: dict[int, Array] = {NO_VARIABLE: np.ones(1, object if lowering.fractions else float)}
+        self._joints: dict[tuple[Hashable, ...], Array] = {}  # of the latest question
         self._spent = 0.0
         self._whole: Network | None = None
         self._whole_tried = self._asked = False
@@ -100,18 +101,21 @@ class Enumerator:
             return [self._probabilities([table])[0] for table in tables]
 
     def _probabilities(self, tables: Sequence[Table]) -> list[Array]:
-        joint = [table for table in tables if len(table.slots) > 1]
+        keys = [tuple([slot.key for slot in table.slots]) for table in tables]
+        known = dict(self._joints)
+        joint = {key: t for key, t in zip(keys, tables) if len(key) > 1 and key not in known}
         single = variables_of(slot for table in tables if len(table.slots) == 1 for slot in table.slots)
         wanted = [variable for variable in single if variable not in self._marginals]
-        found: list[Array] = []
         if joint:
-            found = self._calibrate(
-                self._network([probe_sheet(table) for table in joint], wanted), wanted, joint
-            )
+            network = self._network([probe_sheet(table) for table in joint.values()], wanted)
+            self._joints = dict(zip(joint, self._calibrate(network, wanted, list(joint.values()))))
+            known |= self._joints
         elif wanted:
             self._calibrate_for(wanted)
-        joints = iter(found)
-        return [next(joints) if len(table.slots) > 1 else self._single(table) for table in tables]
+        return [
+            known[key].reshape(table.states + id_shape(table)) if len(key) > 1 else self._single(table)
+            for key, table in zip(keys, tables)
+        ]
 
     def _calibrate_for(self, wanted: list[int]) -> None:
         """Use pruned trees until they have cost as much as the tree of everything would."""
@@ -142,7 +146,9 @@ class Enumerator:
         first = len(self._weights)
         probes = {n for n, cut in enumerate(network.cuts) if first <= cut.sheet < first + len(joint)}
         done = self._base_pass if network is self.base else self._upward(network)
-        of_factor, of_variable = done.marginals(probes, True, None if self._asked else set(wanted))
+        of_factor, of_variable = done.marginals(
+            probes, True, None if self._asked and not joint else set(wanted)
+        )
         self._asked = True
         dtype = self._marginals[NO_VARIABLE].dtype
         for variable, marginal in of_variable.items():
@@ -154,7 +160,7 @@ class Enumerator:
         for number in probes:
             cut = network.cuts[number]
             found[cut.sheet - first][cut.at] = of_factor[number]
-        return [each.reshape(table.states + id_shape(table)) for each, table in zip(found, joint)]
+        return found
 
     def _single(self, table: Table) -> Array:
         if not table.slots:

@@ -32,11 +32,13 @@ from ppl.inference.enumeration.tables import (
     separated,
     separated_slots,
     union,
+    without_idle_axes,
     without_repeats,
 )
 from ppl.inference.enumeration.variables import SHARED_ELEMENTS, Group, Variables
 
 _FUSED_CELLS = 64
+_REUSED_CELLS = 16
 _SEPARATED_CELLS = 256  # an operation that has a cheaper expansion is not tabulated beyond this
 _PRODUCT_CELLS = 2**13  # nor is a product of probabilities beyond this
 _HOPELESS_CELLS = 2**20  # a running total with this many distinct values will not start to merge
@@ -52,10 +54,12 @@ class Lowering(Variables):
         super().__init__()
         self.limit, self.tail, self.fractions, self.fuse = limit, tail, fractions, fuse
         self._tables: dict[Node, Table] = {}
-        # These two let the like steps of a chain be computed once.
+        # These three let the like steps of a chain be computed once.
         self._shared: dict[Hashable, Node] = {}
+        self._results: dict[Hashable, tuple[Node, Sequence[int]]] = {}
         self._priors: dict[Hashable, tuple[Node, Node, bool]] = {}
         self._reused: set[int] = set()
+        self._has_cut_tail = False
         self._work = 0
 
     def tables(self, nodes: Sequence[Node]) -> list[Table]:
@@ -74,7 +78,7 @@ class Lowering(Variables):
                 self._foresee(table, ahead[node])
             if uses[node] > 1 and len(table.slots) > 1 and not self.fuse:
                 # All consumers must see the same variables, or they lose track of each other.
-                table = self.compressed(table) if table.cells > _FUSED_CELLS else table
+                table = self.compressed(table) if table.cells > _REUSED_CELLS else table
                 self._reused.add(id(table))
             self._tables[node] = table
         return [self._table(node) for node in nodes]
@@ -209,7 +213,7 @@ class Lowering(Variables):
                 if (
                     private <= 2
                     or cells_of(slots) <= _FUSED_CELLS
-                    or (id(table) in self._reused and table.cells <= _FUSED_CELLS)
+                    or (id(table) in self._reused and table.cells <= _REUSED_CELLS)
                 ):
                     continue
                 trial = [*tables[:position], self.compressed(table), *tables[position + 1 :]]
@@ -224,18 +228,21 @@ class Lowering(Variables):
         if op.ranks and any(slot.shape for arg in args for slot in arg.slots):
             core = len(op.core_shape(*(a.shape[len(a.shape) - rank :] for a, rank in zip(args, ranks))))
         args, slots, places = self._common(args, ranks, core, as_they_are)
-        key = (op.key, *[arg.node for arg in args], *places)
-        node = self._shared.get(key)
-        if node is None:
+        key = (op.key, self._has_cut_tail, *[arg.node for arg in args], *places)
+        found = self._results.get(key)
+        if found is None:
             self._afford(slots, op.shape([arg.shape for arg in args]))
             loops = [len(arg.shape) - rank for arg, rank in zip(args, ranks)]
             laid = [laid_out(a, own, len(slots), max(loops) - n) for a, own, n in zip(args, places, loops)]
             node = apply(op, *laid)
+            # What is constant over the listed states may yet vary in a tail that was cut off.
+            found = (node, range(len(slots))) if self._has_cut_tail else without_idle_axes(node, len(slots))
             if node.value is None or all(
                 each.size <= SHARED_ELEMENTS for each in (node, *(arg.node for arg in args if arg.slots))
             ):
-                self._shared[key] = node
-        return Table(slots, node)
+                self._results[key] = found
+        node, kept = found
+        return Table(slots if len(kept) == len(slots) else tuple([slots[axis] for axis in kept]), node)
 
     def _draw(self, node: Node, op: Draw) -> Table:
         if (deck := deck_of(node)) is not None:
@@ -253,6 +260,7 @@ class Lowering(Variables):
         if key not in self._priors:
             self._priors[key] = self._prior(node, op, parameters, slots, places)
         values, prior, truncated = self._priors[key]
+        self._has_cut_tail |= truncated
         own = self._next_slot(op.copies, op.family.event_rank, values.shape[0])
         over = (own.with_core(op.family.event_rank, 0), *slots)
         self._add(Group(self._next, op.copies, own.size, over, None, prior, truncated))

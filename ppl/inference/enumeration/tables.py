@@ -14,6 +14,7 @@ from ppl.graph.operation import Array, Shape
 from ppl.graph.structural import Pick
 
 NO_VARIABLE = 0  # fills a slot for an element that needs none; it has one state
+_SEARCHED_ELEMENTS = 512
 
 
 class TooLargeError(Exception):
@@ -165,6 +166,19 @@ def without_repeats(table: Table, sizes: Sequence[int] | None = None) -> Table:
     axes = dict(zip((s.key for s in kept), np.ix_(*(np.arange(s.size) for s in kept))))
     index = [axes.get(s.key, np.zeros((), int)) for s in named]
     return Table(kept, build.pick(table.node, *map(constant, index)))
+
+
+def without_idle_axes(node: Node, count: int) -> tuple[Node, Sequence[int]]:
+    """A small table without the state axes that it does not vary along, and the axes that are left."""
+    values = node.value
+    if values is None or not 0 < values.size <= _SEARCHED_ELEMENTS:
+        return node, range(count)
+    kept = [axis for axis in range(count) if (values != values[(slice(None),) * axis + (slice(1),)]).any()]
+    if len(kept) < count:
+        node = constant(
+            values[(*[slice(None) if axis in kept else 0 for axis in range(count)], ...)], node.kind
+        )
+    return node, kept
 
 
 def padded(table: Table, sizes: Shape) -> Node:

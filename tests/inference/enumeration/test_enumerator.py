@@ -4,11 +4,10 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from inference.enumeration.worlds import brute_force, distribution
+from inference.enumeration.worlds import brute_force, distribution, enumerator, marginals
 from interpreter.harness import interpret, node_of
 
 from ppl.inference.enumeration import lowering
-from ppl.inference.enumeration.enumerator import Enumerator
 from ppl.inference.enumeration.lowering import Lowering
 from ppl.inference.enumeration.tables import TooLargeError
 
@@ -86,19 +85,6 @@ PROGRAMS = {
     "weights": "d ~ DiscreteUniform(1, 3, size=4); q ~ Categorical(weights=d); observe d[q] == 2",
 }
 MODES = {"plain": {}, "fused": {"fuse": True}, "fractions": {"fractions": True}}
-
-
-def enumerator(run, fractions=False, fuse=False, limit=10**7):
-    return Enumerator(Lowering(limit, 46.0, fractions, fuse), run.evidence.terms(), lambda: run.draws)
-
-
-def marginals(exact, node):
-    """The distribution of each element of the node."""
-    (table,) = exact.lowering.tables([node])
-    (chances,) = exact.probabilities([table])
-    values = table.node.value.reshape(table.cells, -1)
-    chances = np.broadcast_to(chances, table.node.shape).reshape(table.cells, -1)
-    return [distribution(*pair) for pair in zip(values.T, chances.T)]
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -193,11 +179,18 @@ def test_classic_counts(text, chance):
 @pytest.mark.parametrize(
     "total", ["q = sum(s * c)", "q = 0; for i in range(60) { q += s[i] * c[i] }"], ids=["array", "loop"]
 )
-def test_a_total_that_never_merges_is_refused_early(total):
+def test_a_total_that_never_merges_is_refused_early(total, monkeypatch):
+    monkeypatch.setattr(lowering, "_HOPELESS_CELLS", 2**12)
     run = interpret(f"c ~ Bernoulli(0.5, size=60); {total}", {"s": np.random.default_rng(0).random(60)})
     with pytest.raises(TooLargeError) as refusal:
         Lowering(10**8, 46.0).tables([node_of(run, "q")])
     assert refusal.value.cells > 2**55
+
+
+def test_an_event_beyond_the_listed_states_is_known_to_rest_on_a_cut_tail():
+    exact = enumerator(interpret("n ~ Poisson(1); observe n > 100"))
+    assert exact.log_evidence == -math.inf
+    assert exact.truncated
 
 
 def test_fractions_are_exact():

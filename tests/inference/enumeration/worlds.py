@@ -7,6 +7,8 @@ import numpy as np
 
 from ppl.graph.stochastic import log_density
 from ppl.graph.tape import Tape
+from ppl.inference.enumeration.enumerator import Enumerator
+from ppl.inference.enumeration.lowering import Lowering
 
 
 def _values(draw):
@@ -38,3 +40,16 @@ def distribution(values, weights):
         if weight > 0:
             table[round(float(value), 9)] += float(weight)
     return dict(table)
+
+
+def enumerator(run, fractions=False, fuse=False, limit=10**7):
+    return Enumerator(Lowering(limit, 46.0, fractions, fuse), run.evidence.terms(), lambda: run.draws)
+
+
+def marginals(exact, node):
+    """The distribution of each element of the node."""
+    (table,) = exact.lowering.tables([node])
+    (chances,) = exact.probabilities([table])
+    values = table.node.value.reshape(table.cells, -1)
+    chances = np.broadcast_to(chances, table.node.shape).reshape(table.cells, -1)
+    return [distribution(*pair) for pair in zip(values.T, chances.T)]
