@@ -87,7 +87,7 @@ def _elements(family: Family, parameters: Sequence[Node], z: Node, like: Imitati
         log_excess = log_density(family, z, standard) - log_prior
     else:
         start = (start - shift) / width
-    return Change(location + scale * deviation, log_prior, start, log_excess, (location, scale))
+    return Change(location + scale * deviation, log_prior, start, log_excess, (location, scale, deviation))
 
 
 def _vector(mean: Node, loading: Node, z: Node, like: Imitation | None) -> Change:
@@ -95,7 +95,9 @@ def _vector(mean: Node, loading: Node, z: Node, like: Imitation | None) -> Chang
     start = fresh(NORMAL, (ZERO, ONE), z.shape)
     if like is None:
         fits = z.ndim == 1 and z.size <= _LONGEST_FITTED_VECTOR and loading.smooth
-        return Change(z, log_density(NORMAL, z, (ZERO, ONE)), start, ZERO, (mean, loading) if fits else None)
+        return Change(
+            z, log_density(NORMAL, z, (ZERO, ONE)), start, ZERO, (mean, loading, z) if fits else None
+        )
     root = constant(like.root)
     stacked = build.concatenate([constant(np.eye(z.size)), build.matmul(root, loading)])
     upper = apply(linear_algebra.Triangle(), stacked)
@@ -108,6 +110,6 @@ def _vector(mean: Node, loading: Node, z: Node, like: Imitation | None) -> Chang
     log_prior = log_density(NORMAL, noise, (ZERO, ONE)) - build.log(build.diagonal(upper))
     if like.trusted:
         return Change(
-            noise, log_prior, start, log_density(NORMAL, z, (ZERO, ONE)) - log_prior, (mean, loading)
+            noise, log_prior, start, log_density(NORMAL, z, (ZERO, ONE)) - log_prior, (mean, loading, noise)
         )
-    return Change(noise, log_prior, build.matvec(upper, start) - shift, ZERO, (mean, loading))
+    return Change(noise, log_prior, build.matvec(upper, start) - shift, ZERO, (mean, loading, noise))

@@ -14,10 +14,10 @@ from ppl.graph.operation import Array
 from ppl.graph.tape import Tape
 from ppl.inference.sampling import pareto
 from ppl.inference.sampling.modes import Mode
-from ppl.inference.sampling.particles import GROUPS, Particles
+from ppl.inference.sampling.particles import GROUPS, NoWeightError, Particles
 from ppl.inference.sampling.proposal import Proposal, mixture
 from ppl.inference.sampling.runs import Job
-from ppl.inference.sampling.space import grand_total
+from ppl.inference.sampling.space import Space, grand_total
 from ppl.inference.sampling.target import Surface
 from ppl.inference.sampling.weights import (
     effective_size,
@@ -102,15 +102,17 @@ def pooled(batches: Sequence[Batch]) -> Batch:
 
 
 def efficiency(batch: Batch) -> float:
-    return effective_size(relative(batch.log_weights)) / len(batch.log_weights)
+    return effective_size(pareto.smoothed(relative(batch.log_weights))[0]) / len(batch.log_weights)
 
 
-def laplace(modes: Sequence[Mode]) -> Proposal:
-    centres, factors = (
-        np.array([mode.summit.point for mode in modes]),
-        np.array([mode.factor for mode in modes]),
-    )
-    return mixture(relative(np.array([mode.log_mass for mode in modes])), centres, factors)
+def laplace(space: Space, modes: Sequence[Mode]) -> Proposal:
+    """Lone numbers, such as the scale of a hierarchy, are the ones with long tails."""
+    heavy = np.zeros(space.position.size, bool)
+    for block in space.continuous:
+        heavy[block.stretch] = len(heavy) > 8 and block.columns.size <= 3 and not block.change.follows
+    centres, factors = zip(*((mode.summit.point, mode.factor) for mode in modes))
+    masses = relative(np.array([mode.log_mass for mode in modes]))
+    return mixture(masses, np.array(centres), np.array(factors), heavy)
 
 
 def adapt(job: Job, surface: Surface, proposal: Proposal) -> tuple[Proposal, Batch]:
@@ -150,6 +152,8 @@ def extended(job: Job, sampler: Sampler, batch: Batch, least_efficiency: float) 
 
 def weighed(batch: Batch) -> Particles:
     """With the batch's own arrays as its values, and no draws named."""
+    if not len(batch.rows):
+        raise NoWeightError("no draw satisfied this observation")
     raw = relative(batch.log_weights)
     weights, khat = pareto.smoothed(raw)
     groups = np.arange(len(raw)) % GROUPS
@@ -160,7 +164,7 @@ def weighed(batch: Batch) -> Particles:
             f"a few draws carry too much of the weight (Pareto k-hat {khat:.2f}, above {limit:.2f});"
             " try a longer --max-time, or tighter priors"
         )
-    kept, size = weights[batch.rows] * batch.copies, effective_size(raw)
+    kept, size = weights[batch.rows] * batch.copies, effective_size(weights)
     rows = np.flatnonzero(kept)
     kept, arrays = kept[rows], [each[rows] for each in batch.arrays]
     return Particles(

@@ -25,6 +25,7 @@ _PRIOR_EFFICIENCY = 0.05
 _PROPOSAL_EFFICIENCY = 0.03
 _PILOT_ELEMENTS = 2e7
 _BRUTE_FORCE_ELEMENTS = 1e8  # what prior draws may cost before annealing is the cheaper way
+_SURVEYING = "finding modes", 0.4  # and its share of the time
 _WIDEST_SURVEY, _WIDEST_PROPOSAL = 1200, 250  # dimensions
 
 
@@ -57,8 +58,8 @@ def _climb_ladder(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Par
     if not needs_modes or not 0 < space.position.size <= _WIDEST_SURVEY:
         return annealed(job, space, None)
     surveyed = _survey(job, space)
-    if surveyed.modes and (imitations := hints.imitations(space, surveyed)):
-        space = space.chosen(imitations=imitations)
+    if surveyed.modes and (rescaled := hints.rescaled(space, surveyed, job.watch(*_SURVEYING))):
+        space = rescaled
         surveyed = _survey(job, space)
         job.steps.append("Rescaled the draws in hierarchies by their evidence, to remove funnels.")
     if not surveyed.modes:
@@ -72,11 +73,11 @@ def _climb_ladder(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Par
     near_fit = surveyed.is_unimodal and not space.discrete and not fits_proposal
     if regions := hints.regions(space, surveyed, near_fit):
         space = space.chosen(regions=regions)
-    return annealed(job, space, importance.laplace(surveyed.modes) if fits_proposal else None)
+    return annealed(job, space, importance.laplace(space, surveyed.modes) if fits_proposal else None)
 
 
 def _survey(job: Job, space: Space) -> Survey:
-    return survey(space, job.generator(), job.watch("finding modes", 0.4))
+    return survey(space, job.generator(), job.watch(*_SURVEYING))
 
 
 def _from_prior(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Particles | None:
@@ -115,24 +116,25 @@ def _is_outweighed(job: Job, terms: Sequence[Node], draws: Sequence[Node], heavi
 
 
 def _adapted(job: Job, space: Space, surveyed: Survey) -> Particles | None:
-    modes, dimension = len(surveyed.modes), space.position.size
-    laplace = importance.laplace(surveyed.modes)
-    proposal, batch = importance.adapt(job, surveyed.surface, laplace)
+    modes = len(surveyed.modes)
     shape = "a Student t at the mode" if modes == 1 else f"a mixture of Student ts at {modes} modes"
-    if importance.efficiency(batch) >= _PROPOSAL_EFFICIENCY:
+    laplace = importance.laplace(space, surveyed.modes)
+    proposal, batch = importance.adapt(job, surveyed.surface, laplace)
+    for _ in range(2):
+        if importance.efficiency(batch) < _PROPOSAL_EFFICIENCY:
+            break
         sampler = importance.from_proposal(surveyed.surface, proposal)
-        if proposal is not laplace:  # the best of several rounds flatters its own draws
-            batch = importance.pooled(sampler.batches(job, len(batch.log_weights), "sampling"))
+        if proposal is not laplace:  # draws that chose a proposal flatter it
+            batch = importance.pooled(sampler.batches(job, min(len(batch.log_weights), 4000), "sampling"))
         batch = importance.extended(job, sampler, batch, _PROPOSAL_EFFICIENCY)
-        found = importance.weighed(batch) if len(batch.rows) else None
-        if found is not None:
-            even = importance.least_moment_size(found.values[0], found.weights) > found.ess / 20
-            sound = even and not found.problems and importance.efficiency(batch) >= _PROPOSAL_EFFICIENCY
-            if sound or (found.ess < job.options.ess and not job.has_time()):
-                job.steps.append(
-                    f"Weighed {len(batch.log_weights):,} draws of {dimension} numbers from {shape}."
-                )
-                return _constrained(space, surveyed, found)
+        found = importance.weighed(batch)
+        even = importance.least_moment_size(found.values[0], found.weights) > found.ess / 20
+        sound = even and not found.problems and importance.efficiency(batch) >= _PROPOSAL_EFFICIENCY
+        if sound or (found.ess < job.options.ess and not job.has_time()):
+            job.steps.append(f"Weighed {len(batch.log_weights):,} draws from {shape}.")
+            return _constrained(space, surveyed, found)
+        # These draws have seen more of the tails than the adaptation did.
+        proposal = proposal.adapted(found.values[0], found.weights)
     job.steps.append(f"Draws from {shape} were too uneven in weight.")
     return None
 
@@ -143,9 +145,7 @@ def _constrained(space: Space, surveyed: Survey, found: Particles) -> Particles:
 
 def _from_modes(job: Job, space: Space, surveyed: Survey, problem: str) -> Particles:
     """Some draws to show, since no number of them would settle."""
-    sampler = importance.from_proposal(surveyed.surface, importance.laplace(surveyed.modes))
+    sampler = importance.from_proposal(surveyed.surface, importance.laplace(space, surveyed.modes))
     batch = importance.pooled(sampler.batches(job, 2000, "sampling"))
-    if not len(batch.rows):
-        raise NoWeightError(problem)
     job.steps.append("Stopped early, because the posterior appears improper.")
     return _constrained(space, surveyed, importance.weighed(batch))._replace(problems=[problem])

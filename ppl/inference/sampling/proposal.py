@@ -15,17 +15,25 @@ _LEAST_SHARE = 0.1  # of an equal share: a light mode must still be visited
 
 
 class Proposal(NamedTuple):
+    """In many dimensions a t must be nearly normal, so a few `heavy` coordinates have one of their own."""
+
     shares: Array
     centres: Array
-    factors: Array  # square roots of the scale matrices
+    factors: Array  # square roots of the scale matrices; the heavy coordinates use only the first columns
+    heavy: Array
 
-    @property
-    def df(self) -> int:
-        return max(5, self.centres.shape[1])
+    def _stretches(self) -> list[tuple[slice, int, int]]:
+        """The columns of each independent t, their number, and its degrees of freedom."""
+        cut, dimension = int(self.heavy.sum()), len(self.heavy)
+        ends = (0, cut), (cut, dimension)
+        return [
+            (slice(start, stop), stop - start, max(5, stop - start)) for start, stop in ends if stop > start
+        ]
 
     def draw(self, count: int, generator: np.random.Generator) -> Array:
-        points = generator.standard_normal((count, self.centres.shape[1]))
-        points *= np.sqrt(self.df / generator.chisquare(self.df, (count, 1)))
+        points = generator.standard_normal((count, len(self.heavy)))
+        for columns, _, df in self._stretches():
+            points[:, columns] *= np.sqrt(df / generator.chisquare(df, (count, 1)))
         parts = generator.choice(len(self.shares), count, p=self.shares)
         for part, (centre, factor) in enumerate(zip(self.centres, self.factors)):
             points[parts == part] = centre + points[parts == part] @ factor.T
@@ -35,15 +43,14 @@ class Proposal(NamedTuple):
         return (points - self.centres[part]) @ np.linalg.inv(self.factors[part]).T
 
     def _log_parts(self, points: Array) -> Array:
-        df, dimension = self.df, self.centres.shape[1]
-        constant = (
-            math.lgamma((df + dimension) / 2) - math.lgamma(df / 2) - dimension / 2 * math.log(df * math.pi)
-        )
-        squares = np.array(
-            [np.square(self._whitened(part, points)).sum(axis=1) for part in range(len(self.shares))]
-        )
-        scales = np.log(self.shares) - np.linalg.slogdet(self.factors)[1] + constant
-        return scales[:, None] - (df + dimension) / 2 * np.log1p(squares / df)
+        scales = np.log(self.shares) - np.linalg.slogdet(self.factors)[1]
+        result = np.repeat(scales[:, None], len(points), axis=1)
+        for part, row in enumerate(result):
+            squares = np.square(self._whitened(part, points))
+            for columns, size, df in self._stretches():
+                row += math.lgamma((df + size) / 2) - math.lgamma(df / 2) - size / 2 * math.log(df * math.pi)
+                row -= (df + size) / 2 * np.log1p(squares[:, columns].sum(axis=1) / df)
+        return result
 
     def log_density(self, points: Array) -> Array:
         return logsumexp(self._log_parts(points), 0)
@@ -57,12 +64,13 @@ class Proposal(NamedTuple):
             if (size := effective_size(own)) > 10:
                 shift, root = _shrunk_moments(self._whitened(part, points), own / own.sum(), size)
                 centres[part], factors[part] = centres[part] + factors[part] @ shift, factors[part] @ root
-        return mixture(owned.sum(axis=1), centres, factors)
+        return mixture(owned.sum(axis=1), centres, factors, self.heavy)
 
 
-def mixture(masses: Array, centres: Array, factors: Array) -> Proposal:
+def mixture(masses: Array, centres: Array, factors: Array, heavy: Array) -> Proposal:
     shares = np.maximum(masses / masses.sum(), _LEAST_SHARE / len(masses))
-    return Proposal(shares / shares.sum(), centres, factors)
+    rotations, _ = np.linalg.qr(factors[:, np.argsort(~heavy)].mT)
+    return Proposal(shares / shares.sum(), centres, factors @ rotations, heavy)
 
 
 def _shrunk_moments(points: Array, weights: Array, size: float) -> tuple[Array, Array]:

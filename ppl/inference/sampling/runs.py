@@ -105,7 +105,7 @@ class Job:
         except (Exception, CancelledError) as failure:
             raise PplError(
                 f"a worker could not finish its part of the sampling: {failure or type(failure).__name__}",
-                hint="check that the workers are running and have this version of ppl, or sample without them",
+                hint="check that the workers are running this version of ppl, or sample without them",
             ) from failure
 
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from ppl.distributions.composite import Truncated
 from ppl.distributions.family import Family
-from ppl.distributions.real_line import Symmetric
 from ppl.distributions.registry import FAMILIES
 from ppl.graph import build, elementwise, structural
 from ppl.graph.node import ZERO, Node, apply, constant
@@ -30,7 +29,7 @@ class Change(NamedTuple):
     log_prior: Node  # of the coordinates
     start: Node  # the coordinates, drawn from the reference
     log_excess: Node = ZERO  # of the reference's density over the prior's
-    follows: tuple[Node, Node] | None = None  # the location and scale that the coordinates follow
+    follows: tuple[Node, Node, Node] | None = None  # in a hierarchy: the location, the scale and the noise
 
 
 class Region(NamedTuple):
@@ -138,7 +137,7 @@ def _limited(family: Family, parameters: Sequence[Node], z: Node, limits: Limits
         pieces.append(piece._replace(start=starts(piece.start)))
         starts.known[own_z] = pieces[-1].start
     value, log_prior, start, log_excess = (
-        build.join([piece[field] for piece in pieces], z.shape) for field in range(4)
+        build.join(parts, z.shape) for parts in zip(*(piece[:4] for piece in pieces))
     )
     return Change(value, log_prior, start, log_excess)
 
