@@ -23,8 +23,14 @@ from ppl.queries.answering import Answerer
 from ppl.queries.registry import OPERATORS
 from ppl.syntax import tree
 
-_FIRST_REACH, _FIRST_TAIL, _LAST_TAIL = 8, 46.0, 740.0
-_WORTH_ANSWERING = 1e-6  # with more mass than this still in a loop, go deeper first
+WORTH_ANSWERING = 1e-10  # with more mass than this still in a loop, go deeper first
+
+
+class Depth(NamedTuple):
+    """Random loops are followed for `reach` rounds, and infinite supports until exp(-tail) remains."""
+
+    reach: int = 8
+    tail: float = 46.0
 
 
 class Step(NamedTuple):
@@ -68,37 +74,35 @@ class _Skipper:
 
 
 class Reading:
-    """Each level doubles the depth. Unless `patient` is cleared, a reading that is too shallow says so."""
+    """Unless `patient` is cleared, a reading that is too shallow says so."""
 
-    def __init__(self, model: Model, level: int) -> None:
-        self.level, self.patient = level, True
-        self._model, self._steps = model, list[Step]()
-        tail = min(_FIRST_TAIL * 2**level, _LAST_TAIL)
-        self.engine = Engine(Setting(model.options, tail, lambda: self.run.draws))
+    def __init__(self, model: Model, depth: Depth) -> None:
+        self.depth, self.patient = depth, True
+        self.model, self._steps = model, list[Step]()
+        self.engine = Engine(Setting(model.options, depth.tail, lambda: self.run.draws))
         self.answerer = Answerer(self.engine, self._replayed, self._before_inference)
         self.run = self._interpreter(self.answerer)
         self.lost = 0.0  # the mass that is still in a random loop
         self.cut: Span | None = None  # where that loop is
         self._latest_cuts: dict[Evidence, Evidence | None] = {NO_EVIDENCE: None}
         self._losses: dict[Evidence, float] = {}
-        self.has_deepest_tail = tail == _LAST_TAIL
 
     def _interpreter(self, queries: Any, intervention: Intervention | None = None) -> Interpreter:
-        model = self._model
+        model = self.model
         inputs = Inputs(model.data, model.options.fractions)
         return Interpreter(
             inputs,
             model.functions,
             queries,
             model.options.fractions,
-            _FIRST_REACH << self.level,
+            self.depth.reach,
             intervention,
         )
 
     def catch_up(self) -> None:
         """Run the model's steps, answering only the queries that later ones may use."""
         self.answerer.only_named, patient, self.patient = True, self.patient, False
-        for step in self._model.steps[len(self._steps) :]:
+        for step in self.model.steps[len(self._steps) :]:
             self.add(step)
         self.answerer.only_named, self.patient = False, patient
         self.take_warnings()
@@ -133,12 +137,10 @@ class Reading:
             self._losses[cut] = self.engine.lost_mass(cut)
         assert cut.latest is not None
         self.lost, self.cut = max(self.lost, self._losses[cut]), origin_of(cut.latest).span
-        if self.patient and self.lost > _WORTH_ANSWERING:
+        if self.patient and self.lost > WORTH_ANSWERING:
             raise TooShallowError
         report.truncated.append(self.engine.posterior(run.evidence).exact.log_evidence)
-        report.steps.append(
-            f"random loops were followed for {run.reach:,} rounds, past which lies a prior mass of {self.lost:.1g}"
-        )
+        report.steps.append(f"random loops and recursion were followed for {run.reach:,} rounds")
 
     def verify(self) -> None:
         """Raise the errors that no query has brought out."""

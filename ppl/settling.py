@@ -6,17 +6,20 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from ppl.errors import PplError
 from ppl.inference.engine import ImpossibleError
 from ppl.interpreter.interpreter import OutOfReachError
 from ppl.queries.answering import Answer
-from ppl.reading import Reading, TooShallowError
+from ppl.reading import WORTH_ANSWERING, Depth, Reading, TooShallowError
 
 _TOLERANCE, _ROUND_OFF = 1e-9, 1e-14
-_DEEPEST_LEVEL = 10
-_SECONDS_A_LEVEL = 3.0
+_DEEPEST = Depth(reach=8192, tail=736.0)
+_SHARE_OF_TIME = 1 / 8  # of --max-time: a reading that took longer is not followed by a deeper one
+_SECONDS_IF_STUCK = 1.0
+_SLOWING_REACH = 128
 
 
 class Outcome(NamedTuple):
@@ -26,63 +29,77 @@ class Outcome(NamedTuple):
     changed: bool
 
 
-def settle(
-    first: Reading, deeper: Callable[[int], Reading], attempt: Callable[[Reading], Outcome]
-) -> Outcome:
+def settle(first: Reading, attempt: Callable[[Reading], Outcome]) -> Outcome:
     """The outcome's reading is the shallowest that gave these answers."""
     reading = last = first
-    losses: list[float] = []
-    previous: Outcome | None = None
+    losses: list[tuple[int, float]] = []
+    outcomes: list[Outcome] = []
     impossible: PplError | None = None
     while True:
-        started, outcome = time.process_time(), None
+        started, (reach, tail) = time.process_time(), reading.depth
+        seconds, depth = _SHARE_OF_TIME * reading.model.options.max_time, Depth(2 * reach, 2 * tail)
         try:
             if reading is not first:
                 reading.catch_up()
-            outcome = attempt(reading)
+            outcomes.append(attempt(reading))
         except TooShallowError:
-            losses.append(reading.lost)
+            losses.append((reach, reading.lost))
+            depth = Depth(_reach_needed(losses), tail)
+            seconds = _SECONDS_IF_STUCK if _is_stuck(losses) else seconds / 3
         except ImpossibleError as error:
-            if not (reading.lost or (reading.engine.truncated and not reading.has_deepest_tail)):
+            if reading.cut is None and not reading.engine.truncated:
                 raise
-            impossible = error
+            impossible, seconds = error, _SECONDS_IF_STUCK
         except OutOfReachError:
             if reading is first:
                 raise
-            reading = last
             break
-        if outcome is not None:
-            if not any(answer.report.truncated for answer in outcome.answers):
-                return outcome
-            unsettled = _unsettled(previous, outcome)
-            if previous is not None and not any(unsettled):
-                return outcome._replace(reading=previous.reading)
-            previous = outcome
-        last = reading
-        slow = time.process_time() - started > _SECONDS_A_LEVEL and (outcome is None or reading is not first)
-        exhausted = reading.cut is None and reading.has_deepest_tail
-        if slow or exhausted or reading.level >= _DEEPEST_LEVEL:
+        else:
+            if not any(_unsettled(outcomes)):
+                return outcomes[-1]._replace(reading=outcomes[-2:][0].reading)
+            if len(outcomes) == 1:
+                depth, seconds = Depth(reach + 4 + reach // 3, 2 * tail), math.inf
+        last, depth = reading, Depth(min(depth.reach, _DEEPEST.reach), min(depth.tail, _DEEPEST.tail))
+        grows = depth.tail > tail if reading.cut is None else depth.reach > 1.2 * reach
+        if not grows or time.process_time() - started > seconds:
             break
-        reading = deeper(reading.level + 1)
-    if previous is None:
+        reading = Reading(reading.model, depth)
+    if not outcomes:
         if impossible is not None:
             raise impossible
-        if losses[-1] > 1 - 1e-12 or (len(losses) > 2 and losses[-1] > 0.999 * losses[-2]):
+        if _is_stuck(losses):
             share = (
                 "no world has left it"
-                if losses[-1] > 1 - 1e-12
-                else f"it is still running with probability {losses[-1]:.3g}"
+                if last.lost == 1
+                else f"it is still running with probability {last.lost:.3g}"
             )
             raise PplError(
-                f"this loop or recursion may never end: after {reading.run.reach:,} rounds {share}",
-                reading.cut,
+                f"this loop or recursion may never end: after {last.depth.reach:,} rounds {share}", last.cut
             )
-        reading.patient = False
-        previous = attempt(reading)
-        unsettled = _unsettled(None, previous)
-    return previous._replace(
-        answers=[_flagged(a, previous.reading) if bad else a for a, bad in zip(previous.answers, unsettled)]
-    )
+        last.patient = False
+        outcomes.append(attempt(last))
+    final = outcomes[-1]
+    answers = [
+        _flagged(each, final.reading) if bad else each
+        for each, bad in zip(final.answers, _unsettled(outcomes))
+    ]
+    return final._replace(answers=answers)
+
+
+def _is_stuck(losses: list[tuple[int, float]]) -> bool:
+    return losses[-1][1] > 1 - 1e-12 or (len(losses) > 1 and losses[-1][1] > 0.999 * losses[-2][1])
+
+
+def _reach_needed(losses: list[tuple[int, float]]) -> int:
+    """If the running mass goes on falling at its latest rate."""
+    reach, lost = losses[-1]
+    if len(losses) == 1 or _is_stuck(losses):
+        return reach * (4 if _is_stuck(losses) else 2)
+    rates = [math.log(a[1] / b[1]) / (b[0] - a[0]) for a, b in pairwise(losses[-3:])]
+    rate = rates[-1]
+    if reach >= _SLOWING_REACH and rate < rates[0] / 2:
+        return reach  # it falls like a power, so no depth would do
+    return reach + math.ceil(min(max(math.log(20 * lost / WORTH_ANSWERING) / rate, reach / 4), 3 * reach))
 
 
 def _flagged(answer: Answer, reading: Reading) -> Answer:
@@ -97,12 +114,13 @@ def _flagged(answer: Answer, reading: Reading) -> Answer:
     return answer._replace(result=replace(answer.result, reliable=False))
 
 
-def _unsettled(previous: Outcome | None, outcome: Outcome) -> list[bool]:
-    if previous is None or len(previous.answers) != len(outcome.answers) or outcome.reading.lost > _TOLERANCE:
-        return [bool(answer.report.truncated) for answer in outcome.answers]
+def _unsettled(outcomes: list[Outcome]) -> list[bool]:
+    answers = outcomes[-1].answers
+    if len(outcomes) == 1 or len(outcomes[-2].answers) != len(answers):
+        return [bool(answer.report.truncated) for answer in answers]
     return [
-        bool(new.report.truncated) and not _agree(old, new)
-        for old, new in zip(previous.answers, outcome.answers)
+        bool(new.report.truncated) and not (_agree(old, new) and _finite(first) == _finite(new))
+        for first, old, new in zip(outcomes[0].answers, outcomes[-2].answers, answers)
     ]
 
 
@@ -112,6 +130,15 @@ def _numbers(value: Any) -> Iterator[Any]:
             yield from _numbers(item)
     elif value is not None:
         yield value
+
+
+def _finite(answer: Answer) -> bool:
+    """An overflow that comes with depth agrees with itself, but is no answer."""
+    result = answer.result
+    return not any(
+        isinstance(x, float) and not math.isfinite(x)
+        for x in _numbers([result.value, result.mean, result.sd])
+    )
 
 
 def _close(a: Any, b: Any, slack: float) -> bool:

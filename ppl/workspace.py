@@ -6,7 +6,6 @@ The command line, the REPL and the Python API all run on this.
 from __future__ import annotations
 
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from threading import Lock
@@ -17,13 +16,13 @@ import numpy as np
 from ppl.errors import PplError, locate
 from ppl.graph.evidence import NO_EVIDENCE
 from ppl.inference.enumeration.tables import TooLargeError, UnboundedError
-from ppl.inference.report import Report
+from ppl.inference.report import Report, explanation, warnings_of
 from ppl.interpreter.values import Value
 from ppl.options import Options
 from ppl.queries.answering import Answer
 from ppl.queries.draws import Observed, joint_draws, predictive_draws
 from ppl.queries.question import Question, leaves
-from ppl.reading import Model, Reading, Step
+from ppl.reading import Depth, Model, Reading, Step
 from ppl.result import Result
 from ppl.settling import Outcome, settle
 from ppl.syntax.tree import Program
@@ -31,12 +30,6 @@ from ppl.syntax.tree import Program
 __all__ = ["Observed", "Workspace"]
 
 _RECURSION_LIMIT = 120_000
-_METHODS = {
-    "enumeration": "exact, by enumeration",
-    "conjugate": "exact, in closed form",
-    "optimization": "by numerical optimisation",
-    "importance": "by sampling",
-}
 
 
 class _DeepRecursion:
@@ -80,7 +73,7 @@ class Workspace:
         self._model = Model((), dict(data), options, functions or {})
         self._earlier: list[Model] = []
         self._reading: Reading | None = None
-        self._level = 0
+        self._depth = Depth()
         self._warnings: list[str] = []
         self._latest: list[Answer] = []
 
@@ -98,13 +91,15 @@ class Workspace:
         with _DEEP_RECURSION, np.errstate(all="ignore"):
             reading, self._reading = self._reading, None  # so an interrupt leaves nothing half done
             if reading is None:
-                reading = Reading(self._model, self._level)
+                reading = Reading(self._model, self._depth)
                 reading.catch_up()
             try:
                 yield reading
             except PplError:
                 self._reading = self._reading or reading
                 raise
+            except OverflowError:
+                raise locate(PplError("this number is too large to compute with"), reading.run.span) from None
             except (MemoryError, RecursionError) as failure:
                 lack = "memory" if isinstance(failure, MemoryError) else "stack"
                 raise locate(
@@ -128,16 +123,17 @@ class Workspace:
         spent: list[Reading] = []
         try:
             with self._working() as first:
-                outcome = settle(first, lambda level: Reading(model, level), attempt)
+                first.model = model
+                outcome = settle(first, attempt)
         except PplError:
             self._reading = None if spent else self._reading
             raise
         if step is not None:
             self._earlier += [model] if outcome.changed else []
             self._model = model._replace(steps=(*model.steps, step))
-            self._reading, self._level = outcome.reading, outcome.reading.level
+            self._reading, self._depth = outcome.reading, outcome.reading.depth
         self._latest = outcome.answers or self._latest
-        self._warnings += outcome.warnings + _problems(
+        self._warnings += outcome.warnings + warnings_of(
             [(each.result.query, each.report) for each in outcome.answers]
         )
         return [answer.result for answer in outcome.answers]
@@ -177,10 +173,10 @@ class Workspace:
 
         fresh._settled(read_again, Step((), False))
         self._earlier.append(self._model)
-        self._model, self._reading, self._level = (
+        self._model, self._reading, self._depth = (
             self._model._replace(data=fresh.data),
             fresh._reading,
-            fresh._level,
+            fresh._depth,
         )
         self._warnings += fresh.take_warnings()
 
@@ -218,7 +214,7 @@ class Workspace:
         with self._working() as reading, reading.transaction():
             evidence = NO_EVIDENCE if prior else reading.run.evidence
             yield Question(reading.run, reading.engine, evidence, report), _variables(reading)
-        self._warnings += _problems([("draws", report)])
+        self._warnings += warnings_of([("draws", report)])
 
     def draws(self, count: int, prior: bool = False) -> dict[str, Any]:
         """Equally weighted joint draws of `variables()`, one a row.
@@ -238,13 +234,7 @@ class Workspace:
         """How the latest answers were reached."""
         if not self._latest:
             self.summarise()
-        said, lines = set[str](), []
-        for result, report in self._latest:
-            steps = dict.fromkeys(step if isinstance(step, str) else step() for step in report.steps)
-            lines.append(f"{result.query}: {_METHODS[result.method]}")
-            lines += [f"  {step}" for step in steps if step and step not in said]
-            said.update(steps)
-        return "\n".join(lines)
+        return explanation([(answer.result.query, answer.report) for answer in self._latest])
 
     def dot(self) -> str:
         """The model in Graphviz DOT."""
@@ -262,14 +252,3 @@ def _variables(reading: Reading) -> dict[str, Value]:
             if leaves(reading.run.top.names[name]):
                 found[name] = reading.run.top.names[name]
     return found
-
-
-def _problems(reports: list[tuple[str, Report]]) -> list[str]:
-    affected: dict[str, dict[str, None]] = defaultdict(dict)
-    for name, report in reports:
-        for problem in report.problems:
-            affected[problem][f"`{name}`"] = None
-    return [
-        f"{', '.join(list(names)[:4])}{' and others' * (len(names) > 4)} cannot be trusted: {problem}"
-        for problem, names in affected.items()
-    ]

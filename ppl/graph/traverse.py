@@ -8,8 +8,10 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from ppl.graph import build
 from ppl.graph.node import Node, Source, apply
 from ppl.graph.stochastic import Draw, Term, term
+from ppl.graph.structural import Join
 
 T = TypeVar("T")
 
@@ -64,6 +66,8 @@ def rebuilt(node: Node, args: Iterable[Node]) -> Node:
     args = tuple(args)
     if args == node.args:
         return node
+    if isinstance(node.op, Join) and node.shape == node.op.after:
+        return build.join(args, node.shape)
     return term(node.op, *args) if isinstance(node.op, Term) else apply(node.op, *args)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import reduce
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from ppl.graph.node import CONTINUOUS, Node, apply
 from ppl.graph.stochastic import Condition, is_cut, origin_of
 from ppl.graph.traverse import ancestors, same
 from ppl.inference.enumeration.tables import TooLargeError, UnboundedError
+from ppl.inference.parts import sources_of
 from ppl.inference.planner import Setting, plan
 from ppl.inference.posterior import Posterior
 from ppl.inference.report import Report
@@ -143,12 +145,15 @@ class Engine:
     def lost_mass(self, evidence: Evidence) -> float:
         """The prior probability of running past the point to which random loops were followed."""
         cuts = [each for each in evidence.terms() if is_cut(each)]
-        if not cuts:
-            return 0.0
+        if not sources_of(cuts) & CONTINUOUS and self.setting.options.method != "importance":
+            alone = evidence if len(cuts) == evidence.count else reduce(Evidence, cuts, NO_EVIDENCE)
+            with suppress(PplError):
+                posterior = self._posteriors.get(alone) or self._planned(cuts)
+                if not posterior.plan.sampled:
+                    if posterior.exact.log_evidence > -math.inf:
+                        self._posteriors[alone] = posterior
+                    return max(0.0, -math.expm1(posterior.exact.log_evidence))
         past = [build.reduce(structural.ANY, each.args[0], each.args[0].ndim) for each in cuts]
-        if not any(each.sources & CONTINUOUS for each in past):
-            with suppress(TooLargeError, UnboundedError):
-                return min(1.0, float(self.posterior(NO_EVIDENCE).exact.mean(build.add_all(past))))
         (values,) = prior_draws([build.less(0, build.add_all(past))], _LOSS_DRAWS, np.random.default_rng(0))
         return float(values.mean())
 

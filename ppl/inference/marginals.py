@@ -13,7 +13,7 @@ from ppl.distributions.family import Family, literal
 from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array
 from ppl.inference.calculus.moments import Moments
-from ppl.inference.calculus.text import Standard, mixture_text, standard
+from ppl.inference.calculus.text import Standard, mixture_text, standard, written
 from ppl.inference.conjugacy.affine import DeclinedError
 from ppl.inference.posterior import Posterior
 from ppl.inference.report import Report
@@ -35,7 +35,8 @@ class Part(NamedTuple):
 
     def only(self, rows: Array) -> Part:
         own = [each[rows] for each in self.parameters]
-        return Part(*(each[rows] for each in self[:4]), self.power, self.family, own)  # type: ignore[call-arg,index,misc]
+        elements, weights, shift, scale = (each[rows] for each in self[:4])
+        return Part(elements, weights, shift, scale, self.power, self.family, own)
 
     @property
     def rises(self) -> Array:
@@ -76,7 +77,9 @@ class Part(NamedTuple):
         )
 
     def standard(self) -> Standard | None:
-        return self.family and standard(self.family, self.parameters, self.shift, self.scale, self.power)
+        if self.family is None:
+            return None
+        return standard(self.family, self.parameters, self.shift, self.scale, self.power)
 
 
 class Marginals:
@@ -163,9 +166,9 @@ class Marginals:
         for part in self.parts:
             for row in map(part.only, range(len(part.weights))):
                 form = row.standard()
-                if form is None and row.family is not None:
+                text = f"Dirac({literal(row.shift)})" if row.family is None else form and written(*form)
+                if not text:
                     return None
-                text = f"Dirac({literal(row.shift)})" if form is None else form[0].text(*form[1])
                 weights[text] = weights.get(text, 0.0) + float(row.weights)
         return mixture_text(list(weights.values()), list(weights))
 

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-METHODS = ("enumeration", "conjugate", "optimization", "importance")
+METHODS = {
+    "enumeration": "exact, by enumeration",
+    "conjugate": "exact, in closed form",
+    "optimization": "by numerical optimisation",
+    "importance": "by sampling",
+}
 
 
 @dataclass
 class Report:
     """`truncated` holds the log evidence of each enumeration that cut off an infinite support."""
 
-    method: str = METHODS[0]
+    method: str = "enumeration"
     problems: list[str] = field(default_factory=list)
     steps: list[str | Callable[[], str]] = field(default_factory=list)  # some are worded only if asked for
     ess: float | None = None
@@ -21,7 +27,7 @@ class Report:
     rational: bool = True
 
     def use(self, method: str) -> None:
-        self.method = max(self.method, method, key=METHODS.index)
+        self.method = max(self.method, method, key=list(METHODS).index)
 
     def sampled(self, ess: float | None, khat: float | None) -> None:
         self.use("importance")
@@ -38,3 +44,34 @@ class Report:
         self.steps += other.steps
         self.truncated += other.truncated
         self.rational &= other.rational
+
+
+def _listed(names: Iterable[str]) -> str:
+    own = list(dict.fromkeys(names))
+    return ", ".join(own[:4]) + (f" and {len(own) - 4:,} more" if len(own) > 4 else "")
+
+
+def warnings_of(reports: list[tuple[str, Report]]) -> list[str]:
+    """One for each problem, with the queries that have it."""
+    affected: dict[str, list[str]] = defaultdict(list)
+    for name, report in reports:
+        for problem in report.problems:
+            affected[problem].append(f"`{name}`")
+    return [f"{_listed(names)} cannot be trusted: {problem}" for problem, names in affected.items()]
+
+
+def explanation(reports: list[tuple[str, Report]]) -> str:
+    """Each step is told once, under the first queries that took it."""
+    said: set[str] = {""}
+    sections: list[tuple[list[str], str, list[str]]] = []
+    for name, report in reports:
+        steps = dict.fromkeys(step if isinstance(step, str) else step() for step in report.steps)
+        new = [step for step in steps if step not in said]
+        said.update(new)
+        if sections and not new and sections[-1][1] == report.method:
+            sections[-1][0].append(name)
+        else:
+            sections.append(([name], report.method, new))
+    return "\n".join(
+        "\n  ".join([f"{_listed(names)}: {METHODS[method]}", *steps]) for names, method, steps in sections
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields as fields_of
 from functools import cache
@@ -67,7 +67,7 @@ def _fixed(value: Value, row: int = 0) -> Value:
 class Answerer:
     """`before` is called ahead of all inference, and `replay` runs the program again up to the present query."""
 
-    operators = OPERATORS
+    operators: Mapping[str, Any] = OPERATORS
 
     def __init__(self, engine: Engine, replay: Replay, before: Callable[[Interpreter, Report], None]) -> None:
         self.engine, self._replay, self._before = engine, replay, before

@@ -107,12 +107,12 @@ def predictive_draws(
         pieces[seen.name].append((_typed(as_floats(data.node.value), data), next(values), next(values)))
     observed = {}
     for name, own in pieces.items():
-        data, densities, replicates = zip(*own)
+        rows, densities, replicates = zip(*own)
         flat = [
             np.concatenate([each.reshape(count, -1) for each in part], axis=1)
             for part in (densities, replicates)
         ]
         observed[name] = (
-            Observed(*own[0]) if len(own) == 1 else Observed(np.concatenate(list(map(np.ravel, data))), *flat)
+            Observed(*own[0]) if len(own) == 1 else Observed(np.concatenate(list(map(np.ravel, rows))), *flat)
         )
     return draws, observed

@@ -19,10 +19,12 @@ from ppl.graph.operation import Array, Kind
 from ppl.graph.stochastic import Estimate
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import ancestors
+from ppl.inference.calculus.text import written
 from ppl.inference.marginals import Marginals, Part, exact_marginals
+from ppl.inference.report import Report
 from ppl.inference.tabulation import bits_of
 from ppl.inference.worlds import standard_error
-from ppl.interpreter.values import Map, Tensor, Value, plain
+from ppl.interpreter.values import Map, Tensor, Value, plain, shown
 from ppl.queries.forms import gaussian, independent_blocks
 from ppl.queries.question import Question, flattened, leaves, restructured
 from ppl.queries.statistics import deviations
@@ -30,7 +32,7 @@ from ppl.queries.statistics import deviations
 Fields = dict[str, Any]  # of a Result, or of its Details
 _LEVELS = np.array([[0.5], [0.025], [0.975]])
 _MOST_WRITTEN = 24
-_JOINT_BITS = 10
+_JOINT_BITS, _LONGEST_TABLE = 10, 10_000
 _NEGLIGIBLE = 1e-18  # where the table of an infinite support ends
 
 
@@ -57,7 +59,7 @@ def _own(values: Array, leaf: Tensor) -> Any:
     items = plain(as_floats(values) if kind == Kind.REAL else values, kind, leaf.labels)
     if leaf.node.missing is None or leaf.node.missing.shape != values.shape:
         return items
-    return np.where(leaf.node.missing, None, np.array(items, object)).tolist()
+    return np.where(leaf.node.missing, np.array(None), np.array(items, object)).tolist()
 
 
 def _fractions(values: Array, leaf: Tensor) -> Any:
@@ -97,7 +99,10 @@ def distribution_fields(question: Question, value: Value) -> Fields:
 
 
 def _table(question: Question, value: Value, node: Node, needed: bool) -> Fields:
-    if needed:
+    counted = _counts(question, node) if node.size == 1 and node.bounds[1] == np.inf else None
+    if counted is not None:
+        outcomes, rows = counted
+    elif needed:
         outcomes, rows = question.table(node)
     else:
         exact, steps = None, len(question.report.steps)
@@ -120,6 +125,18 @@ def _table(question: Question, value: Value, node: Node, needed: bool) -> Fields
     elif rows.dtype == object:
         fields["table_fractions"] = [str(Fraction(rows[0, row])) for row in kept]
     return fields
+
+
+def _counts(question: Question, node: Node) -> tuple[Array, Array] | None:
+    """The start of an infinite table, from its closed form."""
+    marginals = exact_marginals(question.posterior, question.carried(node), Report())
+    form = marginals.standard() if marginals else None
+    if form is None or not form[0].whole:
+        return None
+    family, parameters = form
+    first, last = (float(family.quantile(level, *parameters)[0]) for level in (_NEGLIGIBLE, 1 - 1e-15))
+    outcomes = np.arange(first, min(last, first + _LONGEST_TABLE) + 1)
+    return outcomes[:, None], np.exp(family.log_density(outcomes, *parameters))[None]
 
 
 def _sort_key(value: Any) -> Any:
@@ -210,11 +227,18 @@ def _of_events(chances: Array) -> Marginals | None:
 
 
 def _closed_form(question: Question, value: Value, node: Node, marginals: Marginals) -> Fields:
-    if node.size > _MOST_WRITTEN or type(value) is tuple or (type(value) is Map and not value.is_array):
+    if node.size > _MOST_WRITTEN or type(value) is tuple:
         return {}
     shape = leaves(value)[0].shape if len(leaves(value)) == 1 else None
     blocks = independent_blocks(question, node)
     form, text = None, None
+    if type(value) is Map and not value.is_array:
+        if not blocks or len(blocks) > 1 or not blocks[0].family.simplex or shape != (node.size,):
+            return {}
+        alphas = zip(value.key_list(), blocks[0].parameters[0].ravel())
+        return {
+            "closed_form": f"Dirichlet({{{', '.join(f'{shown(key)}: {literal(alpha)}' for key, alpha in alphas)}}})"
+        }
     if blocks is not None and len(blocks) == 1 and shape is not None and np.all(np.diff(blocks[0].at) > 0):
         family = blocks[0].family
         copies = shape[: len(shape) - family.event_rank]
@@ -243,4 +267,4 @@ def _closed_form(question: Question, value: Value, node: Node, marginals: Margin
     if form is None:
         return {"closed_form": text}
     family, parameters = form
-    return {"closed_form": family.text(*parameters), "to_scipy": lambda: family.to_scipy(*parameters)}
+    return {"closed_form": written(family, parameters), "to_scipy": lambda: family.to_scipy(*parameters)}

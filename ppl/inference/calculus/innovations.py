@@ -82,6 +82,6 @@ class Innovations(Affines):
         if a is b:
             return first.rows, first.columns, first.weights**2
         keys = [each.rows * self.starts[-1] + each.columns for each in (first, second)]
-        _, mine, theirs = np.intersect1d(*keys, assume_unique=True, return_indices=True)
+        _, mine, theirs = np.intersect1d(keys[0], keys[1], assume_unique=True, return_indices=True)
         products = build.take(first.weights, mine) * build.take(second.weights, theirs)
         return first.rows[mine], first.columns[mine], products

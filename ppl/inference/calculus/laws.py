@@ -13,7 +13,7 @@ from ppl.distributions.registry import FAMILIES
 from ppl.graph import build, elementwise
 from ppl.graph.node import ONE, ZERO, Node, apply
 from ppl.graph.stochastic import Draw, FamilyMethod, Origin, draw, family_of, log_density
-from ppl.graph.traverse import dependence
+from ppl.graph.traverse import ancestors, dependence
 from ppl.inference.calculus.innovations import Innovations
 from ppl.inference.conjugacy.affine import DeclinedError, elements_at
 from ppl.inference.conjugacy.gaussians import common_scale
@@ -113,8 +113,12 @@ class Laws:
     """`is_loose` picks the draws to integrate. No other draw may rest on one of them."""
 
     def __init__(self, is_loose: Callable[[Node], bool]) -> None:
-        self._is_loose = is_loose
-        self.depends = dependence(lambda node: isinstance(node.op, Draw) and is_loose(node))
+        self._standing_in: set[Node] = (
+            set()
+        )  # these are not tied to the other draws, so they cannot be listed
+        self.depends = dependence(
+            lambda node: isinstance(node.op, Draw) and (node in self._standing_in or is_loose(node))
+        )
         self.innovations = Innovations(self.depends)
         self.plain_routes = Routes(self.depends)
         self._routes = Routes(self.depends, self._stand_in)
@@ -150,21 +154,26 @@ class Laws:
         if self.is_standard(node):
             return None
         try:
-            if node.op is elementwise.EXP:
-                return self._exponentiated(node.args[0])
-            if not isinstance(node.op, Draw) or is_a(node, "MultivariateNormal"):
-                return self._gaussian(node)
-            if is_a(node, "Normal") and self.depends(node.args[0]):
-                return self._gaussian(node)
-            if any(map(self.depends, node.args)) and not node.op.family.event_rank:
-                return Predictions(self._is_loose).marginal(node)
-            return self._elements(node)
+            simpler = self._simplified(node)
         except DeclinedError:
             return None
+        self._standing_in.update(ancestors([simpler], self.depends.known))
+        return simpler
 
-    def _elements(self, vector: Node) -> Node | None:
-        if any(map(self.depends, vector.args)):
-            return None
+    def _simplified(self, node: Node) -> Node:
+        if node.op is elementwise.EXP:
+            return self._exponentiated(node.args[0])
+        if not isinstance(node.op, Draw) or is_a(node, "MultivariateNormal"):
+            return self._gaussian(node)
+        if is_a(node, "Normal") and self.depends(node.args[0]):
+            return self._gaussian(node)
+        if not any(map(self.depends, node.args)):
+            return self._elements(node)
+        if node.op.family.event_rank:
+            raise DeclinedError
+        return Predictions(self.depends).marginal(node)
+
+    def _elements(self, vector: Node) -> Node:
         if is_a(vector, "Multinomial"):
             return draw(
                 FAMILIES["Binomial"],
@@ -173,7 +182,7 @@ class Laws:
                 Origin(),
             )
         if not is_a(vector, "Dirichlet", "DirichletMultinomial") or vector.shape[-1] < 2:
-            return None
+            raise DeclinedError
         *counts, alpha = vector.args
         parameters = [*map(build.unsqueeze, counts), alpha, build.unsqueeze(build.total(alpha, 1)) - alpha]
         return draw(FAMILIES["BetaBinomial" if counts else "Beta"], parameters, vector.shape, Origin())
@@ -224,7 +233,7 @@ class Laws:
         if len(factored) < len(leaves) or len({scale for _, scale in factored.values()}) > 1:
             raise DeclinedError
         sd = next(iter(factored.values()))[1].node
-        predictions = Predictions(self._is_loose)
+        predictions = Predictions(self.depends)
         return (
             {leaf: rest for leaf, (rest, _) in factored.items()},
             lambda shape: predictions.marginal(draw(NORMAL, [ZERO, sd], shape, Origin())),

@@ -55,5 +55,11 @@ def standard(
     return None
 
 
+def written(family: Family, parameters: Sequence[Array]) -> str | None:
+    """None for a predictive family that a program cannot name."""
+    text = family.text(*parameters)
+    return text if text.partition("(")[0] in FAMILIES else None
+
+
 def mixture_text(weights: Sequence[float], parts: Sequence[str]) -> str:
     return parts[0] if len(parts) == 1 else f"Mixture({literal(weights)}, [{', '.join(parts)}])"

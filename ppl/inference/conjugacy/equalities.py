@@ -13,7 +13,7 @@ from ppl.distributions.registry import FAMILIES
 from ppl.errors import PplError
 from ppl.graph import build, elementwise, structural
 from ppl.graph.node import CONTINUOUS, FALSE, TRUE, Node, apply, constant
-from ppl.graph.operation import Array, Kind
+from ppl.graph.operation import Array, Kind, Operation
 from ppl.graph.stochastic import Condition, Draw, draw, family_of, observation, origin_of, term
 from ppl.graph.traverse import Substitution, draws_under
 from ppl.inference.conjugacy.affine import Affines, DeclinedError, elements_at
@@ -61,7 +61,7 @@ def _equality(each: Node) -> _Equality | None:
     guard, holds = each.args
     while holds.op is structural.ALL:
         guard, holds = build.unsqueeze(guard), holds.args[0]
-    inner, moves = holds, []
+    inner, moves = holds, list[Operation]()
     while inner.op.moves and len(inner.args) == 1:
         inner, moves = inner.args[0], [inner.op, *moves]
     if inner.op is elementwise.EQUAL:

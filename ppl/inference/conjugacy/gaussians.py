@@ -221,7 +221,7 @@ def _solved(
     sd = scale.node if scale else ONE
     origin = origin_of(unknowns[0])._replace(name=titles(unknowns))
     solution = factors.unknowns(lambda count: draw(NORMAL, [ZERO, sd], (count,), origin))
-    solution = solution if centre.always(0) else solution + centre
+    solution = solution + centre
     weights_of = [build.where(guards, -build.log(sds) - HALF_LOG_TAU, 0.0), constant(width * HALF_LOG_TAU)]
     weights_of += [-build.log(pivots) for pivots in factors.pivots]
     terms = [factor(each, last) for each in weights_of]

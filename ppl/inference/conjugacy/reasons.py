@@ -22,10 +22,11 @@ def why_sampled(each: Node) -> str | None:
 
 
 def _reason(each: Node, nodes: list[Node], draws: list[Node]) -> str:
+    priors = " and ".join(dict.fromkeys(family_of(node).name for node in draws))
     if isinstance(each.op, Condition):
         return "its condition is not an interval of one closed form"
     if not isinstance(each.op, Observe):
-        return f"its weight is a function of {titles(draws)} that no rule knows"
+        return f"what is left of its likelihood has no rule for a {priors} prior"
     likelihood = each.op.family.name.replace("Residuals", "Normal")
     if likelihood in _LINKS:
         return f"its parameter is given by {_LINKS[likelihood]}"
@@ -44,5 +45,4 @@ def _reason(each: Node, nodes: list[Node], draws: list[Node]) -> str:
             return f"{title(arg)} passes through {node.op.name}"
     if steps and len(draws) == 1 and steps[0][0].op.name in _VERBS:
         return f"{title(draws[0])} {_VERBS[steps[0][0].op.name]} on its way into {likelihood}"
-    priors = " and ".join(dict.fromkeys(family_of(node).name for node in draws))
     return f"no rule pairs a {priors} prior with this use of {likelihood}"

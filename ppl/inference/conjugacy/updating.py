@@ -15,10 +15,10 @@ from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
 from ppl.graph.node import DISCRETE, Node
 from ppl.graph.stochastic import Draw, Observe, family_of, observation, origin_of
-from ppl.graph.traverse import dependence, draws_under
+from ppl.graph.traverse import ancestors, dependence, draws_under
 from ppl.inference.conjugacy.affine import DeclinedError, elements_at
 from ppl.inference.conjugacy.priors import Prior, prior_of, times_log
-from ppl.inference.conjugacy.rewriting import Rewriting, counted, factor, title
+from ppl.inference.conjugacy.rewriting import Rewriting, counted, factor, title, titles
 from ppl.inference.conjugacy.routes import Route, Routes
 from ppl.inference.conjugacy.rules import RULES, Rule, standard_form
 
@@ -152,14 +152,14 @@ def _updated(state: Rewriting, found: dict[Node, Match], improper: set[Node]) ->
 def _written(family: Family, parameters: Sequence[Node]) -> str:
     if all(each.value is not None and each.size <= 12 for each in parameters):
         return family.text(*(each.value for each in parameters))
-    return f"{family.name}(...)"
+    return f"a{'n' * (family.name[0] in 'EI')} {family.name}"
 
 
 def _step(prior: Prior, gained: Node, belief: Node, observed: list[Node]) -> str:
     names = " and ".join(
         dict.fromkeys(family_of(each).name.replace("Residuals", "Normal") for each in observed)
     )
-    data = f"the {names} observations"
+    data, power = f"the {names} observations", getattr(prior, "power", 1.0)
     if gained.value is not None and prior.name == "Beta" and prior.of.size == 1:
         successes, failures = gained.value.ravel().tolist()
         data = f"{counted(successes, 'success', 'es')} in {counted(successes + failures, f'{names} trial')}"
@@ -167,11 +167,13 @@ def _step(prior: Prior, gained: Node, belief: Node, observed: list[Node]) -> str
         data = f"the {names} counts {literal(gained.value[0])}"
     elif gained.value is not None and prior.of.size == 1:
         shape, rate = gained.value.ravel().tolist()
-        data += f", which add {shape:.6g} to its shape and {rate:.6g} to its other parameter,"
-    power = getattr(prior, "power", 1.0)
+        data += (
+            f", which add {shape:.6g} to its shape and {rate:.6g} to its {'scale' if power < 0 else 'rate'},"
+        )
     after = _written(FAMILIES["InverseGamma" if power < 0 else prior.name], prior.parameters(belief))
     notes = f" for its power {abs(power):g}" if abs(power) != 1 else ""
-    notes += ", in each world" if belief.sources else ""
+    given = [each for each in ancestors([belief], through_draws=False) if isinstance(each.op, Draw)]
+    notes += f", for each value of {titles(given)}" if given else ""
     return (
         f"{title(prior.of)}: {_written(family_of(prior.of), prior.of.args)} with {data} gives {after}{notes}"
     )
