@@ -50,7 +50,10 @@ def inference_options(arguments: Namespace) -> dict[str, Any]:
 
 def command_hint(word: str) -> str | None:
     """For a missing file whose name is nearly a command."""
-    return did_you_mean(word, _COMMANDS) if word.isalpha() else None
+    if not word.isalpha():
+        return None
+    swapped = [name for name in _COMMANDS if sorted(name) == sorted(word)]
+    return did_you_mean(swapped[0] if swapped else word, _COMMANDS)
 
 
 def _overview() -> ArgumentParser:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
-from ppl.render.layout import interval
+from ppl.render.layout import EXACT_METHODS, interval
 from ppl.result import Result
 
 _MARGIN, _STEPS = 0.35, 64
+_BANDWIDTH = 0.13  # Silverman's rule, for a window of about seven standard deviations
+_USUAL_DRAWS = 4000
 
 
 def window(result: Result) -> tuple[float, float] | None:
@@ -32,4 +35,14 @@ def density(result: Result, bins: int) -> tuple[Any, Any] | None:
         return None
     edges = np.linspace(*ends, bins + 1)
     heights = np.asarray(histogram(edges)) * bins / (ends[1] - ends[0])
-    return (edges, heights) if np.isfinite(heights).all() and heights.max() > 0 else None
+    if not np.isfinite(heights).all() or heights.max() <= 0:
+        return None
+    return edges, heights if result.method in EXACT_METHODS else smoothed(heights, result.ess or _USUAL_DRAWS)
+
+
+def smoothed(heights: Any, draws: float) -> Any:
+    """A histogram of this many draws without its noise. Mirroring keeps its ends from sagging."""
+    bandwidth = _BANDWIDTH * len(heights) * max(draws, 1) ** -0.2
+    reach = math.ceil(3 * bandwidth)
+    kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / bandwidth) ** 2)
+    return np.convolve(np.pad(heights, reach, mode="symmetric"), kernel / kernel.sum(), mode="valid")

@@ -29,7 +29,8 @@ def _table(grid: Grid) -> str:
         head = f"<thead><tr>{_cell(grid.title, 'th')}{headings}<th></th>{_cell(grid.note)}</tr></thead>"
     tallest = max((row.bar or 0 for row in grid.rows), default=0)
     body = "".join(_row(row, len(grid.headings) or 1, tallest) for row in grid.rows)
-    return f"<table>{head}<tbody>{body}</tbody></table>"
+    caption = grid.footer and _cell(grid.footer, "caption", style="caption-side:bottom")
+    return f"<table>{caption}{head}<tbody>{body}</tbody></table>"
 
 
 def _row(row: Row, width: int, tallest: float) -> str:

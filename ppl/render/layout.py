@@ -2,16 +2,30 @@
 
 from __future__ import annotations
 
-import heapq
+import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from fractions import Fraction
 from typing import Any, NamedTuple
 
-from ppl.render.spelling import Path, abridged, at, brief, number, paths, printable, standard_error, subscript
+from ppl.render.grouping import grouped
+from ppl.render.spelling import (
+    Path,
+    abridged,
+    at,
+    brief,
+    number,
+    paths,
+    printable,
+    shortened,
+    standard_error,
+    subscript,
+)
 from ppl.result import Result
 
 EXACT_METHODS = ("enumeration", "conjugate")
 _MOST_ROWS = 24
-_INLINE_WIDTH = 48
+_INLINE_WIDTH = 60
 _SUMMARY = ("mean", "sd", "median", "95% interval")
 
 
@@ -28,39 +42,64 @@ class Row(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """Rows that share their columns. A titled grid belongs to one result."""
+    """Rows that share their columns. A table has a title, and a footer if its values are numbers."""
 
     headings: tuple[str, ...]
     rows: list[Row]
     title: str = ""
     note: str = ""
+    footer: str = ""
+    alone: bool = False  # is not shared with a neighbour
+
+
+class Event(NamedTuple):
+    """That an element of an array has a value."""
+
+    element: Path
+    value: Any
+    probability: float
+    error: float | None
+
+    @property
+    def label(self) -> str:
+        return subscript(self.element) + ("" if self.value is True else f" {brief(self.value)}")
 
 
 def arrange(results: Iterable[Result]) -> list[Grid]:
     """Keep the order, and let neighbours of a kind share a grid."""
     grids: list[Grid] = []
-    for grid in (grid for result in results for grid in _grids(result)):
-        if grids and not (grid.title or grids[-1].title) and grids[-1].headings == grid.headings:
+    for grid in map(_grid, results):
+        if grids and not (grid.alone or grids[-1].alone) and grids[-1].headings == grid.headings:
             grids[-1].rows.extend(grid.rows)
         else:
             grids.append(grid)
     return grids
 
 
-def _grids(result: Result) -> Iterator[Grid]:
-    name = printable(result.query)
-    if result.value is not None or (result.table is None and result.mean is None and not result.closed_form):
-        yield Grid((), [*_value_rows(result, name), *_loss_rows(result)])
-        return
-    # The mean of a truth value or a label adds nothing to its table.
-    numeric = not result.table or type(result.table[0][0]) in (int, float)
-    if result.mean is not None and (numeric or result.table is None):
-        yield Grid(_SUMMARY, list(_summary_rows(result, name)))
-    elif result.table is None:
-        yield Grid((), [_row(result, name, (printable(result.closed_form or ""),), None)])
-    if result.table is not None:
-        note = "" if numeric and result.mean is not None else printable(result.closed_form or "")
-        yield Grid(("probability",), list(_table_rows(result, result.table)), name, note)
+def _grid(result: Result) -> Grid:
+    name, table = printable(result.query), result.table
+    if result.value is not None or (table is None and result.mean is None and not result.closed_form):
+        rows = [*_value_rows(result, name), *_loss_rows(result)]
+        return Grid((), rows, alone=len(rows) > 1)
+    if table is not None and not is_shown_by_element(result):
+        rows = list(_table_rows(result, table))
+        return Grid(("probability",), rows, name, closed_form(result), _footer(result), alone=True)
+    if events := chances(result):
+        return Grid(("probability",), list(_event_rows(result, events)), name, alone=True)
+    if result.mean is None:
+        return Grid((), [_row(result, name, (closed_form(result),), None)])
+    return Grid(_SUMMARY, list(_summary_rows(result, name)))
+
+
+def is_shown_by_element(result: Result) -> bool:
+    """The joint table of an array or a family says less than its elements do, once it is too long to show."""
+    table = result.table or []
+    return len(table) > _MOST_ROWS and isinstance(table[0][0], list | dict)
+
+
+def closed_form(result: Result) -> str:
+    spreads = (at(result.sd, path) for path in paths(result.sd))
+    return shortened(result.closed_form or "", min(filter(None, spreads), default=None))
 
 
 def _row(result: Result, label: str, cells: tuple[str, ...], error: Any, **extras: Any) -> Row:
@@ -107,7 +146,7 @@ def _value_rows(result: Result, name: str) -> Iterator[Row]:
 def _with_fraction(text: str, fraction: Any) -> str:
     if isinstance(fraction, list | tuple | dict):
         fraction = brief(fraction).replace('"', "")
-    return text if fraction is None or fraction == text else f"{fraction} = {text}"
+    return text if fraction is None or fraction.rstrip() == text else f"{fraction} = {text}"
 
 
 def _loss_rows(result: Result) -> Iterator[Row]:
@@ -116,27 +155,79 @@ def _loss_rows(result: Result) -> Iterator[Row]:
         yield _row(result, f"  E({brief(action)})", (brief(loss, error),), error)
 
 
+def chances(result: Result) -> list[Event]:
+    """For an array of labels or of truth values, the probability of each label, or of `true`."""
+    if result.mean is None:
+        return _margins(result.table or [])
+    events = []
+    for path in paths(result.mean):
+        mean, sd, error = at(result.mean, path), at(result.sd, path), at(result.mcse, path)
+        if sd is None and path and isinstance(path[-1], str):
+            events.append(Event(path[:-1], path[-1], mean, error))
+        # Of all whole-numbered variables, only those that are 0 or 1 have this variance.
+        elif (
+            path
+            and type(at(result.median, path)) is int
+            and sd is not None
+            and abs(sd**2 - mean * (1 - mean)) < 1e-12
+        ):
+            events.append(Event(path, True, mean, error))
+        else:
+            return []
+    return events
+
+
+def _margins(table: list[list[Any]]) -> list[Event]:
+    totals: dict[Path, dict[Any, float]] = defaultdict(lambda: defaultdict(float))
+    for outcome, probability in table:
+        for path in paths(outcome):
+            totals[path][at(outcome, path)] += probability
+    return [
+        Event(path, value, own[value], None)
+        for path, own in totals.items()
+        for value in sorted(own, key=brief)
+    ]
+
+
+def _event_rows(result: Result, events: list[Event]) -> Iterator[Row]:
+    for event in abridged(events, _MOST_ROWS):
+        if event is None:
+            yield _gap(len(events))
+        else:
+            cells = (number(event.probability, event.error),)
+            yield _row(result, f"  {event.label}", cells, event.error, bar=event.probability)
+
+
+def _summary_cells(result: Result, path: Path) -> tuple[str, ...]:
+    error, sd = at(result.mcse, path), at(result.sd, path)
+    mean, median, *bounds = (
+        "" if x is None else number(x, error, digits=4, scale=sd)
+        for x in (at(result.mean, path), at(result.median, path), *interval(result, path))
+    )
+    spread = "" if sd is None else number(sd, error, digits=4)
+    return mean, spread, median, f"[{', '.join(bounds)}]" if bounds else ""
+
+
 def _summary_rows(result: Result, name: str) -> Iterator[Row]:
-    elements = list(paths(result.mean))
-    closed_form = printable(result.closed_form or "")
-    if elements != [()] and (closed_form or not elements):
-        yield Row(name, note=closed_form if elements else "empty")
+    elements, form = list(paths(result.mean)), closed_form(result)
+    if elements != [()] and (form or not elements):
+        yield Row(name, note=form if elements else "empty")
     for path in abridged(elements, _MOST_ROWS):
         if path is None:
             yield _gap(len(elements))
             continue
-        error, sd = at(result.mcse, path), at(result.sd, path)
-        ends = interval(result, path)
-        mean, median, *bounds = (
-            "" if x is None else number(x, error, digits=4, scale=sd)
-            for x in (at(result.mean, path), at(result.median, path), *ends)
-        )
-        spread = "" if sd is None else number(sd, error, digits=4)
-        cells = (mean, spread, median, f"[{', '.join(bounds)}]" if bounds else "")
+        cells, error = _summary_cells(result, path), at(result.mcse, path)
         sketch = result if result._details.histogram and not path else None
-        yield _row(
-            result, _element(name, path), cells, error, note="" if path else closed_form, density=sketch
-        )
+        yield _row(result, _element(name, path), cells, error, note="" if path else form, density=sketch)
+
+
+def _footer(result: Result) -> str:
+    """The mean of a truth value, a label or a tuple adds nothing to its table."""
+    if result.mean is None or not result.table or type(result.table[0][0]) not in (int, float):
+        return ""
+    mean, *rest = _summary_cells(result, ())
+    mean += "" if result.mcse is None else f" {standard_error(result.mcse)}"
+    return ", ".join(f"{name} {cell}" for name, cell in zip(_SUMMARY, (mean, *rest)) if cell)
 
 
 def interval(result: Result, path: Path = ()) -> tuple[float, ...]:
@@ -144,20 +235,14 @@ def interval(result: Result, path: Path = ()) -> tuple[float, ...]:
     return tuple(at(result.interval, path) or ())
 
 
-def likeliest(table: list[list[Any]], count: int) -> list[int]:
-    """The positions of a table's most probable rows, in the table's order."""
-    return sorted(heapq.nlargest(count, range(len(table)), key=lambda index: table[index][1]))
-
-
 def _table_rows(result: Result, table: list[list[Any]]) -> Iterator[Row]:
     errors, fractions = result._details.table_errors, result._details.table_fractions
-    kept = likeliest(table, _MOST_ROWS if len(table) <= _MOST_ROWS else _MOST_ROWS - 4)
-    for index in kept:
-        value, probability = table[index]
-        error = errors[index] if errors else None
-        cell = _with_fraction(number(probability, error), fractions[index] if fractions else None)
-        yield _row(result, f"  {brief(value)}", (cell,), error, bar=probability)
-    if len(kept) < len(table):
-        rest = sum(row[1] for index, row in enumerate(table) if index not in kept)
-        label = f"  {len(table) - len(kept):,} others"
-        yield _row(result, label, (number(rest, digits=2 if errors else 6),), None)
+    groups = grouped(table, _MOST_ROWS)
+    exact = [str(sum(Fraction(fractions[row]) for row in rows)) for _, rows in groups] if fractions else []
+    width = max(map(len, exact), default=0)
+    for place, (label, rows) in enumerate(groups):
+        probability = sum(table[row][1] for row in rows)
+        error = math.hypot(*(errors[row] for row in rows)) if errors else None
+        cell = _with_fraction(number(probability, error), exact[place].ljust(width) if exact else None)
+        bar = None if label.endswith(" others") else probability
+        yield _row(result, f"  {label}", (cell,), error, bar=bar)

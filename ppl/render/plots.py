@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl.errors import PplError
-from ppl.render.density import density
+from ppl.render.density import density, smoothed
 from ppl.render.extras import require
-from ppl.render.layout import EXACT_METHODS, interval, likeliest
+from ppl.render.grouping import likeliest
+from ppl.render.layout import Event, chances, closed_form, interval, is_shown_by_element
 from ppl.render.spelling import at, brief, number, paths, printable, subscript
 from ppl.result import Result
 from ppl.workspace import Workspace
@@ -72,10 +73,12 @@ def plot(workspace: Workspace, results: Sequence[Result], warn: Callable[[str], 
         axes.spines[["top", "right"]].set_visible(False)
         axes.set_title(_title(result), fontsize=11, color="black" if result.reliable else "#c00")
         name = result.query.strip("`")
-        if result.table is not None:
+        if result.table is not None and not is_shown_by_element(result):
             _table(axes, result, result.table, priors.get(name))
-        elif found := density(result, 200 if result.method in EXACT_METHODS else 36):
+        elif found := density(result, 200):
             _density(axes, result, *found, priors.get(name))
+        elif events := chances(result):
+            _events(axes, events, name, priors)
         else:
             _intervals(axes, result, name, priors)
         handles, labels = axes.get_legend_handles_labels()
@@ -91,7 +94,7 @@ def _text(text: str, limit: int) -> str:
 
 
 def _title(result: Result) -> str:
-    form = result.closed_form
+    form = closed_form(result)
     title = f"{result.query} ~ {form}" if form and len(form) < 30 else result.query
     return _text(title, 44) + ("" if result.reliable else " (unreliable)")
 
@@ -100,7 +103,7 @@ def _priors(workspace: Workspace, results: Sequence[Result], warn: Callable[[str
     if not {result.query.strip("`").partition("[")[0] for result in results} & set(workspace.variables()):
         return {}
     try:
-        elements = sum(array[0].size for array in workspace.draws(2, prior=True).values())
+        elements = sum(array[:1].size for array in workspace.draws(2, prior=True).values())
         draws = workspace.draws(min(max(_PRIOR_ELEMENTS // max(elements, 1), 200), _PRIOR_DRAWS), prior=True)
     except PplError as error:
         warn(f"the prior is not plotted: {error.message}")
@@ -115,14 +118,9 @@ def _priors(workspace: Workspace, results: Sequence[Result], warn: Callable[[str
 def _density(axes: Any, result: Result, edges: Any, heights: Any, prior: Any) -> None:
     middles = (edges[1:] + edges[:-1]) / 2
     if prior is not None:
-        # Few draws from a vague prior land in view, so the bins are as wide as they need to be.
-        inside = int(np.sum((prior >= edges[0]) & (prior <= edges[-1])))
-        counts, coarse = np.histogram(prior, min(max(inside // 3000, 1), 24), (edges[0], edges[-1]))
-        levels = counts / len(prior) / np.diff(coarse)
-        places = [coarse[0], *(coarse[1:] + coarse[:-1]) / 2, coarse[-1]]
-        beyond = np.pad(levels, 1, mode="reflect", reflect_type="odd")
-        levels = [(beyond[0] + beyond[1]) / 2, *levels, (beyond[-1] + beyond[-2]) / 2]
-        axes.plot(places, np.maximum(levels, 0), color=_PRIOR, linestyle="--", label="prior")
+        counts, _ = np.histogram(prior, edges)
+        levels = smoothed(counts / len(prior) / np.diff(edges), counts.sum())
+        axes.plot(middles, levels, color=_PRIOR, linestyle="--", label="prior")
     axes.plot(middles, heights, color=_POSTERIOR, label="posterior")
     low, high = interval(result)
     shaded = np.concatenate([[low], middles[(middles > low) & (middles < high)], [high]])
@@ -131,6 +129,9 @@ def _density(axes: Any, result: Result, edges: Any, heights: Any, prior: Any) ->
     ends = ", ".join(number(end, digits=3, scale=high - low) for end in (low, high))
     axes.set(xlim=(edges[0], edges[-1]), ylabel="density", xlabel=f"95% interval [{ends}]")
     axes.set_ylim(bottom=0)
+    # A point mass or a pole would flatten everything else.
+    if heights.max() > (ceiling := 2 * np.quantile(heights[heights > 0], 0.95)):
+        axes.set(ylim=(0, ceiling), ylabel="density (peak cut off)")
 
 
 def _table(axes: Any, result: Result, table: list[list[Any]], prior: Any) -> None:
@@ -141,19 +142,19 @@ def _table(axes: Any, result: Result, table: list[list[Any]], prior: Any) -> Non
         if whole
         else [table[i] for i in likeliest(table, _MOST_BARS)]
     )
-    chances = {(tuple(value) if isinstance(value, list) else value): chance for value, chance in rows}
+    heights = {(tuple(value) if isinstance(value, list) else value): chance for value, chance in rows}
     counts: Counter[Any] = Counter()
     if prior is not None and prior.ndim <= 2:
         counts.update(prior.tolist() if prior.ndim == 1 else map(tuple, prior.tolist()))
-        if len(counts.keys() | chances.keys()) <= _MOST_BARS:  # show what the evidence ruled out
-            chances |= {value: 0 for value in counts if value not in chances}
-    places = np.array(list(chances), dtype=float) if whole else np.arange(len(chances))
+        if len(counts.keys() | heights.keys()) <= _MOST_BARS:  # show what the evidence ruled out
+            heights |= {value: 0 for value in counts if value not in heights}
+    places = np.array(list(heights), dtype=float) if whole else np.arange(len(heights))
     bars = axes.bar if whole else axes.barh
     shift = 0.2 if counts else 0
     if counts:
-        shares = [counts[value] / len(prior) for value in chances]
+        shares = [counts[value] / len(prior) for value in heights]
         bars(places - shift, shares, 0.4, color=_PRIOR, alpha=0.6, label="prior")
-    bars(places + shift, list(chances.values()), 0.8 - 2 * shift, color=_POSTERIOR, label="posterior")
+    bars(places + shift, list(heights.values()), 0.8 - 2 * shift, color=_POSTERIOR, label="posterior")
     if whole:
         axes.set_ylabel("probability")
         axes.xaxis.get_major_locator().set_params(integer=True)
@@ -161,10 +162,32 @@ def _table(axes: Any, result: Result, table: list[list[Any]], prior: Any) -> Non
             shading = {"color": _POSTERIOR, "alpha": 0.12, "linewidth": 0, "label": "95% interval"}
             axes.axvspan(ends[0] - 0.5, ends[1] + 0.5, zorder=0, **shading)
     else:
-        axes.set_yticks(places, [_text(brief(value), 24) for value in chances])
+        axes.set_yticks(places, [_text(brief(value), 24) for value in heights])
         axes.invert_yaxis()
         omitted = f" (the likeliest {len(rows)} of {len(table)} values)" if len(rows) < len(table) else ""
         axes.set_xlabel("probability" + omitted)
+
+
+def _events(axes: Any, events: list[Event], name: str, priors: dict[str, Any]) -> None:
+    """Each element's probability of being true, or of having each label."""
+    places = np.arange(len(events))
+    if len(events) > _MOST_BARS:
+        series: dict[Any, list[float]] = {}
+        for event in events:
+            series.setdefault(event.value, []).append(event.probability)
+        for value, probabilities in series.items():
+            axes.plot(probabilities, drawstyle="steps-mid", label=_text(brief(value), 24))
+        axes.set(xlabel="element", ylabel="probability", ylim=(-0.02, 1.02))
+        return
+    draws = [priors.get(name + subscript(event.element)) for event in events]
+    shift = 0.2 if all(each is not None for each in draws) else 0
+    if shift:
+        shares = [np.mean(each == event.value) for each, event in zip(draws, events)]
+        axes.barh(places - shift, shares, 0.4, color=_PRIOR, alpha=0.6, label="prior")
+    heights = [event.probability for event in events]
+    axes.barh(places + shift, heights, 0.8 - 2 * shift, color=_POSTERIOR, label="posterior")
+    axes.set_yticks(places, [_text(event.label, 24) for event in events])
+    axes.set(xlabel="probability", ylim=(len(events) - 0.4, -0.6))
 
 
 def _intervals(axes: Any, result: Result, name: str, priors: dict[str, Any]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -10,6 +11,8 @@ from ppl.syntax.quoting import quote_string
 
 Item = TypeVar("Item")
 Path = tuple[Any, ...]
+
+_STRING_OR_DECIMAL = re.compile(r'"(?:\\.|[^"\\])*"|(\d+\.\d+(?:e[+-]?\d+)?)')
 
 
 def printable(text: str) -> str:
@@ -38,14 +41,14 @@ def literal(value: Any) -> str:
 
 
 def number(x: float, error: float | None = None, digits: int = 6, scale: float | None = None) -> str:
-    """To the second digit of its standard error, or else to `digits` and enough to resolve `scale`."""
+    """To the last digit shown of its standard error, or else to `digits` and enough to resolve `scale`."""
     if isinstance(x, int) or not math.isfinite(x):
         return str(x)
     if x == 0:
         return "0"
     magnitude = math.floor(math.log10(abs(x)))
     if error and math.isfinite(error):
-        decimals = 1 - math.floor(math.log10(error))
+        decimals = -math.floor(math.log10(error / 3))  # an error that starts with 1 or 2 shows two digits
         if decimals + magnitude < 15:
             if -4 <= decimals <= 7 and magnitude < 15:
                 return f"{round(x, decimals) + 0.0:.{max(decimals, 0)}f}"
@@ -55,6 +58,15 @@ def number(x: float, error: float | None = None, digits: int = 6, scale: float |
     if scale and math.isfinite(scale):
         digits = max(digits, min(15, magnitude - math.floor(math.log10(scale)) + 2))
     return f"{x:.{max(digits, magnitude + 1) if magnitude < 15 else digits}g}"
+
+
+def shortened(text: str, scale: float | None) -> str:
+    """ppl text with its decimals cut to the digits that people read."""
+
+    def shorter(match: re.Match[str]) -> str:
+        return min(number(float(match[1]), scale=scale), match[1], key=len) if match[1] else match[0]
+
+    return printable(_STRING_OR_DECIMAL.sub(shorter, text))
 
 
 def standard_error(error: float) -> str:

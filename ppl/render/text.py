@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from ppl.render.layout import Grid, Row, arrange
 from ppl.render.spelling import number
 from ppl.result import Result
 
-_WIDEST_LABEL = 44
+_WIDEST_LABEL = 60
 _WIDEST_NOTE = 200
 _BAR_CELLS = 30
 _SKETCH_CELLS = 32
@@ -48,7 +49,9 @@ def _width(text: str) -> int:
 def _lines(grid: Grid, style: Style) -> list[str]:
     rows = grid.rows
     if grid.headings:
-        rows = [Row(grid.title, grid.headings, note=grid.note), *rows]
+        # Beside a mean and an sd, a bare ± could be taken for the spread.
+        unclear = len(grid.headings) > 1 and any(row.status.startswith("±") for row in rows)
+        rows = [Row(grid.title, grid.headings, "MC error" * unclear, note=grid.note), *rows]
     statuses = [row.status if row.reliable else f"{row.status} UNRELIABLE" for row in rows]
     status_width = max(map(len, statuses))
     filled = [row.cells for row in rows if row.cells]
@@ -88,6 +91,8 @@ def _lines(grid: Grid, style: Style) -> list[str]:
             below.append(_sketch(row.density, style, style.width - label_width - 2))
         lines.append("  ".join(parts).rstrip())
         lines += [" " * (label_width + 2) + line for line in below if line]
+    if grid.footer:
+        lines += textwrap.wrap(grid.footer, style.width or 110, initial_indent="  ", subsequent_indent="  ")
     return [line for line in lines if line]
 
 

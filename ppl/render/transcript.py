@@ -51,7 +51,7 @@ def file_text(program: Program, functions: dict[str, Def], supplied: set[str], f
 
 
 def _bare_text(bare: Bare, functions: Mapping[str, Def], fresh: Iterator[str]) -> str:
-    """A call of the model's own function keeps what it observes, and is a query only if it returns a value."""
+    """A call of the model's function keeps what it observes, and is a query only if it returns a value."""
     text = bare.span.text
     if not isinstance(bare.value, Call) or bare.value.function not in functions:
         return f"query {text}"
