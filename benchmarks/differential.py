@@ -1,0 +1,70 @@
+"""Compares the product with the reference interpreter on many generated programs.
+
+    python benchmarks/differential.py --count 10000
+
+Each disagreement is printed with the number of its program, which `--start` takes to run it again.
+"""
+
+import argparse
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+from random import Random
+
+sys.path.pop(0)  # or this file would hide the folder of tests that has its name
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from differential.judging import Effort, check, compare
+from differential.programs import generate
+from differential.reference import TooManyPathsError
+from differential.shrinking import shrink
+
+MIX = ["discrete"] * 12 + ["conjugate"] * 6 + ["almost conjugate", "mixed"]
+
+
+def shrunk(found):
+    """The disagreement on a smaller program, if the reference can read this spelling."""
+
+    def again(text):
+        try:
+            other = check(text, found.method, Effort(10_000))
+        except Exception:  # a cut may leave a program that the reference cannot run
+            return None
+        return other if other and other.cause == found.cause else None
+
+    return again(shrink(found.text, again)) if again(found.text) else found
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--start", type=int, default=0, help="the number of the first program")
+    parser.add_argument("--count", type=int, default=1000, help="how many programs to compare")
+    parser.add_argument("--shrink", action="store_true", help="shrink each disagreement")
+    options = parser.parse_args()
+    kinds, results, causes = Counter(), Counter(), Counter()
+    number = options.start
+    while kinds.total() < options.count:
+        program = generate(Random(number), MIX[number % len(MIX)])
+        try:
+            disagreements = compare(program, results)
+        except TooManyPathsError:
+            pass
+        else:
+            kinds[program.kind] += 1
+            for found in disagreements[:1]:
+                causes[found.cause] += 1
+                cause, text, method, detail = shrunk(found) if options.shrink else found
+                print(f"=== program {number}, method {method}: {cause}\n{text}\n--> {detail}\n")
+            if kinds.total() % 100 == 0 or kinds.total() == options.count:
+                print(
+                    f"# to program {number}, {time.process_time():.0f} CPU s: {dict(kinds)}; "
+                    f"results {dict(results)}; {causes.total()} disagreements"
+                )
+        sys.stdout.flush()
+        number += 1
+    return bool(causes)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

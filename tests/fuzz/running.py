@@ -1,0 +1,51 @@
+"""Runs a mutant the way a user would, from its text to what is shown."""
+
+import warnings
+
+from differential.programs import KINDS, generate
+
+import ppl
+from ppl.render.json_output import to_json
+
+# Short programs that use what the generator does not.
+ORIGINALS = [
+    "x ~ Beta(2, 2); observe [1, 0, missing] ~ Bernoulli(x)\nquery x\nquery Interval(x | x > 0.2, mass=0.9)",
+    'w ~ Categorical({"wet": 0.3, "dry": 0.7})\nu ~ Bernoulli({"wet": 0.9, "dry": 0.1}[w])\nquery (w, u) | u',
+    "a ~ Bernoulli(0.3); b ~ Bernoulli(0.8 if a else 0.1)\nquery P(b | do(a = 1))\nquery MutualInfo(a, b)",
+    'd ~ DiscreteUniform(1, 6)\nquery Decide({"low": abs(d - 2), "high": abs(d - 5)})\nquery MAP(d | d > 5)',
+    "m ~ Flat(); v ~ InverseGamma(2, 1)\nobserve [1, 2.5, 2] ~ Normal(m, sqrt(v))\nquery m",
+    "x ~ MultivariateNormal([0, 1], eye(2) + 1); observe x[0] == 1\nquery Cov(x)\nquery Density(x[1], 0)",
+    'p ~ Dirichlet({"a": 1, "b": 2}); observe ["a", "b", "b"] ~ Categorical(p)',
+    'for c in ["x", "y"] { a[c] ~ Gamma(2, 1) }\nobserve [1, 3, 2] ~ Poisson(a[["x", "y", "x"]])\nquery E(a)',
+    "(a, b) ~ Shuffle(1..3, k=2)\nfor (i, j) in zip([1, 2], [a, b]) { factor i * j / 4 }",
+    "query KL(Normal(0, 1), Normal(1, 2))\nquery Entropy(Binomial(4, 0.5), base=2)\nquery Var(Beta(2, 2))",
+    "data X = [[1, 0], [1, 2]]; b ~ Normal(0, 1, size=2)\nobserve [1, 2] ~ Normal(X @ b, 1)\nquery MAP(b)",
+    "m = [[2, 1], [1, 3]]\nquery solve(m, [1, 2]) * det(m)\nquery sum(outer(m[0], m[:, 1]), axis=0)",
+    "d = Truncated(Poisson(2), 1, 4); x ~ d\nquery q = cdf(d, 2)\nquery P(x <= quantile(d, 0.5)) - q",
+    "r ~ Exponential(1); observe [1, 2] ~ Censored(Exponential(r), upper=2)\nquery MLE(r)",
+    "x ~ Bernoulli(0.5, size=[2, 2]); observe any(x[0])\nquery sum(x, axis=1)\nquery CondEntropy(x[0], x[1])",
+    "n ~ Binomial(2, 0.5); t = 0\nfor i in 1..n { d ~ DiscreteUniform(1, 2); t += d }\nquery t",
+]
+STYLES = [{}] * 7 + [{"method": "importance"}, {"method": "exact"}, {"fractions": True}]
+
+
+def original(random, others=()):
+    source = random.choice([ORIGINALS, ORIGINALS, None, others, others])
+    if source:
+        return random.choice(source)
+    return generate(random, random.choice(KINDS[:2] * 4 + KINDS[2:])).rewritten
+
+
+def outcome(text, **options):
+    """Whether the program is answered or refused. Anything else, a stray warning included, is raised."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        warnings.simplefilter("ignore", ppl.PplWarning)
+        try:
+            posterior = ppl.infer(text, ess=100, max_time=2, **options)
+            assert repr(posterior) and to_json(posterior.results, [])
+            posterior.explain()
+        except ppl.PplError as error:
+            assert error.message in str(error)
+            return "refused"
+    return "answered"
