@@ -34,7 +34,7 @@ def annealed(job: Job, space: Space, modes: Proposal | None) -> Particles:
     if all(run.failed for run in runs):
         raise NoWeightError("no draw satisfied this observation")
     stages = max(run.stages for run in runs)
-    job.steps.append(f"Annealed {_RUNS} independent runs of {size} particles, in up to {stages} stages.")
+    job.steps.append(f"annealed {_RUNS} independent runs of {size} particles, in up to {stages} stages")
     found = None if any(run.failed for run in runs) else _as_chains(job, kit, runs)
     found = found or _as_runs(job, kit, runs)
     states = found.values[0]
@@ -75,7 +75,7 @@ def _as_chains(job: Job, kit: Kit, runs: list[Run]) -> Particles | None:
         if size < _STUCK * chains and (moves - first >= _STUCK_MOVES or not job.has_time()):
             return None
         if (size >= wanted and runs_agree and steady) or not job.has_time():
-            job.steps.append(f"Ran the particles on as {chains:,} chains of {runs[-1].moves} moves each.")
+            job.steps.append(f"ran the particles on as {chains:,} chains of {runs[-1].moves} moves each")
             sound = runs_agree and steady and (size >= wanted or size < job.options.ess)
             problems = [] if sound else [f"independent runs still disagreed when the time ran out; {_ADVICE}"]
             return _from_snapshots(job, kit, runs, snapshots, size)._replace(problems=problems)
@@ -128,7 +128,7 @@ def _as_runs(job: Job, kit: Kit, runs: list[Run]) -> Particles:
         more = _new_runs(job, kit, max(_RUNS, len(finished) // 4), 4 * runs[0].size, moves=0)
         finished += [run for run in more if run.has_reached(ANNEALED)]
     found = _pooled(finished)
-    job.steps.append(f"The chains did not mix, so {len(finished)} runs were weighed by their evidence.")
+    job.steps.append(f"the chains did not mix, so {len(finished)} runs were weighed by their evidence")
     if len(finished) >= GROUPS and found.ess >= job.options.ess:
         return found
     problem = (

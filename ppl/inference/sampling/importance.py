@@ -115,8 +115,8 @@ def laplace(space: Space, modes: Sequence[Mode]) -> Proposal:
     return mixture(masses, np.array(centres), np.array(factors), heavy)
 
 
-def adapt(job: Job, surface: Surface, proposal: Proposal) -> tuple[Proposal, Batch]:
-    """The best of several rounds of moment matching, with the draws that it gave."""
+def adapt(job: Job, surface: Surface, proposal: Proposal) -> tuple[Proposal, Batch, Array]:
+    """The best of several rounds of moment matching, the draws that it gave, and every round's outliers."""
     dimension = surface.target.dimension
     count = max(2000, 40 * dimension * len(proposal.shares))
     tried: list[tuple[Proposal, Batch]] = []
@@ -134,7 +134,13 @@ def adapt(job: Job, surface: Surface, proposal: Proposal) -> tuple[Proposal, Bat
         log_weights = batch.log_weights[batch.rows]
         power = power_for(log_weights, min(count / 10, len(log_weights) / 2), 1.0)
         proposal = proposal.adapted(batch.arrays[0], relative(power * log_weights))
-    return tried[int(np.argmax(scores))]
+    return *tried[int(np.argmax(scores))], np.concatenate([outliers(batch) for _, batch in tried])
+
+
+def outliers(batch: Batch) -> Array:
+    """The heaviest point, if it holds so much of the weight that it may belong to another mode."""
+    weights = relative(batch.log_weights)[batch.rows]
+    return batch.arrays[0][np.flatnonzero(weights == 1)[: int(weights.sum() < 20)]]
 
 
 def extended(job: Job, sampler: Sampler, batch: Batch, least_efficiency: float) -> Batch:

@@ -13,7 +13,7 @@ from ppl.graph.traverse import draws_under
 from ppl.inference.sampling import hints, importance, probes
 from ppl.inference.sampling.annealing import scouted_gains
 from ppl.inference.sampling.chains import annealed
-from ppl.inference.sampling.modes import Survey, survey
+from ppl.inference.sampling.modes import Survey, survey, widened
 from ppl.inference.sampling.particles import NoWeightError, Particles
 from ppl.inference.sampling.population import Kit
 from ppl.inference.sampling.rewriting import rewritten
@@ -61,14 +61,17 @@ def _climb_ladder(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Par
     if surveyed.modes and (rescaled := hints.rescaled(space, surveyed, job.watch(*_SURVEYING))):
         space = rescaled
         surveyed = _survey(job, space)
-        job.steps.append("Rescaled the draws in hierarchies by their evidence, to remove funnels.")
+        job.steps.append("rescaled the draws in hierarchies by their evidence, to remove funnels")
     if not surveyed.modes:
         return annealed(job, space, None)
     if problem := probes.impropriety(space, surveyed, job.has_time):
         return _from_modes(job, space, surveyed, problem)
     fits_proposal = not space.discrete and space.position.size <= _WIDEST_PROPOSAL
-    if fits_proposal and surveyed.complete and (found := _adapted(job, space, surveyed)):
-        return found
+    if fits_proposal and surveyed.complete:
+        outcome = _adapted(job, space, surveyed)
+        if isinstance(outcome, Particles):
+            return outcome
+        surveyed = outcome
     # A fit that was too wide to try has not failed, so annealing may start near it.
     near_fit = surveyed.is_unimodal and not space.discrete and not fits_proposal
     if regions := hints.regions(space, surveyed, near_fit):
@@ -96,11 +99,11 @@ def _from_prior(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Parti
         if importance.efficiency(batch) >= least and not (
             job.has_time() and (found.problems or _is_outweighed(job, terms, draws, batch.log_weights.max()))
         ):
-            job.steps.append(f"Weighed {len(batch.log_weights):,} draws from the prior.")
+            job.steps.append(f"weighed {len(batch.log_weights):,} draws from the prior")
             return found
     if not draws:
         raise NoWeightError("no draw satisfied this observation")
-    job.steps.append("Too few draws from the prior fit the evidence.")
+    job.steps.append("too few draws from the prior fit the evidence")
     return None
 
 
@@ -115,12 +118,15 @@ def _is_outweighed(job: Job, terms: Sequence[Node], draws: Sequence[Node], heavi
     return bool(np.count_nonzero(gains > heaviest + 1) > 1)
 
 
-def _adapted(job: Job, space: Space, surveyed: Survey) -> Particles | None:
-    modes = len(surveyed.modes)
-    shape = "a Student t at the mode" if modes == 1 else f"a mixture of Student ts at {modes} modes"
+def _adapted(job: Job, space: Space, surveyed: Survey, tries: int = 3) -> Particles | Survey:
+    """If it fails, the survey with any modes that its draws have come upon."""
+    count = len(surveyed.modes)
+    shape = "a Student t at the mode" if count == 1 else f"a mixture of Student ts at {count} modes"
     laplace = importance.laplace(space, surveyed.modes)
-    proposal, batch = importance.adapt(job, surveyed.surface, laplace)
+    proposal, batch, outliers = importance.adapt(job, surveyed.surface, laplace)
     for _ in range(2):
+        if more := widened(surveyed, outliers, job.has_time):
+            return _adapted(job, space, more, tries - 1) if tries > 1 else more
         if importance.efficiency(batch) < _PROPOSAL_EFFICIENCY:
             break
         sampler = importance.from_proposal(surveyed.surface, proposal)
@@ -131,12 +137,12 @@ def _adapted(job: Job, space: Space, surveyed: Survey) -> Particles | None:
         even = importance.least_moment_size(found.values[0], found.weights) > found.ess / 20
         sound = even and not found.problems and importance.efficiency(batch) >= _PROPOSAL_EFFICIENCY
         if sound or (found.ess < job.options.ess and not job.has_time()):
-            job.steps.append(f"Weighed {len(batch.log_weights):,} draws from {shape}.")
+            job.steps.append(f"weighed {len(batch.log_weights):,} draws from {shape}")
             return _constrained(space, surveyed, found)
         # These draws have seen more of the tails than the adaptation did.
-        proposal = proposal.adapted(found.values[0], found.weights)
-    job.steps.append(f"Draws from {shape} were too uneven in weight.")
-    return None
+        proposal, outliers = proposal.adapted(found.values[0], found.weights), importance.outliers(batch)
+    job.steps.append(f"draws from {shape} were too uneven in weight")
+    return surveyed
 
 
 def _constrained(space: Space, surveyed: Survey, found: Particles) -> Particles:
@@ -147,5 +153,5 @@ def _from_modes(job: Job, space: Space, surveyed: Survey, problem: str) -> Parti
     """Some draws to show, since no number of them would settle."""
     sampler = importance.from_proposal(surveyed.surface, importance.laplace(space, surveyed.modes))
     batch = importance.pooled(sampler.batches(job, 2000, "sampling"))
-    job.steps.append("Stopped early, because the posterior appears improper.")
+    job.steps.append("stopped early, because the posterior appears improper")
     return _constrained(space, surveyed, importance.weighed(batch))._replace(problems=[problem])

@@ -15,6 +15,7 @@ from ppl.inference.sampling.target import POSTERIOR, Surface
 
 _NEGLIGIBLE = 12.0  # a log mass this far below the greatest
 _MOST_MODES = 64
+_HOPS = 4
 _SAME_MODE, _SAME_HILL = 2.5, 0.5  # standard deviations apart; the depth of a dip in between
 _ROUND_ELEMENTS = 2e7  # what one round of Newton's method may compute, for all of its starts
 
@@ -67,23 +68,55 @@ def survey(space: Space, generator: np.random.Generator, go_on: Callable[[], boo
         best = POSTERIOR.log_density(space.posterior.parts(points, outcomes)).argmax()
         surface = Surface(space.posterior, outcomes[best])
     affordable = affordable_starts(surface)
-    count, used = int(np.clip(affordable, 4 if affordable else 2, 16)), 0
-    summits: list[Summit] = []
+    first = 32 if affordable > 128 else int(np.clip(affordable, 4 if affordable else 2, 16))
+    count, used, summits = first, 0, []
     while True:
         summits += climb(surface, starting_points(space, surface, count, generator, go_on), 1e-3, 100, go_on)
-        modes, used = _distinct(surface, summits), used + count
+        modes, used = _distinct(surface, summits, []), used + count
         # Where there are two modes there may be more, and one that was found once tells of others.
-        least = 2 if len(modes) == 1 or used > 16 else 16
+        least = 2 if len(modes) == 1 or used > first else 16
         complete = 0 < len(modes) < _MOST_MODES and min(mode.summit.visits for mode in modes) >= least
-        if complete or used >= min(4 * affordable, 256) or not go_on():
-            return Survey(surface, modes, complete)
+        if complete or used >= min(4 * affordable, 512) or not go_on():
+            break
         count = 3 * used
+    found = Survey(surface, modes, complete)
+    for _ in range(_HOPS if modes else 0):
+        if not (more := widened(found, foothills(surface, found.modes[0], generator), go_on)):
+            return found
+        found = more
+    return found._replace(complete=False)
 
 
-def _distinct(surface: Surface, summits: list[Summit]) -> list[Mode]:
-    modes: list[Mode] = []
+def foothills(surface: Surface, mode: Mode, generator: np.random.Generator) -> Array:
+    """Points around a mode where the density rises away from it.
+
+    Starts from a vague prior may all slide into one poor mode, such as a mixture with an unused part.
+    """
+    count = int(np.clip(_ROUND_ELEMENTS / 4 / surface.target.tape.elements, 16, 256))
+    shape = count, surface.target.dimension
+    moved = generator.random(shape) < generator.uniform(1, 3, (count, 1)) / shape[1]
+    reach = np.linalg.norm(mode.factor, axis=1) * 2 ** generator.uniform(1, 5, (count, 1))
+    offsets = moved * reach * generator.standard_normal(shape)
+    inner, outer = surface.height(mode.summit.point + np.stack([0.8 * offsets, offsets]))
+    rising = np.flatnonzero(outer > inner + 1e-3)
+    return mode.summit.point + offsets[rising[np.argsort(-outer[rising])[: max(2, count // 32)]]]
+
+
+def widened(found: Survey, starts: Array, go_on: Callable[[], bool]) -> Survey | None:
+    """The survey with the new modes that these starts lead to, if any of them matters."""
+    if not len(starts):
+        return None
+    summits = climb(found.surface, approach(found.surface, starts, go_on), 1e-3, 100, go_on)
+    modes = _distinct(found.surface, summits, found.modes)
+    known = {id(mode.factor) for mode in found.modes}
+    return None if all(id(mode.factor) in known for mode in modes) else found._replace(modes=modes)
+
+
+def _distinct(surface: Surface, summits: list[Summit], earlier: list[Mode]) -> list[Mode]:
+    modes = list(earlier)
     for summit in sorted(summits, key=lambda summit: -summit.height):
-        if (number := _same_mode(surface, summit, modes)) is not None:
+        number = _same_mode(surface, summit, modes)
+        if number is not None and summit.height < modes[number].summit.height + _SAME_HILL:
             known = modes[number].summit
             modes[number] = modes[number]._replace(summit=known._replace(visits=known.visits + summit.visits))
         elif len(modes) < _MOST_MODES:

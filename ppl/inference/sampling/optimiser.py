@@ -88,7 +88,9 @@ def _summits(
             break
     if not summits:
         raise NoWeightError("no value that was tried satisfied this observation")
-    return summits
+    starts = modes.foothills(surface, modes.mode_at(surface, summits[0]), generator)
+    summits += climb(surface, starts, 1e-6, _ROUNDS // 2, go_on)
+    return sorted(summits, key=lambda summit: -summit.height)
 
 
 def _peak(problem: _Problem, summit: Summit, go_on: Callable[[], bool]) -> _Peak:

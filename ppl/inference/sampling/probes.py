@@ -10,7 +10,7 @@ import numpy as np
 from ppl.graph.operation import Array
 from ppl.graph.stochastic import family_of, origin_of
 from ppl.inference.sampling.modes import Mode, Survey
-from ppl.inference.sampling.newton import Curvature, Landscape, Summit, climb, curvature_at
+from ppl.inference.sampling.newton import Curvature, Landscape, climb, curvature_at
 from ppl.inference.sampling.space import Space
 
 _DISTANCES = 4.0 ** np.arange(-1, 11)
@@ -54,9 +54,9 @@ def impropriety(space: Space, surveyed: Survey, go_on: Callable[[], bool]) -> st
 def _endless_direction(surface: Landscape, mode: Mode, improper: Array) -> Array | None:
     """A direction from the mode along which the mass does not converge."""
     point = mode.summit.point
-    for ray in rays(mode.curvature, point, improper):
-        points = point + _DISTANCES[:, None] * ray
-        log_masses = surface.height(points) + np.log(_DISTANCES)
+    directions = rays(mode.curvature, point, improper)
+    paths = point + _DISTANCES[:, None] * directions[:, None]
+    for ray, points, log_masses in zip(directions, paths, surface.height(paths) + np.log(_DISTANCES)):
         reached = int(np.cumprod(log_masses > -np.inf).sum())
         walled = reached < len(points) and np.abs(points[reached]).max() < _OVERFLOWS
         if reached > 2 and not walled and log_masses[reached - 1] > log_masses.max() + np.log(_FAR_SHARE):
@@ -80,16 +80,15 @@ class _Section(NamedTuple):
         )
 
 
-def _log_mass(section: _Section, summit: Summit) -> float:
-    curvature = curvature_at(section, summit)
-    return summit.height + float(np.log(curvature.units).sum() - np.log(curvature.sizes).sum() / 2)
+def _log_mass(height: float, curvature: Curvature) -> float:
+    return height + float(np.log(curvature.units).sum() - np.log(curvature.sizes).sum() / 2)
 
 
 def _widens_without_end(surface: Landscape, mode: Mode, place: int, go_on: Callable[[], bool]) -> bool:
     """Whether the other coordinates spread as fast as the density falls, when a log scale grows."""
-    point, masses = mode.summit.point, []
-    for value in (point[place], point[place] + _FAR_LOG_SCALE):
-        section = _Section(surface, place, value)
-        summits = climb(section, np.delete(point, place)[None], 1e-2, 10, go_on)
-        masses.append(_log_mass(section, summits[0]) if summits else -np.inf)
-    return bool(masses[1] > masses[0] + np.log(_FAR_SHARE))
+    point, near = mode.summit.point, _log_mass(mode.summit.height, mode.curvature) + np.log(_FAR_SHARE)
+    section, start = _Section(surface, place, point[place] + _FAR_LOG_SCALE), np.delete(point, place)
+    if section.height(start) + 2 * _FAR_LOG_SCALE * len(start) < near:
+        return False  # no widening could make up for this fall
+    summits = climb(section, start[None], 1e-2, 10, go_on)
+    return any(_log_mass(summit.height, curvature_at(section, summit)) > near for summit in summits)

@@ -88,7 +88,7 @@ class Job:
             self._pool = _process_pool(self.options.workers, given)
             if self._pool is None:
                 self.steps.append(
-                    "A lent function cannot be sent to another process, so one core did the work."
+                    "a lent function cannot be sent to another process, so one core did the work"
                 )
         return self._pool
 
