@@ -108,11 +108,9 @@ class Averages:
         def closed(moments: Moments, nodes: list[Node]) -> Array:
             x = build.broadcast(nodes[0], shape)
             if any(
-                c.family is None and c.route.shift.smooth and c.route.shift.sources
-                for c in moments.laws.of(x)
+                each.family is None and self._is_particle(each.route.shift) for each in moments.laws.of(x)
             ):
-                if self.posterior.is_sampled(x):
-                    raise DeclinedError
+                raise DeclinedError
             return self.average(moments.laws.each(x, lambda c: c.density(elements_at(at, shape, c.route.at))))
 
         nodes = self.posterior.carried([node], self.report)
@@ -122,6 +120,9 @@ class Averages:
             if found is None
             else found
         )
+
+    def _is_particle(self, node: Node) -> bool:
+        return node.smooth and self.posterior.is_sampled(node)
 
     def _smoothed(self, node: Node, at: Array) -> Array:
         """A kernel estimate of fourth order, narrow enough for its bias to lie well within its error."""

@@ -12,6 +12,7 @@ from ppl.distributions.family import Family
 from ppl.distributions.registry import FAMILIES
 from ppl.graph import build, elementwise
 from ppl.graph.node import ONE, ZERO, Node, apply
+from ppl.graph.operation import Kind
 from ppl.graph.stochastic import Draw, FamilyMethod, Origin, draw, family_of, log_density
 from ppl.graph.traverse import ancestors, dependence
 from ppl.inference.calculus.innovations import Innovations
@@ -81,8 +82,10 @@ class Component(NamedTuple):
             return build.exp(
                 self.method("log_between", *self.route.preimage(lower, build.maximum(lower, upper)))
             )
-        if not (self.route.is_plain and self.family.whole):
+        shift = self.route.shift
+        if not (self.route._replace(shift=ZERO).is_plain and self.family.whole and shift.kind < Kind.REAL):
             raise DeclinedError
+        lower, upper = lower - shift, upper - shift
         below, top = (
             apply(elementwise.CEIL, end) - 1 if steps_down else apply(elementwise.FLOOR, end)
             for end, steps_down in ((lower, interval.closed[0]), (upper, not interval.closed[1]))

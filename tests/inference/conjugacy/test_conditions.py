@@ -1,0 +1,66 @@
+import math
+
+import pytest
+from scipy import stats
+from truth import close, error_of, exact, integral
+
+import ppl
+
+
+def test_an_affine_equality_weighs_by_the_density_of_its_expression():
+    posterior = ppl.infer("a ~ Normal(0, 1); b ~ Normal(1, 2); observe 3 * a - 2 * b == 1")
+    assert exact(posterior, "LogEvidence()") == close(stats.norm(-2, 5).logpdf(1))
+    assert exact(posterior, "[E(a), Var(a), Corr(a, b)]") == close([9 / 25, 16 / 25, 1])
+    assert exact(posterior, "E(a | 6 * a - 4 * b == 2)") == close(9 / 25)
+
+
+def test_an_array_of_equalities_is_an_observation():
+    noisy = ppl.infer("m ~ Normal(0, 1); e ~ Normal(0, 2, size=3); observe m + e == [1, 2, 4]")
+    plain = ppl.infer("m ~ Normal(0, 1); observe [1, 2, 4] ~ Normal(m, 2)")
+    assert exact(noisy, "[E(m), LogEvidence()]") == close(exact(plain, "[E(m), LogEvidence()]"))
+
+
+def test_an_equality_in_a_branch_weighs_that_branch():
+    posterior = ppl.infer("c ~ Bernoulli(0.5); x ~ Exponential(1); if c { observe x == 2 }")
+    chance = math.exp(-2) / (1 + math.exp(-2))
+    assert exact(posterior, "[P(c), E(x)]") == close([chance, 1 + chance])
+
+
+def test_mass_wins_only_where_the_evidence_leaves_it():
+    model = "c ~ Bernoulli(0.3); x ~ Normal(0, 1); y = 1 if c else x"
+    assert exact(ppl.infer(model), "P(c | y == 1)") == 1
+    assert exact(ppl.infer(model), "LogEvidence(| y == 1, not c)") == close(math.log(0.7 * stats.norm.pdf(1)))
+
+
+@pytest.mark.parametrize(
+    "evidence", ["x^2 == 1", "x * y == 1", "exp(x) == 2", "x == 1 or x == 2", "x + u == 1"]
+)
+def test_other_equalities_are_refused(evidence):
+    error = error_of(f"x ~ Normal(0, 1); y ~ Normal(0, 1); u ~ Uniform(0, 1)\nobserve {evidence}", max_time=2)
+    assert error.line == 2
+    assert "~ Normal(" in error.hint
+
+
+@pytest.mark.parametrize(
+    ("condition", "lower", "upper"),
+    [
+        ("x > 2", 2, 60),
+        ("1 < x <= 2", 1, 2),
+        ("5 - 2 * x > 1", 0, 2),
+        ("1 / x > 2", 0, 0.5),
+        ("not sqrt(x) < 2", 4, 60),
+    ],
+)
+def test_an_interval_truncates(condition, lower, upper):
+    posterior = ppl.infer(f"x ~ Gamma(3, 2); observe {condition}")
+    law = stats.gamma(3, scale=0.5)
+    mass = law.sf(lower) - law.sf(upper)
+    assert exact(posterior, "LogEvidence()") == close(math.log(mass))
+    assert exact(posterior, "E(x)") == close(integral(lambda x: x * law.pdf(x), lower, upper) / mass)
+
+
+def test_a_bound_on_a_combination_of_gaussians():
+    posterior = ppl.infer("a ~ Normal(0, 1); b ~ Normal(a, 1); observe 0 < a + b < 3")
+    total = stats.truncnorm(0, 3 / 5**0.5, scale=5**0.5)
+    assert exact(posterior, "Median(a + b)") == close(total.median())
+    assert exact(posterior, "[E(a), Var(a)]") == close([0.4 * total.mean(), 0.2 + 0.16 * total.var()])

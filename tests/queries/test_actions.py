@@ -1,0 +1,35 @@
+import pytest
+from truth import close, error_of, exact, flagged
+
+import ppl
+
+CHAIN = "x ~ Normal(0, 1); y ~ Normal(x, 1); z ~ Normal(x + y, 1)"
+
+
+def test_a_decision_shows_every_loss():
+    result = ppl.infer("p ~ Beta(1, 3)").query('Decide({"risk": 10 * p, "pay": 2})')
+    assert (result.value, result.losses) == ("pay", pytest.approx({"risk": 2.5, "pay": 2}))
+
+
+def test_a_decision_within_its_error_is_flagged():
+    flagged('x ~ Normal(0, 1); query Decide({"a": sin(x), "b": 0})', "Monte Carlo error")
+
+
+def test_an_intervention_cuts_a_variable_from_its_causes():
+    posterior = ppl.infer(CHAIN)
+    assert exact(posterior, "[E(z | y == 2), E(z | do(y = 2))]") == close([3, 2])
+    assert exact(posterior, "E(x | do(y = 2), z == 1)") == close(-0.5)
+    assert exact(posterior, "[E(z | do(y = v, x = 1)) for v in 1..2]") == close([2, 3])
+
+
+def test_an_intervention_sets_the_latest_binding_or_a_member():
+    model = "a ~ Bernoulli(0.5); before = a; a ~ Bernoulli(0.1); s[0] = 0; for t in 1..4 { s[t] ~ Normal(s[t - 1], 1) }"
+    assert exact(ppl.infer(model), "E(before + a | do(a = 1))") == close(1.5)
+    assert exact(ppl.infer(model), "[E(s[4] | do(s[2] = 5)), Var(s[4] | do(s[2] = 5))]") == close([5, 2])
+
+
+@pytest.mark.parametrize(
+    ("condition", "words"), [("do(w = 1)", "binds"), ("do(y == 1)", "single ="), ("do(y = x)", "constant")]
+)
+def test_mistakes(condition, words):
+    assert words in str(error_of(f"{CHAIN}; query E(z | {condition})"))
