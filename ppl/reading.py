@@ -154,7 +154,8 @@ class Reading:
             gaps[span] += count
         found = [*run.warnings, *self.answerer.warnings]
         found += [
-            f"{span.place}: {count:,} missing value{' is' if count == 1 else 's are'} left out of this observation"
+            f"{span.place}: {count:,} missing value{' is' if count == 1 else 's are'} left out of "
+            "this observation"
             for span, count in gaps.items()
             if count
         ]
@@ -163,7 +164,7 @@ class Reading:
 
     @contextmanager
     def transaction(self) -> Iterator[Callable[[], bool]]:
-        """Everything is taken back unless the given function is called. It tells whether the model changed."""
+        """All is taken back unless the given function is called, which tells whether the model changed."""
         run, answerer = self.run, self.answerer
         take_back, evidence, steps, count = run.tentatively(), run.evidence, len(self._steps), answerer.count
         saved = {

@@ -104,10 +104,14 @@ def _reach_needed(losses: list[tuple[int, float]]) -> int:
 
 def _flagged(answer: Answer, reading: Reading) -> Answer:
     if reading.cut is None:
-        problem = "it has not settled as an infinite support is extended, so it may be infinite; bound the variable with Truncated"
+        problem = (
+            "it has not settled as an infinite support is extended, so it may be infinite; "
+            "bound the variable with Truncated"
+        )
     else:
         problem = (
-            f"it has not settled after {reading.run.reach:,} rounds of the loop or recursion on line {reading.cut.line}, "
+            f"it has not settled after {reading.run.reach:,} rounds of the loop or recursion on "
+            f"line {reading.cut.line}, "
             f"which is still running with probability {reading.lost:.2g}; give the loop a limit"
         )
     answer.report.problems.append(problem)

@@ -8,8 +8,10 @@ from collections.abc import Callable
 import numpy as np
 
 from ppl.graph import build
+from ppl.graph.elementwise import MAXIMUM, MINIMUM
 from ppl.graph.node import Node, constant
 from ppl.graph.operation import Array, Kind
+from ppl.graph.traverse import ancestors
 from ppl.inference.calculus.moments import Moments
 from ppl.inference.conjugacy.affine import DeclinedError, elements_at
 from ppl.inference.posterior import Posterior
@@ -17,6 +19,11 @@ from ppl.inference.report import Report
 from ppl.inference.worlds import Worlds
 
 _RARE, _HITS_IF_RARE, _FEWEST_HITS = 0.005, 100, 10
+
+
+def _can_jump(node: Node) -> bool:
+    steps = ancestors([node], through_draws=False)
+    return any(each.sources and (not each.smooth or each.op in (MINIMUM, MAXIMUM)) for each in steps)
 
 
 class Averages:
@@ -33,6 +40,13 @@ class Averages:
         worlds = self.posterior.worlds([node], self.report)
         if node.kind == Kind.BOOL and not node.shape:
             return self._chance(node, worlds)
+        if not node.shape and _can_jump(node) and worlds.departures() < _FEWEST_HITS:
+            if not self.posterior.is_sampled(node):
+                worlds = self.posterior.worlds([node], self.report, rare=True)
+            if worlds.departures() < _FEWEST_HITS:
+                self.report.problems.append(
+                    "the quantity is the same in nearly every draw, so too few draws show what else it can be; raise --ess"
+                )
         if node.bounds[1] - node.bounds[0] == math.inf or node.smooth:
             worlds.check_tail(worlds.values[0], self.report)
         return worlds.mean(worlds.values[0])

@@ -71,7 +71,8 @@ class Engine:
                 raise self._blame(terms, found)
             if found.exact.log_evidence == math.inf:
                 raise PplError(
-                    "the evidence has infinite weight: the posterior is improper, or a density is infinite at an observed value",
+                    "the evidence has infinite weight: the posterior is improper, "
+                    "or a density is infinite at an observed value",
                     origin_of(terms[-1]).span,
                 )
         self._posteriors[known or evidence] = found

@@ -1,4 +1,4 @@
-"""The exact distribution of each element of a node, as numbers: a mixture of closed forms and point masses."""
+"""The exact distribution of each element of a node: a mixture of closed forms and point masses."""
 
 from __future__ import annotations
 

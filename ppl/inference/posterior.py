@@ -12,11 +12,12 @@ from typing import TypeVar
 import numpy as np
 
 from ppl.errors import PplError
+from ppl.graph import build, elementwise, structural
 from ppl.graph.node import CONTINUOUS, DISCRETE, Node
 from ppl.graph.operation import Array
 from ppl.graph.stochastic import family_of, origin_of
 from ppl.graph.tape import Tape
-from ppl.graph.traverse import Substitution, dependence, draws_under
+from ppl.graph.traverse import Substitution, ancestors, dependence, draws_under
 from ppl.inference.calculus.laws import Laws
 from ppl.inference.calculus.moments import Moments
 from ppl.inference.conjugacy.affine import DeclinedError
@@ -32,6 +33,7 @@ from ppl.inference.worlds import Worlds
 
 T = TypeVar("T")
 _MANY_STATES = 10_000
+_LOGARITHMS, _UNDERFLOWING = (elementwise.LOG, elementwise.LOG2, elementwise.LOG10), 1e-3
 _CHEAP_ELEMENTS, _MOST_ELEMENTS, _MOST_DRAWS = 4 * 10**6, 5 * 10**7, 2 * 10**6
 
 
@@ -183,7 +185,10 @@ class Posterior:
         draws, generator = draws_under(nodes), self.generator(0)
         for each in draws:
             if self.is_free(each) and not family_of(each).proper:
-                message = f"the posterior is improper: {title(each)} has a flat prior, and no observation bears on it"
+                message = (
+                    f"the posterior is improper: {title(each)} has a flat prior, "
+                    "and no observation bears on it"
+                )
                 raise PplError(
                     message, hint="give it a proper prior, or observe something that depends on it"
                 )
@@ -216,9 +221,13 @@ class Posterior:
                 ) from None
         if self.exact.truncated:
             report.truncated.append(self.exact.log_evidence)
-        worlds = Worlds(
-            Tape(nodes, list(known)).run(len(weights), list(known.values()), generator), weights, groups
-        )
+        tape = Tape([*nodes, _underflows(nodes)], list(known))
+        *values, underflows = tape.run(len(weights), list(known.values()), generator)
+        worlds = Worlds(values, weights, groups)
+        if worlds.weights @ underflows > _UNDERFLOWING:
+            report.problems.append(
+                "it takes the logarithm of draws that are too small for a float; use a less vague prior"
+            )
         report.sampled(worlds.ess, None)
         return worlds
 
@@ -235,11 +244,19 @@ class Posterior:
         )
         if count < self.options.ess:
             report.problems.append(
-                f"only {count:,} draws fit the time and memory, fewer than --ess; raise --max-time or ask for less"
+                f"only {count:,} draws fit the time and memory, fewer than --ess; "
+                "raise --max-time or ask for less"
             )
         exactly = "exact posterior" if self.plan.rewriting.terms else "prior"
         report.steps.append(f"the answer is from {count:,} independent draws of the {exactly}")
         return count
+
+
+def _underflows(nodes: Sequence[Node]) -> Node:
+    """Whether the argument of a logarithm is too close to zero to have kept its digits."""
+    logged = [each.args[0] for each in ancestors(nodes) if each.op in _LOGARITHMS and each.smooth]
+    small = [build.both(build.less(0, x), build.less(x, 1e-300)) for x in logged if x.bounds[0] < 1e-300]
+    return build.reduce(structural.ANY, build.join(small))
 
 
 def _resampled(weights: Array, count: int, generator: np.random.Generator) -> Array:

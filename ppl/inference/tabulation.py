@@ -111,11 +111,13 @@ class Tabulation:
             if each in linear:
                 args = [means[arg] if arg.sources else self._numbers(arg) for arg in each.args]
                 value = each.op.exact(*args) if self._fractions else each.op.value(*args)
-                means[each] = np.broadcast_to(np.asarray(value, args[0].dtype), each.shape)
+                means[each] = np.broadcast_to(
+                    np.asarray(value, object if self._fractions else float), each.shape
+                )
         return means[node]
 
     def rows(self, nodes: Sequence[Node], ranks: Sequence[int], count: int) -> tuple[Array, list[Array]]:
-        """For `count` elements side by side: the probabilities [worlds, count], and each node's values there."""
+        """For elements side by side: the probabilities [worlds, count], and each node's values there."""
         if not any(node.sources for node in nodes):
             values = [self._numbers(node) for node in nodes]
             spread = [

@@ -68,6 +68,11 @@ class Worlds:
         rarest = max(0.0, float(np.min(np.minimum(chances, 1 - chances), initial=0.5)))
         return rarest, rarest * self.ess
 
+    def departures(self) -> float:
+        """How many effective draws of a single value differ from its median."""
+        (x,) = self.values
+        return float(self.weights[x != np.median(x)].sum()) * self.ess
+
     def check_tail(self, x: Array, report: Report) -> None:
         """A mean can be trusted only if no few draws carry it."""
         from ppl.inference.sampling.pareto import khat, khat_limit
@@ -77,7 +82,9 @@ class Worlds:
             report.problems.append("the quantity is infinite or undefined in some draws, so its mean is too")
             return
         shares = np.abs(x - np.median(x[:: max(1, len(x) // 1000)], axis=0)) * self.weights[:, None]
-        suspects = np.argsort(-shares.max(axis=0, initial=0) / np.maximum(shares.sum(axis=0), 1e-300))
+        largest = shares.max(axis=0, initial=0) / np.maximum(shares.sum(axis=0), 1e-300)
+        # A second mode can look like a heavy tail, but no single draw of it carries much.
+        suspects = [column for column in np.argsort(-largest) if largest[column] > 0.2 * len(x) ** -0.4]
         worst = max((khat(shares[:, column]) for column in suspects[:_CHECKED_COLUMNS]), default=-math.inf)
         if math.isfinite(worst):
             report.sampled(None, worst)

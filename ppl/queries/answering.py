@@ -65,7 +65,7 @@ def _fixed(value: Value, row: int = 0) -> Value:
 
 
 class Answerer:
-    """`before` is called ahead of all inference, and `replay` runs the program again up to the present query."""
+    """`before` is called ahead of all inference. `replay` runs the program again, up to the open query."""
 
     operators: Mapping[str, Any] = OPERATORS
 

@@ -29,7 +29,8 @@ _SINGULAR = 1e-13
 
 def _refusal() -> PplError:
     return PplError(
-        "this has no closed form, and an information measure of a continuous value cannot be estimated reliably from draws",
+        "this has no closed form, and an information measure of a continuous value cannot be "
+        "estimated reliably from draws",
         hint="group the value into bins, as with floor(x / width)",
     )
 

@@ -25,7 +25,8 @@ def probability(question: Question, event: Value, *more: Value) -> Value:
             for each in ancestors([node], through_draws=False)
         ):
             question.run.warn(
-                "a continuous value equals any one number with probability 0; Density(x, at) gives its density"
+                "a continuous value equals any one number with probability 0; Density(x, "
+                "at) gives its density"
             )
         return rows if rows.dtype == object else np.clip(rows, 0, 1)
 

@@ -236,9 +236,8 @@ def _closed_form(question: Question, value: Value, node: Node, marginals: Margin
         if not blocks or len(blocks) > 1 or not blocks[0].family.simplex or shape != (node.size,):
             return {}
         alphas = zip(value.key_list(), blocks[0].parameters[0].ravel())
-        return {
-            "closed_form": f"Dirichlet({{{', '.join(f'{shown(key)}: {literal(alpha)}' for key, alpha in alphas)}}})"
-        }
+        entries = ", ".join(f"{shown(key)}: {literal(alpha)}" for key, alpha in alphas)
+        return {"closed_form": f"Dirichlet({{{entries}}})"}
     if blocks is not None and len(blocks) == 1 and shape is not None and np.all(np.diff(blocks[0].at) > 0):
         family = blocks[0].family
         copies = shape[: len(shape) - family.event_rank]

@@ -23,7 +23,10 @@ def test_an_intervention_cuts_a_variable_from_its_causes():
 
 
 def test_an_intervention_sets_the_latest_binding_or_a_member():
-    model = "a ~ Bernoulli(0.5); before = a; a ~ Bernoulli(0.1); s[0] = 0; for t in 1..4 { s[t] ~ Normal(s[t - 1], 1) }"
+    model = (
+        "a ~ Bernoulli(0.5); before = a; a ~ Bernoulli(0.1); s[0] = 0; "
+        "for t in 1..4 { s[t] ~ Normal(s[t - 1], 1) }"
+    )
     assert exact(ppl.infer(model), "E(before + a | do(a = 1))") == close(1.5)
     assert exact(ppl.infer(model), "[E(s[4] | do(s[2] = 5)), Var(s[4] | do(s[2] = 5))]") == close([5, 2])
 

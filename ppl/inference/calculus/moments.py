@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl.graph import build, elementwise, structural
 from ppl.graph.linear_algebra import MatrixVector
-from ppl.graph.node import ZERO, Node
+from ppl.graph.node import ZERO, Node, apply, as_floats
 from ppl.graph.operation import Kind
 from ppl.graph.stochastic import Draw
 from ppl.graph.traverse import draws_under, rebuilt, same
@@ -41,12 +41,16 @@ class Moments:
             return self._of_draw(node)
         positions = linear_positions(node, self.depends)
         if positions is not None:
-            return rebuilt(node, [self.mean(arg) for arg in args])
+            means = [self.mean(arg) for arg in args]
+            if op is elementwise.MULTIPLY:
+                return _weighted(args[1 - positions[0]], means[positions[0]])
+            if not isinstance(op, MatrixVector) or not _is_unbounded(means[positions[0]]):
+                return rebuilt(node, means)
         if node.kind == Kind.BOOL and op is not elementwise.SELECT:
             return self._probability(node)
         if op is elementwise.SELECT and self._independent(args[0], *args[1:]):
             chance = self.mean(args[0])
-            return chance * self.mean(args[1]) + (1 - chance) * self.mean(args[2])
+            return _weighted(chance, self.mean(args[1])) + _weighted(1 - chance, self.mean(args[2]))
         if op is elementwise.MULTIPLY:
             product = self.mean(args[0]) * self.mean(args[1])
             return product if self._independent(*args) else product + self.covariance(*args)
@@ -170,7 +174,7 @@ class Moments:
         innovations = self.laws.innovations
         rows, columns, products = innovations.shared(build.broadcast(a, shape), build.broadcast(b, shape))
         variances = innovations.by_column(columns, self._of_innovation)
-        return build.reshape(build.scatter(products * variances, rows, math.prod(shape)), shape)
+        return build.reshape(build.scatter(_weighted(products, variances), rows, math.prod(shape)), shape)
 
     def covariance_matrix(self, vector: Node) -> Node:
         entries = self.laws.innovations.of(vector).entries
@@ -178,10 +182,23 @@ class Moments:
         if not len(used):
             return build.zeros(vector.shape * 2)
         variances = self.laws.innovations.by_column(used, self._of_innovation)
-        if variances.bounds[1] == math.inf and variances.value is not None:
+        if _is_unbounded(variances):
             return self.covariance(build.unsqueeze(vector), vector)
         weights = entries._replace(columns=places).dense(vector.size, len(used))
         return build.matmul(weights * variances, build.transpose(weights, (1, 0)))
+
+
+def _is_unbounded(moment: Node) -> bool:
+    return moment.value is not None and not np.isfinite(as_floats(moment.value)).all()
+
+
+def _weighted(weight: Node, moment: Node) -> Node:
+    """A moment that does not exist counts for nothing where its weight is zero."""
+    product = weight * moment
+    lower, upper = weight.bounds
+    if lower > 0 or upper < 0 or (moment.value is not None and not _is_unbounded(moment)):
+        return product
+    return build.where(apply(elementwise.EQUAL, weight, ZERO), 0.0, product)
 
 
 def _intersection(group: list[Interval]) -> Interval:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -77,6 +78,23 @@ def _equality(each: Node) -> _Equality | None:
     return _Equality(each, *(build.flatten(build.broadcast(node, shape)) for node in (guard, *sides)))
 
 
+def _as_choice(node: Node) -> Node | None:
+    if node.op not in (elementwise.MINIMUM, elementwise.MAXIMUM):
+        return None
+    low, high = node.args if node.op is elementwise.MINIMUM else node.args[::-1]
+    return build.where(build.less(*node.args), low, high)
+
+
+def _has_no_mass(condition: Node) -> bool:
+    op, args = condition.op, condition.args
+    if op is elementwise.OR or op is structural.ANY or isinstance(op, structural.Join | structural.Reshape):
+        return all(map(_has_no_mass, args))
+    if op is not elementwise.EQUAL or args[0].smooth == args[1].smooth:
+        return False
+    routes = Routes(lambda node: node.smooth).of(args[args[1].smooth])
+    return all(route.source and isinstance(route.source.op, Draw) for route in without_zero_scales(routes))
+
+
 def is_continuous_equality(each: Node) -> bool:
     found = _equality(each)
     return found is not None and found.x.smooth
@@ -100,7 +118,10 @@ class _Round:
     def __init__(self, state: Rewriting, is_possible: Callable[[Sequence[Node]], bool]) -> None:
         self._terms, self._is_possible = state.terms, is_possible
         self._frozen = set(draws_under(state.kept))
-        self._smooth, self._random = Routes(lambda node: node.smooth), Routes(lambda node: bool(node.sources))
+        self._smooth, self._random = (
+            Routes(lambda node: node.smooth, _as_choice),
+            Routes(lambda node: bool(node.sources)),
+        )
         self._claimed: dict[Node, set[int]] = defaultdict(set)
         self._closed = self.changed = False
         self.pins: dict[Node, list[_Pin]] = defaultdict(list)
@@ -112,6 +133,8 @@ class _Round:
         equality = None if self._closed else _equality(each)
         if equality is None:
             return [each]
+        if not equality.x.smooth and equality.guard.always(1) and _has_no_mass(each.args[1]):
+            raise equality.refusal()
         found = self._continuous(equality, position) if equality.x.smooth else self._discrete(equality)
         self.changed |= found is not None
         return [each] if found is None else found
@@ -144,13 +167,15 @@ class _Round:
                 return None
             if size > 1:
                 return equality.one_by_one()
-            by_mass = equality.condition(assembled(routes, hits, (size,)))
+            ways = (build.both(route.guard, hit) for route, hit in zip(routes, hits))
+            by_mass = equality.condition(reduce(build.either, ways, FALSE))
             later = [each for each in self._terms[position + 1 :] if not is_continuous_equality(each)]
             sure = all(route.source is None for route in routes)
             if sure or self._is_possible([*self._terms[:position], *later, _in_force(by_mass)]):
                 self._closed = True
                 self.steps.append(
-                    f"the value{on_line(origin_of(equality.of))} has positive mass, which outweighs any density"
+                    f"the value{on_line(origin_of(equality.of))} has positive mass, "
+                    "which outweighs any density"
                 )
                 return [by_mass]
         dense = [route for route in routes if route.source is not None]
@@ -199,7 +224,8 @@ class _Round:
             self.pins[source].append(pin)
         if equality.x.smooth and pins:
             self.steps.append(
-                f"{titles(s for s, _ in pins)}: fixed{on_line(origin_of(equality.of))}, and weighed by its density there"
+                f"{titles(s for s, _ in pins)}: fixed{on_line(origin_of(equality.of))}, "
+                "and weighed by its density there"
             )
         return []
 
@@ -255,7 +281,7 @@ def _in_force(condition: Node) -> Node:
 
 
 def _redrawn(source: Node, places: Array) -> Node:
-    """Some elements of a draw, made anew. Those of a vector are flat, as its density is then observed whole."""
+    """Some elements of a draw, made anew. A vector's are flat, as its density is then observed whole."""
     assert isinstance(source.op, Draw)
     family, origin = source.op.family, source.op.origin
     if not len(places):

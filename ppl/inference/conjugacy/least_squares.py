@@ -37,7 +37,7 @@ class _Round(NamedTuple):
 
 
 class Factorisation:
-    """Of the rows `entries @ unknowns + offsets`. Pivots below `tolerance` times their column are singular."""
+    """Of the rows `entries @ unknowns + offsets`. A pivot below `tolerance` times its column is zero."""
 
     def __init__(self, entries: Entries, offsets: Node, width: int, tolerance: float) -> None:
         self._width, self._rounds = width, list[_Round]()

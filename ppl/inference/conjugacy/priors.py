@@ -1,4 +1,4 @@
-"""The conjugate priors. A belief is an array with a row for each natural parameter, which statistics add to."""
+"""The conjugate priors. A belief has a row for each natural parameter, which statistics add to."""
 
 from __future__ import annotations
 

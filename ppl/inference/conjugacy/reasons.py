@@ -18,7 +18,10 @@ def why_sampled(each: Node) -> str | None:
     span = origin_of(each).span
     if not draws or span is None:
         return None
-    return f"line {span.line} is not conjugate because {_reason(each, nodes, draws)}, so {titles(draws)} must be sampled"
+    return (
+        f"line {span.line} is not conjugate because {_reason(each, nodes, draws)}, "
+        f"so {titles(draws)} must be sampled"
+    )
 
 
 def _reason(each: Node, nodes: list[Node], draws: list[Node]) -> str:

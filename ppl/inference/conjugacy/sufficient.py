@@ -64,7 +64,8 @@ def to_statistics(state: Rewriting) -> Rewriting:
             with suppress(DeclinedError):
                 reduced = _reduced(each)
                 steps.append(
-                    f"the {each.size:,} observations{on_line(origin_of(each))} reduce to sufficient statistics"
+                    f"the {each.size:,} observations{on_line(origin_of(each))} reduce to "
+                    "sufficient statistics"
                 )
         terms += reduced
     return state.then({}, terms, steps)

@@ -29,7 +29,8 @@ def test_random_networks_agree_with_dense_algebra(seed):
     shifts, sds, noise = random.normal(size=size), random.uniform(0.5, 2, size), random.uniform(0.5, 2, rows)
     y = random.normal(size=rows)
     lines = [
-        f"x[{i}] ~ Normal({' + '.join([f'shifts[{i}]', *(f'{w} * x[{j}]' for j, w in enumerate(row) if w)])}, sds[{i}])"
+        f"x[{i}] ~ "
+        f"Normal({' + '.join([f'shifts[{i}]', *(f'{w} * x[{j}]' for j, w in enumerate(row) if w)])}, sds[{i}])"
         for i, row in enumerate(links)
     ]
     data = {"shifts": shifts, "sds": sds, "A": design, "noise": noise, "y": y}
