@@ -45,7 +45,8 @@ class Averages:
                 worlds = self.posterior.worlds([node], self.report, rare=True)
             if worlds.departures() < _FEWEST_HITS:
                 self.report.problems.append(
-                    "the quantity is the same in nearly every draw, so too few draws show what else it can be; raise --ess"
+                    "the quantity is the same in nearly every draw, "
+                    "so too few draws show what else it can be; raise --ess"
                 )
         if node.bounds[1] - node.bounds[0] == math.inf or node.smooth:
             worlds.check_tail(worlds.values[0], self.report)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ppl.distributions.family import Position
+from ppl.distributions.numerics import first_real
 from ppl.distributions.registry import FAMILIES, Truncated
 from ppl.errors import PplError
 from ppl.graph import build
@@ -159,22 +160,21 @@ def _closed_mode(question: Question, node: Node) -> Array | None:
             hint="ask for its E or Median",
         )
     form = marginals.standard()
-    return _peak(question, marginals) if form is None else np.ravel(form[0].mode(*form[1]))
+    return _peak(marginals) if form is None else np.ravel(form[0].mode(*form[1]))
 
 
-def _peak(question: Question, marginals: Marginals) -> Array:
-    """Of a mixture's density, on grids that close in on the best point."""
-    question.report.use("optimization")
+def _peak(marginals: Marginals) -> Array:
+    """Of a mixture's density: the best point of a grid, and then where the slope changes sign beside it."""
     points = np.unique(marginals.breakpoints())
     points = points[np.isfinite(points)]
     grid = np.interp(np.arange(16 * len(points)) / 16, np.arange(len(points)), points)
-    for _ in range(12):
-        best = int(np.nanargmax(marginals.log_density(grid)))
-        peak, grid = (
-            grid[best : best + 1],
-            np.linspace(grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], 17),
-        )
-    return peak
+    best = int(np.nanargmax(marginals.log_density(grid)))
+    lower, upper = grid[[max(best - 1, 0)]], grid[[min(best + 1, len(grid) - 1)]]
+    step = 1e-4 * (upper - lower)
+    root = first_real(
+        lambda x: marginals.log_density(x + step) <= marginals.log_density(x - step), lower, upper
+    )
+    return root if marginals.log_density(root) >= marginals.log_density(grid[[best]]) else grid[[best]]
 
 
 def _level(node: Node) -> Node:

@@ -11,9 +11,9 @@ from ppl.graph.linear_algebra import Cholesky
 from ppl.graph.node import ONE, ZERO, Node, apply
 from ppl.graph.stochastic import Draw, FamilyMethod, draw, family_of
 from ppl.inference.conjugacy.affine import Affine, Affines, DeclinedError, Test, merged
+from ppl.inference.conjugacy.isolating import standardised
 from ppl.inference.conjugacy.rewriting import is_a
 from ppl.inference.conjugacy.sufficient import NORMAL
-from ppl.inference.conjugacy.truncation import standardised
 
 # Means and variances as graphs, so that they can be averaged over the parameters in turn.
 GIVEN_PARAMETERS: dict[str, Callable[..., tuple[Node, Node]]] = {

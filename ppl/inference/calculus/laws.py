@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl.distributions.family import Family
-from ppl.distributions.registry import FAMILIES
+from ppl.distributions.registry import FAMILIES, Truncated
 from ppl.graph import build, elementwise
 from ppl.graph.node import ONE, ZERO, Node, apply
 from ppl.graph.operation import Kind
@@ -17,13 +17,13 @@ from ppl.graph.stochastic import Draw, FamilyMethod, Origin, draw, family_of, lo
 from ppl.graph.traverse import ancestors, dependence
 from ppl.inference.calculus.innovations import Innovations
 from ppl.inference.conjugacy.affine import DeclinedError, elements_at
+from ppl.inference.conjugacy.events import Interval
 from ppl.inference.conjugacy.gaussians import common_scale
 from ppl.inference.conjugacy.predicting import Predictions
 from ppl.inference.conjugacy.priors import LOG_BETA
 from ppl.inference.conjugacy.rewriting import is_a
 from ppl.inference.conjugacy.routes import Route, Routes, assembled, without_zero_scales
 from ppl.inference.conjugacy.sufficient import NORMAL
-from ppl.inference.conjugacy.truncation import Interval
 
 
 class Component(NamedTuple):
@@ -41,6 +41,8 @@ class Component(NamedTuple):
         name, parameters = self.family and self.family.name, self.parameters
         if power == 1:
             return self.method("mean")
+        if isinstance(self.family, Truncated):
+            return self._truncated_power_mean(self.family.base, power)
         if name == "Exponential":
             name, parameters = "Gamma", (ONE, *parameters)
         if name == "InverseGamma":
@@ -59,6 +61,16 @@ class Component(NamedTuple):
             ratio = math.lgamma(abs(power)) - apply(LOG_BETA, a + min(power, 0), size)
             value = build.exp(math.copysign(1, power) * ratio - power * build.log(b))
         return build.where(build.less(0, a + power), value, math.inf)
+
+    def _truncated_power_mean(self, base: Family, power: float) -> Node:
+        """Weighing by the power gives the same family, with another shape."""
+        shape, *rest, lower, upper = self.parameters
+        tilted = shape + (-power if base.name == "InverseGamma" else power)
+        if base.name not in ("Gamma", "InverseGamma", "Beta") or tilted.bounds[0] <= 0:
+            raise DeclinedError
+        whole, weighed = (Component(self.route, base, (each, *rest)) for each in (shape, tilted))
+        masses = [each.method("log_between", lower, upper) for each in (weighed, whole)]
+        return whole.power_mean(power) * build.exp(masses[0] - masses[1])
 
     def mean(self) -> Node:
         route = self.route
@@ -170,6 +182,8 @@ class Laws:
             return self._gaussian(node)
         if is_a(node, "Normal") and self.depends(node.args[0]):
             return self._gaussian(node)
+        if is_a(node, "LogNormal"):
+            return self._exponentiated(draw(NORMAL, node.args, node.shape, Origin()))
         if not any(map(self.depends, node.args)):
             return self._elements(node)
         if node.op.family.event_rank:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -16,9 +17,11 @@ from ppl.graph.traverse import draws_under, rebuilt, same
 from ppl.inference.calculus.innovations import given_parameters, own_moment
 from ppl.inference.calculus.laws import Component, Laws
 from ppl.inference.conjugacy.affine import DeclinedError, linear_positions
+from ppl.inference.conjugacy.events import HIGHEST, LOWEST, Interval, interval_of, two_tails
 from ppl.inference.conjugacy.rewriting import is_a
-from ppl.inference.conjugacy.truncation import HIGHEST, LOWEST, Interval, interval_of
 from ppl.inference.enumeration.expansions import expansion
+
+_FEW_ELEMENTS = 64
 
 
 class Moments:
@@ -26,14 +29,22 @@ class Moments:
 
     def __init__(self, laws: Laws) -> None:
         self.laws, self.depends = laws, laws.depends
-        self._means: dict[Node, Node] = {}
+        self._means: dict[Node, Node | None] = {}
 
     def mean(self, node: Node) -> Node:
         if not self.depends(node):
             return node
         if node not in self._means:
-            self._means[node] = build.broadcast(self._mean(node), node.shape)
-        return self._means[node]
+            self._means[node] = None
+            try:
+                found = self._mean(node)
+            except DeclinedError:
+                found = self.laws.each(node, Component.mean)
+            self._means[node] = build.broadcast(found, node.shape)
+        known = self._means[node]
+        if known is None:
+            raise DeclinedError
+        return known
 
     def _mean(self, node: Node) -> Node:
         op, args = node.op, node.args
@@ -59,7 +70,7 @@ class Moments:
         if isinstance(op, MatrixVector) and (expanded := expansion(node)) is not None:
             return self.mean(expanded)
         if op is not elementwise.POWER or not args[1].always(2):
-            return self.laws.each(node, Component.mean)
+            raise DeclinedError
         with suppress(DeclinedError):
             return self.laws.each(node, Component.mean)
         spread = self.variance(args[0])
@@ -84,7 +95,19 @@ class Moments:
 
     def _independent(self, first: Node, *others: Node) -> bool:
         own = {each for each in draws_under([first]) if self.depends(each)}
-        return own.isdisjoint(draws_under(others))
+        if own.isdisjoint(draws_under(others)):
+            return True
+        mine, theirs = self._elements([first]), self._elements(others)
+        return mine is not None and theirs is not None and mine.isdisjoint(theirs)
+
+    def _elements(self, nodes: Sequence[Node]) -> set[tuple[Node, int]] | None:
+        """The independent elements of draws that small nodes come from."""
+        if any(node.size > _FEW_ELEMENTS for node in nodes):
+            return None
+        routes = [route for node in nodes for route in self.laws.plain_routes.of(node)]
+        if not all(route.source is None or self.laws.is_standard(route.source) for route in routes):
+            return None
+        return {(route.source, place) for route in routes if route.source for place in route.places.tolist()}
 
     def _probability(self, event: Node) -> Node:
         op, args = event.op, event.args
@@ -94,6 +117,8 @@ class Moments:
             return (
                 self._of_all(args[0]) if op is structural.ALL else 1 - self._of_all(build.negation(args[0]))
             )
+        if (tails := two_tails(event, self.depends)) is not None:
+            return build.add_all([self.laws.probability(tail, event.shape) for tail in tails])
         if op is elementwise.NOT and interval_of(event, self.depends) is None:
             return 1 - self.mean(args[0])
         groups = self._intervals(event)

@@ -75,7 +75,10 @@ def _equality(each: Node) -> _Equality | None:
     if sides[1].smooth:
         sides = [sides[0] - sides[1], constant(0.0)]
     shape = np.broadcast_shapes(guard.shape, holds.shape)
-    return _Equality(each, *(build.flatten(build.broadcast(node, shape)) for node in (guard, *sides)))
+    nodes = [build.flatten(build.broadcast(node, shape)) for node in (guard, *sides)]
+    if guard.value is not None and not guard.always(0):
+        nodes = [build.take(node, np.flatnonzero(nodes[0].value)) for node in nodes]
+    return _Equality(each, *nodes)
 
 
 def _as_choice(node: Node) -> Node | None:
@@ -83,6 +86,13 @@ def _as_choice(node: Node) -> Node | None:
         return None
     low, high = node.args if node.op is elementwise.MINIMUM else node.args[::-1]
     return build.where(build.less(*node.args), low, high)
+
+
+def _hits(routes: Sequence[Route], target: Node) -> list[Node]:
+    """For each route, whether it is a point mass at the target."""
+    return [
+        FALSE if r.source else build.equal(r.shift, elements_at(target, target.shape, r.at)) for r in routes
+    ]
 
 
 def _has_no_mass(condition: Node) -> bool:
@@ -135,9 +145,31 @@ class _Round:
             return [each]
         if not equality.x.smooth and equality.guard.always(1) and _has_no_mass(each.args[1]):
             raise equality.refusal()
-        found = self._continuous(equality, position) if equality.x.smooth else self._discrete(equality)
+        if equality.x.smooth:
+            found = self._continuous(equality, position)
+        else:
+            found = self._inequality(each) or self._discrete(equality)
         self.changed |= found is not None
         return [each] if found is None else found
+
+    def _inequality(self, each: Node) -> list[Node] | None:
+        """Only a point mass can fail to differ from a value."""
+        guard, holds = each.args
+        sides = (
+            holds.args[0].args
+            if holds.op is elementwise.NOT and holds.args[0].op is elementwise.EQUAL
+            else ()
+        )
+        if not sides or sides[0].smooth == sides[1].smooth:
+            return None
+        x, target = (
+            build.broadcast(side, holds.shape) for side in sorted(sides, key=lambda side: not side.smooth)
+        )
+        routes = without_zero_scales(self._smooth.of(x))
+        if not all(route.source is None or isinstance(route.source.op, Draw) for route in routes):
+            return None
+        differs = [build.negation(hit) for hit in _hits(routes, target)]
+        return [term(Condition(origin_of(each)), guard, assembled(routes, differs, holds.shape))]
 
     def _discrete(self, equality: _Equality) -> list[Node] | None:
         routes = self._random.of(equality.x)
@@ -158,10 +190,7 @@ class _Round:
     def _continuous(self, equality: _Equality, position: int) -> list[Node] | None:
         routes = without_zero_scales(self._smooth.of(equality.x))
         size = equality.x.size
-        hits = [
-            FALSE if r.source else build.equal(r.shift, elements_at(equality.target, (size,), r.at))
-            for r in routes
-        ]
+        hits = _hits(routes, equality.target)
         if not all(each.always(0) for each in hits):
             if self.changed:
                 return None

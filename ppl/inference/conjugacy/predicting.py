@@ -57,6 +57,10 @@ class Predictions:
                 self.beliefs[prior] = self.beliefs.get(prior, prior.belief) + addition
         return build.join(made, child.shape) + shift
 
+    def posteriors(self) -> dict[Node, Node]:
+        """Each parameter, drawn given the joint predictions so far."""
+        return {prior.of: prior.posterior(belief) for prior, belief in self.beliefs.items()}
+
     def _routes(
         self, family: Family, parameters: Sequence[Node], copies: tuple[int, ...]
     ) -> tuple[Rule, list[Route]]:
@@ -147,4 +151,4 @@ def discrete_first(roots: Sequence[Node], is_target: Callable[[Node], bool]) -> 
         for child in draws_under(roots)
         if family_of(child).discrete and any(map(predictions.pairs.depends, child.args))
     }
-    return replacements | {prior.of: prior.posterior(belief) for prior, belief in predictions.beliefs.items()}
+    return replacements | predictions.posteriors()

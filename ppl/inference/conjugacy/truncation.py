@@ -4,57 +4,19 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
 
 import numpy as np
 
 from ppl.distributions.registry import FAMILIES, Truncated
-from ppl.graph import build, elementwise, structural
-from ppl.graph.node import CONTINUOUS, DISCRETE, ONE, ZERO, Node, apply, constant
-from ppl.graph.stochastic import Condition, Draw, FamilyMethod, draw, family_of, origin_of, term
-from ppl.graph.traverse import Substitution
-from ppl.inference.conjugacy.affine import Affines, DeclinedError, elements_at
-from ppl.inference.conjugacy.rewriting import Rewriting, factor, is_a, on_line, title
-from ppl.inference.conjugacy.routes import Routes, placed, without_zero_scales
-from ppl.inference.conjugacy.sufficient import NORMAL
-
-LOWEST, HIGHEST = constant(-math.inf), constant(math.inf)
-_STRICT = (elementwise.LESS, elementwise.LESS_OUTCOME)
-_WEAK = (elementwise.AT_MOST, elementwise.AT_MOST_OUTCOME)
-
-
-class Interval(NamedTuple):
-    """The event that x lies between two ends, each with whether it is included."""
-
-    x: Node
-    lower: Node = LOWEST
-    upper: Node = HIGHEST
-    closed: tuple[bool, bool] = (True, True)
-
-    def holds(self, value: Node, lower: Node, upper: Node) -> Node:
-        above, below = (build.at_most if closed else build.less for closed in self.closed)
-        return build.both(above(lower, value), below(value, upper))
-
-
-def interval_of(condition: Node, varies: Callable[[Node], bool]) -> Interval | None:
-    negated = condition.op is elementwise.NOT
-    comparison = condition.args[0] if negated else condition
-    equality = comparison.op is elementwise.EQUAL and not negated
-    if comparison.op not in _STRICT + _WEAK and not equality:
-        return None
-    low, high = comparison.args[:: -1 if negated else 1]
-    closed = (comparison.op in _STRICT) == negated
-    if varies(low) and varies(high):
-        low, high = low - high, ZERO
-    if equality:
-        return Interval(low, high, high) if varies(low) else Interval(high, low, low)
-    return (
-        Interval(low, upper=high, closed=(True, closed))
-        if varies(low)
-        else Interval(high, low, closed=(closed, True))
-    )
+from ppl.graph import build, structural
+from ppl.graph.node import CONTINUOUS, DISCRETE, Node, apply
+from ppl.graph.stochastic import Condition, FamilyMethod, draw, family_of, origin_of, term
+from ppl.inference.conjugacy.affine import DeclinedError, elements_at
+from ppl.inference.conjugacy.events import HIGHEST, LOWEST, Interval, interval_of
+from ppl.inference.conjugacy.isolating import isolated
+from ppl.inference.conjugacy.rewriting import Rewriting, factor, on_line, title
+from ppl.inference.conjugacy.routes import Route, Routes, placed, without_zero_scales
 
 
 def _bound(each: Node) -> Interval | None:
@@ -68,12 +30,43 @@ def truncate(state: Rewriting) -> Rewriting:
     if not any(map(_bound, state.terms)):
         return state
     plain = _truncated(state)
-    if any(each.sources & CONTINUOUS for each in plain.terms) and not state.kept:
+    continuous = [each for each in state.terms if each.sources & CONTINUOUS]
+    bounds = {each: bound for each in continuous if (bound := _bound(each)) and each.size == 1}
+    if (
+        any(each.sources & CONTINUOUS for each in plain.terms)
+        and len(bounds) == len(continuous)
+        and not state.kept
+    ):
         with suppress(DeclinedError):
-            turned = _truncated(_along_one_direction(state))
+            turned = _truncated(isolated(state, bounds))
             if not any(each.sources & CONTINUOUS for each in turned.terms):
                 return turned
     return plain
+
+
+def _can_truncate(route: Route, replaceable: set[Node]) -> bool:
+    source, inputs = route.source, [route.guard, route.shift, route.scale]
+    if source is not None:
+        if source not in replaceable or family_of(source).event_rank:
+            return False
+        if source.size > 1 and len(np.unique(route.places)) < len(route.places):
+            return False
+        inputs += source.args
+    return not any(each.sources & CONTINUOUS for each in inputs)
+
+
+def _ends(route: Route, source: Node, guard: Node, lower: Node, upper: Node) -> tuple[Node, Node]:
+    """The bounds that one route puts on each element of its source."""
+    lower, upper = route.preimage(lower, upper)
+    lower, upper = build.where(guard, lower, LOWEST), build.where(guard, upper, HIGHEST)
+    if source.size == 1:
+        return build.reduce(structural.GREATEST, lower, lower.ndim), build.reduce(
+            structural.LEAST, upper, upper.ndim
+        )
+    return (
+        build.reshape(placed(lower, route.places, source.size, -math.inf), source.shape),
+        build.reshape(placed(upper, route.places, source.size, math.inf), source.shape),
+    )
 
 
 def _truncated(state: Rewriting) -> Rewriting:
@@ -83,22 +76,7 @@ def _truncated(state: Rewriting) -> Rewriting:
     for each in state.terms:
         interval = None if state.uncoupled and each.sources & DISCRETE else _bound(each)
         routes = without_zero_scales(finder.of(build.broadcast(interval.x, each.shape))) if interval else []
-        sources = [route for route in routes if route.source is not None]
-        if (
-            interval is None
-            or not all(
-                route.source in replaceable
-                and route.source is not None
-                and not family_of(route.source).event_rank
-                and (route.source.size == 1 or len(np.unique(route.places)) == len(route.places))
-                and not any(
-                    n.sources & CONTINUOUS
-                    for n in (*route.source.args, route.guard, route.shift, route.scale)
-                )
-                for route in sources
-            )
-            or any(route.shift.sources & CONTINUOUS for route in routes)
-        ):
+        if interval is None or not all(_can_truncate(route, replaceable) for route in routes):
             terms.append(each)
             continue
         for route in routes:
@@ -110,18 +88,8 @@ def _truncated(state: Rewriting) -> Rewriting:
                 terms.append(
                     term(Condition(origin_of(each)), guard, interval.holds(route.shift, lower, upper))
                 )
-                continue
-            lower, upper = route.preimage(lower, upper)
-            lower, upper = build.where(guard, lower, LOWEST), build.where(guard, upper, HIGHEST)
-            if route.source.size == 1:
-                lower = build.reduce(structural.GREATEST, lower, lower.ndim)
-                upper = build.reduce(structural.LEAST, upper, upper.ndim)
             else:
-                lower, upper = (
-                    build.reshape(placed(end, route.places, route.source.size, default), route.source.shape)
-                    for end, default in ((lower, -math.inf), (upper, math.inf))
-                )
-            ends[route.source].append((lower, upper, each))
+                ends[route.source].append((*_ends(route, route.source, guard, lower, upper), each))
     replacements, steps = {}, []
     for source, bounds in ends.items():
         lower, upper, last = bounds[-1]
@@ -146,51 +114,3 @@ def _within(source: Node, lower: Node, upper: Node) -> tuple[Node, Node]:
         else:
             weight = build.where(build.less(*parameters), 0.0, LOWEST)
     return draw(family, parameters, source.shape, origin_of(source)), weight
-
-
-def standardised(node: Node) -> Node:
-    """A Gaussian draw as its mean plus scaled standard noise."""
-    assert isinstance(node.op, Draw)
-    mean, spread = node.args
-    noise = draw(NORMAL, [ZERO, ONE], node.shape, node.op.origin)
-    return mean + (build.matvec(spread, noise) if node.op.family.event_rank else spread * noise)
-
-
-def _along_one_direction(state: Rewriting) -> Rewriting:
-    """Make the bounded combination of Gaussians a draw of its own, and draw them given it."""
-    gaussians = [each for each in state.replaceable() if is_a(each, "Normal", "MultivariateNormal")]
-    state = state.then({each: standardised(each) for each in gaussians}, state.terms)
-    bounds = {each: _bound(each) for each in state.terms if each.sources & CONTINUOUS}
-    first = next(iter(bounds.values()))
-    if first is None or not all(bound and bound.x.size == 1 for bound in bounds.values()):
-        raise DeclinedError
-    affines = Affines(lambda node: node.smooth)
-    _, (_, columns, weights) = affines.of(first.x)
-    numbers = affines.owners(columns)
-    if weights.value is None or not numbers or not all(is_a(affines.leaves[n], "Normal") for n in numbers):
-        raise DeclinedError
-    unit = weights / float(np.linalg.norm(weights.value))
-    fresh = {leaf: draw(NORMAL, [ZERO, ONE], leaf.shape, origin_of(leaf)) for leaf in affines.leaves}
-    origin = origin_of(affines.leaves[numbers[-1]])._replace(name="the bounded combination")
-    along = draw(NORMAL, [ZERO, ONE], (), origin)
-    change = along - build.total(unit * affines.by_column(columns, fresh.__getitem__))
-    direction, replacements = placed(unit, columns, affines.starts[-1]), {}
-    for number in numbers:
-        leaf = affines.leaves[number]
-        share = build.take(direction, affines.starts[number] + build.positions(leaf.shape))
-        replacements[leaf] = fresh[leaf] + share * change
-    turned, after, terms = Substitution(replacements), Affines(lambda node: node.smooth), []
-    for each in state.terms:
-        bound = bounds.get(each)
-        if bound is None:
-            terms.append(each)
-            continue
-        offset, (_, columns, weights) = after.of(turned(bound.x))
-        if [after.leaves[number] for number in after.owners(columns)] != [along]:
-            raise DeclinedError
-        x = offset + build.reshape(weights, ()) * along
-        for low, high in ((bound.lower, x), (x, bound.upper)):
-            terms.append(
-                term(Condition(origin_of(each)), each.args[0], apply(elementwise.AT_MOST, low, high))
-            )
-    return state.then(replacements, terms)

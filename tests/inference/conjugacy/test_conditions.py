@@ -64,3 +64,43 @@ def test_a_bound_on_a_combination_of_gaussians():
     total = stats.truncnorm(0, 3 / 5**0.5, scale=5**0.5)
     assert exact(posterior, "Median(a + b)") == close(total.median())
     assert exact(posterior, "[E(a), Var(a)]") == close([0.4 * total.mean(), 0.2 + 0.16 * total.var()])
+
+
+@pytest.mark.parametrize(
+    ("model", "law"),
+    [
+        (
+            "t ~ Gamma(3, 2); m ~ Normal(0, precision=t); x ~ Normal(m, precision=t / 2)",
+            stats.t(6, 0, 2**0.5),
+        ),
+        ("t ~ Gamma(3, 2); x ~ Exponential(t)", stats.lomax(3, scale=2)),
+        ("p ~ Dirichlet([1, 2, 3]); x = p[1]", stats.beta(2, 4)),
+        ("v ~ InverseGamma(3, 1); x = sqrt(v)", stats.gengamma(3, -2)),
+    ],
+)
+def test_an_interval_on_a_marginal(model, law):
+    posterior = ppl.infer(f"{model}; observe 0.3 < x < 0.9")
+    mass = law.cdf(0.9) - law.cdf(0.3)
+    assert exact(posterior, "LogEvidence()") == close(math.log(mass))
+    assert exact(posterior, "E(x)") == close(integral(lambda x: x * law.pdf(x), 0.3, 0.9) / mass)
+    assert exact(posterior, "Median(x)") == close(law.ppf(law.cdf(0.3) + mass / 2))
+
+
+def test_absolute_values_and_rising_functions():
+    posterior, law = ppl.infer("x ~ Normal(1, 2)"), stats.norm(1, 2)
+    assert exact(posterior, "[P(abs(x) > 30), P(x^2 < 4)]") == close(
+        [law.sf(30) + law.cdf(-30), law.cdf(2) - law.cdf(-2)]
+    )
+    assert exact(posterior, "P(sigmoid(x) > 0.75)") == close(law.sf(math.log(3)))
+    assert exact(posterior, "E(x | abs(x - 3) < 2)") == close(stats.truncnorm(0, 2, 1, 2).mean())
+
+
+def test_a_point_mass_under_a_maximum_or_a_spike():
+    assert exact(ppl.infer("x ~ Normal(0, 1)"), "E(x | max(x, 0) == 0)") == close(-stats.halfnorm.mean())
+    assert exact(ppl.infer("e ~ Mixture([0.5, 0.5], [Dirac(0), Normal(2, 1)])"), "E(e | e != 0)") == close(2)
+
+
+def test_a_gap_in_a_vector_is_integrated_out():
+    model = "m ~ Normal(0, 1, size=2); observe [2, missing] ~ MultivariateNormal(m, [[1, 0.5], [0.5, 1]])"
+    with pytest.warns(ppl.PplWarning, match="missing"):
+        assert exact(ppl.infer(model), "E(m)") == close([1, 0])
