@@ -1,0 +1,27 @@
+"""Runs the benchmarks against the installed ppl, and prints them as Markdown."""
+
+import argparse
+from pathlib import Path
+
+import networks
+import posteriors
+import scaling
+
+SECTIONS = {
+    "startup": scaling.startup,
+    "structure": scaling.structure,
+    "growth": scaling.growth,
+    "loops": scaling.loops,
+    "cores": scaling.cores,
+    "networks": networks.compare,
+    "samplers": posteriors.compare,
+    "posteriordb": posteriors.reference_posteriors,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds networks/ and posteriordb/")
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
+    arguments = parser.parse_args()
+    for name in arguments.only:
+        SECTIONS[name](arguments.data.resolve())
