@@ -28,11 +28,8 @@ def test_random_networks_agree_with_dense_algebra(seed):
     design = (random.normal(size=(rows, size)) * (random.random((rows, size)) < 0.3)).round(2)
     shifts, sds, noise = random.normal(size=size), random.uniform(0.5, 2, size), random.uniform(0.5, 2, rows)
     y = random.normal(size=rows)
-    lines = [
-        f"x[{i}] ~ "
-        f"Normal({' + '.join([f'shifts[{i}]', *(f'{w} * x[{j}]' for j, w in enumerate(row) if w)])}, sds[{i}])"
-        for i, row in enumerate(links)
-    ]
+    parents = ["".join(f" + {w} * x[{j}]" for j, w in enumerate(row) if w) for row in links]
+    lines = [f"x[{i}] ~ Normal(shifts[{i}]{each}, sds[{i}])" for i, each in enumerate(parents)]
     data = {"shifts": shifts, "sds": sds, "A": design, "noise": noise, "y": y}
     posterior = ppl.infer("\n".join([*lines, "observe y ~ Normal(A @ x, noise)"]), data)
     spread = np.linalg.inv(np.eye(size) - links)
