@@ -38,11 +38,11 @@ class Engine:
         self._posteriors: dict[Evidence, Posterior] = {}
 
     def _planned(self, terms: Sequence[Node]) -> Posterior:
-        posterior = Posterior(plan(terms, self.setting, self._is_possible), self.setting)
+        posterior = Posterior(plan(terms, self.setting, self.is_possible), self.setting)
         self.truncated |= posterior.exact.truncated
         return posterior
 
-    def _is_possible(self, terms: Sequence[Node]) -> bool:
+    def is_possible(self, terms: Sequence[Node]) -> bool:
         return self._holds(self._planned(terms))
 
     def _holds(self, posterior: Posterior) -> bool:

@@ -214,7 +214,7 @@ def _optimised(question: Question, named: tuple[Value, ...], prior: bool) -> Arr
         terms += [observation(family_of(each), each, each.args, origin_of(each)) for each in level]
     state = Rewriting(terms).then(level, terms)
     kept, whole = [state.carry(each) for each in draws], state.carry(whole)
-    state = integrate(resolve_equalities(Rewriting(state.terms, kept), lambda _: True))
+    state = integrate(resolve_equalities(Rewriting(state.terms, kept), question.engine.is_possible))
     continuous = [each for each in kept if each.smooth]
     others = [each for each in draws_under([*state.terms, *kept]) if each.smooth and each not in continuous]
     if others:

@@ -2,112 +2,32 @@
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import NamedTuple
 
 import numpy as np
 
-from ppl.distributions.registry import FAMILIES
-from ppl.errors import PplError
-from ppl.graph import build, elementwise, structural
-from ppl.graph.node import CONTINUOUS, FALSE, TRUE, Node, apply, constant
-from ppl.graph.operation import Array, Kind, Operation
-from ppl.graph.stochastic import Condition, Draw, draw, family_of, observation, origin_of, term
-from ppl.graph.traverse import Substitution, draws_under
+from ppl.graph import build, elementwise
+from ppl.graph.node import CONTINUOUS, FALSE, TRUE, Node, apply
+from ppl.graph.stochastic import Condition, Draw, family_of, origin_of, term
+from ppl.graph.traverse import draws_under
 from ppl.inference.conjugacy.affine import Affines, DeclinedError, elements_at
+from ppl.inference.conjugacy.equations import (
+    Equation,
+    as_choice,
+    equation_of,
+    has_no_mass,
+    is_continuous_equality,
+    point_masses,
+)
 from ppl.inference.conjugacy.gaussians import is_gaussian
-from ppl.inference.conjugacy.rewriting import Rewriting, factor, on_line, titles
-from ppl.inference.conjugacy.routes import Route, Routes, assembled, placed, without_zero_scales
+from ppl.inference.conjugacy.isolating import standardised
+from ppl.inference.conjugacy.pinning import Pin, pinned, pivot_entries, solved_for
+from ppl.inference.conjugacy.rewriting import Rewriting, on_line, titles
+from ppl.inference.conjugacy.routes import Route, Routes, assembled, without_zero_scales
 
 _ROUND_OFF = 1e-9
-
-
-class _Equality(NamedTuple):
-    """Where the guard holds, x equals the target. All three are vectors."""
-
-    of: Node
-    guard: Node
-    x: Node
-    target: Node
-
-    def condition(self, holds: Node, at: Array = None) -> Node:
-        guard = self.guard if at is None else build.take(self.guard, at)
-        return term(Condition(origin_of(self.of)), TRUE if guard.always(1) else guard, holds)
-
-    def one_by_one(self) -> list[Node]:
-        sides = ((build.take(self.x, at), build.take(self.target, at), at) for at in np.arange(self.x.size))
-        return [self.condition(apply(elementwise.EQUAL, x, target), at) for x, target, at in sides]
-
-    def refusal(self) -> PplError:
-        return PplError(
-            "this equality on a continuous value has probability zero, and no density that ppl can weigh by",
-            origin_of(self.of).span,
-            "allow for an error of measurement: observe 1.5 ~ Normal(expr, sd)",
-        )
-
-
-class _Pin(NamedTuple):
-    of: Node
-    places: Array
-    guard: Node
-    value: Node
-
-
-def _equality(each: Node) -> _Equality | None:
-    if not isinstance(each.op, Condition) or not each.args[1].sources & CONTINUOUS:
-        return None
-    guard, holds = each.args
-    while holds.op is structural.ALL:
-        guard, holds = build.unsqueeze(guard), holds.args[0]
-    inner, moves = holds, list[Operation]()
-    while inner.op.moves and len(inner.args) == 1:
-        inner, moves = inner.args[0], [inner.op, *moves]
-    if inner.op is elementwise.EQUAL:
-        sides = sorted(inner.args, key=lambda side: (not side.smooth, not side.sources))
-    else:
-        sides = [inner.args[0], FALSE] if inner.op is elementwise.NOT else [inner, TRUE]
-    sides = [build.broadcast(side, inner.shape) for side in sides]
-    for move in moves:
-        sides = [apply(move, side) for side in sides]
-    if sides[1].smooth:
-        sides = [sides[0] - sides[1], constant(0.0)]
-    shape = np.broadcast_shapes(guard.shape, holds.shape)
-    nodes = [build.flatten(build.broadcast(node, shape)) for node in (guard, *sides)]
-    if guard.value is not None and not guard.always(0):
-        nodes = [build.take(node, np.flatnonzero(nodes[0].value)) for node in nodes]
-    return _Equality(each, *nodes)
-
-
-def _as_choice(node: Node) -> Node | None:
-    if node.op not in (elementwise.MINIMUM, elementwise.MAXIMUM):
-        return None
-    low, high = node.args if node.op is elementwise.MINIMUM else node.args[::-1]
-    return build.where(build.less(*node.args), low, high)
-
-
-def _hits(routes: Sequence[Route], target: Node) -> list[Node]:
-    """For each route, whether it is a point mass at the target."""
-    return [
-        FALSE if r.source else build.equal(r.shift, elements_at(target, target.shape, r.at)) for r in routes
-    ]
-
-
-def _has_no_mass(condition: Node) -> bool:
-    op, args = condition.op, condition.args
-    if op is elementwise.OR or op is structural.ANY or isinstance(op, structural.Join | structural.Reshape):
-        return all(map(_has_no_mass, args))
-    if op is not elementwise.EQUAL or args[0].smooth == args[1].smooth:
-        return False
-    routes = Routes(lambda node: node.smooth).of(args[args[1].smooth])
-    return all(route.source and isinstance(route.source.op, Draw) for route in without_zero_scales(routes))
-
-
-def is_continuous_equality(each: Node) -> bool:
-    found = _equality(each)
-    return found is not None and found.x.smooth
 
 
 def resolve_equalities(state: Rewriting, is_possible: Callable[[Sequence[Node]], bool]) -> Rewriting:
@@ -117,7 +37,7 @@ def resolve_equalities(state: Rewriting, is_possible: Callable[[Sequence[Node]],
         if not batch.changed:
             return state
         for source, pins in batch.pins.items():
-            batch.replacements[source], observed = _pinned(source, pins)
+            batch.replacements[source], observed = pinned(source, pins)
             terms.append(observed)
         state = state.then(batch.replacements, terms, batch.steps)
 
@@ -129,21 +49,21 @@ class _Round:
         self._terms, self._is_possible = state.terms, is_possible
         self._frozen = set(draws_under(state.kept))
         self._smooth, self._random = (
-            Routes(lambda node: node.smooth, _as_choice),
+            Routes(lambda node: node.smooth, as_choice),
             Routes(lambda node: bool(node.sources)),
         )
         self._claimed: dict[Node, set[int]] = defaultdict(set)
         self._closed = self.changed = False
-        self.pins: dict[Node, list[_Pin]] = defaultdict(list)
+        self.pins: dict[Node, list[Pin]] = defaultdict(list)
         self.replacements: dict[Node, Node] = {}
         self.steps: list[str] = []
 
     def visit(self, position: int) -> list[Node]:
         each = self._terms[position]
-        equality = None if self._closed else _equality(each)
+        equality = None if self._closed else equation_of(each)
         if equality is None:
             return [each]
-        if not equality.x.smooth and equality.guard.always(1) and _has_no_mass(each.args[1]):
+        if not equality.x.smooth and equality.guard.always(1) and has_no_mass(each.args[1]):
             raise equality.refusal()
         if equality.x.smooth:
             found = self._continuous(equality, position)
@@ -168,10 +88,10 @@ class _Round:
         routes = without_zero_scales(self._smooth.of(x))
         if not all(route.source is None or isinstance(route.source.op, Draw) for route in routes):
             return None
-        differs = [build.negation(hit) for hit in _hits(routes, target)]
+        differs = [build.negation(hit) for hit in point_masses(routes, target)]
         return [term(Condition(origin_of(each)), guard, assembled(routes, differs, holds.shape))]
 
-    def _discrete(self, equality: _Equality) -> list[Node] | None:
+    def _discrete(self, equality: Equation) -> list[Node] | None:
         routes = self._random.of(equality.x)
         if equality.guard.sources or equality.target.sources or not all(map(self._can_pin, routes)):
             return None
@@ -187,10 +107,10 @@ class _Round:
             return False
         return not source.op.family.event_rank or (len(route.at) == source.size and route.guard.always(1))
 
-    def _continuous(self, equality: _Equality, position: int) -> list[Node] | None:
+    def _continuous(self, equality: Equation, position: int) -> list[Node] | None:
         routes = without_zero_scales(self._smooth.of(equality.x))
         size = equality.x.size
-        hits = _hits(routes, equality.target)
+        hits = point_masses(routes, equality.target)
         if not all(each.always(0) for each in hits):
             if self.changed:
                 return None
@@ -217,6 +137,8 @@ class _Round:
                 dense = [route._replace(guard=TRUE) for route in dense]
             found = self._pin(equality, dense)
             return found if found is None or found else [equality.condition(has_density)]
+        if len(routes) > 1 and not all(route.guard.always(1) for route in routes):
+            return [equality.along(route) for route in routes]
         if self.changed:
             return None
         try:
@@ -224,7 +146,7 @@ class _Round:
         except DeclinedError:
             raise equality.refusal() from None
 
-    def _pin(self, equality: _Equality, routes: Sequence[Route]) -> list[Node] | None:
+    def _pin(self, equality: Equation, routes: Sequence[Route]) -> list[Node] | None:
         shape, pins = equality.x.shape, []
         users: dict[tuple[Node, int], int] = {}
         for route in routes:
@@ -236,7 +158,7 @@ class _Round:
             pins.append(
                 (
                     route.source,
-                    _Pin(equality.of, route.places, guard, elements_at(equality.target, shape, route.at)),
+                    Pin(equality.of, route.places, guard, elements_at(equality.target, shape, route.at)),
                 )
             )
         inputs = [node for _, pin in pins for node in (pin.guard, pin.value) if node.sources]
@@ -258,7 +180,7 @@ class _Round:
             )
         return []
 
-    def _solve(self, equality: _Equality) -> list[Node]:
+    def _solve(self, equality: Equation) -> list[Node]:
         """An affine function of Gaussians is solved for the latest of them."""
         affines = Affines(lambda node: node.smooth)
         offset, entries = affines.of(equality.x - equality.target)
@@ -266,90 +188,37 @@ class _Round:
             affines.leaves[number]: affines.starts[number] for number in affines.owners(entries.columns)
         }
         if not leaves:
-            sizes = apply(elementwise.ABSOLUTE, offset), apply(elementwise.ABSOLUTE, equality.target)
-            return [equality.condition(apply(elementwise.AT_MOST, sizes[0], _ROUND_OFF * (1 + sizes[1])))]
-        pivot = max(leaves, key=lambda leaf: leaf.serial)
-        if not all(map(is_gaussian, leaves)) or pivot in self._frozen:
+            gap, size = apply(elementwise.ABSOLUTE, offset), apply(elementwise.ABSOLUTE, equality.target)
+            return [equality.condition(apply(elementwise.AT_MOST, gap, _ROUND_OFF * (1 + size)))]
+        if not all(map(is_gaussian, leaves)):
             raise DeclinedError
-        own = entries.only(
-            np.flatnonzero(
-                (entries.columns >= leaves[pivot]) & (entries.columns < leaves[pivot] + pivot.size)
-            )
-        )
-        size = equality.x.size
-        if size > 1 and not (
-            np.array_equal(own.rows, np.arange(size)) and len(np.unique(own.columns)) == size
-        ):
-            return equality.one_by_one()
-        if size == 1:
-            own = own.only(np.array([0 if own.weights.value is None else np.abs(own.weights.value).argmax()]))
-        slope = apply(elementwise.ABSOLUTE, own.weights)
-        if (slope.value is None and slope.bounds[0] <= 0) or pivot in draws_under(
-            [equality.guard, offset, entries.weights]
-        ):
-            raise DeclinedError
-        places = own.columns - leaves[pivot]
-        rest = np.setdiff1d(np.arange(pivot.size), places)
-        others = placed(_redrawn(pivot, rest), rest, pivot.size)
-        without = Substitution({pivot: build.reshape(others, pivot.shape)})(equality.x - equality.target)
-        solved = -without / own.weights
-        if not equality.guard.always(1):
-            if family_of(pivot).event_rank:
-                raise DeclinedError
-            solved = build.where(equality.guard, solved, _redrawn(pivot, places))
-        whole = build.reshape(others + placed(solved, places, pivot.size), pivot.shape)
-        self.replacements[pivot], self._closed = whole, True
-        self.steps.append(f"the equality{on_line(origin_of(equality.of))} is solved for {titles([pivot])}")
-        observed = _observed(pivot, _Pin(equality.of, places, equality.guard, solved), whole)
-        return [observed, factor(build.where(equality.guard, -build.log(slope), 0.0), equality.of)]
+        for pivot in sorted(leaves, key=lambda leaf: -leaf.serial):
+            others = [leaf for leaf in leaves if leaf is not pivot]
+            if pivot in self._frozen or pivot in draws_under(
+                [equality.guard, offset, entries.weights, *others]
+            ):
+                continue
+            if family_of(pivot).event_rank and not equality.guard.always(1):
+                self.replacements[pivot], self._closed = standardised(pivot), True
+                return [equality.of]
+            places = entries.columns - leaves[pivot]
+            own = entries._replace(columns=places).only(np.flatnonzero((places >= 0) & (places < pivot.size)))
+            size = equality.x.size
+            if size > 1 and not (
+                np.array_equal(own.rows, np.arange(size)) and len(np.unique(own.columns)) == size
+            ):
+                return equality.one_by_one()
+            chosen = pivot_entries(equality, own, self._is_possible)
+            if chosen is not None:
+                self.replacements[pivot], terms = solved_for(pivot, chosen.columns, chosen.weights, equality)
+                self.steps.append(
+                    f"the equality{on_line(origin_of(equality.of))} is solved for {titles([pivot])}"
+                )
+                self._closed = True
+                return terms
+        raise DeclinedError
 
 
 def _in_force(condition: Node) -> Node:
     """The same condition, in the worlds that reach it alone."""
     return term(condition.op, TRUE, build.both(*condition.args))  # type: ignore[arg-type]
-
-
-def _redrawn(source: Node, places: Array) -> Node:
-    """Some elements of a draw, made anew. A vector's are flat, as its density is then observed whole."""
-    assert isinstance(source.op, Draw)
-    family, origin = source.op.family, source.op.origin
-    if not len(places):
-        return build.zeros((0,))
-    if family.event_rank:
-        return draw(FAMILIES["Flat"], [constant(-math.inf), constant(math.inf)], places.shape, origin)
-    parameters = [
-        build.spread_rows(arg, rank, source.shape, places) for arg, rank in zip(source.args, family.ranks)
-    ]
-    return draw(family, parameters, places.shape, origin)
-
-
-def _observed(source: Node, pin: _Pin, whole: Node) -> Node:
-    family, origin = family_of(source), origin_of(pin.of)._replace(name=origin_of(source).name)
-    if family.event_rank:
-        return observation(family, whole, source.args, origin)
-    parameters = [
-        build.spread_rows(arg, rank, source.shape, pin.places) for arg, rank in zip(source.args, family.ranks)
-    ]
-    return observation(family, pin.value, parameters, origin, TRUE if pin.guard.always(1) else pin.guard)
-
-
-def _pinned(source: Node, pins: list[_Pin]) -> tuple[Node, Node]:
-    """The draw with values in place of some of its elements, and the observation of those values."""
-    every = np.concatenate([pin.places for pin in pins])
-    places, numbers = np.unique(every, return_inverse=True)
-    guards = build.join([build.broadcast(pin.guard, pin.places.shape) for pin in pins])
-    values = build.join([build.broadcast(pin.value, pin.places.shape) for pin in pins])
-    if len(places) < len(every):  # these are routes to one element, and at most one is taken
-        values = build.scatter(build.where(guards, values, 0), numbers, len(places))
-        guards = build.less(0, build.scatter(guards, numbers, len(places)))
-    else:
-        places = every
-    if source.kind < Kind.REAL and values.value is not None:
-        values = constant(values.value, Kind.INT)
-    rest = np.setdiff1d(np.arange(source.size), places)
-    if family_of(source).event_rank and not guards.always(1):
-        raise _Equality(pins[0].of, guards, values, values).refusal()
-    chosen = values if guards.always(1) else build.where(guards, values, _redrawn(source, places))
-    order = np.argsort(np.concatenate([places, rest])).reshape(source.shape)
-    whole = build.take(build.join([chosen, _redrawn(source, rest)]), order)
-    return whole, _observed(source, _Pin(pins[-1].of, places, guards, values), whole)

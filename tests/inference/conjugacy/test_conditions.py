@@ -104,3 +104,15 @@ def test_a_gap_in_a_vector_is_integrated_out():
     model = "m ~ Normal(0, 1, size=2); observe [2, missing] ~ MultivariateNormal(m, [[1, 0.5], [0.5, 1]])"
     with pytest.warns(ppl.PplWarning, match="missing"):
         assert exact(ppl.infer(model), "E(m)") == close([1, 0])
+
+
+@pytest.mark.parametrize(
+    ("y", "first", "second"),
+    [("2 * a if c else a", 2, 1), ("a + b if c else b", 2**0.5, 1), ("v[0] - v[1] if c else 3 * v[1]", 1, 3)],
+)
+def test_an_affine_equality_under_a_choice(y, first, second):
+    model = "a ~ Normal(0, 1); b ~ Normal(0, 1); v ~ MultivariateNormal([0, 0], [[1, 0.5], [0.5, 1]])"
+    posterior = ppl.infer(f"c ~ Bernoulli(0.5); {model}; y = {y}; observe y == 1")
+    densities = stats.norm.pdf(1, 0, [first, second])
+    assert exact(posterior, "[P(c), E(y)]") == close([densities[0] / densities.sum(), 1])
+    assert exact(posterior, "LogEvidence()") == close(math.log(densities.mean()))
