@@ -11,7 +11,7 @@ import numpy as np
 
 from ppl.graph import elementwise, structural
 from ppl.graph.linear_algebra import MatrixVector
-from ppl.graph.node import FALSE, TRUE, Node, apply, as_node, constant
+from ppl.graph.node import FALSE, TRUE, Node, apply, as_node, check_size, constant
 from ppl.graph.operation import Array, Kind, Operation, Shape, broadcast_shapes
 
 
@@ -102,6 +102,7 @@ def pick(x: Node, *indices: Node) -> Node:
     if x.value is not None or any(index.value is None or index.missing is not None for index in indices):
         return apply(structural.Pick(x.ndim, len(indices)), x, *indices)
     rest = x.shape[len(indices) :]
+    check_size(math.prod(broadcast_shapes([index.shape for index in indices]) + rest))
     rows = np.ravel_multi_index([i.value.astype(np.intp) for i in indices], x.shape[: len(indices)], "clip")
     return take(x, np.add.outer(rows * math.prod(rest), positions(rest)))
 

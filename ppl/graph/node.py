@@ -25,10 +25,20 @@ DISCRETE, CONTINUOUS, ESTIMATED = 1, 2, 4
 _serials = itertools.count()
 
 
+def shown_count(count: int) -> str:
+    return f"{count:,}" if count < 10**18 else "more than 10^18"
+
+
 class TooManyElementsError(PplError):
     def __init__(self, count: int) -> None:
-        shown = f"{count:,}" if count < 10**18 else "more than 10^18"
-        super().__init__(f"this array is too large: it has {shown} elements, and the limit is 10^8")
+        super().__init__(
+            f"this array is too large: it has {shown_count(count)} elements, and the limit is 10^8"
+        )
+
+
+def check_size(count: int) -> None:
+    if count > MAX_ELEMENTS:
+        raise TooManyElementsError(count)
 
 
 class Source(Operation):
@@ -181,14 +191,26 @@ def as_node(value: Node | Any) -> Node:
     return value if isinstance(value, Node) else constant(value)
 
 
+def in_floats(nodes: tuple[Node, ...]) -> tuple[Node, ...]:
+    """Beside a continuous value, a huge whole number is a real like any other."""
+    for place, node in enumerate(nodes):
+        if node.value is not None and node.value.dtype.hasobject:
+            nodes = (
+                *nodes[:place],
+                constant(as_floats(node.value), node.kind, node.missing),
+                *nodes[place + 1 :],
+            )
+    return nodes
+
+
 def apply(op: Operation, *args: Node) -> Node:
     """The node for an operation, computed at once if its arguments are constant.
 
     Raises ValueError if the shapes do not fit.
     """
     shape = op.shape([arg.shape for arg in args])
-    if shape and math.prod(shape) > MAX_ELEMENTS:
-        raise TooManyElementsError(math.prod(shape))
+    if shape:
+        check_size(math.prod(shape))
     kind = op.kind(args)
     sources, smooth, incomplete = 0, False, False
     for arg in args:
@@ -199,7 +221,7 @@ def apply(op: Operation, *args: Node) -> Node:
         sources |= op.source
         smooth = op.source == CONTINUOUS
     if sources:
-        node = Node(op, args, shape, kind)
+        node = Node(op, in_floats(args) if sources & CONTINUOUS else args, shape, kind)
         node.sources, node.smooth, node._bounds = sources, smooth and kind == Kind.REAL, op.bounds(args)
     else:
         node = Node(_CONSTANT, (), shape, kind)

@@ -24,18 +24,28 @@ def second_of_pair(vector: Node) -> Node | None:
     return second if paired and min(first.bounds[0], second.bounds[0]) >= 0 else None
 
 
-def is_on_simplex(node: Node) -> bool:
+def is_on_simplex(node: Node, depth: int = 6) -> bool:
     """Whether the last axis is seen to hold probabilities that sum to one."""
     op = node.op
+    if node.value is not None:
+        values, slack = node.value, 0 if node.value.dtype == object else 1e-15
+        complete = node.ndim > 0 and node.missing is None and node.bounds[0] >= 0
+        return complete and bool(np.all(abs(values.sum(axis=-1) - 1) <= slack))
     if isinstance(op, Draw):
         return op.family.simplex
+    if not depth:
+        return False
+    if op is elementwise.SELECT and node.args[0].shape[-1:] in ((), (1,)) and node.missing is None:
+        return all(
+            arm.shape[-1:] == node.shape[-1:] and is_on_simplex(arm, depth - 1) for arm in node.args[1:]
+        )
     if isinstance(op, structural.Pick):
-        return op.count < op.rank and is_on_simplex(node.args[0])
+        return op.count < op.rank and node.missing is None and is_on_simplex(node.args[0], depth - 1)
     if isinstance(op, structural.Take) and node.shape[-1:] == node.args[0].shape[-1:]:
         width = node.shape[-1]
-        return has_whole_rows(op.index, width) and is_on_simplex(node.args[0])
+        return has_whole_rows(op.index, width) and is_on_simplex(node.args[0], depth - 1)
     if isinstance(op, structural.Join) and all(part.shape[-1:] == node.shape[-1:] for part in node.args):
-        return all(map(is_on_simplex, node.args))
+        return all(is_on_simplex(part, depth - 1) for part in node.args)
     return second_of_pair(node) is not None
 
 

@@ -12,7 +12,18 @@ import numpy as np
 
 from ppl.distributions.family import Family, Position
 from ppl.errors import PplError, Span
-from ppl.graph.node import CONTINUOUS, DISCRETE, ESTIMATED, TRUE, Node, Source, apply, as_exact
+from ppl.graph.node import (
+    CONTINUOUS,
+    DISCRETE,
+    ESTIMATED,
+    TRUE,
+    Node,
+    Source,
+    apply,
+    as_exact,
+    as_floats,
+    in_floats,
+)
 from ppl.graph.operation import ALMOST_ONE, TINY, Array, Bounds, Kind, Operation, Shape, broadcast_shapes
 
 
@@ -61,8 +72,8 @@ class Draw(Source):
         lower = args[lower.at].bounds[0] if isinstance(lower, Position) else lower
         upper = args[upper.at].bounds[1] if isinstance(upper, Position) else upper
         if (lower is None or upper is None) and all(arg.value is not None for arg in args):
-            lowers, uppers = family.support(*(arg.value.astype(float) for arg in args))
-            lower, upper = np.min(lowers), np.max(uppers)
+            lowers, uppers = family.support(*(as_floats(arg.value) for arg in args))
+            lower, upper = (np.min(lowers), np.max(uppers)) if np.size(lowers) else (0.0, 0.0)
         lower, upper = (
             float(-math.inf if lower is None else lower),
             float(math.inf if upper is None else upper),
@@ -266,6 +277,8 @@ def draw(family: Family, parameters: Sequence[Node], copies: Shape, origin: Orig
 
 def term(op: Term, *args: Node) -> Node:
     """A term stays a node even if it is constant, so that an impossible one can be named."""
+    if any(arg.sources & CONTINUOUS for arg in args):
+        args = in_floats(args)
     node = Node(op, args, op.shape([arg.shape for arg in args]), Kind.REAL)
     node._bounds = op.bounds(args)
     for arg in args:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ppl.errors import PplError, did_you_mean
 from ppl.graph import build, elementwise, structural
-from ppl.graph.node import EXACT_INTEGERS, MAX_ELEMENTS, TooManyElementsError, apply, as_exact, constant
+from ppl.graph.node import EXACT_INTEGERS, apply, as_exact, as_floats, check_size, constant
 from ppl.graph.operation import Kind, Operation
 from ppl.graph.stochastic import not_rational
 from ppl.interpreter.arrays import (
@@ -98,6 +98,8 @@ def unwrapped(context: Context, op: Operation, *tensors: Tensor) -> Tensor:
         return result
     if max(map(abs, node.bounds)) < EXACT_INTEGERS or node.size > _MAX_EXACT_ELEMENTS:
         return result
+    if op is structural.PRODUCT and np.log2(np.abs(as_floats(tensors[0].node.value))).sum() > _MAX_BITS:
+        raise _too_large()
     exact = [t.like(constant(as_exact(t.node.value), t.node.kind, t.node.missing)) for t in tensors]
     return context.compute(op, *exact)
 
@@ -265,8 +267,7 @@ def integer_range(context: Context, start: Value, stop: Value, step: int = 1) ->
         return RandomRange(start, stop, step)
     first, last = whole_number(start, "the bound of a range"), whole_number(stop, "the bound of a range")
     count = max(0, -((first - last) // step))
-    if count > MAX_ELEMENTS:
-        raise TooManyElementsError(count)
+    check_size(count)
     if max(abs(first), abs(last), abs(step)) > EXACT_INTEGERS:
         return Tensor(constant(np.array(range(first, last, step), object), Kind.INT))
     return Tensor(constant(np.arange(first, last, step, dtype=float), Kind.INT))

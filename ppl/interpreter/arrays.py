@@ -12,7 +12,7 @@ import numpy as np
 
 from ppl.errors import PplError
 from ppl.graph import build
-from ppl.graph.node import EXACT_INTEGERS, Node, constant
+from ppl.graph.node import EXACT_INTEGERS, Node, as_floats, constant
 from ppl.graph.operation import Kind, Shape, broadcast_shapes
 from ppl.interpreter.values import (
     NUMBERS,
@@ -25,6 +25,7 @@ from ppl.interpreter.values import (
     Tensor,
     UnrollNeededError,
     Value,
+    check_items,
     described,
     plain,
     scalar_node,
@@ -88,7 +89,10 @@ def _of_scalars(items: Sequence[Any]) -> Tensor:
         return Tensor(constant([codes.setdefault(item, len(codes)) for item in items]), 0, tuple(codes))
     kind = Kind.BOOL if types == {bool} else Kind.INT if types <= {bool, int} else Kind.REAL
     exact = Fraction in types or (float not in types and any(abs(item) > EXACT_INTEGERS for item in items))
-    return Tensor(constant(np.array(items, object if exact else float), kind))
+    try:
+        return Tensor(constant(np.array(items, object if exact else float), kind))
+    except OverflowError:
+        return Tensor(constant(as_floats(np.array(items, object)), kind))
 
 
 def with_common_labels(tensors: Sequence[Tensor]) -> list[Tensor] | None:
@@ -219,7 +223,7 @@ def values_of(family: Map, keys: Sequence[Any] | None = None) -> list[Value]:
 def length(value: Value) -> int:
     if isinstance(value, Tensor) and value.shape:
         return value.shape[0]
-    if isinstance(value, tuple | list | Map):
+    if isinstance(value, tuple | list | Map | Columns):
         return len(value)
     if isinstance(value, RandomRange):
         raise PplError("this range has random bounds", hint="use a `for` loop for a random count")
@@ -229,6 +233,8 @@ def length(value: Value) -> int:
 def elements(value: Value) -> list[Value]:
     """What a loop over the value visits: an array's elements, or a map's keys."""
     count = length(value)
+    if isinstance(value, Columns):
+        return value.rows()
     if isinstance(value, Map):
         return values_of(value, range(count)) if value.is_array else value.key_list()
     if not isinstance(value, Tensor):
@@ -237,6 +243,23 @@ def elements(value: Value) -> list[Value]:
     if node.ndim == 1 and node.value is not None and node.missing is None:
         return list(plain(node.value, node.kind, value.labels))
     return [simplified(value.rows(row)) for row in range(count)]
+
+
+class Columns:
+    """Arrays that are zipped. A loop over them need not make a tuple for each row."""
+
+    def __init__(self, arrays: list[Value]) -> None:
+        lengths = [length(each) for each in arrays]
+        if len(set(lengths)) > 1:
+            raise PplError(f"zip needs arrays of one length, but these have {', '.join(map(str, lengths))}")
+        self.arrays, self._count = arrays, lengths[0]
+
+    def __len__(self) -> int:
+        return self._count
+
+    def rows(self) -> list[Value]:
+        check_items(self._count)
+        return list(zip(*map(elements, self.arrays)))
 
 
 def known(value: Value, purpose: str) -> Value:

@@ -14,7 +14,7 @@ from ppl.distributions.registry import FAMILIES
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.node import apply, constant
-from ppl.graph.operation import Shape
+from ppl.graph.operation import Kind, Shape
 from ppl.graph.stochastic import FamilyMethod, parameter_ranks
 from ppl.interpreter.arrays import (
     array_of,
@@ -90,6 +90,11 @@ def _plain(context: Context, name: str, written: Written) -> Simple:
 
 def _distinct(values: Value) -> tuple[Value, list[int]]:
     """The different values of an array, and which of them each element is. Random ones all differ."""
+    node = values.node if isinstance(values, Tensor) else None
+    is_listed = node and node.value is not None and node.missing is None and node.ndim == values.ndim == 1
+    if node and is_listed and node.size and node.kind < Kind.REAL:
+        distinct, codes = np.unique(node.value, return_inverse=True)
+        return values.like(constant(distinct, node.kind)), codes.tolist()
     items = elements(values)
     keys = [as_key(item) for item in items]
     if not items:

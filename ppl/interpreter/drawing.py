@@ -10,7 +10,7 @@ from ppl.distributions.family import Family
 from ppl.distributions.registry import FAMILIES
 from ppl.errors import PplError
 from ppl.graph import build
-from ppl.graph.node import Node, apply, constant
+from ppl.graph.node import Node, apply, as_floats, constant
 from ppl.graph.operation import Shape
 from ppl.graph.stochastic import Deal, Deck, Draw, parameter_ranks
 from ppl.interpreter.arithmetic import refuse_if_per_round
@@ -65,9 +65,7 @@ def _flat(context: Context, law: Simple, shape: Shape, name: str) -> Tensor:
     """Between finite bounds a flat prior is a uniform one, weighted by its width."""
     lower, upper = law.parameters
     context.improper.append(context.origin(name))
-    if all(
-        end.node.value is None or np.isfinite(end.node.value.astype(float)).all() for end in (lower, upper)
-    ):
+    if all(end.node.value is None or np.isfinite(as_floats(end.node.value)).all() for end in (lower, upper)):
         width = lifted(lambda a, b: build.log(b - a), lower, upper)
         if not width.node.always(0):
             context.factor(Tensor(expanded(width, context.rounds, shape), len(context.rounds)), of_prior=True)
@@ -109,7 +107,7 @@ def _simple(context: Context, law: Simple, shape: Shape, name: str) -> Value:
 
 def _outcome(outcomes: Value, index: Tensor) -> Value:
     if isinstance(outcomes, Tensor) and outcomes.node.ndim == 1 and outcomes.node.value is not None:
-        in_order = outcomes.node.value.tolist() == list(range(outcomes.node.size))
+        in_order = (outcomes.node.value == np.arange(outcomes.node.size)).all()
         if in_order and outcomes.node.kind == index.node.kind:
             return Tensor(index.node, index.depth, outcomes.labels)
     return gather(outcomes, index)

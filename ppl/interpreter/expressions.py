@@ -25,6 +25,7 @@ from ppl.interpreter.values import (
     UnrollNeededError,
     Value,
     as_key,
+    check_nesting,
     described,
     shown,
 )
@@ -94,7 +95,14 @@ def _map(run: Interpreter, node: tree.MapLiteral) -> Map:
         if key in entries:
             raise PplError(f"the key {shown(key)} is given twice", written.span)
         entries[key] = run.evaluate(value)
+    check_nesting(entries.values())
     return Map(entries)
+
+
+def _items(run: Interpreter, node: tree.ArrayLiteral | tree.TupleLiteral) -> list[Value]:
+    items = [run.evaluate(item) for item in node.items]
+    check_nesting(items)
+    return items
 
 
 def _comprehension(run: Interpreter, node: tree.Comprehension) -> Value:
@@ -117,7 +125,7 @@ def _visit(
         found.append((node.key and _key(run.evaluate(node.key)), run.evaluate(node.element)))
         return None
     clause = node.clauses[level]
-    items = run.evaluate(clause.iterable)
+    items = loops.iterated(run, clause.iterable)
     if len(node.clauses) == 1 and node.key is None and not clause.filters and not run.queries.is_open:
         done = loops.at_once(run, clause, items, lambda: _element_of_round(run, node))
         if done is not None:
@@ -255,6 +263,8 @@ def _table(run: Interpreter, table: tree.Table, states: list[Value]) -> Map:
 
 
 def _state(run: Interpreter, labels: tuple[str, ...], state: Value) -> Tensor:
+    if isinstance(state, Tensor) and state.labels == labels:
+        return Tensor(state.node, state.depth)
     place = Keys(labels).find(state)
     run.require(
         place.like(build.at_most(0, place.node)), f"the state must be one of {', '.join(map(shown, labels))}"
@@ -286,8 +296,8 @@ EXPRESSIONS: dict[type, Callable[[Interpreter, Any], Value]] = {
     tree.Literal: _literal,
     tree.Table: lambda run, node: _table(run, node, []),
     tree.Name: _name,
-    tree.ArrayLiteral: lambda run, node: array_of([run.evaluate(item) for item in node.items]),
-    tree.TupleLiteral: lambda run, node: tuple([run.evaluate(item) for item in node.items]),
+    tree.ArrayLiteral: lambda run, node: array_of(_items(run, node)),
+    tree.TupleLiteral: lambda run, node: tuple(_items(run, node)),
     tree.MapLiteral: _map,
     tree.Comprehension: _comprehension,
     tree.Unary: _unary,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from ppl.errors import PplError, did_you_mean
 from ppl.graph import build, elementwise
-from ppl.graph.node import MAX_ELEMENTS, TooManyElementsError, apply, constant
+from ppl.graph.node import apply, check_size, constant
 from ppl.graph.operation import Kind
 from ppl.interpreter.arithmetic import is_whole
 from ppl.interpreter.arrays import (
@@ -86,8 +87,7 @@ class Keys:
             keys = [key for key in self.keys if type(key) is tuple and len(key) == len(parts)]
             axes = [Keys(list(dict.fromkeys(key[axis] for key in keys))) for axis in range(len(parts))]
             shape = [len(axis.keys) + 1 for axis in axes]  # place 0 stands for any other value
-            if np.prod(shape, dtype=float) > MAX_ELEMENTS:
-                raise TooManyElementsError(int(np.prod(shape, dtype=float)))
+            check_size(math.prod(shape))
             grid = np.full(shape, -1)
             for key in keys:
                 grid[tuple(axis.places[part] + 1 for axis, part in zip(axes, key))] = self.places[key]
@@ -176,7 +176,7 @@ def _index_tensor(context: Context, base: Tensor, indices: list[Value]) -> Value
         if index is not None and not isinstance(index, slice):
             computed[axis] = _position(context, index, size)
     if any(item != slice(None) for item in layout):
-        base = base.taken(build.positions(base.shape)[tuple(layout)])
+        base = _sliced(base, tuple(layout))
     if not computed:
         return base
     # As in NumPy: the indices' axes replace theirs if those are adjacent, and otherwise come first.
@@ -187,6 +187,13 @@ def _index_tensor(context: Context, base: Tensor, indices: list[Value]) -> Value
         before = range(rank, rank + axes[0])
         result = _transposed(result, [*before, *range(rank), *range(before.stop, result.ndim)])
     return simplified(result)
+
+
+def _sliced(base: Tensor, layout: tuple[slice | None, ...]) -> Tensor:
+    node = base.node
+    if node.value is None or node.missing is not None:
+        return base.taken(build.positions(base.shape)[layout])
+    return base.like(constant(node.value[(slice(None),) * base.depth + layout], node.kind))
 
 
 def _transposed(tensor: Tensor, order: Sequence[int]) -> Tensor:
@@ -209,7 +216,7 @@ def _no_such_key(base: Map, key: Any) -> tuple[str, str | None]:
 
 
 def _index_map(context: Context, base: Map, indices: list[Value]) -> Value:
-    if len(indices) > 1 and len(base) and type(next(iter(base.entries))) is not tuple and not base.is_array:
+    if len(indices) > 1 and not base.is_array and len(base) and type(next(iter(base.entries))) is not tuple:
         return subscript(context, _index_map(context, base, indices[:1]), indices[1:])
     value = indices[0] if len(indices) == 1 else tuple(indices)
     key = as_key(value)

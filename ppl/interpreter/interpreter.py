@@ -17,6 +17,7 @@ from ppl.interpreter.values import Tensor, Value
 from ppl.syntax import tree
 
 _MAX_RANDOM_STEPS = 12_000
+_MAX_WHILE_ROUNDS_IN_ALL = 10**6
 _ONE_BY_ONE = (tree.Return, tree.Query, tree.Def, tree.Data)
 
 
@@ -67,7 +68,7 @@ class Interpreter(Context):
         self.noted: dict[tree.Expression, Tensor] = {}  # what deferred observations read, round by round
         self.repeats = 1  # how many times the enclosing loops run this code one by one
         self.active: dict[tree.Def, tuple[Tensor, int] | None] = {}  # each open call's guard and random depth
-        self.nested_calls = self.recursive_calls = self.random_steps = 0
+        self.nested_calls = self.recursive_calls = self.random_steps = self._while_rounds = 0
         self._bound_in: dict[tree.For, list[str] | None] = {}
 
     @property
@@ -76,7 +77,7 @@ class Interpreter(Context):
 
     def run(self, programs: Iterable[tree.Program], interactive: bool) -> None:
         programs = list(programs)
-        self.interactive, self.recursive_calls = interactive, 0
+        self.interactive, self.recursive_calls, self._while_rounds = interactive, 0, 0
         self.declarations |= {s.name for p in programs for s in p.statements if isinstance(s, tree.Data)}
         for program in programs:
             self.block(program.statements)
@@ -106,6 +107,11 @@ class Interpreter(Context):
 
     def is_input(self, name: str) -> bool:
         return name in CONSTANTS or self.inputs.column_for(name) is not None
+
+    def count_round(self) -> None:
+        self._while_rounds += 1
+        if self._while_rounds > _MAX_WHILE_ROUNDS_IN_ALL:
+            raise PplError("the `while` loops run too long: the limit is 10^6 rounds between them")
 
     def count_random_step(self) -> None:
         self.random_steps += 1

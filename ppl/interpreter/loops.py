@@ -3,15 +3,27 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ppl.errors import PplError
 from ppl.graph import build
+from ppl.graph.node import MAX_ELEMENTS, shown_count
+from ppl.graph.operation import Kind, Shape
 from ppl.interpreter.arithmetic import arithmetic, compare, refuse_if_per_round
-from ppl.interpreter.arrays import array_of, elements, expanded, length, lifted, maybe_tensor, numbers
+from ppl.interpreter.arrays import (
+    Columns,
+    array_of,
+    elements,
+    expanded,
+    length,
+    lifted,
+    maybe_tensor,
+    numbers,
+)
 from ppl.interpreter.control import CutOffError, Exit, Exits, branch, guarded, single_condition
 from ppl.interpreter.deferral import run_deferring
 from ppl.interpreter.endless import MAX_WHILE_ROUNDS, never_ends, refuse_if_endless
@@ -27,6 +39,7 @@ from ppl.interpreter.values import (
     UnrollNeededError,
     Value,
     as_key,
+    check_items,
     plain,
     simplified,
 )
@@ -40,8 +53,18 @@ _LOOK_AHEAD_AT = 500
 MIN_ROUNDS_AT_ONCE = 4  # fewer are as quick one by one
 
 
+def iterated(run: Interpreter, node: tree.Expression) -> Value:
+    if isinstance(node, tree.Call) and node.function == "zip" and not (node.keywords or node.conditions):
+        is_builtin = run.scope.find(("def", "zip")) is UNBOUND and "zip" not in run.lent
+        if is_builtin and node.arguments:
+            return Columns([run.evaluate(argument) for argument in node.arguments])
+    return run.evaluate(node)
+
+
 def _per_round(run: Interpreter, items: Value) -> Value:
     """The loop variable for all rounds at once: the array's first axis becomes a new axis of rounds."""
+    if type(items) is Columns:
+        return tuple([_per_round(run, array) for array in items.arrays])
     if type(items) is Map and not items.is_array:
         items = array_of(items.key_list())
     if type(items) is list and all(type(item) is tuple and len(item) == len(items[0]) for item in items):
@@ -62,9 +85,13 @@ def at_once(
     An error also gives None: running round by round then finds its exact round and values.
     """
     count = length(items)
-    if count < MIN_ROUNDS_AT_ONCE or loop in run.unrolled or run.must_unroll:
+    if (
+        not MIN_ROUNDS_AT_ONCE <= count <= MAX_ELEMENTS / run.repeats
+        or loop in run.unrolled
+        or run.must_unroll
+    ):
         return None
-    take_back, outer = run.tentatively(), (run.rounds, run.loops)
+    take_back, outer, unrolled = run.tentatively(), (run.rounds, run.loops), set(run.unrolled)
     run.scope.begin()
     try:
         variable = _per_round(run, items)
@@ -81,7 +108,7 @@ def at_once(
     except (UnrollNeededError, CutOffError, PplError):
         run.scope.take_back()
         take_back()
-        run.unrolled.add(loop)
+        run.unrolled = unrolled | {loop}  # an inner loop may have failed only because of this one
         return None
     except BaseException:
         run.scope.take_back()
@@ -104,6 +131,20 @@ def _of_round(value: Value, depth: int, position: int) -> Value:
     return map_tensors(value, chosen)
 
 
+def _keys(parts: list[Tensor], rounds: Shape) -> Sequence[Any]:
+    """Each round's key, if they all differ."""
+    codes, count = [expanded(part, rounds, ()).value.ravel() for part in parts], math.prod(rounds)
+    counts_up = len(parts) == 1 and parts[0].labels is None and np.array_equal(codes[0], np.arange(count))
+    if counts_up and parts[0].node.kind == Kind.INT:
+        return range(count)
+    check_items(count)
+    columns = [plain(own, part.node.kind, part.labels) for own, part in zip(codes, parts)]
+    keys = [as_key(key) for key in (zip(*columns) if len(columns) > 1 else columns[0])]
+    if len(set(keys)) < count:
+        raise UnrollNeededError
+    return keys
+
+
 def _completed(pending: Pending) -> Map:
     """The family after the outermost loop that is run at once."""
     depth = max(part.depth for part in pending.key)
@@ -117,18 +158,16 @@ def _completed(pending: Pending) -> Map:
     if block is None or block.depth > depth:
         raise UnrollNeededError
     rounds = np.broadcast_shapes(*[t.rounds + (1,) * (depth - t.depth) for t in (*pending.key, block)])
-    columns = [
-        plain(expanded(part, rounds, ()).value.ravel(), part.node.kind, part.labels) for part in pending.key
-    ]
-    keys = [as_key(key) for key in (zip(*columns) if len(columns) > 1 else columns[0])]
+    keys = _keys(pending.key, rounds)
     family = Map({}, family=True) if pending.before is UNBOUND else as_family(pending.before)
-    if len(set(keys)) < len(keys) or (family.closed and not all(key in family for key in keys)):
+    replaces_all = not len(family) or (family.closed and keys == range(len(family)))
+    if family.closed and (not len(family) or not (replaces_all or all(key in family for key in keys))):
         raise UnrollNeededError
     rows = Tensor(
         build.reshape(expanded(block, rounds, block.shape), (len(keys), *block.shape)), 0, block.labels
     )
-    if not len(family):
-        return Map.of_rows(keys, rows, family=True)
+    if replaces_all:
+        return Map.of_rows(keys, rows, family=True, closed=family.closed)
     return family.updated({key: Member(rows, row) for row, key in enumerate(keys)})
 
 
@@ -156,9 +195,11 @@ def _for_at_once(run: Interpreter, loop: tree.For, items: Value) -> bool:
 
 
 def check_unrolled(run: Interpreter, count: int) -> None:
+    if run.rounds and count * math.prod(run.rounds) > MAX_ELEMENTS:
+        raise UnrollNeededError
     if count > MAX_FOR_ROUNDS or count * run.repeats > 10 * MAX_FOR_ROUNDS:
         raise PplError(
-            f"this loop is too long: its {count * run.repeats:,} rounds must run one by one, "
+            f"this loop is too long: its {shown_count(count * run.repeats)} rounds must run one by one, "
             "and the limit is 10^6",
             hint="rounds that do not read each other's results run all at once; "
             "sum(...) can replace a running total",
@@ -166,7 +207,7 @@ def check_unrolled(run: Interpreter, count: int) -> None:
 
 
 def run_for(run: Interpreter, loop: tree.For) -> Exit | None:
-    items = run.evaluate(loop.iterable)
+    items = iterated(run, loop.iterable)
     run.span = loop.span
     if isinstance(items, RandomRange):
         return _for_random(run, loop, items)
@@ -205,6 +246,8 @@ def _for_random(run: Interpreter, loop: tree.For, span: RandomRange) -> Exit | N
 
     (first, last), (low, high) = (numbers(end, "a range").node.bounds for end in (span.start, span.stop))
     most = ((high - first) if span.step > 0 else (last - low)) / abs(span.step)
+    least = ((low - last) if span.step > 0 else (first - high)) / abs(span.step)
+    check_unrolled(run, math.ceil(min(max(0.0, least), 1e300)))
     return _rounds(run, loop, condition, body, most)
 
 
@@ -228,6 +271,7 @@ def _rounds(
                 run.span = loop.span
                 if turn > MAX_WHILE_ROUNDS:
                     raise never_ends()
+                run.count_round()
                 if turn == _LOOK_AHEAD_AT and not random_rounds and isinstance(loop, tree.While):
                     refuse_if_endless(run, loop, turn)
                 condition = False if turn >= most else _next_condition(run, test, running)

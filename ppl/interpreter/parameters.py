@@ -15,7 +15,7 @@ from ppl.distributions.registry import VARIANTS
 from ppl.errors import PplError, did_you_mean
 from ppl.graph import build, elementwise, structural
 from ppl.graph.linear_algebra import Cholesky, Inverse
-from ppl.graph.node import TRUE, Node, apply, constant
+from ppl.graph.node import TRUE, Node, apply, as_floats, constant
 from ppl.graph.operation import Array, Kind, Operation
 from ppl.graph.patterns import is_on_simplex
 from ppl.graph.stochastic import not_rational, parameter_ranks
@@ -159,12 +159,15 @@ def _from_valid_table(
     if table.value is None:
         return None
     if (table, parameter.name) not in context.valid_tables:
-        values = table.value.astype(float)
+        values = as_floats(table.value)
         applicable = [r for r in family.requirements if r.names == (parameter.name,)]
         valid = np.all(parameter.domain.contains(values)) and all(np.all(r.holds(values)) for r in applicable)
-        normalised = _Symbols().normalise(context.exact(Tensor(table)).node) if valid else None
-        unchanged = normalised and not context.fractions and np.abs(values.sum(axis=-1) - 1).max() < 3e-16
-        context.valid_tables[table, parameter.name] = table if unchanged else normalised
+        if valid and (context.fractions or np.abs(values.sum(axis=-1) - 1).max() > 1e-15):
+            context.valid_tables[table, parameter.name] = _Symbols().normalise(
+                context.exact(Tensor(table)).node
+            )
+        else:
+            context.valid_tables[table, parameter.name] = table if valid else None
     normalised = context.valid_tables[table, parameter.name]
     if normalised is table:
         return tensor

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from ppl.errors import PplError
-from ppl.graph import build
+from ppl.graph import build, elementwise
 from ppl.graph.node import constant
+from ppl.graph.operation import Kind
 from ppl.interpreter.arrays import (
     aligned,
     array_of,
@@ -60,8 +61,21 @@ def select(condition: Tensor, then: Value, otherwise: Value) -> Value:
                 raise PplError(
                     f"one branch gives {shown_shape(a.shape)} and the other {shown_shape(b.shape)}"
                 )
-            return simplified(where(condition, a, b))
+            return simplified(_counted(condition, a, b) or where(condition, a, b))
     raise PplError(f"one branch gives {described(then)} and the other {described(otherwise)} of another form")
+
+
+def _counted(condition: Tensor, then: Tensor, otherwise: Tensor) -> Tensor | None:
+    """`n + d if c else n` as `n + (d if c else 0)`: the mean of a sum needs no table of its values.
+
+    A condition on n itself is left alone, as it narrows the bounds of the choice.
+    """
+    total, before = then.node, otherwise.node
+    if total.op is not elementwise.ADD or total.args[0] is not before or total.kind != Kind.INT:
+        return None
+    if total.shape or condition.node.shape or not before.sources or before in condition.node.args:
+        return None
+    return Tensor(before + build.where(condition.node, total.args[1], 0))
 
 
 def where(condition: Tensor, then: Tensor, otherwise: Tensor) -> Tensor:

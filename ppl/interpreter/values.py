@@ -18,6 +18,16 @@ Value = Any  # a number, string, None, tuple, list (an array of anything), or on
 Labels = tuple[Hashable, ...]
 NUMBERS = (bool, int, float, Fraction)
 SCALARS = (*NUMBERS, str)
+MAX_ITEMS = 2 * 10**6
+
+
+def check_items(count: int) -> None:
+    """Tuples, members and the like are objects of their own, so far fewer fit than numbers in an array."""
+    if count > MAX_ITEMS:
+        raise PplError(
+            "this value is too large: the limit is 2,000,000 separate members, tuples or other items",
+            hint="an array of numbers may have 10^8 elements",
+        )
 
 
 class UnrollNeededError(Exception):
@@ -106,8 +116,9 @@ class Map:
     that holds it. So binding a member costs the same however large the family is.
     """
 
-    def __init__(self, entries: dict[Any, Value], family: bool = False, closed: bool = False) -> None:
-        self._entries: dict[Any, Value] | None = entries
+    def __init__(self, entries: dict[Any, Value] | None, family: bool = False, closed: bool = False) -> None:
+        self._entries = entries
+        self._rows: Tensor | None = None  # with the keys 0..n-1, until their entries are needed
         self._differences: tuple[dict[Any, Value], Map] | None = None
         self.family = family
         self.closed = closed  # an array whose elements are being replaced: it takes no new keys
@@ -115,13 +126,21 @@ class Map:
 
     @classmethod
     def of_rows(cls, keys: Iterable[Any], block: Tensor, family: bool = False, closed: bool = False) -> Map:
-        made = cls({key: Member(block, row) for row, key in enumerate(keys)}, family, closed)
+        if family and keys == range(block.shape[0]):
+            made = cls(None, family, closed)
+            made._rows = made.cache["ordered"] = block
+            made.cache["is array"] = True
+        else:
+            made = cls({key: Member(block, row) for row, key in enumerate(keys)}, family, closed)
         made.cache["block"] = block
         return made
 
     @property
     def entries(self) -> dict[Any, Value]:
         """Valid only until another version of this map is used."""
+        if self._rows is not None:
+            check_items(len(self))
+            self._entries, self._rows = {row: Member(self._rows, row) for row in range(len(self))}, None
         if self._entries is not None:
             return self._entries
         path = [self]
@@ -160,13 +179,16 @@ class Map:
         return list(keys if version is self else {**entries, **other.entries})
 
     def __len__(self) -> int:
-        return len(self.entries)
+        return len(self.entries) if self._rows is None else self._rows.shape[0]
 
     def __contains__(self, key: Any) -> bool:
+        if self._rows is not None and type(key) is int:
+            return 0 <= key < len(self)
         return key in self.entries
 
     def __getitem__(self, key: Any) -> Value:
-        entry = self.entries[key]
+        is_row = self._rows is not None and type(key) is int
+        entry = Member(self.cache["block"], key) if is_row else self.entries[key]
         return simplified(entry.block.rows(entry.row)) if type(entry) is Member else entry
 
     def key_list(self) -> list[Any]:
@@ -178,6 +200,19 @@ class Map:
             entries = self.entries
             self.cache["is array"] = self.family and all(key in entries for key in range(len(entries)))
         return bool(self.cache["is array"])
+
+
+def check_nesting(items: Iterable[Value]) -> None:
+    """Parts are shared, so `x = (x, x)` doubles a value for nothing until something visits all of it."""
+    pending, count = [item for item in items if type(item) in (tuple, list, Map)], 0
+    if len({id(item) for item in pending}) == len(pending):
+        return
+    while pending:
+        item = pending.pop()
+        count += len(item)
+        check_items(count)
+        parts = item.entries.values() if type(item) is Map else item
+        pending += [part for part in parts if type(part) in (tuple, list, Map)]
 
 
 def scalar_node(number: Any) -> Node:
@@ -204,6 +239,8 @@ def plain(values: Array, kind: Kind, labels: Labels | None = None) -> Any:
         return np.asarray(table[np.asarray(values).astype(np.intp)], object).tolist()
     if values.dtype != object and kind == Kind.REAL:
         return values.tolist()
+    if values.dtype != object and np.all(np.abs(values) < 2**62):
+        return values.astype(bool if kind == Kind.BOOL else np.int64).tolist()
     return np.asarray(np.frompyfunc(_typed, 2, 1)(values, np.asarray(kind, object)), object).tolist()
 
 

@@ -255,7 +255,7 @@ class Lowering(Variables):
         given = [self._table(arg) for arg in node.args]
         if not self.fuse and cells_of(union([each.slots for each in given])) > _FUSED_CELLS:
             given = [each if rank else self.compressed(each) for each, rank in zip(given, ranks)]
-        parameters, slots, places = self._common(given, ranks, 0)
+        parameters, slots, places = self._common(given, ranks, 0, as_they_are=len(given) == 1)
         key = (op.family, node.shape, *[each.node for each in parameters], *places)
         if key not in self._priors:
             self._priors[key] = self._prior(node, op, parameters, slots, places)
@@ -279,6 +279,10 @@ class Lowering(Variables):
         own = Slot(self._next, len(states))
         self._afford([own, *slots], node.shape)
         values = self._values(node, states)
+        if op.family.name == "Categorical":
+            chances = build.broadcast(nodes[0], (*(slot.size for slot in slots), *node.shape, own.size))
+            chances = build.move_axis(chances, -1, 0)
+            return values, chances if self.fractions else build.log(chances), truncated
         observe = self._operation(Observe(op.family, op.origin))
         at = laid_out(Table((own,), values), [0], 1 + len(slots), 0)
         return values, apply(observe, self._table(TRUE).node, at, *nodes), truncated

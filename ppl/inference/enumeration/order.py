@@ -12,6 +12,12 @@ _HUB = 40  # scoring a variable with more neighbours than this costs more than i
 _HOPELESS = 64
 
 
+class _Effort:
+    """What the whole search may still spend, in pairs of neighbours examined: a few seconds."""
+
+    left = 3 * 10**7
+
+
 def as_written(scopes: Sequence[Scope], tiers: Mapping[int, int]) -> list[int]:
     """Each variable once the program is done with it, which is the best order for chains."""
     last_use = dict.fromkeys(tiers, -1)
@@ -31,12 +37,12 @@ def alternatives(
     scopes: Sequence[Scope], sizes: Mapping[int, int], tiers: Mapping[int, int]
 ) -> Iterator[list[int]]:
     """Greedy orders by several rules, and then by the same rules with seeded noise."""
-    noise = random.Random(0)
+    noise, effort = random.Random(0), _Effort()
     for attempt in range(60):
-        order = _greedy(scopes, sizes, tiers, attempt % 3, noise if attempt >= 3 else None)
+        order = _greedy(scopes, sizes, tiers, attempt % 3, noise if attempt >= 3 else None, effort)
         if order is not None:
             yield order
-        elif attempt >= 2:
+        elif attempt >= 2 or effort.left < 0:
             return
 
 
@@ -46,6 +52,7 @@ def _greedy(
     tiers: Mapping[int, int],
     rule: int,
     noise: random.Random | None,
+    effort: _Effort,
 ) -> list[int] | None:
     neighbours: dict[int, set[int]] = {variable: set() for variable in tiers}
     for scope in scopes:
@@ -59,6 +66,7 @@ def _greedy(
         around = neighbours[variable]
         if len(around) > _HUB:
             return tiers[variable], math.inf, len(around), variable
+        effort.left -= len(around) ** 2
         weight = bits[variable] + sum([bits[each] for each in around])
         if rule == 1:
             fill = float(sum([len(around - neighbours[each]) - 1 for each in around]))
@@ -83,7 +91,7 @@ def _greedy(
         del scores[variable]
         order.append(variable)
         around = neighbours.pop(variable)
-        if len(around) > _HOPELESS:
+        if len(around) > _HOPELESS or effort.left < 0:
             return None
         stale = set(around)
         for each in around:

@@ -14,6 +14,8 @@ def distinct(values: Array, kind: Kind) -> tuple[Array, Array]:
     if flat.dtype == object:
         return np.unique(flat, return_inverse=True)
     lower, upper = flat.min(), flat.max()
+    if kind == Kind.REAL and float(upper).is_integer() and (flat == np.floor(flat)).all():
+        kind = Kind.INT
     if np.isnan(lower):
         flat = np.where(np.isnan(flat), 0.0, flat)  # met only in worlds that checks show to be impossible
     elif kind < Kind.REAL and upper - lower <= 4 * len(flat) and max(-lower, upper) < 2**53:

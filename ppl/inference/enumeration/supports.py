@@ -12,6 +12,9 @@ from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array
 from ppl.inference.enumeration.tables import TooLargeError, UnboundedError
 
+_STATES_PER_NAT = 10**4
+_SHALLOWEST = 23.0  # a tail of mass 1e-10
+
 
 def _standing_in(family: Family, parameters: Sequence[Node], side: int) -> list[Array]:
     """Numbers for the parameters. One that varies by particle matters only if it counts something."""
@@ -25,6 +28,20 @@ def _standing_in(family: Family, parameters: Sequence[Node], side: int) -> list[
         else:
             values.append(np.full(core, 1 / core[-1] if core else parameter.example))
     return values
+
+
+def _cut_at(family: Family, parameters: list[Array], lower: float, tail: float) -> float:
+    """A power law is followed only so far, and not at all if much of its mass lies beyond."""
+
+    def end(depth: float) -> float:
+        return float(np.max(np.nan_to_num(family.tail_end(-depth, *parameters), nan=lower, posinf=math.inf)))
+
+    wanted, most = end(tail), _STATES_PER_NAT * tail
+    if wanted <= most or wanted <= 2 * tail * end(_SHALLOWEST) / _SHALLOWEST:
+        return wanted
+    if end(_SHALLOWEST) > most:
+        raise TooLargeError(min(wanted, 1e300))
+    return most
 
 
 def states_of(family: Family, parameters: Sequence[Node], tail: float, limit: int) -> tuple[Array, bool]:
@@ -44,7 +61,7 @@ def states_of(family: Family, parameters: Sequence[Node], tail: float, limit: in
     upper = np.max(np.nan_to_num(family.support(*highs)[1], nan=-math.inf, posinf=math.inf, neginf=-math.inf))
     cut = upper == math.inf
     if cut and fixed:
-        upper = np.max(np.nan_to_num(family.tail_end(-tail, *highs), nan=lower, posinf=math.inf))
+        upper = _cut_at(family, highs, lower, tail)
     if upper == math.inf or lower == -math.inf or not (family.whole or fixed):
         raise UnboundedError(f"the values of a {family.name} draw cannot be listed")
     if lower > upper:

@@ -8,10 +8,11 @@ import numpy as np
 
 from ppl.errors import PplError
 from ppl.graph import build
-from ppl.graph.node import MAX_ELEMENTS, TooManyElementsError, constant
+from ppl.graph.node import check_size, constant
 from ppl.graph.operation import Kind
 from ppl.interpreter import arithmetic
 from ppl.interpreter.arrays import (
+    Columns,
     array_of,
     concatenated,
     elements,
@@ -24,7 +25,7 @@ from ppl.interpreter.arrays import (
 )
 from ppl.interpreter.builtins.registry import builtin
 from ppl.interpreter.context import Context
-from ppl.interpreter.values import Map, Tensor, Value, simplified
+from ppl.interpreter.values import Map, Tensor, Value, check_items, simplified
 
 
 @builtin
@@ -58,10 +59,7 @@ def range_(context: Context, start: Value, stop: Value = None, step: Value = 1) 
 @builtin
 def zip_(context: Context, first: Value, *others: Value) -> Value:
     """An array of tuples, from arrays of one length."""
-    lengths = [length(each) for each in (first, *others)]
-    if len(set(lengths)) > 1:
-        raise PplError(f"zip needs arrays of one length, but these have {', '.join(map(str, lengths))}")
-    return list(zip(*[elements(each) for each in (first, *others)]))
+    return Columns([first, *others]).rows()
 
 
 @builtin
@@ -91,6 +89,7 @@ def concat(context: Context, first: Value, *others: Value) -> Value:
     joined = concatenated(blocks) if len(blocks) == len(parts) else None
     if joined is not None:
         return joined
+    check_items(sum(len(part) for part in parts if type(part) is list))
     return [item for part in parts for item in _items_of(part)]
 
 
@@ -101,8 +100,7 @@ def _items_of(part: Value) -> list[Value]:
 
 def _sized(*sizes: Value) -> tuple[int, ...]:
     shape = shape_from(sizes[0] if len(sizes) == 1 else tuple(sizes), "an array's size")
-    if math.prod(size or 1 for size in shape) > MAX_ELEMENTS:
-        raise TooManyElementsError(math.prod(size or 1 for size in shape))
+    check_size(math.prod(size or 1 for size in shape))
     return shape
 
 
