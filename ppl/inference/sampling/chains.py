@@ -29,7 +29,7 @@ _ADVICE = "try a longer --max-time, tighter and proper priors, or a constraint t
 
 def annealed(job: Job, space: Space, modes: Proposal | None) -> Particles:
     kit = Kit.of(space, modes)
-    size = 256 if kit.target.tape.chunk >= 256 else 128
+    size = 256 if kit.target.tape.chunk >= 256 and job.options.ess > 2000 else 128
     runs = _new_runs(job, kit, _RUNS, size)
     if all(run.failed for run in runs):
         raise NoWeightError("no draw satisfied this observation")

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ppl.graph import build, structural
-from ppl.graph.node import DISCRETE, Node, apply
+from ppl.distributions.family import Family
+from ppl.graph import build, elementwise, structural
+from ppl.graph.node import DISCRETE, Node, apply, constant
 from ppl.graph.operation import Array
 from ppl.graph.stochastic import Input, family_of, log_density
 from ppl.graph.tape import Tape
@@ -18,6 +20,7 @@ from ppl.inference.sampling.constraints import MOVES
 from ppl.inference.sampling.space import Block, Columns, Space, grand_total
 from ppl.inference.sampling.target import Heat
 
+_REDRAW = 0.25  # as a mark on an outcome; a whole number is a step to take
 _MOST_PASSES = 16  # over a draw whose elements cannot move at once
 
 
@@ -89,7 +92,7 @@ class Site(NamedTuple):
         return new
 
 
-def _steps(spreads: Array, shape: tuple[int, int], generator: np.random.Generator) -> Array:
+def _steps(spreads: Array, shape: tuple[int, ...], generator: np.random.Generator) -> Array:
     lengths = generator.standard_normal(shape) * (0.25 + 1.5 * spreads)
     return np.sign(lengths) * np.ceil(np.abs(lengths))
 
@@ -132,7 +135,7 @@ def _site(space: Space, block: Block, blanket: Sequence[Sequence[Node]]) -> Site
         block.stretch,
         rows,
         separate,
-        family.whole and not family.event_rank,
+        _walks(family),
         space.tape([block.change.start]),
         space.tape([block.change.log_prior, *vectors]),
         [structural.Targets(own, size + 1) for own in owners],
@@ -170,26 +173,49 @@ def _rows_reached(columns: Node, rows: int) -> Fold[Array | None]:
     return fold
 
 
-def cascade(space: Space) -> Tape:
-    """Draws marked outcomes again, and after them every outcome whose parameters have changed.
+class Cascade(NamedTuple):
+    """Changes a few outcomes, and then draws again every outcome whose parameters have changed.
 
-    This crosses the ties that stop a single outcome from moving. The inputs are the position, the
-    outcomes and the marks; the outputs are new outcomes and the log of the Hastings ratio.
+    This crosses the ties that stop a single outcome from moving.
     """
+
+    tape: Tape  # from the position, the outcomes and the marks
+
+    def proposal(
+        self, position: Array, outcomes: Array, spreads: Array, changed: int, generator: np.random.Generator
+    ) -> list[Array]:
+        """New outcomes, and the log of the Hastings ratio."""
+        count, width = outcomes.shape
+        marks, walked = np.zeros((count, width)), generator.random(count) < 0.6
+        for places in generator.integers(width, size=(changed, count)):
+            steps = _steps(spreads[places], (count,), generator)
+            marks[np.arange(count), places] = np.where(walked, steps, _REDRAW)
+        return self.tape.run(count, [position, outcomes, marks], generator)
+
+
+def cascade(space: Space) -> Cascade:
     marks = apply(Input(space.outcomes.shape, DISCRETE))
     after, ratios = Substitution({}), []
     for block in space.discrete:
-        family, copies = family_of(block.draw), block.change.log_prior.shape
-        marked = apply(Columns(block.stretch.start, block.draw.shape), marks)
-        again = build.reduce(structural.GREATEST, marked, family.event_rank)
-        parameters = [after(each) for each in block.parameters]
-        for old, new, rank in zip(block.parameters, parameters, family.ranks):
+        family, rank = family_of(block.draw), family_of(block.draw).event_rank
+        own = apply(Columns(block.stretch.start, block.draw.shape), marks)
+        unmarked = build.reduce(structural.ALL, build.equal(own, 0), rank)
+        kept, parameters = unmarked, [after(each) for each in block.parameters]
+        for old, new, own_rank in zip(block.parameters, parameters, family.ranks):
             if old is not new:
-                again = build.either(
-                    again, build.negation(build.reduce(structural.ALL, build.equal(old, new), rank))
-                )
-        widened = build.reshape(again, copies + (1,) * family.event_rank)
-        value = after.known[block.columns] = build.where(widened, after(block.change.start), block.columns)
-        ratios.append(build.where(again, block.change.log_prior - log_density(family, value, parameters), 0))
+                kept = build.both(kept, build.reduce(structural.ALL, build.equal(old, new), own_rank))
+        value = block.columns
+        if _walks(family):
+            kept = build.where(unmarked, kept, build.negation(build.equal(own, _REDRAW)))
+            value, (lower, upper) = value + apply(elementwise.ROUND, own), block.draw.bounds
+            if upper - lower < math.inf:  # so that either step flips a boolean
+                value = lower + apply(elementwise.REMAINDER, value - lower, constant(upper - lower + 1))
+        value = build.where(build.reshape(kept, kept.shape + (1,) * rank), value, after(block.change.start))
+        after.known[block.columns] = value
+        ratios.append(build.where(kept, 0, block.change.log_prior - log_density(family, value, parameters)))
     outcomes = build.join([after.known[block.columns] for block in space.discrete])
-    return Tape([outcomes, grand_total(ratios)], [space.position, space.outcomes, marks])
+    return Cascade(Tape([outcomes, grand_total(ratios)], [space.position, space.outcomes, marks]))
+
+
+def _walks(family: Family) -> bool:
+    return family.whole and not family.event_rank

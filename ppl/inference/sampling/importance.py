@@ -31,7 +31,7 @@ LEAST_ESS = 200  # below this the diagnostics, and a small error of the log evid
 _BATCH_ELEMENTS = 2e7
 _LIGHT = 0.01  # draws below this share of a typical weight are thinned, to save memory
 _ADAPTATIONS = 8
-_GOOD_EFFICIENCY = 0.6
+_GOOD_EFFICIENCY = 0.55
 
 
 class Batch(NamedTuple):
@@ -109,7 +109,8 @@ def laplace(space: Space, modes: Sequence[Mode]) -> Proposal:
     """Lone numbers, such as the scale of a hierarchy, are the ones with long tails."""
     heavy = np.zeros(space.position.size, bool)
     for block in space.continuous:
-        heavy[block.stretch] = len(heavy) > 8 and block.columns.size <= 3 and not block.change.follows
+        heavy[block.stretch] = block.columns.size <= 3 and not block.change.follows
+    heavy &= len(heavy) > 8 or any(block.change.follows for block in space.continuous)
     centres, factors = zip(*((mode.summit.point, mode.factor) for mode in modes))
     masses = relative(np.array([mode.log_mass for mode in modes]))
     return mixture(masses, np.array(centres), np.array(factors), heavy)

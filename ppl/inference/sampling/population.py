@@ -22,7 +22,7 @@ class Kit(NamedTuple):
     target: Target
     reference: Tape
     sites: list[discrete.Site]
-    cascade: Tape | None
+    cascade: discrete.Cascade | None
     modes: Proposal | None
 
     @staticmethod
@@ -80,14 +80,11 @@ class Population:
             site.move(self.position, self.outcomes, self.heat, self.spreads, self.generator)
         self.parts = kit.target.parts(self.position, self.outcomes)
         if kit.cascade is not None:
-            count, width = self.outcomes.shape
-            for marked in (1.0, 2.0, 4.0):
-                marks = (self.generator.random((count, width)) < marked / width).astype(float)
-                self._try(
-                    kit,
-                    self.position,
-                    *kit.cascade.run(count, [self.position, self.outcomes, marks], self.generator),
+            for changed in (1, 2, 3):
+                proposal = kit.cascade.proposal(
+                    self.position, self.outcomes, self.spreads, changed, self.generator
                 )
+                self._try(kit, self.position, *proposal)
 
     def _leap(self, kit: Kit) -> None:
         """By the gap between two guides, or a part of it: in all coordinates, and then in one.

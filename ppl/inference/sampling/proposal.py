@@ -12,6 +12,40 @@ from ppl.graph.operation import Array
 from ppl.inference.sampling.weights import effective_size
 
 _LEAST_SHARE = 0.1  # of an equal share: a light mode must still be visited
+_WIDE_SHARE, _WIDE_DF, _WIDE_SCALE = 0.15, 2, 2.5
+_WIDE_UP_TO = 8  # dimensions
+
+
+class _Radial(NamedTuple):
+    """A standard t. In few dimensions some draws come from a far wider one, to find long thin tails."""
+
+    size: int
+
+    @property
+    def _wide_share(self) -> float:
+        return _WIDE_SHARE * (self.size <= _WIDE_UP_TO)
+
+    @property
+    def _df(self) -> int:
+        return max(6, self.size)
+
+    def scales(self, count: int, generator: np.random.Generator) -> Array:
+        """What turns standard normal vectors into draws."""
+        wide = generator.random(count) < self._wide_share
+        df = np.where(wide, _WIDE_DF, self._df)
+        return np.where(wide, _WIDE_SCALE, 1.0) * np.sqrt(df / generator.chisquare(df))
+
+    def log_density(self, squares: Array) -> Array:
+        usual = self._log_t(squares, self._df) + math.log1p(-self._wide_share)
+        if not self._wide_share:
+            return usual
+        wide = self._log_t(squares / _WIDE_SCALE**2, _WIDE_DF) - self.size * math.log(_WIDE_SCALE)
+        return np.logaddexp(usual, wide + math.log(self._wide_share))
+
+    def _log_t(self, squares: Array, df: int) -> Array:
+        power = (df + self.size) / 2
+        constant = math.lgamma(power) - math.lgamma(df / 2) - self.size / 2 * math.log(df * math.pi)
+        return constant - power * np.log1p(squares / df)
 
 
 class Proposal(NamedTuple):
@@ -22,18 +56,16 @@ class Proposal(NamedTuple):
     factors: Array  # square roots of the scale matrices; the heavy coordinates use only the first columns
     heavy: Array
 
-    def _stretches(self) -> list[tuple[slice, int, int]]:
-        """The columns of each independent t, their number, and its degrees of freedom."""
+    def _stretches(self) -> list[tuple[slice, _Radial]]:
+        """The columns of each independent t."""
         cut, dimension = int(self.heavy.sum()), len(self.heavy)
         ends = (0, cut), (cut, dimension)
-        return [
-            (slice(start, stop), stop - start, max(5, stop - start)) for start, stop in ends if stop > start
-        ]
+        return [(slice(start, stop), _Radial(stop - start)) for start, stop in ends if stop > start]
 
     def draw(self, count: int, generator: np.random.Generator) -> Array:
         points = generator.standard_normal((count, len(self.heavy)))
-        for columns, _, df in self._stretches():
-            points[:, columns] *= np.sqrt(df / generator.chisquare(df, (count, 1)))
+        for columns, radial in self._stretches():
+            points[:, columns] *= radial.scales(count, generator)[:, None]
         parts = generator.choice(len(self.shares), count, p=self.shares)
         for part, (centre, factor) in enumerate(zip(self.centres, self.factors)):
             points[parts == part] = centre + points[parts == part] @ factor.T
@@ -47,9 +79,8 @@ class Proposal(NamedTuple):
         result = np.repeat(scales[:, None], len(points), axis=1)
         for part, row in enumerate(result):
             squares = np.square(self._whitened(part, points))
-            for columns, size, df in self._stretches():
-                row += math.lgamma((df + size) / 2) - math.lgamma(df / 2) - size / 2 * math.log(df * math.pi)
-                row -= (df + size) / 2 * np.log1p(squares[:, columns].sum(axis=1) / df)
+            for columns, radial in self._stretches():
+                row += radial.log_density(squares[:, columns].sum(axis=1))
         return result
 
     def log_density(self, points: Array) -> Array:

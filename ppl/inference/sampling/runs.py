@@ -6,6 +6,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _QUEUED = 64
-_POLL_SECONDS = 0.1
 _WORTH_A_POOL = 0.2  # seconds: a job that ends sooner never starts one
 
 
@@ -67,46 +67,49 @@ class Job:
         queued: deque[Future[T]] = deque()
         try:
             for number, given in enumerate(arguments):
-                executor = self._executor(given, len(arguments) - number)
+                executor = self._executor((task, given), len(arguments) - number)
                 if executor is None:
                     yield task(*given)
                     continue
-                queued.append(executor.submit(task, *given))
+                with _workers_blamed():
+                    queued.append(executor.submit(task, *given))
                 if len(queued) == _QUEUED:
-                    yield self._awaited(queued)
+                    yield _awaited(queued)
             while queued:
-                yield self._awaited(queued)
+                yield _awaited(queued)
         finally:
             for future in queued:
                 future.cancel()
 
-    def _executor(self, given: tuple[Any, ...], remaining: int) -> Executor | None:
+    def _executor(self, example: tuple[Any, ...], remaining: int) -> Executor | None:
         if self.options.executor is not None:
             return self.options.executor
         if self._may_pool and remaining > 1 and self.seconds > _WORTH_A_POOL:
             self._may_pool = False
-            self._pool = _process_pool(self.options.workers, given)
+            self._pool = _process_pool(self.options.workers, example)
             if self._pool is None:
                 self.steps.append(
                     "a lent function cannot be sent to another process, so one core did the work"
                 )
         return self._pool
 
-    def _awaited(self, queued: deque[Future[T]]) -> T:
-        from concurrent.futures import CancelledError, wait
 
-        # An interrupt reaches a thread only between its waits.
-        while not wait([queued[0]], _POLL_SECONDS).done and not queued[0].cancelled():
-            pass
-        try:
-            return queued.popleft().result()
-        except PplError:
-            raise
-        except (Exception, CancelledError) as failure:
-            raise PplError(
-                f"a worker could not finish its part of the sampling: {failure or type(failure).__name__}",
-                hint="check that the workers are running this version of ppl, or sample without them",
-            ) from failure
+def _awaited(queued: deque[Future[T]]) -> T:
+    with _workers_blamed():
+        return queued.popleft().result()
+
+
+@contextmanager
+def _workers_blamed() -> Iterator[None]:
+    try:
+        yield
+    except (PplError, MemoryError):
+        raise
+    except Exception as failure:
+        raise PplError(
+            f"a worker could not do its part of the sampling: {str(failure) or type(failure).__name__}",
+            hint="check that the workers are running this version of ppl, or sample without them",
+        ) from failure
 
 
 def _process_pool(workers: int, example: tuple[Any, ...]) -> Executor | None:

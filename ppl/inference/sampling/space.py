@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl.graph import build
-from ppl.graph.node import DISCRETE, Node, apply
+from ppl.graph.node import DISCRETE, Node, apply, constant
 from ppl.graph.operation import Array, Bounds, Kind, Operation, Shape
 from ppl.graph.stochastic import Condition, Input, Origin, draw, family_of, log_density
 from ppl.graph.tape import Tape
@@ -97,8 +97,12 @@ class Choices(NamedTuple):
     regions: Mapping[Node, Region] = {}
 
 
+def _folded(term: Node) -> Node:
+    return constant(Tape([term]).run(1)[0][0])
+
+
 def _flattened(nodes: Sequence[Node]) -> list[Node]:
-    nodes = [node if node.sources or node.value is not None else apply(node.op, *node.args) for node in nodes]
+    nodes = [node if node.sources or node.value is not None else _folded(node) for node in nodes]
     nodes = [node for node in nodes if not node.always(0)]
     small = build.join([node for node in nodes if node.size < _JOINED_BELOW])
     large = [build.flatten(node) for node in nodes if node.size >= _JOINED_BELOW]
