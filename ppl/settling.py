@@ -20,6 +20,7 @@ _DEEPEST = Depth(reach=8192, tail=736.0)
 _SHARE_OF_TIME = 1 / 8  # of --max-time: a reading that took longer is not followed by a deeper one
 _SECONDS_IF_STUCK = 1.0
 _SLOWING_REACH = 128
+_RAREST = 100.0  # an event of log probability down to minus this is looked for
 
 
 class Outcome(NamedTuple):
@@ -56,9 +57,12 @@ def settle(first: Reading, attempt: Callable[[Reading], Outcome]) -> Outcome:
             break
         else:
             if not any(_unsettled(outcomes)):
-                return outcomes[-1]._replace(reading=outcomes[-2:][0].reading)
-            if len(outcomes) == 1:
-                depth, seconds = Depth(reach + 4 + reach // 3, 2 * tail), math.inf
+                if not _may_hide_more(outcomes):
+                    return outcomes[-1]._replace(reading=outcomes[-2:][0].reading)
+                seconds = _SECONDS_IF_STUCK
+            elif len(outcomes) < 3:
+                depth = Depth(reach + 4 + reach // 3, 2 * tail)
+                seconds = math.inf if len(outcomes) == 1 else seconds
         last, depth = reading, Depth(min(depth.reach, _DEEPEST.reach), min(depth.tail, _DEEPEST.tail))
         grows = depth.tail > tail if reading.cut is None else depth.reach > 1.2 * reach
         if not grows or time.process_time() - started > seconds:
@@ -83,7 +87,23 @@ def settle(first: Reading, attempt: Callable[[Reading], Outcome]) -> Outcome:
         _flagged(each, final.reading) if bad else each
         for each, bad in zip(final.answers, _unsettled(outcomes))
     ]
-    return final._replace(answers=answers)
+    return final._replace(answers=answers, reading=outcomes[-2:][0].reading)
+
+
+def _may_hide_more(outcomes: list[Outcome]) -> bool:
+    """Two readings also agree if both stop short of what matters: unlikely evidence, or a rare event."""
+    first, last = outcomes[0].reading, outcomes[-1].reading
+    exact = [
+        each for each in outcomes[-1].answers if each.report.truncated and each.result.method != "importance"
+    ]
+    if not exact:
+        return False
+    needed = -math.log(_TOLERANCE) - min(each.report.truncated[0] for each in exact)
+    if any(not _finite(each) or 0 in _numbers(each.result.value) for each in exact):
+        needed = max(needed, _RAREST)
+    if last.cut is None:
+        return last.depth.tail < needed
+    return last.depth.reach * -math.log(WORTH_ANSWERING) < first.depth.reach * min(needed, _RAREST)
 
 
 def _is_stuck(losses: list[tuple[int, float]]) -> bool:
@@ -123,7 +143,7 @@ def _unsettled(outcomes: list[Outcome]) -> list[bool]:
     if len(outcomes) == 1 or len(outcomes[-2].answers) != len(answers):
         return [bool(answer.report.truncated) for answer in answers]
     return [
-        bool(new.report.truncated) and not (_agree(old, new) and _finite(first) == _finite(new))
+        bool(new.report.truncated) and not (_agree(old, new) and _finite(first) <= _finite(new))
         for first, old, new in zip(outcomes[0].answers, outcomes[-2].answers, answers)
     ]
 

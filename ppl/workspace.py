@@ -5,6 +5,7 @@ The command line, the REPL and the Python API all run on this.
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -29,30 +30,32 @@ from ppl.syntax.tree import Program
 
 __all__ = ["Observed", "Workspace"]
 
-_RECURSION_LIMIT = 120_000
+_RECURSION_LIMIT, _COLLECTIONS = 120_000, (50_000, 20, 100)
 
 
-class _DeepRecursion:
-    """Raises Python's limit while any thread is inside."""
+class _RoomForGraphs:
+    """While any thread is inside, Python recurses deeper and looks for garbage less often."""
 
     def __init__(self) -> None:
-        self._lock, self._users, self._outer = Lock(), 0, 0
+        self._lock, self._users, self._outer = Lock(), 0, (0, gc.get_threshold())
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                self._outer = sys.getrecursionlimit()
-                sys.setrecursionlimit(max(self._outer, _RECURSION_LIMIT))
+                self._outer = sys.getrecursionlimit(), gc.get_threshold()
+                sys.setrecursionlimit(max(self._outer[0], _RECURSION_LIMIT))
+                gc.set_threshold(*_COLLECTIONS)
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                sys.setrecursionlimit(self._outer)
+                sys.setrecursionlimit(self._outer[0])
+                gc.set_threshold(*self._outer[1])
 
 
-_DEEP_RECURSION = _DeepRecursion()
+_ROOM = _RoomForGraphs()
 
 
 class Workspace:
@@ -88,7 +91,7 @@ class Workspace:
 
     @contextmanager
     def _working(self) -> Iterator[Reading]:
-        with _DEEP_RECURSION, np.errstate(all="ignore"):
+        with _ROOM, np.errstate(all="ignore"):
             reading, self._reading = self._reading, None  # so an interrupt leaves nothing half done
             if reading is None:
                 reading = Reading(self._model, self._depth)

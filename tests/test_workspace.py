@@ -82,3 +82,27 @@ def test_the_graph_shades_observations_and_keeps_text_as_text():
     assert 'n1 [label="y\\n~ Normal", style=filled, fillcolor="gray85"];' in lines
     assert "n0 -> n1;" in lines
     assert any(line.startswith('label="i in 0..3"') for line in lines)
+
+
+def test_readings_that_both_stop_short_are_not_believed():
+    model = "b ~ Bernoulli(0.5); k ~ Poisson(2); j ~ Binomial(100, 0.01); observe (k if b else j) == 60"
+    assert exact(ppl.infer(model), "P(b)") == close(1)
+    posterior = ppl.infer("n = 0; while sample(Bernoulli(0.5)) { n += 1 }")
+    assert exact(posterior, "log2(P(n > 60))") == close(-61)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "x ~ Normal(0, 1); observe x == -1\ny ~ Poisson(x)",
+        "x ~ Normal(6, 1)\ny ~ Poisson(x); observe -9 ~ Normal(x, 0.1)",
+    ],
+)
+def test_an_error_where_only_the_posterior_goes(model):
+    assert error_of(model).line == 2
+
+
+def test_a_world_with_an_improper_posterior_is_refused_unless_it_is_ruled_out():
+    model = "k ~ DiscreteUniform(0, 2); m ~ Flat(size=2); observe [1, 3] ~ Normal(m[(0..1) >= k], 1)"
+    assert "improper" in error_of(model).message
+    assert exact(ppl.infer(f"{model}; observe k == 1"), "E(m)") == close([1, 3])

@@ -35,6 +35,9 @@ class Origin(NamedTuple):
     loops: tuple[str, ...] = ()
 
 
+AS_VALUE = Origin("a value")  # of a density that is computed with, and is no evidence
+
+
 @cache
 def parameter_ranks(family: Family) -> tuple[int, ...]:
     return tuple(parameter.rank for parameter in family.parameters)
@@ -295,7 +298,7 @@ def observation(
 
 def log_density(family: Family, value: Node, parameters: Sequence[Node], guard: Node = TRUE) -> Node:
     """As an ordinary value rather than as evidence."""
-    return apply(Observe(family, Origin()), guard, value, *parameters)
+    return apply(Observe(family, AS_VALUE), guard, value, *parameters)
 
 
 def family_of(node: Node) -> Family:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ppl.graph import build
 from ppl.graph.node import Node, Source, apply
-from ppl.graph.stochastic import Draw, Term, term
+from ppl.graph.stochastic import AS_VALUE, Draw, Term, term
 from ppl.graph.structural import Join
 
 T = TypeVar("T")
@@ -68,7 +68,9 @@ def rebuilt(node: Node, args: Iterable[Node]) -> Node:
         return node
     if isinstance(node.op, Join) and node.shape == node.op.after:
         return build.join(args, node.shape)
-    return term(node.op, *args) if isinstance(node.op, Term) else apply(node.op, *args)
+    if isinstance(node.op, Term) and node.op.origin != AS_VALUE:
+        return term(node.op, *args)
+    return apply(node.op, *args)
 
 
 class Substitution:

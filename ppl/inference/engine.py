@@ -1,4 +1,4 @@
-"""Posteriors for evidence, made once each, and the errors that only inference can find."""
+"""Posteriors for evidence, made once each, and the observation to blame if there is none."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from functools import reduce
 
 import numpy as np
 
-from ppl.errors import PplError, locate
+from ppl.errors import PplError
 from ppl.graph import build, elementwise, structural
-from ppl.graph.evidence import NO_EVIDENCE, Check, Evidence
-from ppl.graph.node import CONTINUOUS, Node, apply
+from ppl.graph.evidence import NO_EVIDENCE, Evidence
+from ppl.graph.node import CONTINUOUS, Node
 from ppl.graph.stochastic import Condition, is_cut, origin_of
 from ppl.graph.traverse import ancestors, same
-from ppl.inference.enumeration.tables import TooLargeError, UnboundedError
+from ppl.inference.conjugacy.gaussians import UNBOUNDED_WEIGHT
 from ppl.inference.parts import sources_of
 from ppl.inference.planner import Setting, plan
 from ppl.inference.posterior import Posterior
@@ -24,7 +24,7 @@ from ppl.inference.sampling.particles import NoWeightError
 from ppl.inference.screening import prior_draws, satisfied
 
 _REMEMBERED = 24
-_SCREEN_DRAWS, _LOSS_DRAWS = 2000, 20_000
+_LOSS_DRAWS = 20_000
 
 
 class ImpossibleError(PplError):
@@ -69,7 +69,7 @@ class Engine:
             found = self._planned(terms)
             if not self._holds(found):
                 raise self._blame(terms, found)
-            if found.exact.log_evidence == math.inf:
+            if found.exact.log_evidence > UNBOUNDED_WEIGHT / 1e10:
                 raise PplError(
                     "the evidence has infinite weight: the posterior is improper, "
                     "or a density is infinite at an observed value",
@@ -108,41 +108,6 @@ class Engine:
         )
         return ImpossibleError(message, span, hint)
 
-    def validate(self, checks: Sequence[Check]) -> None:
-        """Raise the first error that occurs in a world that the evidence before it leaves possible."""
-        listed = (
-            []
-            if self.setting.options.method == "importance"
-            else [c for c in checks if not c.violated.sources & CONTINUOUS]
-        )
-        met = self._met(listed)
-        drawn = [check for check in checks if check not in met]
-        generator = np.random.default_rng([self.setting.options.seed, 2**21]) if drawn else None
-        suspects = iter(_met_by_draws(drawn, generator) if generator else ())
-        for check in checks:
-            if met[check] if check in met else next(suspects):
-                raise locate(PplError(check.error.message, hint=check.error.hint), check.error._span)
-
-    def _met(self, checks: Sequence[Check]) -> dict[Check, bool]:
-        if not checks:
-            return {}
-        prior, found = self.posterior(NO_EVIDENCE).exact, {}
-        with suppress(TooLargeError, UnboundedError):
-            if not np.any(prior.mean(build.join([check.violated for check in checks])) > 0):
-                return dict.fromkeys(checks, False)
-        for check in checks:
-            with suppress(TooLargeError, UnboundedError):
-                found[check] = bool(np.any(prior.mean(check.violated) > 0))
-                if found[check] and check.evidence is not NO_EVIDENCE:
-                    del found[check]
-                    posterior = self.posterior(check.evidence)
-                    violated = posterior.plan.rewriting.carry(check.violated)
-                    if not posterior.is_sampled(violated):
-                        found[check] = bool(np.any(posterior.exact.mean(violated) > 0))
-                if found.get(check):
-                    return found | dict.fromkeys(checks[len(found) :], False) | {check: True}
-        return found
-
     def lost_mass(self, evidence: Evidence) -> float:
         """The prior probability of running past the point to which random loops were followed."""
         cuts = [each for each in evidence.terms() if is_cut(each)]
@@ -168,26 +133,3 @@ def _alike(a: Evidence | None, b: Evidence | None) -> bool:
             return False
         a, b = a.earlier, b.earlier
     return True
-
-
-def _met_by_draws(checks: Sequence[Check], generator: np.random.Generator) -> list[bool]:
-    def broken(check: Check) -> Node:
-        violated = build.reduce(structural.ANY, check.violated, check.violated.ndim)
-        for operand in check.operands:
-            finite = build.less(apply(elementwise.ABSOLUTE, operand), 1e300)
-            violated = (
-                build.both(violated, build.reduce(structural.ALL, finite, finite.ndim))
-                if operand.sources
-                else violated
-            )
-        return violated
-
-    events = [broken(check) for check in checks]
-    (seen,) = prior_draws([build.join(events)], _SCREEN_DRAWS, generator)
-    found: list[bool] = []
-    for check, event, hits in zip(checks, events, seen.T):
-        met = bool(hits.any()) and not any(found)
-        if met and check.evidence is not NO_EVIDENCE:
-            met = satisfied(check.evidence.terms(), generator, event, _SCREEN_DRAWS)
-        found.append(met)
-    return found

@@ -10,6 +10,7 @@ import numpy as np
 
 from ppl.distributions import numerics
 from ppl.distributions.family import Family, literal
+from ppl.distributions.special import logsumexp
 from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array
 from ppl.inference.calculus.moments import Moments
@@ -18,7 +19,8 @@ from ppl.inference.conjugacy.affine import DeclinedError
 from ppl.inference.posterior import Posterior
 from ppl.inference.report import Report
 
-_MOST_WRITTEN = 12
+_MOST_WRITTEN, _CELLS = 12, 2**18
+_MOST_PEAKS = 500
 _LEVELS = np.array([1e-12, 1e-6, 1e-3, 0.05, 0.25, 0.5, 0.75, 0.95, 1 - 1e-3, 1 - 1e-6])
 
 
@@ -88,6 +90,10 @@ class Marginals:
         self._counts = np.bincount(np.concatenate([part.elements for part in parts]), minlength=size)
 
     @property
+    def rows(self) -> int:
+        return int(self._counts.sum())
+
+    @property
     def has_atoms(self) -> bool:
         return any(part.family is None or part.family.discrete for part in self.parts)
 
@@ -103,8 +109,11 @@ class Marginals:
 
     def log_density(self, x: Array) -> Array:
         """Of a single continuous element, at a vector of points."""
-        terms = [np.log(part.weights) + part.log_density(x[:, None]) for part in self.parts]
-        return np.logaddexp.reduce(np.concatenate(terms, axis=1), axis=1)
+        found = []
+        for piece in np.array_split(x, 1 + len(x) * self.rows // _CELLS):
+            terms = [np.log(part.weights) + part.log_density(piece[:, None]) for part in self.parts]
+            found.append(logsumexp(np.concatenate(terms, axis=1), 1))
+        return np.concatenate(found)
 
     def quantiles(self, levels: Array) -> Array:
         """For levels of shape [count, size]."""
@@ -143,10 +152,13 @@ class Marginals:
         return values[order][ends - self._counts + np.minimum(skipped, self._counts - 1)]
 
     def breakpoints(self) -> Array:
-        """For integrals over a single element: around each of its heaviest parts."""
+        """For integrals over a single element: within its heaviest parts, and around the isolated ones."""
         points = []
         for part in self.parts:
             heavy = part.only(np.argsort(-part.weights)[:8])
+            lower, middle, upper = part.quantile(np.array([[1e-12], [0.5], [1 - 1e-12]]))
+            _, apart = np.unique(np.round(4 * middle / (upper - lower).min()), return_index=True)
+            points += [each[apart[:_MOST_PEAKS]] for each in (lower, middle, upper)]
             points.append(heavy.quantile(np.concatenate([[0, 1], _LEVELS])[:, None]).ravel())
         found = np.concatenate(points)
         return found[~np.isnan(found)]
@@ -160,7 +172,7 @@ class Marginals:
 
     def text(self) -> str | None:
         """Of a single element."""
-        if self._counts.sum() > _MOST_WRITTEN or all(part.family is None for part in self.parts):
+        if self.rows > _MOST_WRITTEN or all(part.family is None for part in self.parts):
             return None
         weights: dict[str, float] = {}
         for part in self.parts:

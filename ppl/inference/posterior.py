@@ -13,6 +13,7 @@ import numpy as np
 
 from ppl.errors import PplError
 from ppl.graph import build, elementwise, structural
+from ppl.graph.evidence import Check
 from ppl.graph.node import CONTINUOUS, DISCRETE, Node
 from ppl.graph.operation import Array
 from ppl.graph.stochastic import family_of, origin_of
@@ -41,6 +42,7 @@ class Posterior:
     def __init__(self, plan: Plan, setting: Setting) -> None:
         self.plan, self.setting, self.options = plan, setting, setting.options
         self.exact = plan.exact
+        self.screened: set[Check] = set()
         self._summed = set(draws_under(plan.exact.terms))
         self._part_of = {
             each: number for number, part in enumerate(plan.sampled) for each in draws_under(part.terms)

@@ -34,6 +34,10 @@ def _tape(nodes: Sequence[Node]) -> Tape:
     return Tape(list(map(Substitution(improper), nodes)) if improper else nodes)
 
 
+def log_weight(terms: Sequence[Node]) -> Node:
+    return build.add_all([build.total(each) for each in terms if each.sources])
+
+
 def prior_draws(nodes: Sequence[Node], count: int, generator: np.random.Generator) -> list[Array]:
     """Fewer than `count` of a large model."""
     tape = _tape(nodes)
@@ -44,7 +48,7 @@ def satisfied(
     terms: Sequence[Node], generator: np.random.Generator, event: Node = TRUE, count: int = 1000
 ) -> bool:
     """Whether some draw from the prior has weight, and meets the event."""
-    tape = _tape([build.add_all([build.total(each) for each in terms if each.sources]), event])
+    tape = _tape([log_weight(terms), event])
     for size in (4, max(16, min(count, _ELEMENTS // tape.elements))):
         weights, met = tape.run(size, (), generator)
         if np.any((weights > -np.inf) & (met != 0)):

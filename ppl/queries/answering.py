@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl.errors import PplError
+from ppl.graph.evidence import Evidence
 from ppl.graph.node import CONTINUOUS, DISCRETE, ESTIMATED, Node, constant
 from ppl.graph.operation import Kind
 from ppl.graph.traverse import Substitution
+from ppl.inference.checks import screen, validate
 from ppl.inference.engine import Engine
 from ppl.inference.report import Report
 from ppl.inference.sampling.particles import GROUPS
@@ -25,7 +27,7 @@ from ppl.interpreter.drawing import sample
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.laws import Law, map_tensors
 from ppl.interpreter.scope import Scope
-from ppl.interpreter.values import Tensor, Value, simplified
+from ppl.interpreter.values import Partial, Tensor, Value, simplified
 from ppl.queries.interventions import Replay, intervened, is_intervention
 from ppl.queries.question import Question, leaves, number
 from ppl.queries.registry import OPERATORS
@@ -33,6 +35,7 @@ from ppl.queries.summaries import Fields, distribution_fields, estimates_under, 
 from ppl.result import Details, Result
 from ppl.syntax import tree
 
+_OTHER_WORLD = Partial(False, None, "it was drawn on the other side of do(...); use the variable's own name")
 _DETAILS = {field.name for field in fields_of(Details)}
 
 
@@ -53,15 +56,47 @@ def _signature(name: str) -> inspect.Signature:
     return whole.replace(parameters=list(whole.parameters.values())[1:])
 
 
+def _nodes(value: Value) -> list[Node]:
+    found: list[Node] = []
+
+    def note(tensor: Tensor) -> Tensor:
+        found.append(tensor.node)
+        return tensor
+
+    map_tensors(value, note)
+    return found
+
+
 def _fixed(value: Value, row: int = 0) -> Value:
     """With each sampled answer in it replaced by one of its rows."""
-    nodes: list[Node] = []
-    map_tensors(value, lambda tensor: nodes.append(tensor.node) or tensor)  # type: ignore[func-returns-value]
-    estimates = estimates_under([node for node in nodes if node.sources & ESTIMATED])
+    estimates = estimates_under([node for node in _nodes(value) if node.sources & ESTIMATED])
     if not estimates:
         return value
     substitution = Substitution({each: constant(rows_of(each)[row]) for each in estimates})
     return map_tensors(value, lambda tensor: simplified(tensor.like(substitution(tensor.node))))
+
+
+def _is_random(value: Value) -> bool:
+    return any(node.sources & (DISCRETE | CONTINUOUS) for node in _nodes(value))
+
+
+def _apply(run: Interpreter, conditions: Sequence[tree.Expression]) -> None:
+    for condition in conditions:
+        if not is_intervention(condition):
+            value = _fixed(run.evaluate(condition))
+            run.span = condition.span
+            run.condition(run.complete(truth(run, value), "this condition"))
+
+
+def _local_constants(scope: Scope, top: Scope) -> Scope:
+    """A scope's own names, for another run of the program. Its random values mean nothing there."""
+    copy = Scope(top)
+    while scope.parent is not None:
+        for name, value in scope.names.items():
+            if isinstance(name, str):
+                copy.names.setdefault(name, _OTHER_WORLD if _is_random(value) else value)
+        scope = scope.parent
+    return copy
 
 
 class Answerer:
@@ -77,6 +112,9 @@ class Answerer:
         self.only_named = False
         self._report: Report | None = None
         self._shown: tuple[Value, Fields] = (None, {})
+        self._conditions: Sequence[tree.Expression] = ()  # of the open query
+        # An operator's conditions are its own, so one in its arguments starts again from here.
+        self._outside: tuple[Interpreter, Evidence] | None = None
         self._validated: dict[Interpreter, int] = {}
 
     @property
@@ -86,13 +124,14 @@ class Answerer:
     def validate(self, run: Interpreter) -> None:
         checks = run.checks[self._validated.get(run, 0) :]
         if checks:
-            self.engine.validate(
+            validate(
+                self.engine,
                 [
                     each._replace(violated=leaves(_fixed(Tensor(each.violated)))[0].node, operands=())
                     if each.violated.sources & ESTIMATED
                     else each
                     for each in checks
-                ]
+                ],
             )
         self._validated[run] = len(run.checks)
 
@@ -103,42 +142,52 @@ class Answerer:
         assert self._report is not None
         self._before(run, self._report)
         self.validate(run)
-        return Question(run, self.engine, run.evidence, self._report)
+        question = Question(run, self.engine, run.evidence, self._report)
+        screen(question.posterior, run.checks)
+        return question
+
+    def _replayed(self, run: Interpreter, actions: Sequence[tree.Expression]) -> Interpreter:
+        other = intervened(run, actions, self._replay)
+        other.queries = self
+        for key, each in run.top.names.items():
+            if isinstance(each, _Named):
+                other.top.names[key] = each._replace(usable=not _is_random(each.value))
+        del other.warnings[:]
+        return other
 
     @contextmanager
-    def _given(self, run: Interpreter, conditions: Sequence[tree.Expression]) -> Iterator[Interpreter]:
-        """Whatever is drawn or observed in here is forgotten afterwards."""
-        actions = [each for each in conditions if is_intervention(each)]
-        if actions:
-            if run.intervention is not None:
-                raise PplError(
-                    "do(...) cannot be nested", actions[0].span, "set all the variables in one do(...)"
-                )
-            outer, run = run, intervened(run, actions, self._replay)
-            run.queries, run.scope = self, Scope(run.top)
-            scope = outer.scope
-            while scope.parent is not None:
-                run.scope.names = scope.names | run.scope.names
-                scope = scope.parent
-            run.top.names.update(
-                {key: each for key, each in outer.top.names.items() if isinstance(each, _Named)}
-            )
-            del run.warnings[:]
-        take_back, said, state = run.tentatively(), len(run.warnings), (run.guard, run.mask, run.span)
+    def _given(
+        self,
+        caller: Interpreter,
+        conditions: Sequence[tree.Expression],
+        inherited: Sequence[tree.Expression] = (),
+    ) -> Iterator[Interpreter]:
+        """Whatever is drawn or observed in here is forgotten afterwards.
+
+        The `inherited` conditions are in force already, but must be applied again after an intervention.
+        """
+        run, evidence = self._outside or (caller, caller.evidence)
+        intervenes = any(map(is_intervention, conditions))
+        if intervenes:
+            run = self._replayed(caller, list(filter(is_intervention, [*inherited, *conditions])))
+        take_back, said = run.tentatively(), len(run.warnings)
+        state = run.guard, run.mask, run.span, run.scope
         run.guard, run.mask = ALWAYS, None
         try:
-            for condition in conditions:
-                if not is_intervention(condition):
-                    value = _fixed(run.evaluate(condition))
-                    run.span = condition.span
-                    run.condition(run.complete(truth(run, value), "this condition"))
+            if intervenes:
+                _apply(run, inherited)
+            else:
+                run.evidence = evidence
+            if run is not caller:
+                run.scope = _local_constants(caller.scope, run.top)
+            _apply(run, conditions)
             yield run
         finally:
             self.warnings += run.warnings[said:]
-            run.guard, run.mask, run.span = state
+            run.guard, run.mask, run.span, run.scope = state
             take_back()
             self.taken_back(run)
-            if actions:
+            if intervenes:
                 del self._validated[run]
 
     def statement(self, run: Interpreter, query: tree.Query, value: Value = None) -> None:
@@ -157,8 +206,10 @@ class Answerer:
         if self.only_named and query.name is None:
             return
         report = self._report = Report()
+        before, self._conditions = run.evidence, ()
         try:
             with self._given(run, query.conditions) as own:
+                self._conditions = query.conditions
                 value = own.evaluate(query.value) if value is None else value
                 own.span = query.span
                 value = sample(own, value) if isinstance(value, Law) else value
@@ -167,6 +218,8 @@ class Answerer:
                     fields = distribution_fields(self._question(own), _fixed(value))
                 else:
                     self.validate(own)
+                    if own.evidence is not before:
+                        self._question(own)
                     fields = value_fields(value, own.fractions and report.rational)
                     fields |= self._shown[1] if self._shown[0] is value else {}
         finally:
@@ -194,7 +247,8 @@ class Answerer:
             raise PplError(f"`{name}` is the result of a query, so only another query can use it")
         if not named.usable:
             raise PplError(
-                f"`{name}` is a conditional distribution, not a value", hint="name a number, such as E(x | c)"
+                f"`{name}` is a distribution under other conditions, not a value",
+                hint="name a number, such as E(x | c)",
             )
         self._report.include(named.report)
         return named.value
@@ -212,9 +266,14 @@ class Answerer:
                 raise PplError(f"{name} has no option `{keyword.target.span.text}`", keyword.span, hint)
         if name == "Entropy" and any(isinstance(each, tree.Name) for each in call.conditions):
             self._offer_conditional_entropy(run, call)
-        with self._given(run, call.conditions) as own:
-            arguments = [own.evaluate(each) for each in call.arguments]
-            options = keyword_values(own, call)
+        outside, start = self._outside, (run, run.evidence)
+        with self._given(run, call.conditions, self._conditions) as own:
+            try:
+                self._outside = outside or start
+                arguments = [own.evaluate(each) for each in call.arguments]
+                options = keyword_values(own, call)
+            finally:
+                self._outside = outside
             own.span = call.span
             try:
                 signature.bind(*arguments, **options)

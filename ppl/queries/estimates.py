@@ -13,9 +13,10 @@ from ppl.distributions.registry import FAMILIES, Truncated
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.evidence import NO_EVIDENCE, Evidence
-from ppl.graph.node import DISCRETE, Node, constant
+from ppl.graph.node import DISCRETE, Node, as_floats, constant
 from ppl.graph.operation import TINY, Array
 from ppl.graph.stochastic import Draw, Factor, draw, family_of, observation, origin_of
+from ppl.graph.structural import Take
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import Substitution, ancestors, draws_under
 from ppl.inference.calculus.moments import Moments
@@ -61,21 +62,18 @@ def posterior_mode(question: Question, x: Value, *more: Value) -> Value:
         return _answer(question, named, _optimised(question, named, prior=True))
     if np.isnan(mode).any():
         question.report.problems.append("the posterior density has no single maximum; ask for E or Median")
-    if draws:
-        parts = np.split(mode, np.cumsum([each.size for each in draws])[:-1])
-        mode = Tape([whole], draws).run(
-            1, [part.reshape(1, *each.shape) for part, each in zip(parts, draws)]
-        )[0][0]
-    return _answer(question, named, mode)
+    return _answer(question, named, _value_at(whole, draws, mode) if draws else mode)
 
 
 def maximum_likelihood(question: Question, x: Value, *more: Value) -> Value:
     """The values of these variables under which the observations are likeliest, whatever their priors."""
     named = (x, *more)
     nodes = [leaf.node for leaf in leaves(named)]
-    if any(node.smooth for node in nodes):
+    if any(each.smooth for each in _direct_draws(nodes)):
         return _answer(question, named, _optimised(question, named, prior=False))
-    level = {each: _level(each) for each in _direct_draws(nodes)}
+    whole, draws = build.join(nodes), _direct_draws(nodes)
+    _require_whole(whole, draws)
+    level = {each: _level(each) for each in draws}
     without_priors, evidence = Substitution(level), NO_EVIDENCE
     for each in question.evidence.terms():
         evidence = Evidence(evidence, without_priors(each))
@@ -84,12 +82,19 @@ def maximum_likelihood(question: Question, x: Value, *more: Value) -> Value:
             "no observation bears on this, so its likelihood has no single maximum"
         )
     flat = Question(question.run, question.engine, evidence, question.report)
-    mode = _discrete_mode(flat, [without_priors(node) for node in nodes])
+    mode = _discrete_mode(flat, [without_priors(each) for each in draws]) if draws else np.zeros(0)
     if any(each.bounds[1] == math.inf and mode.max() >= new.bounds[1] for each, new in level.items()):
         question.report.problems.append(
             "the likelihood is still rising at the largest value tried, so it may have no maximum"
         )
-    return _answer(question, named, mode)
+    return _answer(question, named, _value_at(whole, draws, mode))
+
+
+def _value_at(node: Node, draws: list[Node], flat: Array) -> Array:
+    parts = np.split(as_floats(flat), np.cumsum([each.size for each in draws])[:-1])
+    return Tape([node], draws).run(1, [part.reshape(1, *each.shape) for part, each in zip(parts, draws)])[0][
+        0
+    ]
 
 
 def _answer(question: Question, named: tuple[Value, ...], flat: Array) -> Value:
@@ -252,17 +257,17 @@ def _optimised(question: Question, named: tuple[Value, ...], prior: bool) -> Arr
 
 
 def _require_whole(whole: Node, draws: list[Node]) -> None:
-    covered: dict[Node, set[int]] = {each: set() for each in draws}
-    for route in Routes(lambda node: node.smooth).of(whole):
-        if route.guard.sources:
-            raise PplError(
-                "this value depends on a discrete choice, so it is not one drawn variable",
-                hint="ask for its E or Median",
-            )
-        if route.source is not None and route.source in covered:
-            covered[route.source].update(route.places.tolist())
-    for each, places in covered.items():
-        if 0 < len(places) < each.size:
+    if any(route.guard.sources for route in Routes(lambda node: node.smooth).of(whole)):
+        raise PplError(
+            "this value depends on a discrete choice, so it is not one drawn variable",
+            hint="ask for its E or Median",
+        )
+    unused = {each: np.ones(each.size, bool) for each in draws if each is not whole}
+    for node in ancestors([whole], through_draws=False):
+        for arg in () if isinstance(node.op, Draw) else unused.keys() & node.args:
+            unused[arg][node.op.index if isinstance(node.op, Take) else slice(None)] = False
+    for each, places in unused.items():
+        if places.any():
             raise PplError(
                 f"the rest of {title(each)} cannot be integrated out exactly", hint="name all of it"
             )

@@ -11,6 +11,7 @@ from ppl.graph import build
 from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array
 from ppl.graph.stochastic import Draw
+from ppl.graph.traverse import draws_under
 from ppl.inference.calculus.moments import Moments
 from ppl.inference.calculus.text import standard
 from ppl.inference.conjugacy.affine import DeclinedError
@@ -69,6 +70,8 @@ def gaussian(question: Question, node: Node, any_scale: bool = False) -> tuple[A
         if offset.sources or weights.sources or not leaves or not all(map(innovations.is_gaussian, leaves)):
             raise DeclinedError
         if any_scale:
+            if not set(leaves).isdisjoint(draws_under(leaf.args[1] for leaf in leaves)):
+                raise DeclinedError
             return as_floats(offset.value), None
         if node.size > _LARGEST_GAUSSIAN or any(leaf.args[1].sources for leaf in leaves):
             raise DeclinedError

@@ -22,7 +22,7 @@ from ppl.interpreter.values import NUMBERS, Value, simplified
 from ppl.queries.forms import gaussian, independent_blocks
 from ppl.queries.question import Question, leaves, number
 
-_MOST_CLASSES = 200
+_MOST_CLASSES, _MOST_PARTS = 200, 5000
 _DRAWS_PER_OUTCOME = 20
 _SINGULAR = 1e-13
 
@@ -60,7 +60,7 @@ def _density(question: Question, node: Node) -> Marginals:
         if node.size == 1
         else None
     )
-    if marginals is None:
+    if marginals is None or marginals.rows > _MOST_PARTS:
         raise _refusal()
     if marginals.has_atoms:
         raise PplError("this value has both point masses and a density, so it has neither kind of entropy")
@@ -184,10 +184,8 @@ def _divergence(question: Question, p: Node, q: Node) -> Array:
         masses = np.zeros((len(other_rows), len(known)))
         masses[:, codes[len(outcomes) :]] = other_rows
         log_masses = np.log(masses[:, codes[: len(outcomes)]])
-        if len(other_rows) > 1 and np.isinf(log_masses).any():
-            question.report.problems.append(
-                "some outcome of p was met too seldom in the draws of q; raise --ess"
-            )
+        if np.isinf(log_masses).any() and (len(other_rows) > 1 or q.bounds[1] == math.inf):
+            question.report.problems.append("some outcome of p lies beyond the draws, or the table, of q")
     return np.where(rows > 0, rows * (np.log(rows) - log_masses), 0.0).sum(axis=1) - shortfall
 
 

@@ -87,7 +87,8 @@ class Question:
 
         def apply_to(*tensors: Tensor) -> Tensor:
             nodes = [self.run.complete(tensor, f"the argument of {name}").node for tensor in tensors]
-            return number(function(*nodes), kind)
+            empty = [node for node in nodes if not node.size]
+            return Tensor(build.zeros(empty[0].shape)) if empty else number(function(*nodes), kind)
 
         return keyed(apply_to, name, *values)
 
@@ -97,6 +98,7 @@ class Question:
     def quantiles(self, node: Node, levels: Array) -> Array:
         """Rows of shape [count, size], for levels of that shape."""
         flat = build.flatten(self.carried(node))
+        self.report.rational &= node.kind < Kind.REAL
         marginals = exact_marginals(self.posterior, flat, self.report)
         if marginals is not None:
             return marginals.quantiles(levels)[None]

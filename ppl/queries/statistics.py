@@ -9,6 +9,7 @@ from ppl.graph import build, elementwise
 from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array, Kind
 from ppl.graph.traverse import ancestors
+from ppl.inference.checks import validate
 from ppl.interpreter.arithmetic import compare, keyed, truth
 from ppl.interpreter.arrays import common_shape, known, lifted, maybe_tensor, numbers
 from ppl.interpreter.values import NUMBERS, Tensor, Value, shown_shape, simplified
@@ -38,7 +39,7 @@ def probability(question: Question, event: Value, *more: Value) -> Value:
 
     checked = len(question.run.checks)
     whole = keyed(conjunction, "P", event, *more)
-    question.engine.validate(question.run.checks[checked:])
+    validate(question.engine, question.run.checks[checked:])
     return question.each("P", chance, whole)
 
 

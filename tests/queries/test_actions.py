@@ -36,3 +36,13 @@ def test_an_intervention_sets_the_latest_binding_or_a_member():
 )
 def test_mistakes(condition, words):
     assert words in str(error_of(f"{CHAIN}; query E(z | {condition})"))
+
+
+def test_conditions_belong_to_their_operator_or_their_query():
+    posterior = ppl.infer("c ~ Bernoulli(0.5); x ~ Bernoulli(0.5); y = x + c")
+    assert exact(posterior, "E(y | do(x = 1)) | c") == close(2)
+    assert exact(posterior, "[E(y - E(y) | c), E(y - E(y) | do(x = 1))]") == close([0.5, 0.5])
+
+
+def test_a_value_from_before_an_intervention_is_refused():
+    assert "other side of do" in error_of(f"{CHAIN}; query [E(v | do(x = 1)) for v in [y]]").message

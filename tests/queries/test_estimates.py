@@ -72,3 +72,26 @@ def test_a_discrete_and_a_continuous_variable_together():
 def test_no_maximum_is_flagged():
     flagged("b ~ Normal(0, 1); observe [0, 1] ~ Bernoulli(logit=b * [-1, 1]); query MLE(b)", "maximum")
     flagged("p ~ Beta(1, 1); query MAP(p)", "maximum")
+
+
+def test_a_likelihood_does_not_count_the_ways_to_a_value():
+    model = "a ~ DiscreteUniform(1, 6); b ~ DiscreteUniform(1, 6); s = a + b; observe 11 ~ Normal(s, 3)"
+    assert exact(ppl.infer(model), "MLE(s)") == 11
+    assert "name all" in str(
+        error_of("z ~ Bernoulli([0.5, 0.9]); observe 1 ~ Normal(sum(z), 1); query MLE(z[0])")
+    )
+
+
+def test_a_scale_that_rests_on_the_mean_moves_the_mode():
+    assert ppl.infer("m ~ Normal(0, 1); x ~ Normal(m, exp(m))").query("MAP(m, x)").value == close(
+        [-1, -1], 1e-5
+    )
+
+
+def test_the_mode_of_a_mixture():
+    peak = optimize.brentq(
+        lambda x: 0.7 * x * stats.norm.pdf(x) + 0.3 * (x - 3) * stats.norm.pdf(x, 3), -1, 1
+    )
+    assert exact(ppl.infer("z ~ Bernoulli(0.3); x ~ Normal(3 * z, 1)"), "MAP(x)") == pytest.approx(
+        peak, abs=1e-8
+    )

@@ -52,3 +52,8 @@ def test_draws_give_an_estimate_or_a_refusal():
 def test_a_bare_condition_offers_conditional_entropy():
     with pytest.warns(ppl.PplWarning, match="CondEntropy"):
         ppl.infer("a ~ Bernoulli(0.5); b ~ Bernoulli(0.5); query Entropy(a | b)")
+
+
+def test_many_narrow_peaks():
+    posterior = ppl.infer("k ~ DiscreteUniform(1, 40); x ~ Normal(k, 0.01)")
+    assert exact(posterior, "Entropy(x)") == close(math.log(40) + stats.norm(0, 0.01).entropy())

@@ -116,3 +116,17 @@ def test_summaries():
     assert posterior["w"].mean[11] == pytest.approx({"a": 0.2, "b": 0.8})
     assert posterior["k"].table[2] == [2, pytest.approx(stats.poisson(3).pmf(2))]
     assert posterior.query("(z, w[0])").table[0] == [(False, "a"), pytest.approx(0.14)]
+
+
+def test_moments_that_do_not_exist_may_cancel_or_have_no_weight():
+    posterior = ppl.infer("x ~ Cauchy(0, 1); y ~ Normal(x, 1); b ~ Bernoulli(0.5)")
+    assert exact(posterior, "[E(y - x), E(0 * x), E(b * x | not b)]") == [0, 0, 0]
+
+
+def test_a_bound_on_a_count_ignores_round_off():
+    assert exact(ppl.infer("k ~ Poisson(7)"), "P(k >= 0.07 * 100)") == close(stats.poisson(7).sf(6))
+
+
+def test_a_mean_that_the_draws_cannot_show_is_flagged():
+    flagged("x ~ Gamma(0.001, 1); query E(log(x))", "too small for a float")
+    flagged("x ~ Laplace(0, 1); query E(1e9 if x * x * x > 1e4 else 0)", "too few draws")

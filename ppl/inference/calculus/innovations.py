@@ -68,7 +68,8 @@ class Innovations(Affines):
                 raise DeclinedError
             noise = draw(NORMAL, [ZERO, ONE], node.shape, node.op.origin)
             self._second_order.add(noise)
-            return self.of(build.matvec(apply(Cholesky(), own_moment(node, "covariance")), noise))
+            spread = build.matvec(apply(Cholesky(), own_moment(node, "covariance")), noise)
+            return self.of(own_moment(node, "mean") + spread)
         if not (inherits or is_a(node, "Normal")):
             return self.leaf(node)
         mean = self.of(

@@ -97,7 +97,7 @@ class Component(NamedTuple):
         shift = self.route.shift
         if not (self.route._replace(shift=ZERO).is_plain and self.family.whole and shift.kind < Kind.REAL):
             raise DeclinedError
-        lower, upper = lower - shift, upper - shift
+        lower, upper = _snapped(lower) - shift, _snapped(upper) - shift
         below, top = (
             apply(elementwise.CEIL, end) - 1 if steps_down else apply(elementwise.FLOOR, end)
             for end, steps_down in ((lower, interval.closed[0]), (upper, not interval.closed[1]))
@@ -117,6 +117,12 @@ class Component(NamedTuple):
         if route.power == 1:
             return density
         return build.where(build.less(0, powered), density * x / powered / abs(route.power), 0.0)
+
+
+def _snapped(end: Node) -> Node:
+    """A bound that only round-off parts from a whole number is that number."""
+    whole = apply(elementwise.ROUND, end)
+    return build.where(build.equal(end, whole), whole, end)
 
 
 def _rising(a: Node, count: float) -> Node:

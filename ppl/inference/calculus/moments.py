@@ -40,6 +40,9 @@ class Moments:
                 found = self._mean(node)
             except DeclinedError:
                 found = self.laws.each(node, Component.mean)
+            if _is_unbounded(found):
+                with suppress(DeclinedError):  # terms that have no mean may cancel
+                    found = self.laws.each(node, Component.mean)
             self._means[node] = build.broadcast(found, node.shape)
         known = self._means[node]
         if known is None:

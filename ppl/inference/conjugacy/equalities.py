@@ -188,8 +188,8 @@ class _Round:
             affines.leaves[number]: affines.starts[number] for number in affines.owners(entries.columns)
         }
         if not leaves:
-            gap, size = apply(elementwise.ABSOLUTE, offset), apply(elementwise.ABSOLUTE, equality.target)
-            return [equality.condition(apply(elementwise.AT_MOST, gap, _ROUND_OFF * (1 + size)))]
+            gap, scale = apply(elementwise.ABSOLUTE, offset), apply(elementwise.ABSOLUTE, equality.target)
+            return [equality.condition(apply(elementwise.AT_MOST, gap, _ROUND_OFF * (1 + scale)))]
         if not all(map(is_gaussian, leaves)):
             raise DeclinedError
         for pivot in sorted(leaves, key=lambda leaf: -leaf.serial):

@@ -32,6 +32,7 @@ from ppl.inference.conjugacy.sufficient import NORMAL, RESIDUALS
 from ppl.inference.parts import Partition
 
 _NORMALS = ("Normal", "MultivariateNormal")
+UNBOUNDED_WEIGHT = 1e250  # the log weight of an improper world: finite, so that a condition can rule it out
 _SINGULAR = 1e-12
 _FAR = 1e5  # offsets of this many sds cost digits, so the solution is refined
 
@@ -71,6 +72,8 @@ def common_scale(spread: Node, routes: Routes) -> tuple[Node, Scale] | None:
         return inner and (apply(spread.op, inner[0]), inner[1]._replace(power=inner[1].power * power))
     route, *others = routes.of(spread)
     if others or route.source is None or not route.shift.always(0) or np.ptp(route.places):
+        return None
+    if route.source.bounds[0] < 0:
         return None
     rest = build.reshape(build.broadcast(route.scale, (spread.size,)), spread.shape)
     return rest, Scale(route.source, int(route.places[0]), route.power)
@@ -224,11 +227,14 @@ def _solved(
     solution = solution + centre
     weights_of = [build.where(guards, -build.log(sds) - HALF_LOG_TAU, 0.0), constant(width * HALF_LOG_TAU)]
     weights_of += [-build.log(pivots) for pivots in factors.pivots]
-    terms = [factor(each, last) for each in weights_of]
+    weights_of += [] if scale else [each / -2 for each in factors.squares if each.size]
+    determined = factors.is_regular() if tolerance and whitened.weights.sources == DISCRETE else TRUE
+    terms = [factor(build.where(determined, each, 0.0), last) for each in weights_of]
+    if determined is not TRUE:
+        terms.append(factor(build.where(determined, 0.0, UNBOUNDED_WEIGHT), last))
     if scale:
-        squares = build.add_all([build.total(each) for each in factors.squares])
-        terms.append(observation(RESIDUALS, squares, [build.total(guards) - width, sd], origin_of(last)))
-    else:
-        terms += [factor(each / -2, last) for each in factors.squares if each.size]
+        squares = build.where(determined, build.add_all([build.total(each) for each in factors.squares]), 1.0)
+        count = build.where(determined, build.total(guards) - width, 1)
+        terms.append(observation(RESIDUALS, squares, [count, sd], origin_of(last)))
     places = (start + build.positions(each.shape) for each, start in zip(unknowns, affines.starts))
     return {each: build.take(solution, at) for each, at in zip(unknowns, places)}, terms

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl.graph import build
+from ppl.graph import build, structural
 from ppl.graph.linear_algebra import Inverse, Triangle
 from ppl.graph.node import Node, apply, constant
 from ppl.graph.operation import Array
@@ -46,6 +46,9 @@ class Factorisation:
         least = (
             None if values is None else tolerance * np.sqrt(np.bincount(entries.columns, values**2, width))
         )
+        self._least = lambda: (
+            tolerance * build.sqrt(build.scatter(entries.weights**2, entries.columns, width))
+        )
         left = np.ones(width, bool)
         self.squares = [offsets**2]
         while left.any():
@@ -66,6 +69,11 @@ class Factorisation:
     @property
     def pivots(self) -> list[Node]:
         return [each.pivots for each in self._rounds]
+
+    def is_regular(self) -> Node:
+        """For weights that differ between worlds: whether no pivot is zero."""
+        least = build.take(self._least(), np.concatenate([each.unknowns for each in self._rounds]))
+        return build.reduce(structural.ALL, build.less(least, build.join(self.pivots)))
 
     def _unlinked(self, left: Array) -> Array:
         """The unknowns that would cause less fill than any that they share a row with."""

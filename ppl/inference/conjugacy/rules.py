@@ -15,6 +15,7 @@ from ppl.graph.node import ONE, ZERO, Node, constant
 from ppl.graph.operation import Kind, broadcast_shapes
 from ppl.graph.patterns import second_of_pair
 from ppl.graph.stochastic import log_density
+from ppl.inference.conjugacy.priors import times_log
 
 HALF_LOG_TAU = math.log(math.tau) / 2
 
@@ -91,7 +92,7 @@ def _poisson(x: Node, rate: Node) -> Kernel:
 
 def _gamma(x: Node, shape: Node, rate: Node) -> Kernel:
     size = build.maximum(x, 0)
-    powers = ZERO if shape.always(1) else (shape - 1) * build.log(size) - build.lgamma(shape)
+    powers = ZERO if shape.always(1) else times_log(shape - 1, size) - build.lgamma(shape)
     return Kernel(_only_if(build.at_most(0, x), powers), (shape, size))
 
 

@@ -44,12 +44,14 @@ def truncate(state: Rewriting) -> Rewriting:
     return plain
 
 
-def _can_truncate(route: Route, replaceable: set[Node]) -> bool:
+def _can_truncate(route: Route, replaceable: set[Node], condition: Node) -> bool:
     source, inputs = route.source, [route.guard, route.shift, route.scale]
     if source is not None:
         if source not in replaceable or family_of(source).event_rank:
             return False
         if source.size > 1 and len(np.unique(route.places)) < len(route.places):
+            return False
+        if not family_of(source).proper and condition.sources & DISCRETE:
             return False
         inputs += source.args
     return not any(each.sources & CONTINUOUS for each in inputs)
@@ -76,7 +78,7 @@ def _truncated(state: Rewriting) -> Rewriting:
     for each in state.terms:
         interval = None if state.uncoupled and each.sources & DISCRETE else _bound(each)
         routes = without_zero_scales(finder.of(build.broadcast(interval.x, each.shape))) if interval else []
-        if interval is None or not all(_can_truncate(route, replaceable) for route in routes):
+        if interval is None or not all(_can_truncate(route, replaceable, each) for route in routes):
             terms.append(each)
             continue
         for route in routes:

@@ -1,0 +1,93 @@
+"""Raises the errors that occur in worlds which the evidence before them leaves possible."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from copy import copy
+
+import numpy as np
+
+from ppl.graph import build, elementwise, structural
+from ppl.graph.evidence import NO_EVIDENCE, Check
+from ppl.graph.node import CONTINUOUS, ESTIMATED, Node, apply
+from ppl.inference.engine import Engine
+from ppl.inference.enumeration.tables import TooLargeError, UnboundedError
+from ppl.inference.posterior import Posterior
+from ppl.inference.screening import log_weight, prior_draws, satisfied
+
+_DRAWS = 2000
+
+
+def validate(engine: Engine, checks: Sequence[Check]) -> None:
+    """By enumeration where it can, and otherwise by draws from the prior."""
+    options = engine.setting.options
+    listed = [each for each in checks if not each.violated.sources & CONTINUOUS]
+    met = _met_exactly(engine, listed) if listed and options.method != "importance" else {}
+    drawn = [check for check in checks if check not in met]
+    if drawn:
+        met |= _met_by_draws(drawn, np.random.default_rng([options.seed, 2**21]))
+    for check in checks:
+        if met[check]:
+            raise copy(check.error)
+
+
+def screen(posterior: Posterior, checks: Sequence[Check]) -> None:
+    """A closed form may lie where no draw from the prior does, so its own draws are tried too."""
+    plan = posterior.plan
+    if not plan.rewriting.stages:
+        return
+    new = [
+        c
+        for c in checks
+        if c.violated.sources & (CONTINUOUS | ESTIMATED) == CONTINUOUS and c not in posterior.screened
+    ]
+    if not new:
+        return
+    weight = log_weight([*plan.exact.terms, *(each for part in plan.sampled for each in part.terms)])
+    events = plan.rewriting.carry(build.join([_broken(check) for check in new]))
+    seen, weights = prior_draws([events, weight], _DRAWS // 4, posterior.generator(2))
+    for check, hits in zip(new, seen[weights > -np.inf].T):
+        if hits.any():
+            raise copy(check.error)
+    posterior.screened.update(new)
+
+
+def _met_exactly(engine: Engine, checks: Sequence[Check]) -> dict[Check, bool]:
+    prior, met = engine.posterior(NO_EVIDENCE).exact, dict[Check, bool]()
+    with suppress(TooLargeError, UnboundedError):
+        if not np.any(prior.mean(build.join([check.violated for check in checks])) > 0):
+            return dict.fromkeys(checks, False)
+    for check in checks:
+        with suppress(TooLargeError, UnboundedError):
+            if not np.any(prior.mean(check.violated) > 0):
+                met[check] = False
+                continue
+            posterior = engine.posterior(check.evidence)
+            violated = posterior.plan.rewriting.carry(check.violated)
+            if not posterior.is_sampled(violated):
+                met[check] = bool(np.any(posterior.exact.mean(violated) > 0))
+        if met.get(check):
+            return dict.fromkeys(checks[checks.index(check) :], True) | met
+    return met
+
+
+def _broken(check: Check) -> Node:
+    """Whether the check fails, other than by an overflow."""
+    violated = build.reduce(structural.ANY, check.violated, check.violated.ndim)
+    for operand in check.operands:
+        if operand.sources:
+            finite = build.less(apply(elementwise.ABSOLUTE, operand), 1e300)
+            violated = build.both(violated, build.reduce(structural.ALL, finite, finite.ndim))
+    return violated
+
+
+def _met_by_draws(checks: Sequence[Check], generator: np.random.Generator) -> dict[Check, bool]:
+    events, met = [_broken(check) for check in checks], dict.fromkeys(checks, False)
+    (seen,) = prior_draws([build.join(events)], _DRAWS, generator)
+    for check, event, hits in zip(checks, events, seen.T):
+        if hits.any() and (
+            check.evidence is NO_EVIDENCE or satisfied(check.evidence.terms(), generator, event, _DRAWS)
+        ):
+            return met | {check: True}
+    return met
