@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -31,6 +32,7 @@ Functions = Mapping[str, Callable[..., Any]]
 FilePath = str | os.PathLike[str]
 
 _CHAINS = 4
+_SUPPLY_FLAGS = re.compile(r"--set (.+)=\.\.\. or --data FILE")
 
 
 class InferenceOptions(TypedDict, total=False):
@@ -80,6 +82,9 @@ def _count(count: int, least: int = 1) -> int:
 class Inquiry:
     """The questions that a Posterior and a Session both answer. None of them changes the model."""
 
+    # What messages advise in place of the command line's flags for supplying a name.
+    _how_to_supply = r'data={"\1": ...}'
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._lock = RLock()
@@ -89,9 +94,12 @@ class Inquiry:
         with self._lock:
             try:
                 yield self._workspace
+            except PplError as error:
+                error.hint = error.hint and _SUPPLY_FLAGS.sub(self._how_to_supply, error.hint)
+                raise
             finally:
                 for message in self._workspace.take_warnings():
-                    warn(message)
+                    warn(_SUPPLY_FLAGS.sub(self._how_to_supply, message))
 
     def query(self, text: str) -> Result:
         """Answer one query, such as `"P(x > 0.5)"` or `"x | y > 0"`."""

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import unicodedata
 import zlib
 from typing import BinaryIO, Protocol
 
@@ -80,7 +81,8 @@ def _take(file: _Readable, limit: int) -> bytearray:
 
 def _decode(content: bytearray, name: str) -> str:
     try:
-        return content.decode("utf-8-sig")
+        # Accents are composed, as in data files, so that labels that look alike are equal.
+        return unicodedata.normalize("NFC", content.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         offset = len(error.object[: error.start].decode())
         raise PplError(

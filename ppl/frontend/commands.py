@@ -51,10 +51,7 @@ def run(arguments: Namespace) -> int:
             elif results is not None:
                 terminal.show_results(results)
             if explanation:
-                print(
-                    "\n" + terminal.safe_lines(explanation), file=sys.stderr if arguments.json else sys.stdout
-                )
-                sys.stdout.flush()
+                terminal.show_prose("\n" + explanation, sys.stderr if arguments.json else sys.stdout)
             for warning in warnings:
                 terminal.show_warning(warning)
     return 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 import textwrap
 from collections.abc import Iterable
 
@@ -24,6 +25,8 @@ STATEMENTS = {
     "def": "`def f(a, b) { ...; return e }` may draw, observe and recurse.",
     "do": "`P(y | do(x = 1))` sets x, and cuts it off from its causes.",
 }
+# Defaults that the registry can only write as numbers.
+_DEFAULTS = {("Empirical", "weights"): "equal", ("Shuffle", "k"): "all"}
 
 
 def vocabulary() -> dict[str, str]:
@@ -41,7 +44,9 @@ def parameter_names(distribution: str) -> list[str]:
 
 def signature(family: Family) -> str:
     def written(parameter: Parameter) -> str:
-        return parameter.name if parameter.default is None else f"{parameter.name}={parameter.default:g}"
+        if parameter.default is None:
+            return parameter.name
+        return f"{parameter.name}={_DEFAULTS.get((family.name, parameter.name), f'{parameter.default:g}')}"
 
     usual = ", ".join(written(each) for each in family.signature if not each.replaces)
     others = ", ".join(each.name for each in family.signature if each.replaces)
@@ -62,16 +67,32 @@ def describe(topic: str) -> str:
     known = vocabulary()
     if topic not in known:
         raise PplError(f"there is no help on `{topic}`", hint=did_you_mean(topic, [*known, *lists]))
-    return f"{topic}: {known[topic]}"
+    return known[topic] if topic in STATEMENTS else f"{_call(topic)}\n  {known[topic]}"
 
 
-def _requirement(parameter: Parameter) -> str:
-    shape = ("", "an array; elements: ", "a matrix; elements: ")[parameter.rank]
-    alternative = f"; by name, in place of {parameter.replaces}" if parameter.replaces else ""
-    return shape + parameter.domain.description + alternative
+def _call(name: str) -> str:
+    """How a function or an operator is called. Its first parameter is the interpreter's own."""
+    _, *parameters = inspect.signature((BUILTINS | OPERATORS)[name]).parameters.values()
+    written = [
+        "..."
+        if each.kind is each.VAR_POSITIONAL
+        else each.name
+        if each.default is each.empty
+        else f"{each.name}={'...' if each.default is None else literal(each.default)}"
+        for each in parameters
+    ]
+    return f"{name}({', '.join(written)})"
+
+
+def requirement(parameter: Parameter) -> str:
+    shape = ("{}", "an array ({})", "a matrix ({})")[parameter.rank]
+    alternative = f"; in place of {parameter.replaces}" if parameter.replaces else ""
+    return shape.format(parameter.domain.description) + alternative
 
 
 def _example(parameter: Parameter) -> str:
+    if parameter.name == "lower" and parameter.example == -math.inf:
+        return "0"  # a bound that does something
     if parameter.example is not None:
         return literal(parameter.example)
     # Only a parameter that takes distributions has no value to show.
@@ -79,7 +100,7 @@ def _example(parameter: Parameter) -> str:
 
 
 def _describe_family(family: Family) -> str:
-    rows = {each.name: _requirement(each) for each in family.signature}
+    rows = {each.name: requirement(each) for each in family.signature}
     example = ", ".join(_example(each) for each in family.signature if not each.replaces)
     rows |= {"support": family.support_text, "example": f"x ~ {family.name}({example})"}
     width = max(map(len, rows))

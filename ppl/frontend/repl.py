@@ -23,14 +23,14 @@ from ppl.syntax.quoting import quote_name
 
 # Each command's argument and purpose. An argument in brackets may be left out.
 _COMMANDS = {
-    ":help": ("[NAME]", "explain a name, or list distributions, functions or operators"),
+    ":help": ("[NAME]", "explain a name, `distributions`, `functions`, `operators`"),
     ":load": ("FILE", "add a program or a Bayesian network"),
     ":data": ("[FILE]", "supply a data file, or list the data"),
     ":set": ("NAME=VALUE", "supply one value"),
     ":model": ("", "show the statements so far"),
     ":undo": ("", "take back the last change"),
     ":reset": ("", "forget the model and its data"),
-    ":save": ("FILE", "write a program that gives the same answers; :save! replaces a file"),
+    ":save": ("FILE", "write the model as a program; :save! replaces a file"),
     ":explain": ("", "show how the latest answers were reached"),
     ":plot": ("[QUERY] [FILE]", "draw here, or to a .png, .svg or .pdf file"),
     ":quit": ("", "leave; so does Ctrl-D"),
@@ -40,7 +40,7 @@ Type statements to build a model, and any expression to ask about it:
   x ~ Beta(2, 2)
   observe [1, 0, 1] ~ Bernoulli(x)
   P(x > 0.5)
-Tab completes, Alt-Enter starts a new line, and Ctrl-C abandons a line or a calculation.
+Tab completes, Alt-Enter starts a new line, and Ctrl-C stops a calculation.
 """
 _PICTURE = re.compile(r"""(?:^|\s)("[^"]+\.(?:png|svg|pdf)"|\S+\.[a-z]{3,4})$""", re.IGNORECASE)
 
@@ -63,10 +63,14 @@ def piped_entries(lines: Iterable[str]) -> Iterator[str]:
         yield pending
 
 
+class _ReplSession(Session):
+    _how_to_supply = r":set \1=... or :data FILE"
+
+
 class Repl:
     def __init__(self, data: dict[str, Any], **options: Any) -> None:
         self._progress = terminal.ProgressBar()
-        self._session = Session(data, progress=self._progress, **options)
+        self._session = _ReplSession(data, progress=self._progress, **options)
         self._typed = sys.stdin.isatty()
         self._failed = self._finished = False
 
@@ -105,6 +109,10 @@ class Repl:
                 failure = error
             except MemoryError:
                 failure = PplError("there is not enough memory for this")
+            except OSError:  # of the terminal or the pipe itself
+                raise
+            except Exception as error:  # ending here would lose the user's model
+                failure = PplError(f"ppl has a bug: {error!r}", hint="the model is as it was")
             except KeyboardInterrupt:
                 if not self._typed:
                     raise
@@ -150,7 +158,7 @@ class Repl:
             and topic not in _COMMANDS
             and (f":{topic}" not in _COMMANDS or topic in reference.STATEMENTS)
         ):
-            terminal.show(reference.describe(topic))
+            terminal.show_prose(reference.describe(topic))
             return
         lines = [
             f"{name + ' ' + argument:<22}{purpose}"
@@ -196,7 +204,7 @@ class Repl:
         terminal.show(printable(f"Saved {' and '.join(map(str, written))}."))
 
     def _explain(self) -> None:
-        terminal.show(terminal.safe_lines(self._session.explain()) or "Nothing has been asked yet.")
+        terminal.show_prose(self._session.explain() or "Nothing has been asked yet.")
 
     def _plot(self, argument: str) -> None:
         picture = _PICTURE.search(argument)

@@ -5,8 +5,10 @@ from __future__ import annotations
 import codecs
 import io
 import os
+import re
 import shutil
 import sys
+import textwrap
 from collections.abc import Iterable
 from time import monotonic
 from typing import TYPE_CHECKING, TextIO
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 _QUIET_SECONDS = 1.0
+_NARROWEST = 20
+_EXCERPT = re.compile(r" +\d* \| ")
 
 
 def prepare_streams() -> None:
@@ -53,13 +57,33 @@ def show_results(results: Iterable[Result]) -> None:
     show(to_text(results, style_of(sys.stdout)))
 
 
+def _wrapped(text: str, stream: TextIO) -> str:
+    """On a terminal, lines break between words. An excerpt of a program stays above its carets."""
+    lines, width = safe_lines(text).split("\n"), style_of(stream).width
+    for at, line in enumerate(lines):
+        if width and len(line) > width > _NARROWEST and not _EXCERPT.match(line):
+            indent = " " * (len(line) - len(line.lstrip()) + 2)
+            lines[at] = textwrap.fill(
+                line, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+            )
+    return "\n".join(lines)
+
+
+def show_prose(text: str, stream: TextIO | None = None) -> None:
+    print(_wrapped(text, stream or sys.stdout), file=stream, flush=True)
+
+
+def _complain(text: str, word: str, colour: str) -> None:
+    painted = style_of(sys.stderr).paint(word, colour)
+    print(_wrapped(text, sys.stderr).replace(word, painted, 1), file=sys.stderr)
+
+
 def show_warning(message: str) -> None:
-    print(style_of(sys.stderr).paint("warning:", "33"), safe_lines(message), file=sys.stderr)
+    _complain(f"warning: {message}", "warning:", "33")
 
 
 def show_error(error: PplError) -> None:
-    painted = style_of(sys.stderr).paint("error:", "1;31")
-    print(safe_lines(str(error)).replace("error:", painted, 1), file=sys.stderr)
+    _complain(str(error), "error:", "1;31")
 
 
 class ProgressBar:

@@ -61,3 +61,8 @@ def test_a_program_that_is_too_long(tmp_path):
     (tmp_path / "m.ppl").write_bytes(b"#" * 20_000_001)
     with pytest.raises(PplError, match="20 MB"):
         read_program(tmp_path / "m.ppl")
+
+
+def test_accents_are_composed_as_in_data_files(tmp_path):
+    (tmp_path / "a.ppl").write_text('city = "Ko\u0308ln"', encoding="utf-8")
+    assert read_program(tmp_path / "a.ppl").statements[0].value.value == "K\u00f6ln"

@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 from ppl import PplError, Result
-from ppl.render.density import density
+from ppl.render.density import density, smoothed
 from ppl.render.draws import to_pandas, write_csv
 from ppl.render.json_output import to_json
 from ppl.render.spelling import number
@@ -43,9 +43,9 @@ WEATHER = Result("weather", "enumeration", table=[["rain", 0.25], ["晴れ", 0.7
         (12345678.9, {}, "12345679"),
         (1 - 2e-9, {}, "0.999999998"),
         (1.23456e-30, {}, "1.23456e-30"),
-        (25.79412, {"error": 0.093}, "25.794"),
+        (25.79412, {"error": 0.093}, "25.79"),
         (25.79412, {"error": 1.2}, "25.8"),
-        (123456.7, {"error": 340}, "123460"),
+        (123456.7, {"error": 240}, "123460"),
         (-0.00001, {"error": 0.02}, "0.000"),
         (1.23456e-12, {"error": 2e-14}, "1.235e-12"),
         (1000000.1234, {"digits": 4, "scale": 0.05}, "1000000.123"),
@@ -65,11 +65,13 @@ def test_every_answer_says_how_far_it_can_be_trusted():
         Result("E(n)", "enumeration", reliable=False, value=7.5),
     ]
     assert to_text(results).splitlines() == [
-        "P(a)        2/3 = 0.666667  exact",
-        "E(beta)[0]  25.794          ± 0.093",
-        "E(beta)[1]  0.56299         ± 0.00096",
-        "P(rare)     0.0012          ± 0.0011 UNRELIABLE",
-        "E(n)        7.5             approximate UNRELIABLE",
+        "P(a)  2/3 = 0.666667  exact",
+        "",
+        "E(beta)[0]  25.79   ± 0.09",
+        "E(beta)[1]  0.5630  ± 0.0010",
+        "",
+        "P(rare)  0.0012  ± 0.0011 UNRELIABLE",
+        "E(n)     7.5     approximate UNRELIABLE",
     ]
 
 
@@ -87,8 +89,38 @@ def test_distributions():
 def test_long_results_are_abridged():
     array = to_text([Result("v", "conjugate", value=[i / 7 for i in range(5000)])])
     assert len(array.splitlines()) < 25 and "5,000 in all" in array and "v[4999]" in array
-    table = to_text([Result("n", "enumeration", table=[[i, (i + 1) / 5050] for i in range(100)])])
-    assert re.search(rf"80 others +{3240 / 5050:.6f}", table) and "\n  99 " in table
+    table = to_text([Result("n", "enumeration", table=[[f"v{i}", (i + 1) / 5050] for i in range(100)])])
+    assert re.search(rf"80 others +{3240 / 5050:.6f}", table) and '"v99"' in table
+
+
+@pytest.mark.parametrize("frozen", [stats.poisson(3), stats.binom(1000, 0.3), stats.geom(0.05)])
+def test_a_long_table_of_numbers_is_shown_as_ranges(frozen):
+    table = [[k, float(frozen.pmf(k))] for k in range(1001) if frozen.pmf(k) > 0]
+    rows = [
+        line.strip().split("  ", 1)
+        for line in to_text([Result("k", "enumeration", table=table)]).split("\n")[1:]
+    ]
+    assert len(rows) <= 24
+    shown = [float(rest.split()[0]) for _, rest in rows]
+    assert sum(shown) == pytest.approx(1, abs=1e-5)
+    for (label, _), probability in zip(rows, shown):
+        ends = [int(end) for end in re.findall(r"\d+", label)]
+        low, high = (0 if "less" in label else ends[0]), (1000 if "more" in label else ends[-1])
+        assert probability == pytest.approx(frozen.sf(low - 1) - frozen.sf(high), rel=1e-5)
+
+
+def test_a_closed_form_is_shortened_but_keeps_its_place_and_labels():
+    form = 'f(1000000.12345678, 0.0123456789012, "1.23456789")'
+    text = to_text([continuous("x", stats.norm(1e6, 0.0123), closed_form=form)])
+    assert 'f(1000000.123, 0.0123457, "1.23456789")' in text
+
+
+def test_smoothing_keeps_the_mass_and_the_shape():
+    heights, edges = np.histogram(np.random.default_rng(0).normal(size=4000), 200, (-3.3, 3.3), density=True)
+    smooth = smoothed(heights, 4000)
+    assert smooth.sum() == pytest.approx(heights.sum())
+    # The estimate's standard error at the peak is 0.013.
+    np.testing.assert_allclose(smooth, stats.norm.pdf((edges[1:] + edges[:-1]) / 2), atol=0.05)
 
 
 @pytest.mark.parametrize("width", [60, 80, 120])

@@ -1,0 +1,287 @@
+"""Every example runs by the command in its header, and its answers are held to a calculation by hand."""
+
+import json
+import math
+import re
+import shlex
+import sys
+from collections import Counter
+from itertools import combinations_with_replacement, product
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import integrate, optimize, special, stats
+
+from ppl.frontend.cli import main
+
+ROOT = Path(__file__).parents[1]
+PROGRAMS = sorted((ROOT / "programs").glob("*.ppl"))
+TRUTHS = {}
+
+
+def truth(function):
+    """From a program's inputs, it gives each query's value or, for a distribution, some of its keys."""
+    TRUTHS[function.__name__] = function
+    return function
+
+
+def mean(x):
+    return {"mean": x}
+
+
+def moments(frozen):
+    return {"mean": frozen.mean(), "sd": frozen.std(), "interval": frozen.interval(0.95)}
+
+
+def bits(probabilities):
+    return stats.entropy(np.ravel(probabilities), base=2)
+
+
+def information(joint):
+    return bits(joint.sum(0)) + bits(joint.sum(1)) - bits(joint)
+
+
+def normalised(logs):
+    return np.exp(logs - special.logsumexp(logs))
+
+
+@truth
+def coin(flips):
+    return [moments(stats.beta(4, 3)), 21 / 32, 4 / 7]
+
+
+@truth
+def dice():
+    return [{"table": [[total, (6 - abs(total - 7)) / 36] for total in range(2, 13)]}, 35 / 6, 3 / 6, 6 / 30]
+
+
+@truth
+def screening():
+    return [0.01 * 0.9**tests / (0.01 * 0.9**tests + 0.99 * 0.05**tests) for tests in range(3)]
+
+
+@truth
+def dentist():
+    symptoms = np.array([[0.108, 0.012], [0.072, 0.008]]) + np.array([[0.016, 0.064], [0.144, 0.576]])
+    joint = [[[0, 0], 0.064 / 0.2], [[0, 1], 0.016 / 0.2], [[1, 0], 0.012 / 0.2], [[1, 1], 0.108 / 0.2]]
+    return [0.28, 0.6, 0.108 / 0.124, information(symptoms), 0, {"table": joint}]
+
+
+@truth
+def burglary():
+    sounds = np.array([[0.001, 0.29], [0.94, 0.95]])
+    joint = np.outer([0.999, 0.001], [0.998, 0.002])[..., None] * np.stack([1 - sounds, sounds], -1)
+    joint *= [0.05 * 0.01, 0.9 * 0.7]
+    likeliest = np.unravel_index(joint.argmax(), joint.shape)
+    return [joint[1].sum() / joint.sum(), joint[1, 1].sum() / joint[:, 1].sum(), likeliest]
+
+
+@truth
+def monty_hall():
+    return [{"table": [[1, 1 / 3], [2, 2 / 3]]}, {"table": [[1, 1 / 2], [2, 1 / 2]]}]
+
+
+@truth
+def wumpus(n):
+    frontier = np.array([(a, b, c) for a, b, c in product((0, 1), repeat=3) if (a or b) and (b or c)])
+    chances = np.average(frontier, 0, np.where(frontier, 0.2, 0.8).prod(1))
+    return [chances[0], chances[1], chances.sum() + 0.2 * (n * n - 6)]
+
+
+@truth
+def cards():
+    aces = stats.hypergeom(52, 4, 5)
+    table = [[count, aces.pmf(count)] for count in range(5)]
+    return [{"table": table}, aces.sf(1) / aces.sf(0), stats.hypergeom(51, 3, 4).sf(0)]
+
+
+@truth
+def craps():
+    return [244 / 495, 557 / 165]
+
+
+@truth
+def noisy_wire(noise):
+    def carried(given_zero):
+        return information(np.array([given_zero, given_zero[::-1]]) / 2)
+
+    flips = stats.binom(3, noise)
+    wrong, whole = flips.sf(1), carried(flips.pmf(range(4)))
+    return [wrong, 1, carried([1 - noise, noise]), carried([1 - wrong, wrong]), whole, 1 - whole]
+
+
+@truth
+def hidden_markov(umbrella):
+    weeks = np.array(list(product((0, 1), repeat=len(umbrella))))
+    after = np.array([[0.7, 0.3], [0.2, 0.8]])
+    weights = after[weeks[:, :-1], weeks[:, 1:]].prod(1)
+    weights *= stats.bernoulli(np.array([0.9, 0.2])[weeks]).pmf(umbrella).prod(1)
+    tomorrow = np.average(after[weeks[:, -1]], 0, weights)
+    path = [("rain", "sun")[day] for day in weeks[weights.argmax()]]
+    return [np.average(weeks == 0, 0, weights), path, {"table": list(zip(("rain", "sun"), tomorrow))}]
+
+
+@truth
+def intervention():
+    treated = np.average([0.4, 0.9], weights=[0.4 * 0.9, 0.6 * 0.2])
+    return [treated - np.average([0.3, 0.8], weights=[0.4 * 0.1, 0.6 * 0.8]), 0.1]
+
+
+@truth
+def decision():
+    gains = np.array([0.6, 0.3, 0.1]) * [-100, 80, 500]
+    blind, informed = gains.sum(), gains @ [0.2, 0.6, 0.9]
+    return ["dry", "drill", "sell", blind, informed, informed - blind]
+
+
+@truth
+def measurement(grams):
+    n, prior = len(grams), 0.01
+    shape = 2 + n / 2
+    scale = 0.05 + (n * grams.var() + prior * n / (prior + n) * (grams.mean() - 10) ** 2) / 2
+    centre = (10 * prior + grams.sum()) / (prior + n)
+    weight, reading = (
+        stats.t(2 * shape, centre, math.sqrt(scale / shape * (1 / (prior + n) + own))) for own in (0, 1)
+    )
+    variance = stats.invgamma(shape, scale=scale)
+    return [moments(weight), moments(variance), moments(reading), weight.interval(0.9), weight.sf(10)]
+
+
+@truth
+def ab_test():
+    old, new = stats.beta(49, 953), stats.beta(67, 955)
+    grid = np.linspace(0, 0.2, 2001)
+
+    def above(lift):
+        return integrate.simpson(old.pdf(grid) * new.sf(grid * (1 + lift)), x=grid)
+
+    lift = optimize.brentq(lambda lift: above(lift) - 0.5, 0, 1)
+    return [moments(old), moments(new), new.mean() - old.mean(), above(0), lift, "switch"]
+
+
+@truth
+def model_comparison():
+    fair, free = stats.binom.pmf(61, 100, 0.5), 1 / 101
+    bias = np.average([0.5, 62 / 102], weights=[fair, free])
+    return [stats.binomtest(61, 100).pvalue, fair / free, bias, math.log((fair + free) / 2)]
+
+
+@truth
+def changepoint(faults):
+    weeks = np.arange(1, len(faults))
+    early = np.cumsum(faults)[:-1]
+    shapes, rates = 2 + np.array([early, faults.sum() - early]), 0.5 + np.array([weeks, len(faults) - weeks])
+    weights = normalised((special.gammaln(shapes) - shapes * np.log(rates)).sum(0))
+    change = weeks + 1
+    return [
+        change[weights.argmax()],
+        weights[abs(change - 12) <= 1].sum(),
+        *map(mean, shapes / rates @ weights),
+    ]
+
+
+def gaussian_given_scale(y, design, prior, noise):
+    """The log evidence of y ~ Normal(design @ b, noise) for b ~ Normal(0, prior), and the mean of b."""
+    cov = design @ prior @ design.T + np.diag(noise**2 * np.ones(len(y)))
+    return stats.multivariate_normal(cov=cov).logpdf(y), prior @ design.T @ np.linalg.solve(cov, y)
+
+
+@truth
+def regression():
+    area, rent = np.loadtxt(ROOT / "programs" / "18_regression.csv", delimiter=",", skiprows=1).T
+    design, noises = np.column_stack([np.ones_like(area), area]), np.linspace(40, 200, 81)
+    logs, means = zip(*(gaussian_given_scale(rent, design, np.diag([500**2, 50**2]), sd) for sd in noises))
+    weights = normalised(logs + stats.halfnorm(scale=200).logpdf(noises))
+    base, slope = weights @ means
+    return list(map(mean, [base, slope, weights @ noises, base + 70 * slope]))
+
+
+@truth
+def dose_response(dose, wilted):
+    def likelihood(midpoint, steepness):
+        odds = (steepness * (math.log(each) - midpoint) for each in dose)
+        return sum(stats.binom.logpmf(count, 20, special.expit(each)) for count, each in zip(wilted, odds))
+
+    midpoint, steepness = np.meshgrid(np.linspace(0, 3, 150), np.linspace(0.2, 5, 150))
+    weights = normalised(likelihood(midpoint, steepness) - ((midpoint - 1) / 2) ** 2 / 2 - steepness**2 / 50)
+    fit = optimize.minimize(lambda x: -likelihood(*x), [1, 1], method="Nelder-Mead", tol=1e-10)
+    return [mean((weights * np.exp(midpoint)).sum()), mean((weights * steepness).sum()), fit.x]
+
+
+@truth
+def mixture(length):
+    old = np.array(list(product((0, 1), repeat=len(length))))
+    members = np.array([1 - old, old])
+    counts, centres = members.sum(-1), np.array([[12], [20]])
+    precision, pull = 1 / 9 + counts / 1.5**2, centres / 9 + members @ length / 1.5**2
+    weights = normalised(special.betaln(*(2 + counts)) + (pull**2 / precision - np.log(precision)).sum(0) / 2)
+    share = (2 + counts[1]) / (4 + len(length))
+    return [mean(pull / precision @ weights), mean(share @ weights), old[:, 6] @ weights]
+
+
+@truth
+def hierarchy(estimate, error):
+    design, spreads = np.column_stack([np.ones(8), np.eye(8)]), np.arange(0.125, 60, 0.25)
+    priors = (np.diag([25] + [spread**2] * 8) for spread in spreads)
+    logs, means = zip(*(gaussian_given_scale(estimate, design, prior, error) for prior in priors))
+    weights = normalised(logs + stats.halfcauchy(scale=5).logpdf(spreads))
+    return list(map(mean, [(weights @ means)[0], weights @ spreads, design @ (weights @ means)]))
+
+
+@truth
+def survival(hours):
+    log_shape, log_scale = np.meshgrid(np.arange(-1.99, 3, 0.02), np.arange(5, 12, 0.02))
+    life = stats.weibull_min(np.exp(log_shape), scale=np.exp(log_scale))
+    logs = sum(life.logpdf(each) if each < 1000 else life.logsf(each) for each in hours)
+    weights = normalised(logs - 2 * (log_shape - 0.5) ** 2 - (log_scale - 7) ** 2 / 2)
+    return [
+        mean((weights * life.median()).sum()),
+        weights[log_shape > 0].sum(),
+        (weights * life.sf(1500)).sum(),
+    ]
+
+
+@truth
+def bootstrap(minutes):
+    n = len(minutes)
+    samples = np.array(list(combinations_with_replacement(np.sort(minutes), n)))
+    ways = np.array([1 / math.prod(map(math.factorial, Counter(row).values())) for row in samples.tolist()])
+    interval = np.quantile(samples.mean(1), [0.025, 0.975], weights=ways, method="inverted_cdf")
+    return [
+        minutes.std() / math.sqrt(n),
+        interval,
+        math.sqrt(np.cov(samples[:, n // 2], aweights=ways, ddof=0)),
+    ]
+
+
+def flat(value):
+    return (
+        [leaf for item in value for leaf in flat(item)]
+        if isinstance(value, list | tuple | np.ndarray)
+        else [value]
+    )
+
+
+@pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.stem)
+def test_answers(program, capsys, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setattr(sys, "set_int_max_str_digits", lambda digits: None)
+    text = program.read_text()
+    words = shlex.split(re.search(r"^#   ppl (run .*)", text, re.MULTILINE)[1])
+    assert words[1] == f"programs/{program.name}"
+    assert main([*words, "--json"]) == 0
+    output = json.loads(capsys.readouterr().out)
+    assert output["warnings"] == []
+
+    inputs = {
+        name: np.array(json.loads(value)) for name, value in re.findall(r"\ndata (\w+) = ([^#\n]+)", text)
+    }
+    for result, expected in zip(output["results"], TRUTHS[program.stem[3:]](**inputs), strict=True):
+        errors = flat(result.get("mcse", 0))
+        relative = 1e-5 if result["method"] == "optimization" else 1e-8
+        for key, value in expected.items() if isinstance(expected, dict) else [("value", expected)]:
+            for at, (got, wanted) in enumerate(zip(flat(result[key]), flat(value), strict=True)):
+                slack = 5 * errors[at % len(errors)] + 1e-12
+                wanted = wanted if isinstance(wanted, str) else pytest.approx(wanted, relative, slack)
+                assert (got if isinstance(got, str) else float(got)) == wanted, result["query"]
