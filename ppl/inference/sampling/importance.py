@@ -14,7 +14,7 @@ from ppl.graph.operation import Array
 from ppl.graph.tape import Tape
 from ppl.inference.sampling import pareto
 from ppl.inference.sampling.modes import Mode
-from ppl.inference.sampling.particles import GROUPS, NoWeightError, Particles
+from ppl.inference.sampling.particles import GROUPS, Particles
 from ppl.inference.sampling.proposal import Proposal, mixture
 from ppl.inference.sampling.runs import Job
 from ppl.inference.sampling.space import Space, grand_total
@@ -159,8 +159,6 @@ def extended(job: Job, sampler: Sampler, batch: Batch, least_efficiency: float) 
 
 def weighed(batch: Batch) -> Particles:
     """With the batch's own arrays as its values, and no draws named."""
-    if not len(batch.rows):
-        raise NoWeightError("no draw satisfied this observation")
     raw = relative(batch.log_weights)
     weights, khat = pareto.smoothed(raw)
     groups = np.arange(len(raw)) % GROUPS

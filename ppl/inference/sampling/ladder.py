@@ -13,8 +13,9 @@ from ppl.graph.traverse import draws_under
 from ppl.inference.sampling import hints, importance, probes
 from ppl.inference.sampling.annealing import scouted_gains
 from ppl.inference.sampling.chains import annealed
-from ppl.inference.sampling.modes import Survey, survey, widened
-from ppl.inference.sampling.particles import NoWeightError, Particles
+from ppl.inference.sampling.importance import Batch, Sampler
+from ppl.inference.sampling.modes import Survey, scan_size, survey, widened
+from ppl.inference.sampling.particles import GROUPS, NoWeightError, Particles
 from ppl.inference.sampling.population import Kit
 from ppl.inference.sampling.rewriting import rewritten
 from ppl.inference.sampling.runs import Job
@@ -23,6 +24,7 @@ from ppl.options import Options
 
 _PRIOR_EFFICIENCY = 0.05
 _PROPOSAL_EFFICIENCY = 0.03
+_OUTWEIGHED = 1.5  # in log weight
 _PILOT_ELEMENTS = 2e7
 _BRUTE_FORCE_ELEMENTS = 1e8  # what prior draws may cost before annealing is the cheaper way
 _SURVEYING = "finding modes", 0.4  # and its share of the time
@@ -97,7 +99,7 @@ def _from_prior(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Parti
         batch = importance.extended(job, sampler, batch, least)
         found = importance.weighed(batch)
         if importance.efficiency(batch) >= least and not (
-            job.has_time() and (found.problems or _is_outweighed(job, terms, draws, batch.log_weights.max()))
+            job.has_time() and (found.problems or _is_outweighed(job, terms, draws, sampler, batch))
         ):
             job.steps.append(f"weighed {len(batch.log_weights):,} draws from the prior")
             return found
@@ -107,15 +109,21 @@ def _from_prior(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Parti
     return None
 
 
-def _is_outweighed(job: Job, terms: Sequence[Node], draws: Sequence[Node], heaviest: float) -> bool:
-    """Whether Metropolis moves find rare outcomes that the evidence favours far above any that was drawn.
+def _is_outweighed(
+    job: Job, terms: Sequence[Node], draws: Sequence[Node], sampler: Sampler, batch: Batch
+) -> bool:
+    """Whether a scan, or Metropolis moves, find rare draws that weigh far more than any of the batch.
 
-    No diagnostic of the weights can see those.
+    No diagnostic of the batch's own weights can see those.
     """
-    if all(each.smooth for each in draws) or all(isinstance(term.op, Condition) for term in terms):
+    if all(isinstance(term.op, Condition) for term in terms):
         return False
-    gains = scouted_gains(Kit.of(Space(terms, draws, Choices()), None), job.generator())
-    return bool(np.count_nonzero(gains > heaviest + 1) > 1)
+    if all(each.smooth for each in draws):
+        count = scan_size(sampler.elements)
+        gains = sampler.batch(count, job.generator()).log_weights if count > len(batch.log_weights) else []
+    else:
+        gains = scouted_gains(Kit.of(Space(terms, draws, Choices()), None), job.generator())
+    return bool(np.any(gains > batch.log_weights.max() + _OUTWEIGHED))
 
 
 def _adapted(job: Job, space: Space, surveyed: Survey, tries: int = 3) -> Particles | Survey:
@@ -153,5 +161,8 @@ def _from_modes(job: Job, space: Space, surveyed: Survey, problem: str) -> Parti
     """Some draws to show, since no number of them would settle."""
     sampler = importance.from_proposal(surveyed.surface, importance.laplace(space, surveyed.modes))
     batch = importance.pooled(sampler.batches(job, 2000, "sampling"))
+    if not len(batch.rows):  # the mode lies where every neighbour overflows
+        points = np.tile(surveyed.modes[0].summit.point, (GROUPS, 1))
+        batch = Batch(surveyed.surface.height(points), np.arange(GROUPS), np.ones(GROUPS), [points])
     job.steps.append("stopped early, because the posterior appears improper")
     return _constrained(space, surveyed, importance.weighed(batch))._replace(problems=[problem])

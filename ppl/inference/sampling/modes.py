@@ -47,17 +47,26 @@ def affordable_starts(surface: Surface) -> int:
     return int(_ROUND_ELEMENTS / ((dimension + 4) * surface.target.tape.elements + dimension**3 / 4))
 
 
+def scan_size(elements: int) -> int:
+    """How many points can be tried in a few milliseconds, in search of a narrow peak."""
+    return min(2**15, 2 * 10**6 // elements)
+
+
 def starting_points(
     space: Space, surface: Surface, count: int, generator: np.random.Generator, go_on: Callable[[], bool]
 ) -> Array:
     """Draws from the reference: half of them the highest of many, and half as they come, taken uphill."""
     many = int(np.clip(_ROUND_ELEMENTS / surface.target.tape.elements, 2 * count, 32 * count))
+    if surface.target.dimension <= 3:
+        many = max(many, scan_size(surface.target.tape.elements))
     points, _ = space.reference.run(many, generator=generator)
     # Nothing tells the scale of a draw without a proper prior, so some starts go far out.
     points[many // 2 :, space.improper] *= 10 ** generator.uniform(0, 4, (many - many // 2, 1))
     heights = surface.height(points)
     best = np.argsort(-heights)[: count // 2]
-    chosen = np.concatenate([best, np.setdiff1d(np.flatnonzero(heights > -np.inf), best)])[:count]
+    chosen = np.concatenate([best, np.setdiff1d(np.flatnonzero(heights > -np.inf)[: 2 * count], best)])[
+        :count
+    ]
     return approach(surface, points[chosen[heights[chosen] > -np.inf]], go_on)
 
 

@@ -24,7 +24,7 @@ from ppl.options import Options
 _ROUNDS = 200
 _RESTARTS = 3
 _DISTANCES = 4.0 ** np.arange(-10, 8)
-_NEAR_EDGE, _EDGE = 25.0, 200.0  # a coordinate this far out stands for the end of its support
+_EDGE = 200.0  # a coordinate this far out stands for the end of its support
 _LEVEL = 1e-7  # heights this close are the same
 
 
@@ -70,8 +70,7 @@ def _posed(terms: Sequence[Node], draws: Sequence[Node], prior: bool) -> tuple[S
     blocks = {block.draw: block for block in space.continuous}
     densities = [log_density(family_of(b.draw), b.change.value, b.parameters) for b in space.continuous]
     values = space.tape([build.join([blocks[each].change.value for each in draws])])
-    has_edge = np.concatenate([np.full(b.columns.size, b.has_edge) for b in space.continuous])
-    return space, _Problem(Surface(space.target(densities if prior else [])), values, has_edge)
+    return space, _Problem(Surface(space.target(densities if prior else [])), values, space.has_edge)
 
 
 def _summits(
@@ -149,18 +148,9 @@ def _standard_errors(problem: _Problem, peak: _Peak) -> tuple[Array, float]:
     return np.where((errors > np.exp(-_EDGE / 2)) & peak.smooth, errors, np.nan), sizes.min(initial=1.0)
 
 
-def _is_unbounded(problem: _Problem, peak: _Peak) -> bool:
-    """Whether the density was still rising towards an edge when the numbers ran out of digits."""
-    point, height = peak.summit.point, peak.summit.height
-    outward = 3 * np.diag(np.sign(point))[problem.has_edge & (np.abs(point) > _NEAR_EDGE)]
-    inner, outer = problem.surface.height(point + np.stack([-outward, outward]))
-    exhausted = (peak.curvature.units < 1e-14 * np.abs(point)).any()
-    return bool(((inner < height - 1e-3) & ((outer >= height) | (outer == -np.inf) | exhausted)).any())
-
-
 def _diagnosis(problem: _Problem, peak: _Peak, rivals: list[Summit], names: Array) -> str | None:
     """`rivals` are the other summits, where the curvature allows that a curved ridge joins them."""
-    if _is_unbounded(problem, peak):
+    if len(probes.runaways(problem.surface, peak.summit, peak.curvature, problem.has_edge)):
         return (
             "there is no maximum: the density grows without bound towards the edge of the support, as when"
             " a scale shrinks to nothing; bound that variable, or give it a prior that keeps it from the edge"

@@ -84,8 +84,8 @@ class Block(NamedTuple):
 
     @property
     def has_edge(self) -> bool:
-        """Unless it is standardised: whether some coordinate is a logarithm or a log odds."""
-        return self.change.value is not self.columns
+        """Whether some coordinate is a logarithm or a log odds."""
+        return self.change.value is not self.columns and not self.change.follows
 
 
 class Choices(NamedTuple):
@@ -176,6 +176,10 @@ class Space:
         for block in self.continuous:
             found[block.stretch] = not family_of(block.draw).proper
         return found
+
+    @cached_property
+    def has_edge(self) -> Array:
+        return np.concatenate([np.full(block.columns.size, block.has_edge) for block in self.continuous])
 
     def tape(self, outputs: Sequence[Node]) -> Tape:
         return Tape(outputs, [self.position, self.outcomes])

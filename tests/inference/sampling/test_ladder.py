@@ -1,5 +1,3 @@
-import itertools
-
 import numpy as np
 import pytest
 from inference.sampling.sampled import assert_evidence, assert_mean, sampled, terms_of, used, values_of
@@ -41,6 +39,13 @@ def test_modes_are_weighed_by_their_mass():
 def test_a_narrow_mode_beside_the_one_that_every_start_finds():
     found = sampled("x ~ Normal(0, 1000); factor log(exp(-x^2 / 2) + exp(-(x - 8)^2 * 8) * 4)")
     assert_mean(found, found.values[0] > 5, 0.5)
+
+
+@pytest.mark.parametrize("broad", [3, 20])
+def test_a_spike_far_from_a_broad_mode(broad):
+    found = sampled(f"x ~ Normal(0, 10); factor log(pdf(Normal(-20, 0.01), x) + pdf(Normal({broad}, 1), x))")
+    spike, rest = stats.norm.pdf([-20, broad], 0, np.hypot(10, [0.01, 1]))
+    assert_mean(found, found.values[0] < -10, spike / (spike + rest))
 
 
 def test_mass_nearer_to_an_end_than_floats_resolve():
@@ -88,15 +93,12 @@ def test_outcomes_tied_by_their_sum():
 
 def test_a_network_under_unlikely_evidence():
     found = sampled("""a ~ Bernoulli(1e-4); b ~ Bernoulli(6e-5); relay ~ Bernoulli(1 if a or b else 0)
-        alarm ~ Bernoulli(0.9 if relay else 1e-6); call ~ Bernoulli(0.5 if alarm else 1e-7); observe call""")
-    joint = {
-        (a, b): stats.bernoulli.pmf([a, b], [1e-4, 6e-5]).prod()
-        * np.interp(0.9 if a or b else 1e-6, [0, 1], [1e-7, 0.5])
-        for a, b in itertools.product((0, 1), repeat=2)
-    }
-    assert values_of(found, "call").all()
-    assert_mean(found, values_of(found, "a"), (joint[1, 0] + joint[1, 1]) / sum(joint.values()))
-    assert_evidence(found, np.log(sum(joint.values())))
+        alarm ~ Bernoulli(0.9 if relay else 1e-9); observe alarm""")
+    neither = (1 - 1e-4) * (1 - 6e-5)
+    evidence = 0.9 * (1 - neither) + 1e-9 * neither
+    assert values_of(found, "alarm").all()
+    assert_mean(found, values_of(found, "a"), 0.9 * 1e-4 / evidence)
+    assert_evidence(found, np.log(evidence))
 
 
 def test_a_rare_outcome_that_leaves_no_trace_in_the_weights():
@@ -133,6 +135,9 @@ def test_impossible_evidence(model):
             "b",
         ),
         ("m ~ Flat(); s ~ Flat(lower=0); observe [1, 2] ~ Normal(m, s)", "s"),
+        ("m ~ Flat(); s ~ Flat(lower=0); observe [2, 2, 2, 2] ~ Normal(m, s)", "s"),
+        ("m ~ Normal(0, 1); s ~ HalfNormal(1); observe [0.7, 0.7, 0.7] ~ Normal(m, s)", "s"),
+        ("s ~ HalfNormal(1); observe [0, 0] ~ Normal(0, s)", "s"),
         ("l ~ Flat(); e ~ Normal(0, exp(l), size=4); observe 9 * x ~ Normal(e, 10)", "l"),
     ],
 )
