@@ -15,7 +15,7 @@ from random import Random
 sys.path.pop(0)  # or this file would hide the folder of tests that has its name
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from differential.judging import Effort, check, compare
+from differential.judging import Effort, check, compare, infer, judge
 from differential.programs import generate
 from differential.reference import TooManyPathsError
 from differential.shrinking import shrink
@@ -28,12 +28,15 @@ def shrunk(found):
 
     def again(text):
         try:
-            other = check(text, found.method, Effort(10_000))
+            if found.cause.startswith("crashed"):
+                other = judge(text, found.method, infer(text, found.method, Effort(seconds=1)), None)
+            else:
+                other = check(text, found.method, Effort(10_000, seconds=1))
         except Exception:  # a cut may leave a program that the reference cannot run
             return None
         return other if other and other.cause == found.cause else None
 
-    return again(shrink(found.text, again)) if again(found.text) else found
+    return again(shrink(found.text, again, attempts=120)) if again(found.text) else found
 
 
 def main():

@@ -68,8 +68,23 @@ class Draws(Expressions):
                 lambda: self.bind("integers", f"$ ~ Shuffle({self.several(self.small)})"),
                 lambda: self.bind("integers", f"$ ~ Multinomial(2, {self.simplex()})"),
                 self.unbounded,
+                self.grid,
             ),
         )
+
+    def grid(self):
+        """A count over a table of draws, which is an array, a family with two keys or one with labels."""
+        i, j, p, q = self.fresh("i"), self.fresh("j"), self.probability(), self.share()
+        a, b = f"$_{i}", f"$_{j}"
+        text = either(
+            f"{a} ~ Bernoulli({p}, size=2); {b} ~ Bernoulli({q}, size=2); $ = max({a}) + sum({b})",
+            f"for {i} in 0..1 {{ for {j} in 0..1 {{ $_[{i}, {j}] ~ Bernoulli([{p}, {q}][{i}]) }} }}; "
+            "$ = max($_[0, 0], $_[0, 1]) + $_[1, 0] + $_[1, 1]",
+            f"$_ ~ Bernoulli([{p}, {q}], size=[2, 2]); $ = any($_[:, 0]) + sum($_, axis=0)[1]",
+            f'for {i} in ["u", "v"] {{ {a}[{i}] ~ Bernoulli({p}); {b}[{i}] ~ Bernoulli({q}) }}; '
+            f'$ = max({a}) + sum({b}[["v", "u"]])',
+        )
+        return self.bind("integer", text)
 
     def simplex(self):
         return self.name("simplex", otherwise=array(self.shares()))

@@ -228,7 +228,7 @@ class Expressions:
         if not (continuous or self.names("gaussians")) or self.chance(20):
             return self.integer(self.pick(0, 1, 2))
         x, y = (self.pick(*continuous or [self.affine]) for _ in range(2))
-        if self.names("shares", "rates") and self.chance(40):
-            v = self.pick(*self.names("shares", "rates"))
+        if self.names("shares", "rates", "simplex") and self.chance(40):
+            v = self.pick(*self.names("shares", "rates", "simplex"))
             return self.pick(f"sum({v})", f"{v}[1]", f"({v}[0] * {v}[2])")
         return self.pick(x, x, x, self.location, f"({x} - 2 * {y})", f"({x} * {y})", f"(1 - {x} / 2)")

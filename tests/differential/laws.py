@@ -99,6 +99,17 @@ class Truncated:
 
 
 @dataclass
+class Censored:
+    """From above, and only as the law of a constant observation."""
+
+    law: Scalar
+    upper: float
+
+    def density(self, x):
+        return self.law.density(x) if x < self.upper else (x == self.upper) * (1 - self.law.cdf(x))
+
+
+@dataclass
 class Dirichlet:
     alpha: list
 
@@ -174,6 +185,7 @@ ELEMENTWISE = {
     "Beta": lambda a, b: Scalar(stats.beta, (a, b)),
     "BetaBinomial": lambda n, a, b: Scalar(stats.betabinom, (n, a, b)),
     "Binomial": lambda n, p: Scalar(stats.binom, (n, p)),
+    "Censored": Censored,
     "ChiSquared": lambda df: Scalar(stats.chi2, (df,)),
     "Dirac": lambda value: Table([(value, 1)]),
     "DiscreteUniform": lambda lower, upper: Scalar(stats.randint, (lower, upper + 1)),

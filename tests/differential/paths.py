@@ -165,6 +165,8 @@ class Path:
     def compare(self, symbol, left, right):
         if symbol in ("in", "not in"):
             return any(self.compare("==", left, item) for item in right) == (symbol == "in")
+        if isinstance(left, tuple):
+            return all(self.compare("==", list(left), list(right))) == (symbol == "==")
         return each(lambda a, b: self.plain(OPERATORS[symbol](a, b)), left, right)
 
     def key(self, nodes):

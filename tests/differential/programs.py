@@ -1,5 +1,6 @@
 """Random well-formed programs, each in two spellings that mean the same."""
 
+import itertools
 import re
 from random import Random
 from typing import NamedTuple
@@ -32,6 +33,8 @@ class Program(NamedTuple):
 
 
 class Statements(Draws):
+    hazardous = False
+
     def likelihood(self):
         """A distribution, and a maker of values that it can give."""
         prior = self.random.choice(self.priors) if self.kind != "discrete" else None
@@ -43,7 +46,7 @@ class Statements(Draws):
             return self.pick(
                 (either(f"Poisson({r})", f"Poisson(log_rate=log({r}))"), self.small),
                 (either(f"Exponential({r})", f"Gamma(1, {r})", f"Exponential(scale=1 / {r})"), self.size),
-                (f"Gamma(2, {r})", self.size),
+                (self.pick(f"Gamma(2, {r})", f"Censored(Exponential({r}), upper=2)"), self.size),
                 (either(f"Normal(0.5, precision={r})", f"Normal(0.5, 1 / sqrt({r}))"), self.decimal),
                 (f"Normal({self.location()}, {self.spread()})", self.decimal),
             )
@@ -125,7 +128,7 @@ class Statements(Draws):
 
     def hazard(self):
         """An operation that is invalid in some worlds, which may or may not have been ruled out."""
-        x, k = self.integer(), self.pick(0, 1, 2, 3)
+        x, k, self.hazardous = self.integer(), self.pick(0, 1, 2, 3), True
         risky = self.pick(f"6 // ({x} - {k})", f"[1, 0, 2][{x} + 1]", f"sample(Bernoulli({x} / 2))")
         guard = self.pick(f"observe {x} != {k}; ", f"observe 0 <= {x} <= 1; ", f"observe 0 <= {x} <= 1; ", "")
         return self.bind("integer", f"{guard}$ = {risky}")
@@ -212,6 +215,21 @@ class Statements(Draws):
             return self.bind("integer", f"{called}; $ = {f}({argument}) + ({f}(1) if {other} else 0)")
         return self.bind("integer", either(f"{called}; $ = {f}({argument})", inlined))
 
+    def search(self):
+        """The first round in which a condition holds: a return from within a loop."""
+        f, i = self.fresh("f"), self.fresh("loop")
+        self.scope[i], self.nested = "index", True
+        test, seen = self.boolean(), self.observation()
+        del self.scope[i]
+        self.nested = False
+        text = either(
+            f"def {f}() {{ for {i} in 0..1 {{ if {test} {{ return {i} }}; {seen} }}; return 2 }}; $ = {f}()",
+            f"def {f}({i}) {{ if {i} == 2 or {test} {{ return {i} }}; {seen}; return {f}({i} + 1) }}; "
+            f"$ = {f}(0)",
+            f"$ = 2; for {i} in 0..1 {{ if $ == 2 {{ if {test} {{ $ = {i} }} else {{ {seen} }} }} }}",
+        )
+        return self.bind("index", text)
+
     def statement(self, depth):
         options = [self.observation, self.observation, self.update]
         if self.kind in ("discrete", "mixed"):
@@ -220,7 +238,7 @@ class Statements(Draws):
             options += [self.prior, self.observation, self.discrete, self.predictive]
         if depth > 0:
             options += [lambda: self.branch(depth), lambda: self.loop(depth)]
-            options += [] if self.nested else [self.function]
+            options += [] if self.nested else [lambda: self.pick(self.function, self.search)]
         return self.pick(*options)
 
     def predictive(self):
@@ -258,12 +276,21 @@ class Statements(Draws):
         )
 
     def queries(self):
+        """`!` marks the place for an intervention."""
         asked = f"{self.query()}\n{self.query()}"
-        evidence, bare = "query LogEvidence()\n" if self.chance(50) else "", asked.replace("?", "")
+        bare = asked.replace("?", " |!")
         if not self.chance(30):
-            return evidence + bare
+            return bare
         c = self.interval() if self.names(*BOUNDED) and self.chance(50) else self.boolean()
-        return evidence + either(asked.replace("?", f" | {c}"), f"observe {c}\n{bare}")
+        return either(asked.replace("?", f" | {c},!"), f"observe {c}\n{bare}")
+
+
+def intervene(queries, action):
+    return (
+        queries.replace("|!", f"| {action}").replace(",!", f", {action}")
+        if action
+        else re.sub(r"( \||,)!", "", queries)
+    )
 
 
 def spell(text, choose):
@@ -289,16 +316,29 @@ def reorder(lines, random):
 
 def generate(random, kind):
     maker = Statements(random, kind)
+    # The plain spelling sets this name. The other draws it, and then sets it with do(...).
+    setting = maker.pick(0, 1, 2) if maker.chance(12) else None
+    if setting is not None:
+        maker.scope["loop_set"] = "index"
     lines = [maker.discrete() for _ in range(maker.pick(1, 2) - (kind in ("conjugate", "almost conjugate")))]
     if kind != "discrete":
         lines += [prior() for prior in maker.priors] + [maker.observation()]
-    lines += [maker.statement(maker.pick(1, 1, 2)) for _ in range(random.randint(1, 3))]
+    early = [maker.query().replace("?", "")] if setting is None and maker.chance(15) else []
+    later = [maker.statement(maker.pick(1, 1, 2)) for _ in range(random.randint(1, 3))]
+    evidence = ["query LogEvidence()"] if setting is None and maker.chance(50) else []
     queries = maker.queries()
-    plain = spell("\n".join([*lines, queries]), lambda spellings: spellings[0])
+
+    def written(choose, arrange, intervenes):
+        parts = [arrange([spell(line, choose) for line in part]) for part in (lines, early, later)]
+        start = "loop_set ~ DiscreteUniform(0, 2)" if intervenes else f"loop_set = {setting}"
+        end = intervene(spell(queries, choose), intervenes and f"do(loop_set = {setting})")
+        return "\n".join([*[start] * (setting is not None), *itertools.chain(*parts), *evidence, end])
+
     # Hypothesis would run out of choices if it made one for every spelling.
     speller = Random(random.randrange(2**16))
-    lines = reorder([spell(line, speller.choice) for line in lines], speller)
-    return Program(kind, plain, "\n".join([*lines, spell(queries, speller.choice)]))
+    intervenes = setting is not None and not maker.hazardous
+    rewritten = written(speller.choice, lambda part: reorder(part, speller), intervenes)
+    return Program(kind, written(lambda spellings: spellings[0], list, False), rewritten)
 
 
 def programs(kind):

@@ -10,6 +10,12 @@ from ppl.interpreter.builtins import BUILTINS
 from ppl.queries.registry import OPERATORS
 from ppl.syntax import tree
 
+
+def patterns(text):
+    """The pieces between semicolons and line ends. Within a piece, a new line is written as an escape."""
+    return [pattern.strip().replace("\\n", "\n") for pattern in re.split("[;\n]", text.strip())]
+
+
 DISTRIBUTIONS = sorted(FAMILIES)
 TWO_PARAMETERS = [
     *("Normal", "Uniform", "Beta", "Gamma", "InverseGamma", "StudentT", "Cauchy", "Laplace", "Logistic"),
@@ -27,7 +33,7 @@ VALUES = """
     sample(Categorical({"a": 0.5, "b": 0.5})); sample(Bernoulli(0.5, size=2))
     sample(Normal(0, 1, size=2))
 """
-VALUES = [value.strip() for value in re.split("[;\n]", VALUES.strip())]
+VALUES = patterns(VALUES)
 NUMBERS = [*VALUES[:17], "sample(Bernoulli(0.5))", "sample(Binomial(2, 0.5))", "sample(Beta(2, 2))", "[1, 1]"]
 SYMBOLS = ["+", "-", "*", "/", "//", "%", "@", "^", "..", "and", "or", "==", "!=", "<", ">=", "in", "not in"]
 KEYWORDS = "size axis ddof lower upper mass base maximize weights k logit var precision scale mean cholesky"
@@ -48,10 +54,6 @@ STATEMENTS = """
     $\\nquery QUERY(NAME | ?); $\\nquery QUERY(?, KEYWORD=?); $\\nquery QUERY(NAME | do(NAME = ?))
     $\\nquery NAME; $\\nquery FUNCTION(NAME)
 """
-
-
-def patterns(text):
-    return [pattern.strip().replace("\\n", "\n") for pattern in re.split("[;\n]", text.strip())]
 
 
 def mutate_tree(text, random):

@@ -3,6 +3,7 @@
 import warnings
 
 from differential.programs import KINDS, generate
+from fuzz.mutating import FUNCTIONS, QUERIES, patterns
 
 import ppl
 from ppl.render.json_output import to_json
@@ -26,14 +27,43 @@ ORIGINALS = [
     "x ~ Bernoulli(0.5, size=[2, 2]); observe any(x[0])\nquery sum(x, axis=1)\nquery CondEntropy(x[0], x[1])",
     "n ~ Binomial(2, 0.5); t = 0\nfor i in 1..n { d ~ DiscreteUniform(1, 2); t += d }\nquery t",
 ]
+LAWS = """
+    Bernoulli(logit=1); Binomial(3, 0.5); Categorical(weights=[1, 2]); DiscreteUniform(0, 2); Poisson(1)
+    Geometric(0.9); NegativeBinomial(2, mean=1); BetaBinomial(2, 1, 3); Hypergeometric(5, 2, 3); Dirac(1)
+    Multinomial(2, [0.5, 0.5]); DirichletMultinomial(2, [1, 2]); Empirical([1, 2], weights=[1, 3])
+    Shuffle([1, 2, 3], k=2); Normal(0, var=2); Uniform(0, 2); Beta(2, 3); Gamma(2, scale=1); ChiSquared(3)
+    InverseGamma(3, 1); Exponential(2); StudentT(3, 0, 1); Cauchy(0, 1); Laplace(0, 1); Logistic(0, 1)
+    LogNormal(0, 1); HalfNormal(1); HalfCauchy(1); Weibull(2, 1); Pareto(3, 1); Dirichlet([1, 2])
+    MultivariateNormal([0, 0], precision=eye(2)); Mixture([0.5, 0.5], [Poisson(1), Dirac(1)])
+    Truncated(Normal(0, 1), 0, 2); Censored(Poisson(1), 1, 2)
+"""
+USES = """
+    x ~ $; x ~ $\\nquery E(x); query $; query QUERY($); x ~ $\\nquery QUERY(x); query KL($, $)
+    query cdf($, 1); query quantile($, 0.5); observe 1 ~ $\\nquery LogEvidence(); x ~ Truncated($, 1, 2)
+    x ~ $\\nobserve x == 1; x ~ $\\nquery Quantile(x, 0.3 | x > 0); query logsf($, 1); query pdf($, 1)
+"""
+OPERANDS = [
+    "a = [[2, 1], [1, 3]]; b = [1, 0]",
+    "a ~ Binomial(2, 0.5, size=2); b = 1",
+    "a ~ DiscreteUniform(1, 3); b = [1, 2]",
+    "a ~ Gamma(2, 1, size=2); b ~ Bernoulli(0.5)",
+    'a["u"] ~ Bernoulli(0.5); a["v"] ~ Beta(1, 2); b = "u"',
+]
 STYLES = [{}] * 7 + [{"method": "importance"}, {"method": "exact"}, {"fractions": True}]
 
 
 def original(random, others=()):
-    source = random.choice([ORIGINALS, ORIGINALS, None, others, others])
-    if source:
-        return random.choice(source)
-    return generate(random, random.choice(KINDS[:2] * 4 + KINDS[2:])).rewritten
+    """A program to mutate: a listed one, a generated one, or one use of a distribution or a function."""
+    kind = random.random()
+    if kind < 0.3:
+        use = random.choice(patterns(USES)).replace("QUERY", random.choice(QUERIES))
+        return use.replace("$", random.choice(patterns(LAWS)))
+    if kind < 0.5:
+        arguments = random.choice(["a", "a", "a", "a, b", "a, axis=0"])
+        return f"{random.choice(OPERANDS)}\nquery {random.choice(FUNCTIONS)}({arguments})"
+    if kind < 0.6:
+        return generate(random, random.choice(KINDS[:2] * 4 + KINDS[2:])).rewritten
+    return random.choice(random.choice([ORIGINALS, others or ORIGINALS]))
 
 
 def outcome(text, **options):
