@@ -12,7 +12,7 @@ from numbers import Integral
 from threading import RLock
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from ppl.errors import PplError, PplWarning
+from ppl.errors import PplError, PplWarning, did_you_mean
 from ppl.formats.data import load_data
 from ppl.formats.programs import read_program
 from ppl.options import Options
@@ -46,6 +46,15 @@ class InferenceOptions(TypedDict, total=False):
     workers: int
     executor: Executor | None
     progress: Callable[[str, float], None] | None
+
+
+def checked_options(options: InferenceOptions) -> Options:
+    for name in options.keys() - InferenceOptions.__annotations__.keys():
+        hint = did_you_mean(name, InferenceOptions.__annotations__)
+        raise PplError(
+            f"there is no option `{name}`", hint=hint or f'data is given as data={{"{name}": ...}}'
+        )
+    return Options(**options)
 
 
 class Results(list[Result]):
@@ -110,10 +119,11 @@ class Inquiry:
         return results[0]
 
     def __getitem__(self, name: str) -> Result:
-        """The distribution of the variable with this name. For an expression, use `query`."""
+        """The distribution of the variable with this name, or else of an expression such as `beta[0]`."""
         if not isinstance(name, str):
             raise PplError(f"a variable is looked up by its name, not by {name!r}")
-        return self.query(quote_name(name))
+        with self._working() as workspace:
+            return self.query(quote_name(name) if name in workspace.names() else name)
 
     def __iter__(self) -> Iterator[str]:
         """The names of the variables drawn at top level."""
@@ -208,7 +218,7 @@ class Model:
         the stage and the fraction done.
         """
         lent = {**self._functions, **(functions or {})}
-        return Posterior(Workspace(load_data(data, warn), Options(**options), lent), self._program)
+        return Posterior(Workspace(load_data(data, warn), checked_options(options), lent), self._program)
 
     def __repr__(self) -> str:
         return f"<Model {self._program.source.name}: {len(self._program.statements)} statements>"

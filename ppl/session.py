@@ -15,7 +15,16 @@ import numpy as np
 from ppl.errors import PplError, Source
 from ppl.formats.data import load_data
 from ppl.formats.programs import network_source, read_program
-from ppl.model import FilePath, Functions, InferenceOptions, Inquiry, Results, program_text, warn
+from ppl.model import (
+    FilePath,
+    Functions,
+    InferenceOptions,
+    Inquiry,
+    Results,
+    checked_options,
+    program_text,
+    warn,
+)
 from ppl.options import Options
 from ppl.render import transcript
 from ppl.render.spelling import printable
@@ -37,7 +46,7 @@ class Session(Inquiry):
         self, data: Any = None, *, functions: Functions | None = None, **options: Unpack[InferenceOptions]
     ) -> None:
         self._functions = dict(functions or {})
-        super().__init__(Workspace(load_data(data, warn), Options(**options), self._functions))
+        super().__init__(Workspace(load_data(data, warn), checked_options(options), self._functions))
         self._networks: dict[Source, Path] = {}
         self._saved: dict[Path, bytes] = {}
 

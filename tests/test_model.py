@@ -54,6 +54,10 @@ def test_a_name_that_needs_quoting():
     assert ppl.infer("`body mass` ~ Normal(3, 1)")["body mass"].mean == 3
 
 
+def test_an_element_by_name():
+    assert ppl.infer("v ~ Normal([3, 4], 1)")["v[1]"].closed_form == "Normal(4, 1)"
+
+
 def test_warnings_point_at_the_caller():
     with pytest.warns(ppl.PplWarning, match="missing") as caught:
         assert ppl.infer(COIN, {"y": [1, None, 0, 1]})["x"].closed_form == "Beta(4, 3)"
@@ -68,6 +72,8 @@ def test_errors():
         ppl.Model("coin.ppl")
     with pytest.raises(ppl.PplError, match="row 2"):
         ppl.infer(COIN, {"y": [1, "o", 1]})
+    with pytest.raises(ppl.PplError, match="did you mean `seed`"):
+        ppl.infer(COIN, FLIPS, sead=1)
     with pytest.raises(ppl.PplError, match="whole number"):
         ppl.infer(COIN, FLIPS).draws(0)
 
@@ -129,6 +135,12 @@ def test_arviz_summary_loo_and_predictive_check():
     assert data.posterior["mood"].attrs["labels"] == ["down", "up"]
     assert data.posterior_predictive["y"].shape == (4, 500, 30)
     assert arviz.plot_ppc(data, num_pp_samples=3).lines
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_arviz_keeps_a_variable_named_like_its_axes():
+    data = ppl.infer("draw ~ Bernoulli(0.5); draw_ ~ Normal(0, 1)").to_arviz(40)
+    assert list(data.posterior) == ["draw_", "draw__"]
 
 
 def test_a_plot_shows_the_prior_and_the_posterior(tmp_path):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,13 +16,17 @@ from ppl.render.spelling import literal, subscript
 from ppl.workspace import Observed
 
 
-def columns(draws: Mapping[str, Any]) -> dict[str, Any]:
-    """One column for each element, named like `beta[0]`."""
+def _some(draws: Mapping[str, Any]) -> Mapping[str, Any]:
     if not draws:
         raise PplError("there is nothing to draw: the model has no variable at top level")
+    return draws
+
+
+def columns(draws: Mapping[str, Any]) -> dict[str, Any]:
+    """One column for each element, named like `beta[0]`."""
     return {
         name + subscript(index): array[(slice(None), *index)]
-        for name, array in draws.items()
+        for name, array in _some(draws).items()
         for index in np.ndindex(array.shape[1:])
     }
 
@@ -51,6 +56,7 @@ def to_pandas(draws: Mapping[str, Any]) -> Any:
 def to_arviz(draws: Mapping[str, Any], observed: Mapping[str, Observed], chains: int) -> Any:
     """ArviZ computes only with numbers, so labels become codes, and an attribute `labels` lists them."""
     arviz = require("arviz", "arviz")
+    draws, observed = _renamed(_some(draws)), _renamed(observed)
     labels: dict[str, list[Any]] = {}
     for name, array in [*draws.items(), *((name, each.replicated) for name, each in observed.items())]:
         if array is not None and array.dtype.kind in "OUT":
@@ -86,6 +92,11 @@ def to_arviz(draws: Mapping[str, Any], observed: Mapping[str, Observed], chains:
                 x if isinstance(x, str) else literal(x) for x in labels[name]
             ]
     return data
+
+
+def _renamed(named: Mapping[str, Any]) -> dict[str, Any]:
+    """ArviZ would take a variable called `chain` or `draw` for its own axis, and lose it."""
+    return {re.sub(r"^(chain|draw)_*$", r"\g<0>_", name): value for name, value in named.items()}
 
 
 def _pointwise(array: Any) -> Any:

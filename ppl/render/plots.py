@@ -13,6 +13,7 @@ import numpy as np
 
 from ppl.errors import PplError
 from ppl.render.density import density, smoothed
+from ppl.render.draws import columns
 from ppl.render.extras import require
 from ppl.render.grouping import likeliest
 from ppl.render.layout import Event, chances, closed_form, interval, is_shown_by_element
@@ -108,11 +109,7 @@ def _priors(workspace: Workspace, results: Sequence[Result], warn: Callable[[str
     except PplError as error:
         warn(f"the prior is not plotted: {error.message}")
         return {}
-    return draws | {
-        name + subscript(index): array[(slice(None), *index)]
-        for name, array in draws.items()
-        for index in np.ndindex(array.shape[1:])
-    }
+    return draws and draws | columns(draws)
 
 
 def _density(axes: Any, result: Result, edges: Any, heights: Any, prior: Any) -> None:
@@ -130,7 +127,7 @@ def _density(axes: Any, result: Result, edges: Any, heights: Any, prior: Any) ->
     axes.set(xlim=(edges[0], edges[-1]), ylabel="density", xlabel=f"95% interval [{ends}]")
     axes.set_ylim(bottom=0)
     # A point mass or a pole would flatten everything else.
-    if heights.max() > (ceiling := 2 * np.quantile(heights[heights > 0], 0.95)):
+    if heights.max() > 2 * (ceiling := 2 * np.quantile(heights[heights > 0], 0.95)):
         axes.set(ylim=(0, ceiling), ylabel="density (peak cut off)")
 
 
