@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from ppl.errors import PplError, Span
@@ -16,12 +14,10 @@ from ppl.inference.conjugacy.passes import integrate
 from ppl.inference.conjugacy.rewriting import Rewriting
 from ppl.inference.enumeration.tables import TooLargeError, UnboundedError
 from ppl.inference.parts import independent_parts, sources_of
-from ppl.inference.tabulation import TABLE_CELLS, Tabulation, bits_of
+from ppl.inference.tabulation import Tabulation
 from ppl.options import Options
 
 _MOST_PARTS = 6  # more than this many are planned, or sampled, as one
-# Integrating a shared parameter out couples the discrete draws. Past these sizes, sampling it is quicker.
-_COUPLED_CELLS, _FEW_BITS, _LATTICE_CELLS = 2**23, 22, 2**20
 
 
 class Setting(NamedTuple):
@@ -141,13 +137,8 @@ def _integrated(
         return closed, None
     if not sources_of(closed.terms) & CONTINUOUS:
         table = tabulation(closed.terms)
-        if options.method == "exact":
+        if options.method == "exact" or table.is_quick():
             return closed, table
-        table.limit = _COUPLED_CELLS if bits_of(closed.terms) <= _FEW_BITS else _LATTICE_CELLS
-        with suppress(TooLargeError, UnboundedError):
-            if table.log_evidence < math.inf:
-                table.limit = TABLE_CELLS
-                return closed, table
     return integrate(state._replace(uncoupled=True)), None
 
 

@@ -18,17 +18,23 @@ from ppl.inference.conjugacy.affine import linear_positions
 from ppl.inference.enumeration.enumerator import Enumerator
 from ppl.inference.enumeration.lowering import Lowering
 from ppl.inference.enumeration.outcomes import distinct
-from ppl.inference.enumeration.tables import Table, TooLargeError
+from ppl.inference.enumeration.tables import Table, TooLargeError, UnboundedError
 
 T = TypeVar("T")
 TABLE_CELLS = 2**26
-_FEW_WORLDS = 22  # bits
+# Integrating a shared parameter out couples the discrete draws. Past these sizes, sampling it is quicker.
+_COUPLED_WORK, _LATTICE_CELLS = 2**26, 2**19
+_FEW_VARIABLES = 4  # summing so few for every particle would cost more than summing them once
 
 
 def bits_of(nodes: Sequence[Node]) -> float:
     """How many worlds the discrete draws have between them."""
     spans = ((each.size, each.bounds[1] - each.bounds[0]) for each in draws_under(nodes) if not each.smooth)
     return sum(size * math.log2(1 + min(span, 200)) for size, span in spans)
+
+
+def _fused_work(terms: Sequence[Node]) -> float:
+    return math.exp2(min(bits_of(terms), 100)) * sum(node.size for node in ancestors(terms) if node.sources)
 
 
 class Tabulation:
@@ -48,19 +54,36 @@ class Tabulation:
         self.all_terms, self.terms = terms, [each for each in terms if each.sources]
         self._constants = [each for each in terms if not each.sources]
         self._tail, self._fractions, self._draws = tail, fractions, draws
-        self._fusing = (True, False) if coupled and bits_of(terms) <= _FEW_WORLDS else (False, True)
+        self._is_few = coupled and sum(each.size for each in draws_under(terms)) <= _FEW_VARIABLES
+        fused_first = coupled and _fused_work(terms) <= _COUPLED_WORK * (16 if self._is_few else 1)
+        self._fusing = (True, False) if fused_first else (False, True)
         self._enumerators: dict[bool, Enumerator | TooLargeError] = {}
-        self.limit = TABLE_CELLS
+        self._trial_limits: dict[bool, int] = {}
         self.latest: Enumerator | None = None
+
+    def is_quick(self) -> bool:
+        """Whether the evidence can be summed over few worlds, or over few values of its statistics."""
+        if not self._is_few:
+            self._trial_limits = {
+                False: _LATTICE_CELLS,
+                True: TABLE_CELLS if self._fusing[0] else _LATTICE_CELLS,
+            }
+        try:
+            return self.log_evidence < math.inf
+        except (TooLargeError, UnboundedError):
+            return False
+        finally:
+            self._trial_limits = {}
 
     def attempt(self, action: Callable[[Enumerator], T]) -> T:
         failures = []
         for fuse in self._fusing:
+            limit = self._trial_limits.get(fuse, TABLE_CELLS)
             try:
                 if fuse not in self._enumerators:
                     self._enumerators[fuse] = TooLargeError(0)
                     try:
-                        lowering = Lowering(self.limit, self._tail, self._fractions, fuse)
+                        lowering = Lowering(limit, self._tail, self._fractions, fuse)
                         self._enumerators[fuse] = Enumerator(lowering, self.terms, self._draws)
                     except TooLargeError as failure:
                         self._enumerators[fuse] = failure
@@ -70,7 +93,7 @@ class Tabulation:
                 enumerator = self._enumerators[fuse]
                 if isinstance(enumerator, TooLargeError):
                     raise enumerator
-                enumerator.lowering.limit, self.latest = self.limit, enumerator
+                enumerator.lowering.limit, self.latest = limit, enumerator
                 return action(enumerator)
             except TooLargeError as failure:
                 failures.append(failure.cells)
@@ -133,7 +156,7 @@ class Tabulation:
             lowering = enumerator.lowering
             slots, laid = lowering.aligned(lowering.tables(wide), ranks)
             shape = (*(slot.size for slot in slots), count)
-            if math.prod(shape) > self.limit:
+            if math.prod(shape) > TABLE_CELLS:
                 raise TooLargeError(math.prod(shape))
             (chances,) = enumerator.probabilities([Table(slots, build.zeros(shape))])
             cores = [node.shape[node.ndim - rank :] for node, rank in zip(nodes, ranks)]

@@ -47,7 +47,11 @@ def to_dot(draws: Sequence[Node], terms: Sequence[Node]) -> str:
         above = frozenset().union(*map(parents, node.args))
         if is_cut(node) or (isinstance(node.op, Factor) and node.op.of_prior):
             continue
-        if isinstance(node.op, Condition) and len(above) == 1:
+        if (
+            isinstance(node.op, Condition)
+            and len(above) == 1
+            and not any(_plates(nodes.get(key, node)) for key in above)
+        ):
             shaded |= above
             continue
         nodes.setdefault(_key(node), node)

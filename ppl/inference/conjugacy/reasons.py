@@ -31,6 +31,8 @@ def _reason(each: Node, nodes: list[Node], draws: list[Node]) -> str:
     if not isinstance(each.op, Observe):
         return f"what is left of its likelihood has no rule for a {priors} prior"
     likelihood = each.op.family.name.replace("Residuals", "Normal")
+    if any(isinstance(node.op, Draw) and not node.smooth for node in nodes):
+        return "either no rule fits, or a closed form would tie too many discrete draws together"
     if likelihood in _LINKS:
         return f"its parameter is given by {_LINKS[likelihood]}"
     steps = [

@@ -187,6 +187,18 @@ class Lowering(Variables):
             laid_out(t, own, len(slots), max(loops) - loop) for t, own, loop in zip(tables, places, loops)
         ]
 
+    def _by_variable(self, tables: Sequence[Table]) -> list[Table]:
+        """Slots that name the same few variables in different ways would multiply their states."""
+        slots = union(table.slots for table in tables)
+        if cells_of(slots) > SHARED_ELEMENTS and any(slot.shape for slot in slots):
+            variables = {variable for slot in slots for variable in np.unique(slot.ids).tolist()}
+            if len(variables) <= _MAX_SLOTS and math.prod(map(self.size_of, variables)) < cells_of(slots):
+                return [
+                    self._tidy(separated(t, len(t.shape))) if any(s.shape for s in t.slots) else t
+                    for t in tables
+                ]
+        return list(tables)
+
     def _common(
         self, tables: Sequence[Table], ranks: Sequence[int], core: int, as_they_are: bool = False
     ) -> tuple[Sequence[Table], tuple[Slot, ...], Places]:
@@ -194,7 +206,7 @@ class Lowering(Variables):
         plain = _plain_union(tables)
         if plain is not None and (as_they_are or cells_of(plain[0]) <= _FUSED_CELLS):
             return tables, *plain
-        tables = list(tables)
+        tables = self._by_variable(tables) if self.fuse else list(tables)
         for position, (table, rank) in enumerate(zip(tables, ranks)):
             if any(slot.varies_within(rank) for slot in table.slots):
                 self._afford(separated_slots(table, rank)[0], table.shape)

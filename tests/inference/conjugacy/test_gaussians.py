@@ -1,3 +1,6 @@
+import itertools
+import math
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -122,3 +125,16 @@ def test_a_nonlinear_mean_is_declined(mean, function):
 
 def test_collinear_flat_priors_are_refused():
     assert "improper" in error_of("b ~ Flat(size=2); observe [1, 2] ~ Normal(b[0] + b[1], 1)").message
+
+
+def test_a_small_mixture_is_exact():
+    y = np.sin(np.arange(1, 9))
+    model = "m ~ Normal([-1, 1], 1); w ~ Beta(1, 1); z ~ Bernoulli(w, size=8); observe y ~ Normal(m[z], 0.5)"
+    weights, means = [], []
+    for labels in itertools.product((0, 1), repeat=8):
+        mean, _, evidence = conditioned(
+            np.array([-1, 1]), np.eye(2), np.eye(2)[list(labels)], np.full(8, 0.5), y
+        )
+        weights.append(np.exp(evidence) / math.comb(8, sum(labels)))
+        means.append(mean)
+    assert exact(ppl.infer(model, {"y": y}), "E(m)") == close(np.average(means, 0, weights))
