@@ -23,6 +23,12 @@ class Details:
     histogram: Callable[[Any], Any] | None = None
     to_scipy: Callable[[], Any] | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"histogram": None, "to_scipy": None}  # closures cannot be pickled
+
+    def __deepcopy__(self, _: object) -> Details:
+        return self
+
 
 @dataclass(frozen=True, repr=False)
 class Result:

@@ -215,8 +215,10 @@ class Workspace:
     def _drawing(self, prior: bool = False) -> Iterator[tuple[Question, dict[str, Value]]]:
         report = Report()
         with self._working() as reading, reading.transaction():
+            reading.run.span = None
             evidence = NO_EVIDENCE if prior else reading.run.evidence
             yield Question(reading.run, reading.engine, evidence, report), _variables(reading)
+            self._warnings += reading.take_warnings()
         self._warnings += warnings_of([("draws", report)])
 
     def draws(self, count: int, prior: bool = False) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Steps, their undoing, and the depth to which a model is read."""
 
+import pickle
+
 import pytest
 from scipy import stats
 from truth import assert_within_errors, close, error_of, exact, flagged
@@ -106,3 +108,17 @@ def test_a_world_with_an_improper_posterior_is_refused_unless_it_is_ruled_out():
     model = "k ~ DiscreteUniform(0, 2); m ~ Flat(size=2); observe [1, 3] ~ Normal(m[(0..1) >= k], 1)"
     assert "improper" in error_of(model).message
     assert exact(ppl.infer(f"{model}; observe k == 1"), "E(m)") == close([1, 3])
+
+
+def test_a_result_can_be_pickled():
+    result = ppl.infer("x ~ Beta(2, 2)")["x"]
+    assert pickle.loads(pickle.dumps(result)) == result
+
+
+def test_an_observation_in_a_branch_is_not_silently_left_out_of_predictions():
+    workspace = Workspace({"y": [1, 2]}, Options())
+    workspace.run(
+        parse("c ~ Bernoulli(0.5); observe y ~ Normal(0, 1); if c { observe y ~ Normal(1, 1) }", "m")
+    )
+    assert workspace.predictive(10)[1] == {}
+    assert "under a random condition" in workspace.take_warnings()[0]

@@ -271,7 +271,7 @@ def observe(context: Context, law: Law, value: Value, name: str) -> None:
             context.condition(equality(context, sample(context, law, name, shape), value), kept)
             return
     _observe(context, law, value, kept, name)
-    if not context.guard.node.sources and tensor is not None and tensor.node.value is not None:
+    if tensor is not None and tensor.node.value is not None:
         context.observed.append(
             Observation(name, law, value, lifted(build.both, context.guard, kept), context.rounds)
         )

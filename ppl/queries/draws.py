@@ -97,13 +97,20 @@ def predictive_draws(
     question: Question, variables: Mapping[str, Value], count: int
 ) -> tuple[dict[str, Array], dict[str, Observed]]:
     run, columns = question.run, _all_columns(variables)
-    parts = [_pointwise(run, each) for each in run.observed]
+    guarded = {each.name for each in run.observed if each.kept.node.sources}
+    for name in sorted(guarded):
+        run.warnings.append(
+            f"`{name}` is observed under a random condition, "
+            "so it has no pointwise log likelihood; use Mixture instead"
+        )
+    always = [each for each in run.observed if each.name not in guarded]
+    parts = [_pointwise(run, each) for each in always]
     values = iter(
         _drawn(question, [*columns.values(), *(tensor for part in parts for tensor in part[1:])], count)
     )
     draws = {name: next(values) for name in columns}
     pieces: dict[str, list[tuple[Array, Array, Array]]] = defaultdict(list)
-    for seen, (data, _, _) in zip(run.observed, parts):
+    for seen, (data, _, _) in zip(always, parts):
         pieces[seen.name].append((_typed(as_floats(data.node.value), data), next(values), next(values)))
     observed = {}
     for name, own in pieces.items():

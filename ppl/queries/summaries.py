@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
@@ -62,10 +63,17 @@ def _own(values: Array, leaf: Tensor) -> Any:
     return np.where(leaf.node.missing, np.array(None), np.array(items, object)).tolist()
 
 
+def _as_fraction(number: Any) -> str:
+    """Through Decimal, which has no limit on its digits."""
+    if isinstance(number, float) and not np.isfinite(number):
+        return str(number)
+    return "/".join(f"{Decimal(part):f}" for part in Fraction(number).as_integer_ratio()).removesuffix("/1")
+
+
 def _fractions(values: Array, leaf: Tensor) -> Any:
     if leaf.labels is not None:
         return _own(values, leaf)
-    spelled = np.frompyfunc(lambda x: str(Fraction(x) if x == x and abs(x) != np.inf else x), 1, 1)
+    spelled = np.frompyfunc(_as_fraction, 1, 1)
     return np.asarray(spelled(as_exact(values)), object).tolist()
 
 
@@ -123,7 +131,7 @@ def _table(question: Question, value: Value, node: Node, needed: bool) -> Fields
     if len(rows) > 1:
         fields["table_errors"] = standard_error(rows)[kept].tolist()
     elif rows.dtype == object:
-        fields["table_fractions"] = [str(Fraction(rows[0, row])) for row in kept]
+        fields["table_fractions"] = [_as_fraction(rows[0, row]) for row in kept]
     return fields
 
 
