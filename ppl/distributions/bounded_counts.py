@@ -26,7 +26,7 @@ from ppl.distributions.special import (
     times,
     xlogy,
 )
-from ppl.distributions.tails import beta_tails, both_tails, moderate_beta_tails
+from ppl.distributions.tails import MOST_TERMS, beta_tails, both_tails, moderate_beta_tails
 from ppl.distributions.unbounded_counts import draw_poisson
 
 
@@ -259,6 +259,17 @@ class BetaBinomial(Counting):
 
     def _sample(self, generator: Generator, shape: Shape, n: Array, a: Array, b: Array) -> Array:
         return draw_binomial(generator, shape, n, generator.beta(a, b, shape))
+
+    def _quantile(self, q: Array, n: Array, a: Array, b: Array) -> Array:
+        if np.broadcast(n, a, b).size > 1 or not 1000 < n.item() <= MOST_TERMS:
+            return self._quantile_by_search(q, n, a, b)
+        # One running sum from each end, where a search would sum the masses again at every step.
+        masses = np.exp(self.log_density(np.arange(n.item() + 1), n.item(), a.item(), b.item()))
+        below, above = (
+            np.searchsorted(np.cumsum(masses), q - 1e-12 * q),
+            np.searchsorted(np.cumsum(masses[::-1]), (1 - q) * (1 + 1e-12), "right"),
+        )
+        return np.where(q == 1, n, np.where(q <= 0.5, below, n - above))
 
     def _exact_mass(self, x: int, n: Any, a: Any, b: Any) -> Fraction:
         return multichoose(a, x) * multichoose(b, int(n) - x) / multichoose(a + b, int(n))

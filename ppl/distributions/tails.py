@@ -6,7 +6,9 @@ import numpy as np
 
 from ppl.distributions.arrays import Array, Pair, leading, patch
 from ppl.distributions.special import log_binomial, log_complement, log_poisson, scipy_special
+from ppl.errors import PplError
 
+MOST_TERMS = 10**7
 _NEAR_UNDERFLOW = 1e-200
 
 
@@ -88,10 +90,16 @@ def beta_tails(a: Array, b: Array, x: Array, y: Array) -> Pair:
     return both_tails(patch(np.log(tail), far, _beta_tail, a, b, x, y, is_lower), is_lower)
 
 
+class TooManyTermsError(PplError):
+    """A tail that has no formula is too long to sum."""
+
+
 def log_partial_sums(log_term: Callable[[Array], Array], counts: Array, *parameters: Array) -> Array:
     """The log of term(0) + ... + term(count - 1). Counts that share parameters share the work."""
     counts = np.broadcast_arrays(counts, *parameters)[0]
     most, block = int(np.max(counts, initial=0)), max(2**18 // max(np.broadcast(*parameters).size, 1), 1)
+    if most > MOST_TERMS:
+        raise TooManyTermsError("this cumulative probability is a sum of too many terms: the limit is 10^7")
     result, carried = np.full(counts.shape, -np.inf), -np.inf
     for start in range(0, most, block):
         steps = leading(np.arange(start, min(start + block, most), dtype=np.float64), counts)

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from ppl.distributions.tails import TooManyTermsError
 from ppl.errors import PplError
 from ppl.graph import build, elementwise, structural
 from ppl.graph.evidence import Check
@@ -132,7 +133,7 @@ class Posterior:
             self.exact.latest = None
             try:
                 found = action(moments, own)
-            except DeclinedError:
+            except (DeclinedError, TooManyTermsError):
                 continue
             except (TooLargeError, UnboundedError) as failure:
                 obstacle = obstacle_text(failure)

@@ -98,20 +98,17 @@ def distribution_fields(question: Question, value: Value) -> Fields:
     numeric = all(leaf.labels is None for leaf in parts)
     single = all(not leaf.shape for leaf in parts) and type(value) not in (Map, list)
     if not node.smooth and (single or bits_of([question.carried(node)]) <= _JOINT_BITS):
-        fields = _table(
-            question, value, node, needed=single and not (numeric and node.bounds[1] - node.bounds[0] > 1e5)
-        )
+        fields = _table(question, value, node, needed=single)
     if numeric:
         return fields | _statistics(question, value, node)
     return fields or _label_chances(question, value)
 
 
 def _table(question: Question, value: Value, node: Node, needed: bool) -> Fields:
-    counted = _counts(question, node) if node.size == 1 and node.bounds[1] == np.inf else None
-    if counted is not None:
-        outcomes, rows = counted
-    elif needed:
-        outcomes, rows = question.table(node)
+    wide = node.size == 1 and node.bounds[1] - node.bounds[0] > _LONGEST_TABLE
+    counted = _counts(question, node) if wide else None
+    if counted is not None or needed:
+        outcomes, rows = counted or question.table(node)
     else:
         exact, steps = None, len(question.report.steps)
         with suppress(PplError):
@@ -120,6 +117,8 @@ def _table(question: Question, value: Value, node: Node, needed: bool) -> Fields
             del question.report.steps[steps:]
             return {}
         outcomes, rows = exact[0], exact[1][None]
+    if not 0 < len(outcomes) <= _LONGEST_TABLE * (10 if len(rows) == 1 else 0.1):
+        return {}
     chances = as_floats(rows[0])
     if type(value) is Tensor and not value.shape:
         values = _own(outcomes[:, 0], value)
@@ -136,14 +135,16 @@ def _table(question: Question, value: Value, node: Node, needed: bool) -> Fields
 
 
 def _counts(question: Question, node: Node) -> tuple[Array, Array] | None:
-    """The start of an infinite table, from its closed form."""
+    """The part of a long table that matters, from its closed form; no rows if that is long too."""
     marginals = exact_marginals(question.posterior, question.carried(node), Report())
     form = marginals.standard() if marginals else None
     if form is None or not form[0].whole:
         return None
     family, parameters = form
-    first, last = (float(family.quantile(level, *parameters)[0]) for level in (_NEGLIGIBLE, 1 - 1e-15))
-    outcomes = np.arange(first, min(last, first + _LONGEST_TABLE) + 1)
+    first, most, last = family.quantile(np.array([_NEGLIGIBLE, 1 - 1e-6, 1 - 1e-15]), *parameters)
+    outcomes = np.arange(
+        first, min(last + 1, first + _LONGEST_TABLE) if most - first < _LONGEST_TABLE else first
+    )
     return outcomes[:, None], np.exp(family.log_density(outcomes, *parameters))[None]
 
 

@@ -130,3 +130,10 @@ def test_a_bound_on_a_count_ignores_round_off():
 def test_a_mean_that_the_draws_cannot_show_is_flagged():
     flagged("x ~ Gamma(0.001, 1); query E(log(x))", "too small for a float")
     flagged("x ~ Laplace(0, 1); query E(1e9 if x * x * x > 1e4 else 0)", "too few draws")
+
+
+def test_a_prediction_of_many_trials():
+    result = ppl.infer("p ~ Beta(50, 950); k ~ Binomial(20000, p)")["k"]
+    running = np.cumsum(stats.betabinom.pmf(np.arange(20001), 20000, 50, 950))
+    assert [result.median, *result.interval] == np.searchsorted(running, [0.5, 0.025, 0.975]).tolist()
+    assert sum(chance for _, chance in result.table) == close(1)
