@@ -30,6 +30,7 @@ from ppl.inference.sampling.weights import (
 LEAST_ESS = 200  # below this the diagnostics, and a small error of the log evidence, cannot be had
 _BATCH_ELEMENTS = 2e7
 _LIGHT = 0.01  # draws below this share of a typical weight are thinned, to save memory
+_CHEAP_ELEMENTS = 1000
 _ADAPTATIONS = 8
 _GOOD_EFFICIENCY = 0.55
 
@@ -117,7 +118,7 @@ def laplace(space: Space, modes: Sequence[Mode]) -> Proposal:
 
 
 def adapt(job: Job, surface: Surface, proposal: Proposal) -> tuple[Proposal, Batch, Array]:
-    """The best of several rounds of moment matching, the draws that it gave, and every round's outliers."""
+    """The last good round of moment matching, the draws that it gave, and every round's outliers."""
     dimension = surface.target.dimension
     count = max(2000, 40 * dimension * len(proposal.shares))
     tried: list[tuple[Proposal, Batch]] = []
@@ -127,7 +128,9 @@ def adapt(job: Job, surface: Surface, proposal: Proposal) -> tuple[Proposal, Bat
         tried.append((proposal, batch))
         scores.append(efficiency(batch))
         settled = len(scores) > 2 and scores[-1] > 0.1 and scores[-1] < 1.2 * max(scores[:-1])
-        if scores[-1] > _GOOD_EFFICIENCY or settled or not scores[-1]:
+        # A curvature knows nothing of a skew, so it is left as it is only where draws are dear.
+        refined = len(scores) > 1 or surface.target.tape.elements > _CHEAP_ELEMENTS
+        if (scores[-1] > _GOOD_EFFICIENCY and refined) or settled or not scores[-1]:
             break
         if len(scores) == _ADAPTATIONS or not job.has_time(0.5):
             break
@@ -135,7 +138,8 @@ def adapt(job: Job, surface: Surface, proposal: Proposal) -> tuple[Proposal, Bat
         log_weights = batch.log_weights[batch.rows]
         power = power_for(log_weights, min(count / 10, len(log_weights) / 2), 1.0)
         proposal = proposal.adapted(batch.arrays[0], relative(power * log_weights))
-    return *tried[int(np.argmax(scores))], np.concatenate([outliers(batch) for _, batch in tried])
+    chosen = max(number for number, score in enumerate(scores) if score >= 0.7 * max(scores))
+    return *tried[chosen], np.concatenate([outliers(batch) for _, batch in tried])
 
 
 def outliers(batch: Batch) -> Array:
