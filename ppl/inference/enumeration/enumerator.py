@@ -10,12 +10,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ppl.graph import structural
 from ppl.graph.node import Node
 from ppl.graph.operation import Array
 from ppl.graph.stochastic import Factor, term
 from ppl.inference.enumeration.arithmetic import Floats, Fractions, Logarithms
 from ppl.inference.enumeration.bucket_tree import Pass
+from ppl.inference.enumeration.expansions import addends
 from ppl.inference.enumeration.lowering import Lowering
 from ppl.inference.enumeration.network import Network
 from ppl.inference.enumeration.schedule import BUCKET_OVERHEAD
@@ -29,9 +29,10 @@ def weight_sheets(lowering: Lowering, terms: Sequence[Node]) -> list[Sheet]:
     """A factor of a sum is a sum of factors, which need not be tabulated together."""
     spread = []
     for each in terms:
-        while isinstance(each.op, Factor) and each.args[0].op is structural.SUM:
-            each = term(each.op, each.args[0].args[0])
-        spread.append(lowering.as_trials(each) or each)
+        if isinstance(each.op, Factor):
+            spread += [term(each.op, part) for part in addends(each.args[0])]
+        else:
+            spread.append(lowering.as_trials(each) or each)
     return [weight_sheet(table, lowering.fractions) for table in lowering.tables(spread)]
 
 

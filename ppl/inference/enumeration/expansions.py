@@ -10,7 +10,7 @@ import numpy as np
 
 from ppl.graph import build, elementwise, structural
 from ppl.graph.linear_algebra import MatrixVector
-from ppl.graph.node import DISCRETE, Node, constant
+from ppl.graph.node import DISCRETE, ONE, Node, constant
 from ppl.graph.operation import Array, Kind, Operation, Shape
 
 _ACCUMULATING = (
@@ -52,6 +52,39 @@ def steps_ahead(nodes: Sequence[Node]) -> dict[Node, int]:
                 if arg in ahead and arg.kind != Kind.BOOL:
                     ahead[arg] = max(ahead[arg], ahead[node] + (len(set(random)) > 1))
     return ahead
+
+
+def addends(weight: Node) -> list[Node]:
+    """Arrays whose elements have the same total, with the sums in `a * sum(x) + b * sum(y)` opened."""
+    while weight.op is structural.SUM:
+        weight = weight.args[0]
+    found, opened, pending = [], set[Node](), [(weight, ONE)]
+    while pending:
+        node, scale = pending.pop()
+        parts = None if node.shape or node in opened or not node.sources & DISCRETE else _scaled_parts(node)
+        opened.add(node)
+        if parts is None:
+            found.append((node, scale))
+        else:
+            pending += [(part, scale * own) for part, own in parts]
+    # Infinite parts must stay together, as they may cancel.
+    finite = all(math.isfinite(sum(node.bounds)) for node, _ in found if node.sources & DISCRETE)
+    return [node * scale for node, scale in found] if finite and any(n.shape for n, _ in found) else [weight]
+
+
+def _scaled_parts(node: Node) -> list[tuple[Node, Node]] | None:
+    op, args = node.op, node.args
+    if op in (elementwise.ADD, elementwise.ADD_OUTCOMES, structural.SUM):
+        return [(arg, ONE) for arg in args]
+    if op in (elementwise.SUBTRACT, elementwise.NEGATE):
+        return [*((arg, ONE) for arg in args[:-1]), (args[-1], -ONE)]
+    if op in (elementwise.MULTIPLY, elementwise.DIVIDE) and _is_plain_scale(args[1]):
+        return [(args[0], args[1] if op is elementwise.MULTIPLY else 1 / args[1])]
+    return [(args[1], args[0])] if op is elementwise.MULTIPLY and _is_plain_scale(args[0]) else None
+
+
+def _is_plain_scale(node: Node) -> bool:
+    return not node.sources & DISCRETE and (node.value is None or 0 < abs(node.bounds[0]) < math.inf)
 
 
 def expansion(node: Node) -> Node | None:

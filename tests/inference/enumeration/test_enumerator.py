@@ -44,6 +44,8 @@ PROGRAMS = {
     "noisy or observed": COINS + "observe 1 ~ Bernoulli(1 - 0.9 * prod(where(c, (1..10) / 11, 1))); q = c",
     "noisy and": COINS + "observe [0, 1] ~ Bernoulli(prod(1 - c * (1..10) / 11)); q = c",
     "factor": COINS + "factor sum(c * (1..10) / 7); factor -2 * (c[0] == c[9]); q = c",
+    "lattice": "q ~ Bernoulli(0.4, size=(3, 3))\n"
+    "factor 1 + 0.5 * sum(q[1:] == q[:2]) - sum(q[:, 1:] != q[:, :2]) / 3 - q[0, 0]",
     "grid": "g ~ Bernoulli(0.4, size=(3, 4)); observe sum(g, axis=0) > 0; q = sum(g, axis=1)",
     "transposed": "g ~ Bernoulli(0.4, size=(3, 3)); observe g or transpose(g); q = g @ g",
     "groups": "g ~ Binomial(2, 0.4, size=3); k = [0, 2, 2, 1, 0, 0]\n"
@@ -90,7 +92,7 @@ MODES = {"plain": {}, "fused": {"fuse": True}, "fractions": {"fractions": True}}
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_evidence_and_marginals_match_brute_force(name, mode):
-    if mode == "fractions" and name == "factor":
+    if mode == "fractions" and "factor" in PROGRAMS[name]:
         return
     truth = interpret(PROGRAMS[name])
     weights, (values,) = brute_force(truth, [node_of(truth, "q")])
@@ -191,6 +193,11 @@ def test_an_event_beyond_the_listed_states_is_known_to_rest_on_a_cut_tail():
     exact = enumerator(interpret("n ~ Poisson(1); observe n > 100"))
     assert exact.log_evidence == -math.inf
     assert exact.truncated
+
+
+def test_a_lattice_costs_only_its_width():
+    text = "s ~ Bernoulli(0.5, size=(8, 8)); factor 0.5 * (sum(s[1:] == s[:7]) + sum(s[:, 1:] == s[:, :7]))"
+    assert enumerator(interpret(text)).base.schedule.largest <= 2**12
 
 
 def test_fractions_are_exact():

@@ -28,6 +28,7 @@ PROGRAMS = {
     "selection": "z ~ Bernoulli(0.4, size=3); observe y ~ Normal(outer(y, [1, -1, 2]) @ (z * x), 1)",
     "clamped": "n ~ Binomial(4, x[0]); m ~ Binomial(n, x[1]); observe m == 2",
     "threshold": "z ~ Bernoulli(0.9 if x[0] > 0.5 else x[1]); observe 1 ~ Normal(z, x[2])",
+    "coupling": "z ~ Bernoulli(0.3, size=6); factor x[0] * sum(z[1:] == z[:5]) - sum(z) / x[1] + x[2]",
     "constant": "z ~ Bernoulli(0.3); observe 1 ~ Normal(z, 1)",
     "noisy or": "z ~ Bernoulli(0.3, size=9)\n"
     "observe 1 ~ Bernoulli(1 - x[1] * prod(1 - z * x[0] * (1..9) / 9))",
