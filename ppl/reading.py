@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from copy import copy
 from typing import Any, NamedTuple
 
@@ -19,8 +19,9 @@ from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.intervention import Intervention
 from ppl.interpreter.values import Value
 from ppl.options import Options
-from ppl.queries.answering import Answerer
+from ppl.queries.answering import Answer, Answerer
 from ppl.queries.registry import OPERATORS
+from ppl.result import Result
 from ppl.syntax import tree
 
 WORTH_ANSWERING = 1e-10  # with more mass than this still in a loop, go deeper first
@@ -54,15 +55,15 @@ class _ReachedError(Exception):
 
 
 class _Skipper:
-    """Passes over the queries, and stops the run at one of them."""
+    """Passes over the queries, and stops the run when one of them has been reached often enough."""
 
     operators, is_open = OPERATORS, False
 
-    def __init__(self, stop: int) -> None:
-        self._left = stop
+    def __init__(self, place: Span, executions: int) -> None:
+        self._place, self._left = place, executions
 
     def statement(self, run: Interpreter, query: tree.Query, value: Value = None) -> None:
-        self._left -= 1
+        self._left -= query.span == self._place
         if not self._left:
             raise _ReachedError
 
@@ -112,11 +113,14 @@ class Reading:
         self.run.run(step.programs, step.interactive)
 
     def _replayed(self, intervention: Intervention) -> Interpreter:
-        run = self._interpreter(_Skipper(self.answerer.count), intervention)
-        with suppress(_ReachedError):
+        place = self.answerer.asked[-1]
+        run = self._interpreter(_Skipper(place, self.answerer.asked.count(place)), intervention)
+        try:
             for step in self._steps:
                 run.run(step.programs, step.interactive)
-        return run
+        except _ReachedError:
+            return run
+        raise PplError("under this intervention, the program never reaches the query")
 
     def _latest_cut(self, evidence: Evidence) -> Evidence | None:
         pending, known = [], self._latest_cuts
@@ -142,6 +146,14 @@ class Reading:
         report.truncated.append(self.engine.posterior(run.evidence).exact.log_evidence)
         report.steps.append(f"random loops and recursion were followed for {run.reach:,} rounds")
 
+    def weigh_evidence(self) -> None:
+        """Give the evidence as an answer, so that a reading can be settled for draws."""
+        report = Report()
+        self._before_inference(self.run, report)
+        posterior = self.engine.posterior(self.run.evidence)
+        posterior.note_enumeration(report)
+        self.answerer.answers.append(Answer(Result("draws", report.method), report))
+
     def verify(self) -> None:
         """Raise the errors that no query has brought out."""
         self._before_inference(self.run, Report())
@@ -166,7 +178,12 @@ class Reading:
     def transaction(self) -> Iterator[Callable[[], bool]]:
         """All is taken back unless the given function is called, which tells whether the model changed."""
         run, answerer = self.run, self.answerer
-        take_back, evidence, steps, count = run.tentatively(), run.evidence, len(self._steps), answerer.count
+        take_back, evidence, steps, count = (
+            run.tentatively(),
+            run.evidence,
+            len(self._steps),
+            len(answerer.asked),
+        )
         saved = {
             name: copy(getattr(run, name)) for name in ("drawn", "declared", "declarations", "random_steps")
         }
@@ -187,6 +204,5 @@ class Reading:
                 run.top.take_back()
                 take_back()
                 vars(run).update(saved)
-                del self._steps[steps:], answerer.warnings[:]
-                answerer.count = count
+                del self._steps[steps:], answerer.asked[count:], answerer.warnings[:]
                 answerer.taken_back(run)

@@ -38,7 +38,10 @@ def settle(first: Reading, attempt: Callable[[Reading], Outcome]) -> Outcome:
     impossible: PplError | None = None
     while True:
         started, (reach, tail) = time.process_time(), reading.depth
-        seconds, depth = _SHARE_OF_TIME * reading.model.options.max_time, Depth(2 * reach, 2 * tail)
+        seconds, depth = (
+            _SHARE_OF_TIME * reading.model.options.max_time,
+            Depth(2 * reach, min(2 * tail, tail + _DEEPEST.tail / 4)),
+        )
         try:
             if reading is not first:
                 reading.catch_up()
@@ -61,8 +64,10 @@ def settle(first: Reading, attempt: Callable[[Reading], Outcome]) -> Outcome:
                     return outcomes[-1]._replace(reading=outcomes[-2:][0].reading)
                 seconds = _SECONDS_IF_STUCK
             elif len(outcomes) < 3:
-                depth = Depth(reach + 4 + reach // 3, 2 * tail)
+                depth = depth._replace(reach=reach + 4 + reach // 3)
                 seconds = math.inf if len(outcomes) == 1 else seconds
+            elif reading.cut is not None and _is_growing(outcomes):
+                seconds = _SECONDS_IF_STUCK
         last, depth = reading, Depth(min(depth.reach, _DEEPEST.reach), min(depth.tail, _DEEPEST.tail))
         grows = depth.tail > tail if reading.cut is None else depth.reach > 1.2 * reach
         if not grows or time.process_time() - started > seconds:
@@ -104,6 +109,17 @@ def _may_hide_more(outcomes: list[Outcome]) -> bool:
     if last.cut is None:
         return last.depth.tail < needed
     return last.depth.reach * -math.log(WORTH_ANSWERING) < first.depth.reach * min(needed, _RAREST)
+
+
+def _is_growing(outcomes: list[Outcome]) -> bool:
+    sizes = [
+        max(
+            (abs(x) for x in _numbers([a.result.value for a in each.answers]) if isinstance(x, float)),
+            default=0,
+        )
+        for each in outcomes[-3:]
+    ]
+    return sizes[2] - sizes[1] >= sizes[1] - sizes[0] > _TOLERANCE * sizes[0]
 
 
 def _is_stuck(losses: list[tuple[int, float]]) -> bool:

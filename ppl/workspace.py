@@ -110,7 +110,7 @@ class Workspace:
                 ) from None
             self._reading = self._reading or reading
 
-    def _settled(self, action: Callable[[Reading], None], step: Step | None = None) -> list[Result]:
+    def _settled(self, action: Callable[[Reading], None], step: Step | None = None) -> Outcome:
         """With a step, what the action does is kept."""
         model = self._model
 
@@ -135,20 +135,24 @@ class Workspace:
             self._earlier += [model] if outcome.changed else []
             self._model = model._replace(steps=(*model.steps, step))
             self._reading, self._depth = outcome.reading, outcome.reading.depth
-        self._latest = outcome.answers or self._latest
         self._warnings += outcome.warnings + warnings_of(
             [(each.result.query, each.report) for each in outcome.answers]
         )
-        return [answer.result for answer in outcome.answers]
+        return outcome
+
+    def _answered(self, action: Callable[[Reading], None], step: Step | None = None) -> list[Result]:
+        answers = self._settled(action, step).answers
+        self._latest = answers or self._latest
+        return [answer.result for answer in answers]
 
     def run(self, *programs: Program, interactive: bool = False) -> list[Result]:
         """Add the programs as one step, and answer their queries. Interactively, a bare expression is one."""
         step = Step(programs, interactive)
-        return self._settled(lambda reading: reading.add(step), step)
+        return self._answered(lambda reading: reading.add(step), step)
 
     def ask(self, program: Program) -> list[Result]:
         """Answer as an interactive `run` would, but leave the model as it is."""
-        return self._settled(lambda reading: reading.add(Step((program,), True)))
+        return self._answered(lambda reading: reading.add(Step((program,), True)))
 
     def summarise(self) -> list[Result]:
         """The distribution of every variable drawn at top level."""
@@ -162,7 +166,7 @@ class Workspace:
             for name, value in variables.items():
                 reading.answerer.summary(reading.run, name, value)
 
-        return self._settled(action)
+        return self._answered(action)
 
     def supply(self, data: Mapping[str, Any]) -> None:
         """Add or replace data as one step, and read the model again with it."""
@@ -214,6 +218,9 @@ class Workspace:
     @contextmanager
     def _drawing(self, prior: bool = False) -> Iterator[tuple[Question, dict[str, Value]]]:
         report = Report()
+        if not prior:
+            deep_enough = self._settled(Reading.weigh_evidence).reading
+            self._reading, self._depth = deep_enough, deep_enough.depth
         with self._working() as reading, reading.transaction():
             reading.run.span = None
             evidence = NO_EVIDENCE if prior else reading.run.evidence

@@ -122,3 +122,9 @@ def test_an_observation_in_a_branch_is_not_silently_left_out_of_predictions():
     )
     assert workspace.predictive(10)[1] == {}
     assert "under a random condition" in workspace.take_warnings()[0]
+
+
+def test_draws_come_from_a_settled_reading():
+    weights = stats.poisson.pmf(range(150), 1) * stats.norm.pdf(100, range(150))
+    draws = ppl.infer("k ~ Poisson(1); observe 100 ~ Normal(k, 1)").draws(400)["k"]
+    assert draws.mean() == pytest.approx(weights @ range(150) / weights.sum(), abs=4 * stats.sem(draws))

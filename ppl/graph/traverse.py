@@ -8,12 +8,18 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from ppl.graph import build
+from ppl.graph import build, elementwise
 from ppl.graph.node import Node, Source, apply
+from ppl.graph.operation import Operation
 from ppl.graph.stochastic import AS_VALUE, Draw, Term, term
 from ppl.graph.structural import Join
 
 T = TypeVar("T")
+_COMPARISONS: dict[Operation, Callable[..., Node]] = {
+    elementwise.EQUAL: build.equal,
+    elementwise.LESS: build.less,
+    elementwise.AT_MOST: build.at_most,
+}
 
 
 def ancestors(roots: Iterable[Node], known: Container[Node] = (), through_draws: bool = True) -> list[Node]:
@@ -68,6 +74,8 @@ def rebuilt(node: Node, args: Iterable[Node]) -> Node:
         return node
     if isinstance(node.op, Join) and node.shape == node.op.after:
         return build.join(args, node.shape)
+    if node.op in _COMPARISONS and any(arg.smooth for arg in node.args):
+        return _COMPARISONS[node.op](*args)  # once both sides are fixed, round-off must not part them
     if isinstance(node.op, Term) and node.op.origin != AS_VALUE:
         return term(node.op, *args)
     return apply(node.op, *args)

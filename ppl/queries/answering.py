@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl.errors import PplError
+from ppl.errors import PplError, Span
 from ppl.graph.evidence import Evidence
 from ppl.graph.node import CONTINUOUS, DISCRETE, ESTIMATED, Node, constant
 from ppl.graph.operation import Kind
@@ -108,7 +108,7 @@ class Answerer:
         self.engine, self._replay, self._before = engine, replay, before
         self.answers: list[Answer] = []
         self.warnings: list[str] = []
-        self.count = 0  # of the query statements so far
+        self.asked: list[Span] = []  # the query statements so far
         self.only_named = False
         self._report: Report | None = None
         self._shown: tuple[Value, Fields] = (None, {})
@@ -202,7 +202,7 @@ class Answerer:
             raise PplError(
                 f"`{query.name}` is a variable, so it cannot name a query", hint="equality is written =="
             )
-        self.count += 1
+        self.asked.append(query.span)
         if self.only_named and query.name is None:
             return
         report = self._report = Report()

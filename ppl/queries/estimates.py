@@ -53,6 +53,8 @@ def posterior_mode(question: Question, x: Value, *more: Value) -> Value:
         route.source is None or (route.is_plain and isinstance(route.source.op, Draw)) for route in routes
     )
     draws = [] if as_drawn else _direct_draws(nodes)
+    if draws:
+        _require_whole(whole, draws)
     mode = (
         _closed_mode(question, whole if as_drawn else build.join(draws))
         if all(n.smooth for n in nodes + draws)
@@ -143,6 +145,9 @@ def _discrete_mode(question: Question, nodes: list[Node]) -> Array:
 
 
 def _closed_mode(question: Question, node: Node) -> Array | None:
+    fixed = question.carried(node).value
+    if fixed is not None:
+        return fixed
     blocks = independent_blocks(question, node)
     if blocks is not None:
         mode = np.empty(node.size)
@@ -203,17 +208,39 @@ def _level(node: Node) -> Node:
     return draw(FAMILIES["Flat"], ends, node.shape, origin)
 
 
+def _is_chosen(node: Node) -> bool:
+    """Whether it is one of several draws, as under a Mixture prior."""
+    routes = Routes(lambda each: each.smooth).of(node)
+    return all(
+        route.guard.sources and route.is_plain and route.source and isinstance(route.source.op, Draw)
+        for route in routes
+    )
+
+
+def _flat(node: Node) -> Node:
+    lower, upper = node.bounds
+    origin = origin_of(_direct_draws([node])[-1])
+    return draw(
+        FAMILIES["Flat"], [constant(0.0 if lower == TINY else lower), constant(upper)], node.shape, origin
+    )
+
+
 def _optimised(question: Question, named: tuple[Value, ...], prior: bool) -> Array:
     from ppl.inference.sampling.optimiser import maximise
 
     options, whole = question.posterior.options, flattened(named)
+    chosen = {} if prior else {leaf.node: _flat(leaf.node) for leaf in leaves(named) if _is_chosen(leaf.node)}
+    unmixed = Substitution(chosen)
+    whole = unmixed(whole)
     draws = _direct_draws([whole])
     _require_whole(whole, draws)
     if options.method == "exact":
         raise refusal("this maximum has no closed form")
     level = {each: _level(each) for each in draws if each.smooth or not prior}
     terms = [
-        t for t in question.evidence.terms() if prior or not (isinstance(t.op, Factor) and t.op.of_prior)
+        unmixed(t)
+        for t in question.evidence.terms()
+        if prior or not (isinstance(t.op, Factor) and t.op.of_prior)
     ]
     if prior:
         terms += [observation(family_of(each), each, each.args, origin_of(each)) for each in level]

@@ -124,6 +124,10 @@ def entropy(question: Question, x: Value, *more: Value, base: Value = None) -> V
 
 
 def _snapped(difference: Array, size: Array) -> Array:
+    if np.isnan(difference[0]):
+        raise PplError(
+            "one of these values determines another, so they have no joint density", hint="leave that one out"
+        )
     return np.where(np.abs(difference) < 1e-14 * np.minimum(np.abs(size), 1e6), 0.0, difference)
 
 

@@ -46,3 +46,8 @@ def test_conditions_belong_to_their_operator_or_their_query():
 
 def test_a_value_from_before_an_intervention_is_refused():
     assert "other side of do" in error_of(f"{CHAIN}; query [E(v | do(x = 1)) for v in [y]]").message
+
+
+def test_an_intervention_may_change_how_many_queries_come_before():
+    results = ppl.infer("n = 2; y = 0; for i in 1..n { y += 1; query y }; query E(y | do(n = 5))").results
+    assert results[-1].value == 5

@@ -95,3 +95,8 @@ def test_the_mode_of_a_mixture():
     assert exact(ppl.infer("z ~ Bernoulli(0.3); x ~ Normal(3 * z, 1)"), "MAP(x)") == pytest.approx(
         peak, abs=1e-8
     )
+
+
+def test_a_likelihood_ignores_a_mixture_prior():
+    model = "m ~ Mixture([0.5, 0.5], [Normal(0, 1), Normal(5, 1)]); observe [2, 3] ~ Normal(m, 1)"
+    assert ppl.infer(model).query("MLE(m)").value == close(2.5, 1e-5)

@@ -122,6 +122,9 @@ class Moments:
             )
         if (tails := two_tails(event, self.depends)) is not None:
             return build.add_all([self.laws.probability(tail, event.shape) for tail in tails])
+        if op is elementwise.NOT and args[0].op is elementwise.AND:  # two tails keep their digits
+            with suppress(DeclinedError):
+                return self.mean(build.either(*map(build.negation, args[0].args)))
         if op is elementwise.NOT and interval_of(event, self.depends) is None:
             return 1 - self.mean(args[0])
         groups = self._intervals(event)
@@ -198,7 +201,8 @@ class Moments:
         """Element by element."""
         shape = np.broadcast_shapes(a.shape, b.shape)
         if not (self.depends(a) and self.depends(b)) or self._independent(a, b):
-            return build.zeros(shape)
+            undefined = [0.0 * mean for mean in map(self.mean, (a, b)) if _is_unbounded(mean)]
+            return build.add_all([build.zeros(shape), *undefined])
         innovations = self.laws.innovations
         rows, columns, products = innovations.shared(build.broadcast(a, shape), build.broadcast(b, shape))
         variances = innovations.by_column(columns, self._of_innovation)

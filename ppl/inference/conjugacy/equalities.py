@@ -8,10 +8,11 @@ from functools import reduce
 
 import numpy as np
 
+from ppl.errors import PplError
 from ppl.graph import build, elementwise
 from ppl.graph.node import CONTINUOUS, FALSE, TRUE, Node, apply
 from ppl.graph.stochastic import Condition, Draw, family_of, origin_of, term
-from ppl.graph.traverse import draws_under
+from ppl.graph.traverse import ancestors, draws_under
 from ppl.inference.conjugacy.affine import Affines, DeclinedError, elements_at
 from ppl.inference.conjugacy.equations import (
     Equation,
@@ -23,7 +24,7 @@ from ppl.inference.conjugacy.equations import (
 )
 from ppl.inference.conjugacy.gaussians import is_gaussian
 from ppl.inference.conjugacy.isolating import standardised
-from ppl.inference.conjugacy.pinning import Pin, pinned, pivot_entries, solved_for
+from ppl.inference.conjugacy.pinning import Alternative, Pin, pinned, pivot_entries, solved_for
 from ppl.inference.conjugacy.rewriting import Rewriting, on_line, titles
 from ppl.inference.conjugacy.routes import Route, Routes, assembled, without_zero_scales
 
@@ -121,6 +122,13 @@ class _Round:
             later = [each for each in self._terms[position + 1 :] if not is_continuous_equality(each)]
             sure = all(route.source is None for route in routes)
             if sure or self._is_possible([*self._terms[:position], *later, _in_force(by_mass)]):
+                if any(
+                    isinstance(node.op, Alternative) for node in ancestors([equality.x], through_draws=False)
+                ):
+                    message = "this value has been observed already in some worlds, so its density would count twice"
+                    raise PplError(
+                        message, origin_of(equality.of).span, "observe it once, under one condition"
+                    )
                 self._closed = True
                 self.steps.append(
                     f"the value{on_line(origin_of(equality.of))} has positive mass, "

@@ -29,6 +29,16 @@ class Pin(NamedTuple):
     value: Node
 
 
+class Alternative(Draw):
+    """Stands for a draw in the worlds where it is not fixed. In the others, its value is no point mass."""
+
+
+def _where_not_fixed(source: Node, places: Array) -> Node:
+    fresh = redrawn(source, places)
+    assert isinstance(fresh.op, Draw)
+    return apply(Alternative(fresh.op.family, fresh.op.copies, fresh.op.origin), *fresh.args)
+
+
 def redrawn(source: Node, places: Array) -> Node:
     """Some elements of a draw, made anew. A vector's are flat, as its density is then observed whole."""
     assert isinstance(source.op, Draw)
@@ -69,7 +79,7 @@ def pinned(source: Node, pins: list[Pin]) -> tuple[Node, Node]:
     rest = np.setdiff1d(np.arange(source.size), places)
     if family_of(source).event_rank and not guards.always(1):
         raise Equation(pins[0].of, guards, values, values).refusal()
-    chosen = values if guards.always(1) else build.where(guards, values, redrawn(source, places))
+    chosen = values if guards.always(1) else build.where(guards, values, _where_not_fixed(source, places))
     order = np.argsort(np.concatenate([places, rest])).reshape(source.shape)
     whole = build.take(build.join([chosen, redrawn(source, rest)]), order)
     return whole, observed_at(source, Pin(pins[-1].of, places, guards, values), whole)
@@ -101,7 +111,7 @@ def solved_for(pivot: Node, places: Array, slopes: Node, equation: Equation) -> 
     slopes = build.where(equation.guard, slopes, 1.0)
     solved = -without / slopes
     if not equation.guard.always(1):
-        solved = build.where(equation.guard, solved, redrawn(pivot, places))
+        solved = build.where(equation.guard, solved, _where_not_fixed(pivot, places))
     whole = build.reshape(others + placed(solved, places, pivot.size), pivot.shape)
     jacobian = factor(-build.log(apply(elementwise.ABSOLUTE, slopes)), equation.of)
     return whole, [observed_at(pivot, Pin(equation.of, places, equation.guard, solved), whole), jacobian]

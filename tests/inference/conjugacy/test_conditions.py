@@ -116,3 +116,12 @@ def test_an_affine_equality_under_a_choice(y, first, second):
     densities = stats.norm.pdf(1, 0, [first, second])
     assert exact(posterior, "[P(c), E(y)]") == close([densities[0] / densities.sum(), 1])
     assert exact(posterior, "LogEvidence()") == close(math.log(densities.mean()))
+
+
+def test_a_value_that_was_fixed_in_some_worlds_is_no_point_mass():
+    model = "x ~ Normal(0, 1); b ~ Bernoulli(0.5); if b { observe x == 1 }; observe x == 1"
+    assert "observed already" in error_of(model).message
+
+
+def test_round_off_does_not_part_a_solved_value_from_itself():
+    assert exact(ppl.infer("x ~ Normal(0, 1); observe 3 * x == 0.3"), "[P(x == 0.1), P(x < 0.1)]") == [1, 0]
