@@ -120,9 +120,10 @@ def test_draws_and_pandas():
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_arviz_summary_loo_and_predictive_check():
     import arviz
-    import matplotlib
+    from matplotlib import pyplot
 
-    matplotlib.use("agg")
+    pyplot.switch_backend("agg")
+    old = arviz.__version__.startswith("0.")
     y = np.random.default_rng(1).normal(2, 1, 30)
     program = 'mu ~ Normal(0, 10); mood ~ Categorical({"up": 0.5, "down": 0.5}); observe y ~ Normal(mu, 1)'
     data = ppl.infer(program, {"y": y}).to_arviz(2000)
@@ -131,10 +132,17 @@ def test_arviz_summary_loo_and_predictive_check():
     assert mean == pytest.approx(y.sum() / precision, abs=4 / math.sqrt(2000 * precision))
     left_out = stats.norm((y.sum() - y) / (precision - 1), math.sqrt(1 + 1 / (precision - 1))).logpdf(y)
     # The log likelihood's standard deviation over draws is about 1, so its mean is good to about 0.03.
-    assert arviz.loo(data).elpd_loo == pytest.approx(left_out.sum(), abs=0.2)
+    assert float(arviz.loo(data, pointwise=True)["loo_i" if old else "elpd_i"].sum()) == pytest.approx(
+        left_out.sum(), abs=0.2
+    )
     assert data.posterior["mood"].attrs["labels"] == ["down", "up"]
     assert data.posterior_predictive["y"].shape == (4, 500, 30)
-    assert arviz.plot_ppc(data, num_pp_samples=3).lines
+    if old:
+        arviz.plot_ppc(data, num_pp_samples=3)
+    else:
+        arviz.plot_ppc_dist(data, num_samples=3)
+    assert len(pyplot.gcf().axes[0].lines) > 2
+    pyplot.close()
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")

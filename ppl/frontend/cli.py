@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -31,6 +32,7 @@ def main(words: Sequence[str] | None = None) -> int:
 
 def _run(words: Sequence[str]) -> int:
     arguments = parse_arguments(words)
+    gc.set_threshold(50_000, 20, 100)  # a large model is many small objects, and few are garbage
     # Imported only now, so that help and usage errors do not wait for NumPy.
     from ppl.frontend import commands, terminal
 

@@ -93,7 +93,7 @@ def brief(value: Any, error: Any = None, digits: int = 6) -> str:
         for key in abridged(keys, 12)
     ]
     opening, closing = "{}" if isinstance(value, dict) else "[]" if isinstance(value, list) else "()"
-    return opening + ", ".join(parts) + closing
+    return opening + ", ".join(parts) + "," * (len(parts) == 1 and opening == "(") + closing
 
 
 def paths(value: Any) -> Iterator[Path]:
