@@ -125,7 +125,10 @@ class _Round:
                 if any(
                     isinstance(node.op, Alternative) for node in ancestors([equality.x], through_draws=False)
                 ):
-                    message = "this value has been observed already in some worlds, so its density would count twice"
+                    message = (
+                        "this value has been observed already in some worlds, "
+                        "so its density would count twice"
+                    )
                     raise PplError(
                         message, origin_of(equality.of).span, "observe it once, under one condition"
                     )
