@@ -101,19 +101,6 @@ def first_whole(holds: Callable[[Array], Array], lower: Array, upper: Array) -> 
         low, high = np.where(unsettled & ~reached, middle, low), np.where(unsettled & reached, middle, high)
 
 
-def invert(function: Callable[[Array], Array], target: Array, lower: Array, upper: Array) -> Array:
-    """The least x in [lower, upper] at which a rising or falling function reaches the target.
-
-    It is found to the last bit, element by element, and is `upper` if the target is never reached.
-    """
-    target, lower, upper = np.broadcast_arrays(*floats(target, lower, upper))
-    with np.errstate(all="ignore"):
-        falls = function(np.minimum(upper, _LARGEST)) < function(np.maximum(lower, -_LARGEST))
-        sign = np.where(falls, -1.0, 1.0)
-        found = first_real(lambda x: sign * function(x) >= sign * target, lower, upper)
-    return np.where(np.isnan(target) | np.isnan(lower) | np.isnan(upper), np.nan, found)[()]
-
-
 def differentiate(
     function: Callable[..., Array],
     arguments: Sequence[Array],

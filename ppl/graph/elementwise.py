@@ -288,9 +288,6 @@ SOFTPLUS = _smooth("softplus", special.softplus, lambda y, x: special.sigmoid(x)
 LOGIT = _smooth("logit", lambda x: np.log(x) - np.log1p(-x), lambda y, x: 1 / (x * (1 - x)))
 LGAMMA = _smooth("lgamma", special.lgamma, lambda y, x: special.digamma(x))
 ERF = _smooth("erf", special.erf, lambda y, x: 2 / math.sqrt(math.pi) * np.exp(-x * x), (-1.0, 1.0))
-NORMAL_CDF = _smooth(
-    "normal cdf", special.ndtr, lambda y, x: np.exp(-x * x / 2) / math.sqrt(math.tau), (0.0, 1.0)
-)
 LOG_ADD_EXP = Elementwise(
     "logaddexp",
     np.logaddexp,

@@ -24,7 +24,7 @@ from ppl.graph.node import (
     as_floats,
     in_floats,
 )
-from ppl.graph.operation import ALMOST_ONE, TINY, Array, Bounds, Kind, Operation, Shape, broadcast_shapes
+from ppl.graph.operation import ALMOST_ONE, TINY, Array, Bounds, Kind, Operation, Shape
 
 
 class Origin(NamedTuple):
@@ -41,11 +41,6 @@ AS_VALUE = Origin("a value")  # of a density that is computed with, and is no ev
 @cache
 def parameter_ranks(family: Family) -> tuple[int, ...]:
     return tuple(parameter.rank for parameter in family.parameters)
-
-
-def copies_shape(family: Family, parameters: Sequence[Node]) -> Shape:
-    """The shape of the independent copies that these parameters describe."""
-    return broadcast_shapes([p.shape[: p.ndim - r] for p, r in zip(parameters, parameter_ranks(family))])
 
 
 class Draw(Source):

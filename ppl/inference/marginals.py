@@ -136,6 +136,9 @@ class Marginals:
             )
 
         found = numerics.first_real(reached, lower.T, upper.T)
+        if any(part.family is not None and part.family.discrete for part in self.parts):
+            whole = np.round(found)  # a count's CDF steps up within round-off of a whole number
+            found = np.where(np.abs(found - whole) <= 1e-12 * np.maximum(np.abs(whole), 1), whole, found)
         return np.where(levels == 0, lower.T, np.where(levels == 1, upper.T, found))
 
     def _listed_quantiles(self, levels: Array) -> Array:

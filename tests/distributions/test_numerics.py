@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special as reference
 
 from ppl.distributions import special
-from ppl.distributions.numerics import differentiate, first_whole, integrate, invert
+from ppl.distributions.numerics import differentiate, first_whole, integrate
 
 INF = np.inf
 
@@ -39,13 +39,6 @@ def test_integrate_owns_up_to_what_it_misses():
     value, error = integrate(lambda x: (1 - x) ** -0.5, [0, 1])
     assert abs(value - 2) < error < 1e-5
     assert math.isnan(integrate(lambda x: np.sqrt(x * x - 1), [-2, 2])[0])
-
-
-def test_invert():
-    targets = np.array([1e-300, 0.3, 1, 1e300])
-    assert_allclose(invert(np.exp, targets, -INF, INF), np.log(targets), rtol=1e-15, atol=2e-16)
-    assert_allclose(invert(lambda x: 1 / x, targets, 0, INF), 1 / targets, rtol=1e-15)
-    assert_array_equal(invert(np.floor, [-2.5, 3, -99, 99, np.nan], -9, 9), [-2, 3, -9, 9, np.nan])
 
 
 def test_first_whole():

@@ -137,3 +137,9 @@ def test_a_prediction_of_many_trials():
     running = np.cumsum(stats.betabinom.pmf(np.arange(20001), 20000, 50, 950))
     assert [result.median, *result.interval] == np.searchsorted(running, [0.5, 0.025, 0.975]).tolist()
     assert sum(chance for _, chance in result.table) == close(1)
+
+
+def test_a_quantile_of_mixed_counts_is_whole():
+    result = ppl.infer("b ~ Bernoulli(0.15); r ~ Gamma(3, [1, 3][b]); k ~ Poisson(r)")["k"]
+    running = 0.85 * stats.nbinom.cdf(range(50), 3, 0.5) + 0.15 * stats.nbinom.cdf(range(50), 3, 0.75)
+    assert [result.median, *result.interval] == np.searchsorted(running, [0.5, 0.025, 0.975]).tolist()
