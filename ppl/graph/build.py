@@ -15,6 +15,9 @@ from ppl.graph.node import FALSE, TRUE, Node, apply, as_node, check_size, consta
 from ppl.graph.operation import Array, Kind, Operation, Shape, broadcast_shapes
 
 
+_SMALL = 1000
+
+
 def zeros(shape: Shape) -> Node:
     return constant(np.broadcast_to(0.0, shape), Kind.INT)
 
@@ -58,6 +61,8 @@ def take(x: Node, index: Array) -> Node:
         return reshape(x, index.shape)
     if not index.size:
         return constant(np.zeros(index.shape), x.kind)
+    if x.value is not None and x.missing is None and x.value.flags.c_contiguous and index.size < _SMALL:
+        return constant(np.asarray(x.value.take(index), x.value.dtype), x.kind)
     op = x.op
     if isinstance(op, structural.Take) and x.shape == op.after:
         return take(x.args[0], op.index.reshape(-1)[index])

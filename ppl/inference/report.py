@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+Step = str | Callable[[], str]  # some are worded only if they are asked for
 METHODS = {
     "enumeration": "exact, by enumeration",
     "conjugate": "exact, in closed form",
@@ -20,7 +21,7 @@ class Report:
 
     method: str = "enumeration"
     problems: list[str] = field(default_factory=list)
-    steps: list[str | Callable[[], str]] = field(default_factory=list)  # some are worded only if asked for
+    steps: list[Step] = field(default_factory=list)
     ess: float | None = None
     khat: float | None = None
     truncated: list[float] = field(default_factory=list)

@@ -10,6 +10,7 @@ from ppl.graph import build
 from ppl.graph.node import Node
 from ppl.graph.stochastic import Draw, Factor, Origin, family_of, origin_of, term
 from ppl.graph.traverse import Substitution, draws_under
+from ppl.inference.report import Step
 
 
 class Rewriting(NamedTuple):
@@ -23,11 +24,11 @@ class Rewriting(NamedTuple):
     kept: Sequence[Node] = ()
     uncoupled: bool = False
     stages: tuple[Substitution, ...] = ()
-    steps: tuple[str, ...] = ()
+    steps: tuple[Step, ...] = ()
     improper: PplError | None = None
 
     def then(
-        self, replacements: Mapping[Node, Node], terms: Iterable[Node], steps: Iterable[str] = ()
+        self, replacements: Mapping[Node, Node], terms: Iterable[Node], steps: Iterable[Step] = ()
     ) -> Rewriting:
         after = self._replace(terms=list(terms), steps=(*self.steps, *steps))
         if not replacements:

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from ppl.distributions.family import Family, literal
@@ -145,7 +146,7 @@ def _updated(state: Rewriting, found: dict[Node, Match], improper: set[Node]) ->
         except DeclinedError:
             improper.add(prior.of)
         replacements[prior.of] = prior.posterior(belief)
-        steps.append(_step(prior, gained, belief, likelihoods[prior]))
+        steps.append(partial(_step, prior, gained, belief, likelihoods[prior]))
     return state.then(replacements, terms, steps)
 
 
