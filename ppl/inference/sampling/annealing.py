@@ -18,7 +18,6 @@ _KEPT_SHARE = 0.5  # of the effective sample size, at each stage
 _MOVES_PER_STAGE = 2
 _PATIENCE = 30  # stages in which the least violation does not halve
 _WARM_UP = 6  # moves at the posterior: half to fit the dynamics, and half to tune their step
-_TASK_SECONDS = 0.5
 _SCOUTS, _SCOUTING_MOVES = 256, 4
 
 ANNEALED = -_WARM_UP  # the count of moves when a run arrives at the posterior
@@ -31,6 +30,7 @@ class Run:
     population: Population | None = None
     log_evidence: float = 0.0
     stages: int = 0
+    owed: int = 0  # moves still to be made at this stage
     least_violations: list[float] = field(default_factory=list)
     warm_up: list[tuple[Array, Array]] = field(default_factory=list)
     moves: int = ANNEALED
@@ -45,7 +45,7 @@ class Run:
         return self.population.heat if self.population else Heat(0.0, 0.0)
 
     def has_reached(self, moves: int) -> bool:
-        return self.failed or (self.heat == POSTERIOR and self.moves >= moves)
+        return self.failed or (self.heat == POSTERIOR and not self.owed and self.moves >= moves)
 
 
 def _started(kit: Kit, size: int, generator: np.random.Generator) -> Population:
@@ -64,15 +64,18 @@ def scouted_gains(kit: Kit, generator: np.random.Generator) -> Array:
     return population.parts[:, GAIN]
 
 
-def advanced(kit: Kit, run: Run, moves: int, thinning: int) -> Run:
+def advanced(kit: Kit, run: Run, moves: int, thinning: int, seconds: float) -> Run:
     """Go on for a moment towards this many moves at the posterior. Where it pauses changes nothing."""
-    pause = time.monotonic() + _TASK_SECONDS
+    pause = time.monotonic() + seconds
     with np.errstate(all="ignore"):
-        while not run.has_reached(moves) and time.monotonic() < pause:
+        while not run.has_reached(moves):
             if run.population is None:
                 run.population = _started(kit, run.size, run.generator)
-            if run.heat != POSTERIOR:
-                _stage(kit, run, run.population)
+            elif run.owed:
+                run.population.move(kit, fit=True, tune=True)
+                run.owed -= 1
+            elif run.heat != POSTERIOR:
+                _stage(run, run.population)
             elif run.moves < 0:
                 _warm_up(kit, run, run.population)
             else:
@@ -80,6 +83,8 @@ def advanced(kit: Kit, run: Run, moves: int, thinning: int) -> Run:
                 run.moves += 1
                 if run.moves % thinning == 0:
                     run.snapshots.append(snapshot(run.population))
+            if time.monotonic() >= pause:
+                break
     return run
 
 
@@ -99,7 +104,7 @@ def reheat(run: Run, population: Population, heat: Heat) -> None:
         population.heat = heat
 
 
-def _stage(kit: Kit, run: Run, population: Population) -> None:
+def _stage(run: Run, population: Population) -> None:
     alive = population.parts[population.heat.log_density(population.parts) > -np.inf]
     if population.heat.penalty < math.inf:
         run.least_violations.append(alive[:, VIOLATION].min(initial=math.inf))
@@ -112,8 +117,7 @@ def _stage(kit: Kit, run: Run, population: Population) -> None:
     if earlier.penalty == 0 and len(alive) == run.size and not alive[:, VIOLATION].any():
         return  # nothing has changed, so there is nothing to spread out
     run.stages += 1
-    for _ in range(_MOVES_PER_STAGE):
-        population.move(kit, fit=True, tune=True)
+    run.owed = _MOVES_PER_STAGE
 
 
 def _next_heat(parts: Array, heat: Heat) -> Heat:

@@ -19,6 +19,7 @@ from ppl.inference.sampling.target import POSTERIOR
 from ppl.inference.sampling.weights import jackknife_error, means_without_each_group, relative
 
 _RUNS = 4
+_TASK_SECONDS = 0.5
 _FIRST_MOVES = 10
 _MIXED = 3.5  # effective draws from each chain, by which it has forgotten its start
 _STUCK, _STUCK_MOVES = 1.5, 200
@@ -50,7 +51,9 @@ def _new_runs(job: Job, kit: Kit, count: int, size: int, moves: int = ANNEALED) 
 def _advance(job: Job, kit: Kit, runs: list[Run], moves: int, thinning: int = 1) -> None:
     """Updates the list of runs, until each has made this many moves or the time is up."""
     while waiting := [number for number, run in enumerate(runs) if not run.has_reached(moves)]:
-        tasks = [(kit, runs[number], moves, thinning) for number in waiting]
+        # Out of time from the start, a run needs no more than its first particles.
+        seconds = _TASK_SECONDS if job.has_time() else 0.0
+        tasks = [(kit, runs[number], moves, thinning, seconds) for number in waiting]
         for number, run in zip(waiting, job.results(annealing.advanced, tasks)):
             runs[number] = run
             if moves > 0:

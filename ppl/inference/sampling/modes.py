@@ -81,7 +81,7 @@ def survey(space: Space, generator: np.random.Generator, go_on: Callable[[], boo
     count, used, summits = first, 0, []
     while True:
         summits += climb(surface, starting_points(space, surface, count, generator, go_on), 1e-3, 100, go_on)
-        modes, used = _distinct(surface, summits, []), used + count
+        modes, used = _distinct(surface, summits, [], go_on), used + count
         # Where there are two modes there may be more, and one that was found once tells of others.
         least = 2 if len(modes) == 1 or used > first else 16
         complete = 0 < len(modes) < _MOST_MODES and min(mode.summit.visits for mode in modes) >= least
@@ -89,7 +89,9 @@ def survey(space: Space, generator: np.random.Generator, go_on: Callable[[], boo
             break
         count = 3 * used
     found = Survey(surface, modes, complete)
-    for _ in range(_HOPS if modes else 0):
+    for _ in range(_HOPS):
+        if not modes or not go_on():
+            break
         if not (more := widened(found, foothills(surface, found.modes[0], generator), go_on)):
             return found
         found = more
@@ -116,14 +118,18 @@ def widened(found: Survey, starts: Array, go_on: Callable[[], bool]) -> Survey |
     if not len(starts):
         return None
     summits = climb(found.surface, approach(found.surface, starts, go_on), 1e-3, 100, go_on)
-    modes = _distinct(found.surface, summits, found.modes)
+    modes = _distinct(found.surface, summits, found.modes, go_on)
     known = {id(mode.factor) for mode in found.modes}
     return None if all(id(mode.factor) in known for mode in modes) else found._replace(modes=modes)
 
 
-def _distinct(surface: Surface, summits: list[Summit], earlier: list[Mode]) -> list[Mode]:
+def _distinct(
+    surface: Surface, summits: list[Summit], earlier: list[Mode], go_on: Callable[[], bool]
+) -> list[Mode]:
     modes = list(earlier)
     for summit in sorted(summits, key=lambda summit: -summit.height):
+        if modes and not go_on():
+            break
         number = _same_mode(surface, summit, modes)
         if number is not None and summit.height < modes[number].summit.height + _SAME_HILL:
             known = modes[number].summit

@@ -10,7 +10,7 @@ import pytest
 from inference.sampling.sampled import sampled, used
 
 import ppl
-from ppl.inference.sampling import annealing, runs
+from ppl.inference.sampling import chains, runs
 
 WEIGHED = "x ~ Normal(0, 1); observe 9 ~ Normal(x, 0.1)"
 ANNEALED = "n ~ Poisson(3); observe 20 ~ Normal(n, 1.5)"
@@ -26,7 +26,7 @@ def assert_same(a, b):
 def test_threads_processes_and_pauses_change_nothing(model, ess, monkeypatch):
     alone = sampled(model, ess=ess, seed=3)
     monkeypatch.setattr(runs, "_WORTH_A_POOL", 0)
-    monkeypatch.setattr(annealing, "_TASK_SECONDS", 0.005)
+    monkeypatch.setattr(chains, "_TASK_SECONDS", 0.005)
     with ThreadPoolExecutor(2) as executor:
         assert_same(alone, sampled(model, ess=ess, seed=3, executor=executor))
     others, children = set(multiprocessing.active_children()), set()
