@@ -14,7 +14,6 @@ from ppl.graph.linear_algebra import MatrixVector
 from ppl.graph.node import FALSE, TRUE, Node, apply, as_node, check_size, constant
 from ppl.graph.operation import Array, Kind, Operation, Shape, broadcast_shapes
 
-
 _SMALL = 1000
 
 
