@@ -337,7 +337,9 @@ def generate(random, kind):
     # Hypothesis would run out of choices if it made one for every spelling.
     speller = Random(random.randrange(2**16))
     intervenes = setting is not None and not maker.hazardous
-    rewritten = written(speller.choice, lambda part: reorder(part, speller), intervenes)
+    # An operation is valid or not according to the observations above it, so those must stay above it.
+    arrange = list if maker.hazardous else lambda part: reorder(part, speller)
+    rewritten = written(speller.choice, arrange, intervenes)
     return Program(kind, written(lambda spellings: spellings[0], list, False), rewritten)
 
 

@@ -1,0 +1,61 @@
+"""Programs that were once answered wrongly or not at all, with answers worked by hand."""
+
+import math
+
+import pytest
+from scipy import special, stats
+
+import ppl
+
+HEAVY = "x ~ Cauchy(0, 1); z ~ Normal(1, 1); b ~ Bernoulli(0.5)\n"
+PINNED = "t ~ Gamma(2, 1); observe t == 1.5; factor logpdf(Gamma(2, t), 1.5)\n"
+CLAMPED = "a ~ Categorical([0.6, 0.1, 0.3]); factor logpdf(Normal(a, 1.5), 0.5)\n"
+FRACTIONS, SAMPLED = {"fractions": True}, {"method": "importance"}
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ("p ~ Beta(2, 4); k ~ Binomial(2, p); query Var(k)", {}, stats.betabinom(2, 2, 4).var()),
+        ("v ~ Multinomial(2, [0.6, 0.1, 0.3]); query Var([v, v][1, 1])", {}, 0.18),
+        ("v ~ Bernoulli([0.5, 0.5, 0.15]); v[0] ~ Binomial(0, 0.5); query E(sum(v))", FRACTIONS, 0.65),
+        ("a ~ Bernoulli(0.15); b ~ Binomial(1, 0.9); query E([a != a, b])[1]", FRACTIONS, 0.9),
+        ("v ~ Multinomial(2, [0.5, 0, 0.5]); query Median(sum(v))", {}, 2),
+        ("p ~ Dirichlet([1, 1]); query Median(sum(p))", {}, 1),
+        (HEAVY + "query E([1, 0] @ [z, x])", {}, 1),
+        (HEAVY + "query E(b * x | b == 0)", {}, 0),
+        ("x ~ Normal(0, 1); observe max(x, 0) == 0; query E(x)", {}, -math.sqrt(2 / math.pi)),
+        (PINNED + "query LogEvidence()", {}, stats.gamma.logpdf(1.5, 2, scale=[1, 1 / 1.5]).sum()),
+        (CLAMPED + "query MutualInfo(1, a | not (a != 0))", SAMPLED, 0),
+    ],
+)
+def test_answers(text, options, expected):
+    (result,) = ppl.infer(text, **options).results
+    assert result.value == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::ppl.PplWarning")
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ("x ~ Gamma(0.001, 0.001); query E(log(x))", {}, special.digamma(0.001) - math.log(0.001)),
+        ("x ~ Beta(0.001, 0.001); query E(log(x))", {}, special.digamma(0.001) - special.digamma(0.002)),
+        ("x ~ Laplace(0, 1); query E(1e9 if abs(x) > 20 else 0)", {}, 1e9 * math.exp(-20)),
+        ("x ~ Laplace(0, 1); query E(1e9 if abs(x) > 20 else 0)", SAMPLED, 1e9 * math.exp(-20)),
+    ],
+)
+def test_what_draws_cannot_show_is_right_or_flagged(text, options, expected):
+    (result,) = ppl.infer(text, ess=400, **options).results
+    assert not result.reliable or result.value == pytest.approx(expected, abs=5 * (result.mcse or 1e-9))
+
+
+def test_the_median_of_a_mixture_of_counts_is_a_count():
+    posterior = ppl.infer("b ~ Bernoulli(0.15); r ~ Gamma(3, [1, 3][b]); k ~ Poisson(r)")
+    cdf = 0.85 * stats.nbinom.cdf([1, 2], 3, 1 / 2) + 0.15 * stats.nbinom.cdf([1, 2], 3, 3 / 4)
+    assert cdf[0] < 0.5 < cdf[1]
+    assert posterior["k"].median == posterior.query("Median(k)").value == 2
+
+
+def test_a_choice_of_equalities_is_refused_as_one_is():
+    with pytest.raises(ppl.PplError, match="equality on a continuous value"):
+        ppl.infer("x ~ Normal(0, 1); observe x == 1 or x == 2; query x")
