@@ -102,6 +102,8 @@ MODELS = {
 
 def inference_time(name, size):
     """From the program's text to its answers, once the libraries are loaded."""
+    import scipy.special  # noqa: F401
+
     import ppl
 
     text, data = MODELS[name](size)

@@ -36,19 +36,15 @@ def by_ppl(path, data, *arguments, repeats=3):
 
 
 def by_peer(peer, name, path, data):
-    from numpyro.diagnostics import effective_sample_size
-
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder) / "draws.npz"
         run = timed(script("peers/chains.py", peer, name, data / "posteriordb" / f"{name}.json", output), 120)
         chains = dict(np.load(output))
+        # A process inherits its parent's peak memory, so this one must not import NumPyro.
+        ess = timed(script("peers/effective_size.py", output), repeats=1).output
     values = {f"E({key})": each.mean(axis=(0, 1)) for key, each in chains.items()}
     values |= {f"SD({key})": each.std(axis=(0, 1)) for key, each in chains.items()}
-    return (
-        run,
-        f"{min(effective_sample_size(each).min() for each in chains.values()):,.0f}",
-        worst_error(path, values),
-    )
+    return run, f"{ess:,.0f}", worst_error(path, values)
 
 
 def compare(data):

@@ -145,10 +145,10 @@ def _flagged(answer: Answer, reading: Reading) -> Answer:
             "bound the variable with Truncated"
         )
     else:
+        running = f", which is still running with probability {reading.lost:.2g}" if reading.lost else ""
         problem = (
             f"it has not settled after {reading.run.reach:,} rounds of the loop or recursion on "
-            f"line {reading.cut.line}, "
-            f"which is still running with probability {reading.lost:.2g}; give the loop a limit"
+            f"line {reading.cut.line}{running}; give the loop a limit"
         )
     answer.report.problems.append(problem)
     return answer._replace(result=replace(answer.result, reliable=False))

@@ -212,6 +212,8 @@ def apply(op: Operation, *args: Node) -> Node:
     if shape:
         check_size(math.prod(shape))
     kind = op.kind(args)
+    if 0 in shape:
+        return constant(np.zeros(shape), kind)
     sources, smooth, incomplete = 0, False, False
     for arg in args:
         sources |= arg.sources

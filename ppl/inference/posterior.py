@@ -208,6 +208,8 @@ class Posterior:
             if count is not None or len(rows) * size > _MOST_ELEMENTS:
                 rows = rows[_resampled(weights, count or max(10 * GROUPS, _MOST_ELEMENTS // size), generator)]
                 weights = np.ones(len(rows))
+            elif len(rows) * Tape(nodes).elements > _MOST_ELEMENTS:
+                rows, weights = _thinned(rows, weights, generator)
             groups, known = particles.groups[rows], simulation.values(particles, rows, draws, generator)
         else:
             count = count or self._count(nodes, size, rare, report)
@@ -267,6 +269,15 @@ def _resampled(weights: Array, count: int, generator: np.random.Generator) -> Ar
     running = np.cumsum(weights)
     points = (np.arange(count) + generator.random()) / count * running[-1]
     return generator.permutation(np.minimum(np.searchsorted(running, points), len(weights) - 1))
+
+
+def _thinned(rows: Array, weights: Array, generator: np.random.Generator) -> tuple[Array, Array]:
+    """Without most of the particles that weigh next to nothing, and with nearly the same effective size."""
+    count = max(10 * GROUPS, int(10 * weights.sum() ** 2 / (weights @ weights)))
+    if count >= len(rows):
+        return rows, weights
+    kept, copies = np.unique(_resampled(weights, count, generator), return_counts=True)
+    return rows[kept], copies.astype(float)
 
 
 def _enumeration_step(network: Network, draws: Callable[[], list[Node]]) -> str:

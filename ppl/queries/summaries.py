@@ -142,9 +142,8 @@ def _counts(question: Question, node: Node) -> tuple[Array, Array] | None:
         return None
     family, parameters = form
     first, most, last = family.quantile(np.array([_NEGLIGIBLE, 1 - 1e-6, 1 - 1e-15]), *parameters)
-    outcomes = np.arange(
-        first, min(last + 1, first + _LONGEST_TABLE) if most - first < _LONGEST_TABLE else first
-    )
+    listable = most < 2**53 and most - first < _LONGEST_TABLE
+    outcomes = first + np.arange(min(_LONGEST_TABLE, last + 1 - first) if listable else 0)
     return outcomes[:, None], np.exp(family.log_density(outcomes, *parameters))[None]
 
 

@@ -12,6 +12,8 @@ from fuzz.running import outcome
         ("rate ~ Gamma(2, 1); observe 10^400 ~ Exponential(rate)", "refused"),
         ("n ~ Binomial(2, 0.5); t = 0; for i in -2^70..n { d ~ Bernoulli(0.5); t += d }", "refused"),
         ("query Median(range(0))", "answered"),
+        ("x ~ Poisson(1e308)", "answered"),
+        ("t = []; d ~ DiscreteUniform(1, 2); t += d; query t", "answered"),
     ],
 )
 def test_outcome(text, expected):

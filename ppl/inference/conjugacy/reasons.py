@@ -25,11 +25,12 @@ def why_sampled(each: Node) -> str | None:
 
 
 def _reason(each: Node, nodes: list[Node], draws: list[Node]) -> str:
-    priors = " and ".join(dict.fromkeys(family_of(node).name for node in draws))
+    *others, last = dict.fromkeys(family_of(node).name for node in draws)
+    priors = f"{', '.join(others)} and {last} priors" if others else f"a {last} prior"
     if isinstance(each.op, Condition):
         return "its condition is not an interval of one closed form"
     if not isinstance(each.op, Observe):
-        return f"what is left of its likelihood has no rule for a {priors} prior"
+        return f"what is left of its likelihood has no rule for {priors}"
     likelihood = each.op.family.name.replace("Residuals", "Normal")
     if any(isinstance(node.op, Draw) and not node.smooth for node in nodes):
         return "either no rule fits, or a closed form would tie too many discrete draws together"
@@ -50,4 +51,4 @@ def _reason(each: Node, nodes: list[Node], draws: list[Node]) -> str:
             return f"{title(arg)} passes through {node.op.name}"
     if steps and len(draws) == 1 and steps[0][0].op.name in _VERBS:
         return f"{title(draws[0])} {_VERBS[steps[0][0].op.name]} on its way into {likelihood}"
-    return f"no rule pairs a {priors} prior with this use of {likelihood}"
+    return f"no rule pairs {priors} with this use of {likelihood}"
