@@ -9,6 +9,7 @@ import numpy as np
 RANDOM = np.random.default_rng(0)
 MIXTURE = "w ~ Beta(2, 2); mu ~ Normal([-2, 2], 1)\n"
 REGRESSION = "a ~ Normal(0, 10); b ~ Normal(0, 10); s ~ HalfNormal(5)\n"
+EFFECTS = "m ~ Normal(0, 5); tau ~ HalfNormal(2); b ~ Normal(0, 5)\n"
 
 
 def line(size):
@@ -33,6 +34,22 @@ def grouped(size):
 def binary(size):
     x = RANDOM.normal(size=size)
     return {"x": x, "y": RANDOM.random(size) < 1 / (1 + np.exp(-x))}
+
+
+def binary_in_groups(size):
+    x, group = RANDOM.normal(size=size), RANDOM.integers(0, 50, size)
+    logit = RANDOM.normal(-0.5, 0.8, 50)[group] + x
+    return {"x": x, "g": group, "y": RANDOM.random(size) < 1 / (1 + np.exp(-logit))}
+
+
+def counts_in_groups(size):
+    x, group = RANDOM.normal(size=5 * size), np.arange(5 * size) % size
+    return {
+        "n": size,
+        "x": x,
+        "g": group,
+        "y": RANDOM.poisson(np.exp(RANDOM.normal(1, 0.5, size)[group] + x / 2)),
+    }
 
 
 def cipher(size):
@@ -82,6 +99,14 @@ MODELS = {
     "logistic regression": lambda size: (
         "a ~ Normal(0, 5); b ~ Normal(0, 5); observe y ~ Bernoulli(logit=a + b * x)",
         binary(size),
+    ),
+    "logistic regression in 50 groups": lambda size: (
+        EFFECTS + "a ~ Normal(m, tau, size=50); observe y ~ Bernoulli(logit=a[g] + b * x)",
+        binary_in_groups(size),
+    ),
+    "Poisson random effects": lambda size: (
+        EFFECTS + "a ~ Normal(m, tau, size=n); observe y ~ Poisson(exp(a[g] + b * x))",
+        counts_in_groups(size),
     ),
     "regression, array": lambda size: (REGRESSION + "observe y ~ Normal(a + b * x, s)", line(size)),
     "regression, loop": lambda size: (

@@ -51,6 +51,8 @@ def structure(_):
         "noisy-or": 1000,
         "cipher key": 10_000,
         "logistic regression": 100_000,
+        "logistic regression in 50 groups": 2000,
+        "Poisson random effects": 100,
     }.items():
         run = model(name, size)
         row(name, f"{size:,}", shown(run), run.output and run.output["method"])
