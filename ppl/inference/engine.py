@@ -49,7 +49,7 @@ class Engine:
         if posterior.exact.log_evidence == -math.inf:
             return False
         for number, part in enumerate(posterior.plan.sampled):
-            if self.setting.options.method != "exact" and not satisfied(part.terms, posterior.generator(1)):
+            if not satisfied(part.terms, posterior.generator(1)):
                 try:
                     posterior.simulation(frozenset([number]), Report())
                 except NoWeightError:

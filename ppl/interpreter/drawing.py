@@ -14,12 +14,12 @@ from ppl.graph.node import Node, apply, as_floats, constant
 from ppl.graph.operation import Shape
 from ppl.graph.stochastic import Deal, Deck, Draw, parameter_ranks
 from ppl.interpreter.arithmetic import refuse_if_per_round
-from ppl.interpreter.arrays import array_of, expanded, length, lifted, maybe_tensor, numbers
+from ppl.interpreter.arrays import array_of, common_shape, expanded, length, lifted, maybe_tensor, numbers
 from ppl.interpreter.constructors import CATEGORICAL, copies, numerical
 from ppl.interpreter.context import ALWAYS, Context
 from ppl.interpreter.laws import Bounded, Certain, Law, Mixed, Shuffled, Simple
 from ppl.interpreter.selection import gather, where
-from ppl.interpreter.values import Map, Tensor, Value, simplified
+from ppl.interpreter.values import Map, Tensor, Value, shown_shape, simplified
 
 _SINGULAR = 1e-6  # a Cholesky pivot this small beside its row makes the density useless
 _MAX_SHUFFLED = 10**7
@@ -189,4 +189,10 @@ def sample(context: Context, law: Law, name: str = "", shape: Shape | None = Non
         return _bounded(context, law, shape, name)
     assert isinstance(law, Certain)
     tensor = maybe_tensor(law.value) if shape else None
-    return law.value if tensor is None else simplified(tensor.like(expanded(tensor, tensor.rounds, shape)))
+    if tensor is None:
+        return law.value
+    if common_shape([tensor.shape, shape]) != shape:
+        raise PplError(
+            f"a value with {shown_shape(tensor.shape)} does not fit a draw with {shown_shape(shape)}"
+        )
+    return simplified(tensor.like(expanded(tensor, tensor.rounds, shape)))

@@ -13,6 +13,7 @@ from fuzz.running import outcome
         ("n ~ Binomial(2, 0.5); t = 0; for i in -2^70..n { d ~ Bernoulli(0.5); t += d }", "refused"),
         ("query Median(range(0))", "answered"),
         ("x ~ Poisson(1e308)", "answered"),
+        ('pair ~ Mixture([0.5, 0.5], [Dirac({"a": [1, 2]}), Dirac(1)], size=2)', "refused"),
         ("t = []; d ~ DiscreteUniform(1, 2); t += d; query t", "answered"),
     ],
 )
