@@ -46,7 +46,7 @@ class Factorisation:
         least = (
             None if values is None else tolerance * np.sqrt(np.bincount(entries.columns, values**2, width))
         )
-        self._least = lambda: (
+        self._least: Callable[[], Node] = lambda: (
             tolerance * build.sqrt(build.scatter(entries.weights**2, entries.columns, width))
         )
         left = np.ones(width, bool)

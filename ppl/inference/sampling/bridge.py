@@ -38,15 +38,20 @@ class _Fitted:
 
 
 def log_evidence(target: Target, snapshots: Array, groups: Array, generator: np.random.Generator) -> Array:
-    """The estimate, and the same without each group. Each half of the groups is fitted by the other."""
+    """The estimate, and the same without each group. Each third of the groups is fitted by the next.
+
+    Two halves that fitted each other would share an error, which the jackknife would understate.
+    """
     posterior, imitated, sides = [], [], []
-    for half in (groups < GROUPS // 2, groups >= GROUPS // 2):
-        imitation = _Fitted(snapshots[~half, 1:], target.dimension)
-        posterior.append(snapshots[half, 0] - imitation.log_density(snapshots[half, 1:]))
-        states = imitation.draw(int(half.sum()), generator)
+    thirds = 3 * groups // GROUPS
+    for third in range(3):
+        own = thirds == third
+        imitation = _Fitted(snapshots[thirds == (third + 1) % 3, 1:], target.dimension)
+        posterior.append(snapshots[own, 0] - imitation.log_density(snapshots[own, 1:]))
+        states = imitation.draw(int(own.sum()), generator)
         heights = POSTERIOR.log_density(target.parts(*np.hsplit(states, [target.dimension])))
         imitated.append(heights - imitation.log_density(states))
-        sides.append(groups[half])
+        sides.append(groups[own])
     at_posterior, at_imitation, groups = map(np.concatenate, (posterior, imitated, sides))
     low, high = np.quantile(np.nan_to_num(at_posterior, posinf=0.0), 0.5) + np.array([-1e3, 1e3])
     for _ in range(40):
