@@ -12,18 +12,18 @@ __version__ = "0.1.0"
 __all__ = ["Model", "Posterior", "PplError", "PplWarning", "Result", "Session", "infer", "load"]
 
 if _TYPE_CHECKING:
+    from ppl.api.model import Model, Posterior, infer, load
+    from ppl.api.result import Result
+    from ppl.api.session import Session
     from ppl.errors import PplError, PplWarning
-    from ppl.model import Model, Posterior, infer, load
-    from ppl.result import Result
-    from ppl.session import Session
 else:
     # Names are imported on first use, so that `import ppl` and `ppl --help` cost nothing.
-    _HOMES = {"PplError": "errors", "PplWarning": "errors", "Result": "result", "Session": "session"}
+    _HOMES = {"PplError": "errors", "PplWarning": "errors", "Result": "api.result", "Session": "api.session"}
 
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'ppl' has no attribute {name!r}")
-        return getattr(_import_module(f"ppl.{_HOMES.get(name, 'model')}"), name)
+        return getattr(_import_module(f"ppl.{_HOMES.get(name, 'api.model')}"), name)
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]

@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ppl.distributions.arrays import Array, Pair, Shape, floats
 from ppl.distributions.domains import EXTENDED, REAL
 from ppl.distributions.family import Family, Parameter
+from ppl.distributions.numerics.arrays import Array, Pair, Shape, floats
 
 Hook = Callable[..., Array]
 PairHook = Callable[..., Pair]

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ppl.distributions.arrays import Array, floats
 from ppl.distributions.family import Family
-from ppl.distributions.matrices import log_diagonal, solve_lower
-from ppl.distributions.special import digamma, lgamma, log_beta, softplus, times, xlogy
+from ppl.distributions.numerics.arrays import Array, floats
+from ppl.distributions.numerics.matrices import log_diagonal, solve_lower
+from ppl.distributions.numerics.special import digamma, lgamma, log_beta, softplus, times, xlogy
 
 
 def _relative(p: Array, q: Array) -> Array:

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ppl.distributions.arrays import Array, Shape, floats
-from ppl.distributions.numerics import differentiate
+from ppl.distributions.numerics.arrays import Array, Shape, floats
+from ppl.distributions.numerics.calculus import differentiate
 
 __all__ = ["Algebra", "Array", "Domain", "Family", "Parameter", "Position", "Requirement", "Shape", "literal"]
 

@@ -1,6 +1,14 @@
 """Every family, by name. A family that is listed here is tested against SciPy with the rest."""
 
-from ppl.distributions.bounded_counts import (
+from ppl.distributions.checked import instance
+from ppl.distributions.combinators.bounded import Censored, Truncated
+from ppl.distributions.combinators.mixture import Mixture
+from ppl.distributions.continuous.gammas import BetaPrime, ChiSquared, Exponential, Gamma, InverseGamma, Lomax
+from ppl.distributions.continuous.intervals import Beta, Flat, Uniform
+from ppl.distributions.continuous.positive import HalfCauchy, HalfNormal, LogNormal, Pareto, Weibull
+from ppl.distributions.continuous.real_line import Cauchy, Laplace, Logistic, Normal, StudentT
+from ppl.distributions.continuous.vectors import Dirichlet, MultivariateNormal
+from ppl.distributions.discrete.bounded_counts import (
     Bernoulli,
     BernoulliLogit,
     BetaBinomial,
@@ -9,23 +17,16 @@ from ppl.distributions.bounded_counts import (
     DiscreteUniform,
     Hypergeometric,
 )
-from ppl.distributions.checked import instance
-from ppl.distributions.composite import Censored, Mixture, Truncated
-from ppl.distributions.discrete_vectors import DirichletMultinomial, Multinomial, Shuffle
-from ppl.distributions.family import Family
-from ppl.distributions.gammas import BetaPrime, ChiSquared, Exponential, Gamma, InverseGamma, Lomax
-from ppl.distributions.intervals import Beta, Flat, Uniform
-from ppl.distributions.positive import HalfCauchy, HalfNormal, LogNormal, Pareto, Weibull
-from ppl.distributions.real_line import Cauchy, Laplace, Logistic, Normal, StudentT
-from ppl.distributions.real_vectors import Dirichlet, MultivariateNormal
-from ppl.distributions.tables import Categorical, Dirac, Empirical
-from ppl.distributions.unbounded_counts import (
+from ppl.distributions.discrete.tables import Categorical, Dirac, Empirical
+from ppl.distributions.discrete.unbounded_counts import (
     BetaNegativeBinomial,
     Geometric,
     NegativeBinomial,
     Poisson,
     PoissonLog,
 )
+from ppl.distributions.discrete.vectors import DirichletMultinomial, Multinomial, Shuffle
+from ppl.distributions.family import Family
 
 __all__ = ["FAMILIES", "VARIANTS", "Censored", "Mixture", "Shuffle", "Truncated"]
 

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from ppl.distributions.arrays import Array, Pair, floats, in_chunks, leading, patch, select
 from ppl.distributions.checked import Checked, Hook, PairHook
-from ppl.distributions.numerics import differentiate, first_real, first_whole
-from ppl.distributions.special import EPSILON, TINY, log_complement, logsumexp
+from ppl.distributions.numerics.arrays import Array, Pair, floats, in_chunks, leading, patch, select
+from ppl.distributions.numerics.calculus import differentiate, first_real, first_whole
+from ppl.distributions.numerics.special import EPSILON, TINY, log_complement, logsumexp
 
 ROUND_OFF = 1e-12  # a CDF this close to a level, in proportion, has reached it
 _SUMMED_ROUND_OFF = 1e-10  # the same, for masses that come from differences of log gammas

@@ -21,7 +21,7 @@ def read_program(path: str | os.PathLike[str]) -> Program:
     """Read ppl text from a file or, for `-`, standard input; or a network from `.bif` or `.bif.gz`."""
     name = os.fspath(path)
     if name.lower().endswith((".bif", ".bif.gz")):
-        from ppl.formats.bif_network import network_program
+        from ppl.formats.networks.program import network_program
 
         return network_program(network_source(name))
 

@@ -9,19 +9,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from ppl.api.model import has_queries
+from ppl.api.result import Result
 from ppl.errors import PplError, did_you_mean
-from ppl.formats.data import Warn, gather_data
+from ppl.formats.data.loading import Warn, gather_data
 from ppl.formats.programs import read_program
 from ppl.frontend import terminal
 from ppl.frontend.arguments import command_hint, inference_options
-from ppl.model import has_queries
 from ppl.options import Options
 from ppl.render.extras import require
 from ppl.render.json_output import to_json
-from ppl.result import Result
+from ppl.runtime.workspace import Workspace
 from ppl.syntax.parser import parse, parse_query
 from ppl.syntax.tree import Program, Query
-from ppl.workspace import Workspace
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -75,9 +75,9 @@ def graph(arguments: Namespace) -> int:
 
 
 def convert(arguments: Namespace) -> int:
-    from ppl.formats import bif
+    from ppl.formats import convert
 
-    _write_utf8(bif.convert(arguments.network))
+    _write_utf8(convert.convert(arguments.network))
     return 0
 
 

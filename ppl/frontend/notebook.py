@@ -6,11 +6,11 @@ import shlex
 from argparse import ArgumentParser
 from typing import Any, NoReturn
 
+from ppl.api.model import Results, warn
+from ppl.api.session import Session
 from ppl.errors import PplError
-from ppl.formats.data import gather_data, load_data
+from ppl.formats.data.loading import gather_data, load_data
 from ppl.frontend.arguments import add_data_flags, add_inference_flags, inference_options
-from ppl.model import Results, warn
-from ppl.session import Session
 
 
 class _LineParser(ArgumentParser):

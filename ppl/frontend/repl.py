@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from ppl import __version__
+from ppl.api.session import Session
 from ppl.errors import PplError, PplWarning, did_you_mean
-from ppl.formats.data import parse_setting, read_data
+from ppl.formats.data.loading import parse_setting, read_data
 from ppl.frontend import reference, terminal
 from ppl.render import plots
 from ppl.render.spelling import abridged, brief, printable
 from ppl.render.text import to_chart
-from ppl.session import Session
 from ppl.syntax.parser import is_incomplete
 from ppl.syntax.quoting import quote_name
 

@@ -13,10 +13,10 @@ from collections.abc import Iterable
 from time import monotonic
 from typing import TYPE_CHECKING, TextIO
 
+from ppl.api.result import Result
 from ppl.errors import PplError
 from ppl.render.spelling import printable
 from ppl.render.text import Style, to_text
-from ppl.result import Result
 
 if TYPE_CHECKING:
     from rich.progress import Progress

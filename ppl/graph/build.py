@@ -9,10 +9,10 @@ from functools import reduce as fold
 
 import numpy as np
 
-from ppl.graph import elementwise, structural
-from ppl.graph.linear_algebra import MatrixVector
 from ppl.graph.node import FALSE, TRUE, Node, apply, as_node, check_size, constant
 from ppl.graph.operation import Array, Kind, Operation, Shape, broadcast_shapes
+from ppl.graph.ops import elementwise, structural
+from ppl.graph.ops.linear_algebra import MatrixVector
 
 _SMALL = 1000
 

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from ppl.errors import PplError
-from ppl.graph import elementwise
 from ppl.graph.operation import Array, Bounds, Kind, Operation, Shape
-from ppl.graph.structural import Join
+from ppl.graph.ops import elementwise
+from ppl.graph.ops.structural import Join
 
 MAX_ELEMENTS = 10**8
 EXACT_INTEGERS = 2.0**53

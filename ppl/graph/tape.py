@@ -9,8 +9,8 @@ import numpy as np
 
 from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array, Operation, Shape
+from ppl.graph.ops.structural import sum_to
 from ppl.graph.stochastic import Draw
-from ppl.graph.structural import sum_to
 from ppl.graph.traverse import ancestors
 
 _CACHED_ELEMENTS = 2**17  # arrays of this size stay in the processor's cache

@@ -8,11 +8,12 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from ppl.graph import build, elementwise
+from ppl.graph import build
 from ppl.graph.node import Node, Source, apply
 from ppl.graph.operation import Operation
+from ppl.graph.ops import elementwise
+from ppl.graph.ops.structural import Join
 from ppl.graph.stochastic import AS_VALUE, Draw, Term, term
-from ppl.graph.structural import Join
 
 T = TypeVar("T")
 _COMPARISONS: dict[Operation, Callable[..., Node]] = {

@@ -8,13 +8,14 @@ from copy import copy
 
 import numpy as np
 
-from ppl.graph import build, elementwise, structural
+from ppl.graph import build
 from ppl.graph.evidence import NO_EVIDENCE, Check
 from ppl.graph.node import CONTINUOUS, ESTIMATED, Node, apply
+from ppl.graph.ops import elementwise, structural
 from ppl.inference.engine import Engine
-from ppl.inference.enumeration.tables import TooLargeError, UnboundedError
+from ppl.inference.enumeration.lowering.tables import TooLargeError, UnboundedError
 from ppl.inference.posterior import Posterior
-from ppl.inference.screening import log_weight, prior_draws, satisfied
+from ppl.inference.prior_sampling import log_weight, prior_draws, satisfied
 
 _DRAWS = 2000
 

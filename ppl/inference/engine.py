@@ -10,18 +10,19 @@ from functools import reduce
 import numpy as np
 
 from ppl.errors import PplError
-from ppl.graph import build, elementwise, structural
+from ppl.graph import build
+from ppl.graph.analysis.components import sources_of
 from ppl.graph.evidence import NO_EVIDENCE, Evidence
 from ppl.graph.node import CONTINUOUS, Node
+from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Condition, is_cut, origin_of
 from ppl.graph.traverse import ancestors, same
-from ppl.inference.conjugacy.gaussians import UNBOUNDED_WEIGHT
-from ppl.inference.parts import sources_of
+from ppl.inference.conjugacy.gaussian.networks import UNBOUNDED_WEIGHT
 from ppl.inference.planner import Setting, plan
 from ppl.inference.posterior import Posterior
+from ppl.inference.prior_sampling import prior_draws, satisfied
 from ppl.inference.report import Report
 from ppl.inference.sampling.particles import NoWeightError
-from ppl.inference.screening import prior_draws, satisfied
 
 _REMEMBERED = 24
 _LOSS_DRAWS = 20_000

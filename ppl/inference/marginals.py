@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl.distributions import numerics
 from ppl.distributions.family import Family, literal
-from ppl.distributions.special import logsumexp
+from ppl.distributions.numerics import calculus
+from ppl.distributions.numerics.special import logsumexp
+from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array
-from ppl.inference.calculus.moments import Moments
-from ppl.inference.calculus.text import Standard, mixture_text, standard, written
-from ppl.inference.conjugacy.affine import DeclinedError
 from ppl.inference.posterior import Posterior
 from ppl.inference.report import Report
+from ppl.inference.symbolic.moments import Moments
+from ppl.inference.symbolic.text import Standard, mixture_text, standard, written
 
 _MOST_WRITTEN, _CELLS = 12, 2**18
 _MOST_PEAKS = 500
@@ -135,7 +135,7 @@ class Marginals:
                 high, self.tail(x, upper=True) <= 1 - levels + slack if high.any() else False, below
             )
 
-        found = numerics.first_real(reached, lower.T, upper.T)
+        found = calculus.first_real(reached, lower.T, upper.T)
         if any(part.family is not None and part.family.discrete for part in self.parts):
             whole = np.round(found)  # a count's CDF steps up within round-off of a whole number
             found = np.where(np.abs(found - whole) <= 1e-12 * np.maximum(np.abs(whole), 1), whole, found)

@@ -6,15 +6,15 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ppl.errors import PplError, Span
+from ppl.graph.analysis.components import independent_parts, sources_of
 from ppl.graph.node import CONTINUOUS, DISCRETE, Node
 from ppl.graph.stochastic import origin_of
 from ppl.graph.traverse import draws_under
-from ppl.inference.conjugacy.equalities import resolve_equalities
+from ppl.inference.conjugacy.conditioning.equalities import resolve_equalities
 from ppl.inference.conjugacy.passes import integrate
 from ppl.inference.conjugacy.rewriting import Rewriting
-from ppl.inference.enumeration.tables import TooLargeError, UnboundedError
-from ppl.inference.parts import independent_parts, sources_of
-from ppl.inference.tabulation import Tabulation
+from ppl.inference.enumeration.lowering.tables import TooLargeError, UnboundedError
+from ppl.inference.enumeration.solver import Tabulation
 from ppl.options import Options
 
 _MOST_PARTS = 6  # more than this many are planned, or sampled, as one

@@ -11,27 +11,28 @@ from typing import TypeVar
 
 import numpy as np
 
-from ppl.distributions.tails import TooManyTermsError
+from ppl.distributions.numerics.tails import TooManyTermsError
 from ppl.errors import PplError
-from ppl.graph import build, elementwise, structural
+from ppl.graph import build
+from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.evidence import Check
 from ppl.graph.node import CONTINUOUS, DISCRETE, Node
 from ppl.graph.operation import Array
+from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import family_of, origin_of
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import Substitution, ancestors, dependence, draws_under
-from ppl.inference.calculus.laws import Laws
-from ppl.inference.calculus.moments import Moments
-from ppl.inference.conjugacy.affine import DeclinedError
 from ppl.inference.conjugacy.predicting import discrete_first
 from ppl.inference.conjugacy.rewriting import counted, title
-from ppl.inference.enumeration.network import Network
-from ppl.inference.enumeration.tables import TooLargeError, UnboundedError
+from ppl.inference.enumeration.elimination.factor_graph import Network
+from ppl.inference.enumeration.lowering.tables import TooLargeError, UnboundedError
+from ppl.inference.estimators.weighted_sample import Worlds
 from ppl.inference.planner import Plan, Setting, joined, obstacle_text, refusal
 from ppl.inference.report import Report
+from ppl.inference.sampled_component import Simulation, reasons
 from ppl.inference.sampling.particles import GROUPS
-from ppl.inference.simulation import Simulation, reasons
-from ppl.inference.worlds import Worlds
+from ppl.inference.symbolic.laws import Laws
+from ppl.inference.symbolic.moments import Moments
 
 T = TypeVar("T")
 _MANY_STATES = 10_000

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from ppl.errors import PplError, did_you_mean
-from ppl.graph import build, elementwise, structural
+from ppl.graph import build
 from ppl.graph.node import EXACT_INTEGERS, apply, as_exact, as_floats, check_size, constant
 from ppl.graph.operation import Kind, Operation
+from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import not_rational
-from ppl.interpreter.arrays import (
+from ppl.interpreter.context import Context
+from ppl.interpreter.values.arrays import (
     elements,
     lifted,
     maybe_tensor,
@@ -23,8 +25,7 @@ from ppl.interpreter.arrays import (
     whole_number,
     with_common_labels,
 )
-from ppl.interpreter.context import Context
-from ppl.interpreter.values import (
+from ppl.interpreter.values.types import (
     NUMBERS,
     Map,
     RandomRange,

@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl.errors import PplError, Span
-from ppl.graph import build, elementwise, structural
+from ppl.graph import build
 from ppl.graph.evidence import NO_EVIDENCE, Check, Evidence
 from ppl.graph.node import FALSE, TRUE, Node, apply, as_exact, constant
 from ppl.graph.operation import Operation, Shape
+from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Condition, Factor, Origin, not_rational, term
-from ppl.interpreter.arrays import expanded, lifted
-from ppl.interpreter.laws import Law
-from ppl.interpreter.values import Tensor, UnrollNeededError, Value, plain, shown
+from ppl.interpreter.values.arrays import expanded, lifted
+from ppl.interpreter.values.distributions import Law
+from ppl.interpreter.values.types import Tensor, UnrollNeededError, Value, plain, shown
 
 ALWAYS = Tensor(TRUE)
 

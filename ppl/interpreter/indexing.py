@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from ppl.errors import PplError, did_you_mean
-from ppl.graph import build, elementwise
+from ppl.graph import build
 from ppl.graph.node import apply, check_size, constant
 from ppl.graph.operation import Kind
+from ppl.graph.ops import elementwise
 from ppl.interpreter.arithmetic import is_whole
-from ppl.interpreter.arrays import (
+from ppl.interpreter.context import Context
+from ppl.interpreter.values.arrays import (
     array_of,
     common_shape,
     elements,
@@ -24,9 +26,8 @@ from ppl.interpreter.arrays import (
     recoded,
     whole_number,
 )
-from ppl.interpreter.context import Context
-from ppl.interpreter.selection import gather, picked
-from ppl.interpreter.values import (
+from ppl.interpreter.values.selection import gather, picked
+from ppl.interpreter.values.types import (
     NUMBERS,
     Map,
     Partial,

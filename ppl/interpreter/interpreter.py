@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
 from ppl.errors import PplError, locate
-from ppl.interpreter import statements
 from ppl.interpreter.context import Context
-from ppl.interpreter.control import Exit, Exits
-from ppl.interpreter.expressions import CONSTANTS, EXPRESSIONS
-from ppl.interpreter.inputs import Inputs
-from ppl.interpreter.intervention import Intervention
-from ppl.interpreter.scope import Scope
-from ppl.interpreter.values import Tensor, Value
+from ppl.interpreter.execution import statements
+from ppl.interpreter.execution.control import Exit, Exits
+from ppl.interpreter.execution.expressions import CONSTANTS, EXPRESSIONS
+from ppl.interpreter.execution.intervention import Intervention
+from ppl.interpreter.execution.scope import Scope
+from ppl.interpreter.values.inputs import Inputs
+from ppl.interpreter.values.types import Tensor, Value
 from ppl.syntax import tree
 
 _MAX_RANDOM_STEPS = 12_000

@@ -6,10 +6,10 @@ import numpy as np
 
 from ppl.errors import PplError
 from ppl.graph.node import as_floats
-from ppl.inference.worlds import standard_error
-from ppl.interpreter.arrays import numbers
-from ppl.interpreter.values import Map, Value, shown
-from ppl.queries.question import Question
+from ppl.inference.estimators.weighted_sample import standard_error
+from ppl.interpreter.values.arrays import numbers
+from ppl.interpreter.values.types import Map, Value, shown
+from ppl.queries.context import Question
 
 _APART = 3  # standard errors
 

@@ -13,13 +13,13 @@ from ppl.graph.node import as_floats
 from ppl.graph.operation import Array, Kind
 from ppl.graph.stochastic import family_of
 from ppl.graph.traverse import draws_under
-from ppl.interpreter.arrays import expanded, maybe_tensor, values_of
 from ppl.interpreter.context import Observation
-from ppl.interpreter.drawing import sample
+from ppl.interpreter.distributions.drawing import sample
+from ppl.interpreter.distributions.observing import density_at
 from ppl.interpreter.interpreter import Interpreter
-from ppl.interpreter.observing import density_at
-from ppl.interpreter.values import Map, Tensor, Value, shown
-from ppl.queries.question import Question
+from ppl.interpreter.values.arrays import expanded, maybe_tensor, values_of
+from ppl.interpreter.values.types import Map, Tensor, Value, shown
+from ppl.queries.context import Question
 
 
 class Observed(NamedTuple):

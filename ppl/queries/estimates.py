@@ -8,34 +8,34 @@ from collections.abc import Sequence
 import numpy as np
 
 from ppl.distributions.family import Position
-from ppl.distributions.numerics import first_real
+from ppl.distributions.numerics.calculus import first_real
 from ppl.distributions.registry import FAMILIES, Truncated
 from ppl.errors import PplError
 from ppl.graph import build
+from ppl.graph.analysis.affine import DeclinedError
+from ppl.graph.analysis.piecewise import Routes
 from ppl.graph.evidence import NO_EVIDENCE, Evidence
 from ppl.graph.node import DISCRETE, Node, as_floats, constant
 from ppl.graph.operation import TINY, Array
+from ppl.graph.ops.structural import Take
 from ppl.graph.stochastic import Draw, Factor, draw, family_of, observation, origin_of
-from ppl.graph.structural import Take
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import Substitution, ancestors, draws_under
-from ppl.inference.calculus.moments import Moments
-from ppl.inference.conjugacy.affine import DeclinedError
-from ppl.inference.conjugacy.equalities import resolve_equalities
+from ppl.inference.conjugacy.conditioning.equalities import resolve_equalities
 from ppl.inference.conjugacy.passes import integrate
 from ppl.inference.conjugacy.rewriting import Rewriting, factor, title, titles
-from ppl.inference.conjugacy.routes import Routes
 from ppl.inference.enumeration.enumerator import values_at
-from ppl.inference.enumeration.lowering import Lowering
-from ppl.inference.enumeration.summing import Summed
-from ppl.inference.enumeration.tables import TooLargeError, UnboundedError
+from ppl.inference.enumeration.lowering.lower import Lowering
+from ppl.inference.enumeration.lowering.tables import TooLargeError, UnboundedError
+from ppl.inference.enumeration.marginalisation import Summed
+from ppl.inference.estimators.weighted_sample import standard_error
 from ppl.inference.marginals import Marginals, exact_marginals
 from ppl.inference.planner import obstacle_text, refusal
-from ppl.inference.worlds import standard_error
-from ppl.interpreter.arrays import array_of
-from ppl.interpreter.values import Map, Value, plain
+from ppl.inference.symbolic.moments import Moments
+from ppl.interpreter.values.arrays import array_of
+from ppl.interpreter.values.types import Map, Value, plain
+from ppl.queries.context import Question, flattened, leaves, restructured
 from ppl.queries.forms import gaussian, independent_blocks
-from ppl.queries.question import Question, flattened, leaves, restructured
 
 _TAIL, _CELLS = 700.0, 2**23
 _WIDEST = 10**5  # values over which a count with no upper bound is searched
@@ -226,7 +226,7 @@ def _flat(node: Node) -> Node:
 
 
 def _optimised(question: Question, named: tuple[Value, ...], prior: bool) -> Array:
-    from ppl.inference.sampling.optimiser import maximise
+    from ppl.inference.optimisation.optimiser import maximise
 
     options, whole = question.posterior.options, flattened(named)
     chosen = {} if prior else {leaf.node: _flat(leaf.node) for leaf in leaves(named) if _is_chosen(leaf.node)}

@@ -8,15 +8,15 @@ import numpy as np
 
 from ppl.distributions.family import Family
 from ppl.graph import build
+from ppl.graph.analysis.affine import DeclinedError
+from ppl.graph.analysis.piecewise import Routes
 from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array
 from ppl.graph.stochastic import Draw
 from ppl.graph.traverse import draws_under
-from ppl.inference.calculus.moments import Moments
-from ppl.inference.calculus.text import standard
-from ppl.inference.conjugacy.affine import DeclinedError
-from ppl.inference.conjugacy.routes import Routes
-from ppl.queries.question import Question
+from ppl.inference.symbolic.moments import Moments
+from ppl.inference.symbolic.text import standard
+from ppl.queries.context import Question
 
 _LARGEST_GAUSSIAN = 3000
 

@@ -7,20 +7,21 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ppl.distributions import numerics, special
 from ppl.distributions.divergence import kl
+from ppl.distributions.numerics import calculus, special
 from ppl.distributions.registry import FAMILIES
 from ppl.errors import PplError
-from ppl.graph import build, structural
-from ppl.graph.linear_algebra import Cholesky
+from ppl.graph import build
 from ppl.graph.node import Node, apply, as_floats, constant
 from ppl.graph.operation import Array
+from ppl.graph.ops import structural
+from ppl.graph.ops.linear_algebra import Cholesky
+from ppl.inference.enumeration.solver import outcome_codes
 from ppl.inference.marginals import Marginals, exact_marginals
-from ppl.inference.tabulation import outcome_codes
-from ppl.interpreter.arrays import with_common_labels
-from ppl.interpreter.values import NUMBERS, Value, simplified
+from ppl.interpreter.values.arrays import with_common_labels
+from ppl.interpreter.values.types import NUMBERS, Value, simplified
+from ppl.queries.context import Question, leaves, number
 from ppl.queries.forms import gaussian, independent_blocks
-from ppl.queries.question import Question, leaves, number
 
 _MOST_CLASSES, _MOST_PARTS = 200, 5000
 _DRAWS_PER_OUTCOME = 20
@@ -79,7 +80,7 @@ def _expected(
         )
 
     own = under.breakpoints()
-    value, error = numerics.integrate(integrand, np.concatenate([own, np.clip(points, own.min(), own.max())]))
+    value, error = calculus.integrate(integrand, np.concatenate([own, np.clip(points, own.min(), own.max())]))
     if math.isfinite(value) and not error <= 1e-7 * max(1.0, abs(value)):
         question.report.problems.append("the integral does not converge, so this may be infinite")
     return np.array([value])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ppl.interpreter.values import Value
+from ppl.interpreter.values.types import Value
 from ppl.queries import decisions, estimates, information, statistics
 
 OPERATORS: dict[str, Callable[..., Value]] = {

@@ -5,15 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from ppl.errors import PplError
-from ppl.graph import build, elementwise
+from ppl.graph import build
 from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array, Kind
+from ppl.graph.ops import elementwise
 from ppl.graph.traverse import ancestors
 from ppl.inference.checks import validate
 from ppl.interpreter.arithmetic import compare, keyed, truth
-from ppl.interpreter.arrays import common_shape, known, lifted, maybe_tensor, numbers
-from ppl.interpreter.values import NUMBERS, Tensor, Value, shown_shape, simplified
-from ppl.queries.question import Question, number
+from ppl.interpreter.values.arrays import common_shape, known, lifted, maybe_tensor, numbers
+from ppl.interpreter.values.types import NUMBERS, Tensor, Value, shown_shape, simplified
+from ppl.queries.context import Question, number
 
 
 def probability(question: Question, event: Value, *more: Value) -> Value:

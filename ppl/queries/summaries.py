@@ -14,20 +14,20 @@ from ppl.distributions.family import literal
 from ppl.distributions.registry import FAMILIES
 from ppl.errors import PplError
 from ppl.graph import build
-from ppl.graph.linear_algebra import Cholesky
 from ppl.graph.node import Node, as_exact, as_floats, constant
 from ppl.graph.operation import Array, Kind
+from ppl.graph.ops.linear_algebra import Cholesky
 from ppl.graph.stochastic import Estimate
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import ancestors
-from ppl.inference.calculus.text import written
+from ppl.inference.enumeration.solver import bits_of
+from ppl.inference.estimators.weighted_sample import standard_error
 from ppl.inference.marginals import Marginals, Part, exact_marginals
 from ppl.inference.report import Report
-from ppl.inference.tabulation import bits_of
-from ppl.inference.worlds import standard_error
-from ppl.interpreter.values import Map, Tensor, Value, plain, shown
+from ppl.inference.symbolic.text import written
+from ppl.interpreter.values.types import Map, Tensor, Value, plain, shown
+from ppl.queries.context import Question, flattened, leaves, restructured
 from ppl.queries.forms import gaussian, independent_blocks
-from ppl.queries.question import Question, flattened, leaves, restructured
 from ppl.queries.statistics import deviations
 
 Fields = dict[str, Any]  # of a Result, or of its Details

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ppl.api.result import Result
 from ppl.render.layout import EXACT_METHODS, interval
-from ppl.result import Result
 
 _MARGIN, _STEPS = 0.35, 64
 _BANDWIDTH = 0.13  # Silverman's rule, for a window of about seven standard deviations

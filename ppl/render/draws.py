@@ -13,7 +13,7 @@ import numpy as np
 from ppl.errors import PplError
 from ppl.render.extras import require
 from ppl.render.spelling import literal, subscript
-from ppl.workspace import Observed
+from ppl.runtime.workspace import Observed
 
 
 def _some(draws: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from html import escape
 
+from ppl.api.result import Result
 from ppl.render.density import density
 from ppl.render.layout import Grid, Row, arrange
-from ppl.result import Result
 
 _BLUE = "#3b7dd8"
 _WIDEST_NOTE = 200

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any
 
+from ppl.api.result import Result
 from ppl.render.spelling import literal
-from ppl.result import Result
 
 _KEYS = [field.name for field in fields(Result) if not field.name.startswith("_")]
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from ppl.api.result import Result
 from ppl.render.grouping import grouped
 from ppl.render.spelling import (
     Path,
@@ -21,7 +22,6 @@ from ppl.render.spelling import (
     standard_error,
     subscript,
 )
-from ppl.result import Result
 
 EXACT_METHODS = ("enumeration", "conjugate")
 _MOST_ROWS = 24

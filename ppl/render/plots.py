@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl.api.result import Result
 from ppl.errors import PplError
 from ppl.render.density import density, smoothed
 from ppl.render.draws import columns
@@ -18,8 +19,7 @@ from ppl.render.extras import require
 from ppl.render.grouping import likeliest
 from ppl.render.layout import Event, chances, closed_form, interval, is_shown_by_element
 from ppl.render.spelling import at, brief, number, paths, printable, subscript
-from ppl.result import Result
-from ppl.workspace import Workspace
+from ppl.runtime.workspace import Workspace
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

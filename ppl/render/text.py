@@ -6,10 +6,10 @@ import textwrap
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ppl.api.result import Result
 from ppl.render.density import density
 from ppl.render.layout import Grid, Row, arrange
 from ppl.render.spelling import number
-from ppl.result import Result
 
 _WIDEST_LABEL = 60
 _WIDEST_NOTE = 200

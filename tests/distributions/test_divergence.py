@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from ppl.distributions.divergence import kl
-from ppl.distributions.numerics import integrate
+from ppl.distributions.numerics.calculus import integrate
 from ppl.distributions.registry import FAMILIES, VARIANTS
 
 

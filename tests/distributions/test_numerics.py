@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special as reference
 
-from ppl.distributions import special
-from ppl.distributions.numerics import differentiate, first_whole, integrate
+from ppl.distributions.numerics import special
+from ppl.distributions.numerics.calculus import differentiate, first_whole, integrate
 
 INF = np.inf
 

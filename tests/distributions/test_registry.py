@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, special, stats
 
 from ppl.distributions.family import Family
-from ppl.distributions.matrices import cholesky
+from ppl.distributions.numerics.matrices import cholesky
 from ppl.distributions.registry import FAMILIES, VARIANTS
 
 NUMBERS = SimpleNamespace(normalise=lambda w: w / w.sum(), cholesky=cholesky, inverse=np.linalg.inv)

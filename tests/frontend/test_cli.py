@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from ppl.formats.data import read_data
+from ppl.formats.data.loading import read_data
 from ppl.frontend import terminal
 from ppl.frontend.cli import main
 

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 from ppl.distributions.registry import FAMILIES, VARIANTS
-from ppl.graph import build, linear_algebra, structural
-from ppl.graph.elementwise import ELEMENTWISE, Lent
+from ppl.graph import build
 from ppl.graph.node import apply, as_exact, constant
 from ppl.graph.operation import Kind
+from ppl.graph.ops import linear_algebra, structural
+from ppl.graph.ops.elementwise import ELEMENTWISE, Lent
 from ppl.graph.stochastic import FamilyMethod, Input, Origin, draw, log_density
 from ppl.graph.tape import Tape
 

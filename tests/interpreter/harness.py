@@ -3,9 +3,9 @@
 import numpy as np
 
 from ppl.graph.tape import Tape
-from ppl.interpreter.arrays import maybe_tensor
-from ppl.interpreter.inputs import Inputs
 from ppl.interpreter.interpreter import Interpreter
+from ppl.interpreter.values.arrays import maybe_tensor
+from ppl.interpreter.values.inputs import Inputs
 from ppl.syntax.parser import parse
 
 

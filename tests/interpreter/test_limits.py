@@ -6,7 +6,9 @@ import tracemalloc
 import pytest
 
 import ppl
-from ppl.interpreter import calls, endless, interpreter, values
+from ppl.interpreter import interpreter
+from ppl.interpreter.execution import calls, endless
+from ppl.interpreter.values import types
 
 ELEMENTS, ROUNDS, DIGITS = r"10\^8", r"10\^6", "number is too large"
 REFUSED = {
@@ -76,7 +78,7 @@ def test_endless_recursion_is_refused():
             "def f(n) { return 1 if n == 0 else f(n - 1) + f(n - 1) }; y = f(99)",
             "too many",
         ),
-        (values, "MAX_ITEMS", "y = (1, 1); for i in 1..60 { y = (y, y) }", "too large"),
+        (types, "MAX_ITEMS", "y = (1, 1); for i in 1..60 { y = (y, y) }", "too large"),
     ],
 )
 def test_a_lowered_limit_on_work(module, limit, text, reason, monkeypatch):

@@ -10,7 +10,7 @@ from interpreter.harness import interpret, node_of
 from ppl.errors import PplError
 from ppl.graph.stochastic import is_cut
 from ppl.graph.traverse import ancestors
-from ppl.interpreter import deferral, loops
+from ppl.interpreter.execution import deferral, loops
 
 START = "a ~ Binomial(2, 0.4)\n"
 AT_ONCE = [

@@ -10,12 +10,12 @@ import pytest
 from scipy import stats
 
 from ppl import PplError, Result
+from ppl.api.result import Details
 from ppl.render.density import density, smoothed
 from ppl.render.draws import to_pandas, write_csv
 from ppl.render.json_output import to_json
 from ppl.render.spelling import number
 from ppl.render.text import Style, to_chart, to_text
-from ppl.result import Details
 
 
 def continuous(name, frozen, **fields):

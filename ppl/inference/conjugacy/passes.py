@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from contextlib import suppress
 
+from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.node import CONTINUOUS
 from ppl.graph.stochastic import family_of
-from ppl.inference.conjugacy.affine import DeclinedError
-from ppl.inference.conjugacy.gaussians import update_gaussians
+from ppl.inference.conjugacy.conditioning.truncation import truncate
+from ppl.inference.conjugacy.gaussian.networks import update_gaussians
+from ppl.inference.conjugacy.gaussian.sufficient import to_statistics
 from ppl.inference.conjugacy.predicting import discrete_first
 from ppl.inference.conjugacy.rewriting import Rewriting, titles
-from ppl.inference.conjugacy.sufficient import to_statistics
-from ppl.inference.conjugacy.truncation import truncate
 from ppl.inference.conjugacy.updating import update_priors
 
 

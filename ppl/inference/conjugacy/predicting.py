@@ -9,13 +9,13 @@ import numpy as np
 
 from ppl.distributions.family import Family
 from ppl.graph import build
+from ppl.graph.analysis.affine import DeclinedError
+from ppl.graph.analysis.patterns import has_whole_rows
+from ppl.graph.analysis.piecewise import Route, assembled
 from ppl.graph.node import Node
-from ppl.graph.patterns import has_whole_rows
 from ppl.graph.stochastic import Draw, Origin, draw, family_of, observation, origin_of
 from ppl.graph.traverse import draws_under
-from ppl.inference.conjugacy.affine import DeclinedError
 from ppl.inference.conjugacy.priors import BetaPrior, FlatPrior, Prior
-from ppl.inference.conjugacy.routes import Route, assembled
 from ppl.inference.conjugacy.rules import RULES, Rule, standard_form
 from ppl.inference.conjugacy.updating import Pairs
 

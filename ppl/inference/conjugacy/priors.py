@@ -7,14 +7,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppl.distributions import special
+from ppl.distributions.numerics import special
 from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
+from ppl.graph.analysis.affine import DeclinedError
+from ppl.graph.analysis.piecewise import Route
 from ppl.graph.node import ONE, ZERO, Node, apply, constant
 from ppl.graph.operation import Array, Operation
 from ppl.graph.stochastic import draw, family_of, origin_of
-from ppl.inference.conjugacy.affine import DeclinedError
-from ppl.inference.conjugacy.routes import Route
 
 
 class _LogBeta(Operation):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ppl.graph import elementwise
 from ppl.graph.node import Node
+from ppl.graph.ops import elementwise
 from ppl.graph.stochastic import Condition, Draw, Observe, family_of, origin_of
 from ppl.graph.traverse import ancestors
 from ppl.inference.conjugacy.rewriting import title, titles

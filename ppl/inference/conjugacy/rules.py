@@ -11,9 +11,9 @@ import numpy as np
 from ppl.distributions.family import Family
 from ppl.distributions.registry import FAMILIES, VARIANTS
 from ppl.graph import build
+from ppl.graph.analysis.patterns import second_of_pair
 from ppl.graph.node import ONE, ZERO, Node, constant
 from ppl.graph.operation import Kind, broadcast_shapes
-from ppl.graph.patterns import second_of_pair
 from ppl.graph.stochastic import log_density
 from ppl.inference.conjugacy.priors import times_log
 

@@ -14,13 +14,13 @@ from typing import NamedTuple
 from ppl.distributions.family import Family, literal
 from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
+from ppl.graph.analysis.affine import DeclinedError, elements_at
+from ppl.graph.analysis.piecewise import Route, Routes
 from ppl.graph.node import DISCRETE, Node
 from ppl.graph.stochastic import Draw, Observe, family_of, observation, origin_of
 from ppl.graph.traverse import ancestors, dependence, draws_under
-from ppl.inference.conjugacy.affine import DeclinedError, elements_at
 from ppl.inference.conjugacy.priors import Prior, prior_of, times_log
 from ppl.inference.conjugacy.rewriting import Rewriting, counted, factor, title, titles
-from ppl.inference.conjugacy.routes import Route, Routes
 from ppl.inference.conjugacy.rules import RULES, Rule, standard_form
 
 _PRIOR_FAMILIES = (

@@ -10,17 +10,17 @@ from functools import cached_property
 
 import numpy as np
 
+from ppl.graph.analysis.expansions import addends
 from ppl.graph.node import Node
 from ppl.graph.operation import Array
 from ppl.graph.stochastic import Factor, term
-from ppl.inference.enumeration.arithmetic import Floats, Fractions, Logarithms
-from ppl.inference.enumeration.bucket_tree import Pass
-from ppl.inference.enumeration.expansions import addends
-from ppl.inference.enumeration.lowering import Lowering
-from ppl.inference.enumeration.network import Network
-from ppl.inference.enumeration.schedule import BUCKET_OVERHEAD
-from ppl.inference.enumeration.sheets import Sheet, id_shape, probe_sheet, weight_sheet
-from ppl.inference.enumeration.tables import NO_VARIABLE, Slot, Table, TooLargeError, UnboundedError
+from ppl.inference.enumeration.elimination.bucket_tree import Pass
+from ppl.inference.enumeration.elimination.factor_graph import Network
+from ppl.inference.enumeration.elimination.schedule import BUCKET_OVERHEAD
+from ppl.inference.enumeration.elimination.semirings import Floats, Fractions, Logarithms
+from ppl.inference.enumeration.lowering.factors import Sheet, id_shape, probe_sheet, weight_sheet
+from ppl.inference.enumeration.lowering.lower import Lowering
+from ppl.inference.enumeration.lowering.tables import NO_VARIABLE, Slot, Table, TooLargeError, UnboundedError
 
 MEMORY_CELLS = 4 * 2**30 // 8
 

@@ -1,1 +1,1 @@
-"""Importance sampling and numerical maximisation of what cannot be done exactly."""
+"""Importance sampling, and sequential Monte Carlo (SMC) with HMC and Metropolis moves."""

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from ppl.distributions.special import sigmoid
+from ppl.distributions.numerics.special import sigmoid
 from ppl.graph.operation import Array
+from ppl.inference.density.target import POSTERIOR, Target
+from ppl.inference.estimators.weights import means_without_each_group
 from ppl.inference.sampling.particles import GROUPS
 from ppl.inference.sampling.proposal import Proposal
-from ppl.inference.sampling.target import POSTERIOR, Target
-from ppl.inference.sampling.weights import means_without_each_group
 
 
 class _Fitted:

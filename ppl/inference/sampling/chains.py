@@ -8,15 +8,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from ppl.graph.operation import Array
-from ppl.inference.sampling import agreement, annealing, bridge
-from ppl.inference.sampling.annealing import ANNEALED, Run
+from ppl.inference.density.space import Space
+from ppl.inference.density.target import POSTERIOR
+from ppl.inference.estimators.weights import jackknife_error, means_without_each_group, relative
+from ppl.inference.jobs import Job
+from ppl.inference.sampling import bridge, diagnostics, smc
 from ppl.inference.sampling.particles import GROUPS, NoWeightError, Particles
 from ppl.inference.sampling.population import Kit
 from ppl.inference.sampling.proposal import Proposal
-from ppl.inference.sampling.runs import Job
-from ppl.inference.sampling.space import Space
-from ppl.inference.sampling.target import POSTERIOR
-from ppl.inference.sampling.weights import jackknife_error, means_without_each_group, relative
+from ppl.inference.sampling.smc import ANNEALED, Run
 
 _RUNS = 4
 _TASK_SECONDS = 0.5
@@ -54,7 +54,7 @@ def _advance(job: Job, kit: Kit, runs: list[Run], moves: int, thinning: int = 1)
         # Out of time from the start, a run needs no more than its first particles.
         seconds = _TASK_SECONDS if job.has_time() else 0.0
         tasks = [(kit, runs[number], moves, thinning, seconds) for number in waiting]
-        for number, run in zip(waiting, job.results(annealing.advanced, tasks)):
+        for number, run in zip(waiting, job.results(smc.advanced, tasks)):
             runs[number] = run
             if moves > 0:
                 job.report("sampling", sum(each.moves for each in runs) / moves / len(runs))
@@ -74,7 +74,7 @@ def _as_chains(job: Job, kit: Kit, runs: list[Run]) -> Particles | None:
         if (times := min(len(run.snapshots) for run in runs)) < 2:
             return None
         snapshots = np.array([run.snapshots[:times] for run in runs])
-        size, runs_agree, steady = agreement.of_chains(snapshots[..., 1:])
+        size, runs_agree, steady = diagnostics.of_chains(snapshots[..., 1:])
         if size < _STUCK * chains and (moves - first >= _STUCK_MOVES or not job.has_time()):
             return None
         if (size >= wanted and runs_agree and steady) or not job.has_time():
@@ -144,7 +144,7 @@ def _as_runs(job: Job, kit: Kit, runs: list[Run]) -> Particles:
 def _hurried(runs: list[Run]) -> list[Run]:
     for run in runs:
         if run.population is not None and not run.failed:
-            annealing.reheat(run, run.population, POSTERIOR)
+            smc.reheat(run, run.population, POSTERIOR)
     runs = [run for run in runs if run.population is not None]
     if all(run.failed for run in runs):
         raise NoWeightError("no draw satisfied this observation before the time ran out")
@@ -155,8 +155,8 @@ def _pooled(runs: Sequence[Run]) -> Particles:
     shares = relative(np.array([run.log_evidence for run in runs]))
     counts = [run.size if share else 0 for run, share in zip(runs, shares)]
     populations = [run.population for run, count in zip(runs, counts) if count and run.population]
-    states = np.vstack([annealing.snapshot(population)[:, 1:] for population in populations])
+    states = np.vstack([smc.snapshot(population)[:, 1:] for population in populations])
     weights = np.repeat(shares / shares.sum() / np.maximum(counts, 1), counts)
     groups = np.repeat(np.arange(len(runs)) % GROUPS, counts)
-    size = agreement.size_by_groups(states, weights, groups)
+    size = diagnostics.size_by_groups(states, weights, groups)
     return Particles([], [states], weights, groups, _evidence_of(runs), size, None, [], [])

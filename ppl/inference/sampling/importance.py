@@ -12,20 +12,20 @@ import numpy as np
 from ppl.graph.node import Node
 from ppl.graph.operation import Array
 from ppl.graph.tape import Tape
-from ppl.inference.sampling import pareto
-from ppl.inference.sampling.modes import Mode
-from ppl.inference.sampling.particles import GROUPS, Particles
-from ppl.inference.sampling.proposal import Proposal, mixture
-from ppl.inference.sampling.runs import Job
-from ppl.inference.sampling.space import Space, grand_total
-from ppl.inference.sampling.target import Surface
-from ppl.inference.sampling.weights import (
+from ppl.inference.density.space import Space, grand_total
+from ppl.inference.density.target import Surface
+from ppl.inference.estimators import pareto
+from ppl.inference.estimators.weights import (
     effective_size,
     means_without_each_group,
     power_for,
     relative,
     without_overflow,
 )
+from ppl.inference.jobs import Job
+from ppl.inference.optimisation.modes import Mode
+from ppl.inference.sampling.particles import GROUPS, Particles
+from ppl.inference.sampling.proposal import Proposal, mixture
 
 LEAST_ESS = 200  # below this the diagnostics, and a small error of the log evidence, cannot be had
 _BATCH_ELEMENTS = 2e7

@@ -9,11 +9,11 @@ import numpy as np
 
 from ppl.graph.operation import Array
 from ppl.graph.tape import Tape
-from ppl.inference.sampling import discrete, hamiltonian
-from ppl.inference.sampling.hamiltonian import Dynamics
+from ppl.inference.density.space import Space
+from ppl.inference.density.target import POSTERIOR, Heat, Target
+from ppl.inference.sampling import hmc, metropolis
+from ppl.inference.sampling.hmc import Dynamics
 from ppl.inference.sampling.proposal import Proposal
-from ppl.inference.sampling.space import Space
-from ppl.inference.sampling.target import POSTERIOR, Heat, Target
 
 
 class Kit(NamedTuple):
@@ -21,14 +21,14 @@ class Kit(NamedTuple):
 
     target: Target
     reference: Tape
-    sites: list[discrete.Site]
-    cascade: discrete.Cascade | None
+    sites: list[metropolis.Site]
+    cascade: metropolis.Cascade | None
     modes: Proposal | None
 
     @staticmethod
     def of(space: Space, modes: Proposal | None) -> Kit:
-        cascade = discrete.cascade(space) if space.outcomes.size > 1 else None
-        return Kit(space.path, space.reference, discrete.sites(space), cascade, modes)
+        cascade = metropolis.cascade(space) if space.outcomes.size > 1 else None
+        return Kit(space.path, space.reference, metropolis.sites(space), cascade, modes)
 
 
 @dataclass
@@ -66,11 +66,11 @@ class Population:
             )
         self.parts, gradient = kit.target.parts_and_gradient(self.position, self.outcomes, self.heat)
         if fit:
-            self.dynamics = hamiltonian.fitted(self.dynamics, self.position, gradient)
+            self.dynamics = hmc.fitted(self.dynamics, self.position, gradient)
         start = self.position, self.outcomes, self.parts, gradient
-        trip = hamiltonian.trip(kit.target, self.heat, self.dynamics, start, self.generator)
+        trip = hmc.trip(kit.target, self.heat, self.dynamics, start, self.generator)
         if tune:
-            self.dynamics = hamiltonian.retuned(self.dynamics, trip)
+            self.dynamics = hmc.retuned(self.dynamics, trip)
         accepted = self._accept(trip.log_odds, trip.position, self.outcomes, trip.parts)
         return np.where(accepted, trip.gradient, gradient)
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl.distributions.special import logsumexp
+from ppl.distributions.numerics.special import logsumexp
 from ppl.graph.operation import Array
-from ppl.inference.sampling.weights import effective_size
+from ppl.inference.estimators.weights import effective_size
 
 _LEAST_SHARE = 0.1  # of an equal share: a light mode must still be visited
 _WIDE_SHARE, _WIDE_DF, _WIDE_SCALE = 0.15, 2, 2.5

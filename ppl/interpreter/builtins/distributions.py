@@ -5,15 +5,13 @@ from __future__ import annotations
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.stochastic import FamilyMethod
-from ppl.interpreter.arrays import (
-    numbers,
-)
 from ppl.interpreter.builtins.registry import builtin, register
-from ppl.interpreter.constructors import as_law, numerical
 from ppl.interpreter.context import Context
-from ppl.interpreter.drawing import sample as draw_from
-from ppl.interpreter.observing import density_at
-from ppl.interpreter.values import Value, simplified
+from ppl.interpreter.distributions.constructors import as_law, numerical
+from ppl.interpreter.distributions.drawing import sample as draw_from
+from ppl.interpreter.distributions.observing import density_at
+from ppl.interpreter.values.arrays import numbers
+from ppl.interpreter.values.types import Value, simplified
 
 
 @builtin

@@ -7,18 +7,17 @@ import math
 import numpy as np
 
 from ppl.errors import PplError
-from ppl.graph import build, elementwise
+from ppl.graph import build
 from ppl.graph.node import constant
 from ppl.graph.operation import Kind, Operation
-from ppl.interpreter import arithmetic, selection
+from ppl.graph.ops import elementwise
+from ppl.interpreter import arithmetic
 from ppl.interpreter.arithmetic import keyed, truth
-from ppl.interpreter.arrays import (
-    maybe_tensor,
-    whole_number,
-)
 from ppl.interpreter.builtins.registry import builtin, register
 from ppl.interpreter.context import Context
-from ppl.interpreter.values import Tensor, Value, described, simplified
+from ppl.interpreter.values import selection
+from ppl.interpreter.values.arrays import maybe_tensor, whole_number
+from ppl.interpreter.values.types import Tensor, Value, described, simplified
 
 
 def _elementwise(

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from ppl.errors import PplError
-from ppl.graph import build, elementwise, linear_algebra, structural
+from ppl.graph import build
 from ppl.graph.node import Node, apply, constant
-from ppl.interpreter import arithmetic, selection
+from ppl.graph.ops import elementwise, linear_algebra, structural
+from ppl.interpreter import arithmetic
 from ppl.interpreter.arithmetic import truth
-from ppl.interpreter.arrays import (
-    maybe_tensor,
-    numbers,
-)
 from ppl.interpreter.builtins.reductions import along_axis
 from ppl.interpreter.builtins.registry import builtin
 from ppl.interpreter.builtins.sequences import eye
 from ppl.interpreter.context import Context
-from ppl.interpreter.values import Tensor, Value, shown_shape, simplified
+from ppl.interpreter.values import selection
+from ppl.interpreter.values.arrays import maybe_tensor, numbers
+from ppl.interpreter.values.types import Tensor, Value, shown_shape, simplified
 
 
 @builtin

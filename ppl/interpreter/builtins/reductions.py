@@ -8,11 +8,14 @@ from collections.abc import Callable
 import numpy as np
 
 from ppl.errors import PplError
-from ppl.graph import build, structural
+from ppl.graph import build
 from ppl.graph.node import constant
-from ppl.interpreter import selection
+from ppl.graph.ops import structural
 from ppl.interpreter.arithmetic import divide, keyed, truth, unwrapped
-from ppl.interpreter.arrays import (
+from ppl.interpreter.builtins.registry import BUILTINS, builtin, register
+from ppl.interpreter.context import Context
+from ppl.interpreter.values import selection
+from ppl.interpreter.values.arrays import (
     array_of,
     known,
     lifted,
@@ -21,9 +24,7 @@ from ppl.interpreter.arrays import (
     recoded,
     whole_number,
 )
-from ppl.interpreter.builtins.registry import BUILTINS, builtin, register
-from ppl.interpreter.context import Context
-from ppl.interpreter.values import Map, Tensor, Value, as_key, shown_shape, simplified
+from ppl.interpreter.values.types import Map, Tensor, Value, as_key, shown_shape, simplified
 
 
 def along_axis(x: Tensor, axis: Value, name: str) -> Tensor:

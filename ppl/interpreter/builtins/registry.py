@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeVar
 
-from ppl.interpreter.values import Value
+from ppl.interpreter.values.types import Value
 
 Builtin = Callable[..., Value]
 BUILTINS: dict[str, Builtin] = {}

@@ -11,7 +11,9 @@ from ppl.graph import build
 from ppl.graph.node import check_size, constant
 from ppl.graph.operation import Kind
 from ppl.interpreter import arithmetic
-from ppl.interpreter.arrays import (
+from ppl.interpreter.builtins.registry import builtin
+from ppl.interpreter.context import Context
+from ppl.interpreter.values.arrays import (
     Columns,
     array_of,
     concatenated,
@@ -23,9 +25,7 @@ from ppl.interpreter.arrays import (
     values_of,
     whole_number,
 )
-from ppl.interpreter.builtins.registry import builtin
-from ppl.interpreter.context import Context
-from ppl.interpreter.values import Map, Tensor, Value, check_items, simplified
+from ppl.interpreter.values.types import Map, Tensor, Value, check_items, simplified
 
 
 @builtin

@@ -7,9 +7,9 @@ import pytest
 from inference.enumeration.worlds import brute_force, distribution, enumerator, marginals
 from interpreter.harness import interpret, node_of
 
-from ppl.inference.enumeration import lowering
-from ppl.inference.enumeration.lowering import Lowering
-from ppl.inference.enumeration.tables import TooLargeError
+from ppl.inference.enumeration.lowering import lower
+from ppl.inference.enumeration.lowering.lower import Lowering
+from ppl.inference.enumeration.lowering.tables import TooLargeError
 
 DICE = "d ~ DiscreteUniform(1, 4, size=5)\n"
 COINS = "c ~ Bernoulli([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.35])\n"
@@ -146,7 +146,7 @@ NOISY = [
 
 @pytest.mark.parametrize("text", NOISY)
 def test_a_product_taken_as_trials_gives_the_same_answers(text, monkeypatch):
-    monkeypatch.setattr(lowering, "_PRODUCT_CELLS", 32)
+    monkeypatch.setattr(lower, "_PRODUCT_CELLS", 32)
     run = interpret(STRENGTHS + text)
     weights, (causes,) = brute_force(run, [node_of(run, "c")])
     exact = enumerator(run)
@@ -182,7 +182,7 @@ def test_classic_counts(text, chance):
     "total", ["q = sum(s * c)", "q = 0; for i in range(60) { q += s[i] * c[i] }"], ids=["array", "loop"]
 )
 def test_a_total_that_never_merges_is_refused_early(total, monkeypatch):
-    monkeypatch.setattr(lowering, "_HOPELESS_CELLS", 2**12)
+    monkeypatch.setattr(lower, "_HOPELESS_CELLS", 2**12)
     run = interpret(f"c ~ Bernoulli(0.5, size=60); {total}", {"s": np.random.default_rng(0).random(60)})
     with pytest.raises(TooLargeError) as refusal:
         Lowering(10**8, 46.0).tables([node_of(run, "q")])

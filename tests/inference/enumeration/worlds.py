@@ -8,7 +8,7 @@ import numpy as np
 from ppl.graph.stochastic import log_density
 from ppl.graph.tape import Tape
 from ppl.inference.enumeration.enumerator import Enumerator
-from ppl.inference.enumeration.lowering import Lowering
+from ppl.inference.enumeration.lowering.lower import Lowering
 
 
 def _values(draw):

@@ -5,10 +5,10 @@ from inference.sampling.sampled import assert_mean, mean_and_error, terms_of, us
 from scipy import special
 
 from ppl.graph.traverse import draws_under
+from ppl.inference.density.space import Space
+from ppl.inference.jobs import Job
 from ppl.inference.sampling import chains
 from ppl.inference.sampling.population import Population
-from ppl.inference.sampling.runs import Job
-from ppl.inference.sampling.space import Space
 from ppl.options import Options
 
 

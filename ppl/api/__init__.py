@@ -1,0 +1,1 @@
+"""The Python API: models, posteriors, sessions and results."""

@@ -1,0 +1,244 @@
+"""Models and posteriors, for Python programs."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from numbers import Integral
+from threading import RLock
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from ppl.api.result import Result
+from ppl.errors import PplError, PplWarning, did_you_mean
+from ppl.formats.data.loading import load_data
+from ppl.formats.programs import read_program
+from ppl.options import Options
+from ppl.render.text import to_text
+from ppl.runtime.workspace import Workspace
+from ppl.syntax.parser import parse, parse_query
+from ppl.syntax.quoting import quote_name
+from ppl.syntax.tree import Def, For, If, Program, Query, While
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from matplotlib.figure import Figure
+
+Functions = Mapping[str, Callable[..., Any]]
+FilePath = str | os.PathLike[str]
+
+_CHAINS = 4
+_SUPPLY_FLAGS = re.compile(r"--set (.+)=\.\.\. or --data FILE")
+
+
+class InferenceOptions(TypedDict, total=False):
+    """The keywords of `infer` and `Session`."""
+
+    method: str
+    ess: int
+    max_time: float
+    seed: int
+    fractions: bool
+    workers: int
+    executor: Executor | None
+    progress: Callable[[str, float], None] | None
+
+
+def checked_options(options: InferenceOptions) -> Options:
+    for name in options.keys() - InferenceOptions.__annotations__.keys():
+        hint = did_you_mean(name, InferenceOptions.__annotations__)
+        raise PplError(
+            f"there is no option `{name}`", hint=hint or f'data is given as data={{"{name}": ...}}'
+        )
+    return Options(**options)
+
+
+class Results(list[Result]):
+    """A list of results that shows as a table."""
+
+    def __repr__(self) -> str:
+        return to_text(self) or "[]"
+
+    def _repr_html_(self) -> str:
+        from ppl.render.html import to_html
+
+        return to_html(self)
+
+
+def has_queries(program: Program) -> bool:
+    blocks = (each for each in program.statements if isinstance(each, Query | If | For | While | Def))
+    return any(isinstance(node, Query) for block in blocks for node in block.descendants())
+
+
+def warn(message: str) -> None:
+    """Raise a PplWarning at the line that called into ppl."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("ppl", "contextlib"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, PplWarning, stacklevel=level)
+
+
+def _count(count: int, least: int = 1) -> int:
+    if not isinstance(count, Integral) or count < least:
+        raise PplError(f"the number of draws must be a whole number of at least {least}, not {count!r}")
+    return int(count)
+
+
+class Inquiry:
+    """The questions that a Posterior and a Session both answer. None of them changes the model."""
+
+    # What messages advise in place of the command line's flags for supplying a name.
+    _how_to_supply = r'data={"\1": ...}'
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._lock = RLock()
+
+    @contextmanager
+    def _working(self) -> Iterator[Workspace]:
+        with self._lock:
+            try:
+                yield self._workspace
+            except PplError as error:
+                error.hint = error.hint and _SUPPLY_FLAGS.sub(self._how_to_supply, error.hint)
+                raise
+            finally:
+                for message in self._workspace.take_warnings():
+                    warn(_SUPPLY_FLAGS.sub(self._how_to_supply, message))
+
+    def query(self, text: str) -> Result:
+        """Answer one query, such as `"P(x > 0.5)"` or `"x | y > 0"`."""
+        with self._working() as workspace:
+            results = workspace.ask(parse_query(text, "<query>"))
+        if len(results) != 1:
+            raise PplError(f"expected one query, but {text!r} gives {len(results)} results")
+        return results[0]
+
+    def __getitem__(self, name: str) -> Result:
+        """The distribution of the variable with this name, or else of an expression such as `beta[0]`."""
+        if not isinstance(name, str):
+            raise PplError(f"a variable is looked up by its name, not by {name!r}")
+        with self._working() as workspace:
+            return self.query(quote_name(name) if name in workspace.names() else name)
+
+    def __iter__(self) -> Iterator[str]:
+        """The names of the variables drawn at top level."""
+        with self._working() as workspace:
+            return iter(workspace.variables())
+
+    def summary(self) -> Results:
+        """The distribution of every variable drawn at top level, as a list that shows as a table."""
+        with self._working() as workspace:
+            return Results(workspace.summarise())
+
+    def explain(self) -> str:
+        """How the latest answers were reached."""
+        with self._working() as workspace:
+            return workspace.explain()
+
+    def draws(self, count: int = 4000) -> dict[str, Any]:
+        """Equally weighted joint draws: an array for each variable, with a row for each draw."""
+        with self._working() as workspace:
+            return workspace.draws(_count(count))
+
+    def to_pandas(self, count: int = 4000) -> Any:
+        """Draws as a DataFrame, with a column for each element, such as `beta[0]`."""
+        from ppl.render.draws import to_pandas
+
+        return to_pandas(self.draws(count))
+
+    def to_arviz(self, count: int = 4000) -> Any:
+        """Draws, observed data, pointwise log likelihood and replicated data, for ArviZ.
+
+        ArviZ wants chains, so the draws are dealt into four. They are not Markov chains: trust a
+        result's `reliable`, `ess` and `khat` over ArviZ's R-hat and effective sample size.
+        """
+        from ppl.render.draws import to_arviz
+
+        with self._working() as workspace:
+            draws, observed = workspace.predictive(_count(count, _CHAINS) // _CHAINS * _CHAINS)
+        return to_arviz(draws, observed, _CHAINS)
+
+    def plot(self, *queries: str, file: FilePath | None = None) -> Figure:
+        """A Matplotlib figure of these queries, or else of every variable; saved, if a file is named."""
+        from ppl.render import plots
+
+        results = [self.query(text) for text in queries] or self.summary()
+        with self._working() as workspace:
+            figure = plots.plot(workspace, results, warn)
+        if file is not None:
+            plots.save(figure, file)
+        return figure
+
+
+class Posterior(Inquiry):
+    """A model given its data. It is made by `infer`."""
+
+    def __init__(self, workspace: Workspace, program: Program) -> None:
+        super().__init__(workspace)
+        with self._working():
+            results = Results(workspace.run(program))
+        self._results = results if has_queries(program) else None
+
+    @property
+    def results(self) -> Results:
+        """The answers to the program's own queries or, if it has none, its summary."""
+        if self._results is None:
+            self._results = self.summary()
+        return self._results
+
+    def __repr__(self) -> str:
+        return to_text(self.results) or "<Posterior with no results>"
+
+    def _repr_html_(self) -> str:
+        return self.results._repr_html_()
+
+
+class Model:
+    """A parsed program. It can be used again with other data, and from several threads at once.
+
+    `functions` lends it element-wise NumPy functions, by the names that it calls them.
+    """
+
+    def __init__(self, text: str, *, functions: Functions | None = None) -> None:
+        self._program = parse(program_text(text), "<model>")
+        self._functions = dict(functions or {})
+
+    def infer(
+        self, data: Any = None, *, functions: Functions | None = None, **options: Unpack[InferenceOptions]
+    ) -> Posterior:
+        """Condition on data: a mapping, a pandas or Polars frame, or the path of a data file.
+
+        The options are the command line's: `method`, `ess`, `max_time`, `seed`, `fractions` and
+        `workers`. An `executor` takes the sampler's independent runs, and `progress` is called with
+        the stage and the fraction done.
+        """
+        lent = {**self._functions, **(functions or {})}
+        return Posterior(Workspace(load_data(data, warn), checked_options(options), lent), self._program)
+
+    def __repr__(self) -> str:
+        return f"<Model {self._program.source.name}: {len(self._program.statements)} statements>"
+
+
+def program_text(text: object) -> str:
+    if not isinstance(text, str) or (text.endswith((".ppl", ".bif", ".bif.gz")) and not {*text} & {*"\n#"}):
+        raise PplError(f"expected the text of a program, not {text!r}", hint="a file is read by load(path)")
+    return text
+
+
+def load(path: FilePath, *, functions: Functions | None = None) -> Model:
+    """The model in a `.ppl` file, or the Bayesian network in a `.bif` or `.bif.gz` file."""
+    model = Model("", functions=functions)
+    model._program = read_program(os.fspath(path))
+    return model
+
+
+def infer(
+    text: str, data: Any = None, *, functions: Functions | None = None, **options: Unpack[InferenceOptions]
+) -> Posterior:
+    """`Model(text).infer(data, ...)` in one step."""
+    return Model(text, functions=functions).infer(data, **options)

@@ -1,0 +1,185 @@
+"""A model built a step at a time, as in the REPL or a notebook."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, Unpack
+
+import numpy as np
+
+from ppl.api.model import (
+    FilePath,
+    Functions,
+    InferenceOptions,
+    Inquiry,
+    Results,
+    checked_options,
+    program_text,
+    warn,
+)
+from ppl.errors import PplError, Source
+from ppl.formats.data.loading import load_data
+from ppl.formats.programs import network_source, read_program
+from ppl.options import Options
+from ppl.render import transcript
+from ppl.render.spelling import printable
+from ppl.runtime.workspace import Workspace
+from ppl.syntax.parser import parse
+from ppl.syntax.quoting import quote_name
+from ppl.syntax.tree import Def
+
+_LARGEST_INLINE = 10_000  # elements of an array that is saved within the program
+
+
+class Session(Inquiry):
+    """A model that grows. A call that fails or is interrupted changes nothing.
+
+    The arguments are those of `Model.infer`.
+    """
+
+    def __init__(
+        self, data: Any = None, *, functions: Functions | None = None, **options: Unpack[InferenceOptions]
+    ) -> None:
+        self._functions = dict(functions or {})
+        super().__init__(Workspace(load_data(data, warn), checked_options(options), self._functions))
+        self._networks: dict[Source, Path] = {}
+        self._saved: dict[Path, bytes] = {}
+
+    def run(self, text: str) -> Results:
+        """Add statements as one step, and answer any queries among them. A bare expression is a query."""
+        program = parse(program_text(text), "<input>", interactive=True)
+        with self._working() as workspace:
+            return Results(workspace.run(program, interactive=True))
+
+    def load(self, path: FilePath) -> Results:
+        """Add a program file or a Bayesian network as one step, and answer its queries."""
+        program = read_program(path)
+        with self._working() as workspace:
+            if os.fspath(path).lower().endswith((".bif", ".bif.gz")):
+                self._networks[program.source] = Path(path).absolute()
+            return Results(workspace.run(program))
+
+    def supply(self, data: Any) -> None:
+        """Add or replace data as one step. The whole model sees it, earlier statements included."""
+        values = load_data(data, warn)
+        with self._working() as workspace:
+            workspace.supply(values)
+
+    def undo(self) -> bool:
+        """Take back the last step that changed the model or its data. False if there was none."""
+        with self._working() as workspace:
+            return workspace.undo()
+
+    def reset(self) -> None:
+        """Forget the model and its data, and keep the options."""
+        with self._lock:
+            self._workspace = Workspace({}, self._workspace.options, self._functions)
+            self._networks.clear()
+
+    @property
+    def data(self) -> Mapping[str, Any]:
+        """The data supplied so far, to read and not to change."""
+        return MappingProxyType(self._workspace.data)
+
+    def names(self) -> list[str]:
+        """Every variable, function, named query and data name in reach."""
+        with self._working() as workspace:
+            return workspace.names()
+
+    def text(self) -> str:
+        """The statements so far, as a file would have them."""
+        with self._lock:
+            return "\n".join(self._texts(set()))
+
+    def save(self, path: FilePath, *, overwrite: bool = False) -> list[Path]:
+        """Write a program that gives the same answers, and return the files written.
+
+        Data is written into the program, except that large arrays go to `NAME.data.json` beside it.
+        Without `overwrite`, a file is replaced only if it is as this session last saved it.
+        """
+        with self._lock:
+            contents = self._contents(Path(path))
+            try:
+                for file in contents:
+                    if (
+                        not overwrite
+                        and file.exists()
+                        and file.read_bytes() != self._saved.get(file.resolve())
+                    ):
+                        hint = "choose another name, or replace it with :save! or overwrite=True"
+                        raise PplError(f"{file} already exists", hint=hint)
+                for file, content in contents.items():
+                    file.write_bytes(content)
+                    self._saved[file.resolve()] = content
+            except OSError as error:
+                raise PplError(f"cannot write {error.filename or path}: {error.strerror}") from None
+        return list(contents)
+
+    def _texts(self, supplied: set[str]) -> list[str]:
+        programs = self._workspace.programs
+        functions: dict[str, Def] = {}
+        fresh = transcript.fresh_names(transcript.nodes_of(programs))
+        texts = [
+            _network_text(program.source, self._networks[program.source])
+            if program.source in self._networks
+            else transcript.file_text(program, functions, supplied, fresh)
+            for program in programs
+        ]
+        return [text for text in texts if text]
+
+    def _contents(self, path: Path) -> dict[Path, bytes]:
+        workspace = self._workspace
+        if not workspace.programs:
+            raise PplError("there is nothing to save: the model is empty")
+        if not path.name or path.name.lower().endswith((".bif", ".gz")):
+            raise PplError(f"cannot save a program as {path}", hint="give it a name that ends in .ppl")
+        data = transcript.mentioned_data(transcript.nodes_of(workspace.programs), workspace.data)
+        large = {
+            name: value.tolist()
+            for name, value in data.items()
+            if isinstance(value, np.ndarray) and value.size > _LARGEST_INLINE
+        }
+        beside = path.with_suffix(".data.json")
+        command = [
+            "ppl",
+            "run",
+            path.name,
+            *(["--data", beside.name] if large else []),
+            *_flags(workspace.options),
+        ]
+        lines = [f"# {printable(shlex.join(command))}"]
+        if self._functions:
+            lines.append(
+                f"# Calls to {printable(', '.join(self._functions))} need ppl.load(..., functions=...)."
+            )
+        lines += [
+            f"data {quote_name(name)}" if name in large else transcript.declaration(name, value)
+            for name, value in data.items()
+        ]
+        contents = {path: "\n".join([*lines, *self._texts(set(data)), ""]).encode()}
+        return contents | {beside: json.dumps(large).encode()} if large else contents
+
+    def __repr__(self) -> str:
+        return f"<Session: {', '.join(self) or 'no variables'}>"
+
+
+def _network_text(loaded: Source, path: Path) -> str:
+    from ppl.formats.convert import convert
+
+    if network_source(path).text != loaded.text:
+        raise PplError(f"{path} has changed since it was loaded", hint="restore it, or start again from it")
+    return convert(path).strip()
+
+
+def _flags(options: Options) -> list[str]:
+    """The flags for the options that differ from the defaults and can change an answer."""
+    flags = ["--fractions"] if options.fractions else []
+    for name in ("method", "ess", "max_time", "seed"):
+        if getattr(options, name) != getattr(Options(), name):
+            flags += [f"--{name.replace('_', '-')}", str(getattr(options, name))]
+    return flags

@@ -1,0 +1,67 @@
+"""What the families that are built on other families share."""
+
+import numpy as np
+
+from ppl.distributions.family import Domain, Family, Parameter
+from ppl.distributions.numerics.arrays import Array, Pair
+from ppl.distributions.numerics.calculus import first_real
+from ppl.distributions.univariate import ROUND_OFF, Univariate, shares, weighted_moments, weighted_sum
+
+DISTRIBUTION = Domain("a distribution")
+
+
+def inner_parameters(label: str, family: Family) -> tuple[Parameter, ...]:
+    """A part's parameters, renamed so that they cannot clash with the compound's own."""
+    return tuple(one._replace(name=f"{label}.{one.name}", default=None) for one in family.parameters)
+
+
+def pooled_moments(pieces: list[tuple[Array, Array, Array]]) -> Pair:
+    """The mean and variance of a mixture, from each piece's log weight, mean and variance."""
+    columns = np.stack(np.broadcast_arrays(*(number for piece in pieces for number in piece)))
+    log_weights, means, variances = columns[0::3], columns[1::3], columns[2::3]
+    weights = shares(log_weights)
+    mean, between = weighted_moments(weights, means)
+    return mean, np.where(np.isinf(mean), np.inf, between + weighted_sum(weights, variances))
+
+
+class Compound(Univariate):
+    _parameters: tuple[Parameter, ...]
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return self._parameters
+
+    def _moments(self, *parameters: Array) -> Pair:
+        return self._interval_moments(np.float64(-np.inf), np.float64(np.inf), *parameters)
+
+    def _entropy(self, *parameters: Array) -> Array:
+        """NaN for atoms and a density together, which have neither kind of entropy."""
+        return np.float64(np.nan) if self.mixed or self.event_rank else self._numerical_entropy(*parameters)
+
+    def _mode(self, *parameters: Array) -> Array:
+        return np.float64(np.nan) if self.event_rank else self._over_copies(self._search_mode, *parameters)
+
+    def _search_mode(self, lower: Array, upper: Array, *parameters: Array) -> Array:
+        def falling(x: Array) -> Array:
+            if self.discrete:
+                return self.log_density(np.floor(x) + 1, *parameters) <= self.log_density(
+                    np.floor(x), *parameters
+                )
+            return self.gradient(0, x, *parameters) <= 0
+
+        marks = np.sort(self.landmarks(lower, upper, *parameters), axis=0)
+        points = np.concatenate([marks, first_real(falling, marks[:-1], marks[1:])])
+        if self.discrete or self.mixed:
+            atoms = np.concatenate([np.floor(points), self.rule(lower, upper, None, *parameters)[0]])
+            masses = np.fmax(self.log_mass(atoms, *parameters), -np.inf)
+            heaviest = np.where(masses >= masses.max(axis=0) - ROUND_OFF, atoms, np.inf).min(axis=0)
+            heaviest = self.snap(heaviest, *parameters)
+            if self.discrete:
+                return heaviest
+        heights = np.fmax(self.log_density(points, *parameters), -np.inf)
+        best = np.take_along_axis(points, heights.argmax(axis=0)[None], axis=0)[0]
+        # A point as high as the best is a rival unless it is merely the same peak, found again.
+        spread = self._quantile(np.float64(0.75), *parameters) - self._quantile(np.float64(0.25), *parameters)
+        rivals = (heights >= heights.max(axis=0) - ROUND_OFF) & ~(np.abs(points - best) <= 1e-4 * spread)
+        peak = np.where(rivals.any(axis=0), np.nan, best)
+        return np.where(masses.max(axis=0) > -np.inf, heaviest, peak) if self.mixed else peak

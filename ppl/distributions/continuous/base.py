@@ -1,0 +1,57 @@
+"""What families with a density share."""
+
+import numpy as np
+
+from ppl.distributions.checked import Hook, PairHook
+from ppl.distributions.numerics.arrays import Array, Pair, Shape, leading, patch
+from ppl.distributions.numerics.calculus import panel_nodes
+from ppl.distributions.numerics.special import EPSILON, TINY
+from ppl.distributions.univariate import Univariate, unless_cancelled
+
+_GAUSS_POINTS = 0.5 + np.sqrt(0.15) * np.array([-1, 0, 1])
+_GAUSS_WEIGHTS = np.array([5, 8, 5]) / 18
+
+
+def interior(x: Array, lower: Array, upper: Array) -> Array:
+    """Move draws that round-off has put on an end of the support to just inside it."""
+    least = np.where(lower == 0, TINY, np.nextafter(lower, np.inf))
+    return np.clip(x, least, np.where(upper == 1, 1 - EPSILON, np.nextafter(upper, -np.inf)))
+
+
+class Continuous(Univariate):
+    # Maps (power, *parameters) to the parameters whose density is proportional to x^power times this one.
+    _tilted: Hook | None = None
+
+    def _draw(self, generator: np.random.Generator, shape: Shape, *parameters: Array) -> Array:
+        return interior(self._sample(generator, shape, *parameters), *self._ends(*parameters))
+
+    def _between_even_if_narrow(self, lower: Array, upper: Array, *parameters: Array) -> Array:
+        def by_density(rough: Array, lower: Array, upper: Array, *parameters: Array) -> Array:
+            width = upper - lower
+            logs = self.log_density(lower + width * leading(_GAUSS_POINTS, width), *parameters)
+            value = np.log(width) + logs[1] + np.log(_GAUSS_WEIGHTS @ np.exp(logs - logs[1]))
+            return np.where(np.ptp(logs, axis=0) < 1e-3, value, rough)
+
+        value, share = self._difference_of_tails(lower, upper, *parameters)
+        return patch(value, (share < -9) & (upper > lower), by_density, value, lower, upper, *parameters)
+
+    _log_between: Hook = _between_even_if_narrow
+
+    def rule(self, lower: Array, upper: Array, breaks: Array | None, *parameters: Array) -> Pair:
+        if breaks is None:
+            breaks = self.landmarks(lower, upper, *parameters)
+        lower, upper = self.overlap(lower, upper, *parameters)
+        nodes = panel_nodes(np.sort(np.clip(breaks, lower, upper), axis=0))
+        points, weights = (part.reshape(-1, part.shape[-1]) for part in nodes)
+        return points, np.where(weights > 0, np.log(weights) + self.log_density(points, *parameters), -np.inf)
+
+    def _moments_by_tilting(self, lower: Array, upper: Array, *parameters: Array) -> Pair:
+        if self._tilted is None:
+            return np.nan, np.nan
+        total = self.log_between(lower, upper, *parameters)
+        once, twice = (self.log_between(lower, upper, *self._tilted(k, *parameters)) for k in (1, 2))
+        mean, variance = self._moments(*parameters)
+        first, second = mean * np.exp(once - total), (variance + mean * mean) * np.exp(twice - total)
+        return unless_cancelled(first, second - first * first, second, total)
+
+    _closed_moments: PairHook = _moments_by_tilting

@@ -1,0 +1,239 @@
+"""Positive families that are a fold, a power or the exponential of a simpler one."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from ppl.distributions.checked import instance
+from ppl.distributions.continuous.base import Continuous
+from ppl.distributions.continuous.gammas import Positive
+from ppl.distributions.continuous.real_line import Normal, log1p_square
+from ppl.distributions.domains import POSITIVE, REAL
+from ppl.distributions.family import Parameter, Position
+from ppl.distributions.numerics.arrays import Array, Pair, Shape, patch
+from ppl.distributions.numerics.special import (
+    HALF_LOG_TWO_PI,
+    LOG_TWO,
+    erf,
+    lgamma,
+    log_normal_tail,
+    ndtri,
+    times,
+)
+from ppl.distributions.numerics.tails import both_tails
+
+
+class LogNormal(Positive):
+    """The exponential of a draw from Normal(mu, sigma)."""
+
+    name = "LogNormal"
+    signature = (Parameter("mu", REAL, 0.3), Parameter("sigma", POSITIVE, 0.6))
+
+    def _inside(self, x: Array, *parameters: Array) -> Array:
+        return ~((x <= 0) | (x == np.inf))
+
+    def _log_density(self, x: Array, mu: Array, sigma: Array) -> Array:
+        logs = np.log(x)
+        value = instance(Normal)._log_density(logs, mu, sigma)
+        value -= logs
+        return value
+
+    def _gradient(self, position: int, x: Array, mu: Array, sigma: Array) -> Array:
+        slope = instance(Normal)._gradient(position, np.log(x), mu, sigma)
+        return slope if position else (slope - 1) / x
+
+    def _sample(self, generator: Generator, size: Shape, mu: Array, sigma: Array) -> Array:
+        return np.exp(mu + sigma * generator.standard_normal(size))
+
+    def _log_tails(self, x: Array, mu: Array, sigma: Array) -> Pair:
+        return instance(Normal)._log_tails(np.log(x), mu, sigma)
+
+    def _quantile(self, q: Array, mu: Array, sigma: Array) -> Array:
+        return np.exp(mu + sigma * ndtri(q))
+
+    def _moments(self, mu: Array, sigma: Array) -> Pair:
+        mean = np.exp(mu + sigma * sigma / 2)
+        return mean, mean * mean * np.expm1(sigma * sigma)
+
+    def _tilted(self, power: int, mu: Array, sigma: Array) -> Pair:
+        # A second moment that overflows is no use as a factor.
+        return np.where(np.abs(mu) + sigma * sigma < 300, mu + power * sigma * sigma, np.nan), sigma
+
+    def _mode(self, mu: Array, sigma: Array) -> Array:
+        return np.exp(mu - sigma * sigma)
+
+    def _entropy(self, mu: Array, sigma: Array) -> Array:
+        return mu + np.log(sigma) + 0.5 + HALF_LOG_TWO_PI
+
+    def _to_scipy(self, stats: Any, mu: Array, sigma: Array) -> Any:
+        return stats.lognorm(sigma, scale=np.exp(mu))
+
+
+class HalfNormal(Positive):
+    """The absolute value of a draw from Normal(0, scale)."""
+
+    name = "HalfNormal"
+    signature = (Parameter("scale", POSITIVE, 1.5),)
+
+    def _log_density(self, x: Array, scale: Array) -> Array:
+        return (LOG_TWO - HALF_LOG_TWO_PI - np.log(scale)) - np.square(x * (math.sqrt(0.5) / scale))
+
+    def _gradient(self, position: int, x: Array, scale: Array) -> Array:
+        return (np.square(x / scale) - 1) / scale if position else x / -(scale * scale)
+
+    def _sample(self, generator: Generator, size: Shape, scale: Array) -> Array:
+        return scale * np.abs(generator.standard_normal(size))
+
+    def _log_tails(self, x: Array, scale: Array) -> Pair:
+        z = x / scale
+        near = z < 0.5
+        tail = patch(LOG_TWO + log_normal_tail(z), near, lambda z: np.log(erf(z / math.sqrt(2))), z)
+        return both_tails(tail, near)
+
+    def _quantile(self, q: Array, scale: Array) -> Array:
+        small = q * math.sqrt(math.pi / 2)  # 1 - q would drop the digits of a small q
+        return scale * np.where(q < 1e-3, small + small**3 / 6 + 7 * small**5 / 120, -ndtri((1 - q) / 2))
+
+    def _moments(self, scale: Array) -> Pair:
+        return scale * math.sqrt(2 / math.pi), scale * scale * (1 - 2 / math.pi)
+
+    def _closed_moments(self, lower: Array, upper: Array, scale: Array) -> Pair:
+        return instance(Normal)._closed_moments(lower, upper, np.float64(0), scale)
+
+    def _mode(self, scale: Array) -> Array:
+        return np.zeros_like(scale)
+
+    def _entropy(self, scale: Array) -> Array:
+        return np.log(scale) + 0.5 + HALF_LOG_TWO_PI - LOG_TWO
+
+    def _to_scipy(self, stats: Any, scale: Array) -> Any:
+        return stats.halfnorm(scale=scale)
+
+
+class HalfCauchy(Positive):
+    """The absolute value of a draw from Cauchy(0, scale)."""
+
+    name = "HalfCauchy"
+    signature = (Parameter("scale", POSITIVE, 1.5),)
+
+    def _log_density(self, x: Array, scale: Array) -> Array:
+        return -np.log(np.pi / 2 * scale) - log1p_square(x / scale)
+
+    def _gradient(self, position: int, x: Array, scale: Array) -> Array:
+        share = 2 / (1 + np.square(x / scale))
+        return (1 - share) / scale if position else share * x / -(scale * scale)
+
+    def _sample(self, generator: Generator, size: Shape, scale: Array) -> Array:
+        return scale * np.abs(generator.standard_cauchy(size))
+
+    def _log_tails(self, x: Array, scale: Array) -> Pair:
+        angle = np.arctan2(np.minimum(x, scale), np.maximum(x, scale))
+        return both_tails(np.log(angle * (2 / np.pi)), x < scale)
+
+    def _quantile(self, q: Array, scale: Array) -> Array:
+        return scale * np.where(q < 0.5, np.tan(np.pi / 2 * q), 1 / np.tan(np.pi / 2 * (1 - q)))
+
+    def _tail_index(self, scale: Array) -> Array:
+        return np.float64(1)
+
+    def _moments(self, scale: Array) -> Pair:
+        return scale * np.inf, scale * np.inf
+
+    def _mode(self, scale: Array) -> Array:
+        return np.zeros_like(scale)
+
+    def _entropy(self, scale: Array) -> Array:
+        return np.log(2 * np.pi * scale)
+
+    def _to_scipy(self, stats: Any, scale: Array) -> Any:
+        return stats.halfcauchy(scale=scale)
+
+
+class Weibull(Positive):
+    """A lifetime whose hazard rises with age if shape > 1, and falls if shape < 1."""
+
+    name = "Weibull"
+    signature = (Parameter("shape", POSITIVE, 1.7), Parameter("scale", POSITIVE, 2.5))
+
+    def _log_density(self, x: Array, shape: Array, scale: Array) -> Array:
+        logs = np.log(x) - np.log(scale)
+        return times(shape - 1, logs) - np.exp(shape * logs) + np.log(shape / scale)
+
+    def _gradient(self, position: int, x: Array, shape: Array, scale: Array) -> Array:
+        logs = np.log(x) - np.log(scale)
+        excess = np.exp(shape * logs) - 1
+        if position == 0:
+            return (shape * excess + 1) / -x
+        return 1 / shape - logs * excess if position == 1 else excess * (shape / scale)
+
+    def _sample(self, generator: Generator, size: Shape, shape: Array, scale: Array) -> Array:
+        return scale * generator.standard_exponential(size) ** (1 / shape)
+
+    def _log_tails(self, x: Array, shape: Array, scale: Array) -> Pair:
+        log_hazard = shape * np.log(x / scale)
+        early = log_hazard < -40
+        return both_tails(np.where(early, log_hazard, -np.exp(log_hazard)), early)
+
+    def _quantile(self, q: Array, shape: Array, scale: Array) -> Array:
+        return scale * (-np.log1p(-q)) ** (1 / shape)
+
+    def _moments(self, shape: Array, scale: Array) -> Pair:
+        once, twice = lgamma(1 + 1 / shape), lgamma(1 + 2 / shape)
+        mean = scale * np.exp(once)
+        return mean, mean * mean * np.expm1(twice - 2 * once)
+
+    def _mode(self, shape: Array, scale: Array) -> Array:
+        return scale * np.maximum(1 - 1 / shape, 0) ** (1 / shape)
+
+    def _entropy(self, shape: Array, scale: Array) -> Array:
+        return np.euler_gamma * (1 - 1 / shape) + np.log(scale / shape) + 1
+
+    def _to_scipy(self, stats: Any, shape: Array, scale: Array) -> Any:
+        return stats.weibull_min(shape, scale=scale)
+
+
+class Pareto(Continuous):
+    """A power law: P(X > x) = (scale / x)^shape."""
+
+    name = "Pareto"
+    signature = (Parameter("shape", POSITIVE, 5.5), Parameter("scale", POSITIVE, 1.5))
+    support_text = "real numbers from scale up"
+    lower_end = Position(1)
+
+    def _log_density(self, x: Array, shape: Array, scale: Array) -> Array:
+        return np.log(shape / scale) - (shape + 1) * (np.log(x) - np.log(scale))
+
+    def _gradient(self, position: int, x: Array, shape: Array, scale: Array) -> Array:
+        if position == 0:
+            return -(shape + 1) / x
+        return 1 / shape + np.log(scale) - np.log(x) if position == 1 else shape / scale
+
+    def _sample(self, generator: Generator, size: Shape, shape: Array, scale: Array) -> Array:
+        return scale * np.exp(generator.standard_exponential(size) / shape)
+
+    def _log_tails(self, x: Array, shape: Array, scale: Array) -> Pair:
+        return both_tails(-shape * np.log1p((x - scale) / scale), False)
+
+    def _quantile(self, q: Array, shape: Array, scale: Array) -> Array:
+        return scale * np.exp(-np.log1p(-q) / shape)
+
+    def _tail_index(self, shape: Array, scale: Array) -> Array:
+        return shape
+
+    def _moments(self, shape: Array, scale: Array) -> Pair:
+        mean = np.where(shape > 1, scale * shape / (shape - 1), np.inf)
+        return mean, np.where(shape > 2, mean * mean / (shape * (shape - 2)), np.inf)
+
+    def _tilted(self, power: int, shape: Array, scale: Array) -> Pair:
+        return shape - power, scale
+
+    def _mode(self, shape: Array, scale: Array) -> Array:
+        return scale
+
+    def _entropy(self, shape: Array, scale: Array) -> Array:
+        return np.log(scale / shape) + 1 + 1 / shape
+
+    def _to_scipy(self, stats: Any, shape: Array, scale: Array) -> Any:
+        return stats.pareto(shape, scale=scale)

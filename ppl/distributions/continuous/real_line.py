@@ -1,0 +1,341 @@
+"""Symmetric families on the whole line, whose last two parameters are a location and a scale."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from ppl.distributions.checked import Hook, PairHook
+from ppl.distributions.continuous.base import Continuous
+from ppl.distributions.domains import POSITIVE, REAL
+from ppl.distributions.family import Algebra, Family, Parameter
+from ppl.distributions.numerics.arrays import Array, Pair, Shape, floats, patch
+from ppl.distributions.numerics.special import (
+    HALF_LOG_TWO_PI,
+    LOG_TWO,
+    digamma,
+    log_beta,
+    log_normal_tail,
+    ndtri,
+    scipy_special,
+    softplus,
+    times,
+)
+from ppl.distributions.numerics.tails import beta_tails, both_tails
+from ppl.distributions.univariate import unless_cancelled
+
+_LOCATION_AND_SCALE = (Parameter("loc", REAL, 0.5), Parameter("scale", POSITIVE, 1.5))
+
+
+def log1p_square(z: Array) -> Array:
+    """log(1 + z^2), also where the square overflows."""
+    value = np.log1p(z * z)
+    return patch(value, value == np.inf, lambda z: 2 * np.log(np.abs(z)), z)
+
+
+def _scaled_gap(x: Array, loc: Array, factor: Array) -> Array:
+    """(x - loc) * factor in one new array: a second large one costs more than the arithmetic."""
+    gap = np.subtract(x, loc, out=np.empty(np.broadcast(x, loc, factor).shape))
+    gap *= factor
+    return gap
+
+
+class Symmetric(Continuous):
+    """The hooks below describe the standard member, and take any shape parameters last."""
+
+    support_text = "any real number"
+    _pull: Hook  # minus the derivative of the log density
+    _log_tail: Hook  # above z >= 0
+    _lower_quantile: Hook  # for q <= 1/2
+    _standard_sample: Hook
+    _standard_moments: PairHook
+    _standard_entropy: Hook
+
+    def _inside(self, x: Array, *parameters: Array) -> Array:
+        return np.True_
+
+    def _gradient(self, position: int, x: Array, *parameters: Array) -> Array:
+        *shape, loc, scale = parameters
+        z = _scaled_gap(x, loc, 1 / scale)
+        pull = self._pull(z, *shape)
+        if position == len(parameters):
+            return (pull * z - 1) / scale
+        return pull / (scale if position else -scale)
+
+    def _sample(self, generator: Generator, size: Shape, *parameters: Array) -> Array:
+        *shape, loc, scale = parameters
+        return loc + scale * self._standard_sample(generator, size, *shape)
+
+    def _log_tails(self, x: Array, *parameters: Array) -> Pair:
+        *shape, loc, scale = parameters
+        return both_tails(self._log_tail(np.abs(x - loc) / scale, *shape), x < loc)
+
+    def _quantile(self, q: Array, *parameters: Array) -> Array:
+        *shape, loc, scale = parameters
+        z = self._lower_quantile(np.minimum(q, 1 - q), *shape)
+        return loc + scale * np.sign(0.5 - q) * z
+
+    def _at_bounds(self, lower: Array, upper: Array, *parameters: Array) -> tuple[Array, list[Pair]]:
+        """The interval's log probability, and each bound with the density there, in standard units."""
+        *_, loc, scale = parameters
+        total = self.log_between(lower, upper, *parameters)
+        return total, [
+            ((bound - loc) / scale, scale * np.exp(self._log_density(bound, *parameters) - total))
+            for bound in (lower, upper)
+        ]
+
+    def within_gradient(self, position: int, lower: Array, upper: Array, *parameters: Array) -> Array:
+        if position < len(parameters) - 1:
+            return super().within_gradient(position, lower, upper, *parameters)
+        _, ((start, at_start), (stop, at_stop)) = self._at_bounds(*floats(lower, upper, *parameters))
+        if position == len(parameters):
+            at_start, at_stop = times(at_start, start), times(at_stop, stop)
+        return (at_start - at_stop) / parameters[-1]
+
+    def _moments(self, *parameters: Array) -> Pair:
+        *shape, loc, scale = parameters
+        mean, variance = self._standard_moments(*shape)
+        return loc + mean, variance * scale * scale
+
+    def _mode(self, *parameters: Array) -> Array:
+        return parameters[-2]
+
+    def _entropy(self, *parameters: Array) -> Array:
+        return self._standard_entropy(*parameters[:-2]) + np.log(parameters[-1])
+
+
+class Normal(Symmetric):
+    """The Gaussian bell curve."""
+
+    name = "Normal"
+    signature = (
+        Parameter("mean", REAL, 0.5),
+        Parameter("sd", POSITIVE, 1.5),
+        Parameter("var", POSITIVE, 2.25, replaces="sd"),
+        Parameter("precision", POSITIVE, 0.25, replaces="sd"),
+    )
+
+    def canonical(self, written: Mapping[str, Any], algebra: Algebra) -> tuple[Family, tuple[Any, ...]]:
+        if "var" in written:
+            return self, (written["mean"], written["var"] ** 0.5)
+        return self, (
+            written["mean"],
+            written["precision"] ** -0.5 if "precision" in written else written["sd"],
+        )
+
+    def _log_density(self, x: Array, mean: Array, sd: Array) -> Array:
+        z = _scaled_gap(x, mean, math.sqrt(0.5) / sd)
+        z *= z
+        return np.subtract(-HALF_LOG_TWO_PI - np.log(sd), z, out=z)[()]
+
+    def _gradient(self, position: int, x: Array, *parameters: Array) -> Array:
+        mean, sd = parameters
+        inverse = 1 / sd
+        if position < 2:
+            return _scaled_gap(x, mean, inverse * (inverse if position else -inverse))
+        z = _scaled_gap(x, mean, inverse)
+        z *= z
+        z -= 1
+        z *= inverse
+        return z
+
+    def _log_tail(self, z: Array) -> Array:
+        return log_normal_tail(z)
+
+    def _lower_quantile(self, q: Array) -> Array:
+        return ndtri(q)
+
+    def _standard_sample(self, generator: Generator, size: Shape) -> Array:
+        return generator.standard_normal(size)
+
+    def _standard_moments(self) -> Pair:
+        return 0.0, 1.0
+
+    def _standard_entropy(self) -> Array:
+        return 0.5 + HALF_LOG_TWO_PI
+
+    def _closed_moments(self, lower: Array, upper: Array, mean: Array, sd: Array) -> Pair:
+        total, ((start, at_start), (stop, at_stop)) = self._at_bounds(lower, upper, mean, sd)
+        left, right, first = times(at_start, start), times(at_stop, stop), at_start - at_stop
+        size = 1 + np.abs(left) + np.abs(right)
+        first, variance = unless_cancelled(first, 1 + left - right - first * first, size, total)
+        return mean + sd * first, sd * sd * variance
+
+    def _to_scipy(self, stats: Any, mean: Array, sd: Array) -> Any:
+        return stats.norm(mean, sd)
+
+
+class StudentT(Symmetric):
+    """A bell curve whose tails are the heavier, the fewer the degrees of freedom."""
+
+    name = "StudentT"
+    signature = (
+        Parameter("df", POSITIVE, 5.5),
+        Parameter("loc", REAL, 0.5, default=0.0),
+        Parameter("scale", POSITIVE, 1.5, default=1.0),
+        Parameter("precision", POSITIVE, 0.25, replaces="scale"),
+    )
+
+    def canonical(self, written: Mapping[str, Any], algebra: Algebra) -> tuple[Family, tuple[Any, ...]]:
+        scale = written["precision"] ** -0.5 if "precision" in written else written.get("scale", 1.0)
+        return self, (written["df"], written.get("loc", 0.0), scale)
+
+    def _log_density(self, x: Array, df: Array, loc: Array, scale: Array) -> Array:
+        width = scale * np.sqrt(df)
+        value = log1p_square(_scaled_gap(x, loc, 1 / width))
+        value *= -0.5 * (df + 1)
+        value -= np.log(width) + log_beta(df / 2, 0.5)
+        return value
+
+    def _gradient(self, position: int, x: Array, *parameters: Array) -> Array:
+        if position != 1:
+            return super()._gradient(position, x, *parameters)
+        df, loc, scale = parameters
+        square = np.square((x - loc) / (scale * np.sqrt(df)))
+        constant = digamma((df + 1) / 2) - digamma(df / 2) - 1 / df
+        return 0.5 * (constant - np.log1p(square) + (1 + 1 / df) * square / (1 + square))
+
+    def _pull(self, z: Array, df: Array) -> Array:
+        return (df + 1) * z / (df + z * z)
+
+    def _log_tail(self, z: Array, df: Array) -> Array:
+        def power_law(z: Array, df: Array) -> Array:
+            return -df * np.log(z / np.sqrt(df)) - np.log(df / 2) - log_beta(df / 2, 0.5)
+
+        square = z * z / df
+        outside, _ = beta_tails(df / 2, np.float64(0.5), 1 / (1 + square), 1 / (1 + 1 / square))
+        return patch(outside, square > 1e200, power_law, z, df) - LOG_TWO
+
+    def _lower_quantile(self, q: Array, df: Array) -> Array:
+        special = scipy_special()
+        share = special.betaincinv(df / 2, 0.5, 2 * q)
+        rest = patch(1 - share, share > 0.99, special.betainccinv, 0.5, df / 2, 2 * q)
+        z = -np.sqrt(df * rest / share)
+        return patch(z, share < 1e-290, self._quantile_by_search, q, df, 0.0, 1.0)
+
+    def _standard_sample(self, generator: Generator, size: Shape, df: Array) -> Array:
+        return generator.standard_t(df, size)
+
+    def _tail_index(self, df: Array, loc: Array, scale: Array) -> Array:
+        return df
+
+    def _standard_moments(self, df: Array) -> Pair:
+        mean = np.where(df > 1, 0.0, np.nan)
+        return mean, mean + np.where(df > 2, df / (df - 2), np.inf)
+
+    def _closed_moments(self, lower: Array, upper: Array, df: Array, loc: Array, scale: Array) -> Pair:
+        total, bounds = self._at_bounds(lower, upper, df, loc, scale)
+        once = [times(density, df + z * z) for z, density in bounds]
+        left, right = (times(term, z) for term, (z, _) in zip(once, bounds))
+        first = np.where(df > 1, (once[0] - once[1]) / (df - 1), np.nan)
+        second = np.where(df > 2, (df + left - right) / (df - 2), np.nan)
+        size = (df + np.abs(left) + np.abs(right)) / (df - 2)
+        first, variance = unless_cancelled(first, second - first * first, size, total)
+        return loc + scale * first, scale * scale * variance
+
+    def _standard_entropy(self, df: Array) -> Array:
+        series = 1 / df + 1 / (2 * df**2) - 1 / (4 * df**4)
+        step = np.where(df > 1e3, series, digamma((df + 1) / 2) - digamma(df / 2))
+        return (df + 1) / 2 * step + 0.5 * np.log(df) + log_beta(df / 2, 0.5)
+
+    def _to_scipy(self, stats: Any, df: Array, loc: Array, scale: Array) -> Any:
+        return stats.t(df, loc, scale)
+
+
+class Cauchy(Symmetric):
+    """A bell curve with tails so heavy that it has no mean."""
+
+    name = "Cauchy"
+    signature = _LOCATION_AND_SCALE
+
+    def _log_density(self, x: Array, loc: Array, scale: Array) -> Array:
+        return -np.log(np.pi * scale) - log1p_square((x - loc) / scale)
+
+    def _pull(self, z: Array) -> Array:
+        return 2 * z / (1 + z * z)
+
+    def _log_tail(self, z: Array) -> Array:
+        return np.log(np.arctan2(1, z) / np.pi)
+
+    def _lower_quantile(self, q: Array) -> Array:
+        return np.where(q < 0.25, -1 / np.tan(np.pi * q), np.tan(np.pi * (q - 0.5)))
+
+    def _standard_sample(self, generator: Generator, size: Shape) -> Array:
+        return generator.standard_cauchy(size)
+
+    def _tail_index(self, loc: Array, scale: Array) -> Array:
+        return np.float64(1)
+
+    def _standard_moments(self) -> Pair:
+        return np.nan, np.nan
+
+    def _standard_entropy(self) -> Array:
+        return math.log(4 * math.pi)
+
+    def _to_scipy(self, stats: Any, loc: Array, scale: Array) -> Any:
+        return stats.cauchy(loc, scale)
+
+
+class Laplace(Symmetric):
+    """A peak that falls off exponentially on both sides."""
+
+    name = "Laplace"
+    signature = _LOCATION_AND_SCALE
+
+    def _log_density(self, x: Array, loc: Array, scale: Array) -> Array:
+        return -np.log(2 * scale) - np.abs(x - loc) / scale
+
+    def _pull(self, z: Array) -> Array:
+        return np.sign(z)
+
+    def _log_tail(self, z: Array) -> Array:
+        return -z - LOG_TWO
+
+    def _lower_quantile(self, q: Array) -> Array:
+        return np.log(2 * q)
+
+    def _standard_sample(self, generator: Generator, size: Shape) -> Array:
+        return generator.laplace(size=size)
+
+    def _standard_moments(self) -> Pair:
+        return 0.0, 2.0
+
+    def _standard_entropy(self) -> Array:
+        return 1 + LOG_TWO
+
+    def _to_scipy(self, stats: Any, loc: Array, scale: Array) -> Any:
+        return stats.laplace(loc, scale)
+
+
+class Logistic(Symmetric):
+    """The bell curve whose CDF is the sigmoid."""
+
+    name = "Logistic"
+    signature = _LOCATION_AND_SCALE
+
+    def _log_density(self, x: Array, loc: Array, scale: Array) -> Array:
+        z = np.abs(x - loc) / -scale
+        return z - 2 * np.log1p(np.exp(z)) - np.log(scale)
+
+    def _pull(self, z: Array) -> Array:
+        return np.tanh(0.5 * z)
+
+    def _log_tail(self, z: Array) -> Array:
+        return -softplus(z)
+
+    def _lower_quantile(self, q: Array) -> Array:
+        return np.log(q / (1 - q))
+
+    def _standard_sample(self, generator: Generator, size: Shape) -> Array:
+        return generator.logistic(size=size)
+
+    def _standard_moments(self) -> Pair:
+        return 0.0, math.pi**2 / 3
+
+    def _standard_entropy(self) -> Array:
+        return 2.0
+
+    def _to_scipy(self, stats: Any, loc: Array, scale: Array) -> Any:
+        return stats.logistic(loc, scale)

@@ -1,0 +1,206 @@
+"""Families of real vectors."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from ppl.distributions.checked import Checked, instance
+from ppl.distributions.continuous.base import interior
+from ppl.distributions.continuous.gammas import draw_log_gamma
+from ppl.distributions.continuous.intervals import Beta
+from ppl.distributions.continuous.real_line import Normal
+from ppl.distributions.discrete.tables import vector_length
+from ppl.distributions.domains import POSITIVE, REAL
+from ppl.distributions.family import Algebra, Family, Parameter, Requirement
+from ppl.distributions.numerics import matrices
+from ppl.distributions.numerics.arrays import Array, Pair, Shape, floats
+from ppl.distributions.numerics.special import (
+    HALF_LOG_TWO_PI,
+    digamma,
+    gamma_entropy,
+    lgamma,
+    ndtri,
+    ratio,
+    xlogy,
+)
+
+_MEAN = Parameter("mean", REAL, [0.5, -1, 2], rank=1)
+_CHOLESKY = Parameter("cholesky", REAL, [[1.5, 0, 0], [0.5, 1, 0], [-0.3, 0.4, 0.8]], rank=2)
+_DEFINITE = [[2, 0.6, -0.4], [0.6, 1, 0.2], [-0.4, 0.2, 1.5]]
+
+
+def sums_after(weights: Array) -> Array:
+    """For each element, the sum of the later ones."""
+    sums = np.cumsum(weights[..., :0:-1], axis=-1)[..., ::-1]
+    return np.concatenate([sums, np.zeros_like(weights[..., :1])], axis=-1)
+
+
+def sums_of_others(weights: Array) -> Array:
+    """Not the total less each element, which would cancel if one element is nearly all of it."""
+    return sums_after(weights) + sums_after(weights[..., ::-1])[..., ::-1]
+
+
+class Dirichlet(Checked):
+    """Probabilities that sum to 1, as if after alpha - 1 counts of each outcome."""
+
+    name = "Dirichlet"
+    signature = (Parameter("alpha", POSITIVE, [2, 3.5, 1.5], rank=1),)
+    support_text = "positive vectors that sum to 1"
+    simplex = True
+    event_rank = 1
+    lower_end = 0.0
+    upper_end = 1.0
+
+    def event_shape(self, *shapes: Shape) -> Shape:
+        if vector_length("alpha", shapes[0]) < 2:
+            raise ValueError("alpha must have at least two elements")
+        return shapes[0]
+
+    def _inside(self, x: Array, *parameters: Array) -> Array:
+        return ~((x < 0).any(axis=-1) | (np.abs(x.sum(axis=-1) - 1) > 1e-6))
+
+    def _log_density(self, x: Array, alpha: Array) -> Array:
+        return xlogy(alpha - 1, x).sum(axis=-1) + (lgamma(alpha.sum(axis=-1)) - lgamma(alpha).sum(axis=-1))
+
+    def _gradient(self, position: int, x: Array, alpha: Array) -> Array:
+        if position == 0:
+            return ratio(alpha - 1, x)
+        return np.log(x) + (digamma(alpha.sum(axis=-1, keepdims=True)) - digamma(alpha))
+
+    def _sample(self, generator: Generator, shape: Shape, alpha: Array) -> Array:
+        logs = draw_log_gamma(generator, (*shape, alpha.shape[-1]), alpha)
+        weights = np.exp(logs - logs.max(axis=-1, keepdims=True))
+        return interior(weights / weights.sum(axis=-1, keepdims=True), 0.0, 1.0)
+
+    def from_uniform(self, u: Array, *parameters: Array) -> Array:
+        u, alpha = floats(u, *parameters)
+        cuts = instance(Beta).quantile(u[..., :-1], alpha[..., :-1], sums_after(alpha)[..., :-1])
+        one = np.ones_like(cuts[..., :1])
+        left = np.concatenate([one, np.cumprod(1 - cuts, axis=-1)], axis=-1)
+        return interior(left * np.concatenate([cuts, one], axis=-1), 0.0, 1.0)
+
+    def _moments(self, alpha: Array) -> Pair:
+        return instance(Beta)._moments(alpha, sums_of_others(alpha))
+
+    def _covariance(self, alpha: Array) -> Array:
+        total = alpha.sum(axis=-1, keepdims=True)
+        return matrices.share_covariance(alpha / total) / (total[..., None] + 1)
+
+    def _mode(self, alpha: Array) -> Array:
+        if alpha.shape[-1] == 2:
+            return instance(Beta)._mode(alpha, alpha[..., ::-1])
+        excess = np.where(alpha >= 1, alpha - 1, np.nan)
+        return excess / excess.sum(axis=-1, keepdims=True)
+
+    def _entropy(self, alpha: Array) -> Array:
+        total = alpha.sum(axis=-1)
+        return (
+            gamma_entropy(alpha).sum(axis=-1) - gamma_entropy(total) - (alpha.shape[-1] - 1) * digamma(total)
+        )
+
+    def element(self, *parameters: Array) -> tuple[Family, tuple[Array, ...]]:
+        (alpha,) = floats(*parameters)
+        return instance(Beta), (alpha, sums_of_others(alpha))
+
+    def _to_scipy(self, stats: Any, alpha: Array) -> Any:
+        return stats.dirichlet(alpha) if alpha.ndim == 1 else None
+
+
+class MultivariateNormal(Checked):
+    """A Gaussian vector with this mean and covariance matrix."""
+
+    name = "MultivariateNormal"
+    signature = (
+        _MEAN,
+        Parameter("cov", REAL, _DEFINITE, rank=2),
+        Parameter("precision", REAL, _DEFINITE, rank=2, replaces="cov"),
+        _CHOLESKY._replace(replaces="cov"),
+    )
+    requirements = (
+        Requirement("cov must be symmetric and positive semi-definite", ("cov",), matrices.is_semi_definite),
+        Requirement(
+            "precision must be symmetric and positive definite", ("precision",), matrices.is_definite
+        ),
+        Requirement(
+            "cholesky must be lower triangular, with no negative number on its diagonal",
+            ("cholesky",),
+            matrices.is_lower_factor,
+        ),
+    )
+    support_text = "real vectors"
+    event_rank = 1
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return _MEAN, _CHOLESKY
+
+    def canonical(self, written: Mapping[str, Any], algebra: Algebra) -> tuple[Family, tuple[Any, ...]]:
+        if "cholesky" in written:
+            return self, (written["mean"], written["cholesky"])
+        cov = algebra.inverse(written["precision"]) if "precision" in written else written["cov"]
+        return self, (written["mean"], algebra.cholesky(cov))
+
+    def event_shape(self, *shapes: Shape) -> Shape:
+        length = vector_length("mean", shapes[0])
+        if shapes[1] != (length, length):
+            found = " by ".join(map(str, shapes[1])) or "one number"
+            raise ValueError(
+                f"mean has length {length}, so the matrix must be {length} by {length}, not {found}"
+            )
+        return (length,)
+
+    def _inside(self, x: Array, *parameters: Array) -> Array:
+        infinite = np.isinf(x)
+        return ~infinite.any(axis=-1) if infinite.any() else np.True_
+
+    def _log_density(self, x: Array, mean: Array, factor: Array) -> Array:
+        """NaN if the covariance is singular, for then there is no density."""
+        z = matrices.solve_lower(factor, x - mean)
+        constant = matrices.log_diagonal(factor) + z.shape[-1] * HALF_LOG_TWO_PI
+        return -0.5 * np.einsum("...i,...i->...", z, z) - constant
+
+    def _gradient(self, position: int, x: Array, mean: Array, factor: Array) -> Array:
+        z = matrices.solve_lower(factor, x - mean)
+        pull = matrices.solve_transposed(factor, z)
+        if position < 2:
+            return pull if position else -pull
+        slope, diagonal = np.tril(pull[..., None] * z[..., None, :]), np.arange(z.shape[-1])
+        slope[..., diagonal, diagonal] -= 1 / factor[..., diagonal, diagonal]
+        return slope
+
+    def _from_standard(self, z: Array, mean: Array, factor: Array) -> Array:
+        return mean + (z @ factor.T if factor.ndim == 2 else np.einsum("...ij,...j->...i", factor, z))
+
+    def _sample(self, generator: Generator, shape: Shape, mean: Array, factor: Array) -> Array:
+        return self._from_standard(generator.standard_normal((*shape, mean.shape[-1])), mean, factor)
+
+    def from_uniform(self, u: Array, *parameters: Array) -> Array:
+        return self._guarded(self._from_standard, (ndtri(u),), parameters, 1)
+
+    def _moments(self, mean: Array, factor: Array) -> Pair:
+        return mean, np.square(factor).sum(axis=-1)
+
+    def _covariance(self, mean: Array, factor: Array) -> Array:
+        return factor @ factor.mT
+
+    def _mode(self, mean: Array, factor: Array) -> Array:
+        return mean
+
+    def _entropy(self, mean: Array, factor: Array) -> Array:
+        return matrices.log_diagonal(factor) + mean.shape[-1] * (0.5 + HALF_LOG_TWO_PI)
+
+    def element(self, *parameters: Array) -> tuple[Family, tuple[Array, ...]]:
+        mean, variance = self._moments(*floats(*parameters))
+        return instance(Normal), (mean, np.sqrt(variance))
+
+    def text(self, *parameters: Array) -> str:
+        return super().text(parameters[0], self._covariance(*floats(*parameters)))
+
+    def _to_scipy(self, stats: Any, mean: Array, factor: Array) -> Any:
+        if self.copies(mean, factor):
+            return None
+        singular = not matrices.log_diagonal(factor) > -np.inf
+        cov = self._covariance(mean, factor) if singular else stats.Covariance.from_cholesky(factor)
+        return stats.multivariate_normal(mean, cov, allow_singular=singular)

@@ -1,0 +1,334 @@
+"""Families of whole numbers between two ends."""
+
+import math
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from ppl.distributions.checked import instance
+from ppl.distributions.discrete.base import Counting, least_peak, multichoose
+from ppl.distributions.discrete.unbounded_counts import draw_poisson
+from ppl.distributions.domains import COUNT, EXTENDED, INTEGER, NOT_DECREASING, POSITIVE, PROBABILITY
+from ppl.distributions.family import Algebra, Family, Parameter, Position, Requirement
+from ppl.distributions.numerics.arrays import Array, Pair, Shape, floats, patch
+from ppl.distributions.numerics.special import (
+    LARGE,
+    digamma,
+    log_binomial,
+    log_choose,
+    log_multichoose,
+    ratio,
+    sigmoid,
+    snap_to_whole,
+    softplus,
+    times,
+    xlogy,
+)
+from ppl.distributions.numerics.tails import MOST_TERMS, beta_tails, both_tails, moderate_beta_tails
+
+
+def draw_binomial(generator: Generator, shape: Shape, n: Array, p: Array) -> Array:
+    def beyond_integers(n: Array, p: Array) -> Array:
+        # With so many trials, the count is Poisson if it is small and Normal if it is not.
+        rare = np.minimum(p, 1 - p)
+        normal = np.rint(generator.normal(n * rare, np.sqrt(n * p * (1 - p))))
+        count = np.where(rare < 1e-9, draw_poisson(generator, n.shape, n * rare), normal)
+        return np.where(p <= 0.5, count, n - count)
+
+    huge = n > 2.0**62
+    draws = generator.binomial(np.where(huge, 0, n).astype(np.int64), p, shape)
+    return patch(draws, huge, beyond_integers, n, p)
+
+
+class Bernoulli(Counting):
+    """One trial: true with probability p."""
+
+    name = "Bernoulli"
+    signature: tuple[Parameter, ...] = (
+        Parameter("p", PROBABILITY, 0.3),
+        Parameter("logit", EXTENDED, -0.8, replaces="p"),
+    )
+    support_text = "false (0) or true (1)"
+    boolean = True
+    finite = True
+    upper_end = 1.0
+
+    def canonical(self, written: Mapping[str, Any], algebra: Algebra) -> tuple[Family, tuple[Any, ...]]:
+        if "logit" in written:
+            return instance(BernoulliLogit), (written["logit"],)
+        return self, (written["p"],)
+
+    def _chances(self, p: Array, /) -> Pair:
+        return p, 1 - p
+
+    def _log_density(self, x: Array, p: Array, /) -> Array:
+        if p.size < 64 or p.size < np.broadcast(x, p).size:
+            return np.where(x == 1, np.log(p), np.log1p(-p)) + 0 * x
+        return np.log(np.abs(p - (1 - x)))
+
+    def _gradient(self, position: int, x: Array, p: Array, /) -> Array:
+        return 1 / (p - (1 - x))
+
+    def _sample(self, generator: Generator, shape: Shape, chance: Array) -> Array:
+        return generator.random(shape) < self._chances(chance)[0]
+
+    def _whole_tails(self, x: Array, chance: Array) -> Pair:
+        return self._log_density(0 * x, chance), self._log_density(0 * x + 1, chance)
+
+    def _exact_mass(self, x: int, p: Any, /) -> Fraction | None:
+        return Fraction(p if x else 1 - p)
+
+    def _moments(self, chance: Array) -> Pair:
+        p, q = self._chances(chance)
+        return p, p * q
+
+    def _mode(self, chance: Array) -> Array:
+        return np.where(self._chances(chance)[0] > 0.5, 1.0, 0.0)
+
+    def _entropy(self, chance: Array) -> Array:
+        p, q = self._chances(chance)
+        return 0 - xlogy(p, p) - xlogy(q, q)
+
+    def _to_scipy(self, stats: Any, chance: Array) -> Any:
+        return stats.bernoulli(self._chances(chance)[0])
+
+
+class BernoulliLogit(Bernoulli):
+    """Bernoulli, by its log odds."""
+
+    name = "BernoulliLogit"
+    signature = (Parameter("logit", EXTENDED, -0.8),)
+
+    def _chances(self, logit: Array, /) -> Pair:
+        return sigmoid(logit), sigmoid(-logit)
+
+    def _log_density(self, x: Array, logit: Array, /) -> Array:
+        return -softplus((1 - 2 * x) * logit)
+
+    def _gradient(self, position: int, x: Array, logit: Array, /) -> Array:
+        return x - sigmoid(logit)
+
+    def _exact_mass(self, x: int, logit: Any, /) -> Fraction | None:
+        return super()._exact_mass(x, Fraction(1, 2)) if logit == 0 else None
+
+    def text(self, *parameters: Array) -> str:
+        return instance(Bernoulli).text(sigmoid(parameters[0]))
+
+
+class Binomial(Counting):
+    """The number of successes in n trials, each with probability p."""
+
+    name = "Binomial"
+    signature: tuple[Parameter, ...] = (Parameter("n", COUNT, 12), *Bernoulli.signature)
+    support_text = "0, 1, ..., n"
+    finite = True
+    upper_end = Position(0)
+
+    def canonical(self, written: Mapping[str, Any], algebra: Algebra) -> tuple[Family, tuple[Any, ...]]:
+        if "logit" in written:
+            return instance(BinomialLogit), (written["n"], written["logit"])
+        return self, (written["n"], written["p"])
+
+    def _chances(self, p: Array, /) -> Pair:
+        return p, 1 - p
+
+    def _log_density(self, x: Array, n: Array, p: Array, /) -> Array:
+        value = times(n - x, np.log1p(-p))
+        value += xlogy(x, p)
+        value += log_choose(n, x)
+        return patch(value, n > LARGE, lambda x, n, p: log_binomial(x, n - x, p, 1 - p), x, n, p)
+
+    def _gradient(self, position: int, x: Array, n: Array, p: Array, /) -> Array:
+        return ratio(x, p) - ratio(n - x, 1 - p)
+
+    def _sample(self, generator: Generator, shape: Shape, n: Array, chance: Array) -> Array:
+        return draw_binomial(generator, shape, n, self._chances(chance)[0])
+
+    def _whole_tails(self, x: Array, n: Array, chance: Array) -> Pair:
+        tails = moderate_beta_tails if np.max(n, initial=0) <= 1e5 else beta_tails
+        above, below = tails(x + 1, np.maximum(n - x, 1), *self._chances(chance))
+        return below, above
+
+    def _exact_mass(self, x: int, n: Any, p: Any, /) -> Fraction | None:
+        return math.comb(int(n), x) * Fraction(p) ** x * Fraction(1 - p) ** (int(n) - x)
+
+    def _moments(self, n: Array, chance: Array) -> Pair:
+        p, q = self._chances(chance)
+        return n * p, n * p * q
+
+    def _mode(self, n: Array, chance: Array) -> Array:
+        return least_peak((n + 1) * self._chances(chance)[0] - 1, 0, n)
+
+    def _to_scipy(self, stats: Any, n: Array, chance: Array) -> Any:
+        return stats.binom(n.astype(np.int64), self._chances(chance)[0])
+
+
+class BinomialLogit(Binomial):
+    """Binomial, by its log odds."""
+
+    name = "BinomialLogit"
+    signature = (Parameter("n", COUNT, 12), *BernoulliLogit.signature)
+
+    def _chances(self, logit: Array, /) -> Pair:
+        return sigmoid(logit), sigmoid(-logit)
+
+    def _log_density(self, x: Array, n: Array, logit: Array, /) -> Array:
+        failure = softplus(logit)
+        if np.max(failure, initial=0) < 30 and np.min(logit, initial=0) > -np.inf:
+            return x * logit - n * failure + log_choose(n, x)
+        return log_choose(n, x) - times(x, softplus(-logit)) - times(n - x, failure)
+
+    def _gradient(self, position: int, x: Array, n: Array, logit: Array, /) -> Array:
+        return x - n * sigmoid(logit)
+
+    def _exact_mass(self, x: int, n: Any, logit: Any, /) -> Fraction | None:
+        return super()._exact_mass(x, n, Fraction(1, 2)) if logit == 0 or n == 0 else None
+
+    def text(self, *parameters: Array) -> str:
+        return instance(Binomial).text(parameters[0], sigmoid(parameters[1]))
+
+
+class DiscreteUniform(Counting):
+    """Each whole number from lower to upper, both included, equally likely."""
+
+    name = "DiscreteUniform"
+    signature = (Parameter("lower", INTEGER, -2), Parameter("upper", INTEGER, 6))
+    requirements = (NOT_DECREASING,)
+    support_text = "lower, lower + 1, ..., upper"
+    finite = True
+    lower_end = Position(0)
+    upper_end = Position(1)
+
+    def _log_density(self, x: Array, lower: Array, upper: Array) -> Array:
+        return 0 * x - np.log1p(upper - lower)
+
+    def _sample(self, generator: Generator, shape: Shape, lower: Array, upper: Array) -> Array:
+        count = upper - lower + 1
+        if np.max(count, initial=0) > 2.0**62:
+            return lower + np.floor(generator.random(shape) * count)
+        return lower + generator.integers(count.astype(np.int64), size=shape)
+
+    def _whole_tails(self, x: Array, lower: Array, upper: Array) -> Pair:
+        below, above = x - lower + 1, upper - x
+        return both_tails(np.log(np.minimum(below, above) / (upper - lower + 1)), below < above)
+
+    def _log_between(self, start: Array, stop: Array, lower: Array, upper: Array) -> Array:
+        start, stop = (np.clip(np.floor(self.snap(end)), lower - 1, upper) for end in (start, stop))
+        return np.log(np.maximum(stop - start, 0) / (upper - lower + 1))
+
+    def _quantile(self, q: Array, lower: Array, upper: Array) -> Array:
+        return lower + np.maximum(np.ceil(snap_to_whole(q * (upper - lower + 1))) - 1, 0)
+
+    def _exact_mass(self, x: int, lower: Any, upper: Any) -> Fraction:
+        return Fraction(1, int(upper - lower) + 1)
+
+    def _moments(self, lower: Array, upper: Array) -> Pair:
+        return (lower + upper) / 2, (upper - lower) * (upper - lower + 2) / 12
+
+    def _closed_moments(self, start: Array, stop: Array, lower: Array, upper: Array) -> Pair:
+        return self._moments(start, stop)
+
+    def _mode(self, lower: Array, upper: Array) -> Array:
+        return lower
+
+    def _entropy(self, lower: Array, upper: Array) -> Array:
+        return np.log1p(upper - lower)
+
+    def _to_scipy(self, stats: Any, lower: Array, upper: Array) -> Any:
+        return stats.randint(lower.astype(np.int64), upper.astype(np.int64) + 1)
+
+
+class BetaBinomial(Counting):
+    """The number of successes in n trials that share one probability, drawn from Beta(a, b)."""
+
+    name = "BetaBinomial"
+    signature = (Parameter("n", COUNT, 12), Parameter("a", POSITIVE, 2.5), Parameter("b", POSITIVE, 4))
+    support_text = "0, 1, ..., n"
+    finite = True
+    upper_end = Position(0)
+
+    def _log_density(self, x: Array, n: Array, a: Array, b: Array) -> Array:
+        return log_multichoose(a, x) + log_multichoose(b, n - x) - log_multichoose(a + b, n)
+
+    def _gradient(self, position: int, x: Array, n: Array, a: Array, b: Array) -> Array:
+        own, count = (a, x) if position == 2 else (b, n - x)
+        return digamma(own + count) - digamma(own) - (digamma(a + b + n) - digamma(a + b))
+
+    def _sample(self, generator: Generator, shape: Shape, n: Array, a: Array, b: Array) -> Array:
+        return draw_binomial(generator, shape, n, generator.beta(a, b, shape))
+
+    def _quantile(self, q: Array, n: Array, a: Array, b: Array) -> Array:
+        if np.broadcast(n, a, b).size > 1 or not 1000 < n.item() <= MOST_TERMS:
+            return self._quantile_by_search(q, n, a, b)
+        # One running sum from each end, where a search would sum the masses again at every step.
+        masses = np.exp(self.log_density(np.arange(n.item() + 1), n.item(), a.item(), b.item()))
+        below, above = (
+            np.searchsorted(np.cumsum(masses), q - 1e-12 * q),
+            np.searchsorted(np.cumsum(masses[::-1]), (1 - q) * (1 + 1e-12), "right"),
+        )
+        return np.where(q == 1, n, np.where(q <= 0.5, below, n - above))
+
+    def _exact_mass(self, x: int, n: Any, a: Any, b: Any) -> Fraction:
+        return multichoose(a, x) * multichoose(b, int(n) - x) / multichoose(a + b, int(n))
+
+    def _moments(self, n: Array, a: Array, b: Array) -> Pair:
+        total = a + b
+        return n * a / total, n * (a / total) * (b / total) * (total + n) / (total + 1)
+
+    def _mode(self, n: Array, a: Array, b: Array) -> Array:
+        peak = least_peak((n * (a - 1) + 1 - b) / (a + b - 2), 0, n)
+        return np.where(a + b > 2, peak, np.where(a > b, n, 0))
+
+    def _to_scipy(self, stats: Any, n: Array, a: Array, b: Array) -> Any:
+        return stats.betabinom(n.astype(np.int64), a, b)
+
+
+class Hypergeometric(Counting):
+    """The number of good items among `draws` taken without replacement from `total`."""
+
+    name = "Hypergeometric"
+    signature = (Parameter("total", COUNT, 20), Parameter("good", COUNT, 13), Parameter("draws", COUNT, 9))
+    requirements = (
+        Requirement("good must be at most total", ("good", "total"), np.less_equal),
+        Requirement("draws must be at most total", ("draws", "total"), np.less_equal),
+    )
+    support_text = "max(0, draws + good - total), ..., min(good, draws)"
+    finite = True
+    lower_end = None
+    upper_end = None
+
+    def _ends(self, total: Array, good: Array, draws: Array) -> Pair:
+        return np.maximum(0, draws + good - total), np.minimum(good, draws)
+
+    def _log_density(self, x: Array, total: Array, good: Array, draws: Array) -> Array:
+        def large(x: Array, total: Array, good: Array, draws: Array) -> Array:
+            # Any p cancels from this ratio of binomial masses; this one keeps each of them moderate.
+            chances = draws / total, (total - draws) / total
+            bad = log_binomial(draws - x, total - good - draws + x, *chances)
+            return log_binomial(x, good - x, *chances) + bad - log_binomial(draws, total - draws, *chances)
+
+        value = log_choose(good, x) + log_choose(total - good, draws - x) - log_choose(total, draws)
+        return patch(value, total > LARGE, large, x, total, good, draws)
+
+    def _sample(self, generator: Generator, shape: Shape, total: Array, good: Array, draws: Array) -> Array:
+        if np.max(total, initial=0) >= 1e9:  # NumPy's limit
+            return self._quantile(*floats(generator.random(shape)), total, good, draws)
+        counts = (count.astype(np.int64) for count in (good, total - good, draws))
+        return generator.hypergeometric(next(counts), next(counts), next(counts), shape)
+
+    def _exact_mass(self, x: int, total: Any, good: Any, draws: Any) -> Fraction:
+        ways = math.comb(int(good), x) * math.comb(int(total - good), int(draws) - x)
+        return Fraction(ways, math.comb(int(total), int(draws)))
+
+    def _moments(self, total: Array, good: Array, draws: Array) -> Pair:
+        mean = ratio(draws * good, total)
+        return mean, mean * ratio((total - good) * (total - draws), total * (total - 1))
+
+    def _mode(self, total: Array, good: Array, draws: Array) -> Array:
+        return least_peak((draws + 1) * (good + 1) / (total + 2) - 1, *self._ends(total, good, draws))
+
+    def _to_scipy(self, stats: Any, *counts: Array) -> Any:
+        return stats.hypergeom(*(count.astype(np.int64) for count in counts))

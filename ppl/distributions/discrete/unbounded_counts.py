@@ -1,0 +1,256 @@
+"""Families of whole numbers without an upper end."""
+
+import math
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from ppl.distributions.checked import instance
+from ppl.distributions.discrete.base import Counting, least_peak, multichoose, rising
+from ppl.distributions.domains import NON_NEGATIVE, POSITIVE, POSITIVE_PROBABILITY
+from ppl.distributions.family import Algebra, Domain, Family, Parameter
+from ppl.distributions.numerics.arrays import Array, Pair, Shape, leading, patch
+from ppl.distributions.numerics.special import (
+    TINY,
+    digamma,
+    log_beta,
+    log_factorial,
+    log_multichoose,
+    log_poisson,
+    logsumexp,
+    ratio,
+    times,
+    xlogy,
+)
+from ppl.distributions.numerics.tails import beta_tails, both_tails, gamma_tails, log_partial_sums
+from ppl.distributions.univariate import unless_cancelled
+
+_LOG_RATE = Domain("less than infinity", open_lower=False)
+
+
+def draw_poisson(generator: Generator, shape: Shape, rate: Array) -> Array:
+    def normal(rate: Array) -> Array:
+        return np.rint(rate * (1 + generator.standard_normal(rate.shape) / np.sqrt(rate)))
+
+    huge = np.asarray(rate > 1e12)  # NumPy's rejection test loses its digits, and the skew is negligible
+    return patch(generator.poisson(np.where(huge, 0, rate), shape), huge, normal, rate)
+
+
+class Poisson(Counting):
+    """The number of events that occur independently, `rate` of them on average."""
+
+    name = "Poisson"
+    signature: tuple[Parameter, ...] = (
+        Parameter("rate", NON_NEGATIVE, 3.5),
+        Parameter("log_rate", _LOG_RATE, 1.25, replaces="rate"),
+    )
+    support_text = "0, 1, 2, ..."
+
+    def canonical(self, written: Mapping[str, Any], algebra: Algebra) -> tuple[Family, tuple[Any, ...]]:
+        if "log_rate" in written:
+            return instance(PoissonLog), (written["log_rate"],)
+        return self, (written["rate"],)
+
+    def _rate(self, rate: Array, /) -> Array:
+        return rate
+
+    def _log_density(self, x: Array, rate: Array, /) -> Array:
+        return log_poisson(x, rate)
+
+    def _gradient(self, position: int, x: Array, rate: Array, /) -> Array:
+        return ratio(x, rate) - 1
+
+    def _sample(self, generator: Generator, shape: Shape, rate: Array) -> Array:
+        return draw_poisson(generator, shape, self._rate(rate))
+
+    def _whole_tails(self, x: Array, rate: Array) -> Pair:
+        above, below = gamma_tails(x + 1, self._rate(rate))
+        return below, above
+
+    def _exact_mass(self, x: int, rate: Any, /) -> Fraction | None:
+        return Fraction(x == 0) if rate == 0 else None
+
+    def _moments(self, rate: Array) -> Pair:
+        return self._rate(rate), self._rate(rate)
+
+    def _mode(self, rate: Array) -> Array:
+        return least_peak(self._rate(rate) - 1, 0, np.inf)
+
+    def _to_scipy(self, stats: Any, rate: Array) -> Any:
+        return stats.poisson(self._rate(rate))
+
+
+class PoissonLog(Poisson):
+    """Poisson, by the log of its rate."""
+
+    name = "PoissonLog"
+    signature = (Parameter("log_rate", _LOG_RATE, 1.25),)
+
+    def _rate(self, log_rate: Array, /) -> Array:
+        return np.exp(log_rate)
+
+    def _log_density(self, x: Array, log_rate: Array, /) -> Array:
+        value = times(x, log_rate)
+        value -= np.exp(log_rate)
+        value -= log_factorial(x)
+        return patch(value, x > 1e6, lambda x, log_rate: log_poisson(x, np.exp(log_rate)), x, log_rate)
+
+    def _gradient(self, position: int, x: Array, log_rate: Array, /) -> Array:
+        return x - np.exp(log_rate)
+
+    def _exact_mass(self, x: int, log_rate: Any, /) -> Fraction | None:
+        return Fraction(x == 0) if log_rate == -math.inf else None
+
+    def text(self, *parameters: Array) -> str:
+        return instance(Poisson).text(np.exp(parameters[0]))
+
+
+class Geometric(Counting):
+    """The number of trials up to and including the first success."""
+
+    name = "Geometric"
+    signature = (Parameter("p", POSITIVE_PROBABILITY, 0.3),)
+    support_text = "1, 2, 3, ..."
+    lower_end = 1.0
+
+    def _log_density(self, x: Array, p: Array) -> Array:
+        return times(x - 1, np.log1p(-p)) + np.log(p)
+
+    def _gradient(self, position: int, x: Array, p: Array) -> Array:
+        return 1 / p - ratio(x - 1, 1 - p)
+
+    def _sample(self, generator: Generator, shape: Shape, p: Array) -> Array:
+        return 1 + np.floor(generator.standard_exponential(shape) / -np.log1p(-p))
+
+    def _whole_tails(self, x: Array, p: Array) -> Pair:
+        return both_tails(x * np.log1p(-p), False)
+
+    def _exact_mass(self, x: int, p: Any) -> Fraction:
+        return Fraction(p) * Fraction(1 - p) ** (x - 1)
+
+    def _moments(self, p: Array) -> Pair:
+        return 1 / p, (1 - p) / (p * p)
+
+    def _mode(self, p: Array) -> Array:
+        return np.ones_like(p)
+
+    def _entropy(self, p: Array) -> Array:
+        return 0 - np.log(p) - times(1 - p, np.log1p(-p)) / p
+
+    def _to_scipy(self, stats: Any, p: Array) -> Any:
+        return stats.geom(p)
+
+
+class NegativeBinomial(Counting):
+    """The number of failures before success number r, which need not be whole."""
+
+    name = "NegativeBinomial"
+    signature = (
+        Parameter("r", POSITIVE, 3),
+        Parameter("p", POSITIVE_PROBABILITY, 0.35),
+        Parameter("mean", NON_NEGATIVE, 4.5, replaces="p"),
+    )
+    support_text = "0, 1, 2, ..."
+
+    def canonical(self, written: Mapping[str, Any], algebra: Algebra) -> tuple[Family, tuple[Any, ...]]:
+        r = written["r"]
+        return self, (r, r / (r + written["mean"]) if "mean" in written else written["p"])
+
+    def _log_density(self, x: Array, r: Array, p: Array) -> Array:
+        return log_multichoose(r, x) + times(x, np.log1p(-p)) + xlogy(r, p)
+
+    def _gradient(self, position: int, x: Array, r: Array, p: Array) -> Array:
+        return digamma(r + x) + (np.log(p) - digamma(r)) if position == 1 else r / p - ratio(x, 1 - p)
+
+    def _sample(self, generator: Generator, shape: Shape, r: Array, p: Array) -> Array:
+        return draw_poisson(generator, shape, generator.standard_gamma(r, shape) * (1 - p) / p)
+
+    def _whole_tails(self, x: Array, r: Array, p: Array) -> Pair:
+        return beta_tails(r, x + 1, p, 1 - p)
+
+    def _exact_mass(self, x: int, r: Any, p: Any) -> Fraction | None:
+        if r % 1 and p != 1:
+            return None
+        return multichoose(r, x) * Fraction(p) ** int(r) * Fraction(1 - p) ** x
+
+    def _moments(self, r: Array, p: Array) -> Pair:
+        mean = r * (1 - p) / p
+        return mean, mean / p
+
+    def _mode(self, r: Array, p: Array) -> Array:
+        return least_peak((r - 1) * (1 - p) / p - 1, 0, np.inf)
+
+    def _to_scipy(self, stats: Any, r: Array, p: Array) -> Any:
+        return stats.nbinom(r, p)
+
+
+class BetaNegativeBinomial(Counting):
+    """The failures before success number r, in trials that share one probability from Beta(a, b)."""
+
+    name = "BetaNegativeBinomial"
+    signature = (Parameter("r", POSITIVE, 3), Parameter("a", POSITIVE, 6.5), Parameter("b", POSITIVE, 7))
+    support_text = "0, 1, 2, ..."
+
+    def _log_density(self, x: Array, r: Array, a: Array, b: Array) -> Array:
+        return log_multichoose(r, x) + log_beta(a + r, b + x) - log_beta(a, b)
+
+    def _gradient(self, position: int, x: Array, r: Array, a: Array, b: Array) -> Array:
+        shared = digamma(a + r + b + x)
+        if position == 1:
+            return digamma(r + x) - digamma(r) + digamma(a + r) - shared
+        own, count = (a, r) if position == 2 else (b, x)
+        return digamma(own + count) - digamma(own) + digamma(a + b) - shared
+
+    def _sample(self, generator: Generator, shape: Shape, r: Array, a: Array, b: Array) -> Array:
+        odds = generator.standard_gamma(b, shape) / np.maximum(generator.standard_gamma(a, shape), TINY)
+        return draw_poisson(generator, shape, times(generator.standard_gamma(r, shape), odds))
+
+    def _far_tail(self, x: Array, r: Array, a: Array, b: Array) -> Array:
+        """log P(X > x) as the sum of its decreases from a to a + 1, a + 2, ..., which fall like j^-x."""
+        total, start, count = np.float64(-np.inf), 0, 32
+        while True:
+            shape = a + leading(np.arange(start, start + count), x, r, a, b)
+            terms = log_multichoose(b, shape) + log_beta(r + shape, x + 1 + b) - log_beta(r, x + 1)
+            total = np.logaddexp(total, logsumexp(terms, axis=0))
+            if not ((terms[-1] > total - 45) | (terms[-1] > terms[-2])).any():
+                return total
+            start, count = start + count, min(2 * count, max(2**20 // np.size(total), 2))
+
+    def _whole_tails(self, x: Array, r: Array, a: Array, b: Array) -> Pair:
+        # The tail is too heavy to sum to its end: sum up to `reach`, and take the rest by the other series.
+        reach = np.ceil(64 + 6 * np.sqrt(r + a + b))
+        near = log_partial_sums(lambda k: self.log_density(reach - k, r, a, b), reach - x, r, a, b)
+        above = np.logaddexp(near, self._far_tail(reach, r, a, b))
+        above = patch(above, x > reach, self._far_tail, x, r, a, b)
+        from_below = (above > -0.01) & (x < 1e6)
+        below = log_partial_sums(lambda k: self._log_density(k, r, a, b), (x + 1) * from_below, r, a, b)
+        return both_tails(np.where(from_below, below, above), from_below)
+
+    def _exact_mass(self, x: int, r: Any, a: Any, b: Any) -> Fraction | None:
+        r, b = (b, r) if r % 1 else (r, b)  # the mass is symmetric in them
+        if r % 1:
+            return None
+        return multichoose(r, x) * rising(a, int(r)) * rising(b, x) / rising(a + b, int(r) + x)
+
+    def _tail_index(self, r: Array, a: Array, b: Array) -> Array:
+        return a
+
+    def _moments(self, r: Array, a: Array, b: Array) -> Pair:
+        mean = np.where(a > 1, r * b / (a - 1), np.inf)
+        return mean, np.where(a > 2, mean * (r + a - 1) * (b + a - 1) / ((a - 2) * (a - 1)), np.inf)
+
+    def _closed_moments(self, lower: Array, upper: Array, r: Array, a: Array, b: Array) -> Pair:
+        total, once, twice = (self.log_within(lower - k, upper - k, r + k, a - k, b + k) for k in range(3))
+        mean = r * b / (a - 1)
+        first = mean * np.exp(once - total)
+        second = first + mean * (r + 1) * (b + 1) / (a - 2) * np.exp(twice - total)
+        return unless_cancelled(first, second - first * first, second, total)
+
+    def _mode(self, r: Array, a: Array, b: Array) -> Array:
+        return least_peak((r * b - a - r - b) / (a + 1), 0, np.inf)
+
+    def _to_scipy(self, stats: Any, r: Array, a: Array, b: Array) -> Any:
+        return None if np.any(r % 1) else stats.betanbinom(r.astype(np.int64), a, b)

@@ -1,0 +1,1 @@
+"""Data from files, settings and Python objects."""

@@ -1,0 +1,108 @@
+"""Data from files and from `NAME=VALUE` settings."""
+
+from __future__ import annotations
+
+import csv
+import json
+import os
+import unicodedata
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from ppl.errors import PplError, Source, Span
+from ppl.formats.data.cells import column, number
+from ppl.formats.data.objects import convert_data, convert_value
+
+Warn = Callable[[str], None]
+
+
+def load_data(data: Any, warn: Warn) -> dict[str, Any]:
+    """The data values of a path, or of anything that `convert_data` takes."""
+    if data is None:
+        return {}
+    return read_data(data, warn) if isinstance(data, str | os.PathLike) else convert_data(data)
+
+
+def gather_data(files: Iterable[str], settings: Iterable[str], warn: Warn) -> dict[str, Any]:
+    """The data of `--data` and `--set`. A setting overrides a file, but no file overrides another."""
+    data: dict[str, Any] = {}
+    origins: dict[str, str] = {}
+    for file in dict.fromkeys(files):
+        for name, value in read_data(file, warn).items():
+            clash = PplError(f"`{name}` is in both {origins.get(name)} and {file}", hint="rename one of them")
+            data[name], origins[name] = clash if name in data else value, file
+    return data | dict(map(parse_setting, settings))
+
+
+def read_data(path: str | os.PathLike[str], warn: Warn) -> dict[str, Any]:
+    """The columns of a CSV, TSV or Parquet file, or the keys of a JSON file."""
+    file = os.fspath(path)
+    try:
+        content = Path(file).read_bytes()
+    except OSError as error:
+        hint = "only local files are read, so download it first" if "://" in file else None
+        raise PplError(f"cannot read {file}: {error.strerror}", hint=hint) from None
+    suffix = Path(file).suffix.lower()
+    if suffix in (".xlsx", ".xls", ".ods", ".gz", ".zip"):
+        raise PplError(f"cannot read {suffix} files", hint=f"save {file} as CSV, TSV, Parquet or JSON")
+    if suffix == ".parquet":
+        from ppl.formats.data.tables import read_parquet
+
+        return read_parquet(content, file)
+    text = _decode(content, file, warn)
+    if suffix == ".json":
+        return convert_data(_json(text, file))
+    from ppl.formats.data.tables import read_delimited
+
+    return read_delimited(text, file, warn)
+
+
+def _decode(content: bytes, file: str, warn: Warn) -> str:
+    try:
+        text = content.decode(json.detect_encoding(content))  # UTF-8, -16 or -32, with or without a mark
+    except UnicodeDecodeError:
+        text = content.decode("cp1252", errors="backslashreplace")
+        warn(
+            f"{file} is not UTF-8, so it is read as Windows-1252; if its labels look wrong, save it as UTF-8"
+        )
+    if "\0" in text:
+        raise PplError(f"{file} is not plain text: it holds a NUL byte", hint="save it as CSV, TSV or JSON")
+    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def _json(text: str, name: str) -> Any:
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        entries: dict[str, Any] = {}
+        for key, value in pairs:
+            entries[key] = PplError(f"{name} has the key `{key}` twice") if key in entries else value
+        return entries
+
+    try:
+        return json.loads(text, object_pairs_hook=unique)
+    except json.JSONDecodeError as error:
+        span = Span(Source(name, text), error.pos, error.pos + 1)
+        raise PplError(f"this is not valid JSON: {error.msg.lower()}", span) from None
+    except (RecursionError, ValueError):
+        raise PplError(f"{name} is nested too deeply, or has a number with too many digits") from None
+
+
+def parse_setting(setting: str) -> tuple[str, Any]:
+    """The name and value of `NAME=VALUE`, whose value is JSON, a comma-separated list or a bare word."""
+    name, _, text = (part.strip() for part in setting.partition("="))
+    if not name or not text:
+        raise PplError(f"expected NAME=VALUE, not {setting!r}", hint="for instance y=1,0,1")
+    name = name.strip("`")
+    where = f"`{name}`"
+    if text[0] in "[{":
+        return name, convert_value(_json(text, f"<value of {name}>"), where)
+    for spelling in (text, f"[{text}]"):
+        try:
+            return name, convert_value(_json(spelling, where), where)
+        except PplError:
+            continue
+    cells = [cell.strip() for cell in next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True))]
+    if any(" " in cell and all(number(word) is not None for word in cell.split()) for cell in cells):
+        raise PplError(f"the numbers of {where} are separated by spaces", hint="use commas, as in y=1,0,1")
+    values = column(cells if cells[-1] else cells[:-1], where)
+    return name, values if len(cells) > 1 or isinstance(values, PplError) else convert_value(values[0], where)

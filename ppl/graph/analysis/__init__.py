@@ -1,0 +1,1 @@
+"""Static analyses of the graph: linear and piecewise structure, comparisons and independence."""

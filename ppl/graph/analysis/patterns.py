@@ -1,0 +1,58 @@
+"""Shapes of graph that say more than their parts' bounds do."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ppl.graph import build
+from ppl.graph.node import Node
+from ppl.graph.ops import elementwise, structural
+from ppl.graph.stochastic import Draw
+from ppl.graph.traverse import same
+
+
+def _is_complement(a: Node, b: Node) -> bool:
+    return a.op is elementwise.SUBTRACT and a.args[0].always(1) and same(a.args[1], b)
+
+
+def second_of_pair(vector: Node) -> Node | None:
+    """For probabilities written `[p, 1 - p]` or `[1 - p, p]`: the second."""
+    if vector.shape[-1:] != (2,) or not vector.smooth:
+        return None
+    places = build.positions(vector.shape)
+    first, second = build.take(vector, places[..., 0]), build.take(vector, places[..., 1])
+    paired = _is_complement(first, second) or _is_complement(second, first)
+    return second if paired and min(first.bounds[0], second.bounds[0]) >= 0 else None
+
+
+def is_on_simplex(node: Node, depth: int = 6) -> bool:
+    """Whether the last axis is seen to hold probabilities that sum to one."""
+    op = node.op
+    if node.value is not None:
+        values, slack = node.value, 0 if node.value.dtype == object else 1e-15
+        complete = node.ndim > 0 and node.missing is None and node.bounds[0] >= 0
+        return complete and bool(np.all(abs(values.sum(axis=-1) - 1) <= slack))
+    if isinstance(op, Draw):
+        return op.family.simplex
+    if not depth:
+        return False
+    if op is elementwise.SELECT and node.args[0].shape[-1:] in ((), (1,)) and node.missing is None:
+        return all(
+            arm.shape[-1:] == node.shape[-1:] and is_on_simplex(arm, depth - 1) for arm in node.args[1:]
+        )
+    if isinstance(op, structural.Pick):
+        return op.count < op.rank and node.missing is None and is_on_simplex(node.args[0], depth - 1)
+    if isinstance(op, structural.Take) and node.shape[-1:] == node.args[0].shape[-1:]:
+        width = node.shape[-1]
+        return has_whole_rows(op.index, width) and is_on_simplex(node.args[0], depth - 1)
+    if isinstance(op, structural.Join) and all(part.shape[-1:] == node.shape[-1:] for part in node.args):
+        return all(is_on_simplex(part, depth - 1) for part in node.args)
+    return second_of_pair(node) is not None
+
+
+def has_whole_rows(index: np.ndarray, width: int) -> bool:
+    """Whether flat positions keep the rows of that width together, in any order within each."""
+    ordered = np.sort(index, axis=-1) if index.shape[-1:] == (width,) else None
+    return ordered is not None and np.array_equal(
+        ordered, ordered[..., :1] // width * width + np.arange(width)
+    )

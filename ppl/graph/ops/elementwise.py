@@ -1,0 +1,295 @@
+"""The table of element-wise operations: value, derivatives, bounds and exact form."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppl.distributions.numerics import special
+from ppl.errors import PplError
+from ppl.graph import intervals
+from ppl.graph.operation import TINY, UNBOUNDED, Array, Bounds, Kind, Operation
+
+if TYPE_CHECKING:
+    from ppl.graph.node import Node
+
+Function = Callable[..., Array]
+ELEMENTWISE: dict[str, Elementwise] = {}
+
+
+class Elementwise(Operation):
+    """Each slope takes (seed, result, *arguments). Without a kind, whole numbers stay whole."""
+
+    def __init__(
+        self,
+        name: str,
+        function: Function,
+        slopes: Sequence[Function | None] = (),
+        bounds: Callable[..., Bounds] | Bounds = UNBOUNDED,
+        kind: Kind | Callable[[Sequence[Node]], Kind] | None = Kind.REAL,
+        exact: Function | None = None,
+    ) -> None:
+        self.name, self.slopes, self._bounds, self._kind = name, slopes, bounds, kind
+        self._function, self._exact = function, exact
+        self.rational = exact is not None
+        ELEMENTWISE[name] = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _named, (self.name,)
+
+    def kind(self, args: Sequence[Node]) -> Kind:
+        if self._kind is None:
+            return max(Kind.INT, *[arg.kind for arg in args])
+        return self._kind if isinstance(self._kind, Kind) else self._kind(args)
+
+    def bounds(self, args: Sequence[Node]) -> Bounds:
+        return self._bounds(*[arg.bounds for arg in args]) if callable(self._bounds) else self._bounds
+
+    def value(self, *args: Array) -> Array:
+        return self._function(*args)
+
+    def exact(self, *args: Array) -> Array:
+        assert self._exact is not None
+        return self._exact(*args)
+
+    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array | None:
+        slope = self.slopes[position] if self.slopes else None
+        return None if slope is None else slope(seed, result, *args)
+
+
+class _Select(Elementwise):
+    """Its bounds heed the condition, so that `while k > 0 { k -= 1 }` is seen to end."""
+
+    def bounds(self, args: Sequence[Node]) -> Bounds:
+        condition, then, otherwise = args
+        if condition.op is NOT:
+            condition, then, otherwise = condition.args[0], otherwise, then
+        first, second = _narrowed(then, condition, True), _narrowed(otherwise, condition, False)
+        return min(first[0], second[0]), max(first[1], second[1])
+
+
+def _narrowed(x: Node, condition: Node, holds: bool) -> Bounds:
+    lower, upper = x.bounds
+    if condition.op in (LESS, AT_MOST) and x in condition.args:
+        small, large = condition.args if holds else condition.args[::-1]
+        strict = (condition.op is LESS) == holds and max(small.kind, large.kind) < Kind.REAL
+        if x is small:
+            return lower, max(lower, min(upper, large.bounds[1] - strict))
+        return min(upper, max(lower, small.bounds[0] + strict)), upper
+    return lower, upper
+
+
+class Lent(Operation):
+    """An element-wise NumPy function that the user lent to the model."""
+
+    def __init__(self, name: str, function: Function) -> None:
+        self.name, self.function = name, function
+
+    def value(self, *args: Array) -> Array:
+        shape = np.broadcast_shapes(*map(np.shape, args))
+        try:
+            return np.broadcast_to(np.asarray(self.function(*args), dtype=float), shape)
+        except Exception as failure:
+            raise PplError(
+                f"the lent function `{self.name}` failed: {failure}",
+                hint="it must take and give NumPy arrays, element by element",
+            ) from failure
+
+    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
+        return self.numerical_gradient(position, seed, *args)
+
+
+def _named(name: str) -> Elementwise:
+    return ELEMENTWISE[name]
+
+
+def _each(function: Callable[..., Any], arity: int = 2) -> Function:
+    """Exact numbers have no NaN, so an invalid operation gives 0; a check reports it if it can occur."""
+
+    def total(*args: Any) -> Any:
+        try:
+            return function(*args)
+        except (ZeroDivisionError, OverflowError, ValueError):
+            return 0
+
+    each: Function = np.frompyfunc(total, arity, 1)
+    return each
+
+
+def _test(name: str, test: Function, bounds: Any = intervals.EITHER, exact: Any = None) -> Elementwise:
+    return Elementwise(name, lambda *args: test(*args).astype(float), (), bounds, Kind.BOOL, exact or test)
+
+
+def _smooth(name: str, function: Function, slope: Function, bounds: Any = UNBOUNDED) -> Elementwise:
+    return Elementwise(name, function, [lambda seed, y, x: seed * slope(y, x)], bounds)
+
+
+def _snapped(total: Array, a: Array, b: Array) -> Array:
+    """What is left of cancelling reals is round-off: 0.1 + 0.2 - 0.3 is 0."""
+    return np.where(special.nearly_equal(a, b) & np.isfinite(total), 0.0, total)
+
+
+def _same(seed: Array, *_: Array) -> Array:
+    return seed
+
+
+def _opposite(seed: Array, *_: Array) -> Array:
+    return -seed
+
+
+def _widest(args: Sequence[Node]) -> Kind:
+    return max([arg.kind for arg in args])
+
+
+def _power_kind(args: Sequence[Node]) -> Kind:
+    return Kind.INT if _widest(args) <= Kind.INT and args[1].bounds[0] >= 0 else Kind.REAL
+
+
+def _power(base: Array, exponent: Array) -> Array:
+    return base ** (float(exponent) if np.ndim(exponent) == 0 else exponent)
+
+
+def _exact_power(base: Any, exponent: Any) -> Any:
+    return base ** int(exponent) if exponent >= 0 else Fraction(base) ** int(exponent)
+
+
+def _choose(n: Array, k: Array) -> Array:
+    logarithm = special.lgamma(n + 1) - special.lgamma(k + 1) - special.lgamma(n - k + 1)
+    value = np.where((k < 0) | (k > n), 0.0, np.exp(logarithm))
+    return np.where((n % 1 == 0) & (k % 1 == 0), np.round(value), value)
+
+
+def _remainder(a: Array, b: Array) -> Array:
+    return a - b * np.floor(a / b)
+
+
+def _remainder_slope(seed: Array, _: Array, a: Array, b: Array) -> Array:
+    return -seed * np.floor(a / b)
+
+
+def _select(condition: Array, then: Array, otherwise: Array) -> Array:
+    return np.where(condition != 0, then, otherwise)
+
+
+ADD = Elementwise("add", np.add, [_same, _same], intervals.add, None, np.add)
+SUBTRACT = Elementwise("subtract", np.subtract, [_same, _opposite], intervals.subtract, None, np.subtract)
+ADD_OUTCOMES = Elementwise(
+    "add outcomes", lambda a, b: _snapped(a + b, a, -b), [_same, _same], intervals.add, None, np.add
+)
+NEGATE = Elementwise("negate", np.negative, [_opposite], intervals.negate, None, np.negative)
+MULTIPLY = Elementwise(
+    "multiply",
+    np.multiply,
+    [lambda seed, _, a, b: seed * b, lambda seed, _, a, b: seed * a],
+    intervals.multiply,
+    None,
+    np.multiply,
+)
+DIVIDE = Elementwise(
+    "divide",
+    np.divide,
+    [lambda seed, _, a, b: seed / b, lambda seed, y, a, b: -seed * y / b],
+    intervals.divide,
+    exact=_each(lambda a, b: Fraction(a) / b),
+)
+POWER = Elementwise(
+    "power",
+    _power,
+    [
+        lambda seed, _, a, b: seed * b * _power(a, b - 1),
+        lambda seed, y, a, b: seed * y * np.log(np.where(a == 0, 1.0, a)),
+    ],
+    intervals.power,
+    _power_kind,
+    _each(_exact_power),
+)
+REMAINDER = Elementwise(
+    "remainder",
+    _remainder,
+    [_same, _remainder_slope],
+    intervals.remainder,
+    None,
+    _each(operator.mod),
+)
+ABSOLUTE = Elementwise(
+    "abs", np.abs, [lambda seed, _, x: seed * np.sign(x)], intervals.absolute, None, np.abs
+)
+MINIMUM = Elementwise(
+    "minimum",
+    np.minimum,
+    [lambda seed, _, a, b: seed * (a <= b), lambda seed, _, a, b: seed * (b < a)],
+    intervals.least,
+    _widest,
+    np.minimum,
+)
+MAXIMUM = Elementwise(
+    "maximum",
+    np.maximum,
+    [lambda seed, _, a, b: seed * (a >= b), lambda seed, _, a, b: seed * (b > a)],
+    intervals.greatest,
+    _widest,
+    np.maximum,
+)
+SELECT = _Select(
+    "select",
+    _select,
+    [None, lambda seed, _, c, a, b: _select(c, seed, 0.0), lambda seed, _, c, a, b: _select(c, 0.0, seed)],
+    UNBOUNDED,
+    lambda args: _widest(args[1:]),
+    _select,
+)
+
+FLOOR = Elementwise("floor", np.floor, (), intervals.increasing(math.floor), Kind.INT, _each(math.floor, 1))
+CEIL = Elementwise("ceil", np.ceil, (), intervals.increasing(math.ceil), Kind.INT, _each(math.ceil, 1))
+ROUND = Elementwise("round", np.rint, (), intervals.increasing(round), Kind.INT, _each(round, 1))
+CHOOSE = Elementwise(
+    "choose",
+    _choose,
+    [
+        lambda seed, y, n, k: seed * y * (special.digamma(n + 1) - special.digamma(n - k + 1)),
+        lambda seed, y, n, k: seed * y * (special.digamma(n - k + 1) - special.digamma(k + 1)),
+    ],
+    (0.0, math.inf),
+    None,
+    _each(lambda n, k: math.comb(int(n), int(k))),
+)
+
+LESS = _test("less", np.less, intervals.less)
+AT_MOST = _test("at most", np.less_equal, intervals.at_most)
+EQUAL = _test("equal", np.equal, intervals.equal)
+# Reals that are listed rather than continuous are one outcome if only round-off parts them.
+LESS_OUTCOME = _test("less outcome", lambda a, b: (a < b) & ~special.nearly_equal(a, b), exact=np.less)
+AT_MOST_OUTCOME = _test(
+    "at most outcome", lambda a, b: (a < b) | special.nearly_equal(a, b), exact=np.less_equal
+)
+SAME_OUTCOME = _test("same outcome", special.nearly_equal, exact=np.equal)
+NOT = _test("not", lambda a: np.equal(a, 0), lambda a: (1 - a[1], 1 - a[0]))
+AND = Elementwise("and", np.minimum, (), intervals.least, Kind.BOOL, np.minimum)
+OR = Elementwise("or", np.maximum, (), intervals.greatest, Kind.BOOL, np.maximum)
+
+EXP = _smooth("exp", np.exp, lambda y, x: y, intervals.increasing(math.exp, (TINY, math.inf)))
+EXPM1 = _smooth("expm1", np.expm1, lambda y, x: y + 1, intervals.increasing(math.expm1, (-1, math.inf)))
+LOG = _smooth("log", np.log, lambda y, x: 1 / x, intervals.increasing(math.log))
+LOG2 = _smooth("log2", np.log2, lambda y, x: 1 / (x * math.log(2)), intervals.increasing(math.log2))
+LOG10 = _smooth("log10", np.log10, lambda y, x: 1 / (x * math.log(10)), intervals.increasing(math.log10))
+LOG1P = _smooth("log1p", np.log1p, lambda y, x: 1 / (1 + x), intervals.increasing(math.log1p))
+SQRT = _smooth("sqrt", np.sqrt, lambda y, x: 0.5 / y, intervals.increasing(math.sqrt, (0, math.inf)))
+SIN = _smooth("sin", np.sin, lambda y, x: np.cos(x), (-1.0, 1.0))
+COS = _smooth("cos", np.cos, lambda y, x: -np.sin(x), (-1.0, 1.0))
+TAN = _smooth("tan", np.tan, lambda y, x: 1 + y * y)
+TANH = _smooth("tanh", np.tanh, lambda y, x: 1 - y * y, intervals.increasing(math.tanh, (-1, 1)))
+SIGMOID = _smooth("sigmoid", special.sigmoid, lambda y, x: y * (1 - y), intervals.sigmoid)
+SOFTPLUS = _smooth("softplus", special.softplus, lambda y, x: special.sigmoid(x), (TINY, math.inf))
+LOGIT = _smooth("logit", lambda x: np.log(x) - np.log1p(-x), lambda y, x: 1 / (x * (1 - x)))
+LGAMMA = _smooth("lgamma", special.lgamma, lambda y, x: special.digamma(x))
+ERF = _smooth("erf", special.erf, lambda y, x: 2 / math.sqrt(math.pi) * np.exp(-x * x), (-1.0, 1.0))
+LOG_ADD_EXP = Elementwise(
+    "logaddexp",
+    np.logaddexp,
+    [lambda seed, y, a, b: seed * np.exp(a - y), lambda seed, y, a, b: seed * np.exp(b - y)],
+)

@@ -1,0 +1,117 @@
+"""Matrix operations. A matrix that fails gives NaN for itself alone, not an error for its batch."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ppl.distributions.numerics.matrices import cholesky
+from ppl.graph import intervals
+from ppl.graph.operation import Array, Bounds, Kind, Operation, Shape
+
+if TYPE_CHECKING:
+    from ppl.graph.node import Node
+
+
+def inverse(matrix: Array) -> Array:
+    try:
+        return np.linalg.inv(matrix)
+    except np.linalg.LinAlgError:
+        singular = (np.linalg.slogdet(matrix).sign == 0)[..., None, None]
+        return np.where(singular, np.nan, np.linalg.inv(np.where(singular, np.eye(matrix.shape[-1]), matrix)))
+
+
+def _triangle(matrix: Array) -> Array:
+    upper = np.linalg.qr(matrix, mode="r")
+    return upper * np.where(np.diagonal(upper, axis1=-2, axis2=-1) < 0, -1.0, 1.0)[..., None]
+
+
+def _cholesky_gradient(seed: Array, lower: Array) -> Array:
+    middle = np.tril(lower.mT @ np.tril(seed))
+    middle = middle + np.tril(middle, -1).mT
+    unwound = inverse(lower)
+    return unwound.mT @ middle @ unwound / 2
+
+
+class _OnMatrix(Operation):
+    ranks: tuple[int, ...] = (2,)
+
+    @property
+    def key(self) -> Hashable:
+        return self.name
+
+    def core_shape(self, *cores: Shape) -> Shape:
+        return cores[0]
+
+
+class MatrixVector(_OnMatrix):
+    name = "matvec"
+    ranks = (2, 1)
+    rational = True
+
+    def core_shape(self, *cores: Shape) -> Shape:
+        return cores[0][:1]
+
+    def kind(self, args: Sequence[Node]) -> Kind:
+        return max(Kind.INT, args[0].kind, args[1].kind)
+
+    def bounds(self, args: Sequence[Node]) -> Bounds:
+        count = float(args[1].shape[-1])
+        return intervals.multiply(intervals.multiply(args[0].bounds, args[1].bounds), (count, count))
+
+    def value(self, *args: Array) -> Array:
+        matrix, vector = args
+        return vector @ matrix.T if matrix.ndim == 2 else (matrix @ vector[..., None])[..., 0]
+
+    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
+        return self.value(args[0].mT, seed) if position else seed[..., None] * args[1][..., None, :]
+
+
+class Cholesky(_OnMatrix):
+    name = "cholesky"
+
+    def value(self, *args: Array) -> Array:
+        return cholesky(args[0])
+
+    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
+        return _cholesky_gradient(seed, result)
+
+
+class Inverse(_OnMatrix):
+    name = "inv"
+
+    def value(self, *args: Array) -> Array:
+        return inverse(args[0])
+
+    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
+        return -result.mT @ seed @ result.mT
+
+
+class Determinant(_OnMatrix):
+    name = "det"
+
+    def core_shape(self, *cores: Shape) -> Shape:
+        return ()
+
+    def value(self, *args: Array) -> Array:
+        return np.linalg.det(args[0])
+
+    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
+        return (seed * result)[..., None, None] * inverse(args[0]).mT
+
+
+class Triangle(_OnMatrix):
+    """The R of a tall matrix's QR factors, with no negative number on its diagonal."""
+
+    name = "triangle"
+
+    def core_shape(self, *cores: Shape) -> Shape:
+        return cores[0][1], cores[0][1]
+
+    def value(self, *args: Array) -> Array:
+        return _triangle(args[0])
+
+    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
+        return args[0] @ (2 * _cholesky_gradient(seed.mT, result.mT))

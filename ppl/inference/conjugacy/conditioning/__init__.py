@@ -1,0 +1,1 @@
+"""Conditioning a continuous draw on an equality or an interval."""

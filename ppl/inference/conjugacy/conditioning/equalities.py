@@ -1,0 +1,236 @@
+"""Evidence that a draw equals a value: the value replaces the draw, and its density is the weight."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+import numpy as np
+
+from ppl.errors import PplError
+from ppl.graph import build
+from ppl.graph.analysis.affine import Affines, DeclinedError, elements_at
+from ppl.graph.analysis.piecewise import Route, Routes, assembled, without_zero_scales
+from ppl.graph.node import CONTINUOUS, FALSE, TRUE, Node, apply
+from ppl.graph.ops import elementwise
+from ppl.graph.stochastic import Condition, Draw, family_of, origin_of, term
+from ppl.graph.traverse import ancestors, draws_under
+from ppl.inference.conjugacy.conditioning.equations import (
+    Equation,
+    as_choice,
+    equation_of,
+    has_no_mass,
+    is_continuous_equality,
+    point_masses,
+)
+from ppl.inference.conjugacy.conditioning.isolating import standardised
+from ppl.inference.conjugacy.conditioning.pinning import Alternative, Pin, pinned, pivot_entries, solved_for
+from ppl.inference.conjugacy.gaussian.networks import is_gaussian
+from ppl.inference.conjugacy.rewriting import Rewriting, on_line, titles
+
+_ROUND_OFF = 1e-9
+
+
+def resolve_equalities(state: Rewriting, is_possible: Callable[[Sequence[Node]], bool]) -> Rewriting:
+    while True:
+        batch = _Round(state, is_possible)
+        terms = [new for position in range(len(state.terms)) for new in batch.visit(position)]
+        if not batch.changed:
+            return state
+        for source, pins in batch.pins.items():
+            batch.replacements[source], observed = pinned(source, pins)
+            terms.append(observed)
+        state = state.then(batch.replacements, terms, batch.steps)
+
+
+class _Round:
+    """Resolves as many equalities as do not interfere with each other."""
+
+    def __init__(self, state: Rewriting, is_possible: Callable[[Sequence[Node]], bool]) -> None:
+        self._terms, self._is_possible = state.terms, is_possible
+        self._frozen = set(draws_under(state.kept))
+        self._smooth, self._random = (
+            Routes(lambda node: node.smooth, as_choice),
+            Routes(lambda node: bool(node.sources)),
+        )
+        self._claimed: dict[Node, set[int]] = defaultdict(set)
+        self._closed = self.changed = False
+        self.pins: dict[Node, list[Pin]] = defaultdict(list)
+        self.replacements: dict[Node, Node] = {}
+        self.steps: list[str] = []
+
+    def visit(self, position: int) -> list[Node]:
+        each = self._terms[position]
+        equality = None if self._closed else equation_of(each)
+        if equality is None:
+            return [each]
+        if not equality.x.smooth and equality.guard.always(1) and has_no_mass(each.args[1]):
+            raise equality.refusal()
+        if equality.x.smooth:
+            found = self._continuous(equality, position)
+        else:
+            found = self._inequality(each) or self._discrete(equality)
+        self.changed |= found is not None
+        return [each] if found is None else found
+
+    def _inequality(self, each: Node) -> list[Node] | None:
+        """Only a point mass can fail to differ from a value."""
+        guard, holds = each.args
+        sides = (
+            holds.args[0].args
+            if holds.op is elementwise.NOT and holds.args[0].op is elementwise.EQUAL
+            else ()
+        )
+        if not sides or sides[0].smooth == sides[1].smooth:
+            return None
+        x, target = (
+            build.broadcast(side, holds.shape) for side in sorted(sides, key=lambda side: not side.smooth)
+        )
+        routes = without_zero_scales(self._smooth.of(x))
+        if not all(route.source is None or isinstance(route.source.op, Draw) for route in routes):
+            return None
+        differs = [build.negation(hit) for hit in point_masses(routes, target)]
+        return [term(Condition(origin_of(each)), guard, assembled(routes, differs, holds.shape))]
+
+    def _discrete(self, equality: Equation) -> list[Node] | None:
+        routes = self._random.of(equality.x)
+        if equality.guard.sources or equality.target.sources or not all(map(self._can_pin, routes)):
+            return None
+        return (
+            self._pin(equality, routes)
+            if all(r.source and r.source.sources & CONTINUOUS for r in routes)
+            else None
+        )
+
+    def _can_pin(self, route: Route) -> bool:
+        source = route.source
+        if source is None or not isinstance(source.op, Draw) or not route.is_plain or source in self._frozen:
+            return False
+        return not source.op.family.event_rank or (len(route.at) == source.size and route.guard.always(1))
+
+    def _continuous(self, equality: Equation, position: int) -> list[Node] | None:
+        routes = without_zero_scales(self._smooth.of(equality.x))
+        size = equality.x.size
+        hits = point_masses(routes, equality.target)
+        if not all(each.always(0) for each in hits):
+            if self.changed:
+                return None
+            if size > 1:
+                return equality.one_by_one()
+            ways = (build.both(route.guard, hit) for route, hit in zip(routes, hits))
+            by_mass = equality.condition(reduce(build.either, ways, FALSE))
+            later = [each for each in self._terms[position + 1 :] if not is_continuous_equality(each)]
+            sure = all(route.source is None for route in routes)
+            if sure or self._is_possible([*self._terms[:position], *later, _in_force(by_mass)]):
+                if any(
+                    isinstance(node.op, Alternative) for node in ancestors([equality.x], through_draws=False)
+                ):
+                    message = (
+                        "this value has been observed already in some worlds, "
+                        "so its density would count twice"
+                    )
+                    raise PplError(
+                        message, origin_of(equality.of).span, "observe it once, under one condition"
+                    )
+                self._closed = True
+                self.steps.append(
+                    f"the value{on_line(origin_of(equality.of))} has positive mass, "
+                    "which outweighs any density"
+                )
+                return [by_mass]
+        dense = [route for route in routes if route.source is not None]
+        if all(map(self._can_pin, dense)):
+            has_density = assembled(routes, [TRUE if route.source else FALSE for route in routes], (size,))
+            if sum(len(route.at) for route in dense) == len(
+                {at for route in dense for at in route.at.tolist()}
+            ):
+                # The only way to the value must be taken, so its guard may rest on the draw itself.
+                dense = [route._replace(guard=TRUE) for route in dense]
+            found = self._pin(equality, dense)
+            return found if found is None or found else [equality.condition(has_density)]
+        if len(routes) > 1 and not all(route.guard.always(1) for route in routes):
+            return [equality.along(route) for route in routes]
+        if self.changed:
+            return None
+        try:
+            return self._solve(equality)
+        except DeclinedError:
+            raise equality.refusal() from None
+
+    def _pin(self, equality: Equation, routes: Sequence[Route]) -> list[Node] | None:
+        shape, pins = equality.x.shape, []
+        users: dict[tuple[Node, int], int] = {}
+        for route in routes:
+            assert route.source is not None
+            for place, at in zip(route.places.tolist(), route.at.tolist()):
+                if users.setdefault((route.source, place), at) != at:
+                    return equality.one_by_one()
+            guard = build.both(route.guard, elements_at(equality.guard, shape, route.at))
+            pins.append(
+                (
+                    route.source,
+                    Pin(equality.of, route.places, guard, elements_at(equality.target, shape, route.at)),
+                )
+            )
+        inputs = [node for _, pin in pins for node in (pin.guard, pin.value) if node.sources]
+        if any(place in self._claimed[source] for source, place in users):
+            return None
+        if any(node.sources & CONTINUOUS for node in inputs):
+            if self.changed:
+                return None
+            if not {source for source, _ in pins}.isdisjoint(draws_under(inputs)):
+                raise equality.refusal()
+            self._closed = True
+        for source, pin in pins:
+            self._claimed[source].update(pin.places.tolist())
+            self.pins[source].append(pin)
+        if equality.x.smooth and pins:
+            self.steps.append(
+                f"{titles(s for s, _ in pins)}: fixed{on_line(origin_of(equality.of))}, "
+                "and weighed by its density there"
+            )
+        return []
+
+    def _solve(self, equality: Equation) -> list[Node]:
+        """An affine function of Gaussians is solved for the latest of them."""
+        affines = Affines(lambda node: node.smooth)
+        offset, entries = affines.of(equality.x - equality.target)
+        leaves = {
+            affines.leaves[number]: affines.starts[number] for number in affines.owners(entries.columns)
+        }
+        if not leaves:
+            gap, scale = apply(elementwise.ABSOLUTE, offset), apply(elementwise.ABSOLUTE, equality.target)
+            return [equality.condition(apply(elementwise.AT_MOST, gap, _ROUND_OFF * (1 + scale)))]
+        if not all(map(is_gaussian, leaves)):
+            raise DeclinedError
+        for pivot in sorted(leaves, key=lambda leaf: -leaf.serial):
+            others = [leaf for leaf in leaves if leaf is not pivot]
+            if pivot in self._frozen or pivot in draws_under(
+                [equality.guard, offset, entries.weights, *others]
+            ):
+                continue
+            if family_of(pivot).event_rank and not equality.guard.always(1):
+                self.replacements[pivot], self._closed = standardised(pivot), True
+                return [equality.of]
+            places = entries.columns - leaves[pivot]
+            own = entries._replace(columns=places).only(np.flatnonzero((places >= 0) & (places < pivot.size)))
+            size = equality.x.size
+            if size > 1 and not (
+                np.array_equal(own.rows, np.arange(size)) and len(np.unique(own.columns)) == size
+            ):
+                return equality.one_by_one()
+            chosen = pivot_entries(equality, own, self._is_possible)
+            if chosen is not None:
+                self.replacements[pivot], terms = solved_for(pivot, chosen.columns, chosen.weights, equality)
+                self.steps.append(
+                    f"the equality{on_line(origin_of(equality.of))} is solved for {titles([pivot])}"
+                )
+                self._closed = True
+                return terms
+        raise DeclinedError
+
+
+def _in_force(condition: Node) -> Node:
+    """The same condition, in the worlds that reach it alone."""
+    return term(condition.op, TRUE, build.both(*condition.args))  # type: ignore[arg-type]

@@ -1,0 +1,104 @@
+"""Conditions that are equalities, seen as vectors of equations."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl.errors import PplError
+from ppl.graph import build
+from ppl.graph.analysis.affine import elements_at
+from ppl.graph.analysis.piecewise import Route, Routes, without_zero_scales
+from ppl.graph.node import CONTINUOUS, FALSE, TRUE, Node, apply, constant
+from ppl.graph.operation import Array, Operation
+from ppl.graph.ops import elementwise, structural
+from ppl.graph.stochastic import Condition, Draw, origin_of, term
+
+
+class Equation(NamedTuple):
+    """Where the guard holds, x equals the target. All three are vectors."""
+
+    of: Node
+    guard: Node
+    x: Node
+    target: Node
+
+    def condition(self, holds: Node, at: Array = None) -> Node:
+        guard = self.guard if at is None else build.take(self.guard, at)
+        return term(Condition(origin_of(self.of)), TRUE if guard.always(1) else guard, holds)
+
+    def one_by_one(self) -> list[Node]:
+        sides = ((build.take(self.x, at), build.take(self.target, at), at) for at in np.arange(self.x.size))
+        return [self.condition(apply(elementwise.EQUAL, x, target), at) for x, target, at in sides]
+
+    def along(self, route: Route) -> Node:
+        """The part of it that one route takes, where a point mass is known not to count."""
+        guard, target = (build.take(node, route.at) for node in (self.guard, self.target))
+        holds = FALSE
+        if route.source is not None:
+            x = route.shift + route.scale * build.take(route.source, route.places) ** route.power
+            holds = apply(elementwise.EQUAL, x, target)
+        return term(Condition(origin_of(self.of)), build.both(guard, route.guard), holds)
+
+    def refusal(self) -> PplError:
+        return PplError(
+            "this equality on a continuous value has probability zero, and no density that ppl can weigh by",
+            origin_of(self.of).span,
+            "allow for an error of measurement: observe 1.5 ~ Normal(expr, sd)",
+        )
+
+
+def equation_of(each: Node) -> Equation | None:
+    if not isinstance(each.op, Condition) or not each.args[1].sources & CONTINUOUS:
+        return None
+    guard, holds = each.args
+    while holds.op is structural.ALL:
+        guard, holds = build.unsqueeze(guard), holds.args[0]
+    inner, moves = holds, list[Operation]()
+    while inner.op.moves and len(inner.args) == 1:
+        inner, moves = inner.args[0], [inner.op, *moves]
+    if inner.op is elementwise.EQUAL:
+        sides = sorted(inner.args, key=lambda side: (not side.smooth, not side.sources))
+    else:
+        sides = [inner.args[0], FALSE] if inner.op is elementwise.NOT else [inner, TRUE]
+    sides = [build.broadcast(side, inner.shape) for side in sides]
+    for move in moves:
+        sides = [apply(move, side) for side in sides]
+    if sides[1].smooth:
+        sides = [sides[0] - sides[1], constant(0.0)]
+    shape = np.broadcast_shapes(guard.shape, holds.shape)
+    nodes = [build.flatten(build.broadcast(node, shape)) for node in (guard, *sides)]
+    if guard.value is not None and not guard.always(0):
+        nodes = [build.take(node, np.flatnonzero(nodes[0].value)) for node in nodes]
+    return Equation(each, *nodes)
+
+
+def as_choice(node: Node) -> Node | None:
+    if node.op not in (elementwise.MINIMUM, elementwise.MAXIMUM):
+        return None
+    low, high = node.args if node.op is elementwise.MINIMUM else node.args[::-1]
+    return build.where(build.less(*node.args), low, high)
+
+
+def point_masses(routes: Sequence[Route], target: Node) -> list[Node]:
+    """For each route, whether it is a point mass at the target."""
+    return [
+        FALSE if r.source else build.equal(r.shift, elements_at(target, target.shape, r.at)) for r in routes
+    ]
+
+
+def has_no_mass(condition: Node) -> bool:
+    op, args = condition.op, condition.args
+    if op is elementwise.OR or op is structural.ANY or isinstance(op, structural.Join | structural.Reshape):
+        return all(map(has_no_mass, args))
+    if op is not elementwise.EQUAL or args[0].smooth == args[1].smooth:
+        return False
+    routes = Routes(lambda node: node.smooth).of(args[args[1].smooth])
+    return all(route.source and isinstance(route.source.op, Draw) for route in without_zero_scales(routes))
+
+
+def is_continuous_equality(each: Node) -> bool:
+    found = equation_of(each)
+    return found is not None and found.x.smooth

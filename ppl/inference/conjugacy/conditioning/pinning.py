@@ -1,0 +1,116 @@
+"""Draws with some elements fixed, at a value or by an affine equation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl.distributions.registry import FAMILIES
+from ppl.graph import build
+from ppl.graph.analysis.affine import Entries
+from ppl.graph.analysis.piecewise import placed
+from ppl.graph.node import TRUE, Node, apply, constant
+from ppl.graph.operation import Array, Kind
+from ppl.graph.ops import elementwise, structural
+from ppl.graph.stochastic import Condition, Draw, draw, family_of, observation, origin_of, term
+from ppl.graph.traverse import Substitution
+from ppl.inference.conjugacy.conditioning.equations import Equation
+from ppl.inference.conjugacy.rewriting import factor
+
+
+class Pin(NamedTuple):
+    of: Node
+    places: Array
+    guard: Node
+    value: Node
+
+
+class Alternative(Draw):
+    """Stands for a draw in the worlds where it is not fixed. In the others, its value is no point mass."""
+
+
+def _where_not_fixed(source: Node, places: Array) -> Node:
+    fresh = redrawn(source, places)
+    assert isinstance(fresh.op, Draw)
+    return apply(Alternative(fresh.op.family, fresh.op.copies, fresh.op.origin), *fresh.args)
+
+
+def redrawn(source: Node, places: Array) -> Node:
+    """Some elements of a draw, made anew. A vector's are flat, as its density is then observed whole."""
+    assert isinstance(source.op, Draw)
+    family, origin = source.op.family, source.op.origin
+    if not len(places):
+        return build.zeros((0,))
+    if family.event_rank:
+        return draw(FAMILIES["Flat"], [constant(-math.inf), constant(math.inf)], places.shape, origin)
+    parameters = [
+        build.spread_rows(arg, rank, source.shape, places) for arg, rank in zip(source.args, family.ranks)
+    ]
+    return draw(family, parameters, places.shape, origin)
+
+
+def observed_at(source: Node, pin: Pin, whole: Node) -> Node:
+    family, origin = family_of(source), origin_of(pin.of)._replace(name=origin_of(source).name)
+    if family.event_rank:
+        return observation(family, whole, source.args, origin)
+    parameters = [
+        build.spread_rows(arg, rank, source.shape, pin.places) for arg, rank in zip(source.args, family.ranks)
+    ]
+    return observation(family, pin.value, parameters, origin, TRUE if pin.guard.always(1) else pin.guard)
+
+
+def pinned(source: Node, pins: list[Pin]) -> tuple[Node, Node]:
+    """The draw with values in place of some of its elements, and the observation of those values."""
+    every = np.concatenate([pin.places for pin in pins])
+    places, numbers = np.unique(every, return_inverse=True)
+    guards = build.join([build.broadcast(pin.guard, pin.places.shape) for pin in pins])
+    values = build.join([build.broadcast(pin.value, pin.places.shape) for pin in pins])
+    if len(places) < len(every):  # these are routes to one element, and at most one is taken
+        values = build.scatter(build.where(guards, values, 0), numbers, len(places))
+        guards = build.less(0, build.scatter(guards, numbers, len(places)))
+    else:
+        places = every
+    if source.kind < Kind.REAL and values.value is not None:
+        values = constant(values.value, Kind.INT)
+    rest = np.setdiff1d(np.arange(source.size), places)
+    if family_of(source).event_rank and not guards.always(1):
+        raise Equation(pins[0].of, guards, values, values).refusal()
+    chosen = values if guards.always(1) else build.where(guards, values, _where_not_fixed(source, places))
+    order = np.argsort(np.concatenate([places, rest])).reshape(source.shape)
+    whole = build.take(build.join([chosen, redrawn(source, rest)]), order)
+    return whole, observed_at(source, Pin(pins[-1].of, places, guards, values), whole)
+
+
+def pivot_entries(
+    equation: Equation, own: Entries, is_possible: Callable[[Sequence[Node]], bool]
+) -> Entries | None:
+    """Among one draw's entries, one for each row whose weight is never zero where the equation counts."""
+    if equation.x.size > 1:
+        candidates = [own]
+    elif own.weights.value is None:
+        candidates = [own.only(np.array([entry])) for entry in range(len(own.rows))]
+    else:
+        candidates = [own.only(np.array([np.abs(own.weights.value).argmax()]))]
+    for each in candidates:
+        vanishes = build.both(equation.guard, build.equal(each.weights, 0))
+        event = term(Condition(origin_of(equation.of)), TRUE, build.reduce(structural.ANY, vanishes))
+        if vanishes.always(0) or not is_possible([event]):
+            return each
+    return None
+
+
+def solved_for(pivot: Node, places: Array, slopes: Node, equation: Equation) -> tuple[Node, list[Node]]:
+    """What replaces the draw, and the terms that weigh it."""
+    rest = np.setdiff1d(np.arange(pivot.size), places)
+    others = placed(redrawn(pivot, rest), rest, pivot.size)
+    without = Substitution({pivot: build.reshape(others, pivot.shape)})(equation.x - equation.target)
+    slopes = build.where(equation.guard, slopes, 1.0)
+    solved = -without / slopes
+    if not equation.guard.always(1):
+        solved = build.where(equation.guard, solved, _where_not_fixed(pivot, places))
+    whole = build.reshape(others + placed(solved, places, pivot.size), pivot.shape)
+    jacobian = factor(-build.log(apply(elementwise.ABSOLUTE, slopes)), equation.of)
+    return whole, [observed_at(pivot, Pin(equation.of, places, equation.guard, solved), whole), jacobian]

@@ -1,0 +1,119 @@
+"""Evidence that a draw lies in an interval: the draw is truncated, and the interval's mass is the weight."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from contextlib import suppress
+
+import numpy as np
+
+from ppl.distributions.registry import FAMILIES, Truncated
+from ppl.graph import build
+from ppl.graph.analysis.affine import DeclinedError, elements_at
+from ppl.graph.analysis.comparisons import HIGHEST, LOWEST, Interval, interval_of
+from ppl.graph.analysis.piecewise import Route, Routes, placed, without_zero_scales
+from ppl.graph.node import CONTINUOUS, DISCRETE, Node, apply
+from ppl.graph.ops import structural
+from ppl.graph.stochastic import Condition, FamilyMethod, draw, family_of, origin_of, term
+from ppl.inference.conjugacy.conditioning.isolating import isolated
+from ppl.inference.conjugacy.rewriting import Rewriting, factor, on_line, title
+
+
+def _bound(each: Node) -> Interval | None:
+    if not isinstance(each.op, Condition) or each.args[0].sources & CONTINUOUS:
+        return None
+    found = interval_of(each.args[1], lambda node: bool(node.sources & CONTINUOUS))
+    return found if found is not None and found.x.smooth else None
+
+
+def truncate(state: Rewriting) -> Rewriting:
+    if not any(map(_bound, state.terms)):
+        return state
+    plain = _truncated(state)
+    continuous = [each for each in state.terms if each.sources & CONTINUOUS]
+    bounds = {each: bound for each in continuous if (bound := _bound(each)) and each.size == 1}
+    if (
+        any(each.sources & CONTINUOUS for each in plain.terms)
+        and len(bounds) == len(continuous)
+        and not state.kept
+    ):
+        with suppress(DeclinedError):
+            turned = _truncated(isolated(state, bounds))
+            if not any(each.sources & CONTINUOUS for each in turned.terms):
+                return turned
+    return plain
+
+
+def _can_truncate(route: Route, replaceable: set[Node], condition: Node) -> bool:
+    source, inputs = route.source, [route.guard, route.shift, route.scale]
+    if source is not None:
+        if source not in replaceable or family_of(source).event_rank:
+            return False
+        if source.size > 1 and len(np.unique(route.places)) < len(route.places):
+            return False
+        if not family_of(source).proper and condition.sources & DISCRETE:
+            return False
+        inputs += source.args
+    return not any(each.sources & CONTINUOUS for each in inputs)
+
+
+def _ends(route: Route, source: Node, guard: Node, lower: Node, upper: Node) -> tuple[Node, Node]:
+    """The bounds that one route puts on each element of its source."""
+    lower, upper = route.preimage(lower, upper)
+    lower, upper = build.where(guard, lower, LOWEST), build.where(guard, upper, HIGHEST)
+    if source.size == 1:
+        return build.reduce(structural.GREATEST, lower, lower.ndim), build.reduce(
+            structural.LEAST, upper, upper.ndim
+        )
+    return (
+        build.reshape(placed(lower, route.places, source.size, -math.inf), source.shape),
+        build.reshape(placed(upper, route.places, source.size, math.inf), source.shape),
+    )
+
+
+def _truncated(state: Rewriting) -> Rewriting:
+    replaceable, finder = set(state.replaceable()), Routes(lambda node: node.smooth)
+    ends: dict[Node, list[tuple[Node, Node, Node]]] = defaultdict(list)
+    terms = []
+    for each in state.terms:
+        interval = None if state.uncoupled and each.sources & DISCRETE else _bound(each)
+        routes = without_zero_scales(finder.of(build.broadcast(interval.x, each.shape))) if interval else []
+        if interval is None or not all(_can_truncate(route, replaceable, each) for route in routes):
+            terms.append(each)
+            continue
+        for route in routes:
+            guard, lower, upper = (
+                elements_at(n, each.shape, route.at) for n in (each.args[0], *interval[1:3])
+            )
+            guard = build.both(guard, route.guard)
+            if route.source is None:
+                terms.append(
+                    term(Condition(origin_of(each)), guard, interval.holds(route.shift, lower, upper))
+                )
+            else:
+                ends[route.source].append((*_ends(route, route.source, guard, lower, upper), each))
+    replacements, steps = {}, []
+    for source, bounds in ends.items():
+        lower, upper, last = bounds[-1]
+        for other_lower, other_upper, _ in bounds[:-1]:
+            lower, upper = build.maximum(lower, other_lower), build.minimum(upper, other_upper)
+        replacements[source], weight = _within(source, lower, build.maximum(lower, upper))
+        terms.append(factor(build.broadcast(weight, source.shape), last))
+        steps.append(f"{title(source)}: truncated to the interval observed{on_line(origin_of(last))}")
+    return state.then(replacements, terms, steps)
+
+
+def _within(source: Node, lower: Node, upper: Node) -> tuple[Node, Node]:
+    family, parameters = family_of(source), list(source.args)
+    weight = apply(FamilyMethod(family, "log_between", 2), lower, upper, *parameters)
+    if family.name in ("Truncated", "Uniform", "Flat"):
+        parameters[-2:] = build.maximum(parameters[-2], lower), build.minimum(parameters[-1], upper)
+    else:
+        family, parameters = Truncated(family), [*parameters, lower, upper]
+    if not family.proper:
+        if parameters[0].bounds[0] > -math.inf and parameters[1].bounds[1] < math.inf:
+            family = FAMILIES["Uniform"]
+        else:
+            weight = build.where(build.less(*parameters), 0.0, LOWEST)
+    return draw(family, parameters, source.shape, origin_of(source)), weight

@@ -1,0 +1,1 @@
+"""Linear-Gaussian models, by sparse least squares."""

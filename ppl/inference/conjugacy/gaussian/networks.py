@@ -1,0 +1,241 @@
+"""Linear-Gaussian networks: Normal draws that are seen through Normal observations become affine in noise."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl.errors import PplError
+from ppl.graph import build
+from ppl.graph.analysis.affine import (
+    Affines,
+    DeclinedError,
+    Entries,
+    Test,
+    elements_at,
+    linear_positions,
+    merged,
+)
+from ppl.graph.analysis.components import Partition
+from ppl.graph.analysis.piecewise import Routes
+from ppl.graph.node import DISCRETE, ONE, TRUE, ZERO, Node, apply, as_floats, constant
+from ppl.graph.ops import elementwise
+from ppl.graph.ops.linear_algebra import Cholesky, Inverse, MatrixVector
+from ppl.graph.stochastic import Draw, Observe, draw, family_of, observation, origin_of
+from ppl.graph.traverse import ancestors, dependence
+from ppl.inference.conjugacy.gaussian.least_squares import Factorisation, SingularError
+from ppl.inference.conjugacy.gaussian.sufficient import NORMAL, RESIDUALS
+from ppl.inference.conjugacy.rewriting import Rewriting, counted, factor, is_a, titles
+from ppl.inference.conjugacy.rules import HALF_LOG_TAU
+
+_NORMALS = ("Normal", "MultivariateNormal")
+UNBOUNDED_WEIGHT = 1e250  # the log weight of an improper world: finite, so that a condition can rule it out
+_SINGULAR = 1e-12
+_FAR = 1e5  # offsets of this many sds cost digits, so the solution is refined
+
+
+class Scale(NamedTuple):
+    """One element of a node, to a power."""
+
+    source: Node
+    place: int
+    power: float
+
+    @property
+    def node(self) -> Node:
+        return build.take(self.source, np.asarray(self.place)) ** self.power
+
+
+class _Statement(NamedTuple):
+    """Where the guard holds, value - mean is Normal with this sd or Cholesky factor."""
+
+    of: Node
+    guard: Node
+    value: Node
+    mean: Node
+    spread: Node
+
+
+def is_gaussian(node: Node) -> bool:
+    unbounded = is_a(node, "Flat") and node.args[0].always(-math.inf) and node.args[1].always(math.inf)
+    return unbounded or is_a(node, *_NORMALS)
+
+
+def common_scale(spread: Node, routes: Routes) -> tuple[Node, Scale] | None:
+    """An sd or a Cholesky factor as something that passes no test of the routes, times one number."""
+    if isinstance(spread.op, Cholesky | Inverse):
+        inner = common_scale(spread.args[0], routes)
+        power = 0.5 if isinstance(spread.op, Cholesky) else -1.0
+        return inner and (apply(spread.op, inner[0]), inner[1]._replace(power=inner[1].power * power))
+    route, *others = routes.of(spread)
+    if others or route.source is None or not route.shift.always(0) or np.ptp(route.places):
+        return None
+    if route.source.bounds[0] < 0:
+        return None
+    rest = build.reshape(build.broadcast(route.scale, (spread.size,)), spread.shape)
+    return rest, Scale(route.source, int(route.places[0]), route.power)
+
+
+def _unknowns(observed: Collection[Node], candidates: set[Node]) -> list[Node]:
+    """The candidates that reach the observations by affine paths alone."""
+    nodes = ancestors(observed)
+    linear, opaque = set[Node](), set[Node]()
+    positions: dict[Node, Sequence[int]] = {}
+    for node in nodes:
+        if isinstance(node.op, Observe) and node in observed:
+            positions[node] = (1, 2)
+        elif node in candidates:
+            positions[node] = (0,)
+            linear.add(node)
+        elif not linear.isdisjoint(node.args):
+            found = linear_positions(node, linear.__contains__)
+            if found is None and (node.op is elementwise.MULTIPLY or isinstance(node.op, MatrixVector)):
+                found = [int(node.args[1].size > node.args[0].size)]
+            elif found is None and (node.op.moves or node.op is elementwise.DIVIDE):
+                found = [0]
+            if found:
+                positions[node] = found
+                linear.add(node)
+    for node in reversed(nodes):
+        allowed = () if node in opaque else positions.get(node, ())
+        opaque.update(arg for position, arg in enumerate(node.args) if position not in allowed)
+    return [node for node in nodes if node in candidates and node not in opaque]
+
+
+def update_gaussians(state: Rewriting) -> Rewriting:
+    observed = dict.fromkeys(
+        each
+        for each in state.terms
+        if isinstance(each.op, Observe) and each.smooth and each.op.family.name in _NORMALS
+        if not (state.uncoupled and each.sources & DISCRETE)
+    )
+    candidates = {each for each in state.replaceable() if is_gaussian(each)} if observed else set()
+    unknowns = _unknowns(observed, candidates) if candidates else []
+    if not unknowns:
+        return state
+    members = set(unknowns)
+    depends = dependence(members.__contains__, through_draws=False)
+    statements = [_Statement(each, TRUE, each, *each.args) for each in unknowns if not is_a(each, "Flat")]
+    statements += [_Statement(each, *each.args) for each in observed if depends(each)]
+    replacements: dict[Node, Node] = {}
+    absorbed: dict[Node, list[Node]] = {}
+    steps = []
+    for scale, group, own in _networks(statements, unknowns, depends):
+        seen = [each.of for each in group if each.of not in members]
+        try:
+            solved, terms = _solved(group, own, scale, Affines(depends))
+        except DeclinedError:
+            continue
+        except SingularError:
+            flat = [each for each in own if is_a(each, "Flat")]
+            message = (
+                f"the posterior is improper: the data do not determine {titles(flat)}, and the prior is flat"
+            )
+            hint = "give it a proper prior, or remove a predictor that the others determine"
+            if flat and sum(map(depends, state.terms)) == len(seen):
+                state = state._replace(improper=PplError(message, origin_of(flat[0]).span, hint))
+            continue
+        replacements.update(solved)
+        absorbed.update({each: [] for each in seen} | {seen[-1]: terms})
+        size = counted(sum(each.size for each in own), "unknown")
+        steps.append(
+            f"{titles(own)}: a linear-Gaussian network of {size}, so the posterior is Normal"
+            + (", given its scales" if any(each.smooth for each in terms) else "")
+        )
+    return state.then(
+        replacements, (new for each in state.terms for new in absorbed.get(each, [each])), steps
+    )
+
+
+def _networks(
+    statements: list[_Statement], unknowns: list[Node], depends: Test
+) -> list[tuple[Scale | None, list[_Statement], list[Node]]]:
+    """Connected networks, gathered by the unknown scale that all of a network's sds share."""
+    parts: Partition[Node] = Partition()
+    for node in ancestors([each.of for each in statements]):
+        for arg in node.args:
+            if depends(arg):
+                parts.unite(node, arg)
+    routes = Routes(lambda node: node.smooth)
+    factored = [common_scale(each.spread, routes) if each.spread.smooth else None for each in statements]
+    scales: dict[Node, set[Scale | None]] = defaultdict(set)
+    for each, found in zip(statements, factored):
+        scales[parts.find(each.of)].add(found and found[1])
+    shared = {root: next(iter(found)) if len(found) == 1 else None for root, found in scales.items()}
+    groups: dict[Scale | None, tuple[list[_Statement], list[Node]]] = defaultdict(lambda: ([], []))
+    for each, found in zip(statements, factored):
+        scale = shared[parts.find(each.of)]
+        groups[scale][0].append(each._replace(spread=found[0]) if scale and found else each)
+    for unknown in unknowns:
+        groups[shared[parts.find(unknown)]][1].append(unknown)
+    return [(scale, group, own) for scale, (group, own) in groups.items()]
+
+
+def _rows(statements: list[_Statement]) -> tuple[Node, Node, Node]:
+    """All statements as one vector of residuals, with a guard and an sd for each."""
+    values, means, guards, sds = (list[Node]() for _ in range(4))
+    for of, guard, value, mean, spread in statements:
+        if family_of(of).event_rank:
+            pivots = build.diagonal(spread)
+            value = build.matvec(apply(Inverse(), spread), value - mean) * pivots
+            guard, mean, spread = build.unsqueeze(guard), ZERO, pivots
+        shape = (
+            of.shape + value.shape[-1:]
+            if family_of(of).event_rank and not isinstance(of.op, Draw)
+            else of.shape
+        )
+        for parts, node in zip((values, means, guards, sds), (value, mean, guard, spread)):
+            parts.append(build.broadcast(node, shape))
+    return build.join(values) - build.join(means), build.join(guards), build.join(sds)
+
+
+def _solved(
+    statements: list[_Statement], unknowns: list[Node], scale: Scale | None, affines: Affines
+) -> tuple[dict[Node, Node], list[Node]]:
+    for each in unknowns:
+        affines.of(each)
+    width, last = affines.starts[-1], statements[-1].of
+    residuals, guards, sds = _rows(statements)
+    offsets, entries = affines.of(residuals)
+    if len(affines.leaves) > len(unknowns):
+        raise DeclinedError
+    tolerance = _SINGULAR if any(is_a(each, "Flat") for each in unknowns) else 0.0
+    weights = entries.weights / elements_at(sds, sds.shape, entries.rows)
+    taken = elements_at(guards, guards.shape, entries.rows)
+    whitened = merged([Entries(entries.rows, entries.columns, build.where(taken, weights, 0.0))])
+    centre = build.zeros((width,))
+    standard = build.where(guards, offsets / sds, 0.0)
+    if (
+        standard.value is not None
+        and whitened.weights.value is not None
+        and np.abs(as_floats(standard.value)).max() > _FAR
+    ):
+        centre = Factorisation(whitened, standard, width, tolerance).unknowns(
+            lambda count: build.zeros((count,))
+        )
+        moved = build.scatter(
+            entries.weights * build.take(centre, entries.columns), entries.rows, offsets.size
+        )
+        standard = build.where(guards, (offsets + moved) / sds, 0.0)
+    factors = Factorisation(whitened, standard, width, tolerance)
+    sd = scale.node if scale else ONE
+    origin = origin_of(unknowns[0])._replace(name=titles(unknowns))
+    solution = factors.unknowns(lambda count: draw(NORMAL, [ZERO, sd], (count,), origin))
+    solution = solution + centre
+    weights_of = [build.where(guards, -build.log(sds) - HALF_LOG_TAU, 0.0), constant(width * HALF_LOG_TAU)]
+    weights_of += [-build.log(pivots) for pivots in factors.pivots]
+    weights_of += [] if scale else [each / -2 for each in factors.squares if each.size]
+    determined = factors.is_regular() if tolerance and whitened.weights.sources == DISCRETE else TRUE
+    terms = [factor(build.where(determined, each, 0.0), last) for each in weights_of]
+    if determined is not TRUE:
+        terms.append(factor(build.where(determined, 0.0, UNBOUNDED_WEIGHT), last))
+    if scale:
+        squares = build.where(determined, build.add_all([build.total(each) for each in factors.squares]), 1.0)
+        count = build.where(determined, build.total(guards) - width, 1)
+        terms.append(observation(RESIDUALS, squares, [count, sd], origin_of(last)))
+    places = (start + build.positions(each.shape) for each, start in zip(unknowns, affines.starts))
+    return {each: build.take(solution, at) for each, at in zip(unknowns, places)}, terms

@@ -1,0 +1,1 @@
+"""A posterior as a differentiable log density over unconstrained coordinates."""

@@ -1,0 +1,116 @@
+"""Coordinates for a draw whose location or scale is random, in which it is about standard normal.
+
+Without evidence they are the non-centred form, and with much of it the centred one. Either of those
+alone leaves a funnel in the other case.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl.distributions.continuous.real_line import Symmetric
+from ppl.distributions.domains import REAL
+from ppl.distributions.family import Family, Parameter
+from ppl.distributions.registry import FAMILIES
+from ppl.graph import build
+from ppl.graph.node import CONTINUOUS, ONE, ZERO, Node, apply, constant
+from ppl.graph.operation import Array, Shape
+from ppl.graph.ops import linear_algebra
+from ppl.graph.stochastic import log_density
+from ppl.inference.density.transforms import Change, change, fresh
+
+NORMAL = FAMILIES["Normal"]
+_LONGEST_FITTED_VECTOR = 64
+
+
+class Imitation(NamedTuple):
+    """A Gaussian that resembles the evidence on a value x. Any gives the same posterior, more or less easily.
+
+    Its log is `pull * x - (root * x)^2 / 2`; for a vector, `root` is a matrix.
+    """
+
+    root: Array
+    pull: Array
+    trusted: bool  # there is one mode, so annealing may start from here rather than from the prior
+
+
+class LoadedNoise(Family):
+    """A standard normal vector, which the model multiplies by this matrix."""
+
+    name = "LoadedNoise"
+    signature = (Parameter("loading", REAL, [[1.0]], rank=2),)
+    event_rank = 1
+
+    def event_shape(self, *shapes: Shape) -> Shape:
+        return shapes[0][1:]
+
+    def sample(self, generator: np.random.Generator, shape: Shape, *parameters: Array) -> Array:
+        return generator.standard_normal((*shape, parameters[0].shape[-1]))
+
+
+def standardised(
+    family: Family, parameters: Sequence[Node], z: Node, like: Imitation | None
+) -> Change | None:
+    """None if the draw is not in a hierarchy, or has no location and scale."""
+    if isinstance(family, LoadedNoise):
+        return _vector(build.zeros(parameters[0].shape[:1]), parameters[0], z, like)
+    if family.name == "MultivariateNormal":
+        mean, factor = parameters
+        noise = _vector(mean, factor, z, like)
+        return noise._replace(value=mean + build.matvec(factor, noise.value))
+    if not any(parameter.sources & CONTINUOUS for parameter in parameters[-2:]):
+        return None
+    if isinstance(family, Symmetric):
+        return _elements(family, parameters, z, like)
+    if family.name == "LogNormal":
+        logarithm = _elements(NORMAL, parameters, z, like)
+        return logarithm._replace(value=build.exp(logarithm.value))
+    if family.name in ("HalfNormal", "HalfCauchy"):
+        unscaled = change(family, (ONE,), z, None)
+        return unscaled._replace(value=parameters[0] * unscaled.value)
+    return None
+
+
+def _elements(family: Family, parameters: Sequence[Node], z: Node, like: Imitation | None) -> Change:
+    *shape, location, scale = parameters
+    standard = (*shape, ZERO, ONE)
+    shift, width = ZERO, ONE
+    if like is not None:
+        precision = constant(like.root**2)
+        share = 1 / (1 + precision * scale * scale)
+        shift, width = share * scale * (constant(like.pull) - precision * location), build.sqrt(share)
+    deviation, start, log_excess = shift + width * z, fresh(family, standard, z.shape), ZERO
+    log_prior = log_density(family, deviation, standard) + build.log(width)
+    if like is not None and like.trusted:
+        log_excess = log_density(family, z, standard) - log_prior
+    else:
+        start = (start - shift) / width
+    return Change(location + scale * deviation, log_prior, start, log_excess, (location, scale, deviation))
+
+
+def _vector(mean: Node, loading: Node, z: Node, like: Imitation | None) -> Change:
+    """The standard normal noise in `mean + loading @ noise`."""
+    start = fresh(NORMAL, (ZERO, ONE), z.shape)
+    if like is None:
+        fits = z.ndim == 1 and z.size <= _LONGEST_FITTED_VECTOR and loading.smooth
+        return Change(
+            z, log_density(NORMAL, z, (ZERO, ONE)), start, ZERO, (mean, loading, z) if fits else None
+        )
+    root = constant(like.root)
+    stacked = build.concatenate([constant(np.eye(z.size)), build.matmul(root, loading)])
+    upper = apply(linear_algebra.Triangle(), stacked)
+    inverse = apply(linear_algebra.Inverse(), upper)
+    pull = constant(like.pull) - build.matvec(constant(like.root.T @ like.root), mean)
+    shift = build.matvec(
+        build.transpose(inverse, (1, 0)), build.matvec(build.transpose(loading, (1, 0)), pull)
+    )
+    noise = build.matvec(inverse, shift + z)
+    log_prior = log_density(NORMAL, noise, (ZERO, ONE)) - build.log(build.diagonal(upper))
+    if like.trusted:
+        return Change(
+            noise, log_prior, start, log_density(NORMAL, z, (ZERO, ONE)) - log_prior, (mean, loading, noise)
+        )
+    return Change(noise, log_prior, build.matvec(upper, start) - shift, ZERO, (mean, loading, noise))

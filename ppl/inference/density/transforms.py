@@ -1,0 +1,159 @@
+"""Each continuous draw as a smooth function of unconstrained coordinates."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl.distributions.combinators.bounded import Truncated
+from ppl.distributions.family import Family
+from ppl.distributions.registry import FAMILIES
+from ppl.graph import build
+from ppl.graph.node import ZERO, Node, apply, constant
+from ppl.graph.operation import Array, Shape
+from ppl.graph.ops import elementwise, structural
+from ppl.graph.stochastic import FamilyMethod, Origin, draw, log_density
+from ppl.graph.traverse import Substitution
+from ppl.inference.density.constraints import Limits, ends, tighter, tightest
+
+_WIDE = FAMILIES["StudentT"]
+_WIDE_DF = 4
+
+
+class Change(NamedTuple):
+    """A change of variables. Annealing starts from a reference, which is the prior wherever it can be."""
+
+    value: Node
+    log_prior: Node  # of the coordinates
+    start: Node  # the coordinates, drawn from the reference
+    log_excess: Node = ZERO  # of the reference's density over the prior's
+    follows: tuple[Node, Node, Node] | None = None  # in a hierarchy: the location, the scale and the noise
+
+
+class Region(NamedTuple):
+    """Where the coordinates start, if not from their prior."""
+
+    centre: Array = 0.0
+    spread: Array = 1.0
+
+
+def free_shape(family: Family, shape: Shape) -> Shape:
+    return (*shape[:-1], shape[-1] - 1) if family.simplex else shape
+
+
+def change(family: Family, parameters: Sequence[Node], z: Node, limits: Limits | None) -> Change:
+    if limits is not None:
+        return _limited(family, parameters, z, limits)
+    if family.name == "Dirichlet":
+        return _broken_stick(family, parameters[0], z)
+    if family.event_rank:
+        return Change(z, log_density(family, z, parameters), fresh(family, parameters, z.shape[:-1]))
+    plain = _within(family, parameters, z, ends(family, parameters))
+    # These two can hold much of their mass nearer to an end than floats resolve.
+    if family.name == "Beta":
+        a, b = parameters
+        normaliser = build.lgamma(a + b) - build.lgamma(a) - build.lgamma(b)
+        return plain._replace(log_prior=normaliser - a * _softplus(-z) - b * _softplus(z))
+    if family.name == "Gamma":
+        shape, rate = parameters
+        normaliser = shape * build.log(rate) - build.lgamma(shape)
+        return plain._replace(log_prior=normaliser + shape * z - rate * plain.value)
+    return plain
+
+
+def started_in(region: Region, z: Node, original: Change) -> Change:
+    wide = constant(_WIDE_DF), constant(region.centre), constant(region.spread)
+    log_density_there = build.total(log_density(_WIDE, z, wide), z.ndim - original.log_prior.ndim)
+    return original._replace(
+        start=fresh(_WIDE, wide, z.shape), log_excess=log_density_there - original.log_prior
+    )
+
+
+def _softplus(x: Node) -> Node:
+    return apply(elementwise.SOFTPLUS, x)
+
+
+def fresh(family: Family, parameters: Sequence[Node], copies: Shape) -> Node:
+    return draw(family, parameters, copies, Origin())
+
+
+def _is_finite(end: Node, side: int) -> Node:
+    return build.less(end, math.inf) if side else build.less(-math.inf, end)
+
+
+def _within(
+    family: Family,
+    parameters: Sequence[Node],
+    z: Node,
+    interval: tuple[Node, Node],
+    narrowed: bool = False,
+) -> Change:
+    """A logistic, exponential or identity map, by which of each element's ends are finite."""
+    lower, upper = interval
+    has_lower, has_upper = _is_finite(lower, 0), _is_finite(upper, 1)
+
+    def by_ends(both: Node, above: Node, below: Node, neither: Node) -> Node:
+        return build.where(
+            has_lower, build.where(has_upper, both, above), build.where(has_upper, below, neither)
+        )
+
+    width, gap = upper - lower, build.exp(z)
+    value = by_ends(lower + width * apply(elementwise.SIGMOID, z), lower + gap, upper - gap, z)
+    log_jacobian = by_ends(build.log(width) + z - 2 * _softplus(z), z, z, ZERO)
+    log_prior = log_density(family, value, parameters) + log_jacobian
+    if not family.proper:
+        return Change(value, log_prior, build.zeros(z.shape), build.zeros(z.shape))
+    if narrowed:
+        log_excess = -apply(FamilyMethod(family, "log_between", extra=2), lower, upper, *parameters)
+        x = fresh(Truncated(family), (*parameters, lower, upper), z.shape)
+    else:
+        log_excess, x = ZERO, fresh(family, parameters, z.shape)
+    above, below = build.log(x - lower), build.log(upper - x)
+    start = by_ends(above - below, above, below, x)
+    return Change(value, log_prior, start, build.broadcast(log_excess, z.shape) if narrowed else ZERO)
+
+
+def _limited(family: Family, parameters: Sequence[Node], z: Node, limits: Limits) -> Change:
+    """Elements that bound each other are taken one at a time, and all others at once."""
+    places = np.arange(z.size)
+    pieces: list[Change] = []
+    starts = Substitution({})
+    outer = [tightest(side, limits.by_earlier_draws, z.size) for side in (0, 1)]
+    for number, index in enumerate(places[:, None] if limits.ordered else [places]):
+        own = [build.spread_rows(p, rank, z.shape, index) for p, rank in zip(parameters, family.ranks)]
+        lower, upper = (
+            tighter(side, end, build.spread_rows(outer[side], 0, (z.size,), index))
+            for side, end in enumerate(ends(family, own))
+        )
+        for smaller, larger in limits.ordered:
+            if smaller < larger == number:
+                lower = tighter(0, lower, pieces[smaller].value)
+            elif larger < smaller == number:
+                upper = tighter(1, upper, pieces[larger].value)
+        own_z = build.take(z, index)
+        piece = _within(family, own, own_z, (lower, upper), narrowed=True)
+        pieces.append(piece._replace(start=starts(piece.start)))
+        starts.known[own_z] = pieces[-1].start
+    value, log_prior, start, log_excess = (
+        build.join(parts, z.shape) for parts in zip(*(piece[:4] for piece in pieces))
+    )
+    return Change(value, log_prior, start, log_excess)
+
+
+def _broken_stick(family: Family, alpha: Node, z: Node) -> Change:
+    """Each coordinate is the log odds of one share against all the later ones."""
+    nothing = build.zeros((*z.shape[:-1], 1))
+    log_left = apply(structural.CumulativeSum(), _softplus(z))
+    log_shares = -(
+        build.concatenate([_softplus(-z), nothing], -1) + build.concatenate([nothing, log_left], -1)
+    )
+    normaliser = build.lgamma(build.total(alpha, 1)) - build.total(build.lgamma(alpha), 1)
+    x = fresh(family, (alpha,), z.shape[:-1])
+    places = build.positions(x.shape)
+    from_end = apply(structural.CumulativeSum(), build.take(x, places[..., :0:-1]))
+    later = build.take(from_end, build.positions(z.shape)[..., ::-1])
+    start = build.log(build.take(x, places[..., :-1])) - build.log(later)
+    return Change(build.exp(log_shares), build.total(alpha * log_shares, 1) + normaliser, start)

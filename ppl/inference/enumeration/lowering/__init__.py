@@ -1,0 +1,1 @@
+"""From a graph of arrays to scalar discrete variables and their factors."""

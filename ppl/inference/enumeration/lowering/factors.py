@@ -1,0 +1,91 @@
+"""Factors as they come from the lowering: many alike, side by side."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppl.graph import build
+from ppl.graph.node import Node, apply
+from ppl.graph.operation import Array, Shape, broadcast_shapes
+from ppl.graph.ops import structural
+from ppl.inference.enumeration.lowering.tables import Slot, Table
+
+
+class Sheet(NamedTuple):
+    """Like factors side by side.
+
+    `ids` has a variable, or one a row, for each state axis of `node` or `index`.
+    """
+
+    ids: list[Any]
+    rows: int
+    node: Node | None = None
+    index: Array = None
+    used: Array = None  # the rows that matter, if not all do
+
+    @property
+    def is_probe(self) -> bool:
+        return self.node is None and self.index is None
+
+    @property
+    def variables(self) -> list[int]:
+        found: list[int] = []
+        for ids in self.ids:
+            found += [ids] if type(ids) is int else (ids if self.used is None else ids[self.used]).tolist()
+        return found
+
+    def scopes(self) -> Iterable[tuple[int, list[int]]]:
+        """Each row that matters, with its variables."""
+        if self.rows == 1:
+            return [(0, [ids if type(ids) is int else int(ids[0]) for ids in self.ids])]
+        columns = [[ids] * self.rows if type(ids) is int else ids.tolist() for ids in self.ids]
+        rows = range(self.rows) if self.used is None else self.used.tolist()
+        return ((row, [column[row] for column in columns]) for row in rows)
+
+    def table(self) -> Array:
+        """[states..., rows]: the index map or the weights, or None if there are none that are constant."""
+        if self.node is None or self.node.value is None:
+            return self.index
+        return self.node.value.reshape(*self.node.shape[: len(self.ids)], self.rows)
+
+
+def id_shape(table: Table) -> Shape:
+    """The shape over which a table's variables differ, with an axis for each of the value's."""
+    if not table.shape:
+        return ()
+    shape = broadcast_shapes([slot.shape for slot in table.slots])
+    return (1,) * (len(table.shape) - len(shape)) + shape
+
+
+def flat_ids(slots: Iterable[Slot], shape: Shape) -> list[Any]:
+    return [np.broadcast_to(slot.ids, shape).ravel() if slot.shape else slot.ids for slot in slots]
+
+
+def weight_sheet(table: Table, fractions: bool) -> Sheet:
+    """A term's table, with the elements that share their variables multiplied together."""
+    shape, count = id_shape(table), len(table.slots)
+    if not shape:
+        return Sheet([slot.ids for slot in table.slots], 1, table.node)
+    varying = [count + axis for axis, size in enumerate(shape) if size > 1]
+    shared = [count + axis for axis, size in enumerate(shape) if size == 1]
+    node = build.transpose(table.node, [*range(count), *varying, *shared])
+    node = build.reduce(structural.PRODUCT if fractions else structural.SUM, node, len(shared))
+    ids, rows = flat_ids(table.slots, shape), math.prod(shape)
+    node = build.reshape(node, (*table.states, rows))
+    several = [each for each in ids if type(each) is not int]
+    if several and not fractions and not any(np.all(np.diff(each) > 0) for each in several):
+        scopes, places = np.unique(np.stack(several), axis=1, return_inverse=True)
+        rows, columns = scopes.shape[1], iter(scopes)
+        node = apply(structural.Scatter(places, rows), node)
+        ids = [each if type(each) is int else next(columns) for each in ids]
+    return Sheet(ids, rows, node)
+
+
+def probe_sheet(table: Table) -> Sheet:
+    """Factors of no weight, which make the tree hold the joint of a table's variables."""
+    shape = id_shape(table)
+    return Sheet(flat_ids(table.slots, shape), math.prod(shape))

@@ -1,0 +1,76 @@
+"""The states of a discrete draw."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ppl.distributions.family import Family
+from ppl.graph.node import Node, as_floats
+from ppl.graph.operation import Array
+from ppl.inference.enumeration.lowering.tables import TooLargeError, UnboundedError
+
+_STATES_PER_NAT = 10**4
+_SHALLOWEST = 23.0  # a tail of mass 1e-10
+
+
+def _standing_in(family: Family, parameters: Sequence[Node], side: int) -> list[Array]:
+    """Numbers for the parameters. One that varies by particle matters only if it counts something."""
+    values = []
+    for node, parameter in zip(parameters, family.parameters):
+        core = node.shape[node.ndim - parameter.rank :]
+        if node.value is not None:
+            values.append(as_floats(node.value))
+        elif parameter.domain.whole or parameter.name in ("lower", "upper"):
+            values.append(np.full(core, node.bounds[side]))
+        else:
+            values.append(np.full(core, 1 / core[-1] if core else parameter.example))
+    return values
+
+
+def _cut_at(family: Family, parameters: list[Array], lower: float, tail: float) -> float:
+    """A power law is followed only so far, and not at all if much of its mass lies beyond."""
+
+    def end(depth: float) -> float:
+        return float(np.max(np.nan_to_num(family.tail_end(-depth, *parameters), nan=lower, posinf=math.inf)))
+
+    wanted, most = end(tail), _STATES_PER_NAT * tail
+    if wanted <= most or wanted <= 2 * tail * end(_SHALLOWEST) / _SHALLOWEST:
+        return wanted
+    if end(_SHALLOWEST) > most:
+        raise TooLargeError(min(wanted, 1e300))
+    return most
+
+
+def states_of(family: Family, parameters: Sequence[Node], tail: float, limit: int) -> tuple[Array, bool]:
+    """Every value that a draw can take, and whether a tail of mass below exp(-tail) was cut off."""
+    if family.name == "Categorical":
+        return np.arange(parameters[0].shape[-1], dtype=float), False
+    if family.boolean:
+        return np.arange(2.0), False
+    lows, highs = (_standing_in(family, parameters, side) for side in (0, 1))
+    fixed = all(node.value is not None for node in parameters)
+    if family.event_rank:
+        outcomes = family.outcomes(limit, *highs) if fixed or parameters[0].value is not None else None
+        if outcomes is None:
+            raise TooLargeError(limit)
+        return outcomes, False
+    lower = np.min(np.nan_to_num(family.support(*lows)[0], nan=math.inf, posinf=math.inf, neginf=-math.inf))
+    upper = np.max(np.nan_to_num(family.support(*highs)[1], nan=-math.inf, posinf=math.inf, neginf=-math.inf))
+    cut = upper == math.inf
+    if cut and fixed:
+        upper = _cut_at(family, highs, lower, tail)
+    if upper == math.inf or lower == -math.inf or not (family.whole or fixed):
+        raise UnboundedError(f"the values of a {family.name} draw cannot be listed")
+    if lower > upper:
+        return np.zeros(1), False
+    listed = np.concatenate([value.ravel() for value in highs])
+    if not family.whole and family.finite and upper - lower > limit:
+        return np.unique(listed[np.isfinite(listed)]), False
+    if upper - lower >= limit:
+        raise TooLargeError(upper - lower + 1)
+    whole = np.arange(math.ceil(lower), math.floor(upper) + 1, dtype=float)
+    # A family over listed reals holds them among its parameters; extra states only get no weight.
+    return (whole if family.whole else np.union1d(whole, listed[np.isfinite(listed)])), bool(cut)

@@ -1,0 +1,216 @@
+"""Exact answers about nodes that rest on discrete draws alone."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from ppl.graph import build
+from ppl.graph.analysis.affine import linear_positions
+from ppl.graph.node import Node, as_exact, as_floats
+from ppl.graph.operation import Array, Kind
+from ppl.graph.ops import elementwise, structural
+from ppl.graph.ops.linear_algebra import MatrixVector
+from ppl.graph.traverse import ancestors, draws_under
+from ppl.inference.enumeration.enumerator import Enumerator
+from ppl.inference.enumeration.lowering.lower import Lowering
+from ppl.inference.enumeration.lowering.outcomes import distinct
+from ppl.inference.enumeration.lowering.tables import Table, TooLargeError, UnboundedError
+
+T = TypeVar("T")
+TABLE_CELLS = 2**26
+# Integrating a shared parameter out couples the discrete draws. Past these sizes, sampling it is quicker.
+_COUPLED_WORK, _LATTICE_CELLS = 2**26, 2**19
+_FEW_VARIABLES = 4  # summing so few for every particle would cost more than summing them once
+
+
+def bits_of(nodes: Sequence[Node]) -> float:
+    """How many worlds the discrete draws have between them."""
+    spans = ((each.size, each.bounds[1] - each.bounds[0]) for each in draws_under(nodes) if not each.smooth)
+    return sum(size * math.log2(1 + min(span, 200)) for size, span in spans)
+
+
+def _fused_work(terms: Sequence[Node]) -> float:
+    return math.exp2(min(bits_of(terms), 100)) * sum(node.size for node in ancestors(terms) if node.sources)
+
+
+class Tabulation:
+    """Deterministic steps become variables of their own, or else worlds are counted over draws alone.
+
+    The second suits `coupled` evidence, from which a shared parameter has been integrated out.
+    """
+
+    def __init__(
+        self,
+        terms: Sequence[Node],
+        tail: float,
+        fractions: bool,
+        draws: Callable[[], list[Node]],
+        coupled: bool = False,
+    ) -> None:
+        self.all_terms, self.terms = terms, [each for each in terms if each.sources]
+        self._constants = [each for each in terms if not each.sources]
+        self._tail, self._fractions, self._draws = tail, fractions, draws
+        self._is_few = coupled and sum(each.size for each in draws_under(terms)) <= _FEW_VARIABLES
+        fused_first = coupled and _fused_work(terms) <= _COUPLED_WORK * (16 if self._is_few else 1)
+        self._fusing = (True, False) if fused_first else (False, True)
+        self._enumerators: dict[bool, Enumerator | TooLargeError] = {}
+        self._trial_limits: dict[bool, int] = {}
+        self.latest: Enumerator | None = None
+
+    def is_quick(self) -> bool:
+        """Whether the evidence can be summed over few worlds, or over few values of its statistics."""
+        if not self._is_few:
+            self._trial_limits = {
+                False: _LATTICE_CELLS,
+                True: TABLE_CELLS if self._fusing[0] else _LATTICE_CELLS,
+            }
+        try:
+            return self.log_evidence < math.inf
+        except (TooLargeError, UnboundedError):
+            return False
+        finally:
+            self._trial_limits = {}
+
+    def attempt(self, action: Callable[[Enumerator], T]) -> T:
+        failures = []
+        for fuse in self._fusing:
+            limit = self._trial_limits.get(fuse, TABLE_CELLS)
+            try:
+                if fuse not in self._enumerators:
+                    self._enumerators[fuse] = TooLargeError(0)
+                    try:
+                        lowering = Lowering(limit, self._tail, self._fractions, fuse)
+                        self._enumerators[fuse] = Enumerator(lowering, self.terms, self._draws)
+                    except TooLargeError as failure:
+                        self._enumerators[fuse] = failure
+                    except BaseException:
+                        del self._enumerators[fuse]
+                        raise
+                enumerator = self._enumerators[fuse]
+                if isinstance(enumerator, TooLargeError):
+                    raise enumerator
+                enumerator.lowering.limit, self.latest = limit, enumerator
+                return action(enumerator)
+            except TooLargeError as failure:
+                failures.append(failure.cells)
+        raise TooLargeError(failures[self._fusing.index(False)])
+
+    @property
+    def truncated(self) -> bool:
+        return any(isinstance(each, Enumerator) and each.truncated for each in self._enumerators.values())
+
+    @cached_property
+    def log_evidence(self) -> float:
+        fixed = (
+            np.broadcast_to(t.op.value(*(as_floats(a.value) for a in t.args)), t.shape).sum()
+            for t in self._constants
+        )
+        total = float(sum(fixed)) + (self.attempt(lambda e: e.log_evidence) if self.terms else 0.0)
+        return -math.inf if math.isnan(total) else total
+
+    def _numbers(self, node: Node) -> Array:
+        return as_exact(node.value) if self._fractions else as_floats(node.value)
+
+    def mean(self, node: Node) -> Array:
+        """By linearity as far as it goes, so that a sum needs only its terms' marginals."""
+        if not node.sources:
+            return self._numbers(node)
+        leaves, linear, pending = list[Node](), set[Node](), [node]
+        seen = {node}
+        while pending:
+            each = pending.pop()
+            if _is_linear(each):
+                linear.add(each)
+                pending += [arg for arg in dict.fromkeys(each.args) if arg.sources and arg not in seen]
+                seen.update(each.args)
+            else:
+                leaves.append(each)
+        means = dict(zip(leaves, self.attempt(lambda enumerator: _means(enumerator, leaves))))
+        for each in ancestors([node], means) if linear else ():
+            if each in linear:
+                args = [means[arg] if arg.sources else self._numbers(arg) for arg in each.args]
+                value = each.op.exact(*args) if self._fractions else each.op.value(*args)
+                means[each] = np.broadcast_to(
+                    np.asarray(value, object if self._fractions else float), each.shape
+                )
+        return means[node]
+
+    def rows(self, nodes: Sequence[Node], ranks: Sequence[int], count: int) -> tuple[Array, list[Array]]:
+        """For elements side by side: the probabilities [worlds, count], and each node's values there."""
+        if not any(node.sources for node in nodes):
+            values = [self._numbers(node) for node in nodes]
+            spread = [
+                np.broadcast_to(v, (1, count, *v.shape[v.ndim - rank :])) for v, rank in zip(values, ranks)
+            ]
+            return np.ones((1, count), object if self._fractions else float), spread
+        wide = [
+            build.broadcast(n, (count, *n.shape[n.ndim - rank :])) if n.sources else n
+            for n, rank in zip(nodes, ranks)
+        ]
+
+        def tabulated(enumerator: Enumerator) -> tuple[Array, list[Array]]:
+            lowering = enumerator.lowering
+            slots, laid = lowering.aligned(lowering.tables(wide), ranks)
+            shape = (*(slot.size for slot in slots), count)
+            if math.prod(shape) > TABLE_CELLS:
+                raise TooLargeError(math.prod(shape))
+            (chances,) = enumerator.probabilities([Table(slots, build.zeros(shape))])
+            cores = [node.shape[node.ndim - rank :] for node, rank in zip(nodes, ranks)]
+            values = [
+                np.broadcast_to(n.value, shape + c).reshape(math.prod(shape[:-1]), count, *c)
+                for n, c in zip(laid, cores)
+            ]
+            return np.broadcast_to(chances, shape).reshape(-1, count), values
+
+        return self.attempt(tabulated)
+
+    def joint(self, node: Node) -> tuple[Array, Array]:
+        """The different values of a vector, one a row, and their probabilities."""
+        chances, (values,) = self.rows([node], [1], 1) if node.size > 1 else self.rows([node], [0], 1)
+        possible = chances[:, 0] > 0
+        return merged_outcomes(values[possible].reshape(-1, node.size), chances[possible, 0])
+
+
+def outcome_codes(values: Array) -> tuple[Array, Array]:
+    """The different rows of a matrix, in order, and which of them each row is."""
+    columns = [distinct(column, Kind.REAL) for column in values.T]
+    codes = columns[0][1]
+    if len(columns) == 1:
+        return columns[0][0][:, None], codes
+    for outcomes, own in columns[1:]:
+        codes = np.unique(codes * len(outcomes) + own, return_inverse=True)[1]
+    firsts = np.unique(codes, return_index=True)[1]
+    return np.stack([outcomes[own[firsts]] for outcomes, own in columns], axis=1), codes
+
+
+def merged_outcomes(values: Array, chances: Array) -> tuple[Array, Array]:
+    outcomes, codes = outcome_codes(values)
+    totals = np.zeros(len(outcomes), chances.dtype)
+    np.add.at(totals, codes, chances)
+    return outcomes, totals
+
+
+def _is_linear(node: Node) -> bool:
+    op = node.op
+    if isinstance(op, structural.Take) and node.size < node.args[0].size:
+        return False  # the elements that are not taken would only cost
+    if op is elementwise.MULTIPLY or isinstance(op, MatrixVector):
+        infinite = any(arg.value is not None and math.inf in map(abs, arg.bounds) for arg in node.args)
+        if infinite:
+            return False
+    return linear_positions(node, lambda arg: bool(arg.sources)) is not None
+
+
+def _means(enumerator: Enumerator, nodes: Sequence[Node]) -> list[Array]:
+    tables = enumerator.lowering.tables(nodes)
+    return [
+        np.asarray(
+            np.where(chances > 0, chances * table.node.value, 0).sum(axis=tuple(range(len(table.slots))))
+        )
+        for table, chances in zip(tables, enumerator.probabilities(tables))
+    ]

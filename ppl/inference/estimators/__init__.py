@@ -1,0 +1,1 @@
+"""Monte Carlo estimates from weighted draws, with their standard errors."""

@@ -1,0 +1,1 @@
+"""Numerical maximisation, and the search for a posterior's modes."""

@@ -1,0 +1,118 @@
+"""Hamiltonian moves of a whole population, and their tuning from it."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl.graph.operation import Array
+from ppl.inference.density.target import Heat, Target
+
+_ACCEPTANCE = 0.8
+_MOST_STEPS = 32
+_DENSE_UP_TO = 300  # dimensions
+
+
+class Dynamics(NamedTuple):
+    """Coordinates are `scales * (mixing @ whitened)`. A trajectory lasts about `span * reach`."""
+
+    scales: Array = 1.0
+    mixing: Array | None = None
+    step: float = 0.5
+    span: float = math.pi / 2
+    reach: float = 1.0  # below 1 where hard evidence cuts long trajectories off
+
+    def push(self, momentum: Array) -> Array:
+        return (momentum if self.mixing is None else momentum @ self.mixing) * self.scales
+
+    def pull(self, gradient: Array) -> Array:
+        return gradient * self.scales if self.mixing is None else (gradient * self.scales) @ self.mixing
+
+
+class Trip(NamedTuple):
+    """Where trajectories ended, and the log odds of accepting each with and without the hard evidence."""
+
+    position: Array
+    parts: Array
+    gradient: Array
+    log_odds: Array
+    unblocked_log_odds: Array
+
+
+def _power(matrix: Array, exponent: float) -> Array:
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * np.maximum(values, 1e-16) ** exponent) @ vectors.T
+
+
+def _trimmed(x: Array) -> Array:
+    """Centred, with the farthest few rows drawn in so that a heavy tail does not set the scale."""
+    x = x - np.median(x, axis=0)
+    sizes = np.abs(x / (np.quantile(np.abs(x), 0.9, axis=0) + 1e-300)).max(axis=1)
+    x = x * np.minimum(1, np.quantile(sizes, 0.95) / np.maximum(sizes, 1e-300))[:, None]
+    return x - x.mean(axis=0)
+
+
+def fitted(dynamics: Dynamics, position: Array, gradient: Array) -> Dynamics:
+    """The geometric mean of the points' covariance and the inverse of their gradients'.
+
+    For a Gaussian it is exact from few points, where either alone is noisy.
+    """
+    usable = np.isfinite(gradient).all(axis=1)
+    count, dimension = int(usable.sum()), position.shape[1]
+    if count < 8:
+        return dynamics
+    points, slopes = _trimmed(position[usable]), _trimmed(gradient[usable])
+    scales = np.sqrt(points.std(axis=0) / slopes.std(axis=0))
+    scales = np.where((scales > 0) & (scales < np.inf), scales, dynamics.scales)
+    points, slopes, mixing = points / scales, slopes * scales, None
+    if dimension <= min(_DENSE_UP_TO, count / 2) and np.abs([points, slopes]).max() < 1e50:
+        ridge = np.eye(dimension) * max((dimension / count) ** 4, 1e-10)
+        spread, stiffness = points.T @ points / count + ridge, slopes.T @ slopes / count + ridge
+        root, inverse_root = _power(stiffness, 0.5), _power(stiffness, -0.5)
+        covariance = inverse_root @ _power(root @ spread @ root, 0.5) @ inverse_root
+        mixing, points = _power(covariance, 0.5), points @ _power(covariance, -0.5)
+    span = math.pi / 2 * max(float(points.std(axis=0).max()), 0.5)
+    return dynamics._replace(scales=scales, mixing=mixing, span=span)
+
+
+def trip(
+    target: Target,
+    heat: Heat,
+    dynamics: Dynamics,
+    start: tuple[Array, Array, Array, Array],
+    generator: np.random.Generator,
+) -> Trip:
+    """Leapfrog steps from (position, outcomes, parts, gradient). Each particle has its own step size."""
+    position, outcomes, first_parts, gradient = start
+    duration = dynamics.span * dynamics.reach * generator.uniform(0.7, 1.3)
+    count = int(np.clip(math.ceil(duration / dynamics.step), 1, min(_MOST_STEPS, 4 + 2 * target.dimension)))
+    step = min(dynamics.step, duration / count) * generator.triangular(0.2, 1.2, 1.3, (len(position), 1))
+    momentum = generator.standard_normal(position.shape)
+    kinetic = np.square(momentum).sum(axis=1) / 2
+    force = _force(dynamics, gradient)
+    for _ in range(count):
+        momentum += step / 2 * force
+        position = position + step * dynamics.push(momentum)
+        parts, gradient = target.parts_and_gradient(position, outcomes, heat)
+        force = _force(dynamics, gradient)
+        momentum += step / 2 * force
+    kinetic -= np.square(momentum).sum(axis=1) / 2
+    unblocked = heat._replace(penalty=0.0) if heat.penalty == math.inf else heat
+    odds = (each.log_density(parts) - each.log_density(first_parts) + kinetic for each in (heat, unblocked))
+    return Trip(position, parts, gradient, *odds)
+
+
+def _force(dynamics: Dynamics, gradient: Array) -> Array:
+    return dynamics.pull(np.where(np.isfinite(gradient), gradient, 0.0))
+
+
+def retuned(dynamics: Dynamics, done: Trip) -> Dynamics:
+    accepted, unblocked = (
+        float(np.nan_to_num(np.exp(np.minimum(odds, 0))).mean())
+        for odds in (done.log_odds, done.unblocked_log_odds)
+    )
+    step = min(dynamics.step * math.exp(2 * (unblocked - _ACCEPTANCE)), 1.5)
+    passed = accepted / unblocked if unblocked > 0.1 else 1.0
+    return dynamics._replace(step=step, reach=min(dynamics.reach * math.exp(passed - 0.5), 1.0))

@@ -1,0 +1,222 @@
+"""Metropolis moves of discrete outcomes."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl.distributions.family import Family
+from ppl.graph import build
+from ppl.graph.node import DISCRETE, Node, apply, constant
+from ppl.graph.operation import Array
+from ppl.graph.ops import elementwise, structural
+from ppl.graph.stochastic import Input, family_of, log_density
+from ppl.graph.tape import Tape
+from ppl.graph.traverse import Fold, Substitution
+from ppl.inference.density.constraints import MOVES
+from ppl.inference.density.space import Block, Columns, Space, grand_total
+from ppl.inference.density.target import Heat
+
+_REDRAW = 0.25  # as a mark on an outcome; a whole number is a step to take
+_MOST_PASSES = 16  # over a draw whose elements cannot move at once
+
+
+class Site(NamedTuple):
+    """A discrete draw, with only the densities that depend on it.
+
+    A row is one independent copy. If no density joins two rows, all of them move at once.
+    """
+
+    stretch: slice
+    rows: int
+    separate: bool
+    walks: bool  # it can also take a step along the whole numbers
+    fresh: Tape
+    densities: Tape  # its own log masses; then vectors of log priors, log excesses, weights and shortfalls
+    owners: list[structural.Targets]
+
+    def local(self, position: Array, outcomes: Array, heat: Heat) -> tuple[Array, Array]:
+        """Each row's own log mass, and the log density that it bears on."""
+        count = len(position)
+        own, prior, excess, weight, shortfall = self.densities.run(count, [position, outcomes])
+        to_prior, to_excess, to_weight, to_shortfall = (owners.add for owners in self.owners)
+        impossible, excess = weight == -np.inf, to_excess(excess)
+        gain = to_weight(np.where(impossible, 0.0, weight)) - excess
+        violation = to_weight(impossible.astype(float)) + to_shortfall(shortfall)
+        parts = np.stack([to_prior(prior) + excess, gain, violation], axis=-1)
+        return own.reshape(count, -1), heat.log_density(parts[:, :-1])
+
+    def move(
+        self, position: Array, outcomes: Array, heat: Heat, spreads: Array, generator: np.random.Generator
+    ) -> None:
+        """Changes the outcomes in place."""
+        count = len(position)
+        mass, density = self.local(position, outcomes, heat)
+        for turn in range(2 if self.separate else min(2 * self.rows, _MOST_PASSES)):
+            old = outcomes[:, self.stretch].reshape(count, self.rows, -1).copy()
+            redrawn = turn % 4 == 0 or (self.separate and not self.walks)
+            if redrawn:
+                chosen = self.separate | self._one_row_each(count, generator)
+                fresh = self.fresh.run(count, [position, outcomes], generator)[0].reshape(old.shape)
+                new = np.where(chosen[..., None], fresh, old)
+            else:
+                new = self._rearranged(old, spreads[self.stretch], generator)
+            outcomes[:, self.stretch] = new.reshape(count, -1)
+            new_mass, new_density = self.local(position, outcomes, heat)
+            log_odds = new_density - density
+            if redrawn:
+                ratios = np.where(chosen, mass - new_mass, 0.0)
+                log_odds += ratios if self.separate else ratios.sum(axis=1, keepdims=True)
+            accepted = -generator.standard_exponential(density.shape) < log_odds
+            outcomes[:, self.stretch] = np.where(accepted[..., None], new, old).reshape(count, -1)
+            mass, density = np.where(accepted, new_mass, mass), np.where(accepted, new_density, density)
+
+    def _one_row_each(self, count: int, generator: np.random.Generator) -> Array:
+        return np.arange(self.rows) == generator.integers(self.rows, size=(count, 1))
+
+    def _rearranged(self, old: Array, spreads: Array, generator: np.random.Generator) -> Array:
+        """A symmetric proposal. Rows that are tied together also trade a step, or swap, to keep their sum."""
+        count, particles = len(old), np.arange(len(old))
+        if self.separate:
+            return old + _steps(spreads, (count, self.rows), generator)[..., None]
+        (first, second), new = generator.integers(self.rows, size=(2, count)), old.copy()
+        kinds = generator.integers(3, size=(count, 1)) * self.walks
+        steps = _steps(spreads.mean(), (count, 1), generator)
+        new[particles, first] = np.where(kinds == 0, old[particles, second], old[particles, first] + steps)
+        new[particles, second] = np.where(
+            kinds == 0, old[particles, first], new[particles, second] - steps * (kinds == 1)
+        )
+        return new
+
+
+def _steps(spreads: Array, shape: tuple[int, ...], generator: np.random.Generator) -> Array:
+    lengths = generator.standard_normal(shape) * (0.25 + 1.5 * spreads)
+    return np.sign(lengths) * np.ceil(np.abs(lengths))
+
+
+def sites(space: Space) -> list[Site]:
+    changes = [block.change for block in space.blocks]
+    kinds = [c.log_prior for c in changes], [c.log_excess for c in changes], space.weights, space.shortfalls
+    columns = {block.columns for block in space.discrete}
+
+    def columns_under(node: Node) -> frozenset[Node]:
+        return (
+            frozenset([node])
+            if node in columns
+            else frozenset().union(*(under.known[arg] for arg in node.args))
+        )
+
+    under = Fold(columns_under)
+    blankets: dict[Node, list[list[Node]]] = defaultdict(lambda: [[] for _ in kinds])
+    for kind, nodes in enumerate(kinds):
+        for node in nodes:
+            for each in under(node):
+                blankets[each][kind].append(node)
+    return [_site(space, block, blankets[block.columns]) for block in space.discrete]
+
+
+def _site(space: Space, block: Block, blanket: Sequence[Sequence[Node]]) -> Site:
+    family, rows = family_of(block.draw), block.change.log_prior.size
+    vectors = [build.join(nodes) for nodes in blanket]
+    reach = _rows_reached(block.columns, rows) if rows > 1 else None
+    spans = [reach(vector) for vector in vectors] if reach else []
+    separate = all(span is None or (span[0] <= -span[1]).all() for span in spans)
+    size = rows if separate else 1
+    owners = [np.zeros(vector.size, np.intp) for vector in vectors]
+    if separate and spans:
+        owners = [
+            own if span is None else np.where(span[0] < 0, rows, span[0]).astype(np.intp)
+            for own, span in zip(owners, spans)
+        ]
+    return Site(
+        block.stretch,
+        rows,
+        separate,
+        _walks(family),
+        space.tape([block.change.start]),
+        space.tape([block.change.log_prior, *vectors]),
+        [structural.Targets(own, size + 1) for own in owners],
+    )
+
+
+def _rows_reached(columns: Node, rows: int) -> Fold[Array | None]:
+    """For each element of a node: the last row of the draw that it depends on, and minus the first."""
+
+    def step(node: Node) -> Array | None:
+        if node is columns:
+            numbers = (np.arange(node.size) // (node.size // rows)).reshape(node.shape)
+            return np.stack([numbers, -numbers]).astype(float)
+        spans = [fold.known[arg] for arg in node.args]
+        if all(span is None for span in spans):
+            return None
+        if isinstance(node.op, (*MOVES, structural.Join)):
+            return node.op.value(
+                *(
+                    np.full((2, *arg.shape), -np.inf) if span is None else span
+                    for arg, span in zip(node.args, spans)
+                )
+            )
+        ranks = node.op.ranks or (0,) * len(spans)
+        loop = max(arg.ndim - rank for arg, rank in zip(node.args, ranks))
+        result = np.full((2, *node.shape), -np.inf)
+        for span, rank in zip(spans, ranks):
+            if span is not None:
+                span = span.max(axis=tuple(range(-rank, 0)))
+                padded = (2, *[1] * (loop + 1 - span.ndim), *span.shape[1:], *[1] * (node.ndim - loop))
+                result = np.maximum(result, span.reshape(padded))
+        return result
+
+    fold = Fold(step)
+    return fold
+
+
+class Cascade(NamedTuple):
+    """Changes a few outcomes, and then draws again every outcome whose parameters have changed.
+
+    This crosses the ties that stop a single outcome from moving.
+    """
+
+    tape: Tape  # from the position, the outcomes and the marks
+
+    def proposal(
+        self, position: Array, outcomes: Array, spreads: Array, changed: int, generator: np.random.Generator
+    ) -> list[Array]:
+        """New outcomes, and the log of the Hastings ratio."""
+        count, width = outcomes.shape
+        marks, walked = np.zeros((count, width)), generator.random(count) < 0.6
+        for places in generator.integers(width, size=(changed, count)):
+            steps = _steps(spreads[places], (count,), generator)
+            marks[np.arange(count), places] = np.where(walked, steps, _REDRAW)
+        return self.tape.run(count, [position, outcomes, marks], generator)
+
+
+def cascade(space: Space) -> Cascade:
+    marks = apply(Input(space.outcomes.shape, DISCRETE))
+    after, ratios = Substitution({}), []
+    for block in space.discrete:
+        family, rank = family_of(block.draw), family_of(block.draw).event_rank
+        own = apply(Columns(block.stretch.start, block.draw.shape), marks)
+        unmarked = build.reduce(structural.ALL, build.equal(own, 0), rank)
+        kept, parameters = unmarked, [after(each) for each in block.parameters]
+        for old, new, own_rank in zip(block.parameters, parameters, family.ranks):
+            if old is not new:
+                kept = build.both(kept, build.reduce(structural.ALL, build.equal(old, new), own_rank))
+        value = block.columns
+        if _walks(family):
+            kept = build.where(unmarked, kept, build.negation(build.equal(own, _REDRAW)))
+            value, (lower, upper) = value + apply(elementwise.ROUND, own), block.draw.bounds
+            if upper - lower < math.inf:  # so that either step flips a boolean
+                value = lower + apply(elementwise.REMAINDER, value - lower, constant(upper - lower + 1))
+        value = build.where(build.reshape(kept, kept.shape + (1,) * rank), value, after(block.change.start))
+        after.known[block.columns] = value
+        ratios.append(build.where(kept, 0, block.change.log_prior - log_density(family, value, parameters)))
+    outcomes = build.join([after.known[block.columns] for block in space.discrete])
+    return Cascade(Tape([outcomes, grand_total(ratios)], [space.position, space.outcomes, marks]))
+
+
+def _walks(family: Family) -> bool:
+    return family.whole and not family.event_rank

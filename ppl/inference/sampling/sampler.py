@@ -1,0 +1,169 @@
+"""The ladder of samplers. Each rung is tried only if the one before fails its diagnostics."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ppl.graph.node import Node
+from ppl.graph.stochastic import Condition, family_of
+from ppl.graph.tape import Tape
+from ppl.graph.traverse import draws_under
+from ppl.inference.density.reparameterisation import rewritten
+from ppl.inference.density.space import Choices, Space
+from ppl.inference.jobs import Job
+from ppl.inference.optimisation import impropriety
+from ppl.inference.optimisation.modes import Survey, scan_size, survey, widened
+from ppl.inference.sampling import importance, preconditioning
+from ppl.inference.sampling.chains import annealed
+from ppl.inference.sampling.importance import Batch, Sampler
+from ppl.inference.sampling.particles import GROUPS, NoWeightError, Particles
+from ppl.inference.sampling.population import Kit
+from ppl.inference.sampling.smc import scouted_gains
+from ppl.options import Options
+
+_PRIOR_EFFICIENCY = 0.05
+_PROPOSAL_EFFICIENCY = 0.03
+_OUTWEIGHED = 1.5  # in log weight
+_PILOT_ELEMENTS = 2e7
+_BRUTE_FORCE_ELEMENTS = 1e8  # what prior draws may cost before annealing is the cheaper way
+_SURVEYING = "finding modes", 0.4  # and its share of the time
+_WIDEST_SURVEY, _WIDEST_PROPOSAL = 1200, 250  # dimensions
+
+
+def sample(terms: Sequence[Node], options: Options) -> Particles:
+    """Weighted draws from the prior of the terms' ancestors times the exponential of the terms' sum."""
+    draws = draws_under(terms)
+    with np.errstate(all="ignore"), Job(options) as job:
+        easier, substitution = rewritten(terms)
+        free = draws_under(easier)
+        found = _climb_ladder(job, easier, free)
+        values = [np.clip(value, *each.bounds) for each, value in zip(free, found.values)]
+        if substitution.replacements:
+            originals = Tape([substitution(each) for each in draws], free)
+            values = originals.run(len(found.weights), values, job.generator())
+    problems = list(found.problems)
+    if found.ess < options.ess and not problems:
+        problems.append(
+            f"the effective sample size is {found.ess:.0f}, short of the {options.ess} asked for,"
+            f" after {options.max_time:g} s; raise --max-time or lower --ess"
+        )
+    return found._replace(draws=draws, values=values, problems=problems, steps=job.steps)
+
+
+def _climb_ladder(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Particles:
+    if all(family_of(each).proper for each in draws) and (found := _from_prior(job, terms, draws)):
+        return found
+    space = Space.feasible(terms, draws)
+    in_hierarchy = any(block.change.follows for block in space.continuous)
+    needs_modes = in_hierarchy or space.improper.any() or not space.discrete
+    if not needs_modes or not 0 < space.position.size <= _WIDEST_SURVEY:
+        return annealed(job, space, None)
+    surveyed = _survey(job, space)
+    if surveyed.modes and (rescaled := preconditioning.rescaled(space, surveyed, job.watch(*_SURVEYING))):
+        space = rescaled
+        surveyed = _survey(job, space)
+        job.steps.append("rescaled the draws in hierarchies by their evidence, to remove funnels")
+    if not surveyed.modes:
+        return annealed(job, space, None)
+    if problem := impropriety.impropriety(space, surveyed, job.has_time):
+        return _from_modes(job, space, surveyed, problem)
+    fits_proposal = not space.discrete and space.position.size <= _WIDEST_PROPOSAL
+    if fits_proposal and surveyed.complete:
+        outcome = _adapted(job, space, surveyed)
+        if isinstance(outcome, Particles):
+            return outcome
+        surveyed = outcome
+    # A fit that was too wide to try has not failed, so annealing may start near it.
+    near_fit = surveyed.is_unimodal and not space.discrete and not fits_proposal
+    if regions := preconditioning.regions(space, surveyed, near_fit):
+        space = space.chosen(regions=regions)
+    return annealed(job, space, importance.laplace(space, surveyed.modes) if fits_proposal else None)
+
+
+def _survey(job: Job, space: Space) -> Survey:
+    return survey(space, job.generator(), job.watch(*_SURVEYING))
+
+
+def _from_prior(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Particles | None:
+    sampler = importance.from_prior(terms, draws)
+    count = np.clip(_PILOT_ELEMENTS / sampler.elements, 64, 1000)
+    batch = importance.pooled(sampler.batches(job, count, "sampling the prior"))
+    least = _PRIOR_EFFICIENCY
+    if not all(each.smooth for each in draws):
+        # With no gradient to follow, many cheap draws beat few clever ones.
+        least = min(least, max(job.options.ess * sampler.elements / _BRUTE_FORCE_ELEMENTS, 1e-3))
+        if importance.efficiency(batch) < _PRIOR_EFFICIENCY > least:
+            batch = importance.pooled([batch, *sampler.batches(job, 20 / least, "sampling the prior")])
+    if importance.efficiency(batch) * len(batch.log_weights) > 5:
+        batch = importance.extended(job, sampler, batch, least)
+        found = importance.weighed(batch)
+        if importance.efficiency(batch) >= least and not (
+            job.has_time() and (found.problems or _is_outweighed(job, terms, draws, sampler, batch))
+        ):
+            job.steps.append(f"weighed {len(batch.log_weights):,} draws from the prior")
+            return found
+    if not draws:
+        raise NoWeightError("no draw satisfied this observation")
+    job.steps.append("too few draws from the prior fit the evidence")
+    return None
+
+
+def _is_outweighed(
+    job: Job, terms: Sequence[Node], draws: Sequence[Node], sampler: Sampler, batch: Batch
+) -> bool:
+    """Whether a scan, or Metropolis moves, find rare draws that weigh far more than any of the batch.
+
+    No diagnostic of the batch's own weights can see those.
+    """
+    if all(isinstance(term.op, Condition) for term in terms):
+        return False
+    if all(each.smooth for each in draws):
+        count = scan_size(sampler.elements)
+        gains = sampler.batch(count, job.generator()).log_weights if count > len(batch.log_weights) else []
+    else:
+        gains = scouted_gains(Kit.of(Space(terms, draws, Choices()), None), job.generator())
+    return bool(np.any(gains > batch.log_weights.max() + _OUTWEIGHED))
+
+
+def _adapted(job: Job, space: Space, surveyed: Survey, tries: int = 3) -> Particles | Survey:
+    """If it fails, the survey with any modes that its draws have come upon."""
+    count = len(surveyed.modes)
+    shape = "a Student t at the mode" if count == 1 else f"a mixture of Student ts at {count} modes"
+    laplace = importance.laplace(space, surveyed.modes)
+    proposal, batch, outliers = importance.adapt(job, surveyed.surface, laplace)
+    for _ in range(2):
+        if more := widened(surveyed, outliers, job.has_time):
+            return _adapted(job, space, more, tries - 1) if tries > 1 else more
+        if importance.efficiency(batch) < _PROPOSAL_EFFICIENCY:
+            break
+        sampler = importance.from_proposal(surveyed.surface, proposal)
+        if proposal is not laplace:  # draws that chose a proposal flatter it
+            batch = importance.pooled(sampler.batches(job, min(len(batch.log_weights), 4000), "sampling"))
+        batch = importance.extended(job, sampler, batch, _PROPOSAL_EFFICIENCY)
+        found = importance.weighed(batch)
+        even = importance.least_moment_size(found.values[0], found.weights) > found.ess / 20
+        sound = even and not found.problems and importance.efficiency(batch) >= _PROPOSAL_EFFICIENCY
+        if sound or (found.ess < job.options.ess and not job.has_time()):
+            job.steps.append(f"weighed {len(batch.log_weights):,} draws from {shape}")
+            return _constrained(space, surveyed, found)
+        # These draws have seen more of the tails than the adaptation did.
+        proposal, outliers = proposal.adapted(found.values[0], found.weights), importance.outliers(batch)
+    job.steps.append(f"draws from {shape} were too uneven in weight")
+    return surveyed
+
+
+def _constrained(space: Space, surveyed: Survey, found: Particles) -> Particles:
+    return found._replace(values=space.values.run(len(found.weights), surveyed.surface.rows(found.values[0])))
+
+
+def _from_modes(job: Job, space: Space, surveyed: Survey, problem: str) -> Particles:
+    """Some draws to show, since no number of them would settle."""
+    sampler = importance.from_proposal(surveyed.surface, importance.laplace(space, surveyed.modes))
+    batch = importance.pooled(sampler.batches(job, 2000, "sampling"))
+    if not len(batch.rows):  # the mode lies where every neighbour overflows
+        points = np.tile(surveyed.modes[0].summit.point, (GROUPS, 1))
+        batch = Batch(surveyed.surface.height(points), np.arange(GROUPS), np.ones(GROUPS), [points])
+    job.steps.append("stopped early, because the posterior appears improper")
+    return _constrained(space, surveyed, importance.weighed(batch))._replace(problems=[problem])

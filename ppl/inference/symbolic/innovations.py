@@ -1,0 +1,88 @@
+"""Each draw is its mean given its parents, plus an innovation that is uncorrelated with all the others."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ppl.graph import build
+from ppl.graph.analysis.affine import Affine, Affines, DeclinedError, Test, merged
+from ppl.graph.node import ONE, ZERO, Node, apply
+from ppl.graph.ops.linear_algebra import Cholesky
+from ppl.graph.stochastic import Draw, FamilyMethod, draw, family_of
+from ppl.inference.conjugacy.conditioning.isolating import standardised
+from ppl.inference.conjugacy.gaussian.sufficient import NORMAL
+from ppl.inference.conjugacy.rewriting import is_a
+
+# Means and variances as graphs, so that they can be averaged over the parameters in turn.
+GIVEN_PARAMETERS: dict[str, Callable[..., tuple[Node, Node]]] = {
+    "Normal": lambda mean, sd: (mean, sd**2),
+    "Laplace": lambda loc, scale: (loc, 2 * scale**2),
+    "Uniform": lambda lower, upper: ((lower + upper) / 2, (upper - lower) ** 2 / 12),
+    "Bernoulli": lambda p: (p, p - p**2),
+    "Binomial": lambda n, p: (n * p, n * (p - p**2)),
+    "Geometric": lambda p: (1 / p, p**-2 - 1 / p),
+    "NegativeBinomial": lambda r, p: (r / p - r, r * (p**-2 - 1 / p)),
+    "Poisson": lambda rate: (rate, rate),
+    "Exponential": lambda rate: (1 / rate, rate**-2),
+    "Gamma": lambda shape, rate: (shape / rate, shape * rate**-2),
+}
+
+
+def given_parameters(node: Node) -> tuple[Node, Node]:
+    moments = GIVEN_PARAMETERS.get(family_of(node).name)
+    if moments is None:
+        raise DeclinedError
+    mean, variance = moments(*node.args)
+    return build.broadcast(mean, node.shape), variance
+
+
+def own_moment(node: Node, method: str) -> Node:
+    """A moment of a draw, from its family's formula."""
+    family = family_of(node)
+    event = node.shape[node.ndim - family.event_rank :]
+    core = event * 2 if method == "covariance" else event
+    moment = apply(FamilyMethod(family, method, core=core), *node.args)
+    return build.broadcast(moment, node.shape[: node.ndim - len(event)] + core)
+
+
+class Innovations(Affines):
+    """Every leaf is a draw. A Gaussian's own column is its innovation, with its mean in the offset."""
+
+    def __init__(self, depends: Test) -> None:
+        super().__init__(depends)
+        self._second_order: set[Node] = set()  # noise that has the right covariance but is not Gaussian
+
+    def is_gaussian(self, leaf: Node) -> bool:
+        return is_a(leaf, "Normal") and leaf not in self._second_order
+
+    def _opaque(self, node: Node) -> Affine:
+        if not isinstance(node.op, Draw) or not node.op.family.proper:
+            raise DeclinedError
+        inherits = any(map(self.depends, node.args))
+        if is_a(node, "MultivariateNormal"):
+            return self.of(standardised(node))
+        if node.op.family.event_rank:
+            if inherits:
+                raise DeclinedError
+            noise = draw(NORMAL, [ZERO, ONE], node.shape, node.op.origin)
+            self._second_order.add(noise)
+            spread = build.matvec(apply(Cholesky(), own_moment(node, "covariance")), noise)
+            return self.of(own_moment(node, "mean") + spread)
+        if not (inherits or is_a(node, "Normal")):
+            return self.leaf(node)
+        mean = self.of(
+            build.broadcast(node.args[0], node.shape) if is_a(node, "Normal") else given_parameters(node)[0]
+        )
+        return Affine(mean.offset, merged([mean.entries, self.leaf(node).entries]))
+
+    def shared(self, a: Node, b: Node) -> tuple[np.ndarray, np.ndarray, Node]:
+        """The innovations that like elements share: their rows, columns and products of weights."""
+        first, second = self.of(a).entries, self.of(b).entries
+        if a is b:
+            return first.rows, first.columns, first.weights**2
+        keys = [each.rows * self.starts[-1] + each.columns for each in (first, second)]
+        _, mine, theirs = np.intersect1d(keys[0], keys[1], assume_unique=True, return_indices=True)
+        products = build.take(first.weights, mine) * build.take(second.weights, theirs)
+        return first.rows[mine], first.columns[mine], products

@@ -1,0 +1,271 @@
+"""The distribution of each element of a node, as guarded transforms of standard families."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl.distributions.family import Family
+from ppl.distributions.registry import FAMILIES, Truncated
+from ppl.graph import build
+from ppl.graph.analysis.affine import DeclinedError, elements_at
+from ppl.graph.analysis.comparisons import Interval
+from ppl.graph.analysis.piecewise import Route, Routes, assembled, without_zero_scales
+from ppl.graph.node import ONE, ZERO, Node, apply
+from ppl.graph.operation import Kind
+from ppl.graph.ops import elementwise
+from ppl.graph.stochastic import Draw, FamilyMethod, Origin, draw, family_of, log_density
+from ppl.graph.traverse import ancestors, dependence
+from ppl.inference.conjugacy.gaussian.networks import common_scale
+from ppl.inference.conjugacy.gaussian.sufficient import NORMAL
+from ppl.inference.conjugacy.predicting import Predictions
+from ppl.inference.conjugacy.priors import LOG_BETA
+from ppl.inference.conjugacy.rewriting import is_a
+from ppl.inference.symbolic.innovations import Innovations
+
+
+class Component(NamedTuple):
+    """A route, with the distribution of its source. Without a family it is a point mass."""
+
+    route: Route
+    family: Family | None = None
+    parameters: tuple[Node, ...] = ()
+
+    def method(self, name: str, *at: Node) -> Node:
+        assert self.family is not None
+        return apply(FamilyMethod(self.family, name, len(at)), *at, *self.parameters)
+
+    def power_mean(self, power: float) -> Node:
+        name, parameters = self.family and self.family.name, self.parameters
+        if power == 1:
+            return self.method("mean")
+        if isinstance(self.family, Truncated):
+            return self._truncated_power_mean(self.family.base, power)
+        if name == "Exponential":
+            name, parameters = "Gamma", (ONE, *parameters)
+        if name == "InverseGamma":
+            name, power = "Gamma", -power
+        if name == "LogNormal":
+            return build.exp(power * parameters[0] + (power * parameters[1]) ** 2 / 2)
+        if name not in ("Gamma", "Beta"):
+            raise DeclinedError
+        a, b = parameters
+        if power in (-2, -1, 2):
+            value = _rising(a, power) / (b**power if name == "Gamma" else _rising(a + b, power))
+        elif name == "Beta":
+            value = build.exp(apply(LOG_BETA, a + power, b) - apply(LOG_BETA, a, b))
+        else:  # a ratio of gamma functions, in the form that keeps its digits for a large shape
+            size = ONE * abs(power)
+            ratio = math.lgamma(abs(power)) - apply(LOG_BETA, a + min(power, 0), size)
+            value = build.exp(math.copysign(1, power) * ratio - power * build.log(b))
+        return build.where(build.less(0, a + power), value, math.inf)
+
+    def _truncated_power_mean(self, base: Family, power: float) -> Node:
+        """Weighing by the power gives the same family, with another shape."""
+        shape, *rest, lower, upper = self.parameters
+        tilted = shape + (-power if base.name == "InverseGamma" else power)
+        if base.name not in ("Gamma", "InverseGamma", "Beta") or tilted.bounds[0] <= 0:
+            raise DeclinedError
+        whole, weighed = (Component(self.route, base, (each, *rest)) for each in (shape, tilted))
+        masses = [each.method("log_between", lower, upper) for each in (weighed, whole)]
+        return whole.power_mean(power) * build.exp(masses[0] - masses[1])
+
+    def mean(self) -> Node:
+        route = self.route
+        return route.shift + route.scale * self.power_mean(route.power) if self.family else route.shift
+
+    def variance(self) -> Node:
+        if self.family is None:
+            return ZERO
+        scale, power = self.route.scale, self.route.power
+        if power == 1:
+            return scale**2 * self.method("variance")
+        second = self.power_mean(2 * power)
+        return scale**2 * build.where(
+            build.less(second, math.inf), second - self.power_mean(power) ** 2, second
+        )
+
+    def probability(self, interval: Interval, lower: Node, upper: Node) -> Node:
+        if self.family is None:
+            return interval.holds(self.route.shift, lower, upper)
+        if not self.family.discrete:
+            return build.exp(
+                self.method("log_between", *self.route.preimage(lower, build.maximum(lower, upper)))
+            )
+        shift = self.route.shift
+        if not (self.route._replace(shift=ZERO).is_plain and self.family.whole and shift.kind < Kind.REAL):
+            raise DeclinedError
+        lower, upper = _snapped(lower) - shift, _snapped(upper) - shift
+        below, top = (
+            apply(elementwise.CEIL, end) - 1 if steps_down else apply(elementwise.FLOOR, end)
+            for end, steps_down in ((lower, interval.closed[0]), (upper, not interval.closed[1]))
+        )
+        return build.exp(self.method("log_between", below, build.maximum(below, top)))
+
+    def density(self, at: Node) -> Node:
+        """Of the continuous part."""
+        if self.family is None or self.family.discrete:
+            return ZERO
+        route = self.route
+        powered = (at - route.shift) / route.scale
+        x = powered ** (1 / route.power)
+        density = build.exp(log_density(self.family, x, self.parameters)) / apply(
+            elementwise.ABSOLUTE, route.scale
+        )
+        if route.power == 1:
+            return density
+        return build.where(build.less(0, powered), density * x / powered / abs(route.power), 0.0)
+
+
+def _snapped(end: Node) -> Node:
+    """A bound that only round-off parts from a whole number is that number."""
+    whole = apply(elementwise.ROUND, end)
+    return build.where(build.equal(end, whole), whole, end)
+
+
+def _rising(a: Node, count: float) -> Node:
+    """Gamma(a + count) / Gamma(a)."""
+    return a * (a + 1) if count == 2 else 1 / (a - 1) if count == -1 else 1 / ((a - 1) * (a - 2))
+
+
+class Laws:
+    """`is_loose` picks the draws to integrate. No other draw may rest on one of them."""
+
+    def __init__(self, is_loose: Callable[[Node], bool]) -> None:
+        self._standing_in: set[Node] = (
+            set()
+        )  # these are not tied to the other draws, so they cannot be listed
+        self.depends = dependence(
+            lambda node: isinstance(node.op, Draw) and (node in self._standing_in or is_loose(node))
+        )
+        self.innovations = Innovations(self.depends)
+        self.plain_routes = Routes(self.depends)
+        self._routes = Routes(self.depends, self._stand_in)
+
+    def is_standard(self, node: Node | None) -> bool:
+        if node is None or not isinstance(node.op, Draw) or any(map(self.depends, node.args)):
+            return False
+        return node.op.family.proper and not node.op.family.event_rank
+
+    def of(self, node: Node) -> list[Component]:
+        components = []
+        for route in without_zero_scales(self._routes.of(node)):
+            source = route.source
+            if source is None:
+                components.append(Component(route))
+                continue
+            if not self.is_standard(source):
+                raise DeclinedError
+            family = family_of(source)
+            own = (
+                build.spread_rows(a, rank, source.shape, route.places)
+                for a, rank in zip(source.args, family.ranks)
+            )
+            components.append(Component(route, family, tuple(own)))
+        return components
+
+    def each(self, node: Node, function: Callable[[Component], Node]) -> Node:
+        components = self.of(node)
+        return assembled([c.route for c in components], [function(c) for c in components], node.shape)
+
+    def _stand_in(self, node: Node) -> Node | None:
+        """A simpler node whose elements have the same distributions."""
+        if self.is_standard(node):
+            return None
+        try:
+            simpler = self._simplified(node)
+        except DeclinedError:
+            return None
+        self._standing_in.update(ancestors([simpler], self.depends.known))
+        return simpler
+
+    def _simplified(self, node: Node) -> Node:
+        if node.op is elementwise.EXP:
+            return self._exponentiated(node.args[0])
+        if not isinstance(node.op, Draw) or is_a(node, "MultivariateNormal"):
+            return self._gaussian(node)
+        if is_a(node, "Normal") and self.depends(node.args[0]):
+            return self._gaussian(node)
+        if is_a(node, "LogNormal"):
+            return self._exponentiated(draw(NORMAL, node.args, node.shape, Origin()))
+        if not any(map(self.depends, node.args)):
+            return self._elements(node)
+        if node.op.family.event_rank:
+            raise DeclinedError
+        return Predictions(self.depends).marginal(node)
+
+    def _elements(self, vector: Node) -> Node:
+        if is_a(vector, "Multinomial"):
+            return draw(
+                FAMILIES["Binomial"],
+                [build.unsqueeze(vector.args[0]), vector.args[1]],
+                vector.shape,
+                Origin(),
+            )
+        if not is_a(vector, "Dirichlet", "DirichletMultinomial") or vector.shape[-1] < 2:
+            raise DeclinedError
+        *counts, alpha = vector.args
+        parameters = [*map(build.unsqueeze, counts), alpha, build.unsqueeze(build.total(alpha, 1)) - alpha]
+        return draw(FAMILIES["BetaBinomial" if counts else "Beta"], parameters, vector.shape, Origin())
+
+    def _exponentiated(self, exponent: Node) -> Node:
+        values, components = [], self.of(exponent)
+        for route, family, parameters in components:
+            if family is None:
+                values.append(build.exp(route.shift))
+                continue
+            if family is not NORMAL:
+                raise DeclinedError
+            mean, sd = route.shift + route.scale * parameters[0], route.scale * parameters[1]
+            values.append(
+                draw(FAMILIES["LogNormal"], [mean, apply(elementwise.ABSOLUTE, sd)], route.at.shape, Origin())
+            )
+        return assembled([each.route for each in components], values, exponent.shape)
+
+    def _gaussian(self, node: Node) -> Node:
+        innovations = self.innovations
+        offset, (rows, columns, weights) = innovations.of(node)
+        leaves = [innovations.leaves[number] for number in innovations.owners(columns)]
+        if not leaves:
+            return offset
+        if not all(map(innovations.is_gaussian, leaves)):
+            if len(np.unique(rows)) < len(rows) or not all(
+                self.is_standard(e) and not is_a(e, "Normal") for e in leaves
+            ):
+                raise DeclinedError
+            if len(rows) < node.size:
+                raise DeclinedError
+            return offset + build.reshape(
+                weights * innovations.by_column(columns, lambda leaf: leaf), node.shape
+            )
+        sds, noise = self._scales(leaves)
+        variances = (weights * innovations.by_column(columns, sds.__getitem__)) ** 2
+        spread = build.reshape(build.sqrt(build.scatter(variances, rows, node.size)), node.shape)
+        return offset + spread * noise(node.shape)
+
+    def _scales(self, leaves: list[Node]) -> tuple[dict[Node, Node], Callable[[tuple[int, ...]], Node]]:
+        """Each leaf's sd, and standard noise: Normal, or Student's t if they share a Gamma precision."""
+        if not any(self.depends(leaf.args[1]) for leaf in leaves):
+            return {leaf: leaf.args[1] for leaf in leaves}, lambda shape: draw(
+                NORMAL, [ZERO, ONE], shape, Origin()
+            )
+        found = {leaf: common_scale(leaf.args[1], self.plain_routes) for leaf in leaves}
+        factored = {leaf: each for leaf, each in found.items() if each is not None}
+        if len(factored) < len(leaves) or len({scale for _, scale in factored.values()}) > 1:
+            raise DeclinedError
+        sd = next(iter(factored.values()))[1].node
+        predictions = Predictions(self.depends)
+        return (
+            {leaf: rest for leaf, (rest, _) in factored.items()},
+            lambda shape: predictions.marginal(draw(NORMAL, [ZERO, sd], shape, Origin())),
+        )
+
+    def probability(self, interval: Interval, shape: tuple[int, ...]) -> Node:
+        def of(component: Component) -> Node:
+            ends = (elements_at(end, shape, component.route.at) for end in (interval.lower, interval.upper))
+            return component.probability(interval, *ends)
+
+        return self.each(build.broadcast(interval.x, shape), of)

@@ -1,0 +1,1 @@
+"""Making, drawing from and observing distribution values."""

@@ -1,0 +1,206 @@
+"""Drawing from a distribution value."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ppl.distributions.family import Family
+from ppl.distributions.registry import FAMILIES
+from ppl.errors import PplError
+from ppl.graph import build
+from ppl.graph.node import Node, apply, as_floats, constant
+from ppl.graph.operation import Shape
+from ppl.graph.stochastic import Deal, Deck, Draw, parameter_ranks
+from ppl.interpreter.arithmetic import refuse_if_per_round
+from ppl.interpreter.context import ALWAYS, Context
+from ppl.interpreter.distributions.constructors import CATEGORICAL, copies, numerical
+from ppl.interpreter.values.arrays import (
+    array_of,
+    common_shape,
+    expanded,
+    length,
+    lifted,
+    maybe_tensor,
+    numbers,
+)
+from ppl.interpreter.values.distributions import Bounded, Certain, Law, Mixed, Shuffled, Simple
+from ppl.interpreter.values.selection import gather, where
+from ppl.interpreter.values.types import Map, Tensor, Value, shown_shape, simplified
+
+_SINGULAR = 1e-6  # a Cholesky pivot this small beside its row makes the density useless
+_MAX_SHUFFLED = 10**7
+
+
+def parameter_nodes(context: Context, family: Family, parameters: list[Tensor], shape: Shape) -> list[Node]:
+    """Nodes that broadcast to the current rounds followed by the shape."""
+    nodes = []
+    for tensor, rank in zip(parameters, parameter_ranks(family)):
+        padding = (1,) * (len(context.rounds) - tensor.depth + len(shape) - (tensor.ndim - rank))
+        nodes.append(
+            build.reshape(tensor.node, tensor.rounds + padding + tensor.shape)
+            if tensor.depth
+            else tensor.node
+        )
+    return nodes
+
+
+def draw_family(
+    context: Context,
+    family: Family,
+    parameters: list[Tensor],
+    shape: Shape,
+    name: str,
+    deck: Deck | None = None,
+) -> Tensor:
+    if context.fractions and not family.finite:
+        raise PplError(
+            f"--fractions needs a finite discrete model, but {family.name} has infinitely many values",
+            hint="run it without --fractions",
+        )
+    parameters = [context.complete(each, f"a parameter of {family.name}") for each in parameters]
+    nodes = parameter_nodes(context, family, parameters, shape)
+    where_drawn = family, context.rounds + shape, context.origin(name)
+    node = apply(Draw(*where_drawn) if deck is None else Deal(*where_drawn, deck, nodes[0]), *nodes)
+    if not node.size:
+        return Tensor(constant(np.zeros(node.shape), node.kind), len(context.rounds))
+    context.draws.append(node)
+    return Tensor(node, len(context.rounds))
+
+
+def _flat(context: Context, law: Simple, shape: Shape, name: str) -> Tensor:
+    """Between finite bounds a flat prior is a uniform one, weighted by its width."""
+    lower, upper = law.parameters
+    context.improper.append(context.origin(name))
+    if all(end.node.value is None or np.isfinite(as_floats(end.node.value)).all() for end in (lower, upper)):
+        width = lifted(lambda a, b: build.log(b - a), lower, upper)
+        if not width.node.always(0):
+            context.factor(Tensor(expanded(width, context.rounds, shape), len(context.rounds)), of_prior=True)
+        return draw_family(context, FAMILIES["Uniform"], law.parameters, shape, name)
+    if context.guard is not ALWAYS:
+        refuse_if_per_round(context.guard)
+        raise PplError(
+            "an improper prior cannot be drawn under a random condition: "
+            "the odds of the branches would be arbitrary",
+            hint="use a wide proper prior, or draw it before the branch",
+        )
+    return draw_family(context, law.family, law.parameters, shape, name)
+
+
+def _is_degenerate(cholesky: Tensor) -> bool:
+    values = cholesky.node.value
+    return values is not None and bool(
+        np.any(np.diagonal(values, axis1=-2, axis2=-1) <= _SINGULAR * np.linalg.norm(values, axis=-1))
+    )
+
+
+def _simple(context: Context, law: Simple, shape: Shape, name: str) -> Value:
+    if not law.family.proper:
+        return _flat(context, law, shape, name)
+    if law.family.name == "MultivariateNormal" and _is_degenerate(law.parameters[1]):
+        mean, cholesky = (
+            context.complete(each, "a parameter of MultivariateNormal") for each in law.parameters
+        )
+        standard = [Tensor(constant(0.0)), Tensor(constant(1.0))]
+        noise = draw_family(context, FAMILIES["Normal"], standard, shape + cholesky.shape[-1:], name)
+        return lifted(lambda m, c, z: m + build.matvec(c, z), mean, cholesky, noise, ranks=(1, 2, 1))
+    drawn = draw_family(context, law.family, law.parameters, shape, name)
+    if law.outcomes is not None:
+        return _outcome(law.outcomes, drawn)
+    if law.keys is not None:
+        return Map.of_rows(law.keys, drawn.like(build.move_axis(drawn.node, -1, drawn.depth)))
+    return drawn
+
+
+def _outcome(outcomes: Value, index: Tensor) -> Value:
+    if isinstance(outcomes, Tensor) and outcomes.node.ndim == 1 and outcomes.node.value is not None:
+        in_order = (outcomes.node.value == np.arange(outcomes.node.size)).all()
+        if in_order and outcomes.node.kind == index.node.kind:
+            return Tensor(index.node, index.depth, outcomes.labels)
+    return gather(outcomes, index)
+
+
+def _shuffled(context: Context, law: Shuffled, shape: Shape, name: str) -> Value:
+    """One draw after another from what is left, so that equal values are one outcome."""
+    kinds = length(law.outcomes)
+    if kinds * law.count * math.prod(shape) > _MAX_SHUFFLED or law.count > 10**4:
+        raise PplError("this Shuffle is too large", hint="take fewer values with k=")
+    deck = Deck(np.bincount(law.classes))
+    left = context.exact(Tensor(constant(deck.counts)))
+    taken = []
+    for turn in range(law.count):
+        chances = left.like(left.node / (len(law.classes) - turn))
+        index = draw_family(context, CATEGORICAL, [chances], shape, name, deck)
+        taken.append(_outcome(law.outcomes, index))
+        chosen = index.like(build.equal(build.unsqueeze(index.node), constant(np.arange(kinds))))
+        left = lifted(lambda counts, one: build.maximum(counts - one, 0), left, chosen)
+    hand = array_of(taken)
+    if shape and isinstance(hand, Tensor) and law.count:
+        return hand.like(build.move_axis(hand.node, hand.depth, hand.depth + len(shape)))
+    return hand
+
+
+def selector_of(context: Context, law: Mixed, shape: Shape, name: str) -> Tensor:
+    if law.weights is None:
+        assert law.selector is not None
+        return context.complete(law.selector, "the choice of distribution")
+    return draw_family(context, CATEGORICAL, [law.weights], shape, f"{name}'s component" if name else "")
+
+
+def _mixed(context: Context, law: Mixed, shape: Shape, name: str) -> Value:
+    if any(isinstance(part, Simple) and not part.family.proper for part in law.parts):
+        raise PplError("a Flat prior cannot be one of several distributions", hint="use a wide proper prior")
+    selector = selector_of(context, law, shape, name)
+    values = [sample(context, part, name, shape) for part in law.parts]
+    tensors = [maybe_tensor(value) if isinstance(value, Tensor) or shape else None for value in values]
+    if any(tensor is None for tensor in tensors):
+        return gather(values, selector)
+    chosen = tensors[0]
+    for position, tensor in enumerate(tensors[1:], 1):
+        assert chosen is not None and tensor is not None
+        if tensor.shape != chosen.shape:
+            raise PplError("the parts of this distribution give values of different shapes")
+        taken = selector.like(build.equal(selector.node, position))
+        chosen = where(taken.reshaped(taken.shape + (1,) * (tensor.ndim - len(shape))), tensor, chosen)
+    return chosen
+
+
+def _bounded(context: Context, law: Bounded, shape: Shape, name: str) -> Value:
+    if not law.censored:
+        family, parameters = numerical(context, law)
+        if family.mixed:
+            raise PplError(
+                "a truncated distribution with both masses and a density cannot be drawn from",
+                hint="truncate its continuous part instead",
+            )
+        return draw_family(context, family, parameters, shape, name)
+    value = numbers(sample(context, law.base, name, shape), "Censored")
+    clipped = value
+    if not law.lower.node.always(-math.inf):
+        clipped = where(lifted(build.less, value, law.lower), law.lower, clipped)
+    if not law.upper.node.always(math.inf):
+        clipped = where(lifted(build.less, law.upper, value), law.upper, clipped)
+    return clipped
+
+
+def sample(context: Context, law: Law, name: str = "", shape: Shape | None = None) -> Value:
+    """Independent draws in the given shape, or else in the distribution's own."""
+    shape = copies(law) if shape is None else shape
+    if isinstance(law, Simple):
+        return _simple(context, law, shape, name)
+    if isinstance(law, Shuffled):
+        return _shuffled(context, law, shape, name)
+    if isinstance(law, Mixed):
+        return _mixed(context, law, shape, name)
+    if isinstance(law, Bounded):
+        return _bounded(context, law, shape, name)
+    assert isinstance(law, Certain)
+    tensor = maybe_tensor(law.value) if shape else None
+    if tensor is None:
+        return law.value
+    if common_shape([tensor.shape, shape]) != shape:
+        raise PplError(
+            f"a value with {shown_shape(tensor.shape)} does not fit a draw with {shown_shape(shape)}"
+        )
+    return simplified(tensor.like(expanded(tensor, tensor.rounds, shape)))

@@ -1,0 +1,156 @@
+"""Calls: of the program's own functions, of built-in and lent ones, and of distributions."""
+
+from __future__ import annotations
+
+import inspect
+from functools import cache
+from typing import TYPE_CHECKING
+
+from ppl.distributions.registry import FAMILIES
+from ppl.errors import PplError
+from ppl.graph.ops.elementwise import EQUAL, Lent
+from ppl.interpreter.arithmetic import keyed, negation, truth
+from ppl.interpreter.builtins import BUILTINS
+from ppl.interpreter.distributions.constructors import construct
+from ppl.interpreter.execution import hints
+from ppl.interpreter.execution.control import CutOffError, under
+from ppl.interpreter.execution.scope import Function, Scope
+from ppl.interpreter.values.arrays import numbers
+from ppl.interpreter.values.selection import UNBOUND, UNREACHED
+from ppl.interpreter.values.types import Tensor, UnrollNeededError, Value
+from ppl.syntax import tree
+
+if TYPE_CHECKING:
+    from ppl.interpreter.interpreter import Interpreter
+
+MAX_NESTED_CALLS = 2000
+MAX_RECURSIVE_CALLS = 200_000
+
+
+def keyword_values(run: Interpreter, node: tree.Call) -> dict[str, Value]:
+    values = {}
+    for keyword in node.keywords:
+        if not isinstance(keyword.target, tree.Name):
+            raise PplError("a named argument needs a plain name", keyword.span, "equality is written ==")
+        values[keyword.target.name] = run.evaluate(keyword.value)
+    return values
+
+
+def call(run: Interpreter, node: tree.Call) -> Value:
+    name = node.function
+    own = run.scope.find(("def", name))
+    if own is UNBOUND and name in run.queries.operators:
+        return run.queries.operator(run, node)
+    if own is UNBOUND and name not in run.lent and name not in FAMILIES and name not in BUILTINS:
+        defined = [each[1] for each in run.scope.visible() if type(each) is tuple and each[0] == "def"]
+        hint = hints.for_function(name, [*defined, *run.lent, *FAMILIES, *BUILTINS, *run.queries.operators])
+        if run.scope.find(name) is not UNBOUND:
+            hint = f"`{name}` is a variable: index it as {name}[...], or multiply with *"
+        raise PplError(f"unknown {'distribution' if name[:1].isupper() else 'function'} `{name}`", hint=hint)
+    if node.conditions:
+        raise PplError(
+            f"`{name}` takes no conditions after a bar",
+            node.conditions[0].span,
+            "only query operators do; for a disjunction write `or`",
+        )
+    if name == "where" and own is UNBOUND and len(node.arguments) == 3:
+        arguments = _where_arguments(run, node)
+    else:
+        arguments = [run.evaluate(argument) for argument in node.arguments]
+    keywords = keyword_values(run, node)
+    run.span = node.span
+    if own is not UNBOUND:
+        return _call_own(run, own, arguments, keywords)
+    if name in run.lent:
+        return _call_lent(run, name, arguments, keywords)
+    if name in FAMILIES:
+        return construct(run, name, arguments, keywords)
+    _check_signature(name, len(arguments), *keywords)
+    return BUILTINS[name](run, *arguments, **keywords)
+
+
+@cache
+def _check_signature(name: str, count: int, *keywords: str) -> None:
+    whole = inspect.signature(BUILTINS[name])
+    signature = whole.replace(parameters=list(whole.parameters.values())[1:])
+    try:
+        signature.bind(*range(count), **dict.fromkeys(keywords))
+    except TypeError as mismatch:
+        raise PplError(
+            f"{name}: {mismatch}", hint=f"it is {name}({', '.join(signature.parameters)})"
+        ) from None
+
+
+def _where_arguments(run: Interpreter, node: tree.Call) -> list[Value]:
+    """Both values are computed, but each need be valid only where it is chosen."""
+    condition = truth(run, run.evaluate(node.arguments[0]))
+    then = under(run, condition, lambda: run.evaluate(node.arguments[1]), draws_count=False)
+    return [
+        condition,
+        then,
+        under(run, negation(condition), lambda: run.evaluate(node.arguments[2]), draws_count=False),
+    ]
+
+
+def _call_lent(run: Interpreter, name: str, arguments: list[Value], keywords: dict[str, Value]) -> Value:
+    if keywords or not arguments:
+        raise PplError(f"the lent function `{name}` takes one or more arguments, by position")
+    op = Lent(name, run.lent[name])
+
+    def compute(*tensors: Tensor) -> Tensor:
+        result = run.compute(op, *tensors)
+        run.require(run.compute(EQUAL, result, result), f"`{name}` must give a number, but gives NaN")
+        return result
+
+    return keyed(compute, name, *arguments)
+
+
+def _call_own(
+    run: Interpreter, function: Function, arguments: list[Value], keywords: dict[str, Value]
+) -> Value:
+    definition = function.definition
+    scope = Scope(function.scope)
+    scope.names.update(zip(definition.parameters, arguments), **keywords)
+    given = len(arguments) + len(keywords)
+    if given != len(definition.parameters) or set(scope.names) != set(definition.parameters):
+        written = f"{definition.name}({', '.join(definition.parameters)})"
+        raise PplError(
+            f"this call does not match {written}: it has {given} argument{'s' * (given != 1)}"
+            + (f", among them {', '.join(keywords)}" if keywords else "")
+        )
+    if run.nested_calls >= MAX_NESTED_CALLS:
+        raise PplError("this recursion may never end: it is 2,000 calls deep, the limit")
+    previous = run.active.get(definition)
+    random_depth = 0
+    if previous is not None:
+        if run.rounds:
+            raise UnrollNeededError
+        run.recursive_calls += 1
+        if run.recursive_calls > MAX_RECURSIVE_CALLS:
+            raise PplError("this recursion makes too many calls: the limit is 200,000", hint="use a loop")
+        random_depth = previous[1] + (run.guard is not previous[0])
+        if run.guard is not previous[0]:
+            if random_depth > min(run.reach, MAX_NESTED_CALLS // 2):
+                run.cut()
+                raise CutOffError
+            run.count_random_step()
+    outer, run.scope = run.scope, scope
+    run.active[definition] = (run.guard, random_depth)
+    run.nested_calls += 1
+    try:
+        outcome = run.block(definition.body)
+    finally:
+        run.scope, run.active[definition] = outer, previous
+        run.nested_calls -= 1
+    if outcome is None or outcome.value is None:
+        return None
+    if outcome.value is UNREACHED:
+        if outcome.when is True:
+            raise CutOffError
+        return None
+    if outcome.when is not True:
+        run.require(
+            numbers(outcome.when, ""),
+            f"`{definition.name}` must return a value on every path, but may end without one",
+        )
+    return outcome.value

@@ -1,0 +1,152 @@
+"""Branches and early returns under random conditions: both ways are run, each under its guard."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from ppl.errors import PplError
+from ppl.graph import build
+from ppl.interpreter.arithmetic import negation, settled, truth
+from ppl.interpreter.execution.scope import Carried, Function, Pending
+from ppl.interpreter.values.arrays import lifted, numbers
+from ppl.interpreter.values.selection import UNBOUND, UNREACHED, select, select_binding
+from ppl.interpreter.values.types import Partial, Tensor, UnrollNeededError, Value
+
+if TYPE_CHECKING:
+    from ppl.interpreter.interpreter import Interpreter
+
+
+class CutOffError(Exception):
+    """A recursion was not followed further. The worlds that reach here have been dropped."""
+
+
+class Exit(NamedTuple):
+    """A `return`, and the worlds that take it: all if `when` is True."""
+
+    when: Value
+    value: Value
+
+
+def single_condition(run: Interpreter, value: Value) -> bool | Tensor:
+    if type(value) is bool:
+        return value
+    condition = run.complete(truth(run, value), "this condition")
+    if condition.shape:
+        raise PplError(
+            "this condition is an array", hint="use all(...) or any(...), or where(...) to choose by element"
+        )
+    known = settled(condition)
+    return condition if known is None else known
+
+
+def guarded(run: Interpreter, condition: Tensor, action: Callable[[], Value]) -> Value:
+    outer = run.guard
+    run.guard = lifted(build.both, outer, condition)
+    try:
+        return action()
+    except CutOffError:
+        return UNREACHED
+    finally:
+        run.guard = outer
+
+
+def under(
+    run: Interpreter, condition: Tensor, action: Callable[[], Value], draws_count: bool = True
+) -> Value:
+    """Evaluate an operand that matters only where the condition holds."""
+    condition = run.present(condition)[0]
+    if not condition.shape and draws_count:
+        return guarded(run, condition, action)
+    outer = run.mask
+    run.mask = (
+        condition if outer is None or outer.shape != condition.shape else lifted(build.both, outer, condition)
+    )
+    try:
+        return action()
+    finally:
+        run.mask = outer
+
+
+def _tried(
+    run: Interpreter, condition: Tensor, action: Callable[[], Exit | None]
+) -> tuple[Exit | None, dict[Value, Value]]:
+    run.scope.begin()
+    try:
+        outcome = guarded(run, condition, action)
+    finally:
+        changes = run.scope.take_back()
+    return (Exit(True, UNREACHED) if outcome is UNREACHED else outcome), changes
+
+
+def branch(
+    run: Interpreter, condition: Tensor, then: Callable[[], Exit | None], otherwise: Callable[[], Exit | None]
+) -> Exit | None:
+    """Run both sides, and bind each name that either binds to a choice between them."""
+    (exit_a, names_a), (exit_b, names_b) = (
+        _tried(run, condition, then),
+        _tried(run, negation(condition), otherwise),
+    )
+    left_a, left_b = (each is not None and each.when is True for each in (exit_a, exit_b))
+    for name in {**names_a, **names_b}:
+        before = run.scope.names.get(name, UNBOUND)
+        a, b = names_a.get(name, before), names_b.get(name, before)
+        if isinstance(a, frozenset) or isinstance(b, frozenset):
+            run.scope.bind(name, names_a.get(name, frozenset()) | names_b.get(name, frozenset()))
+        else:
+            run.scope.bind(name, b if left_a else a if left_b else _merged(run, condition, a, b))
+    if run.intervention is not None:
+        run.intervention.after_branch(run, {**names_a, **names_b})
+    if exit_a is None and exit_b is None:
+        return None
+    a, b = (each or Exit(False, UNREACHED) for each in (exit_a, exit_b))
+    when = condition if (a.when, b.when) == (True, False) else select(condition, a.when, b.when)
+    return Exit(when, select(condition, a.value, b.value))
+
+
+def _merged(run: Interpreter, condition: Tensor, a: Value, b: Value) -> Value:
+    if isinstance(a, Function) or isinstance(b, Function):
+        raise PplError("a function cannot be defined under a random condition")
+    if isinstance(a, Pending) and isinstance(b, Pending) and a.has_key(list(b.key)):
+        return Pending(a.before, a.key, select(condition, a.value, b.value))
+    if isinstance(a, Carried | Pending) or isinstance(b, Carried | Pending):
+        raise UnrollNeededError
+    merged = select_binding(condition, a, b)
+    if type(merged) is Partial and condition.depth and not condition.node.sources:
+        raise UnrollNeededError
+    return merged
+
+
+class Exits:
+    """The returns met along a sequence of steps. What follows one runs only where it was not taken."""
+
+    def __init__(self, run: Interpreter) -> None:
+        self._run, self.outer = run, run.guard
+        self._exits: list[Exit] = []
+
+    def leaves(self, outcome: Exit) -> bool:
+        """Note a step's return, and tell whether every world has now left."""
+        self._exits.append(outcome)
+        if outcome.when is True:
+            return True
+        self._run.guard = lifted(build.both, self._run.guard, negation(numbers(outcome.when, "")))
+        return False
+
+    def __enter__(self) -> Exits:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> bool:
+        self._run.guard = self.outer
+        if kind is CutOffError and self._exits:
+            self._exits.append(Exit(True, UNREACHED))
+            return True
+        return False
+
+    def outcome(self) -> Exit | None:
+        if not self._exits:
+            return None
+        when, value = self._exits[-1]
+        for earlier in self._exits[-2::-1]:
+            taken = numbers(earlier.when, "")
+            when, value = select(taken, True, when), select(taken, earlier.value, value)
+        return Exit(when, value)

@@ -1,0 +1,111 @@
+"""Observations in a loop whose rounds must run one by one.
+
+No round reads what an observation does. So each round only notes the values that its observations
+read, and they are then made for all rounds at once: a hidden Markov model has one emission step.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ppl.errors import PplError
+from ppl.interpreter.execution.control import CutOffError
+from ppl.interpreter.values.arrays import stacked
+from ppl.interpreter.values.selection import UNBOUND
+from ppl.interpreter.values.types import Tensor, UnrollNeededError, Value
+from ppl.syntax import tree
+
+if TYPE_CHECKING:
+    from ppl.interpreter.interpreter import Interpreter
+
+_FEWEST_ROUNDS, _TRIAL_ROUNDS = 32, 4
+_MOST_ELEMENTS = 64
+_OBSERVING = (tree.Observe, tree.Factor, tree.If)
+
+Readings = dict[tree.Statement, list[tree.Expression]]
+
+
+def _only_observes(run: Interpreter, statement: tree.Statement) -> bool:
+    for node in statement.descendants():
+        if isinstance(node, tree.Statement | tree.Comprehension) and not isinstance(node, _OBSERVING):
+            return False
+        if isinstance(node, tree.Call) and (
+            node.function == "sample" or run.scope.find(("def", node.function)) is not UNBOUND
+        ):
+            return False
+    return True
+
+
+def _readings(statement: tree.Statement, bound: list[str]) -> list[tree.Expression]:
+    """The outermost `x` and `x[i]` whose name the loop binds."""
+    found, covered = list[tree.Expression](), set[tree.Syntax]()
+    for node in statement.descendants():
+        if isinstance(node, tree.Name | tree.Index) and node not in covered:
+            base: tree.Expression = node
+            while isinstance(base, tree.Index):
+                base = base.base
+            if isinstance(base, tree.Name) and base.name in bound:
+                found.append(node)
+                covered.update(node.descendants())
+    return found
+
+
+def run_deferring(run: Interpreter, loop: tree.For, items: list[Value]) -> bool:
+    """Run the loop with its observations at the end, or change nothing and tell that it cannot be done."""
+    bound = run.names_bound_in(loop)
+    if (
+        bound is None
+        or len(items) < _FEWEST_ROUNDS
+        or run.rounds
+        or run.must_unroll
+        or loop in run.undeferred
+    ):
+        return False
+    readings = {each: _readings(each, bound) for each in loop.body if _only_observes(run, each)}
+    promising = readings and _tried(run, loop, items[:_TRIAL_ROUNDS], readings, keep=False)
+    if promising and _tried(run, loop, items, readings, keep=True):
+        return True
+    run.undeferred.add(loop)
+    return False
+
+
+def _tried(run: Interpreter, loop: tree.For, items: list[Value], readings: Readings, keep: bool) -> bool:
+    take_back, checks = run.tentatively(), len(run.checks)
+    run.scope.begin()
+    try:
+        _run(run, loop, items, readings)
+        done = len(run.checks) == checks  # a check must see the observations of the rounds before it
+    except (UnrollNeededError, CutOffError, PplError):
+        done = False
+    finally:
+        changes = run.scope.take_back()
+    if done and keep:
+        for name, value in changes.items():
+            run.scope.bind(name, value)
+    else:
+        take_back()
+    return done
+
+
+def _run(run: Interpreter, loop: tree.For, items: list[Value], readings: Readings) -> None:
+    noted: dict[tree.Expression, list[Value]] = {node: [] for nodes in readings.values() for node in nodes}
+    for item in items:
+        run.assign(loop.target, item)
+        for statement in loop.body:
+            if statement not in readings:
+                run.block((statement,))
+            for node in readings.get(statement, ()):
+                noted[node].append(run.evaluate(node))
+    run.noted, run.rounds = {node: _by_round(values) for node, values in noted.items()}, (len(items),)
+    try:
+        run.block(tuple(readings))
+    finally:
+        run.noted, run.rounds = {}, ()
+
+
+def _by_round(values: list[Value]) -> Tensor:
+    whole = stacked(values)
+    # Conjugacy follows a continuous chain best step by step.
+    if whole is None or whole.node.smooth or whole.node.size > _MOST_ELEMENTS * len(values):
+        raise UnrollNeededError
+    return Tensor(whole.node, 1, whole.labels)

@@ -1,0 +1,80 @@
+"""Finds out cheaply that a `while` will not end, by running ahead only what its condition rests on."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
+
+from ppl.errors import PplError
+from ppl.interpreter.execution.control import CutOffError, single_condition
+from ppl.interpreter.execution.scope import Function
+from ppl.interpreter.values.types import SCALARS, Tensor, Value
+from ppl.syntax import tree
+
+if TYPE_CHECKING:
+    from ppl.interpreter.interpreter import Interpreter
+
+MAX_WHILE_ROUNDS = 10**5
+_MAX_RANDOM_ROUNDS = 12_000
+
+
+def never_ends(rounds: str = "10^5") -> PplError:
+    return PplError(f"this loop may never end: it is still running after {rounds} rounds, the limit")
+
+
+def _names_read(run: Interpreter, start: tree.Syntax) -> set[str]:
+    names, pending, seen = set(), [start], set[tree.Def]()
+    while pending:
+        for node in pending.pop().descendants():
+            if isinstance(node, tree.Name):
+                names.add(node.name)
+            elif isinstance(node, tree.Call):
+                called = run.scope.find(("def", node.function))
+                if isinstance(called, Function) and called.definition not in seen:
+                    seen.add(called.definition)
+                    pending.append(called.definition)
+    return names
+
+
+def _slice(run: Interpreter, loop: tree.While) -> tuple[tree.Block, list[str]]:
+    """The statements that bear on the condition, and the names that they read."""
+    names, kept = _names_read(run, loop.condition), set[tree.Statement]()
+    while more := [s for s in loop.body if s not in kept and not names.isdisjoint(run.names_bound_by(s))]:
+        kept.update(more)
+        names.update(*(_names_read(run, statement) for statement in more))
+    return tuple(statement for statement in loop.body if statement in kept), sorted(names)
+
+
+def _outline(value: Value) -> Hashable:
+    """All that decides whether a condition on the value surely holds."""
+    if isinstance(value, Tensor) and value.node.value is None:
+        return value.shape, value.node.kind, value.node.bounds, value.labels
+    return value if isinstance(value, SCALARS) else (value,) if isinstance(value, Hashable) else object()
+
+
+def refuse_if_endless(run: Interpreter, loop: tree.While, turn: int) -> None:
+    """For a loop whose condition has surely held in every round so far."""
+    if any(isinstance(node, tree.Return | tree.Def | tree.Query) for node in loop.descendants()):
+        return
+    block, names = _slice(run, loop)
+    take_back, draws, before, refusal = run.tentatively(), len(run.draws), None, never_ends()
+    run.scope.begin()
+    try:
+        for ahead in range(MAX_WHILE_ROUNDS + 1 - turn):
+            if single_condition(run, run.evaluate(loop.condition)) is not True:
+                return
+            state = [_outline(run.scope.find(name)) for name in names]
+            if state == before:
+                refusal = PplError("this loop never ends: no round can make its condition false")
+                break
+            if min(ahead, len(run.draws) - draws) > _MAX_RANDOM_ROUNDS:
+                refusal = never_ends("12,000 random")
+                break
+            before = state
+            run.block(block)
+    except (PplError, CutOffError):
+        return
+    finally:
+        run.scope.take_back()
+        take_back()
+    raise refusal

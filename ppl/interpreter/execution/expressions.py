@@ -1,0 +1,310 @@
+"""Expressions other than calls."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
+
+from ppl.errors import PplError
+from ppl.graph import build
+from ppl.graph.node import constant
+from ppl.interpreter import arithmetic
+from ppl.interpreter.arithmetic import keyed, negation, settled, truth
+from ppl.interpreter.builtins import BUILTINS
+from ppl.interpreter.execution import calls, hints, loops
+from ppl.interpreter.execution.control import CutOffError, under
+from ppl.interpreter.execution.scope import Carried, Pending, Scope
+from ppl.interpreter.indexing import Keys, readable, subscript
+from ppl.interpreter.values.arrays import array_of, elements, expanded, known, length, lifted, maybe_tensor
+from ppl.interpreter.values.inputs import MISSING
+from ppl.interpreter.values.selection import UNBOUND, UNREACHED, picked, select
+from ppl.interpreter.values.types import (
+    Map,
+    Tensor,
+    UnrollNeededError,
+    Value,
+    as_key,
+    check_nesting,
+    described,
+    shown,
+)
+from ppl.syntax import tree
+
+if TYPE_CHECKING:
+    from ppl.interpreter.interpreter import Interpreter
+
+_NEEDS_NO_GUARD = (tree.Literal, tree.Name)
+CONSTANTS: dict[str, Value] = {"pi": math.pi, "inf": math.inf, "missing": MISSING, "None": MISSING}
+
+
+def _literal(run: Interpreter, node: tree.Literal) -> Value:
+    value = node.value
+    if type(value) is not Fraction or run.fractions:
+        return value
+    try:
+        return value.numerator / value.denominator
+    except OverflowError:
+        return math.inf
+
+
+def _name(run: Interpreter, node: tree.Name) -> Value:
+    name = node.name
+    value = run.scope.find(name)
+    if type(value) in (Tensor, Map, int):
+        return value
+    if value is not UNBOUND:
+        if isinstance(value, Carried | Pending):
+            raise UnrollNeededError
+        return readable(run, value, f"`{name}`")
+    if ("query", name) in run.top.names:
+        return run.queries.named(run, name)
+    if name in CONSTANTS and name not in run.inputs.supplied:
+        if run.fractions and name == "pi":
+            raise PplError("pi is irrational, so it has no exact fraction", hint="run it without --fractions")
+        return CONSTANTS[name]
+    column = run.inputs.column_for(name)
+    if column is not None:
+        return run.inputs.read(column)
+    variables = [each for each in run.scope.visible() if isinstance(each, str)]
+    hint = hints.for_name(name, [*variables, *run.inputs.supplied])
+    if run.scope.find(("def", name)) is not UNBOUND or (name in BUILTINS and not hint):
+        hint = f"`{name}` is a function: call it, as in {name}(...)"
+    supplied = list(run.inputs.supplied)
+    listed = ", ".join(f"`{each}`" for each in supplied[:30]) + (", ..." if len(supplied) > 30 else "")
+    raise PplError(
+        f"unknown name `{name}`" + (f"; the data has {listed}" if supplied else ""),
+        hint=hint or f"bind it before this line, or supply it with --set {name}=... or --data FILE",
+    )
+
+
+def _key(value: Value) -> Any:
+    key = as_key(known(value, "a map's key"))
+    if key is None:
+        if type(value) is tuple:
+            for part in value:
+                known(part, "a map's key")
+        raise PplError(f"a map's key must be a constant number, string or tuple, not {described(value)}")
+    return key
+
+
+def _map(run: Interpreter, node: tree.MapLiteral) -> Map:
+    entries: dict[Any, Value] = {}
+    for written, value in node.entries:
+        key = _key(run.evaluate(written))
+        if key in entries:
+            raise PplError(f"the key {shown(key)} is given twice", written.span)
+        entries[key] = run.evaluate(value)
+    check_nesting(entries.values())
+    return Map(entries)
+
+
+def _items(run: Interpreter, node: tree.ArrayLiteral | tree.TupleLiteral) -> list[Value]:
+    items = [run.evaluate(item) for item in node.items]
+    check_nesting(items)
+    return items
+
+
+def _comprehension(run: Interpreter, node: tree.Comprehension) -> Value:
+    outer, run.scope = run.scope, Scope(run.scope)
+    try:
+        found: list[tuple[Any, Value]] = []
+        whole = _visit(run, node, 0, found)
+    finally:
+        run.scope = outer
+    if whole is not None:
+        return whole
+    return array_of([value for _, value in found]) if node.key is None else Map(dict(found))
+
+
+def _visit(
+    run: Interpreter, node: tree.Comprehension, level: int, found: list[tuple[Any, Value]]
+) -> Tensor | None:
+    """Add the elements to `found`, or return them all as one tensor."""
+    if level == len(node.clauses):
+        found.append((node.key and _key(run.evaluate(node.key)), run.evaluate(node.element)))
+        return None
+    clause = node.clauses[level]
+    items = loops.iterated(run, clause.iterable)
+    if len(node.clauses) == 1 and node.key is None and not clause.filters and not run.queries.is_open:
+        done = loops.at_once(run, clause, items, lambda: _element_of_round(run, node))
+        if done is not None:
+            each = done[0]
+            whole = expanded(
+                each, (*(each.rounds + (1,) * len(run.rounds))[: len(run.rounds)], length(items)), each.shape
+            )
+            if any(size > 1 for size in whole.shape[: len(run.rounds)]):
+                return Tensor(whole, len(run.rounds), each.labels)
+            return Tensor(build.reshape(whole, whole.shape[len(run.rounds) :]), 0, each.labels)
+    loops.check_unrolled(run, length(items))
+    repeats = run.repeats
+    run.repeats *= max(1, length(items))
+    try:
+        for item in elements(items):
+            run.assign(clause.target, item)
+            if all(_passes(run, test) for test in clause.filters):
+                _visit(run, node, level + 1, found)
+    finally:
+        run.repeats = repeats
+    return None
+
+
+def _element_of_round(run: Interpreter, node: tree.Comprehension) -> Tensor:
+    value = run.evaluate(node.element)
+    tensor = None if type(value) in (tuple, Map) else maybe_tensor(value)
+    if tensor is None:
+        raise UnrollNeededError
+    return tensor
+
+
+def _passes(run: Interpreter, test: tree.Expression) -> bool:
+    value = run.evaluate(test)
+    if type(value) is bool:
+        return value
+    condition = known(truth(run, value), "a comprehension's filter")
+    if condition.shape:
+        raise PplError("a comprehension's filter must be a single condition", test.span)
+    return bool(settled(condition))
+
+
+def _unary(run: Interpreter, node: tree.Unary) -> Value:
+    operand = run.evaluate(node.operand)
+    run.span = node.span
+    if node.operator == "not":
+        return (
+            not operand
+            if type(operand) is bool
+            else keyed(lambda t: negation(truth(run, t)), "`not`", operand)
+        )
+    return arithmetic.negative(run, operand) if node.operator == "-" else keyed(lambda t: t, "`+`", operand)
+
+
+def _connect(run: Interpreter, is_and: bool, left: Value, right: Callable[[], Value]) -> Value:
+    if type(left) is bool:
+        if left != is_and:
+            return left
+        value = right()
+        return value if type(value) is bool else keyed(lambda t: truth(run, t), "a condition", value)
+    first = truth(run, left)
+    if not first.shape and first.node.missing is None and settled(first) is (not is_and):
+        return not is_and
+
+    def second() -> Value:
+        return keyed(lambda t: truth(run, t), "a condition", right())
+
+    other = under(run, first if is_and else negation(first), second)
+    connective = build.both if is_and else build.either
+    return keyed(
+        lambda a, b: lifted(connective, truth(run, a), b),
+        "a condition",
+        left if type(left) is Map else first,
+        is_and if other is UNREACHED else other,
+    )
+
+
+def _binary(run: Interpreter, node: tree.Binary) -> Value:
+    left, symbol = run.evaluate(node.left), node.operator
+    if symbol in ("and", "or"):
+        run.span = node.left.span
+        return _connect(run, symbol == "and", left, lambda: run.evaluate(node.right))
+    right = run.evaluate(node.right)
+    run.span = node.span
+    if symbol == "..":
+        return arithmetic.integer_range(run, left, arithmetic.arithmetic(run, "+", right, 1))
+    if symbol == "@":
+        return arithmetic.matrix_product(run, left, right)
+    return arithmetic.arithmetic(run, symbol, left, right)
+
+
+def _comparison(run: Interpreter, node: tree.Comparison, position: int = 0, left: Value = UNBOUND) -> Value:
+    left = run.evaluate(node.operands[0]) if left is UNBOUND else left
+    right = run.evaluate(node.operands[position + 1])
+    run.span = node.span
+    holds = arithmetic.compare(run, node.operators[position], left, right)
+    if position + 1 == len(node.operators):
+        return holds
+    return _connect(run, True, holds, lambda: _comparison(run, node, position + 1, right))
+
+
+def _conditional(run: Interpreter, node: tree.Conditional) -> Value:
+    value = run.evaluate(node.condition)
+    run.span = node.condition.span
+    condition = truth(run, value) if type(value) is not bool else None
+    choice = (
+        value
+        if condition is None
+        else None
+        if condition.shape or condition.node.missing is not None
+        else settled(condition)
+    )
+    if choice is not None:
+        return run.evaluate(node.then if choice else node.otherwise)
+    assert condition is not None
+    if isinstance(node.then, _NEEDS_NO_GUARD) and isinstance(node.otherwise, _NEEDS_NO_GUARD):
+        then, otherwise = run.evaluate(node.then), run.evaluate(node.otherwise)
+    else:
+        then = under(run, condition, lambda: run.evaluate(node.then))
+        otherwise = under(run, negation(condition), lambda: run.evaluate(node.otherwise))
+    run.span = node.span
+    if then is UNREACHED and otherwise is UNREACHED:
+        raise CutOffError
+    return (
+        BUILTINS["where"](run, condition, then, otherwise)
+        if condition.shape
+        else select(condition, then, otherwise)
+    )
+
+
+def _table(run: Interpreter, table: tree.Table, states: list[Value]) -> Map:
+    block = run.exact(Tensor(constant(table.values)))
+    if states:
+        block = picked(block, *[_state(run, labels, state) for labels, state in zip(table.labels, states)])
+    return Map.of_rows(table.labels[-1], block)
+
+
+def _state(run: Interpreter, labels: tuple[str, ...], state: Value) -> Tensor:
+    if isinstance(state, Tensor) and state.labels == labels:
+        return Tensor(state.node, state.depth)
+    place = Keys(labels).find(state)
+    run.require(
+        place.like(build.at_most(0, place.node)), f"the state must be one of {', '.join(map(shown, labels))}"
+    )
+    return place
+
+
+def _index_value(run: Interpreter, node: tree.Expression) -> Value:
+    if isinstance(node, tree.Slice):
+        return slice(*[part and run.evaluate(part) for part in (node.start, node.stop, node.step)])
+    return None if isinstance(node, tree.Name) and node.name == "None" else run.evaluate(node)
+
+
+def _index(run: Interpreter, node: tree.Index) -> Value:
+    if isinstance(node.base, tree.Table):
+        return _table(run, node.base, [run.evaluate(index) for index in node.indices])
+    pending = run.scope.find(node.base.name) if run.rounds and isinstance(node.base, tree.Name) else None
+    base = pending if isinstance(pending, Pending) else run.evaluate(node.base)
+    indices = [_index_value(run, index) for index in node.indices]
+    run.span = node.span
+    if isinstance(base, Pending):
+        if not base.has_key([maybe_tensor(index) for index in indices]):
+            raise UnrollNeededError
+        return base.value
+    return subscript(run, base, indices)
+
+
+EXPRESSIONS: dict[type, Callable[[Interpreter, Any], Value]] = {
+    tree.Literal: _literal,
+    tree.Table: lambda run, node: _table(run, node, []),
+    tree.Name: _name,
+    tree.ArrayLiteral: lambda run, node: array_of(_items(run, node)),
+    tree.TupleLiteral: lambda run, node: tuple(_items(run, node)),
+    tree.MapLiteral: _map,
+    tree.Comprehension: _comprehension,
+    tree.Unary: _unary,
+    tree.Binary: _binary,
+    tree.Comparison: _comparison,
+    tree.Conditional: _conditional,
+    tree.Index: _index,
+    tree.Call: calls.call,
+}

@@ -1,0 +1,249 @@
+"""Statements other than loops: binding names, observing, and declaring."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ppl.errors import PplError, did_you_mean
+from ppl.graph import build
+from ppl.interpreter.arithmetic import truth
+from ppl.interpreter.distributions.constructors import as_law
+from ppl.interpreter.distributions.drawing import sample
+from ppl.interpreter.distributions.observing import observe
+from ppl.interpreter.execution import loops
+from ppl.interpreter.execution.control import Exit, branch, single_condition
+from ppl.interpreter.execution.scope import Carried, Function, Pending
+from ppl.interpreter.indexing import readable, unpacked, with_member
+from ppl.interpreter.values.arrays import maybe_tensor, numbers
+from ppl.interpreter.values.selection import UNBOUND
+from ppl.interpreter.values.types import Map, Tensor, UnrollNeededError, Value, as_key, described, shown
+from ppl.syntax import tree
+
+if TYPE_CHECKING:
+    from ppl.interpreter.interpreter import Interpreter
+
+
+def target_names(target: tree.Expression) -> list[str]:
+    if type(target) is tree.TupleLiteral:
+        return [name for item in target.items for name in target_names(item)]
+    while type(target) is tree.Index:
+        target = target.base
+    return [target.name] if type(target) is tree.Name else []
+
+
+def member_key(run: Interpreter, target: tree.Index) -> list[Value]:
+    parts = member_key(run, target.base) if isinstance(target.base, tree.Index) else []
+    for index in target.indices:
+        if isinstance(index, tree.Slice):
+            raise PplError("a slice cannot be bound", index.span, "bind its elements in a loop")
+        value = run.evaluate(index)
+        parts.extend(value if type(value) is tuple else [value])
+    for part in parts:
+        if type(part) is int:
+            continue
+        single = isinstance(part, Tensor) and not part.shape
+        if single and part.node.value is None:
+            raise PplError("the index on the left must be a constant, but this is random", target.span)
+        if as_key(part) is None and not (single and part.depth and part.node.missing is None):
+            what = "missing" if single else described(part)
+            raise PplError(
+                f"the index on the left must be a single constant, but this is {what}", target.span
+            )
+    return parts
+
+
+def _assign_member(run: Interpreter, name: str, key: list[Value], value: Value) -> None:
+    own = run.scope.names.get(name, UNBOUND)
+    if Tensor in map(type, key) or type(own) in (Carried, Pending):
+        parts = [maybe_tensor(part) for part in key]
+        tensors = [part for part in parts if part is not None]
+        if (
+            not isinstance(own, Carried | Pending)
+            or max(t.depth for t in tensors) < len(run.rounds)
+            or len(tensors) < len(parts)
+        ):
+            raise UnrollNeededError
+        if isinstance(own.before, Pending) or (isinstance(own, Pending) and not own.has_key(parts)):
+            raise UnrollNeededError
+        before = own.before if own.before is not UNBOUND else _inherited(run, name)
+        run.scope.bind(name, Pending(before, tensors, value))
+        return
+    before = _inherited(run, name) if own is UNBOUND else readable(run, own, f"`{name}`")
+    constant_key = tuple(as_key(part) for part in key)
+    run.scope.bind(
+        name, with_member(Map({}, family=True) if before is UNBOUND else before, constant_key, value)
+    )
+    if run.intervention is not None:
+        run.intervention.after_binding(run, name, constant_key)
+
+
+def _inherited(run: Interpreter, name: str) -> Value:
+    """Replacing an element of supplied data, or of an outer array, changes only one's own copy."""
+    outer = run.scope.parent.find(name) if run.scope.parent else UNBOUND
+    if isinstance(outer, Carried | Pending):
+        raise UnrollNeededError
+    if outer is UNBOUND and name in run.inputs.supplied and run.scope is run.top:
+        return run.inputs.read(name)
+    return outer if type(outer) in (Map, list) or (isinstance(outer, Tensor) and outer.shape) else UNBOUND
+
+
+def assign(run: Interpreter, target: tree.Expression, value: Value) -> None:
+    if isinstance(target, tree.Name):
+        if run.scope is run.top and ("query", target.name) in run.top.names:
+            raise PplError(
+                f"`{target.name}` is the name of a query, so it cannot be a variable's", target.span
+            )
+        run.scope.bind(target.name, value)
+        if run.intervention is not None:
+            run.intervention.after_binding(run, target.name, None)
+    elif isinstance(target, tree.TupleLiteral):
+        for item, part in zip(target.items, unpacked(value, len(target.items))):
+            assign(run, item, part)
+    else:
+        assert isinstance(target, tree.Index)
+        _assign_member(run, target_names(target)[0], member_key(run, target), value)
+
+
+def _title(run: Interpreter, target: tree.Expression) -> str:
+    if (
+        type(target) is tree.Index
+        and not run.rounds
+        and {tree.Name, tree.Literal} >= set(map(type, target.indices))
+    ):
+        return f"{target_names(target)[0]}[{', '.join(map(shown, member_key(run, target)))}]"
+    return ", ".join(target_names(target))
+
+
+def _draw_into(
+    run: Interpreter, statement: tree.Statement, target: tree.Expression, distribution: tree.Expression
+) -> None:
+    law = as_law(run.evaluate(distribution), "the right side of ~")
+    title = _title(run, target)
+    run.span = statement.span
+    assign(run, target, sample(run, law, title))
+    if run.scope is run.top:
+        for name in target_names(target):
+            run.drawn[name] = None
+
+
+def _draw(run: Interpreter, statement: tree.Draw) -> None:
+    for name in target_names(statement.target) if run.scope is run.top else ():
+        if name in run.declared or (name in run.inputs.supplied and name not in run.drawn):
+            raise PplError(
+                f"`{name}` is supplied data, so it cannot be drawn",
+                hint=f"write `observe {statement.target.span.text} ~ ...` to condition on it, "
+                "or choose another name",
+            )
+    _draw_into(run, statement, statement.target, statement.distribution)
+
+
+def _awaits_data(run: Interpreter, value: tree.Expression) -> str | None:
+    """The name in `observe y ~ D`, if no data was supplied and it is to be drawn instead."""
+    names = target_names(value) if isinstance(value, tree.Name | tree.Index) else []
+    if not names or set(run.inputs.supplied) - run.declarations or run.scope is not run.top:
+        return None
+    name, held = names[0], run.scope.find(names[0])
+    unbound = (held.before if isinstance(held, Carried) else held) is UNBOUND and not run.is_input(name)
+    return name if unbound or ("prior", name) in run.top.names else None
+
+
+def _observe(run: Interpreter, statement: tree.Observe) -> None:
+    if statement.distribution is None:
+        value = run.evaluate(statement.value)
+        run.span = statement.span
+        condition, kept = run.present(truth(run, value))
+        run.count_left_out(kept)
+        run.condition(condition, kept)
+        return
+    name = _awaits_data(run, statement.value)
+    if name is not None:
+        if run.rounds:
+            raise UnrollNeededError
+        run.warn(
+            f"no data was supplied for `{name}`, so it is drawn and the answer is the prior; "
+            f"supply it with --set {name}=... or --data FILE"
+        )
+        run.top.bind(("prior", name), frozenset())
+        _draw_into(run, statement, statement.value, statement.distribution)
+        return
+    value = run.evaluate(statement.value)
+    law = as_law(run.evaluate(statement.distribution), "the right side of ~")
+    run.span = statement.span
+    observe(run, law, value, ", ".join(target_names(statement.value)) or statement.value.span.text)
+
+
+def _factor(run: Interpreter, statement: tree.Factor) -> None:
+    weight = run.complete(numbers(run.evaluate(statement.value), "factor"), "this factor")
+    run.span = statement.span
+    if not weight.node.smooth:
+        run.require(
+            weight.like(build.less(weight.node, float("inf"))), "a factor must be below inf", of=weight
+        )
+    if not weight.node.always(0):
+        run.factor(weight)
+
+
+def _data(run: Interpreter, statement: tree.Data) -> None:
+    column = statement.name if statement.name in run.inputs.supplied else None
+    if column is None and (loose := run.inputs.column_for(statement.name)) not in run.declarations:
+        column = loose
+    if column is not None:
+        value = run.inputs.read(column)
+    elif statement.default is not None:
+        value = run.evaluate(statement.default)
+    else:
+        hint = (
+            did_you_mean(statement.name, run.inputs.supplied)
+            or f"supply it with --set {statement.name}=... or --data FILE"
+        )
+        raise PplError(f"the input `{statement.name}` is required, but was not supplied", hint=hint)
+    assign(run, tree.Name(statement.span, statement.name), value)
+    run.declared.add(statement.name)
+
+
+def _if(run: Interpreter, statement: tree.If) -> Exit | None:
+    value = run.evaluate(statement.condition)
+    run.span = statement.condition.span
+    condition = single_condition(run, value)
+    if isinstance(condition, bool):
+        return run.block(statement.then if condition else statement.otherwise)
+    return branch(run, condition, lambda: run.block(statement.then), lambda: run.block(statement.otherwise))
+
+
+def _bare(run: Interpreter, statement: tree.Bare) -> None:
+    value = statement.value
+    own_call = isinstance(value, tree.Call) and run.scope.find(("def", value.function)) is not UNBOUND
+    if run.interactive and run.scope is run.top:
+        query = tree.Query(statement.span, None, value, (), value.span.text)
+        if not own_call:
+            return run.queries.statement(run, query)
+        # A call may observe, and what it observes must outlast the query of its result.
+        result = run.evaluate(value)
+        return None if result is None else run.queries.statement(run, query, result)
+    if not own_call:
+        if isinstance(value, tree.Call) and value.function not in run.queries.operators:
+            run.evaluate(value)  # an unknown function has a better message
+        raise PplError(
+            "this expression has no effect as a statement",
+            hint="write `query` before it to ask for it, `observe` to condition on it, "
+            "or `name =` to keep it",
+        )
+    run.evaluate(value)
+    return None
+
+
+STATEMENTS: dict[type, Callable[[Interpreter, Any], Exit | None]] = {
+    tree.Draw: _draw,
+    tree.Assign: lambda run, statement: assign(run, statement.target, run.evaluate(statement.value)),
+    tree.Observe: _observe,
+    tree.Factor: _factor,
+    tree.Data: _data,
+    tree.If: _if,
+    tree.For: loops.run_for,
+    tree.While: loops.run_while,
+    tree.Def: lambda run, statement: run.scope.bind(("def", statement.name), Function(statement, run.scope)),
+    tree.Return: lambda run, statement: Exit(True, statement.value and run.evaluate(statement.value)),
+    tree.Query: lambda run, statement: run.queries.statement(run, statement),
+    tree.Bare: _bare,
+}

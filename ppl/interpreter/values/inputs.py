@@ -1,0 +1,92 @@
+"""The supplied data, as values of the language."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from ppl.errors import PplError
+from ppl.graph.node import EXACT_INTEGERS, as_exact, constant
+from ppl.graph.operation import Array, Kind
+from ppl.interpreter.values.arrays import array_of, maybe_tensor
+from ppl.interpreter.values.types import SCALARS, Map, Tensor, Value, as_key, simplified
+
+MISSING = Tensor(constant(1, Kind.BOOL, np.asarray(True)))
+
+
+def _loosely(name: str) -> str:
+    return "".join(name.split()).casefold()
+
+
+def _is_missing(item: Any) -> bool:
+    return item is None or (isinstance(item, float) and math.isnan(item))
+
+
+class Inputs:
+    def __init__(self, supplied: Mapping[str, Any], fractions: bool) -> None:
+        self.supplied, self._fractions = supplied, fractions
+        self._values: dict[str, Value] = {}
+
+    @property
+    def unread(self) -> set[str]:
+        return set(self.supplied) - set(self._values)
+
+    def column_for(self, name: str) -> str | None:
+        """The supplied name that matches exactly, or else alone when case and spaces are ignored."""
+        if name in self.supplied:
+            return name
+        matches = [column for column in self.supplied if _loosely(column) == _loosely(name)]
+        if len(matches) > 1:
+            raise PplError(
+                f"`{name}` could mean any of {', '.join(f'`{each}`' for each in matches)} in the data"
+            )
+        return matches[0] if matches else None
+
+    def read(self, column: str) -> Value:
+        if column not in self._values:
+            self._values[column] = self._converted(self.supplied[column])
+        return self._values[column]
+
+    def _converted(self, item: Any) -> Value:
+        if isinstance(item, PplError):
+            raise PplError(item.message, hint=item.hint)
+        if isinstance(item, np.generic) or (isinstance(item, np.ndarray) and not item.ndim):
+            item = item.item()
+        if _is_missing(item):
+            return MISSING
+        if isinstance(item, SCALARS):
+            return (
+                Fraction(repr(item))
+                if self._fractions and type(item) is float and math.isfinite(item)
+                else item
+            )
+        if isinstance(item, Mapping):
+            return Map({as_key(self._converted(key)): self._converted(value) for key, value in item.items()})
+        if isinstance(item, np.ndarray) and item.dtype.kind in "biuf":
+            return self._numbers(item)
+        items = item.tolist() if isinstance(item, np.ndarray) else list(item)
+        if type(item) is tuple or not all(each is None or isinstance(each, SCALARS) for each in items):
+            converted = [self._converted(each) for each in items]
+            return tuple(converted) if type(item) is tuple else array_of(converted)
+        gaps = np.array([_is_missing(each) for each in items], bool)
+        filler = next((each for each in items if isinstance(each, str)), True)
+        tensor = maybe_tensor([filler if gap else each for each, gap in zip(items, gaps)])
+        assert tensor is not None
+        values = as_exact(tensor.node.value) if self._fractions else tensor.node.value
+        return Tensor(constant(values, tensor.node.kind, gaps if gaps.any() else None), 0, tensor.labels)
+
+    def _numbers(self, array: Array) -> Value:
+        kind = {"b": Kind.BOOL, "f": Kind.REAL}.get(array.dtype.kind, Kind.INT)
+        if kind == Kind.INT and array.size and max(int(array.max()), -int(array.min())) > EXACT_INTEGERS:
+            return Tensor(constant(array.astype(object), kind))
+        gaps = np.isnan(array) if kind == Kind.REAL else np.zeros((), bool)
+        values = np.where(gaps, 1.0, array).astype(float, copy=False)
+        return simplified(
+            Tensor(
+                constant(as_exact(values) if self._fractions else values, kind, gaps if gaps.any() else None)
+            )
+        )

@@ -1,0 +1,193 @@
+"""Choosing between values by a random condition or index. A choice distributes over their structure."""
+
+from __future__ import annotations
+
+from ppl.errors import PplError
+from ppl.graph import build
+from ppl.graph.node import constant
+from ppl.graph.operation import Kind
+from ppl.graph.ops import elementwise
+from ppl.interpreter.values.arrays import (
+    aligned,
+    array_of,
+    elements,
+    lifted,
+    maybe_tensor,
+    members,
+    numbers,
+    values_of,
+    with_common_labels,
+)
+from ppl.interpreter.values.distributions import Law, Mixed, Simple
+from ppl.interpreter.values.types import (
+    SCALARS,
+    Map,
+    Partial,
+    Tensor,
+    Value,
+    as_key,
+    described,
+    shown_shape,
+    simplified,
+)
+
+UNBOUND = Partial(False, None)
+UNREACHED = object()  # the value of a branch that was cut off: no world that is kept takes it
+
+
+def _is_keyed(value: Value) -> bool:
+    return type(value) is Map and not value.is_array
+
+
+def select(condition: Tensor, then: Value, otherwise: Value) -> Value:
+    """`then if condition else otherwise`, for a single condition."""
+    if then is otherwise or otherwise is UNREACHED:
+        return then
+    if then is UNREACHED:
+        return otherwise
+    if isinstance(then, SCALARS) and type(then) is type(otherwise) and then == otherwise:
+        return then
+    if isinstance(then, Partial) or isinstance(otherwise, Partial):
+        return _select_partial(condition, then, otherwise)
+    if type(then) is Map and type(otherwise) is Map:
+        return _select_members(condition, then, otherwise)
+    if isinstance(then, Law) and isinstance(otherwise, Law):
+        return _select_laws(condition, then, otherwise)
+    if type(then) in (tuple, list) and type(otherwise) is type(then) and len(then) == len(otherwise):
+        return type(then)([select(condition, a, b) for a, b in zip(then, otherwise)])
+    if not any(type(side) is tuple or _is_keyed(side) for side in (then, otherwise)):
+        a, b = maybe_tensor(then), maybe_tensor(otherwise)
+        if a is not None and b is not None:
+            if a.shape != b.shape:
+                raise PplError(
+                    f"one branch gives {shown_shape(a.shape)} and the other {shown_shape(b.shape)}"
+                )
+            return simplified(_counted(condition, a, b) or where(condition, a, b))
+    raise PplError(f"one branch gives {described(then)} and the other {described(otherwise)} of another form")
+
+
+def _counted(condition: Tensor, then: Tensor, otherwise: Tensor) -> Tensor | None:
+    """`n + d if c else n` as `n + (d if c else 0)`: the mean of a sum needs no table of its values.
+
+    A condition on n itself is left alone, as it narrows the bounds of the choice.
+    """
+    total, before = then.node, otherwise.node
+    if total.op is not elementwise.ADD or total.args[0] is not before or total.kind != Kind.INT:
+        return None
+    if total.shape or condition.node.shape or not before.sources or before in condition.node.args:
+        return None
+    return Tensor(before + build.where(condition.node, total.args[1], 0))
+
+
+def where(condition: Tensor, then: Tensor, otherwise: Tensor) -> Tensor:
+    """Element by element."""
+    alike = with_common_labels([then, otherwise])
+    if alike is None:
+        raise PplError("one branch gives a string and the other a random number")
+    chosen = lifted(build.where, condition, *alike)
+    return Tensor(chosen.node, chosen.depth, alike[0].labels)
+
+
+def select_binding(condition: Tensor, then: Value, otherwise: Value) -> Value:
+    """Like `select`, but values that do not fit together are an error only if they are read."""
+    try:
+        return select(condition, then, otherwise)
+    except PplError as error:
+        return Partial(False, None, error.message)
+
+
+def _select_partial(condition: Tensor, then: Value, otherwise: Value) -> Value:
+    a, b = (side if isinstance(side, Partial) else Partial(True, side) for side in (then, otherwise))
+    if a.reason or b.reason:
+        return a if a.reason else b
+    if a.present is False or b.present is False:
+        known, taken = (
+            (b, condition.like(build.negation(condition.node))) if a.present is False else (a, condition)
+        )
+        if known.present is True and type(known.value) is Map and known.value.family:
+            return select(
+                condition, *((Map({}, True), known.value) if known is b else (known.value, Map({}, True)))
+            )
+        return Partial(simplified(lifted(build.both, taken, numbers(known.present, ""))), known.value)
+    return Partial(select(condition, a.present, b.present), select(condition, a.value, b.value))
+
+
+def _select_members(condition: Tensor, then: Map, otherwise: Map) -> Map:
+    if not then.family and then.key_list() == otherwise.key_list():
+        a, b = members(then), members(otherwise)
+        if a is not None and b is not None and a.shape == b.shape and with_common_labels([a, b]):
+            return Map.of_rows(then.key_list(), where(condition, a, b))
+    changes = {}
+    for key in then.keys_that_may_differ(otherwise):
+        sides = [side[key] if key in side else UNBOUND for side in (then, otherwise)]  # noqa: SIM401
+        changes[key] = select_binding(condition, *sides)
+    return then.updated(changes)
+
+
+def _same_form(a: Law, b: Law) -> bool:
+    if not (isinstance(a, Simple) and isinstance(b, Simple)):
+        return False
+    if a.family is not b.family or a.size != b.size or a.keys != b.keys:
+        return False
+    if any(p.shape != q.shape for p, q in zip(a.parameters, b.parameters)):
+        return False
+    if a.outcomes is None or b.outcomes is None:
+        return a.outcomes is b.outcomes
+    keys = [as_key(outcome) for outcome in elements(a.outcomes)]
+    return None not in keys and keys == [as_key(outcome) for outcome in elements(b.outcomes)]
+
+
+def _select_laws(condition: Tensor, then: Law, otherwise: Law) -> Law:
+    if isinstance(then, Simple) and isinstance(otherwise, Simple) and _same_form(then, otherwise):
+        parameters = [where(condition, p, q) for p, q in zip(then.parameters, otherwise.parameters)]
+        return Simple(then.family, parameters, then.size, then.outcomes, then.keys)
+    return Mixed([otherwise, then], None, condition)
+
+
+def picked(block: Tensor, *indices: Tensor) -> Tensor:
+    """Index the first axes of a tensor by tensors that are in range, and that broadcast together."""
+    rounds = [
+        Tensor(constant(build.positions((size,)).reshape((1,) * axis + (size,))), axis + 1)
+        for axis, size in enumerate(block.rounds)
+    ]
+    nodes, depth = aligned([*rounds, *indices])
+    return Tensor(build.pick(block.node, *nodes), depth, block.labels)
+
+
+def gather(collection: Value, index: Tensor) -> Value:
+    """The element of an array, or the value of a map in order of binding, at a computed position."""
+    block = members(collection) if type(collection) is Map else collection
+    if isinstance(block, Tensor):
+        return simplified(picked(block, index))
+    if type(collection) is Map and _rows_are_maps(collection) and not index.shape:
+        keys, table = collection.cache["rows"]
+        return Map.of_rows(keys, picked(table, index))
+    items = values_of(collection) if type(collection) is Map else list(collection)
+    first = items[0]
+    if all(type(item) is tuple and len(item) == len(first) for item in items) and not index.shape:
+        return tuple([gather(array_of(list(column)), index) for column in zip(*items)])
+    if isinstance(first, Simple) and all(_same_form(first, item) for item in items):
+        columns = zip(*[item.parameters for item in items])
+        parameters = [picked(numbers(list(column), "a distribution"), index) for column in columns]
+        return Simple(first.family, parameters, first.size, first.outcomes, first.keys)
+    if all(isinstance(item, Law) for item in items):
+        return Mixed(items, None, index)
+    if index.shape:
+        return array_of([gather(collection, numbers(each, "an index")) for each in elements(index)])
+    chosen = first
+    for position, item in enumerate(items[1:], 1):
+        chosen = select(index.like(build.equal(index.node, position)), item, chosen)
+    return chosen
+
+
+def _rows_are_maps(table: Map) -> bool:
+    """Whether every value is a map with the same keys, so that the whole is one matrix."""
+    if "rows" not in table.cache:
+        rows, table.cache["rows"] = values_of(table), None
+        if all(_is_keyed(row) for row in rows):
+            keys = rows[0].key_list()
+            if all(row.key_list() == keys for row in rows):
+                blocks = [members(row) for row in rows]
+                matrix = None if None in blocks else maybe_tensor(blocks)
+                table.cache["rows"] = matrix and (keys, matrix)
+    return table.cache["rows"] is not None

@@ -1,0 +1,141 @@
+"""What an operator is given: the posterior under its conditions, and a report to add to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ppl.errors import PplError
+from ppl.graph import build
+from ppl.graph.analysis.affine import DeclinedError
+from ppl.graph.evidence import Evidence
+from ppl.graph.node import TRUE, Node, apply, as_floats, constant
+from ppl.graph.operation import Array, Kind
+from ppl.graph.stochastic import Condition, Estimate, term
+from ppl.inference.engine import Engine
+from ppl.inference.enumeration.solver import outcome_codes
+from ppl.inference.expectations import Averages
+from ppl.inference.marginals import exact_marginals
+from ppl.inference.report import Report
+from ppl.inference.symbolic.moments import Moments
+from ppl.interpreter.arithmetic import keyed
+from ppl.interpreter.interpreter import Interpreter
+from ppl.interpreter.values.arrays import maybe_tensor, values_of
+from ppl.interpreter.values.types import Map, Tensor, Value, described
+
+
+def number(rows: Array, kind: Kind = Kind.REAL) -> Tensor:
+    """An answer as a value that can be computed with. A sampled one carries its errors along."""
+    return Tensor(
+        constant(np.asarray(rows[0], rows.dtype), kind) if len(rows) == 1 else apply(Estimate(rows))
+    )
+
+
+def leaves(value: Value) -> list[Tensor]:
+    """The tensors that a value is made of, in order."""
+    tensor = None if type(value) is tuple else maybe_tensor(value)
+    if tensor is not None:
+        return [tensor]
+    if type(value) not in (tuple, list, Map):
+        raise PplError(f"this cannot be asked about: it is {described(value)}")
+    return [leaf for item in (values_of(value) if type(value) is Map else value) for leaf in leaves(item)]
+
+
+def restructured(value: Value, flat: Array, convert: Callable[[Array, Tensor], Any]) -> Any:
+    """Plain Python in the form of the value, from an array with a row for each element of its leaves."""
+    start = 0
+
+    def visit(part: Value) -> Any:
+        nonlocal start
+        tensor = None if type(part) is tuple else maybe_tensor(part)
+        if tensor is not None:
+            start += tensor.node.size
+            items = convert(
+                flat[start - tensor.node.size : start].reshape(tensor.shape + flat.shape[1:]), tensor
+            )
+        else:
+            items = [visit(item) for item in (values_of(part) if type(part) is Map else part)]
+        if type(part) is Map and not (part.is_array and tensor is not None):
+            return dict(zip(part.key_list(), items))
+        return tuple(items) if type(part) is tuple else items
+
+    return visit(value)
+
+
+def flattened(value: Value) -> Node:
+    return build.join([leaf.node for leaf in leaves(value)])
+
+
+class Question:
+    def __init__(self, run: Interpreter, engine: Engine, evidence: Evidence, report: Report) -> None:
+        self.run, self.engine, self.evidence, self.report = run, engine, evidence, report
+        self.posterior = engine.posterior(evidence)
+        self.averages = Averages(self.posterior, report)
+        self.texts: Sequence[str] = ()  # the arguments as they are written
+        self.shown: dict[str, Any] = {}  # what is shown beside the answer, if that is the whole query
+
+    def given(self, condition: Node) -> Question:
+        evidence = Evidence(self.evidence, term(Condition(self.run.origin()), TRUE, condition))
+        return Question(self.run, self.engine, evidence, self.report)
+
+    def each(
+        self, name: str, function: Callable[..., Array], *values: Value, kind: Kind = Kind.REAL
+    ) -> Value:
+        """Element by element, for a function from nodes to rows."""
+
+        def apply_to(*tensors: Tensor) -> Tensor:
+            nodes = [self.run.complete(tensor, f"the argument of {name}").node for tensor in tensors]
+            empty = [node for node in nodes if not node.size]
+            return Tensor(build.zeros(empty[0].shape)) if empty else number(function(*nodes), kind)
+
+        return keyed(apply_to, name, *values)
+
+    def carried(self, node: Node) -> Node:
+        return self.posterior.carried([node], self.report)[0]
+
+    def quantiles(self, node: Node, levels: Array) -> Array:
+        """Rows of shape [count, size], for levels of that shape."""
+        flat = build.flatten(self.carried(node))
+        self.report.rational &= node.kind < Kind.REAL
+        marginals = exact_marginals(self.posterior, flat, self.report)
+        if marginals is not None:
+            return marginals.quantiles(levels)[None]
+        worlds = self.posterior.worlds([flat], self.report)
+        if worlds.fewest_hits(levels)[1] < 10:
+            self.report.problems.append("this quantile rests on too few draws beyond it; raise --ess")
+        return worlds.quantiles(worlds.values[0], levels)
+
+    def exact_table(self, node: Node) -> tuple[Array, Array] | None:
+        """The joint outcomes of a discrete vector, one a row, and their probabilities."""
+
+        def listed(moments: Moments, nodes: list[Node]) -> tuple[Array, Array]:
+            if moments.depends(nodes[0]):
+                raise DeclinedError
+            return self.posterior.exact.joint(nodes[0])
+
+        flat = self.carried(node)
+        return (
+            None
+            if self.posterior.is_sampled(flat)
+            else self.posterior.closed([flat], listed, self.report, listed=True)
+        )
+
+    def table(self, node: Node) -> tuple[Array, Array]:
+        """The same with the probabilities as rows, from draws if need be."""
+        exact = self.exact_table(node)
+        if exact is not None:
+            return exact[0], exact[1][None]
+        if node.kind == Kind.BOOL and node.size == 1:
+            event = build.reshape(node, ())
+            chances = [self.averages.mean(each) for each in (build.negation(event), event)]
+            rows = np.stack(np.broadcast_arrays(*chances), axis=1)
+            return np.arange(2.0)[rows[0] > 0, None], rows[:, rows[0] > 0]
+        worlds = self.posterior.worlds([self.carried(node)], self.report)
+        outcomes, codes = outcome_codes(worlds.values[0].reshape(len(worlds.weights), -1))
+        return outcomes, worlds.frequencies(codes, len(outcomes))
+
+    def irrational(self, rows: Array) -> Array:
+        self.report.rational = False
+        return as_floats(rows)

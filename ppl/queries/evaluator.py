@@ -1,0 +1,336 @@
+"""Answers the interpreter's queries: it sets up their conditions, and turns their values into results."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import fields as fields_of
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppl.api.result import Details, Result
+from ppl.errors import PplError, Span
+from ppl.graph.evidence import Evidence
+from ppl.graph.node import CONTINUOUS, DISCRETE, ESTIMATED, Node, constant
+from ppl.graph.operation import Kind
+from ppl.graph.traverse import Substitution
+from ppl.inference.checks import screen, validate
+from ppl.inference.engine import Engine
+from ppl.inference.report import Report
+from ppl.inference.sampling.particles import GROUPS
+from ppl.interpreter.arithmetic import truth
+from ppl.interpreter.context import ALWAYS
+from ppl.interpreter.distributions.drawing import sample
+from ppl.interpreter.execution.calls import keyword_values
+from ppl.interpreter.execution.scope import Scope
+from ppl.interpreter.interpreter import Interpreter
+from ppl.interpreter.values.distributions import Law, map_tensors
+from ppl.interpreter.values.types import Partial, Tensor, Value, simplified
+from ppl.queries.context import Question, leaves, number
+from ppl.queries.interventions import Replay, intervened, is_intervention
+from ppl.queries.registry import OPERATORS
+from ppl.queries.summaries import Fields, distribution_fields, estimates_under, rows_of, value_fields
+from ppl.syntax import tree
+
+_OTHER_WORLD = Partial(False, None, "it was drawn on the other side of do(...); use the variable's own name")
+_DETAILS = {field.name for field in fields_of(Details)}
+
+
+class Answer(NamedTuple):
+    result: Result
+    report: Report
+
+
+class _Named(NamedTuple):
+    value: Value
+    report: Report
+    usable: bool
+
+
+@cache
+def _signature(name: str) -> inspect.Signature:
+    whole = inspect.signature(OPERATORS[name])
+    return whole.replace(parameters=list(whole.parameters.values())[1:])
+
+
+def _nodes(value: Value) -> list[Node]:
+    found: list[Node] = []
+
+    def note(tensor: Tensor) -> Tensor:
+        found.append(tensor.node)
+        return tensor
+
+    map_tensors(value, note)
+    return found
+
+
+def _fixed(value: Value, row: int = 0) -> Value:
+    """With each sampled answer in it replaced by one of its rows."""
+    estimates = estimates_under([node for node in _nodes(value) if node.sources & ESTIMATED])
+    if not estimates:
+        return value
+    substitution = Substitution({each: constant(rows_of(each)[row]) for each in estimates})
+    return map_tensors(value, lambda tensor: simplified(tensor.like(substitution(tensor.node))))
+
+
+def _is_random(value: Value) -> bool:
+    return any(node.sources & (DISCRETE | CONTINUOUS) for node in _nodes(value))
+
+
+def _apply(run: Interpreter, conditions: Sequence[tree.Expression]) -> None:
+    for condition in conditions:
+        if not is_intervention(condition):
+            value = _fixed(run.evaluate(condition))
+            run.span = condition.span
+            run.condition(run.complete(truth(run, value), "this condition"))
+
+
+def _local_constants(scope: Scope, top: Scope) -> Scope:
+    """A scope's own names, for another run of the program. Its random values mean nothing there."""
+    copy = Scope(top)
+    while scope.parent is not None:
+        for name, value in scope.names.items():
+            if isinstance(name, str):
+                copy.names.setdefault(name, _OTHER_WORLD if _is_random(value) else value)
+        scope = scope.parent
+    return copy
+
+
+class Answerer:
+    """`before` is called ahead of all inference. `replay` runs the program again, up to the open query."""
+
+    operators: Mapping[str, Any] = OPERATORS
+
+    def __init__(self, engine: Engine, replay: Replay, before: Callable[[Interpreter, Report], None]) -> None:
+        self.engine, self._replay, self._before = engine, replay, before
+        self.answers: list[Answer] = []
+        self.warnings: list[str] = []
+        self.asked: list[Span] = []  # the query statements so far
+        self.only_named = False
+        self._report: Report | None = None
+        self._shown: tuple[Value, Fields] = (None, {})
+        self._conditions: Sequence[tree.Expression] = ()  # of the open query
+        # An operator's conditions are its own, so one in its arguments starts again from here.
+        self._outside: tuple[Interpreter, Evidence] | None = None
+        self._validated: dict[Interpreter, int] = {}
+
+    @property
+    def is_open(self) -> bool:
+        return self._report is not None
+
+    def validate(self, run: Interpreter) -> None:
+        checks = run.checks[self._validated.get(run, 0) :]
+        if checks:
+            validate(
+                self.engine,
+                [
+                    each._replace(violated=leaves(_fixed(Tensor(each.violated)))[0].node, operands=())
+                    if each.violated.sources & ESTIMATED
+                    else each
+                    for each in checks
+                ],
+            )
+        self._validated[run] = len(run.checks)
+
+    def taken_back(self, run: Interpreter) -> None:
+        self._validated[run] = min(self._validated.get(run, 0), len(run.checks))
+
+    def _question(self, run: Interpreter) -> Question:
+        assert self._report is not None
+        self._before(run, self._report)
+        self.validate(run)
+        question = Question(run, self.engine, run.evidence, self._report)
+        screen(question.posterior, run.checks)
+        return question
+
+    def _replayed(self, run: Interpreter, actions: Sequence[tree.Expression]) -> Interpreter:
+        other = intervened(run, actions, self._replay)
+        other.queries = self
+        for key, each in run.top.names.items():
+            if isinstance(each, _Named):
+                other.top.names[key] = each._replace(usable=not _is_random(each.value))
+        del other.warnings[:]
+        return other
+
+    @contextmanager
+    def _given(
+        self,
+        caller: Interpreter,
+        conditions: Sequence[tree.Expression],
+        inherited: Sequence[tree.Expression] = (),
+    ) -> Iterator[Interpreter]:
+        """Whatever is drawn or observed in here is forgotten afterwards.
+
+        The `inherited` conditions are in force already, but must be applied again after an intervention.
+        """
+        run, evidence = self._outside or (caller, caller.evidence)
+        intervenes = any(map(is_intervention, conditions))
+        if intervenes:
+            run = self._replayed(caller, list(filter(is_intervention, [*inherited, *conditions])))
+        take_back, said = run.tentatively(), len(run.warnings)
+        state = run.guard, run.mask, run.span, run.scope
+        run.guard, run.mask = ALWAYS, None
+        try:
+            if intervenes:
+                _apply(run, inherited)
+            else:
+                run.evidence = evidence
+            if run is not caller:
+                run.scope = _local_constants(caller.scope, run.top)
+            _apply(run, conditions)
+            yield run
+        finally:
+            self.warnings += run.warnings[said:]
+            run.guard, run.mask, run.span, run.scope = state
+            take_back()
+            self.taken_back(run)
+            if intervenes:
+                del self._validated[run]
+
+    def statement(self, run: Interpreter, query: tree.Query, value: Value = None) -> None:
+        if run.scope is not run.top or self.is_open:
+            raise PplError("a query cannot be inside a function", hint="return the value, and query the call")
+        if run.guard is not ALWAYS:
+            raise PplError(
+                "a query cannot be under a random condition",
+                hint="write the condition after a bar: query x | c",
+            )
+        if query.name is not None and (query.name in run.top.names or query.name in run.inputs.supplied):
+            raise PplError(
+                f"`{query.name}` is a variable, so it cannot name a query", hint="equality is written =="
+            )
+        self.asked.append(query.span)
+        if self.only_named and query.name is None:
+            return
+        report = self._report = Report()
+        before, self._conditions = run.evidence, ()
+        try:
+            with self._given(run, query.conditions) as own:
+                self._conditions = query.conditions
+                value = own.evaluate(query.value) if value is None else value
+                own.span = query.span
+                value = sample(own, value) if isinstance(value, Law) else value
+                random = any(leaf.node.sources & (DISCRETE | CONTINUOUS) for leaf in leaves(value))
+                if random:
+                    fields = distribution_fields(self._question(own), _fixed(value))
+                else:
+                    self.validate(own)
+                    if own.evidence is not before:
+                        self._question(own)
+                    fields = value_fields(value, own.fractions and report.rational)
+                    fields |= self._shown[1] if self._shown[0] is value else {}
+        finally:
+            self._report, self._shown = None, (None, {})
+        if query.name is not None:
+            run.top.bind(("query", query.name), _Named(value, report, not (random and query.conditions)))
+        self.answers.append(_answer(query.text, fields, report))
+
+    def summary(self, run: Interpreter, name: str, value: Value) -> None:
+        report = self._report = Report()
+        try:
+            random = any(leaf.node.sources for leaf in leaves(value))
+            fields = (
+                distribution_fields(self._question(run), value)
+                if random
+                else value_fields(value, run.fractions)
+            )
+        finally:
+            self._report = None
+        self.answers.append(_answer(name, fields, report))
+
+    def named(self, run: Interpreter, name: str) -> Value:
+        named: _Named = run.top.names["query", name]
+        if self._report is None:
+            raise PplError(f"`{name}` is the result of a query, so only another query can use it")
+        if not named.usable:
+            raise PplError(
+                f"`{name}` is a distribution under other conditions, not a value",
+                hint="name a number, such as E(x | c)",
+            )
+        self._report.include(named.report)
+        return named.value
+
+    def operator(self, run: Interpreter, call: tree.Call) -> Value:
+        name = call.function
+        if self._report is None:
+            raise PplError(f"{name}(...) can only be used in a query", hint=f"write `query {call.span.text}`")
+        signature = _signature(name)
+        for keyword in call.keywords:
+            if not isinstance(keyword.target, tree.Name) or keyword.target.name not in signature.parameters:
+                hint = (
+                    f"equality is written ==, as in {keyword.target.span.text} == {keyword.value.span.text}"
+                )
+                raise PplError(f"{name} has no option `{keyword.target.span.text}`", keyword.span, hint)
+        if name == "Entropy" and any(isinstance(each, tree.Name) for each in call.conditions):
+            self._offer_conditional_entropy(run, call)
+        outside, start = self._outside, (run, run.evidence)
+        with self._given(run, call.conditions, self._conditions) as own:
+            try:
+                self._outside = outside or start
+                arguments = [own.evaluate(each) for each in call.arguments]
+                options = keyword_values(own, call)
+            finally:
+                self._outside = outside
+            own.span = call.span
+            try:
+                signature.bind(*arguments, **options)
+            except TypeError as mismatch:
+                raise PplError(
+                    f"{name}: {mismatch}", hint=f"it is {name}({', '.join(signature.parameters)})"
+                ) from None
+            arguments = [sample(own, each) if isinstance(each, Law) else each for each in arguments]
+            question = self._question(own)
+            question.texts = [each.span.text for each in call.arguments]
+            value = _applied(
+                OPERATORS[name], question, (tuple(arguments), tuple(options.values())), list(options)
+            )
+        self._shown = value, question.shown
+        return value
+
+    def _offer_conditional_entropy(self, run: Interpreter, call: tree.Call) -> None:
+        bare = next(each for each in call.conditions if isinstance(each, tree.Name))
+        offer = f"for the entropy that remains once `{bare.name}` is known, write CondEntropy(x, {bare.name})"
+        if any(
+            leaf.node.kind > Kind.BOOL and (leaf.labels or leaf.node.bounds != (0, 1))
+            for leaf in leaves(run.evaluate(bare))
+        ):
+            raise PplError(f"`{bare.name}` is not a condition", bare.span, offer)
+        self.warnings.append(f"{bare.span.place}: this is the entropy where `{bare.name}` is true; {offer}")
+
+
+def _applied(
+    operator: Callable[..., Value], question: Question, inputs: tuple[Any, Any], names: list[str]
+) -> Value:
+    """Where an argument is itself sampled, each of its rows gives that row of the answer."""
+
+    def at_row(row: int) -> Value:
+        arguments, options = _fixed(inputs, row)
+        return operator(question, *arguments, **dict(zip(names, options)))
+
+    first = at_row(0)
+    if _fixed(inputs) is inputs or not (
+        isinstance(first, float) or (isinstance(first, Tensor) and first.labels is None)
+    ):
+        return first
+    found = [rows_of(leaves(at_row(row) if row else first)[0].node) for row in range(GROUPS + 1)]
+    return number(np.stack([rows[min(row, len(rows) - 1)] for row, rows in enumerate(found)]))
+
+
+def _answer(text: str, fields: Fields, report: Report) -> Answer:
+    details = Details(**{key: each for key, each in fields.items() if key in _DETAILS})
+    own = {key: each for key, each in fields.items() if key not in _DETAILS}
+    return Answer(
+        Result(
+            text,
+            report.method,
+            not report.problems,
+            ess=report.ess,
+            khat=report.khat,
+            **own,
+            _details=details,
+        ),
+        report,
+    )

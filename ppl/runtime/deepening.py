@@ -1,0 +1,203 @@
+"""Reads a model ever deeper until its answers stop changing."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from ppl.errors import PplError
+from ppl.inference.engine import ImpossibleError
+from ppl.interpreter.interpreter import OutOfReachError
+from ppl.queries.evaluator import Answer
+from ppl.runtime.execution import WORTH_ANSWERING, Depth, Reading, TooShallowError
+
+_TOLERANCE, _ROUND_OFF = 1e-9, 1e-14
+_DEEPEST = Depth(reach=8192, tail=736.0)
+_SHARE_OF_TIME = 1 / 8  # of --max-time: a reading that took longer is not followed by a deeper one
+_SECONDS_IF_STUCK = 1.0
+_SLOWING_REACH = 128
+_RAREST = 100.0  # an event of log probability down to minus this is looked for
+
+
+class Outcome(NamedTuple):
+    reading: Reading
+    answers: list[Answer]
+    warnings: list[str]
+    changed: bool
+
+
+def settle(first: Reading, attempt: Callable[[Reading], Outcome]) -> Outcome:
+    """The outcome's reading is the shallowest that gave these answers."""
+    reading = last = first
+    losses: list[tuple[int, float]] = []
+    outcomes: list[Outcome] = []
+    impossible: PplError | None = None
+    while True:
+        started, (reach, tail) = time.process_time(), reading.depth
+        seconds, depth = (
+            _SHARE_OF_TIME * reading.model.options.max_time,
+            Depth(2 * reach, min(2 * tail, tail + _DEEPEST.tail / 4)),
+        )
+        try:
+            if reading is not first:
+                reading.catch_up()
+            outcomes.append(attempt(reading))
+        except TooShallowError:
+            losses.append((reach, reading.lost))
+            depth = Depth(_reach_needed(losses), tail)
+            seconds = _SECONDS_IF_STUCK if _is_stuck(losses) else seconds / 3
+        except ImpossibleError as error:
+            if reading.cut is None and not reading.engine.truncated:
+                raise
+            impossible, seconds = error, _SECONDS_IF_STUCK
+        except OutOfReachError:
+            if reading is first:
+                raise
+            break
+        else:
+            if not any(_unsettled(outcomes)):
+                if not _may_hide_more(outcomes):
+                    return outcomes[-1]._replace(reading=outcomes[-2:][0].reading)
+                seconds = _SECONDS_IF_STUCK
+            elif len(outcomes) < 3:
+                depth = depth._replace(reach=reach + 4 + reach // 3)
+                seconds = math.inf if len(outcomes) == 1 else seconds
+            elif reading.cut is not None and _is_growing(outcomes):
+                seconds = _SECONDS_IF_STUCK
+        last, depth = reading, Depth(min(depth.reach, _DEEPEST.reach), min(depth.tail, _DEEPEST.tail))
+        grows = depth.tail > tail if reading.cut is None else depth.reach > 1.2 * reach
+        if not grows or time.process_time() - started > seconds:
+            break
+        reading = Reading(reading.model, depth)
+    if not outcomes:
+        if impossible is not None:
+            raise impossible
+        if _is_stuck(losses):
+            share = (
+                "no world has left it"
+                if last.lost == 1
+                else f"it is still running with probability {last.lost:.3g}"
+            )
+            raise PplError(
+                f"this loop or recursion may never end: after {last.depth.reach:,} rounds {share}", last.cut
+            )
+        last.patient = False
+        outcomes.append(attempt(last))
+    final = outcomes[-1]
+    answers = [
+        _flagged(each, final.reading) if bad else each
+        for each, bad in zip(final.answers, _unsettled(outcomes))
+    ]
+    return final._replace(answers=answers, reading=outcomes[-2:][0].reading)
+
+
+def _may_hide_more(outcomes: list[Outcome]) -> bool:
+    """Two readings also agree if both stop short of what matters: unlikely evidence, or a rare event."""
+    first, last = outcomes[0].reading, outcomes[-1].reading
+    exact = [
+        each for each in outcomes[-1].answers if each.report.truncated and each.result.method != "importance"
+    ]
+    if not exact:
+        return False
+    needed = -math.log(_TOLERANCE) - min(each.report.truncated[0] for each in exact)
+    if any(not _finite(each) or 0 in _numbers(each.result.value) for each in exact):
+        needed = max(needed, _RAREST)
+    if last.cut is None:
+        return last.depth.tail < needed
+    return last.depth.reach * -math.log(WORTH_ANSWERING) < first.depth.reach * min(needed, _RAREST)
+
+
+def _is_growing(outcomes: list[Outcome]) -> bool:
+    sizes = [
+        max(
+            (abs(x) for x in _numbers([a.result.value for a in each.answers]) if isinstance(x, float)),
+            default=0,
+        )
+        for each in outcomes[-3:]
+    ]
+    return sizes[2] - sizes[1] >= sizes[1] - sizes[0] > _TOLERANCE * sizes[0]
+
+
+def _is_stuck(losses: list[tuple[int, float]]) -> bool:
+    return losses[-1][1] > 1 - 1e-12 or (len(losses) > 1 and losses[-1][1] > 0.999 * losses[-2][1])
+
+
+def _reach_needed(losses: list[tuple[int, float]]) -> int:
+    """If the running mass goes on falling at its latest rate."""
+    reach, lost = losses[-1]
+    if len(losses) == 1 or _is_stuck(losses):
+        return reach * (4 if _is_stuck(losses) else 2)
+    rates = [math.log(a[1] / b[1]) / (b[0] - a[0]) for a, b in pairwise(losses[-3:])]
+    rate = rates[-1]
+    if reach >= _SLOWING_REACH and rate < rates[0] / 2:
+        return reach  # it falls like a power, so no depth would do
+    return reach + math.ceil(min(max(math.log(20 * lost / WORTH_ANSWERING) / rate, reach / 4), 3 * reach))
+
+
+def _flagged(answer: Answer, reading: Reading) -> Answer:
+    if reading.cut is None:
+        problem = (
+            "it has not settled as an infinite support is extended, so it may be infinite; "
+            "bound the variable with Truncated"
+        )
+    else:
+        running = f", which is still running with probability {reading.lost:.2g}" if reading.lost else ""
+        problem = (
+            f"it has not settled after {reading.run.reach:,} rounds of the loop or recursion on "
+            f"line {reading.cut.line}{running}; give the loop a limit"
+        )
+    answer.report.problems.append(problem)
+    return answer._replace(result=replace(answer.result, reliable=False))
+
+
+def _unsettled(outcomes: list[Outcome]) -> list[bool]:
+    answers = outcomes[-1].answers
+    if len(outcomes) == 1 or len(outcomes[-2].answers) != len(answers):
+        return [bool(answer.report.truncated) for answer in answers]
+    return [
+        bool(new.report.truncated) and not (_agree(old, new) and _finite(first) <= _finite(new))
+        for first, old, new in zip(outcomes[0].answers, outcomes[-2].answers, answers)
+    ]
+
+
+def _numbers(value: Any) -> Iterator[Any]:
+    if isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _numbers(item)
+    elif value is not None:
+        yield value
+
+
+def _finite(answer: Answer) -> bool:
+    """An overflow that comes with depth agrees with itself, but is no answer."""
+    result = answer.result
+    return not any(
+        isinstance(x, float) and not math.isfinite(x)
+        for x in _numbers([result.value, result.mean, result.sd])
+    )
+
+
+def _close(a: Any, b: Any, slack: float) -> bool:
+    if isinstance(a, str) or isinstance(b, str) or a == b:
+        return bool(a == b)
+    return (math.isnan(a) and math.isnan(b)) or math.isclose(a, b, rel_tol=_TOLERANCE, abs_tol=slack)
+
+
+def _agree(old: Answer, new: Answer) -> bool:
+    if not all(_close(a, b, _TOLERANCE) for a, b in zip(old.report.truncated[:1], new.report.truncated[:1])):
+        return False
+    first, second = old.result, new.result
+    slack = 6 * max(_numbers([first.mcse, second.mcse, 0.0])) + _ROUND_OFF
+    fields = (
+        ("value", "mean")
+        if "importance" in (first.method, second.method)
+        else ("value", "mean", "sd", "interval", "losses")
+    )
+    mine, theirs = (
+        list(_numbers([getattr(result, field) for field in fields])) for result in (first, second)
+    )
+    return len(mine) == len(theirs) and all(_close(a, b, slack) for a, b in zip(mine, theirs))

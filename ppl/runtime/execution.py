@@ -1,0 +1,208 @@
+"""One reading of a model's steps, with random loops and infinite supports followed to a given depth."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from copy import copy
+from typing import Any, NamedTuple
+
+from ppl.api.result import Result
+from ppl.errors import PplError, Span
+from ppl.graph.evidence import NO_EVIDENCE, Evidence
+from ppl.graph.stochastic import is_cut, origin_of
+from ppl.inference.engine import Engine
+from ppl.inference.planner import Setting
+from ppl.inference.report import Report
+from ppl.interpreter.execution.intervention import Intervention
+from ppl.interpreter.interpreter import Interpreter
+from ppl.interpreter.values.inputs import Inputs
+from ppl.interpreter.values.types import Value
+from ppl.options import Options
+from ppl.queries.evaluator import Answer, Answerer
+from ppl.queries.registry import OPERATORS
+from ppl.syntax import tree
+
+WORTH_ANSWERING = 1e-10  # with more mass than this still in a loop, go deeper first
+
+
+class Depth(NamedTuple):
+    """Random loops are followed for `reach` rounds, and infinite supports until exp(-tail) remains."""
+
+    reach: int = 8
+    tail: float = 46.0
+
+
+class Step(NamedTuple):
+    programs: tuple[tree.Program, ...]
+    interactive: bool
+
+
+class Model(NamedTuple):
+    steps: tuple[Step, ...]
+    data: Mapping[str, Any]
+    options: Options
+    functions: Mapping[str, Callable[..., Any]]
+
+
+class TooShallowError(Exception):
+    """Too many worlds are still in a random loop for an answer to be worth computing."""
+
+
+class _ReachedError(Exception):
+    pass
+
+
+class _Skipper:
+    """Passes over the queries, and stops the run when one of them has been reached often enough."""
+
+    operators, is_open = OPERATORS, False
+
+    def __init__(self, place: Span, executions: int) -> None:
+        self._place, self._left = place, executions
+
+    def statement(self, run: Interpreter, query: tree.Query, value: Value = None) -> None:
+        self._left -= query.span == self._place
+        if not self._left:
+            raise _ReachedError
+
+    def operator(self, run: Interpreter, call: tree.Call) -> Value:
+        raise PplError(f"{call.function}(...) can only be used in a query")
+
+    def named(self, run: Interpreter, name: str) -> Value:
+        raise PplError(f"`{name}` is the result of a query, so only another query can use it")
+
+
+class Reading:
+    """Unless `patient` is cleared, a reading that is too shallow says so."""
+
+    def __init__(self, model: Model, depth: Depth) -> None:
+        self.depth, self.patient = depth, True
+        self.model, self._steps = model, list[Step]()
+        self.engine = Engine(Setting(model.options, depth.tail, lambda: self.run.draws))
+        self.answerer = Answerer(self.engine, self._replayed, self._before_inference)
+        self.run = self._interpreter(self.answerer)
+        self.lost = 0.0  # the mass that is still in a random loop
+        self.cut: Span | None = None  # where that loop is
+        self._latest_cuts: dict[Evidence, Evidence | None] = {NO_EVIDENCE: None}
+        self._losses: dict[Evidence, float] = {}
+
+    def _interpreter(self, queries: Any, intervention: Intervention | None = None) -> Interpreter:
+        model = self.model
+        inputs = Inputs(model.data, model.options.fractions)
+        return Interpreter(
+            inputs,
+            model.functions,
+            queries,
+            model.options.fractions,
+            self.depth.reach,
+            intervention,
+        )
+
+    def catch_up(self) -> None:
+        """Run the model's steps, answering only the queries that later ones may use."""
+        self.answerer.only_named, patient, self.patient = True, self.patient, False
+        for step in self.model.steps[len(self._steps) :]:
+            self.add(step)
+        self.answerer.only_named, self.patient = False, patient
+        self.take_warnings()
+
+    def add(self, step: Step) -> None:
+        self._steps.append(step)
+        self.run.run(step.programs, step.interactive)
+
+    def _replayed(self, intervention: Intervention) -> Interpreter:
+        place = self.answerer.asked[-1]
+        run = self._interpreter(_Skipper(place, self.answerer.asked.count(place)), intervention)
+        try:
+            for step in self._steps:
+                run.run(step.programs, step.interactive)
+        except _ReachedError:
+            return run
+        raise PplError("under this intervention, the program never reaches the query")
+
+    def _latest_cut(self, evidence: Evidence) -> Evidence | None:
+        pending, known = [], self._latest_cuts
+        while evidence not in known:
+            pending.append(evidence)
+            assert evidence.earlier is not None
+            evidence = evidence.earlier
+        found = known[evidence]
+        for stage in reversed(pending):
+            found = known[stage] = stage if stage.latest is not None and is_cut(stage.latest) else found
+        return found
+
+    def _before_inference(self, run: Interpreter, report: Report) -> None:
+        cut = self._latest_cut(run.evidence)
+        if cut is None:
+            return
+        if cut not in self._losses:
+            self._losses[cut] = self.engine.lost_mass(cut)
+        assert cut.latest is not None
+        self.lost, self.cut = max(self.lost, self._losses[cut]), origin_of(cut.latest).span
+        if self.patient and self.lost > WORTH_ANSWERING:
+            raise TooShallowError
+        report.truncated.append(self.engine.posterior(run.evidence).exact.log_evidence)
+        report.steps.append(f"random loops and recursion were followed for {run.reach:,} rounds")
+
+    def weigh_evidence(self) -> None:
+        """Give the evidence as an answer, so that a reading can be settled for draws."""
+        report = Report()
+        self._before_inference(self.run, report)
+        posterior = self.engine.posterior(self.run.evidence)
+        posterior.note_enumeration(report)
+        self.answerer.answers.append(Answer(Result("draws", report.method), report))
+
+    def verify(self) -> None:
+        """Raise the errors that no query has brought out."""
+        self._before_inference(self.run, Report())
+        self.answerer.validate(self.run)
+        self.engine.posterior(self.run.evidence)
+
+    def take_warnings(self) -> list[str]:
+        run, gaps = self.run, Counter[Any]()
+        for span, count in run.left_out:
+            gaps[span] += count
+        found = [*run.warnings, *self.answerer.warnings]
+        found += [
+            f"{span.place}: {count:,} missing value{' is' if count == 1 else 's are'} left out of "
+            "this observation"
+            for span, count in gaps.items()
+            if count
+        ]
+        del run.warnings[:], run.left_out[:], self.answerer.warnings[:]
+        return found
+
+    @contextmanager
+    def transaction(self) -> Iterator[Callable[[], bool]]:
+        """All is taken back unless the given function is called, which tells whether the model changed."""
+        run, answerer = self.run, self.answerer
+        take_back, evidence, steps, count = (
+            run.tentatively(),
+            run.evidence,
+            len(self._steps),
+            len(answerer.asked),
+        )
+        saved = {
+            name: copy(getattr(run, name)) for name in ("drawn", "declared", "declarations", "random_steps")
+        }
+        answerer.answers, self.lost, kept = [], 0.0, False
+
+        def keep() -> bool:
+            nonlocal kept
+            kept, changes = True, run.top.take_back()
+            for name, value in changes.items():
+                run.top.bind(name, value)
+            return bool(changes) or run.evidence is not evidence
+
+        run.top.begin()
+        try:
+            yield keep
+        finally:
+            if not kept:
+                run.top.take_back()
+                take_back()
+                vars(run).update(saved)
+                del self._steps[steps:], answerer.asked[count:], answerer.warnings[:]
+                answerer.taken_back(run)

@@ -1,0 +1,108 @@
+import datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from ppl import PplError
+from ppl.formats.data.loading import parse_setting
+from ppl.formats.data.objects import convert_data
+
+
+def plain(value):
+    if isinstance(value, np.ndarray | list):
+        return [plain(item) for item in (value.tolist() if isinstance(value, np.ndarray) else value)]
+    return None if value != value else value
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("3", 3),
+        (".5", 0.5),
+        ("-inf", -np.inf),
+        ("True", True),
+        ("rain", "rain"),
+        ('"3"', "3"),
+        ("New York", "New York"),
+        ("1,0,1", [1, 0, 1]),
+        ("1, .5,NA,,2", [1, 0.5, None, None, 2]),
+        ("7,", [7]),
+        ('a,"b, c"', ["a", "b, c"]),
+        ('"1","2"', ["1", "2"]),
+        ("[[1, 2], [3, 4]]", [[1, 2], [3, 4]]),
+        ('{"a": 0.5}', {"a": 0.5}),
+        ("NA", None),
+        (str(2**70), 2**70),
+    ],
+)
+def test_settings(text, value):
+    name, parsed = parse_setting(f"y={text}")
+    assert (name, plain(parsed), type(plain(parsed))) == ("y", value, type(value))
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"), [("y=", "NAME=VALUE"), ("y=[1,", "JSON"), ("y=1 0 1", "spaces")]
+)
+def test_bad_settings(setting, message):
+    with pytest.raises(PplError, match=message):
+        parse_setting(setting)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, dict])
+def test_frames(frame):
+    table = {"n": [1, 2], "x": [0.5, None], "ok": [True, None], "city": ["Köln", None]}
+    data = convert_data(frame(table | {"day": [datetime.date(2024, 1, 31), None]}))
+    assert {name: plain(value) for name, value in data.items()} == table | {"day": ["2024-01-31", None]}
+    assert data["n"].dtype == np.int64
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        (pd.Series([1, None], dtype="Int64"), [1, None]),
+        (pd.Series([True, None], dtype="boolean"), [True, None]),
+        (pd.Series(["1", "2", "3+"], dtype="category"), ["1", "2", "3+"]),
+        (pd.DataFrame({"a": [1, 2], "b": [3, 4]}), [[1, 3], [2, 4]]),
+        (pl.Series([1, None]), [1, None]),
+        (pl.Series(["a", "b"], dtype=pl.Categorical), ["a", "b"]),
+        (np.ma.masked_array([1, 2], [False, True]), [1, None]),
+        (np.array([2**63], dtype=np.uint64), [2**63]),
+        (np.array(["a", "b"]), ["a", "b"]),
+        (np.float32(0.5), 0.5),
+        (float("nan"), None),
+        ([Decimal("0.5"), 2**70], [0.5, 2**70]),
+        ([[1, 2], [3]], [[1, 2], [3]]),
+        (range(3), [0, 1, 2]),
+    ],
+)
+def test_values(value, expected):
+    assert plain(convert_data({"y": value})["y"]) == expected
+
+
+def test_a_named_series_and_a_named_index():
+    assert plain(convert_data(pl.Series("y", [1, 0]))["y"]) == [1, 0]
+    assert plain(convert_data(pd.DataFrame({"city": ["a"], "y": [1]}).set_index("city"))["city"]) == ["a"]
+
+
+def test_arrays_are_copied():
+    y = np.zeros(2)
+    data = convert_data({"y": y})
+    y[0] = 1
+    assert data["y"].tolist() == [0, 0]
+
+
+def test_unusable_values_become_errors_to_raise_when_read():
+    data = convert_data(
+        {"a": [1, 2, "x"], "b": pd.Series(["1.5", "x", "2"]), "c": {1, 2}, "d": np.array([1j])}
+    )
+    assert "row 3" in data["a"].message and "row 2" in data["b"].message
+    assert "set" in data["c"].message and "complex" in data["d"].message
+    assert "row 3" in parse_setting("y=1,0,l")[1].message
+
+
+def test_data_needs_names():
+    with pytest.raises(PplError, match="name"):
+        convert_data([1, 0, 1])

@@ -1,0 +1,177 @@
+import duckdb
+import numpy as np
+import pytest
+
+from ppl import PplError
+from ppl.formats.data.loading import gather_data, read_data
+
+CLEAN = "city,Body Mass,count,ok\nZürich,3.25,12,true\nNew York,1250.5,1500,false\nKöln,-0.75,0,true\n"
+SEMICOLONS = CLEAN.replace(",", ";")
+EXPECTED = {
+    "city": ["Zürich", "New York", "Köln"],
+    "Body Mass": [3.25, 1250.5, -0.75],
+    "count": [12, 1500, 0],
+    "ok": [True, False, True],
+}
+SPELLINGS = {
+    "clean": CLEAN,
+    "semicolons": SEMICOLONS,
+    "decimal commas": SEMICOLONS.replace(".", ","),
+    "thousands points": SEMICOLONS.replace(".", ",").replace("1250", "1.250"),
+    "thousands spaces": SEMICOLONS.replace(".", ",").replace("1250", "1\xa0250"),
+    "thousands commas": CLEAN.replace("1250.5", '"1,250.5"').replace("1500", '"1,500"'),
+    "tabs": CLEAN.replace(",", "\t"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "old mac line ends": CLEAN.replace("\n", "\r"),
+    "empty rows": CLEAN.replace("true\n", "true\n\n,,,\n  \n"),
+    "quoted": "\n".join(",".join(f'"{cell}"' for cell in line.split(",")) for line in CLEAN.splitlines()),
+    "padded": CLEAN.replace(",", " , "),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "row labels": "".join(f"{row or ''},{line}\n" for row, line in enumerate(CLEAN.splitlines())),
+    "capitals": CLEAN.replace("true", "TRUE").replace("false", "FALSE"),
+    "typographic minus": CLEAN.replace("-", "−"),
+    "separate accents": CLEAN.replace("ü", "u\u0308"),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="data.csv", warn=pytest.fail):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_data(tmp_path / name, warn)
+
+    return read
+
+
+def as_lists(data):
+    return {name: value.tolist() for name, value in data.items()}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_every_spelling_gives_the_clean_table(read, spelling):
+    data = read(SPELLINGS[spelling])
+    assert as_lists(data) == EXPECTED
+    assert [value.dtype.kind for value in data.values()] == ["O", "f", "i", "b"]
+
+
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        ("Survey, 2024\n\n" + SEMICOLONS.replace(".", ","), "line 3"),
+        ("Survey,,,\n,,,\n" + CLEAN, "line 3"),
+        ("sep=;\n" + SEMICOLONS, "line 2"),
+        (CLEAN.encode("cp1252"), "Windows-1252"),
+    ],
+)
+def test_a_guess_is_announced(read, content, warning):
+    warnings = []
+    assert as_lists(read(content, warn=warnings.append)) == EXPECTED
+    assert len(warnings) == 1 and warning in warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("content", "values"),
+    [
+        ("y\n1,5\n2,25\n", [1.5, 2.25]),
+        ("x;y\n1;1,500\n2;2,250\n", [1.5, 2.25]),
+        ("x;y\n1;1.500\n2;2.250\n", [1.5, 2.25]),
+        ("x;y\n" + "1;1\n" * 600 + "2;2,250\n", [1] * 600 + [2.25]),
+        ("y\n9007199254740993\n1\n", [9007199254740993, 1]),
+        ("y\n1_2\n3_4\n", ["1_2", "3_4"]),
+        ("x,y\n1,Москва\n2,東京\n3,NA\n", ["Москва", "東京", None]),
+        ("x,y\n1,TRUE\n2,\n", [True, None]),
+        ('x,y\n1,"a, ""b""\nc"\n2,#d\n', ['a, "b"\nc', "#d"]),
+    ],
+    ids=range(9),
+)
+def test_cells(read, content, values):
+    assert read(content)["y"].tolist() == values
+
+
+def test_missing_numbers_keep_their_places(read):
+    y = read("x,y\n1,NA\n2,\n3,2.5\n4,NaN\n5,null\n6,#N/A\n")["y"]
+    np.testing.assert_array_equal(y, [np.nan, np.nan, 2.5, np.nan, np.nan, np.nan])
+
+
+def test_a_blank_line_in_a_single_column_is_reported(read):
+    warnings = []
+    assert read("y\n1\n\n2\n\n", warn=warnings.append)["y"].tolist() == [1, 2]
+    assert "1 empty line" in warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("x,y\n1,1.5\n2,oops\n3,2\n", "row 2 of column `y`"),
+        ("x,y\n1,12%\n2,15%\n", "'12%', which is not a number"),
+        ('x,y\n1,"1,500"\n2,7\n', "could mean 1500 or 1.5"),
+        ("x;y\n1,5;1.500\n2;7\n", "could mean 1.5 or 1500"),
+        ("x,y,y\n1,2,3\n", "more than one column"),
+    ],
+)
+def test_a_bad_column_spoils_only_itself(read, content, message):
+    data = read(content)
+    assert message in data["y"].message
+    assert isinstance(data["x"], np.ndarray)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("x,y\n", "no rows"),
+        ("1,2\n3,4\n", "no header"),
+        ("x,y\n1,2\n3,4\n5,6,7\n", "line 4 .* more cells"),
+        ("x,y,z\n1,2,3\n\n4,5\n6,7,8\n", "line 4 .* fewer cells"),
+        ('x,y\n"a,1\nb,2\n', "line 2 .* quote"),
+        ("x,y\na,1\nb,2\nTotal,3\n", "total"),
+    ],
+)
+def test_a_broken_table_is_refused_with_its_cause(read, content, message):
+    with pytest.raises(PplError, match=message):
+        read(content)
+
+
+def test_a_name_is_never_a_pattern(read):
+    read("y\n1\n", "a1.csv")
+    assert as_lists(read("y\n2\n", "a[1].csv")) == {"y": [2]}
+
+
+def test_missing_files_and_folders(tmp_path):
+    for path in (tmp_path, tmp_path / "absent.csv"):
+        with pytest.raises(PplError, match="cannot read"):
+            read_data(path, pytest.fail)
+
+
+def test_parquet(tmp_path, read):
+    rows = "(1, 2.5, 'a', date '2024-01-31', [1, 2]), (null, 0.25, null, date '2024-02-01', [3, 4])"
+    duckdb.sql(f"from (values {rows}) t(n, x, label, day, pair)").to_parquet(str(tmp_path / "t.parquet"))
+    data = read_data(tmp_path / "t.parquet", pytest.fail)
+    np.testing.assert_array_equal(data["n"], [1, np.nan])
+    np.testing.assert_array_equal(data["pair"], [[1, 2], [3, 4]])
+    assert data["x"].tolist() == [2.5, 0.25]
+    assert data["label"].tolist() == ["a", None]
+    assert data["day"].tolist() == ["2024-01-31", "2024-02-01"]
+    with pytest.raises(PplError, match=r"cannot read .*bad\.parquet"):
+        read("not parquet at all", "bad.parquet")
+
+
+def test_json(read):
+    data = read('\ufeff{"n": 3, "y": [1, null, "NA"], "rates": {"a": 0.5}, "states": ["0", "1"]}', "d.JSON")
+    np.testing.assert_array_equal(data["y"], [1, np.nan, np.nan])
+    assert (data["n"], data["rates"], data["states"].tolist()) == (3, {"a": 0.5}, ["0", "1"])
+    assert as_lists(read('[{"y": 1}, {"y": 2}]', "records.json")) == {"y": [1, 2]}
+    with pytest.raises(PplError) as caught:
+        read('{"y":\n [1, 2,, 3]}', "bad.json")
+    assert (caught.value.line, caught.value.column) == (2, 8)
+
+
+def test_a_setting_overrides_a_file_but_files_clash(tmp_path):
+    files = [tmp_path / "a.json", tmp_path / "b.json"]
+    for file in files:
+        file.write_text('{"x": 1, "y": 2}')
+    data = gather_data(map(str, files), ["y=5"], pytest.fail)
+    assert data["y"] == 5
+    assert "in both" in data["x"].message
