@@ -13,11 +13,12 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
 METHODS = ("auto", "exact", "importance")
+BY_FLAGS = "--set {}=... or --data FILE"  # how messages advise supplying a name, on the command line
 
 
 @dataclass(frozen=True)
 class Options:
-    """The command line's options. `progress` hears of the stage and the fraction done while sampling."""
+    """The command line's options. `progress` hears of the stage and the fraction done."""
 
     method: str = "auto"
     ess: int = 4000
@@ -27,6 +28,7 @@ class Options:
     workers: int = 1
     executor: Executor | None = None
     progress: Callable[[str, float], None] | None = None
+    how_to_supply: str = BY_FLAGS
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:

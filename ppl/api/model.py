@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -12,7 +11,7 @@ from numbers import Integral
 from threading import RLock
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from ppl.api.result import Result
+from ppl.api.result import Result, Results
 from ppl.errors import PplError, PplWarning, did_you_mean
 from ppl.formats.data.loading import load_data
 from ppl.formats.programs import read_program
@@ -32,7 +31,7 @@ Functions = Mapping[str, Callable[..., Any]]
 FilePath = str | os.PathLike[str]
 
 _CHAINS = 4
-_SUPPLY_FLAGS = re.compile(r"--set (.+)=\.\.\. or --data FILE")
+BY_KEYWORD = 'data={{"{}": ...}}'
 
 
 class InferenceOptions(TypedDict, total=False):
@@ -48,25 +47,13 @@ class InferenceOptions(TypedDict, total=False):
     progress: Callable[[str, float], None] | None
 
 
-def checked_options(options: InferenceOptions) -> Options:
+def checked_options(options: InferenceOptions, how_to_supply: str = BY_KEYWORD) -> Options:
     for name in options.keys() - InferenceOptions.__annotations__.keys():
         hint = did_you_mean(name, InferenceOptions.__annotations__)
         raise PplError(
             f"there is no option `{name}`", hint=hint or f'data is given as data={{"{name}": ...}}'
         )
-    return Options(**options)
-
-
-class Results(list[Result]):
-    """A list of results that shows as a table."""
-
-    def __repr__(self) -> str:
-        return to_text(self) or "[]"
-
-    def _repr_html_(self) -> str:
-        from ppl.render.html import to_html
-
-        return to_html(self)
+    return Options(**options, how_to_supply=how_to_supply)
 
 
 def has_queries(program: Program) -> bool:
@@ -91,9 +78,6 @@ def _count(count: int, least: int = 1) -> int:
 class Inquiry:
     """The questions that a Posterior and a Session both answer. None of them changes the model."""
 
-    # What messages advise in place of the command line's flags for supplying a name.
-    _how_to_supply = r'data={"\1": ...}'
-
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._lock = RLock()
@@ -103,17 +87,14 @@ class Inquiry:
         with self._lock:
             try:
                 yield self._workspace
-            except PplError as error:
-                error.hint = error.hint and _SUPPLY_FLAGS.sub(self._how_to_supply, error.hint)
-                raise
             finally:
                 for message in self._workspace.take_warnings():
-                    warn(_SUPPLY_FLAGS.sub(self._how_to_supply, message))
+                    warn(message)
 
     def query(self, text: str) -> Result:
         """Answer one query, such as `"P(x > 0.5)"` or `"x | y > 0"`."""
         with self._working() as workspace:
-            results = workspace.ask(parse_query(text, "<query>"))
+            results = Results(workspace.ask(parse_query(text, "<query>")))
         if len(results) != 1:
             raise PplError(f"expected one query, but {text!r} gives {len(results)} results")
         return results[0]

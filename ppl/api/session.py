@@ -13,15 +13,16 @@ from typing import Any, Unpack
 import numpy as np
 
 from ppl.api.model import (
+    BY_KEYWORD,
     FilePath,
     Functions,
     InferenceOptions,
     Inquiry,
-    Results,
     checked_options,
     program_text,
     warn,
 )
+from ppl.api.result import Results
 from ppl.errors import PplError, Source
 from ppl.formats.data.loading import load_data
 from ppl.formats.programs import network_source, read_program
@@ -42,11 +43,15 @@ class Session(Inquiry):
     The arguments are those of `Model.infer`.
     """
 
+    _how_to_supply = BY_KEYWORD
+
     def __init__(
         self, data: Any = None, *, functions: Functions | None = None, **options: Unpack[InferenceOptions]
     ) -> None:
         self._functions = dict(functions or {})
-        super().__init__(Workspace(load_data(data, warn), checked_options(options), self._functions))
+        super().__init__(
+            Workspace(load_data(data, warn), checked_options(options, self._how_to_supply), self._functions)
+        )
         self._networks: dict[Source, Path] = {}
         self._saved: dict[Path, bytes] = {}
 

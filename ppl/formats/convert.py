@@ -4,7 +4,7 @@ import os
 from itertools import product
 
 from ppl.errors import PplError, Source
-from ppl.formats.networks.program import Node, read_network
+from ppl.formats.networks.program import NetworkNode, read_network
 from ppl.formats.programs import network_source
 from ppl.syntax.parser import MAX_PROGRAM_SIZE
 from ppl.syntax.quoting import quote_name, quote_string
@@ -30,7 +30,7 @@ def _too_long(source: Source) -> PplError:
     )
 
 
-def _statement(node: Node) -> str:
+def _statement(node: NetworkNode) -> str:
     states = [quote_string(state) for state in node.variable.states]
     rows = [
         "{" + ", ".join(f"{state}: {probability!r}" for state, probability in zip(states, row)) + "}"

@@ -10,13 +10,14 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from ppl.api.model import has_queries
-from ppl.api.result import Result
 from ppl.errors import PplError, did_you_mean
 from ppl.formats.data.loading import Warn, gather_data
 from ppl.formats.programs import read_program
 from ppl.frontend import terminal
 from ppl.frontend.arguments import command_hint, inference_options
 from ppl.options import Options
+from ppl.record import Record
+from ppl.render.dot import to_dot
 from ppl.render.extras import require
 from ppl.render.json_output import to_json
 from ppl.runtime.workspace import Workspace
@@ -68,7 +69,7 @@ def repl(arguments: Namespace) -> int:
 def graph(arguments: Namespace) -> int:
     workspace = Workspace(gather_data(arguments.data, arguments.settings, terminal.show_warning), Options())
     workspace.run(*map(_without_queries, _programs(arguments)))
-    _write_utf8(workspace.dot())
+    _write_utf8(to_dot(*workspace.graph()))
     for warning in workspace.take_warnings():
         terminal.show_warning(warning)
     return 0
@@ -111,7 +112,7 @@ def _without_queries(program: Program) -> Program:
     return program if has_queries(rest) else rest  # a query in a block may need the named ones above it
 
 
-def _answers(workspace: Workspace, programs: list[Program], warn: Warn) -> list[Result]:
+def _answers(workspace: Workspace, programs: list[Program], warn: Warn) -> list[Record]:
     results = workspace.run(*programs)
     if not results and not any(map(has_queries, programs)):
         results = workspace.summarise()
@@ -147,7 +148,7 @@ def _check_outputs(arguments: Namespace) -> None:
         plots.check_destination(arguments.plot)
 
 
-def _write_files(workspace: Workspace, results: list[Result], arguments: Namespace, warn: Warn) -> None:
+def _write_files(workspace: Workspace, results: list[Record], arguments: Namespace, warn: Warn) -> None:
     if arguments.draws:
         from ppl.render.draws import write_csv
 

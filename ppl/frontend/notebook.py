@@ -6,7 +6,8 @@ import shlex
 from argparse import ArgumentParser
 from typing import Any, NoReturn
 
-from ppl.api.model import Results, warn
+from ppl.api.model import warn
+from ppl.api.result import Results
 from ppl.api.session import Session
 from ppl.errors import PplError
 from ppl.formats.data.loading import gather_data, load_data

@@ -64,7 +64,7 @@ def piped_entries(lines: Iterable[str]) -> Iterator[str]:
 
 
 class _ReplSession(Session):
-    _how_to_supply = r":set \1=... or :data FILE"
+    _how_to_supply = ":set {}=... or :data FILE"
 
 
 class Repl:

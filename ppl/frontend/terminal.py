@@ -13,8 +13,8 @@ from collections.abc import Iterable
 from time import monotonic
 from typing import TYPE_CHECKING, TextIO
 
-from ppl.api.result import Result
 from ppl.errors import PplError
+from ppl.record import Record
 from ppl.render.spelling import printable
 from ppl.render.text import Style, to_text
 
@@ -53,7 +53,7 @@ def show(text: str) -> None:
         print(text if _is_unicode(sys.stdout) else text.replace("±", "+/-"), flush=True)
 
 
-def show_results(results: Iterable[Result]) -> None:
+def show_results(results: Iterable[Record]) -> None:
     show(to_text(results, style_of(sys.stdout)))
 
 

@@ -41,7 +41,7 @@ def check_size(count: int) -> None:
         raise TooManyElementsError(count)
 
 
-class Source(Operation):
+class RandomSource(Operation):
     """An operation whose value is not determined by its arguments."""
 
     source: int
@@ -219,7 +219,7 @@ def apply(op: Operation, *args: Node) -> Node:
         sources |= arg.sources
         smooth = smooth or arg.smooth
         incomplete = incomplete or arg.missing is not None
-    if isinstance(op, Source):
+    if isinstance(op, RandomSource):
         sources |= op.source
         smooth = op.source == CONTINUOUS
     if sources:

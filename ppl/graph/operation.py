@@ -92,14 +92,16 @@ class Operation:
     def exact(self, *args: Array) -> Array:
         return self.value(*args)
 
-    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array | None:
-        """The seed pulled back to one argument, before summing over broadcast axes; None if zero."""
+    def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array | None:
+        """The cotangent pulled back to one argument, before summing over broadcast axes; None if zero."""
         return None
 
-    def gradients(self, positions: Sequence[int], seed: Array, result: Array, *args: Array) -> list[Array]:
-        return [self.gradient(position, seed, result, *args) for position in positions]
+    def gradients(
+        self, positions: Sequence[int], cotangent: Array, result: Array, *args: Array
+    ) -> list[Array]:
+        return [self.gradient(position, cotangent, result, *args) for position in positions]
 
-    def numerical_gradient(self, position: int, seed: Array, *args: Array) -> Array:
+    def numerical_gradient(self, position: int, cotangent: Array, *args: Array) -> Array:
         """By central differences, for an element-wise function; one-sided at the edge of its domain."""
         at = args[position]
         step = 1e-6 * np.where(at == 0, 1.0, np.abs(at))
@@ -108,4 +110,4 @@ class Operation:
         )
         central = (above - below) / (2 * step)
         sided = np.where(np.isfinite(above), above - here, here - below) / step
-        return seed * np.where(np.isfinite(central), central, np.where(np.isfinite(sided), sided, 0.0))
+        return cotangent * np.where(np.isfinite(central), central, np.where(np.isfinite(sided), sided, 0.0))

@@ -18,7 +18,7 @@ from ppl.graph.node import (
     ESTIMATED,
     TRUE,
     Node,
-    Source,
+    RandomSource,
     apply,
     as_exact,
     as_floats,
@@ -43,7 +43,7 @@ def parameter_ranks(family: Family) -> tuple[int, ...]:
     return tuple(parameter.rank for parameter in family.parameters)
 
 
-class Draw(Source):
+class Draw(RandomSource):
     """Independent draws from a family, in the shape `copies`; the arguments are its parameters."""
 
     name = "draw"
@@ -102,7 +102,7 @@ def deck_of(node: Node) -> Deck | None:
     return op.deck if isinstance(op, Deal) and op.chances == node.args[0].serial else None
 
 
-class Input(Source):
+class Input(RandomSource):
     """A value that the caller of an evaluation supplies."""
 
     name = "input"
@@ -179,8 +179,8 @@ class Factor(Term):
     def value(self, *args: Array) -> Array:
         return args[0]
 
-    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
-        return seed
+    def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
+        return cotangent
 
 
 class Observe(Term):
@@ -200,13 +200,13 @@ class Observe(Term):
         density = self.family.log_density(*args[1:])
         return density if not args[0].ndim and args[0] else np.where(args[0] != 0, density, 0.0)
 
-    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array | None:
+    def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array | None:
         if position == 0 or (position == 1 and self.family.discrete):
             return None
         if args[0].ndim or not args[0]:
-            seed = np.where(args[0] != 0, seed, 0.0)
+            cotangent = np.where(args[0] != 0, cotangent, 0.0)
         slope = self.family.gradient(position - 1, *args[1:])
-        return seed.reshape(seed.shape + (1,) * (self.ranks or ())[position]) * slope
+        return cotangent.reshape(cotangent.shape + (1,) * (self.ranks or ())[position]) * slope
 
     def exact_weights(self, *args: Array) -> Array:
         shape = self.shape([arg.shape for arg in args])
@@ -246,9 +246,7 @@ class FamilyMethod(Operation):
         return self.core
 
     def kind(self, args: Sequence[Node]) -> Kind:
-        if self.name == "from_uniform" and self.family.boolean:
-            return Kind.BOOL
-        return Kind.INT if self.name in ("from_uniform", "quantile") and self.family.whole else Kind.REAL
+        return Kind.INT if self.name == "quantile" and self.family.whole else Kind.REAL
 
     def bounds(self, args: Sequence[Node]) -> Bounds:
         return (-math.inf, 0.0) if self.name.startswith("log_") else super().bounds(args)
@@ -256,16 +254,16 @@ class FamilyMethod(Operation):
     def value(self, *args: Array) -> Array:
         return np.asarray(getattr(self.family, self.name)(*args), dtype=float)
 
-    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
+    def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
         if not (self.ranks or ())[position]:
-            return self.numerical_gradient(position, seed, *args)
+            return self.numerical_gradient(position, cotangent, *args)
         vector, slopes = args[position], []
         for unit in 1e-6 * np.eye(vector.shape[-1]):
             above, below = (
                 self.value(*args[:position], vector * (1 + side * unit), *args[position + 1 :])
                 for side in (1, -1)
             )
-            slopes.append(seed * (above - below) / (2 * vector @ unit))
+            slopes.append(cotangent * (above - below) / (2 * vector @ unit))
         return np.stack(slopes, axis=-1)
 
 

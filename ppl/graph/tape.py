@@ -68,8 +68,10 @@ class Tape:
                 result[part] = values[place]
         return results
 
-    def differentiate(self, inputs: Sequence[Array], seeds: Sequence[float]) -> tuple[list[Array], Array]:
-        """The outputs, and the gradient by the first input of their sum weighted by the seeds."""
+    def differentiate(
+        self, inputs: Sequence[Array], cotangents: Sequence[float]
+    ) -> tuple[list[Array], Array]:
+        """The outputs, and the gradient by the first input of their sum weighted by the cotangents."""
         count = len(inputs[0])
         results = [np.empty((count, *shape)) for _, shape in self._outputs]
         gradient = np.zeros(inputs[0].shape)
@@ -77,10 +79,10 @@ class Tape:
             size = part.stop - part.start
             values = self._forward(size, [given[part] for given in inputs], None)
             pulled: list[Array] = [None] * len(values)
-            for result, seed, (place, shape) in zip(results, seeds, self._outputs):
+            for result, cotangent, (place, shape) in zip(results, cotangents, self._outputs):
                 result[part] = values[place]
-                if seed:
-                    pulled[place] = np.full((size, *shape), seed) + (
+                if cotangent:
+                    pulled[place] = np.full((size, *shape), cotangent) + (
                         0 if pulled[place] is None else pulled[place]
                     )
             self._backward(size, values, pulled)
@@ -105,27 +107,27 @@ class Tape:
     def _backward(self, count: int, values: list[Array], pulled: list[Array]) -> None:
         with np.errstate(all="ignore"):
             for step in reversed(self._steps):
-                seed = pulled[step.result]
-                if seed is None or not step.smooth:
+                cotangent = pulled[step.result]
+                if cotangent is None or not step.smooth:
                     continue
                 pulled[step.result] = None
                 args = _arguments(step, values, count)
                 for position, slope in zip(
-                    step.smooth, step.op.gradients(step.smooth, seed, values[step.result], *args)
+                    step.smooth, step.op.gradients(step.smooth, cotangent, values[step.result], *args)
                 ):
                     if slope is None:
                         continue
                     share = sum_to(slope, args[position].shape)
-                    if slope is not seed and not step.op.moves and np.isnan(share.sum()):
-                        share = sum_to(_masked(slope, seed), args[position].shape)
+                    if slope is not cotangent and not step.op.moves and np.isnan(share.sum()):
+                        share = sum_to(_masked(slope, cotangent), args[position].shape)
                     place = step.args[position]
                     share = share.reshape(values[place].shape)
                     pulled[place] = share if pulled[place] is None else pulled[place] + share
 
 
-def _masked(slope: Array, seed: Array) -> Array:
-    """A branch that is not taken has a zero seed, and its NaN must not leak."""
-    unused = seed == 0
+def _masked(slope: Array, cotangent: Array) -> Array:
+    """A branch that is not taken has a zero cotangent, and its NaN must not leak."""
+    unused = cotangent == 0
     while unused.shape != slope.shape[: unused.ndim]:
         unused = unused.all(axis=-1)
     return np.where(unused.reshape(unused.shape + (1,) * (slope.ndim - unused.ndim)), 0.0, slope)

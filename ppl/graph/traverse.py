@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from ppl.graph import build
-from ppl.graph.node import Node, Source, apply
+from ppl.graph.node import Node, RandomSource, apply
 from ppl.graph.operation import Operation
 from ppl.graph.ops import elementwise
 from ppl.graph.ops.structural import Join
@@ -112,7 +112,7 @@ def same(a: Node, b: Node, depth: int = 8) -> bool:
     """Whether two nodes are plainly the same value, as `x[0]` is when it is written twice."""
     if a is b:
         return True
-    if a.shape != b.shape or isinstance(a.op, Source) or not depth:
+    if a.shape != b.shape or isinstance(a.op, RandomSource) or not depth:
         return False
     if a.value is not None or b.value is not None:
         return a.value is not None and b.value is not None and np.array_equal(a.value, b.value)

@@ -13,8 +13,8 @@ from ppl.graph.evidence import NO_EVIDENCE, Check
 from ppl.graph.node import CONTINUOUS, ESTIMATED, Node, apply
 from ppl.graph.ops import elementwise, structural
 from ppl.inference.engine import Engine
-from ppl.inference.enumeration.lowering.tables import TooLargeError, UnboundedError
-from ppl.inference.posterior import Posterior
+from ppl.inference.errors import TooLargeError, UnboundedError
+from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.prior_sampling import log_weight, prior_draws, satisfied
 
 _DRAWS = 2000
@@ -22,7 +22,7 @@ _DRAWS = 2000
 
 def validate(engine: Engine, checks: Sequence[Check]) -> None:
     """By enumeration where it can, and otherwise by draws from the prior."""
-    options = engine.setting.options
+    options = engine.context.options
     listed = [each for each in checks if not each.violated.sources & CONTINUOUS]
     met = _met_exactly(engine, listed) if listed and options.method != "importance" else {}
     drawn = [check for check in checks if check not in met]
@@ -33,7 +33,7 @@ def validate(engine: Engine, checks: Sequence[Check]) -> None:
             raise copy(check.error)
 
 
-def screen(posterior: Posterior, checks: Sequence[Check]) -> None:
+def screen(posterior: FactoredPosterior, checks: Sequence[Check]) -> None:
     """A closed form may lie where no draw from the prior does, so its own draws are tried too."""
     plan = posterior.plan
     if not plan.rewriting.stages:
@@ -46,7 +46,7 @@ def screen(posterior: Posterior, checks: Sequence[Check]) -> None:
     if not new:
         return
     weight = log_weight([*plan.exact.terms, *(each for part in plan.sampled for each in part.terms)])
-    events = plan.rewriting.carry(build.join([_broken(check) for check in new]))
+    events = plan.rewriting.substitute(build.join([_broken(check) for check in new]))
     seen, weights = prior_draws([events, weight], _DRAWS // 4, posterior.generator(2))
     for check, hits in zip(new, seen[weights > -np.inf].T):
         if hits.any():
@@ -65,7 +65,7 @@ def _met_exactly(engine: Engine, checks: Sequence[Check]) -> dict[Check, bool]:
                 met[check] = False
                 continue
             posterior = engine.posterior(check.evidence)
-            violated = posterior.plan.rewriting.carry(check.violated)
+            violated = posterior.plan.rewriting.substitute(check.violated)
             if not posterior.is_sampled(violated):
                 met[check] = bool(np.any(posterior.exact.mean(violated) > 0))
         if met.get(check):

@@ -18,35 +18,31 @@ from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Condition, is_cut, origin_of
 from ppl.graph.traverse import ancestors, same
 from ppl.inference.conjugacy.gaussian.networks import UNBOUNDED_WEIGHT
-from ppl.inference.planner import Setting, plan
-from ppl.inference.posterior import Posterior
+from ppl.inference.errors import ImpossibleError, NoWeightError
+from ppl.inference.planner import InferenceContext, plan
+from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.prior_sampling import prior_draws, satisfied
 from ppl.inference.report import Report
-from ppl.inference.sampling.particles import NoWeightError
 
 _REMEMBERED = 24
 _LOSS_DRAWS = 20_000
 
 
-class ImpossibleError(PplError):
-    """The evidence leaves no world."""
-
-
 class Engine:
-    def __init__(self, setting: Setting) -> None:
-        self.setting = setting
+    def __init__(self, context: InferenceContext) -> None:
+        self.context = context
         self.truncated = False  # whether an infinite support has been cut
-        self._posteriors: dict[Evidence, Posterior] = {}
+        self._posteriors: dict[Evidence, FactoredPosterior] = {}
 
-    def _planned(self, terms: Sequence[Node]) -> Posterior:
-        posterior = Posterior(plan(terms, self.setting, self.is_possible), self.setting)
+    def _planned(self, terms: Sequence[Node]) -> FactoredPosterior:
+        posterior = FactoredPosterior(plan(terms, self.context, self.is_possible), self.context)
         self.truncated |= posterior.exact.truncated
         return posterior
 
     def is_possible(self, terms: Sequence[Node]) -> bool:
         return self._holds(self._planned(terms))
 
-    def _holds(self, posterior: Posterior) -> bool:
+    def _holds(self, posterior: FactoredPosterior) -> bool:
         if posterior.exact.log_evidence == -math.inf:
             return False
         for number, part in enumerate(posterior.plan.sampled):
@@ -57,7 +53,7 @@ class Engine:
                     return False
         return True
 
-    def posterior(self, evidence: Evidence) -> Posterior:
+    def posterior(self, evidence: Evidence) -> FactoredPosterior:
         known = (
             evidence
             if evidence in self._posteriors
@@ -81,7 +77,7 @@ class Engine:
             del self._posteriors[next(iter(self._posteriors))]
         return found
 
-    def _blame(self, terms: list[Node], posterior: Posterior) -> PplError:
+    def _blame(self, terms: list[Node], posterior: FactoredPosterior) -> PplError:
         proven = posterior.exact.log_evidence == -math.inf
         fine, failing = 0, len(terms)
         while failing - fine > 1:
@@ -112,7 +108,7 @@ class Engine:
     def lost_mass(self, evidence: Evidence) -> float:
         """The prior probability of running past the point to which random loops were followed."""
         cuts = [each for each in evidence.terms() if is_cut(each)]
-        if not sources_of(cuts) & CONTINUOUS and self.setting.options.method != "importance":
+        if not sources_of(cuts) & CONTINUOUS and self.context.options.method != "importance":
             alone = evidence if len(cuts) == evidence.count else reduce(Evidence, cuts, NO_EVIDENCE)
             with suppress(PplError):
                 posterior = self._posteriors.get(alone) or self._planned(cuts)

@@ -13,8 +13,8 @@ from ppl.graph.node import Node, constant
 from ppl.graph.operation import Array, Kind
 from ppl.graph.ops.elementwise import MAXIMUM, MINIMUM
 from ppl.graph.traverse import ancestors
-from ppl.inference.estimators.weighted_sample import Worlds
-from ppl.inference.posterior import Posterior
+from ppl.inference.estimators.weighted_sample import WeightedSample
+from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.report import Report
 from ppl.inference.symbolic.moments import Moments
 
@@ -26,14 +26,14 @@ def _can_jump(node: Node) -> bool:
     return any(each.sources and (not each.smooth or each.op in (MINIMUM, MAXIMUM)) for each in steps)
 
 
-class Averages:
+class Expectations:
     """Its methods take nodes of the original model, and give rows."""
 
-    def __init__(self, posterior: Posterior, report: Report) -> None:
+    def __init__(self, posterior: FactoredPosterior, report: Report) -> None:
         self.posterior, self.report = posterior, report
 
     def average(self, node: Node) -> Array:
-        """Of a carried node in which no free continuous draw is left."""
+        """Of a substituted node in which no free continuous draw is left."""
         return self.drawn(node) if self.posterior.is_sampled(node) else self.posterior.exact.mean(node)[None]
 
     def drawn(self, node: Node) -> Array:
@@ -52,7 +52,7 @@ class Averages:
             worlds.check_tail(worlds.values[0], self.report)
         return worlds.mean(worlds.values[0])
 
-    def _chance(self, event: Node, worlds: Worlds) -> Array:
+    def _chance(self, event: Node, worlds: WeightedSample) -> Array:
         def too_few(rows: Array) -> float | None:
             rarest, hits = worlds.fewest_hits(rows[0])
             return hits if hits < (_HITS_IF_RARE if rarest < _RARE else _FEWEST_HITS) else None
@@ -71,8 +71,10 @@ class Averages:
         return np.clip(rows, 0, 1)
 
     def mean(self, node: Node) -> Array:
-        nodes = self.posterior.carried([node], self.report)
-        found = self.posterior.closed(nodes, lambda m, own: self.average(m.mean(own[0])), self.report)
+        nodes = self.posterior.substituted([node], self.report)
+        found = self.posterior.try_closed_form(
+            nodes, lambda m, own: self.average(m.mean(own[0])), self.report
+        )
         return self.drawn(nodes[0]) if found is None else found
 
     def _second_moment(
@@ -93,13 +95,13 @@ class Averages:
             unbounded = x is y and not outer and rows.dtype != object
             return np.where(np.isinf(means[0]), np.inf, rows) if unbounded else rows
 
-        def closed(moments: Moments, nodes: list[Node]) -> Array:
+        def try_closed_form(moments: Moments, nodes: list[Node]) -> Array:
             x, y = nodes[0], nodes[-1]
             inner = within(moments, x, y) if moments.depends(x) and moments.depends(y) else None
             return total(inner, moments.mean(x), moments.mean(y), self.average)
 
-        nodes = self.posterior.carried([a] if a is b else [a, b], self.report)
-        found = self.posterior.closed(nodes, closed, self.report)
+        nodes = self.posterior.substituted([a] if a is b else [a, b], self.report)
+        found = self.posterior.try_closed_form(nodes, try_closed_form, self.report)
         return total(None, nodes[0], nodes[-1], self.drawn) if found is None else found
 
     def variance(self, node: Node) -> Array:
@@ -120,7 +122,7 @@ class Averages:
         """Of the continuous part."""
         shape = np.broadcast_shapes(node.shape, at.shape)
 
-        def closed(moments: Moments, nodes: list[Node]) -> Array:
+        def try_closed_form(moments: Moments, nodes: list[Node]) -> Array:
             x = build.broadcast(nodes[0], shape)
             if any(
                 each.family is None and self._is_particle(each.route.shift) for each in moments.laws.of(x)
@@ -128,8 +130,8 @@ class Averages:
                 raise DeclinedError
             return self.average(moments.laws.each(x, lambda c: c.density(elements_at(at, shape, c.route.at))))
 
-        nodes = self.posterior.carried([node], self.report)
-        found = self.posterior.closed(nodes, closed, self.report)
+        nodes = self.posterior.substituted([node], self.report)
+        found = self.posterior.try_closed_form(nodes, try_closed_form, self.report)
         return (
             self._smoothed(build.broadcast(nodes[0], shape), at.value.astype(float))
             if found is None

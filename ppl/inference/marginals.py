@@ -14,7 +14,7 @@ from ppl.distributions.numerics.special import logsumexp
 from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array
-from ppl.inference.posterior import Posterior
+from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.report import Report
 from ppl.inference.symbolic.moments import Moments
 from ppl.inference.symbolic.text import Standard, mixture_text, standard, written
@@ -188,8 +188,8 @@ class Marginals:
         return mixture_text(list(weights.values()), list(weights))
 
 
-def exact_marginals(posterior: Posterior, node: Node, report: Report) -> Marginals | None:
-    """Of a carried node."""
+def exact_marginals(posterior: FactoredPosterior, node: Node, report: Report) -> Marginals | None:
+    """Of a substituted node."""
 
     def tabulated(moments: Moments, nodes: list[Node]) -> Marginals:
         parts = []
@@ -210,7 +210,7 @@ def exact_marginals(posterior: Posterior, node: Node, report: Report) -> Margina
             parts.append(_distinct(Part(elements, weights[kept], shift, scale, route.power, family, numbers)))
         return Marginals(parts, node.size)
 
-    return None if posterior.is_sampled(node) else posterior.closed([node], tabulated, report)
+    return None if posterior.is_sampled(node) else posterior.try_closed_form([node], tabulated, report)
 
 
 def _distinct(part: Part) -> Part:

@@ -6,21 +6,21 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ppl.errors import PplError, Span
-from ppl.graph.analysis.components import independent_parts, sources_of
+from ppl.graph.analysis.components import connected_components, sources_of
 from ppl.graph.node import CONTINUOUS, DISCRETE, Node
 from ppl.graph.stochastic import origin_of
 from ppl.graph.traverse import draws_under
 from ppl.inference.conjugacy.conditioning.equalities import resolve_equalities
 from ppl.inference.conjugacy.passes import integrate
 from ppl.inference.conjugacy.rewriting import Rewriting
-from ppl.inference.enumeration.lowering.tables import TooLargeError, UnboundedError
-from ppl.inference.enumeration.solver import Tabulation
+from ppl.inference.enumeration.solver import DiscreteSolver
+from ppl.inference.errors import TooLargeError, UnboundedError
 from ppl.options import Options
 
 _MOST_PARTS = 6  # more than this many are planned, or sampled, as one
 
 
-class Setting(NamedTuple):
+class InferenceContext(NamedTuple):
     """Infinite supports are cut where exp(-tail) of their mass remains. `draws` are all of the model's."""
 
     options: Options
@@ -38,43 +38,47 @@ class Plan(NamedTuple):
     """`integrated` are the original draws of the parts that hold a continuous one."""
 
     rewriting: Rewriting
-    exact: Tabulation
+    exact: DiscreteSolver
     sampled: list[Sampled]
     integrated: set[Node]
 
 
-def plan(terms: Sequence[Node], setting: Setting, is_possible: Callable[[Sequence[Node]], bool]) -> Plan:
-    options, sources = setting.options, sources_of(terms)
+def plan(
+    terms: Sequence[Node], context: InferenceContext, is_possible: Callable[[Sequence[Node]], bool]
+) -> Plan:
+    options, sources = context.options, sources_of(terms)
     whole = Rewriting(terms)
     integrated: set[Node] = set()
     if sources & CONTINUOUS:
         hybrid = (
-            [part for part in independent_parts(terms) if sources_of(part) & CONTINUOUS]
+            [part for part in connected_components(terms) if sources_of(part) & CONTINUOUS]
             if sources & DISCRETE
             else []
         )
         integrated.update(draws_under(each for part in hybrid for each in part))
         whole = resolve_equalities(whole, is_possible)
 
-    def tabulation(own: Sequence[Node], coupled: bool = False) -> Tabulation:
-        return Tabulation(
-            own, setting.tail, options.fractions, lambda: [] if integrated else setting.draws(), coupled
+    def tabulation(own: Sequence[Node], coupled: bool = False) -> DiscreteSolver:
+        return DiscreteSolver(
+            own, context.tail, options.fractions, lambda: [] if integrated else context.draws(), coupled
         )
 
     if options.method == "importance":
         random = [each for each in whole.terms if each.sources]
         constant = tabulation([each for each in whole.terms if not each.sources])
         return Plan(
-            whole, constant, _gathered([Sampled(part) for part in independent_parts(random)]), integrated
+            whole, constant, _gathered([Sampled(part) for part in connected_components(random)]), integrated
         )
-    exact, sampled, tables = list[Node](), list[Sampled](), list[Tabulation]()
+    exact, sampled, tables = list[Node](), list[Sampled](), list[DiscreteSolver]()
     for part in _by_kind(whole.terms):
         state, table = Rewriting(part), None
         if sources_of(part) & CONTINUOUS:
             state, table = _integrated(state, lambda own: tabulation(own, coupled=True), options)
             whole = whole._replace(stages=whole.stages + state.stages, steps=whole.steps + state.steps)
         tables += [table] if table else []
-        left = independent_parts(state.terms) if sources_of(state.terms) & CONTINUOUS else [list(state.terms)]
+        left = (
+            connected_components(state.terms) if sources_of(state.terms) & CONTINUOUS else [list(state.terms)]
+        )
         for own in left:
             if sources_of(own) & CONTINUOUS:
                 sampled.append(Sampled(own, improper=state.improper))
@@ -86,7 +90,7 @@ def plan(terms: Sequence[Node], setting: Setting, is_possible: Callable[[Sequenc
         else tabulation(exact, bool(tables))
     )
     if (reason := _obstacle(table)) is not None:
-        parts = independent_parts(exact)
+        parts = connected_components(exact)
         failing = [p for p in parts if _obstacle(tabulation(p))] if 1 < len(parts) <= _MOST_PARTS else []
         if not failing or _obstacle(
             tabulation([each for part in parts if part not in failing for each in part])
@@ -109,7 +113,7 @@ def obstacle_text(failure: Exception) -> str:
     return f"enumeration would need {failure}" if isinstance(failure, TooLargeError) else str(failure)
 
 
-def _obstacle(table: Tabulation) -> str | None:
+def _obstacle(table: DiscreteSolver) -> str | None:
     try:
         _ = table.log_evidence
     except (TooLargeError, UnboundedError) as failure:
@@ -122,7 +126,7 @@ def _by_kind(terms: Sequence[Node]) -> list[list[Node]]:
     if sources_of(terms) != CONTINUOUS | DISCRETE:
         return [list(terms)]
     kinds: dict[int, list[list[Node]]] = {DISCRETE: [], CONTINUOUS: [], CONTINUOUS | DISCRETE: []}
-    for part in independent_parts(terms):
+    for part in connected_components(terms):
         kinds[sources_of(part) or DISCRETE].append(part)
     mixed = kinds[CONTINUOUS | DISCRETE]
     alone = kinds.pop(CONTINUOUS | DISCRETE) if len(mixed) <= _MOST_PARTS else []
@@ -130,8 +134,8 @@ def _by_kind(terms: Sequence[Node]) -> list[list[Node]]:
 
 
 def _integrated(
-    state: Rewriting, tabulation: Callable[[Sequence[Node]], Tabulation], options: Options
-) -> tuple[Rewriting, Tabulation | None]:
+    state: Rewriting, tabulation: Callable[[Sequence[Node]], DiscreteSolver], options: Options
+) -> tuple[Rewriting, DiscreteSolver | None]:
     closed = integrate(state)
     if not sources_of(state.terms) & DISCRETE:
         return closed, None

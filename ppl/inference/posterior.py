@@ -24,13 +24,13 @@ from ppl.graph.tape import Tape
 from ppl.graph.traverse import Substitution, ancestors, dependence, draws_under
 from ppl.inference.conjugacy.predicting import discrete_first
 from ppl.inference.conjugacy.rewriting import counted, title
-from ppl.inference.enumeration.elimination.factor_graph import Network
-from ppl.inference.enumeration.lowering.tables import TooLargeError, UnboundedError
-from ppl.inference.estimators.weighted_sample import Worlds
-from ppl.inference.planner import Plan, Setting, joined, obstacle_text, refusal
+from ppl.inference.enumeration.elimination.factor_graph import FactorGraph
+from ppl.inference.errors import TooLargeError, UnboundedError
+from ppl.inference.estimators.weighted_sample import WeightedSample
+from ppl.inference.estimators.weights import GROUPS
+from ppl.inference.planner import InferenceContext, Plan, joined, obstacle_text, refusal
 from ppl.inference.report import Report
-from ppl.inference.sampled_component import Simulation, reasons
-from ppl.inference.sampling.particles import GROUPS
+from ppl.inference.sampled_component import SampledComponent, reasons
 from ppl.inference.symbolic.laws import Laws
 from ppl.inference.symbolic.moments import Moments
 
@@ -40,28 +40,28 @@ _LOGARITHMS, _UNDERFLOWING = (elementwise.LOG, elementwise.LOG2, elementwise.LOG
 _CHEAP_ELEMENTS, _MOST_ELEMENTS, _MOST_DRAWS = 4 * 10**6, 5 * 10**7, 2 * 10**6
 
 
-class Posterior:
-    def __init__(self, plan: Plan, setting: Setting) -> None:
-        self.plan, self.setting, self.options = plan, setting, setting.options
+class FactoredPosterior:
+    def __init__(self, plan: Plan, context: InferenceContext) -> None:
+        self.plan, self.context, self.options = plan, context, context.options
         self.exact = plan.exact
         self.screened: set[Check] = set()
         self._summed = set(draws_under(plan.exact.terms))
         self._part_of = {
             each: number for number, part in enumerate(plan.sampled) for each in draws_under(part.terms)
         }
-        self._simulations: dict[frozenset[int], Simulation] = {}
+        self._simulations: dict[frozenset[int], SampledComponent] = {}
         self.is_sampled = dependence(self._part_of.__contains__)
         self._calculi: dict[Callable[[Node], bool], Moments] = {}
         self._integrated = dependence(plan.integrated.__contains__)
 
-    def carried(self, nodes: Sequence[Node], report: Report) -> list[Node]:
+    def substituted(self, nodes: Sequence[Node], report: Report) -> list[Node]:
         """The nodes as functions of the posterior's own draws."""
         if any(
             node.sources & CONTINUOUS or (self.plan.integrated and self._integrated(node)) for node in nodes
         ):
             report.use("conjugate")
         report.steps += self.plan.rewriting.steps
-        return [self.plan.rewriting.carry(node) for node in nodes]
+        return [self.plan.rewriting.substitute(node) for node in nodes]
 
     def prepare(self, nodes: Sequence[Node]) -> None:
         """Calibrate once for many questions about single variables."""
@@ -112,14 +112,14 @@ class Posterior:
         if not (listed or self.options.fractions):
             yield self._calculus(self.is_free), nodes
 
-    def closed(
+    def try_closed_form(
         self,
         nodes: list[Node],
         action: Callable[[Moments, list[Node]], T],
         report: Report,
         listed: bool = False,
     ) -> T | None:
-        """What the action makes of carried nodes, under the first calculus for which it does not decline.
+        """What the action makes of substituted nodes, under the first calculus for which it does not decline.
 
         With `listed`, discrete draws are always enumerated.
         """
@@ -152,9 +152,9 @@ class Posterior:
         if self.exact.truncated:
             report.truncated.append(self.exact.log_evidence)
         if enumerator is not None:
-            report.steps.append(partial(_enumeration_step, enumerator.latest, self.setting.draws))
+            report.steps.append(partial(_enumeration_step, enumerator.latest, self.context.draws))
 
-    def simulation(self, parts: frozenset[int], report: Report) -> Simulation:
+    def simulation(self, parts: frozenset[int], report: Report) -> SampledComponent:
         if parts not in self._simulations:
             part = joined([self.plan.sampled[number] for number in sorted(parts)])
             if self.options.method == "exact":
@@ -162,7 +162,7 @@ class Posterior:
                     next(iter(reasons(part)), "this evidence has no closed form"),
                     origin_of(part.terms[-1]).span,
                 )
-            self._simulations[parts] = Simulation(part, self.options)
+            self._simulations[parts] = SampledComponent(part, self.options)
         simulation = self._simulations[parts]
         report.sampled(simulation.particles.ess, simulation.particles.khat)
         report.problems += simulation.particles.problems
@@ -184,8 +184,8 @@ class Posterior:
 
     def worlds(
         self, nodes: Sequence[Node], report: Report, count: int | None = None, rare: bool = False
-    ) -> Worlds:
-        """Joint draws of carried nodes: `count` of equal weight, or else as many as the options ask for."""
+    ) -> WeightedSample:
+        """Joint draws of substituted nodes: `count` of equal weight, or as many as the options ask for."""
         draws, generator = draws_under(nodes), self.generator(0)
         for each in draws:
             if self.is_free(each) and not family_of(each).proper:
@@ -229,7 +229,7 @@ class Posterior:
             report.truncated.append(self.exact.log_evidence)
         tape = Tape([*nodes, _underflows(nodes)], list(known))
         *values, underflows = tape.run(len(weights), list(known.values()), generator)
-        worlds = Worlds(values, weights, groups)
+        worlds = WeightedSample(values, weights, groups)
         if worlds.weights @ underflows > _UNDERFLOWING:
             report.problems.append(
                 "it takes the logarithm of draws that are too small for a float; use a less vague prior"
@@ -281,7 +281,7 @@ def _thinned(rows: Array, weights: Array, generator: np.random.Generator) -> tup
     return rows[kept], copies.astype(float)
 
 
-def _enumeration_step(network: Network, draws: Callable[[], list[Node]]) -> str:
+def _enumeration_step(network: FactorGraph, draws: Callable[[], list[Node]]) -> str:
     lowering = network.lowering
     used = sum(lowering.groups[lowering.group_of(each)].prior is not None for each in network.variables)
     drawn = sum(each.size for each in draws() if not each.smooth)

@@ -14,12 +14,12 @@ from ppl.graph.operation import Array
 from ppl.graph.stochastic import family_of
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import draws_under
-from ppl.inference.conjugacy.reasons import why_sampled
+from ppl.inference.conjugacy.reasons import why_not_conjugate
 from ppl.inference.conjugacy.rewriting import factor, titles
 from ppl.inference.enumeration.enumerator import values_at
 from ppl.inference.enumeration.lowering.lower import Lowering
-from ppl.inference.enumeration.lowering.tables import TooLargeError, UnboundedError
-from ppl.inference.enumeration.marginalisation import Summed
+from ppl.inference.enumeration.marginalisation import Marginalisation
+from ppl.inference.errors import TooLargeError, UnboundedError
 from ppl.inference.planner import Sampled
 from ppl.inference.sampling.particles import Particles
 from ppl.options import Options
@@ -29,10 +29,10 @@ _CELLS = 2**23
 
 
 def reasons(part: Sampled) -> list[str]:
-    return list(filter(None, dict.fromkeys([part.reason, *map(why_sampled, part.terms[-20:])])))[:4]
+    return list(filter(None, dict.fromkeys([part.reason, *map(why_not_conjugate, part.terms[-20:])])))[:4]
 
 
-class Simulation:
+class SampledComponent:
     def __init__(self, part: Sampled, options: Options) -> None:
         from ppl.inference.sampling.sampler import sample
 
@@ -48,7 +48,7 @@ class Simulation:
         if discrete and sources_of(part.terms) & CONTINUOUS and not hangs:
             with suppress(TooLargeError, UnboundedError):
                 mixed = self._mixed_terms()
-                weight = Summed(self._lowering, mixed).log_weight
+                weight = Marginalisation(self._lowering, mixed).log_weight
                 self._terms = [
                     *(each for each in part.terms if not each.sources & DISCRETE),
                     factor(weight, mixed[-1]),
@@ -83,7 +83,7 @@ class Simulation:
             return known
         rest = [each for each in self.draws if each not in known and each not in summed]
         known.update(zip(rest, Tape(rest, list(known)).run(len(rows), list(known.values()), generator)))
-        tree = Summed(self._lowering, self._mixed_terms(), kept)
+        tree = Marginalisation(self._lowering, self._mixed_terms(), kept)
         tape = Tape(tree.inputs, list(known))
         size = max(1, _CELLS // (tape.elements + tree.op.cells))
         parts = []

@@ -15,7 +15,7 @@ from ppl.graph.operation import Operation, Shape
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Condition, Factor, Origin, not_rational, term
 from ppl.interpreter.values.arrays import expanded, lifted
-from ppl.interpreter.values.distributions import Law
+from ppl.interpreter.values.distributions import DistributionValue
 from ppl.interpreter.values.types import Tensor, UnrollNeededError, Value, plain, shown
 
 ALWAYS = Tensor(TRUE)
@@ -34,7 +34,7 @@ class Observation(NamedTuple):
     """Data as it was observed, for pointwise likelihoods and replicated data."""
 
     name: str
-    law: Law
+    law: DistributionValue
     value: Value
     kept: Tensor
     rounds: Shape
@@ -152,7 +152,7 @@ class Context:
     def cut(self, running: Tensor = ALWAYS) -> None:
         self.condition(Tensor(FALSE), running, cut=True)
 
-    def tentatively(self) -> Callable[[], None]:
+    def checkpoint(self) -> Callable[[], None]:
         """A function that takes back everything that is added to the model from now on."""
         evidence = self.evidence
         logs: list[list[Any]] = [

@@ -21,7 +21,7 @@ _MAX_WHILE_ROUNDS_IN_ALL = 10**6
 _ONE_BY_ONE = (tree.Return, tree.Query, tree.Def, tree.Data)
 
 
-class OutOfReachError(PplError):
+class UnrollLimitError(PplError):
     """Random loops and recursion cannot be followed this far."""
 
 
@@ -42,21 +42,21 @@ class Queries(Protocol):
 
 
 class Interpreter(Context):
-    """Random loops and recursion are followed for `reach` rounds; the worlds that go further are cut."""
+    """Random loops and recursion are followed for `unroll_depth` rounds; worlds that go further are cut."""
 
     def __init__(
         self,
         inputs: Inputs,
-        lent: Mapping[str, Callable[..., Any]],
+        external_functions: Mapping[str, Callable[..., Any]],
         queries: Queries,
         fractions: bool,
-        reach: int,
+        unroll_depth: int,
         intervention: Intervention | None = None,
     ) -> None:
         super().__init__(fractions)
-        self.inputs, self.lent = inputs, lent
+        self.inputs, self.external_functions = inputs, external_functions
         self.queries: Queries = queries
-        self.reach, self.intervention = reach, intervention
+        self.unroll_depth, self.intervention = unroll_depth, intervention
         self.top = Scope()
         self.scope: Scope = self.top
         self.interactive = False
@@ -116,7 +116,7 @@ class Interpreter(Context):
     def count_random_step(self) -> None:
         self.random_steps += 1
         if self.random_steps > _MAX_RANDOM_STEPS:
-            raise OutOfReachError(
+            raise UnrollLimitError(
                 "this loop or recursion has too many random paths to follow: the limit is 12,000 steps",
                 hint="count the individuals of each generation in a loop, rather than branch on each",
             )

@@ -16,7 +16,7 @@ from ppl.graph.operation import Array, Kind
 from ppl.graph.stochastic import Condition, Estimate, term
 from ppl.inference.engine import Engine
 from ppl.inference.enumeration.solver import outcome_codes
-from ppl.inference.expectations import Averages
+from ppl.inference.expectations import Expectations
 from ppl.inference.marginals import exact_marginals
 from ppl.inference.report import Report
 from ppl.inference.symbolic.moments import Moments
@@ -68,17 +68,17 @@ def flattened(value: Value) -> Node:
     return build.join([leaf.node for leaf in leaves(value)])
 
 
-class Question:
+class QueryContext:
     def __init__(self, run: Interpreter, engine: Engine, evidence: Evidence, report: Report) -> None:
         self.run, self.engine, self.evidence, self.report = run, engine, evidence, report
         self.posterior = engine.posterior(evidence)
-        self.averages = Averages(self.posterior, report)
+        self.expectations = Expectations(self.posterior, report)
         self.texts: Sequence[str] = ()  # the arguments as they are written
         self.shown: dict[str, Any] = {}  # what is shown beside the answer, if that is the whole query
 
-    def given(self, condition: Node) -> Question:
+    def given(self, condition: Node) -> QueryContext:
         evidence = Evidence(self.evidence, term(Condition(self.run.origin()), TRUE, condition))
-        return Question(self.run, self.engine, evidence, self.report)
+        return QueryContext(self.run, self.engine, evidence, self.report)
 
     def each(
         self, name: str, function: Callable[..., Array], *values: Value, kind: Kind = Kind.REAL
@@ -92,12 +92,12 @@ class Question:
 
         return keyed(apply_to, name, *values)
 
-    def carried(self, node: Node) -> Node:
-        return self.posterior.carried([node], self.report)[0]
+    def substituted(self, node: Node) -> Node:
+        return self.posterior.substituted([node], self.report)[0]
 
     def quantiles(self, node: Node, levels: Array) -> Array:
         """Rows of shape [count, size], for levels of that shape."""
-        flat = build.flatten(self.carried(node))
+        flat = build.flatten(self.substituted(node))
         self.report.rational &= node.kind < Kind.REAL
         marginals = exact_marginals(self.posterior, flat, self.report)
         if marginals is not None:
@@ -115,11 +115,11 @@ class Question:
                 raise DeclinedError
             return self.posterior.exact.joint(nodes[0])
 
-        flat = self.carried(node)
+        flat = self.substituted(node)
         return (
             None
             if self.posterior.is_sampled(flat)
-            else self.posterior.closed([flat], listed, self.report, listed=True)
+            else self.posterior.try_closed_form([flat], listed, self.report, listed=True)
         )
 
     def table(self, node: Node) -> tuple[Array, Array]:
@@ -129,10 +129,10 @@ class Question:
             return exact[0], exact[1][None]
         if node.kind == Kind.BOOL and node.size == 1:
             event = build.reshape(node, ())
-            chances = [self.averages.mean(each) for each in (build.negation(event), event)]
+            chances = [self.expectations.mean(each) for each in (build.negation(event), event)]
             rows = np.stack(np.broadcast_arrays(*chances), axis=1)
             return np.arange(2.0)[rows[0] > 0, None], rows[:, rows[0] > 0]
-        worlds = self.posterior.worlds([self.carried(node)], self.report)
+        worlds = self.posterior.worlds([self.substituted(node)], self.report)
         outcomes, codes = outcome_codes(worlds.values[0].reshape(len(worlds.weights), -1))
         return outcomes, worlds.frequencies(codes, len(outcomes))
 

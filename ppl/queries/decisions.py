@@ -9,12 +9,12 @@ from ppl.graph.node import as_floats
 from ppl.inference.estimators.weighted_sample import standard_error
 from ppl.interpreter.values.arrays import numbers
 from ppl.interpreter.values.types import Map, Value, shown
-from ppl.queries.context import Question
+from ppl.queries.context import QueryContext
 
 _APART = 3  # standard errors
 
 
-def decide(question: Question, losses: Value, maximize: Value = False) -> Value:
+def decide(query: QueryContext, losses: Value, maximize: Value = False) -> Value:
     """The key of least expected loss, or with maximize=true of greatest expected utility."""
     if type(losses) is not Map or not len(losses):
         raise PplError(
@@ -23,21 +23,21 @@ def decide(question: Question, losses: Value, maximize: Value = False) -> Value:
     if maximize not in (True, False):
         raise PplError("maximize must be true or false")
     keys = losses.key_list()
-    block = question.run.complete(numbers([losses[key] for key in keys], "a loss"), "a loss")
+    block = query.run.complete(numbers([losses[key] for key in keys], "a loss"), "a loss")
     if block.ndim != 1:
         raise PplError("each loss must be a single number", hint="sum(...) adds up an array")
-    rows = as_floats(question.averages.mean(block.node))
+    rows = as_floats(query.expectations.mean(block.node))
     order = np.argsort(-rows[0] if maximize else rows[0], kind="stable")
-    question.shown["losses"] = dict(zip(keys, rows[0].tolist()))
+    query.shown["losses"] = dict(zip(keys, rows[0].tolist()))
     if np.isnan(rows[0]).any():
-        question.report.problems.append("an expected loss does not exist, so the actions cannot be ranked")
+        query.report.problems.append("an expected loss does not exist, so the actions cannot be ranked")
     if len(rows) > 1:
-        question.shown["loss_errors"] = dict(zip(keys, standard_error(rows).tolist()))
+        query.shown["loss_errors"] = dict(zip(keys, standard_error(rows).tolist()))
         for rival in order[1:]:
             gap = rows[:, rival] - rows[:, order[0]]
             if abs(gap[0]) < _APART * standard_error(gap):
                 pair = f"{shown(keys[order[0]])} and {shown(keys[rival])}"
-                question.report.problems.append(
+                query.report.problems.append(
                     f"{pair} are within Monte Carlo error of each other; raise --ess"
                 )
                 break

@@ -19,7 +19,7 @@ from ppl.interpreter.distributions.observing import density_at
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.values.arrays import expanded, maybe_tensor, values_of
 from ppl.interpreter.values.types import Map, Tensor, Value, shown
-from ppl.queries.context import Question
+from ppl.queries.context import QueryContext
 
 
 class Observed(NamedTuple):
@@ -51,9 +51,9 @@ def _typed(values: Array, tensor: Tensor) -> Array:
     return values.astype(bool if tensor.node.kind == Kind.BOOL else np.int64)
 
 
-def _drawn(question: Question, tensors: list[Tensor], count: int) -> list[Array]:
-    nodes = question.posterior.carried([each.node for each in tensors], question.report)
-    worlds = question.posterior.worlds(nodes, question.report, count)
+def _drawn(query: QueryContext, tensors: list[Tensor], count: int) -> list[Array]:
+    nodes = query.posterior.substituted([each.node for each in tensors], query.report)
+    worlds = query.posterior.worlds(nodes, query.report, count)
     return [_typed(values, tensor) for values, tensor in zip(worlds.values, tensors)]
 
 
@@ -62,14 +62,14 @@ def _all_columns(variables: Mapping[str, Value]) -> dict[str, Tensor]:
 
 
 def joint_draws(
-    question: Question, variables: Mapping[str, Value], count: int, proper_only: bool
+    query: QueryContext, variables: Mapping[str, Value], count: int, proper_only: bool
 ) -> dict[str, Array]:
     columns = _all_columns(variables)
     if proper_only:
         columns = {
             k: t for k, t in columns.items() if all(family_of(each).proper for each in draws_under([t.node]))
         }
-    return dict(zip(columns, _drawn(question, list(columns.values()), count)))
+    return dict(zip(columns, _drawn(query, list(columns.values()), count)))
 
 
 def _pointwise(run: Interpreter, seen: Observation) -> tuple[Tensor, Tensor, Tensor]:
@@ -94,9 +94,9 @@ def _pointwise(run: Interpreter, seen: Observation) -> tuple[Tensor, Tensor, Ten
 
 
 def predictive_draws(
-    question: Question, variables: Mapping[str, Value], count: int
+    query: QueryContext, variables: Mapping[str, Value], count: int
 ) -> tuple[dict[str, Array], dict[str, Observed]]:
-    run, columns = question.run, _all_columns(variables)
+    run, columns = query.run, _all_columns(variables)
     guarded = {each.name for each in run.observed if each.kept.node.sources}
     for name in sorted(guarded):
         run.warnings.append(
@@ -106,7 +106,7 @@ def predictive_draws(
     always = [each for each in run.observed if each.name not in guarded]
     parts = [_pointwise(run, each) for each in always]
     values = iter(
-        _drawn(question, [*columns.values(), *(tensor for part in parts for tensor in part[1:])], count)
+        _drawn(query, [*columns.values(), *(tensor for part in parts for tensor in part[1:])], count)
     )
     draws = {name: next(values) for name in columns}
     pieces: dict[str, list[tuple[Array, Array, Array]]] = defaultdict(list)

@@ -13,7 +13,7 @@ from ppl.distributions.registry import FAMILIES, Truncated
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
-from ppl.graph.analysis.piecewise import Routes
+from ppl.graph.analysis.piecewise import Piecewise
 from ppl.graph.evidence import NO_EVIDENCE, Evidence
 from ppl.graph.node import DISCRETE, Node, as_floats, constant
 from ppl.graph.operation import TINY, Array
@@ -26,29 +26,29 @@ from ppl.inference.conjugacy.passes import integrate
 from ppl.inference.conjugacy.rewriting import Rewriting, factor, title, titles
 from ppl.inference.enumeration.enumerator import values_at
 from ppl.inference.enumeration.lowering.lower import Lowering
-from ppl.inference.enumeration.lowering.tables import TooLargeError, UnboundedError
-from ppl.inference.enumeration.marginalisation import Summed
+from ppl.inference.enumeration.marginalisation import Marginalisation
+from ppl.inference.errors import TooLargeError, UnboundedError
 from ppl.inference.estimators.weighted_sample import standard_error
 from ppl.inference.marginals import Marginals, exact_marginals
 from ppl.inference.planner import obstacle_text, refusal
 from ppl.inference.symbolic.moments import Moments
 from ppl.interpreter.values.arrays import array_of
 from ppl.interpreter.values.types import Map, Value, plain
-from ppl.queries.context import Question, flattened, leaves, restructured
+from ppl.queries.context import QueryContext, flattened, leaves, restructured
 from ppl.queries.forms import gaussian, independent_blocks
 
 _TAIL, _CELLS = 700.0, 2**23
 _WIDEST = 10**5  # values over which a count with no upper bound is searched
 
 
-def posterior_mode(question: Question, x: Value, *more: Value) -> Value:
+def posterior_mode(query: QueryContext, x: Value, *more: Value) -> Value:
     """The most probable joint value of these variables, with all others integrated out."""
     named = (x, *more)
     nodes = [leaf.node for leaf in leaves(named)]
     whole = build.join(nodes)
     if not whole.smooth:
-        return _answer(question, named, _discrete_mode(question, nodes))
-    routes = Routes(lambda node: node.smooth).of(whole)
+        return _answer(query, named, _discrete_mode(query, nodes))
+    routes = Piecewise(lambda node: node.smooth).of(whole)
     as_drawn = all(
         route.source is None or (route.is_plain and isinstance(route.source.op, Draw)) for route in routes
     )
@@ -56,40 +56,38 @@ def posterior_mode(question: Question, x: Value, *more: Value) -> Value:
     if draws:
         _require_whole(whole, draws)
     mode = (
-        _closed_mode(question, whole if as_drawn else build.join(draws))
+        _closed_mode(query, whole if as_drawn else build.join(draws))
         if all(n.smooth for n in nodes + draws)
         else None
     )
     if mode is None:
-        return _answer(question, named, _optimised(question, named, prior=True))
+        return _answer(query, named, _optimised(query, named, prior=True))
     if np.isnan(mode).any():
-        question.report.problems.append("the posterior density has no single maximum; ask for E or Median")
-    return _answer(question, named, _value_at(whole, draws, mode) if draws else mode)
+        query.report.problems.append("the posterior density has no single maximum; ask for E or Median")
+    return _answer(query, named, _value_at(whole, draws, mode) if draws else mode)
 
 
-def maximum_likelihood(question: Question, x: Value, *more: Value) -> Value:
+def maximum_likelihood(query: QueryContext, x: Value, *more: Value) -> Value:
     """The values of these variables under which the observations are likeliest, whatever their priors."""
     named = (x, *more)
     nodes = [leaf.node for leaf in leaves(named)]
     if any(each.smooth for each in _direct_draws(nodes)):
-        return _answer(question, named, _optimised(question, named, prior=False))
+        return _answer(query, named, _optimised(query, named, prior=False))
     whole, draws = build.join(nodes), _direct_draws(nodes)
     _require_whole(whole, draws)
     level = {each: _level(each) for each in draws}
     without_priors, evidence = Substitution(level), NO_EVIDENCE
-    for each in question.evidence.terms():
+    for each in query.evidence.terms():
         evidence = Evidence(evidence, without_priors(each))
     if not set(level.values()) <= set(draws_under(evidence.terms())):
-        question.report.problems.append(
-            "no observation bears on this, so its likelihood has no single maximum"
-        )
-    flat = Question(question.run, question.engine, evidence, question.report)
+        query.report.problems.append("no observation bears on this, so its likelihood has no single maximum")
+    flat = QueryContext(query.run, query.engine, evidence, query.report)
     mode = _discrete_mode(flat, [without_priors(each) for each in draws]) if draws else np.zeros(0)
     if any(each.bounds[1] == math.inf and mode.max() >= new.bounds[1] for each, new in level.items()):
-        question.report.problems.append(
+        query.report.problems.append(
             "the likelihood is still rising at the largest value tried, so it may have no maximum"
         )
-    return _answer(question, named, _value_at(whole, draws, mode))
+    return _answer(query, named, _value_at(whole, draws, mode))
 
 
 def _value_at(node: Node, draws: list[Node], flat: Array) -> Array:
@@ -99,7 +97,7 @@ def _value_at(node: Node, draws: list[Node], flat: Array) -> Array:
     ]
 
 
-def _answer(question: Question, named: tuple[Value, ...], flat: Array) -> Value:
+def _answer(query: QueryContext, named: tuple[Value, ...], flat: Array) -> Value:
     def as_value(part: object) -> Value:
         if isinstance(part, dict):
             return Map({key: as_value(item) for key, item in part.items()}, family=True)
@@ -110,7 +108,7 @@ def _answer(question: Question, named: tuple[Value, ...], flat: Array) -> Value:
     parts = restructured(named, flat, lambda values, leaf: plain(values, leaf.node.kind, leaf.labels))
     if len(named) == 1:
         return as_value(parts[0])
-    question.shown["names"] = tuple(question.texts)
+    query.shown["names"] = tuple(query.texts)
     values = [as_value(part) for part in parts]
     return array_of(values) if len({type(part) for part in parts}) == 1 else values
 
@@ -119,8 +117,8 @@ def _direct_draws(nodes: Sequence[Node]) -> list[Node]:
     return [each for each in ancestors(nodes, through_draws=False) if isinstance(each.op, Draw)]
 
 
-def _discrete_mode(question: Question, nodes: list[Node]) -> Array:
-    posterior = question.posterior
+def _discrete_mode(query: QueryContext, nodes: list[Node]) -> Array:
+    posterior = query.posterior
 
     def by_elimination(moments: Moments, own: list[Node]) -> Array:
         if any(moments.depends(node) or posterior.is_sampled(node) for node in own):
@@ -129,38 +127,36 @@ def _discrete_mode(question: Question, nodes: list[Node]) -> Array:
             [np.ravel(each) for each in posterior.exact.attempt(lambda e: e.most_probable(own))]
         )
 
-    found = posterior.closed(
-        posterior.carried(nodes, question.report), by_elimination, question.report, listed=True
+    found = posterior.try_closed_form(
+        posterior.substituted(nodes, query.report), by_elimination, query.report, listed=True
     )
     if found is not None:
         return found
-    outcomes, rows = question.table(build.join(nodes))
+    outcomes, rows = query.table(build.join(nodes))
     order = np.argsort(-rows[0], kind="stable")
     gap = rows[:, order[0]] - rows[:, order[1]] if len(order) > 1 else rows[:, 0]
     if len(rows) > 1 and gap[0] < 3 * standard_error(gap):
-        question.report.problems.append(
+        query.report.problems.append(
             "the two likeliest values are within Monte Carlo error of each other; raise --ess"
         )
     return outcomes[order[0]]
 
 
-def _closed_mode(question: Question, node: Node) -> Array | None:
-    fixed = question.carried(node).value
+def _closed_mode(query: QueryContext, node: Node) -> Array | None:
+    fixed = query.substituted(node).value
     if fixed is not None:
         return fixed
-    blocks = independent_blocks(question, node)
+    blocks = independent_blocks(query, node)
     if blocks is not None:
         mode = np.empty(node.size)
         for at, family, parameters in blocks:
             mode[at] = np.ravel(family.mode(*parameters)) if family.event_rank else family.mode(*parameters)
         return mode
-    centre = gaussian(question, node, any_scale=True)
+    centre = gaussian(query, node, any_scale=True)
     if centre is not None:
         return centre[0]
     marginals = (
-        exact_marginals(question.posterior, question.carried(node), question.report)
-        if node.size == 1
-        else None
+        exact_marginals(query.posterior, query.substituted(node), query.report) if node.size == 1 else None
     )
     if marginals is None:
         return None
@@ -210,7 +206,7 @@ def _level(node: Node) -> Node:
 
 def _is_chosen(node: Node) -> bool:
     """Whether it is one of several draws, as under a Mixture prior."""
-    routes = Routes(lambda each: each.smooth).of(node)
+    routes = Piecewise(lambda each: each.smooth).of(node)
     return all(
         route.guard.sources and route.is_plain and route.source and isinstance(route.source.op, Draw)
         for route in routes
@@ -225,10 +221,10 @@ def _flat(node: Node) -> Node:
     )
 
 
-def _optimised(question: Question, named: tuple[Value, ...], prior: bool) -> Array:
+def _optimised(query: QueryContext, named: tuple[Value, ...], prior: bool) -> Array:
     from ppl.inference.optimisation.optimiser import maximise
 
-    options, whole = question.posterior.options, flattened(named)
+    options, whole = query.posterior.options, flattened(named)
     chosen = {} if prior else {leaf.node: _flat(leaf.node) for leaf in leaves(named) if _is_chosen(leaf.node)}
     unmixed = Substitution(chosen)
     whole = unmixed(whole)
@@ -239,14 +235,14 @@ def _optimised(question: Question, named: tuple[Value, ...], prior: bool) -> Arr
     level = {each: _level(each) for each in draws if each.smooth or not prior}
     terms = [
         unmixed(t)
-        for t in question.evidence.terms()
+        for t in query.evidence.terms()
         if prior or not (isinstance(t.op, Factor) and t.op.of_prior)
     ]
     if prior:
         terms += [observation(family_of(each), each, each.args, origin_of(each)) for each in level]
     state = Rewriting(terms).then(level, terms)
-    kept, whole = [state.carry(each) for each in draws], state.carry(whole)
-    state = integrate(resolve_equalities(Rewriting(state.terms, kept), question.engine.is_possible))
+    kept, whole = [state.substitute(each) for each in draws], state.substitute(whole)
+    state = integrate(resolve_equalities(Rewriting(state.terms, kept), query.engine.is_possible))
     continuous = [each for each in kept if each.smooth]
     others = [each for each in draws_under([*state.terms, *kept]) if each.smooth and each not in continuous]
     if others:
@@ -258,14 +254,15 @@ def _optimised(question: Question, named: tuple[Value, ...], prior: bool) -> Arr
     mixed = [each for each in terms if each.sources & DISCRETE]
     if mixed or discrete:
         try:
-            summed = Summed(Lowering(_CELLS, _TAIL), mixed, discrete, maximised=bool(discrete))
+            summed = Marginalisation(Lowering(_CELLS, _TAIL), mixed, discrete, maximised=bool(discrete))
         except (TooLargeError, UnboundedError) as failure:
             raise PplError(f"the discrete variables cannot be summed out: {obstacle_text(failure)}") from None
         terms = [*(each for each in terms if not each.sources & DISCRETE), factor(summed.log_weight, kept[0])]
-    fit = maximise(terms, continuous, False, options)
-    question.report.use("optimization")
-    question.report.problems += fit.problems
-    question.report.steps += [
+    terms = [t for t in terms if not (isinstance(t.op, Factor) and t.op.of_prior)]
+    fit = maximise(terms, continuous, options)
+    query.report.use("optimization")
+    query.report.problems += fit.problems
+    query.report.steps += [
         *state.steps,
         f"{titles(continuous)}: maximised numerically, from several starts",
     ]
@@ -275,16 +272,16 @@ def _optimised(question: Question, named: tuple[Value, ...], prior: bool) -> Arr
         states = summed.op.upward(*tables).assignments(1, None)
         values += values_at(summed.tables, summed.network.clamped, states, 1)
     tape = Tape([whole], continuous + discrete)
-    question.shown["log_density"] = fit.log_density
-    if all(route.is_plain for route in Routes(lambda node: bool(node.sources)).of(whole)) and not discrete:
+    query.shown["log_density"] = fit.log_density
+    if all(route.is_plain for route in Piecewise(lambda node: bool(node.sources)).of(whole)) and not discrete:
         errors = tape.run(1, [each[None] for each in fit.standard_errors])[0][0]
         shaped = restructured(named, errors, lambda own, _: own.tolist())
-        question.shown["standard_errors"] = shaped[0] if len(named) == 1 else list(shaped)
+        query.shown["standard_errors"] = shaped[0] if len(named) == 1 else list(shaped)
     return tape.run(1, values)[0][0]
 
 
 def _require_whole(whole: Node, draws: list[Node]) -> None:
-    if any(route.guard.sources for route in Routes(lambda node: node.smooth).of(whole)):
+    if any(route.guard.sources for route in Piecewise(lambda node: node.smooth).of(whole)):
         raise PplError(
             "this value depends on a discrete choice, so it is not one drawn variable",
             hint="ask for its E or Median",

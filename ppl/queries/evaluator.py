@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl.api.result import Details, Result
 from ppl.errors import PplError, Span
 from ppl.graph.evidence import Evidence
 from ppl.graph.node import CONTINUOUS, DISCRETE, ESTIMATED, Node, constant
@@ -19,20 +18,21 @@ from ppl.graph.operation import Kind
 from ppl.graph.traverse import Substitution
 from ppl.inference.checks import screen, validate
 from ppl.inference.engine import Engine
+from ppl.inference.estimators.weights import GROUPS
 from ppl.inference.report import Report
-from ppl.inference.sampling.particles import GROUPS
 from ppl.interpreter.arithmetic import truth
 from ppl.interpreter.context import ALWAYS
 from ppl.interpreter.distributions.drawing import sample
 from ppl.interpreter.execution.calls import keyword_values
 from ppl.interpreter.execution.scope import Scope
 from ppl.interpreter.interpreter import Interpreter
-from ppl.interpreter.values.distributions import Law, map_tensors
+from ppl.interpreter.values.distributions import DistributionValue, map_tensors
 from ppl.interpreter.values.types import Partial, Tensor, Value, simplified
-from ppl.queries.context import Question, leaves, number
+from ppl.queries.context import QueryContext, leaves, number
 from ppl.queries.interventions import Replay, intervened, is_intervention
 from ppl.queries.registry import OPERATORS
 from ppl.queries.summaries import Fields, distribution_fields, estimates_under, rows_of, value_fields
+from ppl.record import Details, Record
 from ppl.syntax import tree
 
 _OTHER_WORLD = Partial(False, None, "it was drawn on the other side of do(...); use the variable's own name")
@@ -40,7 +40,7 @@ _DETAILS = {field.name for field in fields_of(Details)}
 
 
 class Answer(NamedTuple):
-    result: Result
+    result: Record
     report: Report
 
 
@@ -99,7 +99,7 @@ def _local_constants(scope: Scope, top: Scope) -> Scope:
     return copy
 
 
-class Answerer:
+class QueryEvaluator:
     """`before` is called ahead of all inference. `replay` runs the program again, up to the open query."""
 
     operators: Mapping[str, Any] = OPERATORS
@@ -138,13 +138,13 @@ class Answerer:
     def taken_back(self, run: Interpreter) -> None:
         self._validated[run] = min(self._validated.get(run, 0), len(run.checks))
 
-    def _question(self, run: Interpreter) -> Question:
+    def _context(self, run: Interpreter) -> QueryContext:
         assert self._report is not None
         self._before(run, self._report)
         self.validate(run)
-        question = Question(run, self.engine, run.evidence, self._report)
-        screen(question.posterior, run.checks)
-        return question
+        context = QueryContext(run, self.engine, run.evidence, self._report)
+        screen(context.posterior, run.checks)
+        return context
 
     def _replayed(self, run: Interpreter, actions: Sequence[tree.Expression]) -> Interpreter:
         other = intervened(run, actions, self._replay)
@@ -170,7 +170,7 @@ class Answerer:
         intervenes = any(map(is_intervention, conditions))
         if intervenes:
             run = self._replayed(caller, list(filter(is_intervention, [*inherited, *conditions])))
-        take_back, said = run.tentatively(), len(run.warnings)
+        take_back, said = run.checkpoint(), len(run.warnings)
         state = run.guard, run.mask, run.span, run.scope
         run.guard, run.mask = ALWAYS, None
         try:
@@ -212,14 +212,14 @@ class Answerer:
                 self._conditions = query.conditions
                 value = own.evaluate(query.value) if value is None else value
                 own.span = query.span
-                value = sample(own, value) if isinstance(value, Law) else value
+                value = sample(own, value) if isinstance(value, DistributionValue) else value
                 random = any(leaf.node.sources & (DISCRETE | CONTINUOUS) for leaf in leaves(value))
                 if random:
-                    fields = distribution_fields(self._question(own), _fixed(value))
+                    fields = distribution_fields(self._context(own), _fixed(value))
                 else:
                     self.validate(own)
                     if own.evidence is not before:
-                        self._question(own)
+                        self._context(own)
                     fields = value_fields(value, own.fractions and report.rational)
                     fields |= self._shown[1] if self._shown[0] is value else {}
         finally:
@@ -233,7 +233,7 @@ class Answerer:
         try:
             random = any(leaf.node.sources for leaf in leaves(value))
             fields = (
-                distribution_fields(self._question(run), value)
+                distribution_fields(self._context(run), value)
                 if random
                 else value_fields(value, run.fractions)
             )
@@ -281,13 +281,15 @@ class Answerer:
                 raise PplError(
                     f"{name}: {mismatch}", hint=f"it is {name}({', '.join(signature.parameters)})"
                 ) from None
-            arguments = [sample(own, each) if isinstance(each, Law) else each for each in arguments]
-            question = self._question(own)
-            question.texts = [each.span.text for each in call.arguments]
+            arguments = [
+                sample(own, each) if isinstance(each, DistributionValue) else each for each in arguments
+            ]
+            context = self._context(own)
+            context.texts = [each.span.text for each in call.arguments]
             value = _applied(
-                OPERATORS[name], question, (tuple(arguments), tuple(options.values())), list(options)
+                OPERATORS[name], context, (tuple(arguments), tuple(options.values())), list(options)
             )
-        self._shown = value, question.shown
+        self._shown = value, context.shown
         return value
 
     def _offer_conditional_entropy(self, run: Interpreter, call: tree.Call) -> None:
@@ -302,13 +304,13 @@ class Answerer:
 
 
 def _applied(
-    operator: Callable[..., Value], question: Question, inputs: tuple[Any, Any], names: list[str]
+    operator: Callable[..., Value], context: QueryContext, inputs: tuple[Any, Any], names: list[str]
 ) -> Value:
     """Where an argument is itself sampled, each of its rows gives that row of the answer."""
 
     def at_row(row: int) -> Value:
         arguments, options = _fixed(inputs, row)
-        return operator(question, *arguments, **dict(zip(names, options)))
+        return operator(context, *arguments, **dict(zip(names, options)))
 
     first = at_row(0)
     if _fixed(inputs) is inputs or not (
@@ -323,7 +325,7 @@ def _answer(text: str, fields: Fields, report: Report) -> Answer:
     details = Details(**{key: each for key, each in fields.items() if key in _DETAILS})
     own = {key: each for key, each in fields.items() if key not in _DETAILS}
     return Answer(
-        Result(
+        Record(
             text,
             report.method,
             not report.problems,

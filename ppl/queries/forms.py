@@ -9,19 +9,19 @@ import numpy as np
 from ppl.distributions.family import Family
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
-from ppl.graph.analysis.piecewise import Routes
+from ppl.graph.analysis.piecewise import Piecewise
 from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array
 from ppl.graph.stochastic import Draw
 from ppl.graph.traverse import draws_under
 from ppl.inference.symbolic.moments import Moments
 from ppl.inference.symbolic.text import standard
-from ppl.queries.context import Question
+from ppl.queries.context import QueryContext
 
 _LARGEST_GAUSSIAN = 3000
 
 
-class Block(NamedTuple):
+class IidBlock(NamedTuple):
     """The elements `at` are independent copies of a family, each vector's elements together."""
 
     at: Array
@@ -33,13 +33,13 @@ class Block(NamedTuple):
         return np.broadcast_to(per_copy, (len(self.at) // width,))
 
 
-def independent_blocks(question: Question, node: Node) -> list[Block] | None:
-    if question.posterior.options.method == "importance":
+def independent_blocks(query: QueryContext, node: Node) -> list[IidBlock] | None:
+    if query.posterior.options.method == "importance":
         return None
     blocks, seen = [], set[tuple[Node, int]]()
-    for route in Routes(lambda each: bool(each.sources)).of(build.flatten(question.carried(node))):
+    for route in Piecewise(lambda each: bool(each.sources)).of(build.flatten(query.substituted(node))):
         source = route.source
-        if source is None or not isinstance(source.op, Draw) or not question.posterior.is_free(source):
+        if source is None or not isinstance(source.op, Draw) or not query.posterior.is_free(source):
             return None
         family, places = source.op.family, route.places
         if not family.proper or any(arg.sources for arg in source.args):
@@ -56,11 +56,11 @@ def independent_blocks(question: Question, node: Node) -> list[Block] | None:
         form = standard(family, own, as_floats(route.shift.value), as_floats(route.scale.value), route.power)
         if form is None:
             return None
-        blocks.append(Block(route.at, form[0], list(form[1])))
+        blocks.append(IidBlock(route.at, form[0], list(form[1])))
     return blocks if len(seen) == node.size else None
 
 
-def gaussian(question: Question, node: Node, any_scale: bool = False) -> tuple[Array, Array] | None:
+def gaussian(query: QueryContext, node: Node, any_scale: bool = False) -> tuple[Array, Array] | None:
     """The mean and covariance. With `any_scale`, the centre alone of a Gaussian or a Student t."""
 
     def moments_of(moments: Moments, nodes: list[Node]) -> tuple[Array, Array]:
@@ -77,4 +77,4 @@ def gaussian(question: Question, node: Node, any_scale: bool = False) -> tuple[A
             raise DeclinedError
         return as_floats(offset.value), moments.covariance_matrix(nodes[0]).value
 
-    return question.posterior.closed([build.flatten(question.carried(node))], moments_of, question.report)
+    return query.posterior.try_closed_form([build.flatten(query.substituted(node))], moments_of, query.report)

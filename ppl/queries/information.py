@@ -20,7 +20,7 @@ from ppl.inference.enumeration.solver import outcome_codes
 from ppl.inference.marginals import Marginals, exact_marginals
 from ppl.interpreter.values.arrays import with_common_labels
 from ppl.interpreter.values.types import NUMBERS, Value, simplified
-from ppl.queries.context import Question, leaves, number
+from ppl.queries.context import QueryContext, leaves, number
 from ppl.queries.forms import gaussian, independent_blocks
 
 _MOST_CLASSES, _MOST_PARTS = 200, 5000
@@ -36,30 +36,28 @@ def _refusal() -> PplError:
     )
 
 
-def _in_base(question: Question, nats: Array, base: Value) -> Value:
+def _in_base(query: QueryContext, nats: Array, base: Value) -> Value:
     if base is not None and not (isinstance(base, NUMBERS) and 0 < base < math.inf and base != 1):
         raise PplError("the base must be a positive constant other than 1")
-    return simplified(number(question.irrational(nats) / (1 if base is None else math.log(base)) + 0.0))
+    return simplified(number(query.irrational(nats) / (1 if base is None else math.log(base)) + 0.0))
 
 
-def _table(question: Question, node: Node) -> tuple[Array, Array, float]:
+def _table(query: QueryContext, node: Node) -> tuple[Array, Array, float]:
     """Outcomes, rows of probabilities, and how far an entropy from those falls short."""
-    outcomes, rows = question.table(node)
+    outcomes, rows = query.table(node)
     if len(rows) == 1:
         return as_floats(outcomes), as_floats(rows), 0.0
-    ess = question.report.ess or 1.0
+    ess = query.report.ess or 1.0
     if len(outcomes) * _DRAWS_PER_OUTCOME > ess:
-        question.report.problems.append(
+        query.report.problems.append(
             "there are too many outcomes for this many draws, which biases it; raise --ess"
         )
     return outcomes, rows, (len(outcomes) - 1) / (2 * ess)
 
 
-def _density(question: Question, node: Node) -> Marginals:
+def _density(query: QueryContext, node: Node) -> Marginals:
     marginals = (
-        exact_marginals(question.posterior, question.carried(node), question.report)
-        if node.size == 1
-        else None
+        exact_marginals(query.posterior, query.substituted(node), query.report) if node.size == 1 else None
     )
     if marginals is None or marginals.rows > _MOST_PARTS:
         raise _refusal()
@@ -69,7 +67,7 @@ def _density(question: Question, node: Node) -> Marginals:
 
 
 def _expected(
-    question: Question, under: Marginals, function: Callable[[Array, Array], Array], points: Array
+    query: QueryContext, under: Marginals, function: Callable[[Array, Array], Array], points: Array
 ) -> Array:
     def integrand(x: Array) -> Array:
         log_density = under.log_density(x)
@@ -82,46 +80,46 @@ def _expected(
     own = under.breakpoints()
     value, error = calculus.integrate(integrand, np.concatenate([own, np.clip(points, own.min(), own.max())]))
     if math.isfinite(value) and not error <= 1e-7 * max(1.0, abs(value)):
-        question.report.problems.append("the integral does not converge, so this may be infinite")
+        query.report.problems.append("the integral does not converge, so this may be infinite")
     return np.array([value])
 
 
-def _joint_entropy(question: Question, *values: Value) -> Array:
+def _joint_entropy(query: QueryContext, *values: Value) -> Array:
     nodes = list(dict.fromkeys(leaf.node for leaf in leaves(values) if leaf.node.sources))
     if not nodes:
         return np.zeros(1)
     whole = build.join(nodes)
-    blocks = independent_blocks(question, whole)
+    blocks = independent_blocks(query, whole)
     if blocks is not None:
         total = sum(block.spread(block.family.entropy(*block.parameters)).sum() for block in blocks)
         if not np.isnan(total):
             return np.array([total])
     discrete, smooth = (build.join([node for node in nodes if node.smooth == kind]) for kind in (False, True))
     if not discrete.size:
-        return _differential_entropy(question, smooth)
-    outcomes, rows, shortfall = _table(question, discrete)
+        return _differential_entropy(query, smooth)
+    outcomes, rows, shortfall = _table(query, discrete)
     total = shortfall - special.xlogy(rows, rows).sum(axis=1)
     if smooth.size and len(outcomes) > _MOST_CLASSES:
         raise _refusal()
     for outcome, chance in zip(outcomes, rows.T) if smooth.size else ():
         event = build.reduce(structural.ALL, build.equal(discrete, constant(outcome)))
-        total = total + chance * _differential_entropy(question.given(event), smooth)
+        total = total + chance * _differential_entropy(query.given(event), smooth)
     return total
 
 
-def _differential_entropy(question: Question, node: Node) -> Array:
-    moments = gaussian(question, node)
+def _differential_entropy(query: QueryContext, node: Node) -> Array:
+    moments = gaussian(query, node)
     if moments is None:
-        return _expected(question, _density(question, node), lambda x, log_density: -log_density, np.zeros(0))
+        return _expected(query, _density(query, node), lambda x, log_density: -log_density, np.zeros(0))
     sds = np.sqrt(np.diagonal(moments[1]))
     spectrum = np.linalg.eigvalsh(np.nan_to_num(moments[1] / np.outer(sds, sds)))
     log_determinant = np.log(np.where(spectrum > _SINGULAR, spectrum, 0.0)).sum() + 2 * np.log(sds).sum()
     return np.array([(node.size * math.log(math.tau * math.e) + log_determinant) / 2])
 
 
-def entropy(question: Question, x: Value, *more: Value, base: Value = None) -> Value:
+def entropy(query: QueryContext, x: Value, *more: Value, base: Value = None) -> Value:
     """The joint entropy, in nats unless base= is given."""
-    return _in_base(question, _joint_entropy(question, x, *more), base)
+    return _in_base(query, _joint_entropy(query, x, *more), base)
 
 
 def _snapped(difference: Array, size: Array) -> Array:
@@ -138,24 +136,24 @@ def _is_same_density(x: Value, y: Value) -> bool:
     )
 
 
-def conditional_entropy(question: Question, x: Value, y: Value, *, base: Value = None) -> Value:
+def conditional_entropy(query: QueryContext, x: Value, y: Value, *, base: Value = None) -> Value:
     """The entropy of x that remains once y is known."""
     if _is_same_density(x, y):
         return -math.inf
-    joint = _joint_entropy(question, x, y)
-    return _in_base(question, _snapped(joint - _joint_entropy(question, y), joint), base)
+    joint = _joint_entropy(query, x, y)
+    return _in_base(query, _snapped(joint - _joint_entropy(query, y), joint), base)
 
 
-def mutual_information(question: Question, x: Value, y: Value, *, base: Value = None) -> Value:
+def mutual_information(query: QueryContext, x: Value, y: Value, *, base: Value = None) -> Value:
     """How much x tells about y."""
     if _is_same_density(x, y):
         return math.inf
-    joint = _joint_entropy(question, x, y)
-    shared = _joint_entropy(question, x) + _joint_entropy(question, y) - joint
-    return _in_base(question, _snapped(shared, joint), base)
+    joint = _joint_entropy(query, x, y)
+    shared = _joint_entropy(query, x) + _joint_entropy(query, y) - joint
+    return _in_base(query, _snapped(shared, joint), base)
 
 
-def divergence(question: Question, p: Value, q: Value, *, base: Value = None) -> Value:
+def divergence(query: QueryContext, p: Value, q: Value, *, base: Value = None) -> Value:
     """The Kullback-Leibler divergence of p from q."""
     mine, theirs = leaves(p), leaves(q)
     if [leaf.shape for leaf in mine] != [leaf.shape for leaf in theirs]:
@@ -164,11 +162,11 @@ def divergence(question: Question, p: Value, q: Value, *, base: Value = None) ->
     if any(pair is None or pair[0].node.smooth != pair[1].node.smooth for pair in pairs):
         return math.inf
     first, second = (build.join([pair[side].node for pair in pairs if pair]) for side in (0, 1))
-    return _in_base(question, _divergence(question, first, second), base)
+    return _in_base(query, _divergence(query, first, second), base)
 
 
-def _divergence(question: Question, p: Node, q: Node) -> Array:
-    mine, theirs = independent_blocks(question, p), independent_blocks(question, q)
+def _divergence(query: QueryContext, p: Node, q: Node) -> Array:
+    mine, theirs = independent_blocks(query, p), independent_blocks(query, q)
     if (
         mine
         and theirs
@@ -179,33 +177,33 @@ def _divergence(question: Question, p: Node, q: Node) -> Array:
         if all(part is not None for part in parts):
             return np.array([sum(block.spread(part).sum() for block, part in zip(mine, parts))])
     if p.smooth:
-        return _continuous_divergence(question, p, q)
-    outcomes, rows, shortfall = _table(question, p)
+        return _continuous_divergence(query, p, q)
+    outcomes, rows, shortfall = _table(query, p)
     if theirs and len(theirs) == 1 and p.size == 1:
         log_masses = theirs[0].family.log_density(outcomes[:, 0], *theirs[0].parameters)
     else:
-        others, other_rows, _ = _table(question, q)
+        others, other_rows, _ = _table(query, q)
         known, codes = outcome_codes(np.concatenate([outcomes, others]))
         masses = np.zeros((len(other_rows), len(known)))
         masses[:, codes[len(outcomes) :]] = other_rows
         log_masses = np.log(masses[:, codes[: len(outcomes)]])
         if np.isinf(log_masses).any() and (len(other_rows) > 1 or q.bounds[1] == math.inf):
-            question.report.problems.append("some outcome of p lies beyond the draws, or the table, of q")
+            query.report.problems.append("some outcome of p lies beyond the draws, or the table, of q")
     return np.where(rows > 0, rows * (np.log(rows) - log_masses), 0.0).sum(axis=1) - shortfall
 
 
-def _continuous_divergence(question: Question, p: Node, q: Node) -> Array:
-    first, second = gaussian(question, p), gaussian(question, q)
+def _continuous_divergence(query: QueryContext, p: Node, q: Node) -> Array:
+    first, second = gaussian(query, p), gaussian(query, q)
     if first and second:
         family = FAMILIES["MultivariateNormal"]
         forms = [
             [mean, apply(Cholesky(), constant(covariance)).value] for mean, covariance in (first, second)
         ]
         return np.array([kl(family, forms[0], family, forms[1])])
-    mine, theirs = _density(question, p), _density(question, q)
+    mine, theirs = _density(query, p), _density(query, q)
     ends = [each.quantiles(np.array([[0.0], [1.0]])).ravel() for each in (mine, theirs)]
     if ends[0][0] < ends[1][0] or ends[0][1] > ends[1][1]:
         return np.array([math.inf])
     return _expected(
-        question, mine, lambda x, log_density: log_density - theirs.log_density(x), theirs.breakpoints()
+        query, mine, lambda x, log_density: log_density - theirs.log_density(x), theirs.breakpoints()
     )

@@ -14,93 +14,93 @@ from ppl.inference.checks import validate
 from ppl.interpreter.arithmetic import compare, keyed, truth
 from ppl.interpreter.values.arrays import common_shape, known, lifted, maybe_tensor, numbers
 from ppl.interpreter.values.types import NUMBERS, Tensor, Value, shown_shape, simplified
-from ppl.queries.context import Question, number
+from ppl.queries.context import QueryContext, number
 
 
-def probability(question: Question, event: Value, *more: Value) -> Value:
+def probability(query: QueryContext, event: Value, *more: Value) -> Value:
     """The probability that all the conditions hold."""
 
     def chance(node: Node) -> Array:
-        rows = question.averages.mean(node)
+        rows = query.expectations.mean(node)
         if not np.any(rows[0]) and any(
             each.op is elementwise.EQUAL and (each.args[0].smooth or each.args[1].smooth)
             for each in ancestors([node], through_draws=False)
         ):
-            question.run.warn(
+            query.run.warn(
                 "a continuous value equals any one number with probability 0; Density(x, "
                 "at) gives its density"
             )
         return rows if rows.dtype == object else np.clip(rows, 0, 1)
 
     def conjunction(*tensors: Tensor) -> Tensor:
-        whole = truth(question.run, tensors[0])
+        whole = truth(query.run, tensors[0])
         for other in tensors[1:]:
-            whole = lifted(build.both, whole, truth(question.run, other))
+            whole = lifted(build.both, whole, truth(query.run, other))
         return whole
 
-    checked = len(question.run.checks)
+    checked = len(query.run.checks)
     whole = keyed(conjunction, "P", event, *more)
-    validate(question.engine, question.run.checks[checked:])
-    return question.each("P", chance, whole)
+    validate(query.engine, query.run.checks[checked:])
+    return query.each("P", chance, whole)
 
 
-def expectation(question: Question, x: Value) -> Value:
+def expectation(query: QueryContext, x: Value) -> Value:
     """The mean."""
-    return question.each("E", question.averages.mean, x)
+    return query.each("E", query.expectations.mean, x)
 
 
-def _variance(question: Question, node: Node) -> Array:
-    rows = question.averages.variance(node)
+def _variance(query: QueryContext, node: Node) -> Array:
+    rows = query.expectations.variance(node)
     return rows if rows.dtype == object else np.maximum(rows, 0.0)
 
 
-def variance(question: Question, x: Value) -> Value:
+def variance(query: QueryContext, x: Value) -> Value:
     """The variance."""
-    return question.each("Var", lambda node: _variance(question, node), x)
+    return query.each("Var", lambda node: _variance(query, node), x)
 
 
-def deviations(question: Question, node: Node) -> Array:
-    return np.sqrt(as_floats(_variance(question, node)))
+def deviations(query: QueryContext, node: Node) -> Array:
+    return np.sqrt(as_floats(_variance(query, node)))
 
 
-def standard_deviation(question: Question, x: Value) -> Value:
+def standard_deviation(query: QueryContext, x: Value) -> Value:
     """The standard deviation."""
-    return question.each("SD", lambda node: question.irrational(deviations(question, node)), x)
+    return query.each("SD", lambda node: query.irrational(deviations(query, node)), x)
 
 
-def _matrix(question: Question, x: Value, name: str) -> Array:
+def _matrix(query: QueryContext, x: Value, name: str) -> Array:
     vector = numbers(x, name)
     if vector.ndim != 1:
         raise PplError(
             f"{name} of one value needs a vector, but this is {shown_shape(vector.shape)}",
             hint=f"write {name}(x, y)",
         )
-    return question.averages.covariance_matrix(vector.node)
+    return query.expectations.covariance_matrix(vector.node)
 
 
-def _covariance(question: Question, a: Node, b: Node) -> Array:
+def _covariance(query: QueryContext, a: Node, b: Node) -> Array:
     common_shape([a.shape, b.shape])
-    return question.averages.covariance(a, b)
+    return query.expectations.covariance(a, b)
 
 
-def covariance(question: Question, x: Value, y: Value = None) -> Value:
+def covariance(query: QueryContext, x: Value, y: Value = None) -> Value:
     """The covariance of two values, or the covariance matrix of a vector."""
     if y is None:
-        return number(_matrix(question, x, "Cov"))
-    return question.each("Cov", lambda a, b: _covariance(question, a, b), x, y)
+        return number(_matrix(query, x, "Cov"))
+    return query.each("Cov", lambda a, b: _covariance(query, a, b), x, y)
 
 
-def correlation(question: Question, x: Value, y: Value = None) -> Value:
+def correlation(query: QueryContext, x: Value, y: Value = None) -> Value:
     """The correlation of two values, or the correlation matrix of a vector."""
 
     def of_pair(a: Node, b: Node) -> Array:
-        rows = question.irrational(_covariance(question, a, b))
-        first, second = (deviations(question, build.broadcast(node, rows.shape[1:])) for node in (a, b))
+        rows = query.irrational(_covariance(query, a, b))
+        first, second = (deviations(query, build.broadcast(node, rows.shape[1:])) for node in (a, b))
         return _scaled(rows, first * second)
 
     if y is not None:
-        return question.each("Corr", of_pair, x, y)
-    matrix = question.irrational(_matrix(question, x, "Corr"))
+        return query.each("Corr", of_pair, x, y)
+    matrix = query.irrational(_matrix(query, x, "Corr"))
     sds = np.sqrt(np.diagonal(matrix, axis1=1, axis2=2))
     return number(_scaled(matrix, sds[:, None] * sds[..., None]))
 
@@ -121,7 +121,7 @@ def _kind(x: Value) -> Kind:
     return Kind.REAL if tensor is None else max(tensor.node.kind, Kind.INT)
 
 
-def quantile(question: Question, x: Value, q: Value) -> Value:
+def quantile(query: QueryContext, x: Value, q: Value) -> Value:
     """The least value whose cumulative probability reaches q."""
     levels = _levels(q, "a quantile's probability")
 
@@ -129,31 +129,31 @@ def quantile(question: Question, x: Value, q: Value) -> Value:
         shape = common_shape([node.shape, levels.shape])
         if node.size > 1:
             node = build.broadcast(node, shape)
-        rows = question.quantiles(node, np.broadcast_to(levels, shape).reshape(-1, max(1, node.size)))
+        rows = query.quantiles(node, np.broadcast_to(levels, shape).reshape(-1, max(1, node.size)))
         return rows.reshape(len(rows), *shape)
 
-    return question.each("Quantile", at_levels, x, kind=_kind(x))
+    return query.each("Quantile", at_levels, x, kind=_kind(x))
 
 
-def median(question: Question, x: Value) -> Value:
+def median(query: QueryContext, x: Value) -> Value:
     """The middle of the distribution."""
-    return quantile(question, x, 0.5)
+    return quantile(query, x, 0.5)
 
 
-def interval(question: Question, x: Value, mass: Value = 0.95) -> Value:
+def interval(query: QueryContext, x: Value, mass: Value = 0.95) -> Value:
     """The central interval that holds this much probability."""
     if not isinstance(mass, NUMBERS):
         raise PplError("an interval's mass must be a single constant number")
     tail = (1 - _levels(mass, "an interval's mass")) / 2
 
     def ends(node: Node) -> Array:
-        rows = question.quantiles(node, np.broadcast_to([[tail], [1 - tail]], (2, node.size)))
+        rows = query.quantiles(node, np.broadcast_to([[tail], [1 - tail]], (2, node.size)))
         return rows.swapaxes(1, 2).reshape(len(rows), *node.shape, 2)
 
-    return question.each("Interval", ends, x, kind=_kind(x))
+    return query.each("Interval", ends, x, kind=_kind(x))
 
 
-def density(question: Question, x: Value, at: Value) -> Value:
+def density(query: QueryContext, x: Value, at: Value) -> Value:
     """The density at a value, or the mass there if x is discrete."""
     tensor = None if type(x) is tuple else maybe_tensor(x)
     if tensor is None or not tensor.node.smooth:
@@ -161,21 +161,21 @@ def density(question: Question, x: Value, at: Value) -> Value:
             raise PplError(
                 "Density goes element by element", hint="ask for each value's density, or use an array"
             )
-        return question.each("Density", question.averages.mean, compare(question.run, "==", x, at))
+        return query.each("Density", query.expectations.mean, compare(query.run, "==", x, at))
 
     def of_node(node: Node, point: Node) -> Array:
         common_shape([node.shape, point.shape])
-        return question.averages.density(node, known(Tensor(point), "the place of a Density").node)
+        return query.expectations.density(node, known(Tensor(point), "the place of a Density").node)
 
-    return question.each("Density", of_node, x, at)
+    return query.each("Density", of_node, x, at)
 
 
-def log_evidence(question: Question) -> Value:
+def log_evidence(query: QueryContext) -> Value:
     """The log marginal likelihood of all the observations."""
-    if question.run.improper:
-        origin = question.run.improper[0]
+    if query.run.improper:
+        origin = query.run.improper[0]
         raise PplError(
             f"there is no marginal likelihood under an improper prior: `{origin.name or 'a draw'}` is Flat",
             hint="give it a proper prior",
         )
-    return simplified(number(question.irrational(question.posterior.log_evidence(question.report))))
+    return simplified(number(query.irrational(query.posterior.log_evidence(query.report))))

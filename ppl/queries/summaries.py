@@ -26,7 +26,7 @@ from ppl.inference.marginals import Marginals, Part, exact_marginals
 from ppl.inference.report import Report
 from ppl.inference.symbolic.text import written
 from ppl.interpreter.values.types import Map, Tensor, Value, plain, shown
-from ppl.queries.context import Question, flattened, leaves, restructured
+from ppl.queries.context import QueryContext, flattened, leaves, restructured
 from ppl.queries.forms import gaussian, independent_blocks
 from ppl.queries.statistics import deviations
 
@@ -90,31 +90,31 @@ def value_fields(value: Value, fractions: bool) -> Fields:
     return fields
 
 
-def distribution_fields(question: Question, value: Value) -> Fields:
+def distribution_fields(query: QueryContext, value: Value) -> Fields:
     parts, node = leaves(value), flattened(value)
     for leaf in parts:
-        question.run.complete(leaf, "this query")
+        query.run.complete(leaf, "this query")
     fields: Fields = {}
     numeric = all(leaf.labels is None for leaf in parts)
     single = all(not leaf.shape for leaf in parts) and type(value) not in (Map, list)
-    if not node.smooth and (single or bits_of([question.carried(node)]) <= _JOINT_BITS):
-        fields = _table(question, value, node, needed=single)
+    if not node.smooth and (single or bits_of([query.substituted(node)]) <= _JOINT_BITS):
+        fields = _table(query, value, node, needed=single)
     if numeric:
-        return fields | _statistics(question, value, node)
-    return fields or _label_chances(question, value)
+        return fields | _statistics(query, value, node)
+    return fields or _label_chances(query, value)
 
 
-def _table(question: Question, value: Value, node: Node, needed: bool) -> Fields:
+def _table(query: QueryContext, value: Value, node: Node, needed: bool) -> Fields:
     wide = node.size == 1 and node.bounds[1] - node.bounds[0] > _LONGEST_TABLE
-    counted = _counts(question, node) if wide else None
+    counted = _counts(query, node) if wide else None
     if counted is not None or needed:
-        outcomes, rows = counted or question.table(node)
+        outcomes, rows = counted or query.table(node)
     else:
-        exact, steps = None, len(question.report.steps)
+        exact, steps = None, len(query.report.steps)
         with suppress(PplError):
-            exact = question.exact_table(node)
+            exact = query.exact_table(node)
         if exact is None:
-            del question.report.steps[steps:]
+            del query.report.steps[steps:]
             return {}
         outcomes, rows = exact[0], exact[1][None]
     if not 0 < len(outcomes) <= _LONGEST_TABLE * (10 if len(rows) == 1 else 0.1):
@@ -124,7 +124,7 @@ def _table(question: Question, value: Value, node: Node, needed: bool) -> Fields
         values = _own(outcomes[:, 0], value)
     else:
         values = [restructured(value, outcome, _own) for outcome in outcomes]
-    kept = np.flatnonzero(chances > (_NEGLIGIBLE if question.report.truncated else 0)).tolist()
+    kept = np.flatnonzero(chances > (_NEGLIGIBLE if query.report.truncated else 0)).tolist()
     kept.sort(key=lambda row: _sort_key(values[row]))
     fields: Fields = {"table": [[values[row], float(chances[row])] for row in kept]}
     if len(rows) > 1:
@@ -134,9 +134,9 @@ def _table(question: Question, value: Value, node: Node, needed: bool) -> Fields
     return fields
 
 
-def _counts(question: Question, node: Node) -> tuple[Array, Array] | None:
+def _counts(query: QueryContext, node: Node) -> tuple[Array, Array] | None:
     """The part of a long table that matters, from its closed form; no rows if that is long too."""
-    marginals = exact_marginals(question.posterior, question.carried(node), Report())
+    marginals = exact_marginals(query.posterior, query.substituted(node), Report())
     form = marginals.standard() if marginals else None
     if form is None or not form[0].whole:
         return None
@@ -153,7 +153,7 @@ def _sort_key(value: Any) -> Any:
     return isinstance(value, str), value
 
 
-def _label_chances(question: Question, value: Value) -> Fields:
+def _label_chances(query: QueryContext, value: Value) -> Fields:
     """The mean of a string is the probability of each of its values."""
     parts = leaves(value)
     indicators = [
@@ -162,7 +162,7 @@ def _label_chances(question: Question, value: Value) -> Fields:
         else build.equal(build.unsqueeze(leaf.node), constant(np.arange(len(leaf.labels))))
         for leaf in parts
     ]
-    rows = as_floats(question.averages.mean(build.join(indicators)))
+    rows = as_floats(query.expectations.mean(build.join(indicators)))
 
     def shaped(flat: Array) -> Any:
         pieces = iter(np.split(flat, np.cumsum([each.size for each in indicators])))
@@ -179,16 +179,16 @@ def _label_chances(question: Question, value: Value) -> Fields:
     return {"mean": shaped(rows[0])} | ({"mcse": shaped(standard_error(rows))} if len(rows) > 1 else {})
 
 
-def _statistics(question: Question, value: Value, node: Node) -> Fields:
-    posterior, report, carried = question.posterior, question.report, question.carried(node)
+def _statistics(query: QueryContext, value: Value, node: Node) -> Fields:
+    posterior, report, substituted = query.posterior, query.report, query.substituted(node)
     levels = np.broadcast_to(_LEVELS, (3, node.size))
-    marginals = exact_marginals(posterior, carried, report)
+    marginals = exact_marginals(posterior, substituted, report)
     fields: Fields = {}
     histogram: Callable[[Array], Array]
     if marginals is None and node.kind == Kind.BOOL and report.method != "importance":
-        marginals = _of_events(question.averages.mean(node))
+        marginals = _of_events(query.expectations.mean(node))
     if marginals is None:
-        worlds = posterior.worlds([carried], report)
+        worlds = posterior.worlds([substituted], report)
         (x,) = worlds.values
         if node.smooth or node.bounds[1] - node.bounds[0] == np.inf:
             worlds.check_tail(x, report)
@@ -201,9 +201,9 @@ def _statistics(question: Question, value: Value, node: Node) -> Fields:
             return np.histogram(x[:, 0], edges, weights=worlds.weights)[0]
     else:
         exact = marginals
-        means, sds = question.averages.mean(node), deviations(question, node)[0]
+        means, sds = query.expectations.mean(node), deviations(query, node)[0]
         quantiles = exact.quantiles(levels)
-        fields |= _closed_form(question, value, node, exact)
+        fields |= _closed_form(query, value, node, exact)
         if len(means) > 1:
             fields["mcse"] = restructured(value, standard_error(means), _floats)
 
@@ -234,11 +234,11 @@ def _of_events(chances: Array) -> Marginals | None:
     )
 
 
-def _closed_form(question: Question, value: Value, node: Node, marginals: Marginals) -> Fields:
+def _closed_form(query: QueryContext, value: Value, node: Node, marginals: Marginals) -> Fields:
     if node.size > _MOST_WRITTEN or type(value) is tuple:
         return {}
     shape = leaves(value)[0].shape if len(leaves(value)) == 1 else None
-    blocks = independent_blocks(question, node)
+    blocks = independent_blocks(query, node)
     form, text = None, None
     if type(value) is Map and not value.is_array:
         if not blocks or len(blocks) > 1 or not blocks[0].family.simplex or shape != (node.size,):
@@ -264,7 +264,7 @@ def _closed_form(question: Question, value: Value, node: Node, marginals: Margin
     elif shape == ():
         text, single = marginals.text(), marginals.standard()
         form = single and (single[0], [each[0] for each in single[1]])
-    elif shape == (node.size,) and node.smooth and (moments := gaussian(question, node)):
+    elif shape == (node.size,) and node.smooth and (moments := gaussian(query, node)):
         return {
             "closed_form": f"MultivariateNormal({literal(moments[0])}, {literal(moments[1])})",
             "to_scipy": lambda: FAMILIES["MultivariateNormal"].to_scipy(

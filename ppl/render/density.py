@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.api.result import Result
+from ppl.record import Record
 from ppl.render.layout import EXACT_METHODS, interval
 
 _MARGIN, _STEPS = 0.35, 64
@@ -15,7 +15,7 @@ _BANDWIDTH = 0.13  # Silverman's rule, for a window of about seven standard devi
 _USUAL_DRAWS = 4000
 
 
-def window(result: Result) -> tuple[float, float] | None:
+def window(result: Record) -> tuple[float, float] | None:
     """The 95% interval and a margin, without any part of the margin that is outside the support."""
     ends, histogram = interval(result), result._details.histogram
     if histogram is None or not ends or not np.isfinite(ends).all() or ends[0] >= ends[1]:
@@ -28,7 +28,7 @@ def window(result: Result) -> tuple[float, float] | None:
     return float(low), float(high)
 
 
-def density(result: Result, bins: int) -> tuple[Any, Any] | None:
+def density(result: Record, bins: int) -> tuple[Any, Any] | None:
     """Evenly spaced edges, and the mean density between them."""
     ends, histogram = window(result), result._details.histogram
     if ends is None or histogram is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from html import escape
 
-from ppl.api.result import Result
+from ppl.record import Record
 from ppl.render.density import density
 from ppl.render.layout import Grid, Row, arrange
 
@@ -13,7 +13,7 @@ _BLUE = "#3b7dd8"
 _WIDEST_NOTE = 200
 
 
-def to_html(results: Iterable[Result]) -> str:
+def to_html(results: Iterable[Record]) -> str:
     # The classes keep notebooks from reading a user's dollar signs as mathematics.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(map(_table, arrange(results)))}</div>'
 

@@ -8,13 +8,13 @@ from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any
 
-from ppl.api.result import Result
+from ppl.record import Record
 from ppl.render.spelling import literal
 
-_KEYS = [field.name for field in fields(Result) if not field.name.startswith("_")]
+_KEYS = [field.name for field in fields(Record) if not field.name.startswith("_")]
 
 
-def to_json(results: Iterable[Result], warnings: list[str]) -> str:
+def to_json(results: Iterable[Record], warnings: list[str]) -> str:
     objects = [
         {key: _plain(value) for key in _KEYS if (value := getattr(result, key)) is not None}
         for result in results

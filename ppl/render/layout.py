@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from ppl.api.result import Result
+from ppl.record import Record
 from ppl.render.grouping import grouped
 from ppl.render.spelling import (
     Path,
@@ -38,7 +38,7 @@ class Row(NamedTuple):
     reliable: bool = True
     note: str = ""
     bar: float | None = None  # a probability
-    density: Result | None = None  # the result to sketch
+    density: Record | None = None  # the result to sketch
 
 
 class Grid(NamedTuple):
@@ -65,7 +65,7 @@ class Event(NamedTuple):
         return subscript(self.element) + ("" if self.value is True else f" {brief(self.value)}")
 
 
-def arrange(results: Iterable[Result]) -> list[Grid]:
+def arrange(results: Iterable[Record]) -> list[Grid]:
     """Keep the order, and let neighbours of a kind share a grid."""
     grids: list[Grid] = []
     for grid in map(_grid, results):
@@ -76,7 +76,7 @@ def arrange(results: Iterable[Result]) -> list[Grid]:
     return grids
 
 
-def _grid(result: Result) -> Grid:
+def _grid(result: Record) -> Grid:
     name, table = printable(result.query), result.table
     if result.value is not None or (table is None and result.mean is None and not result.closed_form):
         rows = [*_value_rows(result, name), *_loss_rows(result)]
@@ -91,18 +91,18 @@ def _grid(result: Result) -> Grid:
     return Grid(_SUMMARY, list(_summary_rows(result, name)))
 
 
-def is_shown_by_element(result: Result) -> bool:
+def is_shown_by_element(result: Record) -> bool:
     """The joint table of an array or a family says less than its elements do, once it is too long to show."""
     table = result.table or []
     return len(table) > _MOST_ROWS and isinstance(table[0][0], list | dict)
 
 
-def closed_form(result: Result) -> str:
+def closed_form(result: Record) -> str:
     spreads = (at(result.sd, path) for path in paths(result.sd))
     return shortened(result.closed_form or "", min(filter(None, spreads), default=None))
 
 
-def _row(result: Result, label: str, cells: tuple[str, ...], error: Any, **extras: Any) -> Row:
+def _row(result: Record, label: str, cells: tuple[str, ...], error: Any, **extras: Any) -> Row:
     if isinstance(error, int | float):
         status = standard_error(error)
     elif result.method in EXACT_METHODS:
@@ -120,7 +120,7 @@ def _gap(count: int) -> Row:
     return Row("  ...", note=f"{count:,} in all")
 
 
-def _value_rows(result: Result, name: str) -> Iterator[Row]:
+def _value_rows(result: Record, name: str) -> Iterator[Row]:
     value, details = result.value, result._details
     peak = "" if details.log_density is None else f"log density {number(details.log_density)}"
     if details.names:
@@ -149,13 +149,13 @@ def _with_fraction(text: str, fraction: Any) -> str:
     return text if fraction is None or fraction.rstrip() == text else f"{fraction} = {text}"
 
 
-def _loss_rows(result: Result) -> Iterator[Row]:
+def _loss_rows(result: Record) -> Iterator[Row]:
     for action, loss in (result.losses or {}).items():
         error = (result._details.loss_errors or {}).get(action)
         yield _row(result, f"  E({brief(action)})", (brief(loss, error),), error)
 
 
-def chances(result: Result) -> list[Event]:
+def chances(result: Record) -> list[Event]:
     """For an array of labels or of truth values, the probability of each label, or of `true`."""
     if result.mean is None:
         return _margins(result.table or [])
@@ -189,7 +189,7 @@ def _margins(table: list[list[Any]]) -> list[Event]:
     ]
 
 
-def _event_rows(result: Result, events: list[Event]) -> Iterator[Row]:
+def _event_rows(result: Record, events: list[Event]) -> Iterator[Row]:
     for event in abridged(events, _MOST_ROWS):
         if event is None:
             yield _gap(len(events))
@@ -198,7 +198,7 @@ def _event_rows(result: Result, events: list[Event]) -> Iterator[Row]:
             yield _row(result, f"  {event.label}", cells, event.error, bar=event.probability)
 
 
-def _summary_cells(result: Result, path: Path) -> tuple[str, ...]:
+def _summary_cells(result: Record, path: Path) -> tuple[str, ...]:
     error, sd = at(result.mcse, path), at(result.sd, path)
     mean, median, *bounds = (
         "" if x is None else number(x, error, digits=4, scale=sd)
@@ -208,7 +208,7 @@ def _summary_cells(result: Result, path: Path) -> tuple[str, ...]:
     return mean, spread, median, f"[{', '.join(bounds)}]" if bounds else ""
 
 
-def _summary_rows(result: Result, name: str) -> Iterator[Row]:
+def _summary_rows(result: Record, name: str) -> Iterator[Row]:
     elements, form = list(paths(result.mean)), closed_form(result)
     if elements != [()] and (form or not elements):
         yield Row(name, note=form if elements else "empty")
@@ -221,7 +221,7 @@ def _summary_rows(result: Result, name: str) -> Iterator[Row]:
         yield _row(result, _element(name, path), cells, error, note="" if path else form, density=sketch)
 
 
-def _footer(result: Result) -> str:
+def _footer(result: Record) -> str:
     """The mean of a truth value, a label or a tuple adds nothing to its table."""
     if result.mean is None or not result.table or type(result.table[0][0]) not in (int, float):
         return ""
@@ -230,12 +230,12 @@ def _footer(result: Result) -> str:
     return ", ".join(f"{name} {cell}" for name, cell in zip(_SUMMARY, (mean, *rest)) if cell)
 
 
-def interval(result: Result, path: Path = ()) -> tuple[float, ...]:
+def interval(result: Record, path: Path = ()) -> tuple[float, ...]:
     """The ends of one element's interval, or nothing."""
     return tuple(at(result.interval, path) or ())
 
 
-def _table_rows(result: Result, table: list[list[Any]]) -> Iterator[Row]:
+def _table_rows(result: Record, table: list[list[Any]]) -> Iterator[Row]:
     errors, fractions = result._details.table_errors, result._details.table_fractions
     groups = grouped(table, _MOST_ROWS)
     exact = [str(sum(Fraction(fractions[row]) for row in rows)) for _, rows in groups] if fractions else []

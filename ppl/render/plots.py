@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppl.api.result import Result
 from ppl.errors import PplError
+from ppl.record import Record
 from ppl.render.density import density, smoothed
 from ppl.render.draws import columns
 from ppl.render.extras import require
@@ -47,11 +47,11 @@ def save(figure: Figure, path: str | os.PathLike[str]) -> None:
         raise PplError(f"cannot write {os.fspath(path)}: {error.strerror}") from None
 
 
-def is_distribution(result: Result) -> bool:
+def is_distribution(result: Record) -> bool:
     return result.value is None and (result.table is not None or result.mean is not None)
 
 
-def plot(workspace: Workspace, results: Sequence[Result], warn: Callable[[str], None]) -> Figure:
+def plot(workspace: Workspace, results: Sequence[Record], warn: Callable[[str], None]) -> Figure:
     """A panel for each distribution. The figure is not pyplot's, so it needs no screen and no closing."""
     figures = require("matplotlib.figure", "plot")
     results = [result for result in results if is_distribution(result)]
@@ -94,13 +94,13 @@ def _text(text: str, limit: int) -> str:
     return (text if len(text) <= limit else text[: limit - 3] + "...").replace("$", r"\$")
 
 
-def _title(result: Result) -> str:
+def _title(result: Record) -> str:
     form = closed_form(result)
     title = f"{result.query} ~ {form}" if form and len(form) < 30 else result.query
     return _text(title, 44) + ("" if result.reliable else " (unreliable)")
 
 
-def _priors(workspace: Workspace, results: Sequence[Result], warn: Callable[[str], None]) -> dict[str, Any]:
+def _priors(workspace: Workspace, results: Sequence[Record], warn: Callable[[str], None]) -> dict[str, Any]:
     if not {result.query.strip("`").partition("[")[0] for result in results} & set(workspace.variables()):
         return {}
     try:
@@ -112,7 +112,7 @@ def _priors(workspace: Workspace, results: Sequence[Result], warn: Callable[[str
     return draws and draws | columns(draws)
 
 
-def _density(axes: Any, result: Result, edges: Any, heights: Any, prior: Any) -> None:
+def _density(axes: Any, result: Record, edges: Any, heights: Any, prior: Any) -> None:
     middles = (edges[1:] + edges[:-1]) / 2
     if prior is not None:
         counts, _ = np.histogram(prior, edges)
@@ -131,7 +131,7 @@ def _density(axes: Any, result: Result, edges: Any, heights: Any, prior: Any) ->
         axes.set(ylim=(0, ceiling), ylabel="density (peak cut off)")
 
 
-def _table(axes: Any, result: Result, table: list[list[Any]], prior: Any) -> None:
+def _table(axes: Any, result: Record, table: list[list[Any]], prior: Any) -> None:
     whole = all(type(value) is int for value, _ in table)
     floor = max(probability for _, probability in table) / 1000
     rows = (
@@ -187,7 +187,7 @@ def _events(axes: Any, events: list[Event], name: str, priors: dict[str, Any]) -
     axes.set(xlabel="probability", ylim=(len(events) - 0.4, -0.6))
 
 
-def _intervals(axes: Any, result: Result, name: str, priors: dict[str, Any]) -> None:
+def _intervals(axes: Any, result: Record, name: str, priors: dict[str, Any]) -> None:
     """Each element's mean and interval: as rows, or as a band when there are many."""
     elements = list(paths(result.mean))
     places = np.arange(len(elements))

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ppl.api.result import Result
+from ppl.record import Record
 from ppl.render.density import density
 from ppl.render.layout import Grid, Row, arrange
 from ppl.render.spelling import number
@@ -34,7 +34,7 @@ class Style(NamedTuple):
 PLAIN = Style()
 
 
-def to_text(results: Iterable[Result], style: Style = PLAIN) -> str:
+def to_text(results: Iterable[Record], style: Style = PLAIN) -> str:
     return "\n\n".join("\n".join(_lines(grid, style)) for grid in arrange(results))
 
 
@@ -101,7 +101,7 @@ def _bar(cells: float) -> str:
     return ("█" * whole + _WIDENING[eighths]).rstrip()
 
 
-def _levels(result: Result, bins: int, top: int) -> tuple[str, list[int], str] | None:
+def _levels(result: Record, bins: int, top: int) -> tuple[str, list[int], str] | None:
     """Whole heights up to `top`, between the labels of the two ends."""
     if (found := density(result, bins)) is None:
         return None
@@ -113,7 +113,7 @@ def _levels(result: Result, bins: int, top: int) -> tuple[str, list[int], str] |
     return low, [round(top * height) for height in (heights / heights.max()).tolist()], high
 
 
-def _sketch(result: Result, style: Style, room: int) -> str:
+def _sketch(result: Record, style: Style, room: int) -> str:
     bins = min(_SKETCH_CELLS, room - 18)
     if bins < 8 or (found := _levels(result, bins, 7)) is None:
         return ""
@@ -122,7 +122,7 @@ def _sketch(result: Result, style: Style, room: int) -> str:
     return f"{style.paint(low, _DIM)} {style.paint(shape, _CYAN)} {style.paint(high, _DIM)}"
 
 
-def to_chart(result: Result, style: Style) -> str:
+def to_chart(result: Record, style: Style) -> str:
     """One result, with its density several lines tall."""
     width = style.width or 80
     bins = max(min(width - 4, 64), 8)

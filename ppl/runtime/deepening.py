@@ -10,69 +10,72 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from ppl.errors import PplError
-from ppl.inference.engine import ImpossibleError
-from ppl.interpreter.interpreter import OutOfReachError
+from ppl.inference.errors import ImpossibleError
+from ppl.interpreter.interpreter import UnrollLimitError
 from ppl.queries.evaluator import Answer
-from ppl.runtime.execution import WORTH_ANSWERING, Depth, Reading, TooShallowError
+from ppl.runtime.execution import WORTH_ANSWERING, Depth, Execution, TooShallowError
 
 _TOLERANCE, _ROUND_OFF = 1e-9, 1e-14
-_DEEPEST = Depth(reach=8192, tail=736.0)
-_SHARE_OF_TIME = 1 / 8  # of --max-time: a reading that took longer is not followed by a deeper one
+_DEEPEST = Depth(unroll_depth=8192, tail=736.0)
+_SHARE_OF_TIME = 1 / 8  # of --max-time: an execution that took longer is not followed by a deeper one
 _SECONDS_IF_STUCK = 1.0
-_SLOWING_REACH = 128
+_SLOWING_DEPTH = 128
 _RAREST = 100.0  # an event of log probability down to minus this is looked for
 
 
 class Outcome(NamedTuple):
-    reading: Reading
+    execution: Execution
     answers: list[Answer]
     warnings: list[str]
     changed: bool
 
 
-def settle(first: Reading, attempt: Callable[[Reading], Outcome]) -> Outcome:
-    """The outcome's reading is the shallowest that gave these answers."""
-    reading = last = first
+def deepen(first: Execution, attempt: Callable[[Execution], Outcome]) -> Outcome:
+    """The outcome's execution is the shallowest that gave these answers."""
+    execution = last = first
     losses: list[tuple[int, float]] = []
     outcomes: list[Outcome] = []
     impossible: PplError | None = None
     while True:
-        started, (reach, tail) = time.process_time(), reading.depth
+        started, (unroll_depth, tail) = time.process_time(), execution.depth
         seconds, depth = (
-            _SHARE_OF_TIME * reading.model.options.max_time,
-            Depth(2 * reach, min(2 * tail, tail + _DEEPEST.tail / 4)),
+            _SHARE_OF_TIME * execution.model.options.max_time,
+            Depth(2 * unroll_depth, min(2 * tail, tail + _DEEPEST.tail / 4)),
         )
         try:
-            if reading is not first:
-                reading.catch_up()
-            outcomes.append(attempt(reading))
+            if execution is not first:
+                execution.catch_up()
+            outcomes.append(attempt(execution))
         except TooShallowError:
-            losses.append((reach, reading.lost))
-            depth = Depth(_reach_needed(losses), tail)
+            losses.append((unroll_depth, execution.lost))
+            depth = Depth(_unroll_depth_needed(losses), tail)
             seconds = _SECONDS_IF_STUCK if _is_stuck(losses) else seconds / 3
         except ImpossibleError as error:
-            if reading.cut is None and not reading.engine.truncated:
+            if execution.cut is None and not execution.engine.truncated:
                 raise
             impossible, seconds = error, _SECONDS_IF_STUCK
-        except OutOfReachError:
-            if reading is first:
+        except UnrollLimitError:
+            if execution is first:
                 raise
             break
         else:
             if not any(_unsettled(outcomes)):
                 if not _may_hide_more(outcomes):
-                    return outcomes[-1]._replace(reading=outcomes[-2:][0].reading)
+                    return outcomes[-1]._replace(execution=outcomes[-2:][0].execution)
                 seconds = _SECONDS_IF_STUCK
             elif len(outcomes) < 3:
-                depth = depth._replace(reach=reach + 4 + reach // 3)
+                depth = depth._replace(unroll_depth=unroll_depth + 4 + unroll_depth // 3)
                 seconds = math.inf if len(outcomes) == 1 else seconds
-            elif reading.cut is not None and _is_growing(outcomes):
+            elif execution.cut is not None and _is_growing(outcomes):
                 seconds = _SECONDS_IF_STUCK
-        last, depth = reading, Depth(min(depth.reach, _DEEPEST.reach), min(depth.tail, _DEEPEST.tail))
-        grows = depth.tail > tail if reading.cut is None else depth.reach > 1.2 * reach
+        last, depth = (
+            execution,
+            Depth(min(depth.unroll_depth, _DEEPEST.unroll_depth), min(depth.tail, _DEEPEST.tail)),
+        )
+        grows = depth.tail > tail if execution.cut is None else depth.unroll_depth > 1.2 * unroll_depth
         if not grows or time.process_time() - started > seconds:
             break
-        reading = Reading(reading.model, depth)
+        execution = Execution(execution.model, depth)
     if not outcomes:
         if impossible is not None:
             raise impossible
@@ -83,21 +86,22 @@ def settle(first: Reading, attempt: Callable[[Reading], Outcome]) -> Outcome:
                 else f"it is still running with probability {last.lost:.3g}"
             )
             raise PplError(
-                f"this loop or recursion may never end: after {last.depth.reach:,} rounds {share}", last.cut
+                f"this loop or recursion may never end: after {last.depth.unroll_depth:,} rounds {share}",
+                last.cut,
             )
         last.patient = False
         outcomes.append(attempt(last))
     final = outcomes[-1]
     answers = [
-        _flagged(each, final.reading) if bad else each
+        _flagged(each, final.execution) if bad else each
         for each, bad in zip(final.answers, _unsettled(outcomes))
     ]
-    return final._replace(answers=answers, reading=outcomes[-2:][0].reading)
+    return final._replace(answers=answers, execution=outcomes[-2:][0].execution)
 
 
 def _may_hide_more(outcomes: list[Outcome]) -> bool:
-    """Two readings also agree if both stop short of what matters: unlikely evidence, or a rare event."""
-    first, last = outcomes[0].reading, outcomes[-1].reading
+    """Two executions also agree if both stop short of what matters: unlikely evidence, or a rare event."""
+    first, last = outcomes[0].execution, outcomes[-1].execution
     exact = [
         each for each in outcomes[-1].answers if each.report.truncated and each.result.method != "importance"
     ]
@@ -108,7 +112,9 @@ def _may_hide_more(outcomes: list[Outcome]) -> bool:
         needed = max(needed, _RAREST)
     if last.cut is None:
         return last.depth.tail < needed
-    return last.depth.reach * -math.log(WORTH_ANSWERING) < first.depth.reach * min(needed, _RAREST)
+    return last.depth.unroll_depth * -math.log(WORTH_ANSWERING) < first.depth.unroll_depth * min(
+        needed, _RAREST
+    )
 
 
 def _is_growing(outcomes: list[Outcome]) -> bool:
@@ -126,29 +132,31 @@ def _is_stuck(losses: list[tuple[int, float]]) -> bool:
     return losses[-1][1] > 1 - 1e-12 or (len(losses) > 1 and losses[-1][1] > 0.999 * losses[-2][1])
 
 
-def _reach_needed(losses: list[tuple[int, float]]) -> int:
+def _unroll_depth_needed(losses: list[tuple[int, float]]) -> int:
     """If the running mass goes on falling at its latest rate."""
-    reach, lost = losses[-1]
+    unroll_depth, lost = losses[-1]
     if len(losses) == 1 or _is_stuck(losses):
-        return reach * (4 if _is_stuck(losses) else 2)
+        return unroll_depth * (4 if _is_stuck(losses) else 2)
     rates = [math.log(a[1] / b[1]) / (b[0] - a[0]) for a, b in pairwise(losses[-3:])]
     rate = rates[-1]
-    if reach >= _SLOWING_REACH and rate < rates[0] / 2:
-        return reach  # it falls like a power, so no depth would do
-    return reach + math.ceil(min(max(math.log(20 * lost / WORTH_ANSWERING) / rate, reach / 4), 3 * reach))
+    if unroll_depth >= _SLOWING_DEPTH and rate < rates[0] / 2:
+        return unroll_depth  # it falls like a power, so no depth would do
+    return unroll_depth + math.ceil(
+        min(max(math.log(20 * lost / WORTH_ANSWERING) / rate, unroll_depth / 4), 3 * unroll_depth)
+    )
 
 
-def _flagged(answer: Answer, reading: Reading) -> Answer:
-    if reading.cut is None:
+def _flagged(answer: Answer, execution: Execution) -> Answer:
+    if execution.cut is None:
         problem = (
             "it has not settled as an infinite support is extended, so it may be infinite; "
             "bound the variable with Truncated"
         )
     else:
-        running = f", which is still running with probability {reading.lost:.2g}" if reading.lost else ""
+        running = f", which is still running with probability {execution.lost:.2g}" if execution.lost else ""
         problem = (
-            f"it has not settled after {reading.run.reach:,} rounds of the loop or recursion on "
-            f"line {reading.cut.line}{running}; give the loop a limit"
+            f"it has not settled after {execution.run.unroll_depth:,} rounds of the loop or recursion on "
+            f"line {execution.cut.line}{running}; give the loop a limit"
         )
     answer.report.problems.append(problem)
     return answer._replace(result=replace(answer.result, reliable=False))

@@ -1,4 +1,4 @@
-"""One reading of a model's steps, with random loops and infinite supports followed to a given depth."""
+"""One execution of a model's steps, with random loops and infinite supports followed to a given depth."""
 
 from __future__ import annotations
 
@@ -8,29 +8,29 @@ from contextlib import contextmanager
 from copy import copy
 from typing import Any, NamedTuple
 
-from ppl.api.result import Result
 from ppl.errors import PplError, Span
 from ppl.graph.evidence import NO_EVIDENCE, Evidence
 from ppl.graph.stochastic import is_cut, origin_of
 from ppl.inference.engine import Engine
-from ppl.inference.planner import Setting
+from ppl.inference.planner import InferenceContext
 from ppl.inference.report import Report
 from ppl.interpreter.execution.intervention import Intervention
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.values.inputs import Inputs
 from ppl.interpreter.values.types import Value
 from ppl.options import Options
-from ppl.queries.evaluator import Answer, Answerer
+from ppl.queries.evaluator import Answer, QueryEvaluator
 from ppl.queries.registry import OPERATORS
+from ppl.record import Record
 from ppl.syntax import tree
 
 WORTH_ANSWERING = 1e-10  # with more mass than this still in a loop, go deeper first
 
 
 class Depth(NamedTuple):
-    """Random loops are followed for `reach` rounds, and infinite supports until exp(-tail) remains."""
+    """Random loops are followed for `unroll_depth` rounds, and infinite supports until exp(-tail) remains."""
 
-    reach: int = 8
+    unroll_depth: int = 8
     tail: float = 46.0
 
 
@@ -39,7 +39,7 @@ class Step(NamedTuple):
     interactive: bool
 
 
-class Model(NamedTuple):
+class ModelState(NamedTuple):
     steps: tuple[Step, ...]
     data: Mapping[str, Any]
     options: Options
@@ -74,15 +74,15 @@ class _Skipper:
         raise PplError(f"`{name}` is the result of a query, so only another query can use it")
 
 
-class Reading:
-    """Unless `patient` is cleared, a reading that is too shallow says so."""
+class Execution:
+    """Unless `patient` is cleared, an execution that is too shallow says so."""
 
-    def __init__(self, model: Model, depth: Depth) -> None:
+    def __init__(self, model: ModelState, depth: Depth) -> None:
         self.depth, self.patient = depth, True
         self.model, self._steps = model, list[Step]()
-        self.engine = Engine(Setting(model.options, depth.tail, lambda: self.run.draws))
-        self.answerer = Answerer(self.engine, self._replayed, self._before_inference)
-        self.run = self._interpreter(self.answerer)
+        self.engine = Engine(InferenceContext(model.options, depth.tail, lambda: self.run.draws))
+        self.evaluator = QueryEvaluator(self.engine, self._replayed, self._before_inference)
+        self.run = self._interpreter(self.evaluator)
         self.lost = 0.0  # the mass that is still in a random loop
         self.cut: Span | None = None  # where that loop is
         self._latest_cuts: dict[Evidence, Evidence | None] = {NO_EVIDENCE: None}
@@ -90,22 +90,22 @@ class Reading:
 
     def _interpreter(self, queries: Any, intervention: Intervention | None = None) -> Interpreter:
         model = self.model
-        inputs = Inputs(model.data, model.options.fractions)
+        inputs = Inputs(model.data, model.options.fractions, model.options.how_to_supply)
         return Interpreter(
             inputs,
             model.functions,
             queries,
             model.options.fractions,
-            self.depth.reach,
+            self.depth.unroll_depth,
             intervention,
         )
 
     def catch_up(self) -> None:
         """Run the model's steps, answering only the queries that later ones may use."""
-        self.answerer.only_named, patient, self.patient = True, self.patient, False
+        self.evaluator.only_named, patient, self.patient = True, self.patient, False
         for step in self.model.steps[len(self._steps) :]:
             self.add(step)
-        self.answerer.only_named, self.patient = False, patient
+        self.evaluator.only_named, self.patient = False, patient
         self.take_warnings()
 
     def add(self, step: Step) -> None:
@@ -113,8 +113,8 @@ class Reading:
         self.run.run(step.programs, step.interactive)
 
     def _replayed(self, intervention: Intervention) -> Interpreter:
-        place = self.answerer.asked[-1]
-        run = self._interpreter(_Skipper(place, self.answerer.asked.count(place)), intervention)
+        place = self.evaluator.asked[-1]
+        run = self._interpreter(_Skipper(place, self.evaluator.asked.count(place)), intervention)
         try:
             for step in self._steps:
                 run.run(step.programs, step.interactive)
@@ -144,50 +144,50 @@ class Reading:
         if self.patient and self.lost > WORTH_ANSWERING:
             raise TooShallowError
         report.truncated.append(self.engine.posterior(run.evidence).exact.log_evidence)
-        report.steps.append(f"random loops and recursion were followed for {run.reach:,} rounds")
+        report.steps.append(f"random loops and recursion were followed for {run.unroll_depth:,} rounds")
 
     def weigh_evidence(self) -> None:
-        """Give the evidence as an answer, so that a reading can be settled for draws."""
+        """Give the evidence as an answer, so that an execution can be settled for draws."""
         report = Report()
         self._before_inference(self.run, report)
         posterior = self.engine.posterior(self.run.evidence)
         posterior.note_enumeration(report)
-        self.answerer.answers.append(Answer(Result("draws", report.method), report))
+        self.evaluator.answers.append(Answer(Record("draws", report.method), report))
 
     def verify(self) -> None:
         """Raise the errors that no query has brought out."""
         self._before_inference(self.run, Report())
-        self.answerer.validate(self.run)
+        self.evaluator.validate(self.run)
         self.engine.posterior(self.run.evidence)
 
     def take_warnings(self) -> list[str]:
         run, gaps = self.run, Counter[Any]()
         for span, count in run.left_out:
             gaps[span] += count
-        found = [*run.warnings, *self.answerer.warnings]
+        found = [*run.warnings, *self.evaluator.warnings]
         found += [
             f"{span.place}: {count:,} missing value{' is' if count == 1 else 's are'} left out of "
             "this observation"
             for span, count in gaps.items()
             if count
         ]
-        del run.warnings[:], run.left_out[:], self.answerer.warnings[:]
+        del run.warnings[:], run.left_out[:], self.evaluator.warnings[:]
         return found
 
     @contextmanager
     def transaction(self) -> Iterator[Callable[[], bool]]:
         """All is taken back unless the given function is called, which tells whether the model changed."""
-        run, answerer = self.run, self.answerer
+        run, evaluator = self.run, self.evaluator
         take_back, evidence, steps, count = (
-            run.tentatively(),
+            run.checkpoint(),
             run.evidence,
             len(self._steps),
-            len(answerer.asked),
+            len(evaluator.asked),
         )
         saved = {
             name: copy(getattr(run, name)) for name in ("drawn", "declared", "declarations", "random_steps")
         }
-        answerer.answers, self.lost, kept = [], 0.0, False
+        evaluator.answers, self.lost, kept = [], 0.0, False
 
         def keep() -> bool:
             nonlocal kept
@@ -204,5 +204,5 @@ class Reading:
                 run.top.take_back()
                 take_back()
                 vars(run).update(saved)
-                del self._steps[steps:], answerer.asked[count:], answerer.warnings[:]
-                answerer.taken_back(run)
+                del self._steps[steps:], evaluator.asked[count:], evaluator.warnings[:]
+                evaluator.taken_back(run)

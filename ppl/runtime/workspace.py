@@ -14,18 +14,19 @@ from typing import Any
 
 import numpy as np
 
-from ppl.api.result import Result
 from ppl.errors import PplError, locate
 from ppl.graph.evidence import NO_EVIDENCE
-from ppl.inference.enumeration.lowering.tables import TooLargeError, UnboundedError
+from ppl.graph.node import Node
+from ppl.inference.errors import TooLargeError, UnboundedError
 from ppl.inference.report import Report, explanation, warnings_of
 from ppl.interpreter.values.types import Value
 from ppl.options import Options
-from ppl.queries.context import Question, leaves
+from ppl.queries.context import QueryContext, leaves
 from ppl.queries.draws import Observed, joint_draws, predictive_draws
 from ppl.queries.evaluator import Answer
-from ppl.runtime.deepening import Outcome, settle
-from ppl.runtime.execution import Depth, Model, Reading, Step
+from ppl.record import Record
+from ppl.runtime.deepening import Outcome, deepen
+from ppl.runtime.execution import Depth, Execution, ModelState, Step
 from ppl.syntax.tree import Program
 
 __all__ = ["Observed", "Workspace"]
@@ -73,9 +74,9 @@ class Workspace:
         functions: Mapping[str, Callable[..., Any]] | None = None,
     ) -> None:
         self.options = options
-        self._model = Model((), dict(data), options, functions or {})
-        self._earlier: list[Model] = []
-        self._reading: Reading | None = None
+        self._model = ModelState((), dict(data), options, functions or {})
+        self._earlier: list[ModelState] = []
+        self._execution: Execution | None = None
         self._depth = Depth()
         self._warnings: list[str] = []
         self._latest: list[Answer] = []
@@ -90,81 +91,83 @@ class Workspace:
         return self._model.data
 
     @contextmanager
-    def _working(self) -> Iterator[Reading]:
+    def _working(self) -> Iterator[Execution]:
         with _ROOM, np.errstate(all="ignore"):
-            reading, self._reading = self._reading, None  # so an interrupt leaves nothing half done
-            if reading is None:
-                reading = Reading(self._model, self._depth)
-                reading.catch_up()
+            execution, self._execution = self._execution, None  # so an interrupt leaves nothing half done
+            if execution is None:
+                execution = Execution(self._model, self._depth)
+                execution.catch_up()
             try:
-                yield reading
+                yield execution
             except PplError:
-                self._reading = self._reading or reading
+                self._execution = self._execution or execution
                 raise
             except OverflowError:
-                raise locate(PplError("this number is too large to compute with"), reading.run.span) from None
+                raise locate(
+                    PplError("this number is too large to compute with"), execution.run.span
+                ) from None
             except (MemoryError, RecursionError) as failure:
                 lack = "memory" if isinstance(failure, MemoryError) else "stack"
                 raise locate(
-                    PplError(f"this is too large: there is not enough {lack} for it"), reading.run.span
+                    PplError(f"this is too large: there is not enough {lack} for it"), execution.run.span
                 ) from None
-            self._reading = self._reading or reading
+            self._execution = self._execution or execution
 
-    def _settled(self, action: Callable[[Reading], None], step: Step | None = None) -> Outcome:
+    def _deepened(self, action: Callable[[Execution], None], step: Step | None = None) -> Outcome:
         """With a step, what the action does is kept."""
         model = self._model
 
-        def attempt(reading: Reading) -> Outcome:
-            with reading.transaction() as keep:
-                action(reading)
-                reading.verify()
-                warnings = reading.take_warnings()
+        def attempt(execution: Execution) -> Outcome:
+            with execution.transaction() as keep:
+                action(execution)
+                execution.verify()
+                warnings = execution.take_warnings()
                 if step is not None:
-                    spent.append(reading)
-                return Outcome(reading, reading.answerer.answers, warnings, step is not None and keep())
+                    spent.append(execution)
+                return Outcome(execution, execution.evaluator.answers, warnings, step is not None and keep())
 
-        spent: list[Reading] = []
+        spent: list[Execution] = []
         try:
             with self._working() as first:
                 first.model = model
-                outcome = settle(first, attempt)
+                outcome = deepen(first, attempt)
         except PplError:
-            self._reading = None if spent else self._reading
+            self._execution = None if spent else self._execution
             raise
         if step is not None:
             self._earlier += [model] if outcome.changed else []
             self._model = model._replace(steps=(*model.steps, step))
-            self._reading, self._depth = outcome.reading, outcome.reading.depth
+            self._execution, self._depth = outcome.execution, outcome.execution.depth
         self._warnings += outcome.warnings + warnings_of(
             [(each.result.query, each.report) for each in outcome.answers]
         )
         return outcome
 
-    def _answered(self, action: Callable[[Reading], None], step: Step | None = None) -> list[Result]:
-        answers = self._settled(action, step).answers
+    def _answered(self, action: Callable[[Execution], None], step: Step | None = None) -> list[Record]:
+        answers = self._deepened(action, step).answers
         self._latest = answers or self._latest
         return [answer.result for answer in answers]
 
-    def run(self, *programs: Program, interactive: bool = False) -> list[Result]:
+    def run(self, *programs: Program, interactive: bool = False) -> list[Record]:
         """Add the programs as one step, and answer their queries. Interactively, a bare expression is one."""
         step = Step(programs, interactive)
-        return self._answered(lambda reading: reading.add(step), step)
+        return self._answered(lambda execution: execution.add(step), step)
 
-    def ask(self, program: Program) -> list[Result]:
+    def ask(self, program: Program) -> list[Record]:
         """Answer as an interactive `run` would, but leave the model as it is."""
-        return self._answered(lambda reading: reading.add(Step((program,), True)))
+        return self._answered(lambda execution: execution.add(Step((program,), True)))
 
-    def summarise(self) -> list[Result]:
+    def summarise(self) -> list[Record]:
         """The distribution of every variable drawn at top level."""
 
-        def action(reading: Reading) -> None:
-            variables = _variables(reading)
-            reading.verify()
+        def action(execution: Execution) -> None:
+            variables = _variables(execution)
+            execution.verify()
             with suppress(TooLargeError, UnboundedError):
                 nodes = [leaf.node for value in variables.values() for leaf in leaves(value)]
-                reading.engine.posterior(reading.run.evidence).prepare(nodes)
+                execution.engine.posterior(execution.run.evidence).prepare(nodes)
             for name, value in variables.items():
-                reading.answerer.summary(reading.run, name, value)
+                execution.evaluator.summary(execution.run, name, value)
 
         return self._answered(action)
 
@@ -172,17 +175,17 @@ class Workspace:
         """Add or replace data as one step, and read the model again with it."""
         fresh = Workspace({**self.data, **data}, self.options, self._model.functions)
 
-        def read_again(reading: Reading) -> None:
-            reading.answerer.only_named = True
+        def read_again(execution: Execution) -> None:
+            execution.evaluator.only_named = True
             for step in self._model.steps:
-                reading.add(step)
-            reading.answerer.only_named = False
+                execution.add(step)
+            execution.evaluator.only_named = False
 
-        fresh._settled(read_again, Step((), False))
+        fresh._deepened(read_again, Step((), False))
         self._earlier.append(self._model)
-        self._model, self._reading, self._depth = (
+        self._model, self._execution, self._depth = (
             self._model._replace(data=fresh.data),
-            fresh._reading,
+            fresh._execution,
             fresh._depth,
         )
         self._warnings += fresh.take_warnings()
@@ -191,7 +194,7 @@ class Workspace:
         """Take back the last step that changed the model or its data, if there is one."""
         if not self._earlier:
             return False
-        self._model, self._reading, self._latest = self._earlier.pop(), None, []
+        self._model, self._execution, self._latest = self._earlier.pop(), None, []
         return True
 
     def take_warnings(self) -> list[str]:
@@ -201,31 +204,31 @@ class Workspace:
 
     def unread_data(self) -> set[str]:
         """The supplied names that the model has not read."""
-        with self._working() as reading:
-            return reading.run.inputs.unread
+        with self._working() as execution:
+            return execution.run.inputs.unread
 
     def names(self) -> list[str]:
         """Every variable, function, named query and data name in reach."""
-        with self._working() as reading:
-            bound = (name if isinstance(name, str) else name[1] for name in reading.run.top.names)
+        with self._working() as execution:
+            bound = (name if isinstance(name, str) else name[1] for name in execution.run.top.names)
             return list(dict.fromkeys([*bound, *self.data]))
 
     def variables(self) -> list[str]:
         """The names drawn at top level."""
-        with self._working() as reading:
-            return list(_variables(reading))
+        with self._working() as execution:
+            return list(_variables(execution))
 
     @contextmanager
-    def _drawing(self, prior: bool = False) -> Iterator[tuple[Question, dict[str, Value]]]:
+    def _drawing(self, prior: bool = False) -> Iterator[tuple[QueryContext, dict[str, Value]]]:
         report = Report()
         if not prior:
-            deep_enough = self._settled(Reading.weigh_evidence).reading
-            self._reading, self._depth = deep_enough, deep_enough.depth
-        with self._working() as reading, reading.transaction():
-            reading.run.span = None
-            evidence = NO_EVIDENCE if prior else reading.run.evidence
-            yield Question(reading.run, reading.engine, evidence, report), _variables(reading)
-            self._warnings += reading.take_warnings()
+            deep_enough = self._deepened(Execution.weigh_evidence).execution
+            self._execution, self._depth = deep_enough, deep_enough.depth
+        with self._working() as execution, execution.transaction():
+            execution.run.span = None
+            evidence = NO_EVIDENCE if prior else execution.run.evidence
+            yield QueryContext(execution.run, execution.engine, evidence, report), _variables(execution)
+            self._warnings += execution.take_warnings()
         self._warnings += warnings_of([("draws", report)])
 
     def draws(self, count: int, prior: bool = False) -> dict[str, Any]:
@@ -234,13 +237,13 @@ class Workspace:
         A family that is not an array has an entry for each member, such as `effect["A"]`. Under
         `prior`, variables that have an improper prior are left out.
         """
-        with self._drawing(prior) as (question, variables):
-            return joint_draws(question, variables, count, proper_only=prior)
+        with self._drawing(prior) as (query, variables):
+            return joint_draws(query, variables, count, proper_only=prior)
 
     def predictive(self, count: int) -> tuple[dict[str, Any], dict[str, Observed]]:
         """Draws, and beside the same draws each observed name."""
-        with self._drawing() as (question, variables):
-            return predictive_draws(question, variables, count)
+        with self._drawing() as (query, variables):
+            return predictive_draws(query, variables, count)
 
     def explain(self) -> str:
         """How the latest answers were reached."""
@@ -248,19 +251,17 @@ class Workspace:
             self.summarise()
         return explanation([(answer.result.query, answer.report) for answer in self._latest])
 
-    def dot(self) -> str:
-        """The model in Graphviz DOT."""
-        from ppl.render.dot import to_dot
-
-        with self._working() as reading:
-            return to_dot(reading.run.draws, reading.run.evidence.terms())
+    def graph(self) -> tuple[list[Node], list[Node]]:
+        """The model's draws, and the terms of its evidence."""
+        with self._working() as execution:
+            return execution.run.draws, execution.run.evidence.terms()
 
 
-def _variables(reading: Reading) -> dict[str, Value]:
+def _variables(execution: Execution) -> dict[str, Value]:
     """A name that only some branches bind has no distribution of its own."""
     found = {}
-    for name in reading.run.drawn:
+    for name in execution.run.drawn:
         with suppress(PplError, KeyError):
-            if leaves(reading.run.top.names[name]):
-                found[name] = reading.run.top.names[name]
+            if leaves(execution.run.top.names[name]):
+                found[name] = execution.run.top.names[name]
     return found

@@ -55,7 +55,7 @@ class Literal(Expression):
     value: bool | int | Fraction | str
 
 
-class Table(Expression):
+class ProbabilityTable(Expression):
     """A network file's probabilities: an axis for each parent, then the variable's own.
 
     `labels` names the states along each axis.

@@ -12,7 +12,7 @@ from ppl.graph import build
 from ppl.graph.node import apply, as_exact, constant
 from ppl.graph.operation import Kind
 from ppl.graph.ops import linear_algebra, structural
-from ppl.graph.ops.elementwise import ELEMENTWISE, Lent
+from ppl.graph.ops.elementwise import ELEMENTWISE, ExternalFunction
 from ppl.graph.stochastic import FamilyMethod, Input, Origin, draw, log_density
 from ppl.graph.tape import Tape
 
@@ -81,7 +81,7 @@ ARRAY_FUNCTIONS = {
     "determinant": lambda x: apply(linear_algebra.Determinant(), x),
     "triangle": lambda x: apply(linear_algebra.Triangle(), build.reshape(x, (2, 3, 3)) + constant(np.eye(3))),
     "tall triangle": lambda x: apply(linear_algebra.Triangle(), build.reshape(x, (6, 3))),
-    "lent": lambda x: apply(Lent("hypot", np.hypot), x, build.take(x, 0)),
+    "lent": lambda x: apply(ExternalFunction("hypot", np.hypot), x, build.take(x, 0)),
     "skipped branch": lambda x: build.where(build.less(0.5, x), build.sqrt(x - 0.5), x),
 }
 

@@ -14,8 +14,8 @@ class NoQueries:
     is_open = False
 
 
-def interpret(text, data=None, fractions=False, reach=8):
-    run = Interpreter(Inputs(data or {}, fractions), {}, NoQueries(), fractions, reach)
+def interpret(text, data=None, fractions=False, unroll_depth=8):
+    run = Interpreter(Inputs(data or {}, fractions), {}, NoQueries(), fractions, unroll_depth)
     with np.errstate(all="ignore"):
         run.run([parse(text, "model")], False)
     return run

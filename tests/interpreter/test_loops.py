@@ -99,6 +99,6 @@ def test_a_loop_whose_bounds_show_its_end_is_not_cut(text):
 
 
 def test_an_unbounded_loop_loses_only_the_worlds_that_outrun_it():
-    evidence, (table,) = answers(interpret("q = 0; while sample(Bernoulli(0.5)) { q += 1 }", reach=5))
+    evidence, (table,) = answers(interpret("q = 0; while sample(Bernoulli(0.5)) { q += 1 }", unroll_depth=5))
     assert math.exp(evidence) == pytest.approx(63 / 64)
     assert table == pytest.approx({count: 2 ** (5 - count) / 63 for count in range(6)})

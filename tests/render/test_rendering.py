@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 from ppl import PplError, Result
-from ppl.api.result import Details
+from ppl.record import Details
 from ppl.render.density import density, smoothed
 from ppl.render.draws import to_pandas, write_csv
 from ppl.render.json_output import to_json

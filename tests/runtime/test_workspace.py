@@ -8,6 +8,7 @@ from truth import assert_within_errors, close, error_of, exact, flagged
 
 import ppl
 from ppl.options import Options
+from ppl.render.dot import to_dot
 from ppl.runtime.workspace import Workspace
 from ppl.syntax.parser import parse
 
@@ -79,7 +80,7 @@ def test_the_explanation_tells_what_ran():
 def test_the_graph_shades_observations_and_keeps_text_as_text():
     workspace = Workspace({"y": [1, 2, 3, 4]}, Options())
     workspace.run(parse('`a"b\\N` ~ Normal(0, 1)\nfor i in 0..3 { observe y[i] ~ Normal(`a"b\\N`, 1) }', "m"))
-    lines = [line.strip() for line in workspace.dot().splitlines()]
+    lines = [line.strip() for line in to_dot(*workspace.graph()).splitlines()]
     assert 'n0 [label="a\\"b\\\\N\\n~ Normal"];' in lines
     assert 'n1 [label="y\\n~ Normal", style=filled, fillcolor="gray85"];' in lines
     assert "n0 -> n1;" in lines

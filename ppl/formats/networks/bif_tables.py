@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppl.errors import PplError, Span, did_you_mean
-from ppl.formats.networks.bif_text import Block, Variable, split_names
+from ppl.formats.networks.bif_text import ProbabilityBlock, Variable, split_names
 
 Reals = NDArray[np.float64]
 
@@ -21,7 +21,7 @@ _ROUND_OFF = 1e-15
 _KEYWORD = re.compile(r"\s*(table|default)\b", re.IGNORECASE)
 
 
-def read_table(block: Block, variable: Variable, parents: list[Variable]) -> Reals:
+def read_table(block: ProbabilityBlock, variable: Variable, parents: list[Variable]) -> Reals:
     """The probabilities, with an axis for each parent and then the variable's own."""
     return _Table(block, variable, parents).read()
 
@@ -29,7 +29,7 @@ def read_table(block: Block, variable: Variable, parents: list[Variable]) -> Rea
 class _Table:
     """A row is one combination of the parents' states; an entry is the text up to a `;`."""
 
-    def __init__(self, block: Block, variable: Variable, parents: list[Variable]) -> None:
+    def __init__(self, block: ProbabilityBlock, variable: Variable, parents: list[Variable]) -> None:
         self.block = block
         self.variable = variable
         self.parents = parents

@@ -30,7 +30,7 @@ class Variable(NamedTuple):
     states: tuple[str, ...]
 
 
-class Block(NamedTuple):
+class ProbabilityBlock(NamedTuple):
     """`probability (heading) {body}`. The span stops before the body, which begins at `offset`."""
 
     span: Span
@@ -54,7 +54,7 @@ def read_name(text: str) -> str:
     return (name[1:-1] if name[0] == name[-1] == '"' else name).translate(_REVEAL)
 
 
-def declarations(source: Source) -> Iterator[Variable | Block]:
+def declarations(source: Source) -> Iterator[Variable | ProbabilityBlock]:
     reader = _Reader(source)
     while reader.skip_space() < len(source.text):
         start = reader.position
@@ -124,7 +124,7 @@ class _Reader:
             raise PplError(f"`{name}` lists the state `{first_repeated(states)}` twice", place)
         return Variable(span, name, states)
 
-    def block(self, start: int) -> Block:
+    def block(self, start: int) -> ProbabilityBlock:
         self.expect("(")
         within = self.take(_WITHIN, "a variable")
         heading, bracket, rest = within[0].rpartition(")")
@@ -137,7 +137,7 @@ class _Reader:
         if end < 0 or self.text.find("{", offset, end) >= 0:
             raise PplError("this block is never closed", span, "end it with `}`; the file may be cut short")
         self.position = end + 1
-        return Block(span, heading, self.text[offset:end], offset)
+        return ProbabilityBlock(span, heading, self.text[offset:end], offset)
 
     def skip_space(self) -> int:
         space = _SPACE.match(self.text, self.position)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ppl.errors import PplError, Source, Span, did_you_mean
 from ppl.formats.networks.bif_tables import Reals, read_table
 from ppl.formats.networks.bif_text import (
-    Block,
+    ProbabilityBlock,
     Variable,
     declarations,
     first_repeated,
@@ -21,7 +21,7 @@ _MAX_PROBABILITIES = 10**8
 _MAX_PARENTS = 60  # NumPy allows an array 64 axes.
 
 
-class Node(NamedTuple):
+class NetworkNode(NamedTuple):
     span: Span
     variable: Variable
     parents: list[Variable]
@@ -33,7 +33,7 @@ def network_program(source: Source) -> tree.Program:
     draws = []
     for span, variable, parents, probabilities in read_network(source):
         labels = tuple(axis.states for axis in (*parents, variable))
-        rows: tree.Expression = tree.Table(span, probabilities, labels)
+        rows: tree.Expression = tree.ProbabilityTable(span, probabilities, labels)
         if parents:
             rows = tree.Index(span, rows, tuple(tree.Name(parent.span, parent.name) for parent in parents))
         distribution = tree.Call(span, "Categorical", (rows,), (), ())
@@ -41,19 +41,19 @@ def network_program(source: Source) -> tree.Program:
     return tree.Program(source, tuple(draws))
 
 
-def read_network(source: Source) -> list[Node]:
+def read_network(source: Source) -> list[NetworkNode]:
     """The variables with their tables, parents first."""
     variables: dict[str, Variable] = {}
-    blocks: list[Block] = []
+    blocks: list[ProbabilityBlock] = []
     for declared in declarations(source):
-        if isinstance(declared, Block):
+        if isinstance(declared, ProbabilityBlock):
             blocks.append(declared)
         elif variables.setdefault(declared.name, declared) is not declared:
             raise PplError(f"the variable `{declared.name}` is declared twice", declared.span)
     if not variables:
         raise PplError("this network has no variables", Span(source, 0, 0))
 
-    nodes: dict[str, Node] = {}
+    nodes: dict[str, NetworkNode] = {}
     size = 0
     for block in blocks:
         variable, *parents = family = _family(block, variables)
@@ -67,14 +67,16 @@ def read_network(source: Source) -> list[Node]:
                 f"this table takes the network over the limit of {_MAX_PROBABILITIES:,} probabilities",
                 block.span,
             )
-        nodes[variable.name] = Node(block.span, variable, parents, read_table(block, variable, parents))
+        nodes[variable.name] = NetworkNode(
+            block.span, variable, parents, read_table(block, variable, parents)
+        )
     for variable in variables.values():
         if variable.name not in nodes:
             raise PplError(f"`{variable.name}` has no `probability` block", variable.span)
     return _parents_first({name: nodes[name] for name in variables})
 
 
-def _family(block: Block, variables: dict[str, Variable]) -> list[Variable]:
+def _family(block: ProbabilityBlock, variables: dict[str, Variable]) -> list[Variable]:
     """The variable and its parents, from `child | parents` or the older `child parents`."""
     names = []
     for part in block.heading.replace("|", ",", 1).split(","):
@@ -92,7 +94,7 @@ def _family(block: Block, variables: dict[str, Variable]) -> list[Variable]:
     return [variables[name] for name in names]
 
 
-def _parents_first(nodes: dict[str, Node]) -> list[Node]:
+def _parents_first(nodes: dict[str, NetworkNode]) -> list[NetworkNode]:
     sorter: TopologicalSorter[str] = TopologicalSorter(dict.fromkeys(nodes, ()))
     for name, node in nodes.items():
         sorter.add(name, *(parent.name for parent in node.parents))

@@ -12,7 +12,7 @@ from ppl.graph.traverse import ancestors
 T = TypeVar("T", bound=Hashable)
 
 
-class Partition(Generic[T]):
+class UnionFind(Generic[T]):
     def __init__(self) -> None:
         self._parents: dict[T, T] = {}
 
@@ -27,10 +27,10 @@ class Partition(Generic[T]):
         self._parents[self.find(a)] = self.find(b)
 
 
-def independent_parts(terms: Sequence[Node]) -> list[list[Node]]:
+def connected_components(terms: Sequence[Node]) -> list[list[Node]]:
     if len(terms) < 2:
         return [list(terms)] if terms else []
-    partition: Partition[Node] = Partition()
+    partition: UnionFind[Node] = UnionFind()
     for node in ancestors(terms):
         for arg in node.args:
             if arg.sources:

@@ -17,7 +17,7 @@ from ppl.graph.ops import elementwise, structural
 _MOST_ROUTES = 128
 
 
-class Route(NamedTuple):
+class Piece(NamedTuple):
     """Where the guard holds, the elements `at` are `shift + scale * source[index] ^ power`.
 
     Without a source they are just `shift`. Each node is a single value, or has one for each element.
@@ -35,14 +35,14 @@ class Route(NamedTuple):
     def is_plain(self) -> bool:
         return self.shift.always(0) and self.scale.always(1) and self.power == 1
 
-    def only(self, picks: Array) -> Route:
+    def only(self, picks: Array) -> Piece:
         guard, shift, scale = (
             build.take(node, picks) if node.shape else node for node in (self.guard, self.shift, self.scale)
         )
         places = None if self.source is None else self.places[picks]
-        return Route(self.at[picks], guard, shift, self.source, places, scale, self.power)
+        return Piece(self.at[picks], guard, shift, self.source, places, scale, self.power)
 
-    def where(self, condition: Node) -> list[Route]:
+    def where(self, condition: Node) -> list[Piece]:
         route = self._replace(guard=build.both(self.guard, condition))
         if route.guard.always(0):
             return []
@@ -60,7 +60,7 @@ class Route(NamedTuple):
         return (first, second) if self.power > 0 else (second, first)
 
 
-def without_zero_scales(routes: Sequence[Route]) -> list[Route]:
+def without_zero_scales(routes: Sequence[Piece]) -> list[Piece]:
     """Where a scale is zero, the source plays no part."""
     found = []
     for route in routes:
@@ -69,7 +69,7 @@ def without_zero_scales(routes: Sequence[Route]) -> list[Route]:
             found.append(route)
             continue
         zero = apply(elementwise.EQUAL, route.scale, ZERO)
-        found += Route(route.at, route.guard, route.shift).where(zero)
+        found += Piece(route.at, route.guard, route.shift).where(zero)
         found += route._replace(scale=build.where(zero, 1, route.scale)).where(build.negation(zero))
     return found
 
@@ -83,7 +83,7 @@ def placed(values: Node, at: Array, size: int, elsewhere: float = 0.0) -> Node:
     return build.take(values if len(at) == size else build.join([values, filler]), places)
 
 
-def assembled(routes: Sequence[Route], values: Sequence[Node], shape: tuple[int, ...]) -> Node:
+def assembled(routes: Sequence[Piece], values: Sequence[Node], shape: tuple[int, ...]) -> Node:
     """The array that has each route's values where that route is taken."""
     size = math.prod(shape)
     if sum(len(route.at) for route in routes) == size:
@@ -96,7 +96,7 @@ def assembled(routes: Sequence[Route], values: Sequence[Node], shape: tuple[int,
     return build.reshape(whole, shape)
 
 
-class Routes:
+class Piecewise:
     """Every element has routes whose guards exclude each other and cover all worlds.
 
     A node that passes the test and cannot be seen through is a source, unless it has a `stand_in`.
@@ -104,24 +104,24 @@ class Routes:
 
     def __init__(self, depends: Test, stand_in: Callable[[Node], Node | None] = lambda node: None) -> None:
         self._depends, self._stand_in = depends, stand_in
-        self._known: dict[Node, list[Route]] = {}
+        self._known: dict[Node, list[Piece]] = {}
 
-    def of(self, node: Node) -> list[Route]:
+    def of(self, node: Node) -> list[Piece]:
         if node not in self._known:
             self._known[node] = self._find(node)
         return self._known[node]
 
-    def _find(self, node: Node) -> list[Route]:
+    def _find(self, node: Node) -> list[Piece]:
         everything = np.arange(node.size)
         if not self._depends(node):
-            return [Route(everything, TRUE, build.reshape(node, () if node.size == 1 else (node.size,)))]
+            return [Piece(everything, TRUE, build.reshape(node, () if node.size == 1 else (node.size,)))]
         routes = self._through(node, [self._depends(arg) for arg in node.args])
         if routes is not None and len(routes) <= _MOST_ROUTES + node.size:
             return routes
         other = self._stand_in(node)
-        return [Route(everything, TRUE, ZERO, node, everything)] if other is None else self.of(other)
+        return [Piece(everything, TRUE, ZERO, node, everything)] if other is None else self.of(other)
 
-    def _gathered(self, arg: Node, taken: Array) -> list[Route]:
+    def _gathered(self, arg: Node, taken: Array) -> list[Piece]:
         if len(taken) == arg.size and np.array_equal(taken, np.arange(arg.size)):
             return self.of(arg)
         found = []
@@ -134,13 +134,13 @@ class Routes:
                 found.append(route.only(picks[at])._replace(at=at))
         return found
 
-    def _chosen(self, node: Node, arg: Node, taken: Array, condition: Node) -> list[Route]:
+    def _chosen(self, node: Node, arg: Node, taken: Array, condition: Node) -> list[Piece]:
         routes = self._gathered(arg, taken)
         return [
             each for route in routes for each in route.where(elements_at(condition, node.shape, route.at))
         ]
 
-    def _through(self, node: Node, varying: list[bool]) -> list[Route] | None:
+    def _through(self, node: Node, varying: list[bool]) -> list[Piece] | None:
         op, args = node.op, node.args
         if isinstance(op, structural.Join):
             return [r._replace(at=r.at + start) for arg, start in zip(args, op.ends) for r in self.of(arg)]
@@ -161,7 +161,7 @@ class Routes:
         found = [route for route in routes if route is not None]
         return found if len(found) == len(routes) else None
 
-    def _picked(self, node: Node, count: int) -> list[Route] | None:
+    def _picked(self, node: Node, count: int) -> list[Piece] | None:
         source, *indices = node.args
         rows, rest = math.prod(source.shape[:count]), source.shape[count:]
         if rows > _MOST_ROUTES:
@@ -180,7 +180,7 @@ class Routes:
         ]
 
 
-def _stepped(node: Node, position: int, route: Route) -> Route | None:
+def _stepped(node: Node, position: int, route: Piece) -> Piece | None:
     """A route of one argument, carried through an arithmetic operation."""
     op = node.op
     args = [

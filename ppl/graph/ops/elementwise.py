@@ -23,7 +23,7 @@ ELEMENTWISE: dict[str, Elementwise] = {}
 
 
 class Elementwise(Operation):
-    """Each slope takes (seed, result, *arguments). Without a kind, whole numbers stay whole."""
+    """Each slope takes (cotangent, result, *arguments). Without a kind, whole numbers stay whole."""
 
     def __init__(
         self,
@@ -57,9 +57,9 @@ class Elementwise(Operation):
         assert self._exact is not None
         return self._exact(*args)
 
-    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array | None:
+    def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array | None:
         slope = self.slopes[position] if self.slopes else None
-        return None if slope is None else slope(seed, result, *args)
+        return None if slope is None else slope(cotangent, result, *args)
 
 
 class _Select(Elementwise):
@@ -84,7 +84,7 @@ def _narrowed(x: Node, condition: Node, holds: bool) -> Bounds:
     return lower, upper
 
 
-class Lent(Operation):
+class ExternalFunction(Operation):
     """An element-wise NumPy function that the user lent to the model."""
 
     def __init__(self, name: str, function: Function) -> None:
@@ -100,8 +100,8 @@ class Lent(Operation):
                 hint="it must take and give NumPy arrays, element by element",
             ) from failure
 
-    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
-        return self.numerical_gradient(position, seed, *args)
+    def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
+        return self.numerical_gradient(position, cotangent, *args)
 
 
 def _named(name: str) -> Elementwise:
@@ -126,7 +126,7 @@ def _test(name: str, test: Function, bounds: Any = intervals.EITHER, exact: Any 
 
 
 def _smooth(name: str, function: Function, slope: Function, bounds: Any = UNBOUNDED) -> Elementwise:
-    return Elementwise(name, function, [lambda seed, y, x: seed * slope(y, x)], bounds)
+    return Elementwise(name, function, [lambda cotangent, y, x: cotangent * slope(y, x)], bounds)
 
 
 def _snapped(total: Array, a: Array, b: Array) -> Array:
@@ -134,12 +134,12 @@ def _snapped(total: Array, a: Array, b: Array) -> Array:
     return np.where(special.nearly_equal(a, b) & np.isfinite(total), 0.0, total)
 
 
-def _same(seed: Array, *_: Array) -> Array:
-    return seed
+def _same(cotangent: Array, *_: Array) -> Array:
+    return cotangent
 
 
-def _opposite(seed: Array, *_: Array) -> Array:
-    return -seed
+def _opposite(cotangent: Array, *_: Array) -> Array:
+    return -cotangent
 
 
 def _widest(args: Sequence[Node]) -> Kind:
@@ -168,8 +168,8 @@ def _remainder(a: Array, b: Array) -> Array:
     return a - b * np.floor(a / b)
 
 
-def _remainder_slope(seed: Array, _: Array, a: Array, b: Array) -> Array:
-    return -seed * np.floor(a / b)
+def _remainder_slope(cotangent: Array, _: Array, a: Array, b: Array) -> Array:
+    return -cotangent * np.floor(a / b)
 
 
 def _select(condition: Array, then: Array, otherwise: Array) -> Array:
@@ -185,7 +185,7 @@ NEGATE = Elementwise("negate", np.negative, [_opposite], intervals.negate, None,
 MULTIPLY = Elementwise(
     "multiply",
     np.multiply,
-    [lambda seed, _, a, b: seed * b, lambda seed, _, a, b: seed * a],
+    [lambda cotangent, _, a, b: cotangent * b, lambda cotangent, _, a, b: cotangent * a],
     intervals.multiply,
     None,
     np.multiply,
@@ -193,7 +193,7 @@ MULTIPLY = Elementwise(
 DIVIDE = Elementwise(
     "divide",
     np.divide,
-    [lambda seed, _, a, b: seed / b, lambda seed, y, a, b: -seed * y / b],
+    [lambda cotangent, _, a, b: cotangent / b, lambda cotangent, y, a, b: -cotangent * y / b],
     intervals.divide,
     exact=_each(lambda a, b: Fraction(a) / b),
 )
@@ -201,8 +201,8 @@ POWER = Elementwise(
     "power",
     _power,
     [
-        lambda seed, _, a, b: seed * b * _power(a, b - 1),
-        lambda seed, y, a, b: seed * y * np.log(np.where(a == 0, 1.0, a)),
+        lambda cotangent, _, a, b: cotangent * b * _power(a, b - 1),
+        lambda cotangent, y, a, b: cotangent * y * np.log(np.where(a == 0, 1.0, a)),
     ],
     intervals.power,
     _power_kind,
@@ -217,12 +217,12 @@ REMAINDER = Elementwise(
     _each(operator.mod),
 )
 ABSOLUTE = Elementwise(
-    "abs", np.abs, [lambda seed, _, x: seed * np.sign(x)], intervals.absolute, None, np.abs
+    "abs", np.abs, [lambda cotangent, _, x: cotangent * np.sign(x)], intervals.absolute, None, np.abs
 )
 MINIMUM = Elementwise(
     "minimum",
     np.minimum,
-    [lambda seed, _, a, b: seed * (a <= b), lambda seed, _, a, b: seed * (b < a)],
+    [lambda cotangent, _, a, b: cotangent * (a <= b), lambda cotangent, _, a, b: cotangent * (b < a)],
     intervals.least,
     _widest,
     np.minimum,
@@ -230,7 +230,7 @@ MINIMUM = Elementwise(
 MAXIMUM = Elementwise(
     "maximum",
     np.maximum,
-    [lambda seed, _, a, b: seed * (a >= b), lambda seed, _, a, b: seed * (b > a)],
+    [lambda cotangent, _, a, b: cotangent * (a >= b), lambda cotangent, _, a, b: cotangent * (b > a)],
     intervals.greatest,
     _widest,
     np.maximum,
@@ -238,7 +238,11 @@ MAXIMUM = Elementwise(
 SELECT = _Select(
     "select",
     _select,
-    [None, lambda seed, _, c, a, b: _select(c, seed, 0.0), lambda seed, _, c, a, b: _select(c, 0.0, seed)],
+    [
+        None,
+        lambda cotangent, _, c, a, b: _select(c, cotangent, 0.0),
+        lambda cotangent, _, c, a, b: _select(c, 0.0, cotangent),
+    ],
     UNBOUNDED,
     lambda args: _widest(args[1:]),
     _select,
@@ -251,8 +255,8 @@ CHOOSE = Elementwise(
     "choose",
     _choose,
     [
-        lambda seed, y, n, k: seed * y * (special.digamma(n + 1) - special.digamma(n - k + 1)),
-        lambda seed, y, n, k: seed * y * (special.digamma(n - k + 1) - special.digamma(k + 1)),
+        lambda cotangent, y, n, k: cotangent * y * (special.digamma(n + 1) - special.digamma(n - k + 1)),
+        lambda cotangent, y, n, k: cotangent * y * (special.digamma(n - k + 1) - special.digamma(k + 1)),
     ],
     (0.0, math.inf),
     None,
@@ -291,5 +295,8 @@ ERF = _smooth("erf", special.erf, lambda y, x: 2 / math.sqrt(math.pi) * np.exp(-
 LOG_ADD_EXP = Elementwise(
     "logaddexp",
     np.logaddexp,
-    [lambda seed, y, a, b: seed * np.exp(a - y), lambda seed, y, a, b: seed * np.exp(b - y)],
+    [
+        lambda cotangent, y, a, b: cotangent * np.exp(a - y),
+        lambda cotangent, y, a, b: cotangent * np.exp(b - y),
+    ],
 )

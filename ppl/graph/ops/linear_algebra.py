@@ -28,8 +28,8 @@ def _triangle(matrix: Array) -> Array:
     return upper * np.where(np.diagonal(upper, axis1=-2, axis2=-1) < 0, -1.0, 1.0)[..., None]
 
 
-def _cholesky_gradient(seed: Array, lower: Array) -> Array:
-    middle = np.tril(lower.mT @ np.tril(seed))
+def _cholesky_gradient(cotangent: Array, lower: Array) -> Array:
+    middle = np.tril(lower.mT @ np.tril(cotangent))
     middle = middle + np.tril(middle, -1).mT
     unwound = inverse(lower)
     return unwound.mT @ middle @ unwound / 2
@@ -65,8 +65,8 @@ class MatrixVector(_OnMatrix):
         matrix, vector = args
         return vector @ matrix.T if matrix.ndim == 2 else (matrix @ vector[..., None])[..., 0]
 
-    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
-        return self.value(args[0].mT, seed) if position else seed[..., None] * args[1][..., None, :]
+    def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
+        return self.value(args[0].mT, cotangent) if position else cotangent[..., None] * args[1][..., None, :]
 
 
 class Cholesky(_OnMatrix):
@@ -75,8 +75,8 @@ class Cholesky(_OnMatrix):
     def value(self, *args: Array) -> Array:
         return cholesky(args[0])
 
-    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
-        return _cholesky_gradient(seed, result)
+    def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
+        return _cholesky_gradient(cotangent, result)
 
 
 class Inverse(_OnMatrix):
@@ -85,8 +85,8 @@ class Inverse(_OnMatrix):
     def value(self, *args: Array) -> Array:
         return inverse(args[0])
 
-    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
-        return -result.mT @ seed @ result.mT
+    def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
+        return -result.mT @ cotangent @ result.mT
 
 
 class Determinant(_OnMatrix):
@@ -98,8 +98,8 @@ class Determinant(_OnMatrix):
     def value(self, *args: Array) -> Array:
         return np.linalg.det(args[0])
 
-    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
-        return (seed * result)[..., None, None] * inverse(args[0]).mT
+    def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
+        return (cotangent * result)[..., None, None] * inverse(args[0]).mT
 
 
 class Triangle(_OnMatrix):
@@ -113,5 +113,5 @@ class Triangle(_OnMatrix):
     def value(self, *args: Array) -> Array:
         return _triangle(args[0])
 
-    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
-        return args[0] @ (2 * _cholesky_gradient(seed.mT, result.mT))
+    def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
+        return args[0] @ (2 * _cholesky_gradient(cotangent.mT, result.mT))

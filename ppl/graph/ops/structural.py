@@ -11,16 +11,7 @@ import numpy as np
 
 from ppl.distributions.numerics import special
 from ppl.graph import intervals
-from ppl.graph.operation import (
-    UNBOUNDED,
-    Array,
-    Bounds,
-    Kind,
-    Operation,
-    Shape,
-    broadcast_shapes,
-    enclosing,
-)
+from ppl.graph.operation import UNBOUNDED, Array, Bounds, Kind, Operation, Shape, broadcast_shapes, enclosing
 from ppl.graph.ops import elementwise
 
 if TYPE_CHECKING:
@@ -89,8 +80,8 @@ class Reshape(_Move):
     def value(self, *args: Array) -> Array:
         return args[0].reshape(_leading(args[0], len(self.before)) + self.after)
 
-    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
-        return seed.reshape(args[0].shape)
+    def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
+        return cotangent.reshape(args[0].shape)
 
 
 class Broadcast(_Move):
@@ -103,8 +94,8 @@ class Broadcast(_Move):
         x = args[0]
         return np.broadcast_to(x.reshape(self._padded(x)), _leading(x, len(self.before)) + self.after)
 
-    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
-        return sum_to(seed, self._padded(args[0])).reshape(args[0].shape)
+    def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
+        return sum_to(cotangent, self._padded(args[0])).reshape(args[0].shape)
 
 
 class Transpose(_Move):
@@ -125,8 +116,8 @@ class Transpose(_Move):
     def value(self, *args: Array) -> Array:
         return self._permuted(args[0], self.axes)
 
-    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
-        return self._permuted(seed, np.argsort(self.axes))
+    def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
+        return self._permuted(cotangent, np.argsort(self.axes))
 
 
 class Take(_Move):
@@ -145,8 +136,8 @@ class Take(_Move):
     def value(self, *args: Array) -> Array:
         return _flattened(args[0], len(self.before)).take(self.index, axis=-1)
 
-    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
-        return self._targets.add(_flattened(seed, len(self.after))).reshape(args[0].shape)
+    def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
+        return self._targets.add(_flattened(cotangent, len(self.after))).reshape(args[0].shape)
 
 
 class Pick(Operation):
@@ -174,12 +165,12 @@ class Pick(Operation):
         ]
         return x[(*mesh, *indices)]
 
-    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array | None:
+    def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array | None:
         if position:
             return None
         x = args[0]
         origins = self.value(np.arange(x.size).reshape(x.shape), *args[1:])
-        return np.bincount(origins.ravel(), seed.ravel(), x.size).reshape(x.shape)
+        return np.bincount(origins.ravel(), cotangent.ravel(), x.size).reshape(x.shape)
 
 
 class Join(Operation):
@@ -212,8 +203,8 @@ class Join(Operation):
             result[..., start:end] = _flattened(x, len(shape))
         return result.reshape(lead + self.after)
 
-    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
-        part = _flattened(seed, len(self.after))[..., self.ends[position] : self.ends[position + 1]]
+    def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
+        part = _flattened(cotangent, len(self.after))[..., self.ends[position] : self.ends[position + 1]]
         return part.reshape(part.shape[:-1] + self.shapes[position])
 
 
@@ -233,8 +224,8 @@ class Scatter(Operation):
     def value(self, *args: Array) -> Array:
         return self.targets.add(args[0])
 
-    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
-        return seed.take(self.targets.index, axis=-1)
+    def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
+        return cotangent.take(self.targets.index, axis=-1)
 
 
 class Reduce(Operation):
@@ -270,18 +261,18 @@ class Reduce(Operation):
         fold: Any = {SUM: np.sum, PRODUCT: np.prod, LEAST: np.min, ALL: np.min}.get(self, np.max)
         return fold(args[0], axis=-1)
 
-    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
-        x, seed, result = args[0], seed[..., None], result[..., None]
+    def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
+        x, cotangent, result = args[0], cotangent[..., None], result[..., None]
         if self is SUM:
-            return seed
+            return cotangent
         if self is LOG_SUM_EXP:
-            return seed * np.exp(x - result)
+            return cotangent * np.exp(x - result)
         if self is PRODUCT:
             zero = x == 0
             others = np.prod(np.where(zero, 1.0, x), axis=-1, keepdims=True)
-            return seed * np.where(zero, others * (zero.sum(axis=-1, keepdims=True) == 1), result / x)
+            return cotangent * np.where(zero, others * (zero.sum(axis=-1, keepdims=True) == 1), result / x)
         attained = x == result
-        return seed * attained / attained.sum(axis=-1, keepdims=True)
+        return cotangent * attained / attained.sum(axis=-1, keepdims=True)
 
 
 SUM = Reduce(elementwise.ADD, 0)
@@ -322,8 +313,8 @@ class CumulativeSum(_Along):
     def value(self, *args: Array) -> Array:
         return np.cumsum(args[0], axis=-1)
 
-    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
-        return np.cumsum(seed[..., ::-1], axis=-1)[..., ::-1]
+    def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
+        return np.cumsum(cotangent[..., ::-1], axis=-1)[..., ::-1]
 
 
 class Sort(_Along):
@@ -338,8 +329,8 @@ class Sort(_Along):
     def value(self, *args: Array) -> Array:
         return np.sort(args[0], axis=-1)
 
-    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
-        return np.take_along_axis(seed, np.argsort(np.argsort(args[0], axis=-1), axis=-1), axis=-1)
+    def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
+        return np.take_along_axis(cotangent, np.argsort(np.argsort(args[0], axis=-1), axis=-1), axis=-1)
 
 
 class ArgSort(_Along):

@@ -11,7 +11,7 @@ from ppl.distributions.family import Family
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.analysis.patterns import has_whole_rows
-from ppl.graph.analysis.piecewise import Route, assembled
+from ppl.graph.analysis.piecewise import Piece, assembled
 from ppl.graph.node import Node
 from ppl.graph.stochastic import Draw, Origin, draw, family_of, observation, origin_of
 from ppl.graph.traverse import draws_under
@@ -63,7 +63,7 @@ class Predictions:
 
     def _routes(
         self, family: Family, parameters: Sequence[Node], copies: tuple[int, ...]
-    ) -> tuple[Rule, list[Route]]:
+    ) -> tuple[Rule, list[Piece]]:
         rule = RULES.get(family.name)
         if rule is None or any(
             self.pairs.depends(p) for place, p in enumerate(parameters) if place != rule.position
@@ -85,7 +85,7 @@ class Predictions:
                         return True
         return False
 
-    def _belief(self, rule: Rule, route: Route) -> tuple[Prior, Node]:
+    def _belief(self, rule: Rule, route: Piece) -> tuple[Prior, Node]:
         prior = self.pairs.prior(rule, route)
         if isinstance(prior, FlatPrior) or any(map(self.pairs.depends, prior.of.args)):
             raise DeclinedError
@@ -103,14 +103,14 @@ class Predictions:
         values = [self._along(rule, route, family, parameters, copies, origin) for route in routes]
         return assembled(routes, values, copies + core)
 
-    def _mean(self, rule: Rule, route: Route) -> Node:
+    def _mean(self, rule: Rule, route: Piece) -> Node:
         prior, belief = self._belief(rule, route)
         return route.shift + route.scale * prior.mean(belief, route.places)
 
     def _along(
         self,
         rule: Rule,
-        route: Route,
+        route: Piece,
         family: Family,
         parameters: Sequence[Node],
         copies: tuple[int, ...],

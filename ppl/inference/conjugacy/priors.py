@@ -11,7 +11,7 @@ from ppl.distributions.numerics import special
 from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
-from ppl.graph.analysis.piecewise import Route
+from ppl.graph.analysis.piecewise import Piece
 from ppl.graph.node import ONE, ZERO, Node, apply, constant
 from ppl.graph.operation import Array, Operation
 from ppl.graph.stochastic import draw, family_of, origin_of
@@ -23,8 +23,8 @@ class _LogBeta(Operation):
     def value(self, *args: Array) -> Array:
         return special.log_beta(*args)
 
-    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
-        return seed * (special.digamma(args[position]) - special.digamma(args[0] + args[1]))
+    def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
+        return cotangent * (special.digamma(args[position]) - special.digamma(args[0] + args[1]))
 
 
 LOG_BETA = _LogBeta()
@@ -51,7 +51,7 @@ class Prior:
         places = build.positions(self.of.shape) if places is None else places
         return [build.take(belief, places + row * self.of.size) for row in range(self._count)]
 
-    def statistics(self, route: Route, exponent: float, given: Sequence[Node]) -> tuple[Node, list[Node]]:
+    def statistics(self, route: Piece, exponent: float, given: Sequence[Node]) -> tuple[Node, list[Node]]:
         """A log factor and the draw's own statistics, from those of the parameter at the route's end."""
         raise NotImplementedError
 
@@ -77,14 +77,14 @@ class BetaPrior(Prior):
 
     name = "Beta"
 
-    def oriented(self, route: Route, pair: Sequence[Node]) -> list[Node]:
+    def oriented(self, route: Piece, pair: Sequence[Node]) -> list[Node]:
         if route.is_plain:
             return list(pair)
         if route.shift.always(1) and route.scale.always(-1) and route.power == 1:
             return list(pair[::-1])
         raise DeclinedError
 
-    def statistics(self, route: Route, exponent: float, given: Sequence[Node]) -> tuple[Node, list[Node]]:
+    def statistics(self, route: Piece, exponent: float, given: Sequence[Node]) -> tuple[Node, list[Node]]:
         return ZERO, self.oriented(route, given)
 
     def log_normaliser(self, *parameters: Node) -> Node:
@@ -98,7 +98,7 @@ class BetaPrior(Prior):
 class DirichletPrior(Prior):
     name = "Dirichlet"
 
-    def statistics(self, route: Route, exponent: float, given: Sequence[Node]) -> tuple[Node, list[Node]]:
+    def statistics(self, route: Piece, exponent: float, given: Sequence[Node]) -> tuple[Node, list[Node]]:
         if not route.shift.always(0) or route.power != 1:
             raise DeclinedError
         return times_log(given[0], route.scale), list(given)
@@ -120,7 +120,7 @@ class GammaPrior(Prior):
         super().__init__(of, parameters)
         self.power = power
 
-    def statistics(self, route: Route, exponent: float, given: Sequence[Node]) -> tuple[Node, list[Node]]:
+    def statistics(self, route: Piece, exponent: float, given: Sequence[Node]) -> tuple[Node, list[Node]]:
         if not route.shift.always(0) or route.power * exponent != self.power:
             raise DeclinedError
         scale = route.scale if exponent == 1 else route.scale ** float(exponent)

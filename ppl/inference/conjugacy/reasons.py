@@ -12,7 +12,7 @@ _LINKS = {"BernoulliLogit": "a logit", "BinomialLogit": "a logit", "PoissonLog":
 _VERBS = {"multiply": "is scaled", "add": "is shifted", "subtract": "is shifted", "divide": "is in a ratio"}
 
 
-def why_sampled(each: Node) -> str | None:
+def why_not_conjugate(each: Node) -> str | None:
     nodes = ancestors([each], through_draws=False)
     draws = [node for node in nodes if isinstance(node.op, Draw) and node.smooth]
     span = origin_of(each).span

@@ -36,7 +36,7 @@ class Rewriting(NamedTuple):
         stage = Substitution(replacements)
         return after._replace(terms=[stage(each) for each in after.terms], stages=(*self.stages, stage))
 
-    def carry(self, node: Node) -> Node:
+    def substitute(self, node: Node) -> Node:
         for stage in self.stages:
             node = stage(node)
         return node

@@ -15,7 +15,7 @@ from ppl.distributions.family import Family, literal
 from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError, elements_at
-from ppl.graph.analysis.piecewise import Route, Routes
+from ppl.graph.analysis.piecewise import Piece, Piecewise
 from ppl.graph.node import DISCRETE, Node
 from ppl.graph.stochastic import Draw, Observe, family_of, observation, origin_of
 from ppl.graph.traverse import ancestors, dependence, draws_under
@@ -50,10 +50,10 @@ class Pairs:
         self.depends = dependence(
             lambda node: isinstance(node.op, Draw) and is_target(node), through_draws=False
         )
-        self.routes = Routes(self.depends)
+        self.routes = Piecewise(self.depends)
         self._priors: dict[Node, Prior | None] = {}
 
-    def prior(self, rule: Rule, route: Route) -> Prior:
+    def prior(self, rule: Rule, route: Piece) -> Prior:
         source = route.source
         if source is None or not isinstance(source.op, Draw):
             raise DeclinedError

@@ -20,7 +20,7 @@ from ppl.graph.node import CONTINUOUS, ONE, ZERO, Node, apply, constant
 from ppl.graph.operation import Array, Shape
 from ppl.graph.ops import linear_algebra
 from ppl.graph.stochastic import log_density
-from ppl.inference.density.transforms import Change, change, fresh
+from ppl.inference.density.transforms import Transform, change, fresh
 
 NORMAL = FAMILIES["Normal"]
 _LONGEST_FITTED_VECTOR = 64
@@ -53,7 +53,7 @@ class LoadedNoise(Family):
 
 def standardised(
     family: Family, parameters: Sequence[Node], z: Node, like: Imitation | None
-) -> Change | None:
+) -> Transform | None:
     """None if the draw is not in a hierarchy, or has no location and scale."""
     if isinstance(family, LoadedNoise):
         return _vector(build.zeros(parameters[0].shape[:1]), parameters[0], z, like)
@@ -74,7 +74,7 @@ def standardised(
     return None
 
 
-def _elements(family: Family, parameters: Sequence[Node], z: Node, like: Imitation | None) -> Change:
+def _elements(family: Family, parameters: Sequence[Node], z: Node, like: Imitation | None) -> Transform:
     *shape, location, scale = parameters
     standard = (*shape, ZERO, ONE)
     shift, width = ZERO, ONE
@@ -88,15 +88,15 @@ def _elements(family: Family, parameters: Sequence[Node], z: Node, like: Imitati
         log_excess = log_density(family, z, standard) - log_prior
     else:
         start = (start - shift) / width
-    return Change(location + scale * deviation, log_prior, start, log_excess, (location, scale, deviation))
+    return Transform(location + scale * deviation, log_prior, start, log_excess, (location, scale, deviation))
 
 
-def _vector(mean: Node, loading: Node, z: Node, like: Imitation | None) -> Change:
+def _vector(mean: Node, loading: Node, z: Node, like: Imitation | None) -> Transform:
     """The standard normal noise in `mean + loading @ noise`."""
     start = fresh(NORMAL, (ZERO, ONE), z.shape)
     if like is None:
         fits = z.ndim == 1 and z.size <= _LONGEST_FITTED_VECTOR and loading.smooth
-        return Change(
+        return Transform(
             z, log_density(NORMAL, z, (ZERO, ONE)), start, ZERO, (mean, loading, z) if fits else None
         )
     root = constant(like.root)
@@ -110,7 +110,7 @@ def _vector(mean: Node, loading: Node, z: Node, like: Imitation | None) -> Chang
     noise = build.matvec(inverse, shift + z)
     log_prior = log_density(NORMAL, noise, (ZERO, ONE)) - build.log(build.diagonal(upper))
     if like.trusted:
-        return Change(
+        return Transform(
             noise, log_prior, start, log_density(NORMAL, z, (ZERO, ONE)) - log_prior, (mean, loading, noise)
         )
-    return Change(noise, log_prior, build.matvec(upper, start) - shift, ZERO, (mean, loading, noise))
+    return Transform(noise, log_prior, build.matvec(upper, start) - shift, ZERO, (mean, loading, noise))

@@ -18,7 +18,7 @@ from ppl.graph.traverse import Substitution
 from ppl.inference.density import constraints, transforms
 from ppl.inference.density.hierarchies import Imitation, standardised
 from ppl.inference.density.target import Target
-from ppl.inference.density.transforms import Change, Region
+from ppl.inference.density.transforms import Region, Transform
 
 _JOINED_BELOW = 256  # copying a small term costs less than a step of its own
 
@@ -45,9 +45,9 @@ class Columns(Operation):
     def value(self, *args: Array) -> Array:
         return args[0][..., self.stretch].reshape(args[0].shape[:-1] + self._shape)
 
-    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
+    def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
         slope = np.zeros(args[0].shape)
-        slope[..., self.stretch] = seed.reshape(*slope.shape[:-1], -1)
+        slope[..., self.stretch] = cotangent.reshape(*slope.shape[:-1], -1)
         return slope
 
 
@@ -69,8 +69,12 @@ class PossiblePart(Operation):
             result[..., 1] = impossible.sum(axis=-1)
         return result
 
-    def gradient(self, position: int, seed: Array, result: Array, *args: Array) -> Array:
-        return np.where(args[0] == -np.inf, 0.0, seed[..., :1]) if result[..., 1].any() else seed[..., :1]
+    def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
+        return (
+            np.where(args[0] == -np.inf, 0.0, cotangent[..., :1])
+            if result[..., 1].any()
+            else cotangent[..., :1]
+        )
 
 
 class Block(NamedTuple):
@@ -80,7 +84,7 @@ class Block(NamedTuple):
     columns: Node
     stretch: slice
     parameters: list[Node]
-    change: Change
+    change: Transform
 
     @property
     def has_edge(self) -> bool:
@@ -148,14 +152,14 @@ class Space:
         if free_shape is None:
             columns = apply(Columns(first, original.shape, original), self.outcomes)
             start = draw(family, parameters, original.shape[: original.ndim - family.event_rank], Origin())
-            change = Change(columns, log_density(family, columns, parameters), start)
+            change = Transform(columns, log_density(family, columns, parameters), start)
         else:
             columns = apply(Columns(first, free_shape), self.position)
             change = self._change(original, parameters, columns)
         blocks.append(Block(original, columns, slice(first, first + columns.size), parameters, change))
         self._rewritten.known[original] = change.value
 
-    def _change(self, original: Node, parameters: list[Node], z: Node) -> Change:
+    def _change(self, original: Node, parameters: list[Node], z: Node) -> Transform:
         family, limits, change = family_of(original), self.choices.limits.get(original), None
         if limits is not None:
             rewritten = [limit._replace(by=self._rewritten(limit.by)) for limit in limits.by_earlier_draws]

@@ -14,7 +14,7 @@ from ppl.inference.estimators.weights import without_overflow
 BASE, GAIN, VIOLATION = range(3)
 
 
-class Heat(NamedTuple):
+class Tempering(NamedTuple):
     """How much of the gain counts, and what a unit of violated hard evidence costs."""
 
     power: float = 1.0
@@ -26,7 +26,7 @@ class Heat(NamedTuple):
         return without_overflow(parts[..., BASE] + self.power * parts[..., GAIN] - cost)
 
 
-POSTERIOR = Heat()
+POSTERIOR = Tempering()
 
 
 class Target(NamedTuple):
@@ -38,9 +38,9 @@ class Target(NamedTuple):
     def parts(self, position: Array, outcomes: Array) -> Array:
         return np.stack(self.tape.run(len(position), [position, outcomes]), axis=-1)
 
-    def parts_and_gradient(self, position: Array, outcomes: Array, heat: Heat) -> tuple[Array, Array]:
-        seeds = 1.0, heat.power, -heat.penalty if heat.penalty < math.inf else 0.0
-        parts, gradient = self.tape.differentiate([position, outcomes], seeds)
+    def parts_and_gradient(self, position: Array, outcomes: Array, heat: Tempering) -> tuple[Array, Array]:
+        cotangents = 1.0, heat.power, -heat.penalty if heat.penalty < math.inf else 0.0
+        parts, gradient = self.tape.differentiate([position, outcomes], cotangents)
         return np.stack(parts, axis=-1), gradient
 
 

@@ -23,7 +23,7 @@ _WIDE = FAMILIES["StudentT"]
 _WIDE_DF = 4
 
 
-class Change(NamedTuple):
+class Transform(NamedTuple):
     """A change of variables. Annealing starts from a reference, which is the prior wherever it can be."""
 
     value: Node
@@ -44,13 +44,13 @@ def free_shape(family: Family, shape: Shape) -> Shape:
     return (*shape[:-1], shape[-1] - 1) if family.simplex else shape
 
 
-def change(family: Family, parameters: Sequence[Node], z: Node, limits: Limits | None) -> Change:
+def change(family: Family, parameters: Sequence[Node], z: Node, limits: Limits | None) -> Transform:
     if limits is not None:
         return _limited(family, parameters, z, limits)
     if family.name == "Dirichlet":
         return _broken_stick(family, parameters[0], z)
     if family.event_rank:
-        return Change(z, log_density(family, z, parameters), fresh(family, parameters, z.shape[:-1]))
+        return Transform(z, log_density(family, z, parameters), fresh(family, parameters, z.shape[:-1]))
     plain = _within(family, parameters, z, ends(family, parameters))
     # These two can hold much of their mass nearer to an end than floats resolve.
     if family.name == "Beta":
@@ -64,7 +64,7 @@ def change(family: Family, parameters: Sequence[Node], z: Node, limits: Limits |
     return plain
 
 
-def started_in(region: Region, z: Node, original: Change) -> Change:
+def started_in(region: Region, z: Node, original: Transform) -> Transform:
     wide = constant(_WIDE_DF), constant(region.centre), constant(region.spread)
     log_density_there = build.total(log_density(_WIDE, z, wide), z.ndim - original.log_prior.ndim)
     return original._replace(
@@ -90,7 +90,7 @@ def _within(
     z: Node,
     interval: tuple[Node, Node],
     narrowed: bool = False,
-) -> Change:
+) -> Transform:
     """A logistic, exponential or identity map, by which of each element's ends are finite."""
     lower, upper = interval
     has_lower, has_upper = _is_finite(lower, 0), _is_finite(upper, 1)
@@ -105,7 +105,7 @@ def _within(
     log_jacobian = by_ends(build.log(width) + z - 2 * _softplus(z), z, z, ZERO)
     log_prior = log_density(family, value, parameters) + log_jacobian
     if not family.proper:
-        return Change(value, log_prior, build.zeros(z.shape), build.zeros(z.shape))
+        return Transform(value, log_prior, build.zeros(z.shape), build.zeros(z.shape))
     if narrowed:
         log_excess = -apply(FamilyMethod(family, "log_between", extra=2), lower, upper, *parameters)
         x = fresh(Truncated(family), (*parameters, lower, upper), z.shape)
@@ -113,13 +113,13 @@ def _within(
         log_excess, x = ZERO, fresh(family, parameters, z.shape)
     above, below = build.log(x - lower), build.log(upper - x)
     start = by_ends(above - below, above, below, x)
-    return Change(value, log_prior, start, build.broadcast(log_excess, z.shape) if narrowed else ZERO)
+    return Transform(value, log_prior, start, build.broadcast(log_excess, z.shape) if narrowed else ZERO)
 
 
-def _limited(family: Family, parameters: Sequence[Node], z: Node, limits: Limits) -> Change:
+def _limited(family: Family, parameters: Sequence[Node], z: Node, limits: Limits) -> Transform:
     """Elements that bound each other are taken one at a time, and all others at once."""
     places = np.arange(z.size)
-    pieces: list[Change] = []
+    pieces: list[Transform] = []
     starts = Substitution({})
     outer = [tightest(side, limits.by_earlier_draws, z.size) for side in (0, 1)]
     for number, index in enumerate(places[:, None] if limits.ordered else [places]):
@@ -140,10 +140,10 @@ def _limited(family: Family, parameters: Sequence[Node], z: Node, limits: Limits
     value, log_prior, start, log_excess = (
         build.join(parts, z.shape) for parts in zip(*(piece[:4] for piece in pieces))
     )
-    return Change(value, log_prior, start, log_excess)
+    return Transform(value, log_prior, start, log_excess)
 
 
-def _broken_stick(family: Family, alpha: Node, z: Node) -> Change:
+def _broken_stick(family: Family, alpha: Node, z: Node) -> Transform:
     """Each coordinate is the log odds of one share against all the later ones."""
     nothing = build.zeros((*z.shape[:-1], 1))
     log_left = apply(structural.CumulativeSum(), _softplus(z))
@@ -156,4 +156,4 @@ def _broken_stick(family: Family, alpha: Node, z: Node) -> Change:
     from_end = apply(structural.CumulativeSum(), build.take(x, places[..., :0:-1]))
     later = build.take(from_end, build.positions(z.shape)[..., ::-1])
     start = build.log(build.take(x, places[..., :-1])) - build.log(later)
-    return Change(build.exp(log_shares), build.total(alpha * log_shares, 1) + normaliser, start)
+    return Transform(build.exp(log_shares), build.total(alpha * log_shares, 1) + normaliser, start)

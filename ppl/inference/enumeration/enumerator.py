@@ -14,18 +14,19 @@ from ppl.graph.analysis.expansions import addends
 from ppl.graph.node import Node
 from ppl.graph.operation import Array
 from ppl.graph.stochastic import Factor, term
-from ppl.inference.enumeration.elimination.bucket_tree import Pass
-from ppl.inference.enumeration.elimination.factor_graph import Network
+from ppl.inference.enumeration.elimination.bucket_tree import UpwardPass
+from ppl.inference.enumeration.elimination.factor_graph import FactorGraph
 from ppl.inference.enumeration.elimination.schedule import BUCKET_OVERHEAD
-from ppl.inference.enumeration.elimination.semirings import Floats, Fractions, Logarithms
-from ppl.inference.enumeration.lowering.factors import Sheet, id_shape, probe_sheet, weight_sheet
+from ppl.inference.enumeration.elimination.semirings import LogSemiring, RationalSemiring, ScaledSemiring
+from ppl.inference.enumeration.lowering.factors import FactorBatch, id_shape, probe_factors, weight_factors
 from ppl.inference.enumeration.lowering.lower import Lowering
-from ppl.inference.enumeration.lowering.tables import NO_VARIABLE, Slot, Table, TooLargeError, UnboundedError
+from ppl.inference.enumeration.lowering.tables import NO_VARIABLE, Slot, Table
+from ppl.inference.errors import TooLargeError, UnboundedError
 
 MEMORY_CELLS = 4 * 2**30 // 8
 
 
-def weight_sheets(lowering: Lowering, terms: Sequence[Node]) -> list[Sheet]:
+def term_factors(lowering: Lowering, terms: Sequence[Node]) -> list[FactorBatch]:
     """A factor of a sum is a sum of factors, which need not be tabulated together."""
     spread = []
     for each in terms:
@@ -33,7 +34,7 @@ def weight_sheets(lowering: Lowering, terms: Sequence[Node]) -> list[Sheet]:
             spread += [term(each.op, part) for part in addends(each.args[0])]
         else:
             spread.append(lowering.as_trials(each) or each)
-    return [weight_sheet(table, lowering.fractions) for table in lowering.tables(spread)]
+    return [weight_factors(table, lowering.fractions) for table in lowering.tables(spread)]
 
 
 def variables_of(slots: Iterable[Slot]) -> list[int]:
@@ -51,42 +52,42 @@ class Enumerator:
         memory: float = MEMORY_CELLS,
     ) -> None:
         self.lowering, self._draws, self._memory = lowering, draws, memory
-        self._weights = weight_sheets(lowering, terms)
+        self._weights = term_factors(lowering, terms)
         self._marginals: dict[int, Array] = {NO_VARIABLE: np.ones(1, object if lowering.fractions else float)}
         self._joints: dict[tuple[Hashable, ...], Array] = {}  # of the latest question
         self._spent = 0.0
-        self._whole: Network | None = None
+        self._whole: FactorGraph | None = None
         self._whole_tried = self._asked = False
         self.truncated = False
         self.base = self.latest = self._network()
 
     def _network(
-        self, probes: Sequence[Sheet] = (), wanted: Iterable[int] = (), maximised: Iterable[int] = ()
-    ) -> Network:
-        network = Network(self.lowering, [*self._weights, *probes], wanted, maximised)
+        self, probes: Sequence[FactorBatch] = (), wanted: Iterable[int] = (), maximised: Iterable[int] = ()
+    ) -> FactorGraph:
+        network = FactorGraph(self.lowering, [*self._weights, *probes], wanted, maximised)
         if network.schedule.memory > self._memory or network.schedule.cost > 50 * self._memory:
             raise TooLargeError(max(network.schedule.largest, network.schedule.memory / 3))
         return network
 
-    def _upward(self, network: Network, maximising: bool = False) -> Pass:
+    def _upward(self, network: FactorGraph, maximising: bool = False) -> UpwardPass:
         self.truncated |= network.truncated
         self.latest, tables = network, network.constant_tables()
         if self.lowering.fractions:
-            return Pass(network.tree, tables, Fractions())
+            return UpwardPass(network.tree, tables, RationalSemiring())
         if not (network.plates or maximising) and network.schedule.largest > 1000:
             with suppress(FloatingPointError), np.errstate(under="raise"):
-                return Pass(network.tree, tables, Floats())
-        return Pass(network.tree, tables, Logarithms())
+                return UpwardPass(network.tree, tables, ScaledSemiring())
+        return UpwardPass(network.tree, tables, LogSemiring())
 
     @cached_property
-    def _base_pass(self) -> Pass:
+    def _base_pass(self) -> UpwardPass:
         return self._upward(self.base)
 
     @cached_property
     def log_evidence(self) -> float:
         done = self._base_pass
         total = done.total[0]
-        if type(done.arithmetic) is Logarithms:
+        if type(done.semiring) is LogSemiring:
             return float(total)
         if isinstance(total, Fraction) and total:
             return math.log(total.numerator) - math.log(total.denominator)
@@ -108,7 +109,7 @@ class Enumerator:
         single = variables_of(slot for table in tables if len(table.slots) == 1 for slot in table.slots)
         wanted = [variable for variable in single if variable not in self._marginals]
         if joint:
-            network = self._network([probe_sheet(table) for table in joint.values()], wanted)
+            network = self._network([probe_factors(table) for table in joint.values()], wanted)
             self._joints = dict(zip(joint, self._calibrate(network, wanted, list(joint.values()))))
             known |= self._joints
         elif wanted:
@@ -142,10 +143,10 @@ class Enumerator:
             self._spent += network.cost
             self._calibrate(network, wanted)
 
-    def _calibrate(self, network: Network, wanted: list[int], joint: Sequence[Table] = ()) -> list[Array]:
+    def _calibrate(self, network: FactorGraph, wanted: list[int], joint: Sequence[Table] = ()) -> list[Array]:
         """The first question may be the last. From the second on, all marginals are kept."""
         first = len(self._weights)
-        probes = {n for n, cut in enumerate(network.cuts) if first <= cut.sheet < first + len(joint)}
+        probes = {n for n, cut in enumerate(network.cuts) if first <= cut.batch < first + len(joint)}
         done = self._base_pass if network is self.base else self._upward(network)
         of_factor, of_variable = done.marginals(
             probes, True, None if self._asked and not joint else set(wanted)
@@ -160,7 +161,7 @@ class Enumerator:
         found = [np.zeros((*table.states, 1, math.prod(id_shape(table))), dtype) for table in joint]
         for number in probes:
             cut = network.cuts[number]
-            found[cut.sheet - first][cut.at] = of_factor[number]
+            found[cut.batch - first][cut.at] = of_factor[number]
         return found
 
     def _single(self, table: Table) -> Array:

@@ -8,12 +8,13 @@ import numpy as np
 
 from ppl.graph.node import Node, apply, constant
 from ppl.graph.operation import Array, Operation, Shape
-from ppl.inference.enumeration.elimination.bucket_tree import Pass
-from ppl.inference.enumeration.elimination.factor_graph import Network, without_nan
-from ppl.inference.enumeration.elimination.semirings import Logarithms
-from ppl.inference.enumeration.enumerator import variables_of, weight_sheets
+from ppl.inference.enumeration.elimination.bucket_tree import UpwardPass
+from ppl.inference.enumeration.elimination.factor_graph import FactorGraph, without_nan
+from ppl.inference.enumeration.elimination.semirings import LogSemiring
+from ppl.inference.enumeration.enumerator import term_factors, variables_of
 from ppl.inference.enumeration.lowering.lower import Lowering
-from ppl.inference.enumeration.lowering.tables import Table, TooLargeError
+from ppl.inference.enumeration.lowering.tables import Table
+from ppl.inference.errors import TooLargeError
 
 _RUNS = 10_000  # about how many particles a schedule will serve
 _CELLS_PER_FACTOR = 2_000
@@ -28,23 +29,23 @@ class SumOut(Operation):
 
     name = "sum out"
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: FactorGraph) -> None:
         self.tree, self.clamped, self._constants = network.tree, network.clamped, network.constant_tables()
-        sheets = {
+        batches = {
             s.node: (len(s.ids), s.rows)
-            for s in network.sheets
+            for s in network.batches
             if s.node is not None and s.node.value is None
         }
-        places = {node: place for place, node in enumerate(sheets)}
-        self._layouts = list(sheets.values())
+        places = {node: place for place, node in enumerate(batches)}
+        self._layouts = list(batches.values())
         self._cuts = {
             n: (places[node], cut.at)
             for n, cut in enumerate(network.cuts)
-            if (node := network.sheets[cut.sheet].node) in places
+            if (node := network.batches[cut.batch].node) in places
         }
-        self.ranks = tuple(node.ndim for node in sheets)
+        self.ranks = tuple(node.ndim for node in batches)
         self.cells = int(2 * network.schedule.cost)
-        self._latest: tuple[Array, Pass] | None = None
+        self._latest: tuple[Array, UpwardPass] | None = None
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_latest": None}
@@ -52,15 +53,15 @@ class SumOut(Operation):
     def core_shape(self, *cores: Shape) -> Shape:
         return ()
 
-    def upward(self, *args: Array) -> Pass:
-        sheets = [
+    def upward(self, *args: Array) -> UpwardPass:
+        batches = [
             without_nan(np.ascontiguousarray(np.moveaxis(arg.reshape(*arg.shape[: 1 + states], rows), 0, -2)))
             for arg, (states, rows) in zip(args, self._layouts)
         ]
         tables = list(self._constants)
         for number, (place, at) in self._cuts.items():
-            tables[number] = sheets[place][at]
-        return Pass(self.tree, tables, Logarithms())
+            tables[number] = batches[place][at]
+        return UpwardPass(self.tree, tables, LogSemiring())
 
     def value(self, *args: Array) -> Array:
         done = self.upward(*args)
@@ -68,20 +69,22 @@ class SumOut(Operation):
         self._latest = total, done
         return total
 
-    def gradients(self, positions: Sequence[int], seed: Array, result: Array, *args: Array) -> list[Array]:
+    def gradients(
+        self, positions: Sequence[int], cotangent: Array, result: Array, *args: Array
+    ) -> list[Array]:
         latest = self._latest
         done = latest[1] if latest is not None and latest[0] is result else self.upward(*args)
         marginals, _ = done.marginals(self._cuts, variables=False)
         slopes = [
-            np.zeros((*arg.shape[1 : 1 + states], len(seed), rows))
+            np.zeros((*arg.shape[1 : 1 + states], len(cotangent), rows))
             for arg, (states, rows) in zip(args, self._layouts)
         ]
         for number, (place, at) in self._cuts.items():
             slopes[place][at] += marginals[number]
-        return [np.moveaxis(slopes[p] * seed[:, None], -2, 0).reshape(args[p].shape) for p in positions]
+        return [np.moveaxis(slopes[p] * cotangent[:, None], -2, 0).reshape(args[p].shape) for p in positions]
 
 
-class Summed:
+class Marginalisation:
     """Terms with their discrete draws summed out. `kept` draws stay in the tree to be read back."""
 
     def __init__(
@@ -89,20 +92,20 @@ class Summed:
     ) -> None:
         self.tables: list[Table] = lowering.tables(kept)
         variables = variables_of(slot for table in self.tables for slot in table.slots)
-        self.network = Network(
+        self.network = FactorGraph(
             lowering,
-            weight_sheets(lowering, terms),
+            term_factors(lowering, terms),
             variables,
             variables if maximised else (),
             _RUNS,
             lumping=not kept,
         )
-        factors = sum(sheet.rows for sheet in self.network.sheets)
+        factors = sum(batch.rows for batch in self.network.batches)
         if self.network.schedule.cost > _CELLS_IN_ANY_CASE + _CELLS_PER_FACTOR * factors:
             raise TooLargeError(self.network.schedule.largest)
         self.op = SumOut(self.network)
         self.inputs = list(
-            dict.fromkeys(s.node for s in self.network.sheets if s.node is not None and s.node.value is None)
+            dict.fromkeys(s.node for s in self.network.batches if s.node is not None and s.node.value is None)
         )
 
     @property

@@ -19,7 +19,8 @@ from ppl.graph.traverse import ancestors, draws_under
 from ppl.inference.enumeration.enumerator import Enumerator
 from ppl.inference.enumeration.lowering.lower import Lowering
 from ppl.inference.enumeration.lowering.outcomes import distinct
-from ppl.inference.enumeration.lowering.tables import Table, TooLargeError, UnboundedError
+from ppl.inference.enumeration.lowering.tables import Table
+from ppl.inference.errors import TooLargeError, UnboundedError
 
 T = TypeVar("T")
 TABLE_CELLS = 2**26
@@ -38,7 +39,7 @@ def _fused_work(terms: Sequence[Node]) -> float:
     return math.exp2(min(bits_of(terms), 100)) * sum(node.size for node in ancestors(terms) if node.sources)
 
 
-class Tabulation:
+class DiscreteSolver:
     """Deterministic steps become variables of their own, or else worlds are counted over draws alone.
 
     The second suits `coupled` evidence, from which a shared parameter has been integrated out.

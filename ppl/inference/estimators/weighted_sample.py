@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from ppl.graph.operation import Array
+from ppl.inference.estimators.weights import GROUPS
 from ppl.inference.report import Report
-from ppl.inference.sampling.particles import GROUPS
 
 _CHECKED_COLUMNS = 12
 
@@ -20,7 +20,7 @@ def standard_error(rows: Array) -> Array:
     return np.sqrt((len(others) - 1) * others.var(axis=0))
 
 
-class Worlds:
+class WeightedSample:
     """`values` has an array for each node, with a row for each world."""
 
     def __init__(self, values: list[Array], weights: Array, groups: Array) -> None:

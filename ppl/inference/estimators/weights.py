@@ -7,7 +7,8 @@ import math
 import numpy as np
 
 from ppl.graph.operation import Array
-from ppl.inference.sampling.particles import GROUPS
+
+GROUPS = 32  # standard errors come from leaving out each of this many groups of draws in turn
 
 
 def without_overflow(log_weights: Array) -> Array:

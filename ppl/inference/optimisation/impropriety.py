@@ -10,8 +10,8 @@ import numpy as np
 from ppl.graph.operation import Array
 from ppl.graph.stochastic import family_of, origin_of
 from ppl.inference.density.space import Block, Space
-from ppl.inference.optimisation.modes import Mode, Survey
-from ppl.inference.optimisation.newton import Curvature, Landscape, Summit, climb, curvature_at
+from ppl.inference.optimisation.modes import Mode, ModeSearch
+from ppl.inference.optimisation.newton import Curvature, Landscape, LocalMaximum, climb, curvature_at
 
 _DISTANCES = 4.0 ** np.arange(-1, 11)
 _FLATTEST_AXES = 3
@@ -31,7 +31,7 @@ def rays(curvature: Curvature, point: Array, coordinates: Array) -> Array:
     return np.vstack([found, -found])
 
 
-def runaways(surface: Landscape, summit: Summit, curvature: Curvature, has_edge: Array) -> Array:
+def runaways(surface: Landscape, summit: LocalMaximum, curvature: Curvature, has_edge: Array) -> Array:
     """The coordinates along which the density was still rising when the numbers ran out of digits."""
     point, height = summit.point, summit.height
     places = np.flatnonzero(has_edge & (np.abs(point) > _NEAR_EDGE))
@@ -41,7 +41,7 @@ def runaways(surface: Landscape, summit: Summit, curvature: Curvature, has_edge:
     return places[(inner < height - 1e-3) & ((outer >= height) | (outer == -np.inf) | exhausted)]
 
 
-def impropriety(space: Space, surveyed: Survey, go_on: Callable[[], bool]) -> str | None:
+def impropriety(space: Space, surveyed: ModeSearch, go_on: Callable[[], bool]) -> str | None:
     """A warning, if the mass seems infinite at the edge of a support, or along a draw with a Flat prior."""
     surface, mode = surveyed.surface, surveyed.modes[0]
     for place in runaways(surface, mode.summit, mode.curvature, space.has_edge)[:1]:

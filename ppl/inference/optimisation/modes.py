@@ -11,7 +11,7 @@ from ppl.graph.operation import Array
 from ppl.inference.density.space import Space
 from ppl.inference.density.target import POSTERIOR, Surface
 from ppl.inference.optimisation.lbfgs import approach
-from ppl.inference.optimisation.newton import Curvature, Summit, climb, curvature_at
+from ppl.inference.optimisation.newton import Curvature, LocalMaximum, climb, curvature_at
 
 _NEGLIGIBLE = 12.0  # a log mass this far below the greatest
 _MOST_MODES = 64
@@ -21,7 +21,7 @@ _ROUND_ELEMENTS = 2e7  # what one round of Newton's method may compute, for all 
 
 
 class Mode(NamedTuple):
-    summit: Summit
+    summit: LocalMaximum
     curvature: Curvature
     factor: Array  # a square root of the covariance
 
@@ -30,7 +30,7 @@ class Mode(NamedTuple):
         return self.summit.height + float(np.linalg.slogdet(self.factor)[1])
 
 
-class Survey(NamedTuple):
+class ModeSearch(NamedTuple):
     """The modes that matter, heaviest first. It is `complete` if each was found more than once."""
 
     surface: Surface
@@ -70,7 +70,7 @@ def starting_points(
     return approach(surface, points[chosen[heights[chosen] > -np.inf]], go_on)
 
 
-def survey(space: Space, generator: np.random.Generator, go_on: Callable[[], bool]) -> Survey:
+def survey(space: Space, generator: np.random.Generator, go_on: Callable[[], bool]) -> ModeSearch:
     surface = Surface(space.posterior)
     if space.discrete:
         points, outcomes = space.reference.run(256, generator=generator)
@@ -88,7 +88,7 @@ def survey(space: Space, generator: np.random.Generator, go_on: Callable[[], boo
         if complete or used >= min(4 * affordable, 512) or not go_on():
             break
         count = 3 * used
-    found = Survey(surface, modes, complete)
+    found = ModeSearch(surface, modes, complete)
     for _ in range(_HOPS):
         if not modes or not go_on():
             break
@@ -113,7 +113,7 @@ def foothills(surface: Surface, mode: Mode, generator: np.random.Generator) -> A
     return mode.summit.point + offsets[rising[np.argsort(-outer[rising])[: max(2, count // 32)]]]
 
 
-def widened(found: Survey, starts: Array, go_on: Callable[[], bool]) -> Survey | None:
+def widened(found: ModeSearch, starts: Array, go_on: Callable[[], bool]) -> ModeSearch | None:
     """The survey with the new modes that these starts lead to, if any of them matters."""
     if not len(starts):
         return None
@@ -124,7 +124,7 @@ def widened(found: Survey, starts: Array, go_on: Callable[[], bool]) -> Survey |
 
 
 def _distinct(
-    surface: Surface, summits: list[Summit], earlier: list[Mode], go_on: Callable[[], bool]
+    surface: Surface, summits: list[LocalMaximum], earlier: list[Mode], go_on: Callable[[], bool]
 ) -> list[Mode]:
     modes = list(earlier)
     for summit in sorted(summits, key=lambda summit: -summit.height):
@@ -140,7 +140,7 @@ def _distinct(
     return [mode for mode in modes if mode.log_mass > modes[0].log_mass - _NEGLIGIBLE]
 
 
-def _same_mode(surface: Surface, summit: Summit, modes: list[Mode]) -> int | None:
+def _same_mode(surface: Surface, summit: LocalMaximum, modes: list[Mode]) -> int | None:
     """The nearest mode, if it is close or no valley lies between, as when a climb has stalled at a kink."""
     if not modes:
         return None
@@ -154,7 +154,7 @@ def _same_mode(surface: Surface, summit: Summit, modes: list[Mode]) -> int | Non
     return nearest if (np.maximum.accumulate(between) - between).max() < _SAME_HILL else None
 
 
-def mode_at(surface: Surface, summit: Summit) -> Mode:
+def mode_at(surface: Surface, summit: LocalMaximum) -> Mode:
     """The curvature gives the axes. Their lengths are measured, since a kink or a wall belies it."""
     curvature = curvature_at(surface, summit)
     axes = (curvature.axes / np.sqrt(curvature.sizes)).T

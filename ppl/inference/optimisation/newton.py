@@ -21,7 +21,7 @@ class Landscape(Protocol):
     def slope(self, points: Array) -> Array: ...
 
 
-class Summit(NamedTuple):
+class LocalMaximum(NamedTuple):
     point: Array
     height: float
     steps: Array  # for each coordinate, a distance over which the curvature is constant
@@ -53,7 +53,7 @@ def _decomposed(matrix: Array) -> Curvature:
     return Curvature(matrix, units, eigenvalues, units[..., None] * vectors)
 
 
-def curvature_at(landscape: Landscape, summit: Summit) -> Curvature:
+def curvature_at(landscape: Landscape, summit: LocalMaximum) -> Curvature:
     """By central differences of the gradient."""
     offsets = np.diag(summit.steps)
     below, above = landscape.slope(summit.point + np.stack([-offsets, offsets]))
@@ -68,7 +68,7 @@ def _steps(points: Array, units: Array) -> Array:
 
 def climb(
     landscape: Landscape, starts: Array, tolerance: float, rounds: int, go_on: Callable[[], bool]
-) -> list[Summit]:
+) -> list[LocalMaximum]:
     """Where the starts lead, highest first. Each stops once a step gains less than the tolerance."""
     points, heights = starts.copy(), landscape.height(starts)
     count, dimension = points.shape
@@ -100,7 +100,9 @@ def climb(
         stalls[active] = np.where(gains > tolerance, 0, stalls[active] + np.where(expected < tolerance, 3, 1))
         _merge(points, heights, visits, active, curvature.matrix)
     order = [each for each in np.argsort(-heights) if visits[each]]
-    return [Summit(points[each], float(heights[each]), steps[each], int(visits[each])) for each in order]
+    return [
+        LocalMaximum(points[each], float(heights[each]), steps[each], int(visits[each])) for each in order
+    ]
 
 
 def _line_search(landscape: Landscape, points: Array, heights: Array, moves: Array) -> tuple[Array, Array]:

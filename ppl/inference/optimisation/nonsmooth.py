@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ppl.graph.operation import Array
-from ppl.inference.density.target import VIOLATION, Heat, Target
+from ppl.inference.density.target import VIOLATION, Target, Tempering
 
 _RESTARTS = 6
 _HALVINGS = 60
@@ -30,9 +30,9 @@ def ascend(target: Target, point: Array, go_on: Callable[[], bool]) -> Array | N
         parts, slope = target.parts_and_gradient(at[None], np.zeros((1, 0)), heat)
         return float(heat.log_density(parts)[0]), np.nan_to_num(slope[0], posinf=0.0, neginf=0.0)
 
-    heat = Heat()
+    heat = Tempering()
     height, slope = measure(point)
-    heat = Heat(1.0, 10 * (1 + float(np.linalg.norm(slope))))
+    heat = Tempering(1.0, 10 * (1 + float(np.linalg.norm(slope))))
     generator = np.random.default_rng(0)
     for _ in range(_RESTARTS):
         # On the kink itself no step gains, so each search starts a little way off.

@@ -10,15 +10,15 @@ import numpy as np
 from ppl.graph import build
 from ppl.graph.node import Node
 from ppl.graph.operation import Array
-from ppl.graph.stochastic import Factor, family_of, log_density, origin_of
+from ppl.graph.stochastic import origin_of
 from ppl.graph.tape import Tape
 from ppl.inference.density.space import Space
 from ppl.inference.density.target import VIOLATION, Surface
+from ppl.inference.errors import NoWeightError
 from ppl.inference.jobs import Job
 from ppl.inference.optimisation import impropriety, modes, nonsmooth
-from ppl.inference.optimisation.newton import Curvature, Summit, climb, curvature_at
+from ppl.inference.optimisation.newton import Curvature, LocalMaximum, climb, curvature_at
 from ppl.inference.optimisation.nonsmooth import round_off
-from ppl.inference.sampling.particles import Fit, NoWeightError
 from ppl.options import Options
 
 _ROUNDS = 200
@@ -26,6 +26,15 @@ _RESTARTS = 3
 _DISTANCES = 4.0 ** np.arange(-10, 8)
 _EDGE = 200.0  # a coordinate this far out stands for the end of its support
 _LEVEL = 1e-7  # heights this close are the same
+
+
+class Optimum(NamedTuple):
+    """A numerical maximum, with a value and a standard error for each draw."""
+
+    values: list[Array]
+    standard_errors: list[Array]
+    log_density: float
+    problems: list[str]
 
 
 class _Problem(NamedTuple):
@@ -38,16 +47,16 @@ class _Problem(NamedTuple):
 
 
 class _Peak(NamedTuple):
-    summit: Summit
+    summit: LocalMaximum
     curvature: Curvature
     smooth: bool  # the gradient vanishes
     settled: bool
 
 
-def maximise(terms: Sequence[Node], draws: Sequence[Node], prior: bool, options: Options) -> Fit:
-    """The maximum over the draws of the terms' sum, plus the draws' log densities if `prior`."""
+def maximise(terms: Sequence[Node], draws: Sequence[Node], options: Options) -> Optimum:
+    """The maximum over the draws of the terms' sum."""
     with np.errstate(all="ignore"), Job(options) as job:
-        space, problem = _posed(terms, draws, prior)
+        space, problem = _posed(terms, draws)
         go_on = job.watch("maximising")
         summit, *rivals = _summits(space, problem.surface, job.generator(), go_on)
         peak = _peak(problem, summit, go_on)
@@ -61,24 +70,22 @@ def maximise(terms: Sequence[Node], draws: Sequence[Node], prior: bool, options:
         [part.reshape(each.shape) for part, each in zip(np.split(flat, cuts), draws)]
         for flat in (best, errors)
     )
-    return Fit(values, standard_errors, peak.summit.height, [trouble] if trouble else [])
+    return Optimum(values, standard_errors, peak.summit.height, [trouble] if trouble else [])
 
 
-def _posed(terms: Sequence[Node], draws: Sequence[Node], prior: bool) -> tuple[Space, _Problem]:
-    terms = [term for term in terms if prior or not (isinstance(term.op, Factor) and term.op.of_prior)]
+def _posed(terms: Sequence[Node], draws: Sequence[Node]) -> tuple[Space, _Problem]:
     space = Space.feasible(terms, sorted(draws, key=lambda each: each.serial), standardise=False)
     blocks = {block.draw: block for block in space.continuous}
-    densities = [log_density(family_of(b.draw), b.change.value, b.parameters) for b in space.continuous]
     values = space.tape([build.join([blocks[each].change.value for each in draws])])
-    return space, _Problem(Surface(space.target(densities if prior else [])), values, space.has_edge)
+    return space, _Problem(Surface(space.target([])), values, space.has_edge)
 
 
 def _summits(
     space: Space, surface: Surface, generator: np.random.Generator, go_on: Callable[[], bool]
-) -> list[Summit]:
+) -> list[LocalMaximum]:
     """Highest first. If a few starts disagree, many more are tried."""
     affordable = modes.affordable_starts(surface)
-    summits: list[Summit] = []
+    summits: list[LocalMaximum] = []
     for most in (16, 240):
         starts = modes.starting_points(space, surface, int(np.clip(affordable, 4, most)), generator, go_on)
         summits += climb(surface, starts, 1e-6, _ROUNDS // 2, go_on)
@@ -92,7 +99,7 @@ def _summits(
     return sorted(summits, key=lambda summit: -summit.height)
 
 
-def _peak(problem: _Problem, summit: Summit, go_on: Callable[[], bool]) -> _Peak:
+def _peak(problem: _Problem, summit: LocalMaximum, go_on: Callable[[], bool]) -> _Peak:
     """Climb to the last digit, and start again from any higher ground nearby."""
     surface = problem.surface
     for _ in range(_RESTARTS):
@@ -112,7 +119,7 @@ def _peak(problem: _Problem, summit: Summit, go_on: Callable[[], bool]) -> _Peak
     return _Peak(summit, curvature, False, False)
 
 
-def _surroundings(summit: Summit, curvature: Curvature) -> Array:
+def _surroundings(summit: LocalMaximum, curvature: Curvature) -> Array:
     """Laid out as [distance, ray, coordinate]."""
     rays = impropriety.rays(curvature, summit.point, np.ones(len(summit.point), bool))
     return summit.point + _DISTANCES[:, None, None] * rays
@@ -122,7 +129,7 @@ def _moved(values: Array, best: Array, tolerance: float) -> Array:
     return ~(np.abs(values - best) <= tolerance * (1 + np.abs(best)))
 
 
-def _onto_edges(problem: _Problem, summit: Summit) -> Summit:
+def _onto_edges(problem: _Problem, summit: LocalMaximum) -> LocalMaximum:
     """Pin each coordinate that has all but reached an end of its support."""
     for place in np.flatnonzero(problem.has_edge & (np.abs(summit.point) > 5)):
         point = summit.point.copy()
@@ -148,7 +155,7 @@ def _standard_errors(problem: _Problem, peak: _Peak) -> tuple[Array, float]:
     return np.where((errors > np.exp(-_EDGE / 2)) & peak.smooth, errors, np.nan), sizes.min(initial=1.0)
 
 
-def _diagnosis(problem: _Problem, peak: _Peak, rivals: list[Summit], names: Array) -> str | None:
+def _diagnosis(problem: _Problem, peak: _Peak, rivals: list[LocalMaximum], names: Array) -> str | None:
     """`rivals` are the other summits, where the curvature allows that a curved ridge joins them."""
     if len(impropriety.runaways(problem.surface, peak.summit, peak.curvature, problem.has_edge)):
         return (

@@ -7,8 +7,7 @@ import numpy as np
 from ppl.distributions.numerics.special import sigmoid
 from ppl.graph.operation import Array
 from ppl.inference.density.target import POSTERIOR, Target
-from ppl.inference.estimators.weights import means_without_each_group
-from ppl.inference.sampling.particles import GROUPS
+from ppl.inference.estimators.weights import GROUPS, means_without_each_group
 from ppl.inference.sampling.proposal import Proposal
 
 

@@ -10,11 +10,12 @@ import numpy as np
 from ppl.graph.operation import Array
 from ppl.inference.density.space import Space
 from ppl.inference.density.target import POSTERIOR
-from ppl.inference.estimators.weights import jackknife_error, means_without_each_group, relative
+from ppl.inference.errors import NoWeightError
+from ppl.inference.estimators.weights import GROUPS, jackknife_error, means_without_each_group, relative
 from ppl.inference.jobs import Job
 from ppl.inference.sampling import bridge, diagnostics, smc
-from ppl.inference.sampling.particles import GROUPS, NoWeightError, Particles
-from ppl.inference.sampling.population import Kit
+from ppl.inference.sampling.particles import Particles
+from ppl.inference.sampling.population import Kernels
 from ppl.inference.sampling.proposal import Proposal
 from ppl.inference.sampling.smc import ANNEALED, Run
 
@@ -29,7 +30,7 @@ _ADVICE = "try a longer --max-time, tighter and proper priors, or a constraint t
 
 
 def annealed(job: Job, space: Space, modes: Proposal | None) -> Particles:
-    kit = Kit.of(space, modes)
+    kit = Kernels.of(space, modes)
     size = 256 if kit.target.tape.chunk >= 256 and job.options.ess > 2000 else 128
     runs = _new_runs(job, kit, _RUNS, size)
     if all(run.failed for run in runs):
@@ -42,13 +43,13 @@ def annealed(job: Job, space: Space, modes: Proposal | None) -> Particles:
     return found._replace(values=space.values.run(len(states), np.hsplit(states, [kit.target.dimension])))
 
 
-def _new_runs(job: Job, kit: Kit, count: int, size: int, moves: int = ANNEALED) -> list[Run]:
+def _new_runs(job: Job, kit: Kernels, count: int, size: int, moves: int = ANNEALED) -> list[Run]:
     runs = [Run(job.generator(), size) for _ in range(count)]
     _advance(job, kit, runs, moves)
     return runs
 
 
-def _advance(job: Job, kit: Kit, runs: list[Run], moves: int, thinning: int = 1) -> None:
+def _advance(job: Job, kit: Kernels, runs: list[Run], moves: int, thinning: int = 1) -> None:
     """Updates the list of runs, until each has made this many moves or the time is up."""
     while waiting := [number for number, run in enumerate(runs) if not run.has_reached(moves)]:
         # Out of time from the start, a run needs no more than its first particles.
@@ -64,7 +65,7 @@ def _advance(job: Job, kit: Kit, runs: list[Run], moves: int, thinning: int = 1)
                 return
 
 
-def _as_chains(job: Job, kit: Kit, runs: list[Run]) -> Particles | None:
+def _as_chains(job: Job, kit: Kernels, runs: list[Run]) -> Particles | None:
     """None if the chains stay where annealing left them, so that only more runs can help."""
     chains = _RUNS * runs[0].size
     wanted = max(job.options.ess, _MIXED * chains)
@@ -93,7 +94,7 @@ def _as_chains(job: Job, kit: Kit, runs: list[Run]) -> Particles | None:
     return None
 
 
-def _from_snapshots(job: Job, kit: Kit, runs: list[Run], snapshots: Array, size: float) -> Particles:
+def _from_snapshots(job: Job, kit: Kernels, runs: list[Run], snapshots: Array, size: float) -> Particles:
     """Each group holds whole chains of one run."""
     _, times, each, columns = snapshots.shape
     groups = np.arange(_RUNS * each).reshape(_RUNS, 1, each).repeat(times, axis=1) * GROUPS // (_RUNS * each)
@@ -107,7 +108,7 @@ def _from_snapshots(job: Job, kit: Kit, runs: list[Run], snapshots: Array, size:
     return Particles([], [states], weights, groups.ravel(), log_evidence, size, None, [], [])
 
 
-def _annealed_evidence(job: Job, kit: Kit, runs: list[Run]) -> Array:
+def _annealed_evidence(job: Job, kit: Kernels, runs: list[Run]) -> Array:
     """From enough runs that their spread can be believed."""
     while job.has_time() and len(runs) < GROUPS:
         if len(runs) >= 3 * _RUNS and jackknife_error(_evidence_of(runs)) < _EVIDENCE_ERROR:
@@ -121,7 +122,7 @@ def _evidence_of(runs: Sequence[Run]) -> Array:
     return estimates.max() + np.log(means_without_each_group(relative(estimates), groups))
 
 
-def _as_runs(job: Job, kit: Kit, runs: list[Run]) -> Particles:
+def _as_runs(job: Job, kit: Kernels, runs: list[Run]) -> Particles:
     """Each run counts by its evidence and lies in one group, so that the errors are those between runs."""
     finished = [run for run in runs if run.has_reached(ANNEALED)]
     if all(run.failed for run in finished):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl.graph.operation import Array
-from ppl.inference.sampling.particles import GROUPS
+from ppl.inference.estimators.weights import GROUPS
 
 _SURPRISE = 5.0  # standard errors
 _COLUMNS_AT_ONCE = 64

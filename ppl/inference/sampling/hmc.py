@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl.graph.operation import Array
-from ppl.inference.density.target import Heat, Target
+from ppl.inference.density.target import Target, Tempering
 
 _ACCEPTANCE = 0.8
 _MOST_STEPS = 32
@@ -31,7 +31,7 @@ class Dynamics(NamedTuple):
         return gradient * self.scales if self.mixing is None else (gradient * self.scales) @ self.mixing
 
 
-class Trip(NamedTuple):
+class Trajectory(NamedTuple):
     """Where trajectories ended, and the log odds of accepting each with and without the hard evidence."""
 
     position: Array
@@ -79,11 +79,11 @@ def fitted(dynamics: Dynamics, position: Array, gradient: Array) -> Dynamics:
 
 def trip(
     target: Target,
-    heat: Heat,
+    heat: Tempering,
     dynamics: Dynamics,
     start: tuple[Array, Array, Array, Array],
     generator: np.random.Generator,
-) -> Trip:
+) -> Trajectory:
     """Leapfrog steps from (position, outcomes, parts, gradient). Each particle has its own step size."""
     position, outcomes, first_parts, gradient = start
     duration = dynamics.span * dynamics.reach * generator.uniform(0.7, 1.3)
@@ -101,14 +101,14 @@ def trip(
     kinetic -= np.square(momentum).sum(axis=1) / 2
     unblocked = heat._replace(penalty=0.0) if heat.penalty == math.inf else heat
     odds = (each.log_density(parts) - each.log_density(first_parts) + kinetic for each in (heat, unblocked))
-    return Trip(position, parts, gradient, *odds)
+    return Trajectory(position, parts, gradient, *odds)
 
 
 def _force(dynamics: Dynamics, gradient: Array) -> Array:
     return dynamics.pull(np.where(np.isfinite(gradient), gradient, 0.0))
 
 
-def retuned(dynamics: Dynamics, done: Trip) -> Dynamics:
+def retuned(dynamics: Dynamics, done: Trajectory) -> Dynamics:
     accepted, unblocked = (
         float(np.nan_to_num(np.exp(np.minimum(odds, 0))).mean())
         for odds in (done.log_odds, done.unblocked_log_odds)

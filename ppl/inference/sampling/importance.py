@@ -16,6 +16,7 @@ from ppl.inference.density.space import Space, grand_total
 from ppl.inference.density.target import Surface
 from ppl.inference.estimators import pareto
 from ppl.inference.estimators.weights import (
+    GROUPS,
     effective_size,
     means_without_each_group,
     power_for,
@@ -24,7 +25,7 @@ from ppl.inference.estimators.weights import (
 )
 from ppl.inference.jobs import Job
 from ppl.inference.optimisation.modes import Mode
-from ppl.inference.sampling.particles import GROUPS, Particles
+from ppl.inference.sampling.particles import Particles
 from ppl.inference.sampling.proposal import Proposal, mixture
 
 LEAST_ESS = 200  # below this the diagnostics, and a small error of the log evidence, cannot be had

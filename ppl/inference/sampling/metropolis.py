@@ -19,7 +19,7 @@ from ppl.graph.tape import Tape
 from ppl.graph.traverse import Fold, Substitution
 from ppl.inference.density.constraints import MOVES
 from ppl.inference.density.space import Block, Columns, Space, grand_total
-from ppl.inference.density.target import Heat
+from ppl.inference.density.target import Tempering
 
 _REDRAW = 0.25  # as a mark on an outcome; a whole number is a step to take
 _MOST_PASSES = 16  # over a draw whose elements cannot move at once
@@ -39,7 +39,7 @@ class Site(NamedTuple):
     densities: Tape  # its own log masses; then vectors of log priors, log excesses, weights and shortfalls
     owners: list[structural.Targets]
 
-    def local(self, position: Array, outcomes: Array, heat: Heat) -> tuple[Array, Array]:
+    def local(self, position: Array, outcomes: Array, heat: Tempering) -> tuple[Array, Array]:
         """Each row's own log mass, and the log density that it bears on."""
         count = len(position)
         own, prior, excess, weight, shortfall = self.densities.run(count, [position, outcomes])
@@ -51,7 +51,12 @@ class Site(NamedTuple):
         return own.reshape(count, -1), heat.log_density(parts[:, :-1])
 
     def move(
-        self, position: Array, outcomes: Array, heat: Heat, spreads: Array, generator: np.random.Generator
+        self,
+        position: Array,
+        outcomes: Array,
+        heat: Tempering,
+        spreads: Array,
+        generator: np.random.Generator,
     ) -> None:
         """Changes the outcomes in place."""
         count = len(position)

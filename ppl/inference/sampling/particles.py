@@ -4,15 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ppl.errors import PplError
 from ppl.graph.node import Node
 from ppl.graph.operation import Array
-
-GROUPS = 32  # standard errors come from leaving out each of this many groups of draws in turn
-
-
-class NoWeightError(PplError):
-    """No draw satisfied the evidence."""
 
 
 class Particles(NamedTuple):
@@ -27,12 +20,3 @@ class Particles(NamedTuple):
     khat: float | None  # of the weights, where they come from one proposal
     problems: list[str]  # each failed diagnostic, with what to try
     steps: list[str]  # what was done, for --explain
-
-
-class Fit(NamedTuple):
-    """A numerical maximum, with a value and a standard error for each draw."""
-
-    values: list[Array]
-    standard_errors: list[Array]
-    log_density: float
-    problems: list[str]

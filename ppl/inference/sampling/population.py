@@ -10,13 +10,13 @@ import numpy as np
 from ppl.graph.operation import Array
 from ppl.graph.tape import Tape
 from ppl.inference.density.space import Space
-from ppl.inference.density.target import POSTERIOR, Heat, Target
+from ppl.inference.density.target import POSTERIOR, Target, Tempering
 from ppl.inference.sampling import hmc, metropolis
 from ppl.inference.sampling.hmc import Dynamics
 from ppl.inference.sampling.proposal import Proposal
 
 
-class Kit(NamedTuple):
+class Kernels(NamedTuple):
     """All that a worker needs to know of the model."""
 
     target: Target
@@ -26,9 +26,9 @@ class Kit(NamedTuple):
     modes: Proposal | None
 
     @staticmethod
-    def of(space: Space, modes: Proposal | None) -> Kit:
+    def of(space: Space, modes: Proposal | None) -> Kernels:
         cascade = metropolis.cascade(space) if space.outcomes.size > 1 else None
-        return Kit(space.path, space.reference, metropolis.sites(space), cascade, modes)
+        return Kernels(space.path, space.reference, metropolis.sites(space), cascade, modes)
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Population:
     position: Array
     outcomes: Array
     parts: Array
-    heat: Heat = field(default_factory=lambda: Heat(0.0, 0.0))
+    heat: Tempering = field(default_factory=lambda: Tempering(0.0, 0.0))
     dynamics: Dynamics = field(default_factory=Dynamics)
     guides: Array = None
     spreads: Array = None
@@ -47,7 +47,7 @@ class Population:
     def keep(self, rows: Array) -> None:
         self.position, self.outcomes, self.parts = self.position[rows], self.outcomes[rows], self.parts[rows]
 
-    def move(self, kit: Kit, fit: bool = False, tune: bool = False) -> Array:
+    def move(self, kit: Kernels, fit: bool = False, tune: bool = False) -> Array:
         """One of each kind of move. Gives the gradient at the positions that it ends on."""
         if fit:
             self.guides, self.spreads = self.position, self.outcomes.std(axis=0)
@@ -74,7 +74,7 @@ class Population:
         accepted = self._accept(trip.log_odds, trip.position, self.outcomes, trip.parts)
         return np.where(accepted, trip.gradient, gradient)
 
-    def _move_outcomes(self, kit: Kit) -> None:
+    def _move_outcomes(self, kit: Kernels) -> None:
         self.outcomes = self.outcomes.copy()
         for site in kit.sites:
             site.move(self.position, self.outcomes, self.heat, self.spreads, self.generator)
@@ -86,7 +86,7 @@ class Population:
                 )
                 self._try(kit, self.position, *proposal)
 
-    def _leap(self, kit: Kit) -> None:
+    def _leap(self, kit: Kernels) -> None:
         """By the gap between two guides, or a part of it: in all coordinates, and then in one.
 
         The whole gap crosses between modes, and neither needs the density to be smooth.
@@ -97,7 +97,7 @@ class Population:
             shares = np.minimum(np.exp(self.generator.uniform(-3, 3, (count, 1))), 1.0)
             self._try(kit, self.position + moved * shares * (first - second), self.outcomes, 0.0)
 
-    def _try(self, kit: Kit, position: Array, outcomes: Array, log_ratio: Array) -> None:
+    def _try(self, kit: Kernels, position: Array, outcomes: Array, log_ratio: Array) -> None:
         parts = kit.target.parts(position, outcomes)
         self._accept(
             self.heat.log_density(parts) - self.heat.log_density(self.parts) + log_ratio,

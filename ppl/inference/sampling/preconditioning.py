@@ -15,13 +15,13 @@ from ppl.inference.density.space import Space
 from ppl.inference.density.target import Surface
 from ppl.inference.density.transforms import Region
 from ppl.inference.optimisation.lbfgs import approach
-from ppl.inference.optimisation.modes import Survey
+from ppl.inference.optimisation.modes import ModeSearch
 from ppl.inference.optimisation.newton import climb, curvature_at
 
 _FAINT = 1e-3  # evidence this weak beside the prior is none
 
 
-def rescaled(space: Space, found: Survey, go_on: Callable[[], bool]) -> Space | None:
+def rescaled(space: Space, found: ModeSearch, go_on: Callable[[], bool]) -> Space | None:
     """The space with the evidence on each draw in a hierarchy imitated, if there is any.
 
     A mode of non-centred draws overrates their scale, so the evidence is read again at the mode of the
@@ -93,7 +93,7 @@ def _for_vector(mean: Array, loading: Array, z: Array, curvature: Array) -> tupl
     return root, root.T @ root @ (mean + loading @ z) + inverse.T @ z
 
 
-def regions(space: Space, found: Survey, everywhere: bool) -> dict[Node, Region]:
+def regions(space: Space, found: ModeSearch, everywhere: bool) -> dict[Node, Region]:
     """A wide start around the modes, for draws without a proper prior or for all outside hierarchies."""
     centres = np.array([mode.summit.point for mode in found.modes])
     spread = 3 * np.linalg.norm(found.modes[0].factor, axis=1) + np.ptp(centres, axis=0)

@@ -12,14 +12,16 @@ from ppl.graph.tape import Tape
 from ppl.graph.traverse import draws_under
 from ppl.inference.density.reparameterisation import rewritten
 from ppl.inference.density.space import Choices, Space
+from ppl.inference.errors import NoWeightError
+from ppl.inference.estimators.weights import GROUPS
 from ppl.inference.jobs import Job
 from ppl.inference.optimisation import impropriety
-from ppl.inference.optimisation.modes import Survey, scan_size, survey, widened
+from ppl.inference.optimisation.modes import ModeSearch, scan_size, survey, widened
 from ppl.inference.sampling import importance, preconditioning
 from ppl.inference.sampling.chains import annealed
 from ppl.inference.sampling.importance import Batch, Sampler
-from ppl.inference.sampling.particles import GROUPS, NoWeightError, Particles
-from ppl.inference.sampling.population import Kit
+from ppl.inference.sampling.particles import Particles
+from ppl.inference.sampling.population import Kernels
 from ppl.inference.sampling.smc import scouted_gains
 from ppl.options import Options
 
@@ -82,7 +84,7 @@ def _climb_ladder(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Par
     return annealed(job, space, importance.laplace(space, surveyed.modes) if fits_proposal else None)
 
 
-def _survey(job: Job, space: Space) -> Survey:
+def _survey(job: Job, space: Space) -> ModeSearch:
     return survey(space, job.generator(), job.watch(*_SURVEYING))
 
 
@@ -123,11 +125,11 @@ def _is_outweighed(
         count = scan_size(sampler.elements)
         gains = sampler.batch(count, job.generator()).log_weights if count > len(batch.log_weights) else []
     else:
-        gains = scouted_gains(Kit.of(Space(terms, draws, Choices()), None), job.generator())
+        gains = scouted_gains(Kernels.of(Space(terms, draws, Choices()), None), job.generator())
     return bool(np.any(gains > batch.log_weights.max() + _OUTWEIGHED))
 
 
-def _adapted(job: Job, space: Space, surveyed: Survey, tries: int = 3) -> Particles | Survey:
+def _adapted(job: Job, space: Space, surveyed: ModeSearch, tries: int = 3) -> Particles | ModeSearch:
     """If it fails, the survey with any modes that its draws have come upon."""
     count = len(surveyed.modes)
     shape = "a Student t at the mode" if count == 1 else f"a mixture of Student ts at {count} modes"
@@ -154,11 +156,11 @@ def _adapted(job: Job, space: Space, surveyed: Survey, tries: int = 3) -> Partic
     return surveyed
 
 
-def _constrained(space: Space, surveyed: Survey, found: Particles) -> Particles:
+def _constrained(space: Space, surveyed: ModeSearch, found: Particles) -> Particles:
     return found._replace(values=space.values.run(len(found.weights), surveyed.surface.rows(found.values[0])))
 
 
-def _from_modes(job: Job, space: Space, surveyed: Survey, problem: str) -> Particles:
+def _from_modes(job: Job, space: Space, surveyed: ModeSearch, problem: str) -> Particles:
     """Some draws to show, since no number of them would settle."""
     sampler = importance.from_proposal(surveyed.surface, importance.laplace(space, surveyed.modes))
     batch = importance.pooled(sampler.batches(job, 2000, "sampling"))

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ppl.graph.operation import Array
-from ppl.inference.density.target import GAIN, POSTERIOR, VIOLATION, Heat
+from ppl.inference.density.target import GAIN, POSTERIOR, VIOLATION, Tempering
 from ppl.inference.estimators.weights import log_mean, power_for, relative, resampled
 from ppl.inference.sampling import hmc
-from ppl.inference.sampling.population import Kit, Population
+from ppl.inference.sampling.population import Kernels, Population
 
 _KEPT_SHARE = 0.5  # of the effective sample size, at each stage
 _MOVES_PER_STAGE = 2
@@ -41,19 +41,19 @@ class Run:
         return self.log_evidence == -math.inf
 
     @property
-    def heat(self) -> Heat:
-        return self.population.heat if self.population else Heat(0.0, 0.0)
+    def heat(self) -> Tempering:
+        return self.population.heat if self.population else Tempering(0.0, 0.0)
 
     def has_reached(self, moves: int) -> bool:
         return self.failed or (self.heat == POSTERIOR and not self.owed and self.moves >= moves)
 
 
-def _started(kit: Kit, size: int, generator: np.random.Generator) -> Population:
+def _started(kit: Kernels, size: int, generator: np.random.Generator) -> Population:
     position, outcomes = kit.reference.run(size, generator=generator)
     return Population(generator, position, outcomes, kit.target.parts(position, outcomes))
 
 
-def scouted_gains(kit: Kit, generator: np.random.Generator) -> Array:
+def scouted_gains(kit: Kernels, generator: np.random.Generator) -> Array:
     """The gains that a few moves lead to, from a weighed and resampled reference."""
     run, population = Run(generator, _SCOUTS), _started(kit, 8 * _SCOUTS, generator)
     reheat(run, population, POSTERIOR)
@@ -64,7 +64,7 @@ def scouted_gains(kit: Kit, generator: np.random.Generator) -> Array:
     return population.parts[:, GAIN]
 
 
-def advanced(kit: Kit, run: Run, moves: int, thinning: int, seconds: float) -> Run:
+def advanced(kit: Kernels, run: Run, moves: int, thinning: int, seconds: float) -> Run:
     """Go on for a moment towards this many moves at the posterior. Where it pauses changes nothing."""
     pause = time.monotonic() + seconds
     with np.errstate(all="ignore"):
@@ -94,7 +94,7 @@ def snapshot(population: Population) -> Array:
     )
 
 
-def reheat(run: Run, population: Population, heat: Heat) -> None:
+def reheat(run: Run, population: Population, heat: Tempering) -> None:
     """Weigh the particles from their heat to another, and resample them."""
     before = population.heat.log_density(population.parts)
     log_weights = np.where(before > -np.inf, heat.log_density(population.parts) - before, -np.inf)
@@ -120,7 +120,7 @@ def _stage(run: Run, population: Population) -> None:
     run.owed = _MOVES_PER_STAGE
 
 
-def _next_heat(parts: Array, heat: Heat) -> Heat:
+def _next_heat(parts: Array, heat: Tempering) -> Tempering:
     """Hard evidence is closed in on first, and then the rest is let in."""
     size, violation = _KEPT_SHARE * len(parts), parts[:, VIOLATION]
     if heat.penalty == math.inf:
@@ -134,7 +134,7 @@ def _next_heat(parts: Array, heat: Heat) -> Heat:
     return heat._replace(penalty=heat.penalty + power_for(-violation, size, 2 / float(typical)))
 
 
-def _warm_up(kit: Kit, run: Run, population: Population) -> None:
+def _warm_up(kit: Kernels, run: Run, population: Population) -> None:
     fitting = run.moves < -_WARM_UP // 2
     gradient = population.move(kit, fit=fitting, tune=True)
     run.moves += 1

@@ -13,7 +13,7 @@ from ppl.distributions.registry import FAMILIES, Truncated
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError, elements_at
 from ppl.graph.analysis.comparisons import Interval
-from ppl.graph.analysis.piecewise import Route, Routes, assembled, without_zero_scales
+from ppl.graph.analysis.piecewise import Piece, Piecewise, assembled, without_zero_scales
 from ppl.graph.node import ONE, ZERO, Node, apply
 from ppl.graph.operation import Kind
 from ppl.graph.ops import elementwise
@@ -30,7 +30,7 @@ from ppl.inference.symbolic.innovations import Innovations
 class Component(NamedTuple):
     """A route, with the distribution of its source. Without a family it is a point mass."""
 
-    route: Route
+    route: Piece
     family: Family | None = None
     parameters: tuple[Node, ...] = ()
 
@@ -142,8 +142,8 @@ class Laws:
             lambda node: isinstance(node.op, Draw) and (node in self._standing_in or is_loose(node))
         )
         self.innovations = Innovations(self.depends)
-        self.plain_routes = Routes(self.depends)
-        self._routes = Routes(self.depends, self._stand_in)
+        self.plain_routes = Piecewise(self.depends)
+        self._routes = Piecewise(self.depends, self._stand_in)
 
     def is_standard(self, node: Node | None) -> bool:
         if node is None or not isinstance(node.op, Draw) or any(map(self.depends, node.args)):

@@ -30,7 +30,7 @@ from ppl.interpreter.values.arrays import (
     shape_from,
     whole_number,
 )
-from ppl.interpreter.values.distributions import Bounded, Certain, Law, Mixed, Shuffled, Simple
+from ppl.interpreter.values.distributions import Bounded, Certain, DistributionValue, Mixed, Shuffled, Simple
 from ppl.interpreter.values.selection import where
 from ppl.interpreter.values.types import Map, Partial, Tensor, Value, as_key, described, shown_shape
 
@@ -44,8 +44,8 @@ def _required(name: str, written: Written, parameter: str) -> Value:
     return written[parameter]
 
 
-def as_law(value: Value, purpose: str) -> Law:
-    if not isinstance(value, Law):
+def as_law(value: Value, purpose: str) -> DistributionValue:
+    if not isinstance(value, DistributionValue):
         raise PplError(
             f"{purpose} needs a distribution, but this is {described(value)}", hint="use = to name a value"
         )
@@ -107,7 +107,7 @@ def _distinct(values: Value) -> tuple[Value, list[int]]:
     return array_of(list(dict(zip(keys, items)).values())), classes
 
 
-def _empirical(context: Context, name: str, written: Written) -> Law:
+def _empirical(context: Context, name: str, written: Written) -> DistributionValue:
     values = _required(name, written, "values")
     tensor = maybe_tensor(values)
     if tensor is not None:
@@ -132,7 +132,7 @@ def _empirical(context: Context, name: str, written: Written) -> Law:
     return Simple(family, parameters, outcomes=outcomes)
 
 
-def _shuffle(context: Context, name: str, written: Written) -> Law:
+def _shuffle(context: Context, name: str, written: Written) -> DistributionValue:
     outcomes, classes = _distinct(_required(name, written, "values"))
     count = whole_number(written.get("k", len(classes)), "Shuffle's `k`")
     if not 0 <= count <= len(classes):
@@ -140,11 +140,11 @@ def _shuffle(context: Context, name: str, written: Written) -> Law:
     return Shuffled(outcomes, classes, count)
 
 
-def _dirac(context: Context, name: str, written: Written) -> Law:
+def _dirac(context: Context, name: str, written: Written) -> DistributionValue:
     return Certain(_required(name, written, "value"))
 
 
-def _mixture(context: Context, name: str, written: Written) -> Law:
+def _mixture(context: Context, name: str, written: Written) -> DistributionValue:
     first, second = (parameter.name for parameter in FAMILIES[name].signature[:2])
     weights = numbers(_required(name, written, first), "Mixture's weights")
     parts = [as_law(part, "each part of a Mixture") for part in elements(_required(name, written, second))]
@@ -153,7 +153,7 @@ def _mixture(context: Context, name: str, written: Written) -> Law:
     return Mixed(parts, canonical(context, CATEGORICAL, {"weights": weights})[1][0], None)
 
 
-def _bounded(context: Context, name: str, written: Written) -> Law:
+def _bounded(context: Context, name: str, written: Written) -> DistributionValue:
     base = as_law(_required(name, written, FAMILIES[name].signature[0].name), name)
     lower, upper = (
         numbers(written.get(end, default), f"{name}'s `{end}`")
@@ -181,7 +181,7 @@ def _bounded(context: Context, name: str, written: Written) -> Law:
     return law
 
 
-_CONSTRUCTORS: dict[str, Callable[[Context, str, Written], Law]] = {
+_CONSTRUCTORS: dict[str, Callable[[Context, str, Written], DistributionValue]] = {
     "Empirical": _empirical,
     "Shuffle": _shuffle,
     "Dirac": _dirac,
@@ -191,7 +191,7 @@ _CONSTRUCTORS: dict[str, Callable[[Context, str, Written], Law]] = {
 }
 
 
-def construct(context: Context, name: str, arguments: list[Value], keywords: Written) -> Law:
+def construct(context: Context, name: str, arguments: list[Value], keywords: Written) -> DistributionValue:
     size = shape_from(keywords.pop("size"), "size") if "size" in keywords else None
     written = by_name(name, FAMILIES[name].signature, arguments, keywords)
     law = _CONSTRUCTORS.get(name, _plain)(context, name, written)
@@ -211,7 +211,7 @@ def fits(small: Shape, large: Shape) -> bool:
     return len(small) <= len(large) and all(a in (1, b) for a, b in zip(small[::-1], large[::-1]))
 
 
-def copies(law: Law) -> Shape:
+def copies(law: DistributionValue) -> Shape:
     """The shape of the array of independent draws that a distribution stands for."""
     if law.size is not None:
         return law.size
@@ -227,7 +227,7 @@ def copies(law: Law) -> Shape:
     return law.value.shape if isinstance(law, Certain) and isinstance(law.value, Tensor) else ()
 
 
-def numerical(context: Context, law: Law) -> tuple[Family, list[Tensor]]:
+def numerical(context: Context, law: DistributionValue) -> tuple[Family, list[Tensor]]:
     """One family with all its parameters, for a distribution of numbers."""
     purpose = "this use of a distribution"
     if isinstance(law, Simple):

@@ -25,7 +25,7 @@ from ppl.interpreter.values.arrays import (
     maybe_tensor,
     numbers,
 )
-from ppl.interpreter.values.distributions import Bounded, Certain, Law, Mixed, Shuffled, Simple
+from ppl.interpreter.values.distributions import Bounded, Certain, DistributionValue, Mixed, Shuffled, Simple
 from ppl.interpreter.values.selection import gather, where
 from ppl.interpreter.values.types import Map, Tensor, Value, shown_shape, simplified
 
@@ -184,7 +184,7 @@ def _bounded(context: Context, law: Bounded, shape: Shape, name: str) -> Value:
     return clipped
 
 
-def sample(context: Context, law: Law, name: str = "", shape: Shape | None = None) -> Value:
+def sample(context: Context, law: DistributionValue, name: str = "", shape: Shape | None = None) -> Value:
     """Independent draws in the given shape, or else in the distribution's own."""
     shape = copies(law) if shape is None else shape
     if isinstance(law, Simple):

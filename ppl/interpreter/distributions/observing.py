@@ -28,7 +28,7 @@ from ppl.interpreter.distributions.constructors import copies, fits, numerical
 from ppl.interpreter.distributions.drawing import parameter_nodes, sample, selector_of
 from ppl.interpreter.indexing import Keys
 from ppl.interpreter.values.arrays import elements, expanded, lifted, maybe_tensor, numbers
-from ppl.interpreter.values.distributions import Certain, Law, Mixed, Shuffled, Simple
+from ppl.interpreter.values.distributions import Certain, DistributionValue, Mixed, Shuffled, Simple
 from ppl.interpreter.values.types import (
     Map,
     Tensor,
@@ -42,14 +42,14 @@ from ppl.interpreter.values.types import (
 )
 
 
-def _outcome_keys(law: Law) -> Keys | None:
+def _outcome_keys(law: DistributionValue) -> Keys | None:
     if not isinstance(law, Simple | Shuffled) or law.outcomes is None:
         return None
     keys = [as_key(outcome) for outcome in elements(law.outcomes)]
     return None if any(key is None for key in keys) else Keys(keys)
 
 
-def _encoded(context: Context, law: Law, value: Value) -> tuple[Family, list[Tensor], Tensor]:
+def _encoded(context: Context, law: DistributionValue, value: Value) -> tuple[Family, list[Tensor], Tensor]:
     """A numerical family with its parameters, and the value as that family knows it."""
     keys = _outcome_keys(law)
     if isinstance(law, Simple) and keys is not None:
@@ -69,7 +69,7 @@ def _encoded(context: Context, law: Law, value: Value) -> tuple[Family, list[Ten
     return family, parameters, numbers(value, f"a value of {family.name}")
 
 
-def density_at(context: Context, law: Law, value: Value, log: bool) -> Tensor:
+def density_at(context: Context, law: DistributionValue, value: Value, log: bool) -> Tensor:
     family, parameters, x = _encoded(context, law, value)
     _loop_shape(family, parameters, x)
     ranks = (family.event_rank, *parameter_ranks(family))
@@ -90,7 +90,7 @@ def _loop_shape(family: Family, parameters: list[Tensor], value: Tensor) -> Shap
     return value.shape[: value.ndim - len(event)]
 
 
-def _check_fit(law: Law, shape: Shape) -> None:
+def _check_fit(law: DistributionValue, shape: Shape) -> None:
     own = copies(law)
     if not fits(own, shape):
         column = len(own) == 2 and own[1] == 1
@@ -133,7 +133,7 @@ def _check_support(
     )
 
 
-def _weigh(context: Context, law: Law, value: Value, where: Tensor, name: str) -> None:
+def _weigh(context: Context, law: DistributionValue, value: Value, where: Tensor, name: str) -> None:
     family, parameters, x = _encoded(context, law, value)
     if family.discrete and x.node.smooth:
         raise PplError(
@@ -188,7 +188,7 @@ def _complete_rows(context: Context, parameter: Tensor, rank: int, family: Famil
     return context.present(parameter)[0]
 
 
-def _is_discrete(context: Context, law: Law) -> bool:
+def _is_discrete(context: Context, law: DistributionValue) -> bool:
     if isinstance(law, Mixed):
         return all(_is_discrete(context, part) for part in law.parts)
     return (
@@ -197,7 +197,7 @@ def _is_discrete(context: Context, law: Law) -> bool:
     )
 
 
-def _event_rank(law: Law) -> int:
+def _event_rank(law: DistributionValue) -> int:
     if isinstance(law, Mixed):
         return max(map(_event_rank, law.parts))
     if isinstance(law, Simple) and isinstance(law.outcomes, Tensor):
@@ -205,7 +205,7 @@ def _event_rank(law: Law) -> int:
     return law.family.event_rank if isinstance(law, Simple) else int(isinstance(law, Shuffled))
 
 
-def _copies_in(law: Law, value: Value) -> Shape:
+def _copies_in(law: DistributionValue, value: Value) -> Shape:
     if type(value) is tuple and _outcome_keys(law) is not None:
         return ()
     tensor = maybe_tensor(value)
@@ -243,7 +243,7 @@ def _weigh_parts(context: Context, law: Mixed, value: Value, where: Tensor, name
         _observe(context, part, value, taken, name)
 
 
-def _observe(context: Context, law: Law, value: Value, where: Tensor, name: str) -> None:
+def _observe(context: Context, law: DistributionValue, value: Value, where: Tensor, name: str) -> None:
     if isinstance(law, Mixed):
         _weigh_parts(context, law, value, where, name)
     elif isinstance(law, Certain) or (
@@ -259,7 +259,7 @@ def _observe(context: Context, law: Law, value: Value, where: Tensor, name: str)
         _weigh(context, law, value, where, name)
 
 
-def observe(context: Context, law: Law, value: Value, name: str) -> None:
+def observe(context: Context, law: DistributionValue, value: Value, name: str) -> None:
     """`observe value ~ law`, leaving out what is missing."""
     tensor, kept = maybe_tensor(value), ALWAYS
     if tensor is not None and tensor.node.missing is not None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ppl.distributions.registry import FAMILIES
 from ppl.errors import PplError
-from ppl.graph.ops.elementwise import EQUAL, Lent
+from ppl.graph.ops.elementwise import EQUAL, ExternalFunction
 from ppl.interpreter.arithmetic import keyed, negation, truth
 from ppl.interpreter.builtins import BUILTINS
 from ppl.interpreter.distributions.constructors import construct
@@ -41,9 +41,16 @@ def call(run: Interpreter, node: tree.Call) -> Value:
     own = run.scope.find(("def", name))
     if own is UNBOUND and name in run.queries.operators:
         return run.queries.operator(run, node)
-    if own is UNBOUND and name not in run.lent and name not in FAMILIES and name not in BUILTINS:
+    if (
+        own is UNBOUND
+        and name not in run.external_functions
+        and name not in FAMILIES
+        and name not in BUILTINS
+    ):
         defined = [each[1] for each in run.scope.visible() if type(each) is tuple and each[0] == "def"]
-        hint = hints.for_function(name, [*defined, *run.lent, *FAMILIES, *BUILTINS, *run.queries.operators])
+        hint = hints.for_function(
+            name, [*defined, *run.external_functions, *FAMILIES, *BUILTINS, *run.queries.operators]
+        )
         if run.scope.find(name) is not UNBOUND:
             hint = f"`{name}` is a variable: index it as {name}[...], or multiply with *"
         raise PplError(f"unknown {'distribution' if name[:1].isupper() else 'function'} `{name}`", hint=hint)
@@ -61,7 +68,7 @@ def call(run: Interpreter, node: tree.Call) -> Value:
     run.span = node.span
     if own is not UNBOUND:
         return _call_own(run, own, arguments, keywords)
-    if name in run.lent:
+    if name in run.external_functions:
         return _call_lent(run, name, arguments, keywords)
     if name in FAMILIES:
         return construct(run, name, arguments, keywords)
@@ -95,7 +102,7 @@ def _where_arguments(run: Interpreter, node: tree.Call) -> list[Value]:
 def _call_lent(run: Interpreter, name: str, arguments: list[Value], keywords: dict[str, Value]) -> Value:
     if keywords or not arguments:
         raise PplError(f"the lent function `{name}` takes one or more arguments, by position")
-    op = Lent(name, run.lent[name])
+    op = ExternalFunction(name, run.external_functions[name])
 
     def compute(*tensors: Tensor) -> Tensor:
         result = run.compute(op, *tensors)
@@ -130,7 +137,7 @@ def _call_own(
             raise PplError("this recursion makes too many calls: the limit is 200,000", hint="use a loop")
         random_depth = previous[1] + (run.guard is not previous[0])
         if run.guard is not previous[0]:
-            if random_depth > min(run.reach, MAX_NESTED_CALLS // 2):
+            if random_depth > min(run.unroll_depth, MAX_NESTED_CALLS // 2):
                 run.cut()
                 raise CutOffError
             run.count_random_step()

@@ -70,7 +70,7 @@ def run_deferring(run: Interpreter, loop: tree.For, items: list[Value]) -> bool:
 
 
 def _tried(run: Interpreter, loop: tree.For, items: list[Value], readings: Readings, keep: bool) -> bool:
-    take_back, checks = run.tentatively(), len(run.checks)
+    take_back, checks = run.checkpoint(), len(run.checks)
     run.scope.begin()
     try:
         _run(run, loop, items, readings)

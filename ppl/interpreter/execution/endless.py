@@ -57,7 +57,7 @@ def refuse_if_endless(run: Interpreter, loop: tree.While, turn: int) -> None:
     if any(isinstance(node, tree.Return | tree.Def | tree.Query) for node in loop.descendants()):
         return
     block, names = _slice(run, loop)
-    take_back, draws, before, refusal = run.tentatively(), len(run.draws), None, never_ends()
+    take_back, draws, before, refusal = run.checkpoint(), len(run.draws), None, never_ends()
     run.scope.begin()
     try:
         for ahead in range(MAX_WHILE_ROUNDS + 1 - turn):

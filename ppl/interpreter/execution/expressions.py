@@ -75,7 +75,7 @@ def _name(run: Interpreter, node: tree.Name) -> Value:
     listed = ", ".join(f"`{each}`" for each in supplied[:30]) + (", ..." if len(supplied) > 30 else "")
     raise PplError(
         f"unknown name `{name}`" + (f"; the data has {listed}" if supplied else ""),
-        hint=hint or f"bind it before this line, or supply it with --set {name}=... or --data FILE",
+        hint=hint or f"bind it before this line, or supply it with {run.inputs.how_to_supply(name)}",
     )
 
 
@@ -128,7 +128,7 @@ def _visit(
     clause = node.clauses[level]
     items = loops.iterated(run, clause.iterable)
     if len(node.clauses) == 1 and node.key is None and not clause.filters and not run.queries.is_open:
-        done = loops.at_once(run, clause, items, lambda: _element_of_round(run, node))
+        done = loops.vectorised(run, clause, items, lambda: _element_of_round(run, node))
         if done is not None:
             each = done[0]
             whole = expanded(
@@ -256,7 +256,7 @@ def _conditional(run: Interpreter, node: tree.Conditional) -> Value:
     )
 
 
-def _table(run: Interpreter, table: tree.Table, states: list[Value]) -> Map:
+def _table(run: Interpreter, table: tree.ProbabilityTable, states: list[Value]) -> Map:
     block = run.exact(Tensor(constant(table.values)))
     if states:
         block = picked(block, *[_state(run, labels, state) for labels, state in zip(table.labels, states)])
@@ -280,7 +280,7 @@ def _index_value(run: Interpreter, node: tree.Expression) -> Value:
 
 
 def _index(run: Interpreter, node: tree.Index) -> Value:
-    if isinstance(node.base, tree.Table):
+    if isinstance(node.base, tree.ProbabilityTable):
         return _table(run, node.base, [run.evaluate(index) for index in node.indices])
     pending = run.scope.find(node.base.name) if run.rounds and isinstance(node.base, tree.Name) else None
     base = pending if isinstance(pending, Pending) else run.evaluate(node.base)
@@ -295,7 +295,7 @@ def _index(run: Interpreter, node: tree.Index) -> Value:
 
 EXPRESSIONS: dict[type, Callable[[Interpreter, Any], Value]] = {
     tree.Literal: _literal,
-    tree.Table: lambda run, node: _table(run, node, []),
+    tree.ProbabilityTable: lambda run, node: _table(run, node, []),
     tree.Name: _name,
     tree.ArrayLiteral: lambda run, node: array_of(_items(run, node)),
     tree.TupleLiteral: lambda run, node: tuple(_items(run, node)),

@@ -55,7 +55,7 @@ MIN_ROUNDS_AT_ONCE = 4  # fewer are as quick one by one
 
 def iterated(run: Interpreter, node: tree.Expression) -> Value:
     if isinstance(node, tree.Call) and node.function == "zip" and not (node.keywords or node.conditions):
-        is_builtin = run.scope.find(("def", "zip")) is UNBOUND and "zip" not in run.lent
+        is_builtin = run.scope.find(("def", "zip")) is UNBOUND and "zip" not in run.external_functions
         if is_builtin and node.arguments:
             return Columns([run.evaluate(argument) for argument in node.arguments])
     return run.evaluate(node)
@@ -77,7 +77,7 @@ def _per_round(run: Interpreter, items: Value) -> Value:
     return Tensor(node, depth + 1, tensor.labels)
 
 
-def at_once(
+def vectorised(
     run: Interpreter, loop: tree.For | tree.Clause, items: Value, body: Callable[[], Value]
 ) -> tuple[Value, dict[Any, Value]] | None:
     """Run the body once for all rounds, and return its value and bindings. None if that cannot be done.
@@ -91,7 +91,7 @@ def at_once(
         or run.must_unroll
     ):
         return None
-    take_back, outer, unrolled = run.tentatively(), (run.rounds, run.loops), set(run.unrolled)
+    take_back, outer, unrolled = run.checkpoint(), (run.rounds, run.loops), set(run.unrolled)
     run.scope.begin()
     try:
         variable = _per_round(run, items)
@@ -174,8 +174,8 @@ def _completed(pending: Pending) -> Map:
 def _for_at_once(run: Interpreter, loop: tree.For, items: Value) -> bool:
     if run.names_bound_in(loop) is None:
         return False
-    take_back = run.tentatively()
-    done = at_once(run, loop, items, lambda: run.block(loop.body))
+    take_back = run.checkpoint()
+    done = vectorised(run, loop, items, lambda: run.block(loop.body))
     if done is None:
         return False
     depth, after = len(run.rounds) + 1, {}
@@ -282,7 +282,7 @@ def _rounds(
                 else:
                     random_rounds += 1
                     run.span = loop.span
-                    if random_rounds > run.reach and most > 2000:
+                    if random_rounds > run.unroll_depth and most > 2000:
                         run.cut(numbers(condition, ""))
                         if condition is True:
                             raise CutOffError

@@ -162,7 +162,7 @@ def _observe(run: Interpreter, statement: tree.Observe) -> None:
             raise UnrollNeededError
         run.warn(
             f"no data was supplied for `{name}`, so it is drawn and the answer is the prior; "
-            f"supply it with --set {name}=... or --data FILE"
+            f"supply it with {run.inputs.how_to_supply(name)}"
         )
         run.top.bind(("prior", name), frozenset())
         _draw_into(run, statement, statement.value, statement.distribution)
@@ -195,7 +195,7 @@ def _data(run: Interpreter, statement: tree.Data) -> None:
     else:
         hint = (
             did_you_mean(statement.name, run.inputs.supplied)
-            or f"supply it with --set {statement.name}=... or --data FILE"
+            or f"supply it with {run.inputs.how_to_supply(statement.name)}"
         )
         raise PplError(f"the input `{statement.name}` is required, but was not supplied", hint=hint)
     assign(run, tree.Name(statement.span, statement.name), value)

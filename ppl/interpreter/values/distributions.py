@@ -10,13 +10,13 @@ from ppl.interpreter.values.arrays import maybe_tensor
 from ppl.interpreter.values.types import Map, Member, Partial, RandomRange, Tensor, Value
 
 
-class Law:
+class DistributionValue:
     """A distribution. `size` is as written, or None."""
 
     size: Shape | None = None
 
 
-class Simple(Law):
+class Simple(DistributionValue):
     """A family with its canonical parameters.
 
     With `outcomes`, a draw is an index into that array. With `keys`, it is a map with those keys.
@@ -34,32 +34,36 @@ class Simple(Law):
         self.outcomes, self.keys = outcomes, keys
 
 
-class Certain(Law):
+class Certain(DistributionValue):
     def __init__(self, value: Value, size: Shape | None = None) -> None:
         self.value, self.size = value, size
 
 
-class Shuffled(Law):
+class Shuffled(DistributionValue):
     """`count` elements without replacement, where `classes` gives each element's place in `outcomes`."""
 
     def __init__(self, outcomes: Value, classes: list[int], count: int) -> None:
         self.outcomes, self.classes, self.count = outcomes, classes, count
 
 
-class Mixed(Law):
+class Mixed(DistributionValue):
     """One of several parts: each element draws its own by `weights`, or all follow `selector`."""
 
     def __init__(
-        self, parts: list[Law], weights: Tensor | None, selector: Tensor | None, size: Shape | None = None
+        self,
+        parts: list[DistributionValue],
+        weights: Tensor | None,
+        selector: Tensor | None,
+        size: Shape | None = None,
     ) -> None:
         self.parts, self.weights, self.selector, self.size = parts, weights, selector, size
 
 
-class Bounded(Law):
+class Bounded(DistributionValue):
     """Truncated or censored."""
 
     def __init__(
-        self, base: Law, lower: Tensor, upper: Tensor, censored: bool, size: Shape | None = None
+        self, base: DistributionValue, lower: Tensor, upper: Tensor, censored: bool, size: Shape | None = None
     ) -> None:
         self.base, self.lower, self.upper, self.censored, self.size = base, lower, upper, censored, size
 
@@ -75,7 +79,7 @@ def map_tensors(value: Value, function: Callable[[Tensor], Value]) -> Value:
     if isinstance(value, Map):
         entries = list(value.entries.items())
         return Map({key: map_tensors(entry, function) for key, entry in entries}, value.family, value.closed)
-    if isinstance(value, Law | Partial | RandomRange):
+    if isinstance(value, DistributionValue | Partial | RandomRange):
         copy = object.__new__(type(value))
         # A law's parameters stay tensors even when they turn out to be constant scalars.
         inner = (lambda tensor: maybe_tensor(function(tensor))) if type(value) in _PARAMETRIC else function

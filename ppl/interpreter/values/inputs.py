@@ -14,6 +14,7 @@ from ppl.graph.node import EXACT_INTEGERS, as_exact, constant
 from ppl.graph.operation import Array, Kind
 from ppl.interpreter.values.arrays import array_of, maybe_tensor
 from ppl.interpreter.values.types import SCALARS, Map, Tensor, Value, as_key, simplified
+from ppl.options import BY_FLAGS
 
 MISSING = Tensor(constant(1, Kind.BOOL, np.asarray(True)))
 
@@ -27,8 +28,9 @@ def _is_missing(item: Any) -> bool:
 
 
 class Inputs:
-    def __init__(self, supplied: Mapping[str, Any], fractions: bool) -> None:
+    def __init__(self, supplied: Mapping[str, Any], fractions: bool, how_to_supply: str = BY_FLAGS) -> None:
         self.supplied, self._fractions = supplied, fractions
+        self.how_to_supply = how_to_supply.format
         self._values: dict[str, Value] = {}
 
     @property

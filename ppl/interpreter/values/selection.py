@@ -18,7 +18,7 @@ from ppl.interpreter.values.arrays import (
     values_of,
     with_common_labels,
 )
-from ppl.interpreter.values.distributions import Law, Mixed, Simple
+from ppl.interpreter.values.distributions import DistributionValue, Mixed, Simple
 from ppl.interpreter.values.types import (
     SCALARS,
     Map,
@@ -51,7 +51,7 @@ def select(condition: Tensor, then: Value, otherwise: Value) -> Value:
         return _select_partial(condition, then, otherwise)
     if type(then) is Map and type(otherwise) is Map:
         return _select_members(condition, then, otherwise)
-    if isinstance(then, Law) and isinstance(otherwise, Law):
+    if isinstance(then, DistributionValue) and isinstance(otherwise, DistributionValue):
         return _select_laws(condition, then, otherwise)
     if type(then) in (tuple, list) and type(otherwise) is type(then) and len(then) == len(otherwise):
         return type(then)([select(condition, a, b) for a, b in zip(then, otherwise)])
@@ -124,7 +124,7 @@ def _select_members(condition: Tensor, then: Map, otherwise: Map) -> Map:
     return then.updated(changes)
 
 
-def _same_form(a: Law, b: Law) -> bool:
+def _same_form(a: DistributionValue, b: DistributionValue) -> bool:
     if not (isinstance(a, Simple) and isinstance(b, Simple)):
         return False
     if a.family is not b.family or a.size != b.size or a.keys != b.keys:
@@ -137,7 +137,9 @@ def _same_form(a: Law, b: Law) -> bool:
     return None not in keys and keys == [as_key(outcome) for outcome in elements(b.outcomes)]
 
 
-def _select_laws(condition: Tensor, then: Law, otherwise: Law) -> Law:
+def _select_laws(
+    condition: Tensor, then: DistributionValue, otherwise: DistributionValue
+) -> DistributionValue:
     if isinstance(then, Simple) and isinstance(otherwise, Simple) and _same_form(then, otherwise):
         parameters = [where(condition, p, q) for p, q in zip(then.parameters, otherwise.parameters)]
         return Simple(then.family, parameters, then.size, then.outcomes, then.keys)
@@ -170,7 +172,7 @@ def gather(collection: Value, index: Tensor) -> Value:
         columns = zip(*[item.parameters for item in items])
         parameters = [picked(numbers(list(column), "a distribution"), index) for column in columns]
         return Simple(first.family, parameters, first.size, first.outcomes, first.keys)
-    if all(isinstance(item, Law) for item in items):
+    if all(isinstance(item, DistributionValue) for item in items):
         return Mixed(items, None, index)
     if index.shape:
         return array_of([gather(collection, numbers(each, "an index")) for each in elements(index)])

@@ -71,7 +71,9 @@ def tables(text):
     found = {}
     for draw in network_program(Source("net.bif", text)).statements:
         match draw:
-            case tree.Draw(tree.Name(name), tree.Call("Categorical", (tree.Table() as table,), (), ())):
+            case tree.Draw(
+                tree.Name(name), tree.Call("Categorical", (tree.ProbabilityTable() as table,), (), ())
+            ):
                 found[name] = (), table
             case tree.Draw(tree.Name(name), tree.Call("Categorical", (tree.Index(table, parents),), (), ())):
                 found[name] = tuple(parent.name for parent in parents), table

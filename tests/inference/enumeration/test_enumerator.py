@@ -9,7 +9,7 @@ from interpreter.harness import interpret, node_of
 
 from ppl.inference.enumeration.lowering import lower
 from ppl.inference.enumeration.lowering.lower import Lowering
-from ppl.inference.enumeration.lowering.tables import TooLargeError
+from ppl.inference.errors import TooLargeError
 
 DICE = "d ~ DiscreteUniform(1, 4, size=5)\n"
 COINS = "c ~ Bernoulli([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.35])\n"

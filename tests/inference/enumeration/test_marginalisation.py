@@ -8,7 +8,7 @@ from interpreter.harness import interpret
 from ppl.graph.tape import Tape
 from ppl.inference.enumeration.enumerator import values_at
 from ppl.inference.enumeration.lowering.lower import Lowering
-from ppl.inference.enumeration.marginalisation import Summed
+from ppl.inference.enumeration.marginalisation import Marginalisation
 
 START = "x ~ Uniform(0, 1, size=3); y = [0.1, 1.2, -0.4, 0.8, 2.0, 0.3, 0.9, -1.0, 0.5]\n"
 PROGRAMS = {
@@ -41,7 +41,7 @@ PARTICLES = np.random.default_rng(0).uniform(0.2, 0.8, (4, 3))
 def test_the_sum_and_its_gradient_match_brute_force(name, fuse):
     run = interpret(START + PROGRAMS[name])
     x = run.draws[0]
-    summed = Summed(Lowering(10**7, 46.0, False, fuse), run.evidence.terms())
+    summed = Marginalisation(Lowering(10**7, 46.0, False, fuse), run.evidence.terms())
     tape = pickle.loads(pickle.dumps(Tape([summed.log_weight], [x])))
     (found,), gradient = tape.differentiate([PARTICLES], [1.0])
     assert found == pytest.approx([np.log(brute_force(run, [], {x: at})[0].sum()) for at in PARTICLES])
@@ -54,7 +54,7 @@ def test_the_sum_and_its_gradient_match_brute_force(name, fuse):
 def test_each_particle_draws_from_its_own_conditional(name):
     run, repeats = interpret(START + PROGRAMS[name]), 1000
     x, *discrete = run.draws
-    summed, count = Summed(Lowering(10**7, 46.0), run.evidence.terms(), discrete), 2 * repeats
+    summed, count = Marginalisation(Lowering(10**7, 46.0), run.evidence.terms(), discrete), 2 * repeats
     tables = Tape(summed.inputs, [x]).run(count, [np.repeat(PARTICLES[:2], repeats, axis=0)])
     states = summed.op.upward(*tables).assignments(count, np.random.default_rng(1))
     drawn = values_at(summed.tables, summed.network.clamped, states, count)

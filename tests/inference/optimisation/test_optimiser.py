@@ -3,6 +3,7 @@ import pytest
 from inference.sampling.sampled import terms_of
 from scipy import optimize, special, stats
 
+from ppl.graph.stochastic import family_of, observation, origin_of
 from ppl.graph.traverse import draws_under
 from ppl.inference.optimisation.optimiser import maximise
 from ppl.options import Options
@@ -10,7 +11,9 @@ from ppl.options import Options
 
 def fitted(text, prior=False, **data):
     terms = terms_of(text, **data)
-    return maximise(terms, draws_under(terms), prior, Options(max_time=120))
+    draws = draws_under(terms)
+    priors = [observation(family_of(each), each, each.args, origin_of(each)) for each in draws if prior]
+    return maximise(terms + priors, draws, Options(max_time=120))
 
 
 def flat(arrays):

@@ -4,8 +4,7 @@ import numpy as np
 from interpreter.harness import interpret
 
 from ppl.graph.stochastic import origin_of
-from ppl.inference.estimators.weights import jackknife_error
-from ppl.inference.sampling.particles import GROUPS
+from ppl.inference.estimators.weights import GROUPS, jackknife_error
 from ppl.inference.sampling.sampler import sample
 from ppl.options import Options
 

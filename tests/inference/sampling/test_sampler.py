@@ -4,7 +4,8 @@ from inference.sampling.sampled import assert_evidence, assert_mean, sampled, te
 from scipy import special, stats
 
 from ppl.graph.traverse import draws_under
-from ppl.inference.sampling.particles import GROUPS, NoWeightError
+from ppl.inference.errors import NoWeightError
+from ppl.inference.estimators.weights import GROUPS
 from ppl.inference.sampling.sampler import sample
 from ppl.options import Options
 

@@ -11,7 +11,7 @@ import numpy as np
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.analysis.affine import Affines, DeclinedError, elements_at
-from ppl.graph.analysis.piecewise import Route, Routes, assembled, without_zero_scales
+from ppl.graph.analysis.piecewise import Piece, Piecewise, assembled, without_zero_scales
 from ppl.graph.node import CONTINUOUS, FALSE, TRUE, Node, apply
 from ppl.graph.ops import elementwise
 from ppl.graph.stochastic import Condition, Draw, family_of, origin_of, term
@@ -51,8 +51,8 @@ class _Round:
         self._terms, self._is_possible = state.terms, is_possible
         self._frozen = set(draws_under(state.kept))
         self._smooth, self._random = (
-            Routes(lambda node: node.smooth, as_choice),
-            Routes(lambda node: bool(node.sources)),
+            Piecewise(lambda node: node.smooth, as_choice),
+            Piecewise(lambda node: bool(node.sources)),
         )
         self._claimed: dict[Node, set[int]] = defaultdict(set)
         self._closed = self.changed = False
@@ -103,7 +103,7 @@ class _Round:
             else None
         )
 
-    def _can_pin(self, route: Route) -> bool:
+    def _can_pin(self, route: Piece) -> bool:
         source = route.source
         if source is None or not isinstance(source.op, Draw) or not route.is_plain or source in self._frozen:
             return False
@@ -158,7 +158,7 @@ class _Round:
         except DeclinedError:
             raise equality.refusal() from None
 
-    def _pin(self, equality: Equation, routes: Sequence[Route]) -> list[Node] | None:
+    def _pin(self, equality: Equation, routes: Sequence[Piece]) -> list[Node] | None:
         shape, pins = equality.x.shape, []
         users: dict[tuple[Node, int], int] = {}
         for route in routes:

@@ -10,7 +10,7 @@ import numpy as np
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.analysis.affine import elements_at
-from ppl.graph.analysis.piecewise import Route, Routes, without_zero_scales
+from ppl.graph.analysis.piecewise import Piece, Piecewise, without_zero_scales
 from ppl.graph.node import CONTINUOUS, FALSE, TRUE, Node, apply, constant
 from ppl.graph.operation import Array, Operation
 from ppl.graph.ops import elementwise, structural
@@ -33,7 +33,7 @@ class Equation(NamedTuple):
         sides = ((build.take(self.x, at), build.take(self.target, at), at) for at in np.arange(self.x.size))
         return [self.condition(apply(elementwise.EQUAL, x, target), at) for x, target, at in sides]
 
-    def along(self, route: Route) -> Node:
+    def along(self, route: Piece) -> Node:
         """The part of it that one route takes, where a point mass is known not to count."""
         guard, target = (build.take(node, route.at) for node in (self.guard, self.target))
         holds = FALSE
@@ -82,7 +82,7 @@ def as_choice(node: Node) -> Node | None:
     return build.where(build.less(*node.args), low, high)
 
 
-def point_masses(routes: Sequence[Route], target: Node) -> list[Node]:
+def point_masses(routes: Sequence[Piece], target: Node) -> list[Node]:
     """For each route, whether it is a point mass at the target."""
     return [
         FALSE if r.source else build.equal(r.shift, elements_at(target, target.shape, r.at)) for r in routes
@@ -95,7 +95,7 @@ def has_no_mass(condition: Node) -> bool:
         return all(map(has_no_mass, args))
     if op is not elementwise.EQUAL or args[0].smooth == args[1].smooth:
         return False
-    routes = Routes(lambda node: node.smooth).of(args[args[1].smooth])
+    routes = Piecewise(lambda node: node.smooth).of(args[args[1].smooth])
     return all(route.source and isinstance(route.source.op, Draw) for route in without_zero_scales(routes))
 
 

@@ -10,7 +10,7 @@ from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
 from ppl.graph.analysis.affine import Affines, DeclinedError
 from ppl.graph.analysis.comparisons import Interval
-from ppl.graph.analysis.piecewise import Routes, placed
+from ppl.graph.analysis.piecewise import Piecewise, placed
 from ppl.graph.node import CONTINUOUS, ONE, ZERO, Node, apply
 from ppl.graph.ops import elementwise
 from ppl.graph.stochastic import Condition, Draw, draw, origin_of, term
@@ -30,7 +30,7 @@ def standardised(node: Node, spread: Node | None = None, sd: Node = ONE) -> Node
 
 def isolated(state: Rewriting, bounds: Mapping[Node, Interval]) -> Rewriting:
     """For terms that all bound the same single number."""
-    route, *others = Routes(lambda node: node.smooth).of(next(iter(bounds.values())).x)
+    route, *others = Piecewise(lambda node: node.smooth).of(next(iter(bounds.values())).x)
     if others or route.source is None:
         return _along_one_direction(state, bounds)
     if is_a(route.source, "Dirichlet") and route.source.ndim == 1:
@@ -58,7 +58,7 @@ def _predicted(state: Rewriting, child: Node) -> Rewriting:
 
 
 def _with_standard_noise(state: Rewriting) -> Rewriting:
-    routes, sds, replacements = Routes(lambda node: node.smooth), dict[Scale, Node](), {}
+    routes, sds, replacements = Piecewise(lambda node: node.smooth), dict[Scale, Node](), {}
     for each in state.replaceable():
         if is_a(each, "Normal", "MultivariateNormal"):
             found = common_scale(each.args[1], routes) if each.args[1].smooth else None

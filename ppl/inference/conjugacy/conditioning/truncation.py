@@ -12,7 +12,7 @@ from ppl.distributions.registry import FAMILIES, Truncated
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError, elements_at
 from ppl.graph.analysis.comparisons import HIGHEST, LOWEST, Interval, interval_of
-from ppl.graph.analysis.piecewise import Route, Routes, placed, without_zero_scales
+from ppl.graph.analysis.piecewise import Piece, Piecewise, placed, without_zero_scales
 from ppl.graph.node import CONTINUOUS, DISCRETE, Node, apply
 from ppl.graph.ops import structural
 from ppl.graph.stochastic import Condition, FamilyMethod, draw, family_of, origin_of, term
@@ -45,7 +45,7 @@ def truncate(state: Rewriting) -> Rewriting:
     return plain
 
 
-def _can_truncate(route: Route, replaceable: set[Node], condition: Node) -> bool:
+def _can_truncate(route: Piece, replaceable: set[Node], condition: Node) -> bool:
     source, inputs = route.source, [route.guard, route.shift, route.scale]
     if source is not None:
         if source not in replaceable or family_of(source).event_rank:
@@ -58,7 +58,7 @@ def _can_truncate(route: Route, replaceable: set[Node], condition: Node) -> bool
     return not any(each.sources & CONTINUOUS for each in inputs)
 
 
-def _ends(route: Route, source: Node, guard: Node, lower: Node, upper: Node) -> tuple[Node, Node]:
+def _ends(route: Piece, source: Node, guard: Node, lower: Node, upper: Node) -> tuple[Node, Node]:
     """The bounds that one route puts on each element of its source."""
     lower, upper = route.preimage(lower, upper)
     lower, upper = build.where(guard, lower, LOWEST), build.where(guard, upper, HIGHEST)
@@ -73,7 +73,7 @@ def _ends(route: Route, source: Node, guard: Node, lower: Node, upper: Node) -> 
 
 
 def _truncated(state: Rewriting) -> Rewriting:
-    replaceable, finder = set(state.replaceable()), Routes(lambda node: node.smooth)
+    replaceable, finder = set(state.replaceable()), Piecewise(lambda node: node.smooth)
     ends: dict[Node, list[tuple[Node, Node, Node]]] = defaultdict(list)
     terms = []
     for each in state.terms:

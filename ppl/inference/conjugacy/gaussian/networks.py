@@ -20,8 +20,8 @@ from ppl.graph.analysis.affine import (
     linear_positions,
     merged,
 )
-from ppl.graph.analysis.components import Partition
-from ppl.graph.analysis.piecewise import Routes
+from ppl.graph.analysis.components import UnionFind
+from ppl.graph.analysis.piecewise import Piecewise
 from ppl.graph.node import DISCRETE, ONE, TRUE, ZERO, Node, apply, as_floats, constant
 from ppl.graph.ops import elementwise
 from ppl.graph.ops.linear_algebra import Cholesky, Inverse, MatrixVector
@@ -65,7 +65,7 @@ def is_gaussian(node: Node) -> bool:
     return unbounded or is_a(node, *_NORMALS)
 
 
-def common_scale(spread: Node, routes: Routes) -> tuple[Node, Scale] | None:
+def common_scale(spread: Node, routes: Piecewise) -> tuple[Node, Scale] | None:
     """An sd or a Cholesky factor as something that passes no test of the routes, times one number."""
     if isinstance(spread.op, Cholesky | Inverse):
         inner = common_scale(spread.args[0], routes)
@@ -155,12 +155,12 @@ def _networks(
     statements: list[_Statement], unknowns: list[Node], depends: Test
 ) -> list[tuple[Scale | None, list[_Statement], list[Node]]]:
     """Connected networks, gathered by the unknown scale that all of a network's sds share."""
-    parts: Partition[Node] = Partition()
+    parts: UnionFind[Node] = UnionFind()
     for node in ancestors([each.of for each in statements]):
         for arg in node.args:
             if depends(arg):
                 parts.unite(node, arg)
-    routes = Routes(lambda node: node.smooth)
+    routes = Piecewise(lambda node: node.smooth)
     factored = [common_scale(each.spread, routes) if each.spread.smooth else None for each in statements]
     scales: dict[Node, set[Scale | None]] = defaultdict(set)
     for each, found in zip(statements, factored):

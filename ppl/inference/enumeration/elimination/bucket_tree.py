@@ -15,7 +15,7 @@ import numpy as np
 from ppl.graph.operation import Array
 from ppl.inference.enumeration.elimination.order import Scope
 from ppl.inference.enumeration.elimination.schedule import MAXIMISED, PLATED, Bucket, Schedule
-from ppl.inference.enumeration.elimination.semirings import Logarithms, add_at, sum_axes
+from ppl.inference.enumeration.elimination.semirings import LogSemiring, add_at, sum_axes
 
 
 class _Clique:
@@ -112,20 +112,20 @@ class BucketTree:
         return found
 
 
-class Pass:
+class UpwardPass:
     """The messages of one upward pass.
 
     `total` is the evidence in the arithmetic's own terms, less `log_scale`.
     """
 
-    def __init__(self, tree: BucketTree, tables: Sequence[Array], arithmetic: Logarithms) -> None:
-        self.tree, self.arithmetic = tree, arithmetic
+    def __init__(self, tree: BucketTree, tables: Sequence[Array], semiring: LogSemiring) -> None:
+        self.tree, self.semiring = tree, semiring
         self.tables: list[Array] = []
         self.log_scale = 0.0
         self._messages: list[Array] = []  # as they left their buckets: by row, and not rescaled
         self._small: dict[int, tuple[_Clique, Array]] = {}
         for table in tables:
-            prepared, scale = (None, 0.0) if table is None else arithmetic.prepare(table)
+            prepared, scale = (None, 0.0) if table is None else semiring.prepare(table)
             self.tables.append(prepared)
             self.log_scale += scale
         for number, bucket in enumerate(tree.buckets):
@@ -135,14 +135,14 @@ class Pass:
             message = self._eliminate(bucket, clique, product)
             self._messages.append(message)
             if bucket.tier == PLATED and not any(variable in tree.rows for variable in bucket.separator):
-                message = arithmetic.times.reduce(message, axis=-1, keepdims=True)
-            message, scale = arithmetic.rescale(message)
+                message = semiring.times.reduce(message, axis=-1, keepdims=True)
+            message, scale = semiring.rescale(message)
             self.tables.append(message)
             self.log_scale += scale
-        self.total = arithmetic.one.reshape(1)
+        self.total = semiring.one.reshape(1)
         for table, scope in zip(self.tables, tree.scopes):
             if table is not None and not scope:
-                self.total, scale = arithmetic.rescale(arithmetic.times(self.total, table[:, 0]))
+                self.total, scale = semiring.rescale(semiring.times(self.total, table[:, 0]))
                 self.log_scale += scale
 
     def _product(self, number: int) -> tuple[_Clique, Array]:
@@ -156,9 +156,9 @@ class Pass:
             if self.tables[n] is not None
         ]
         parts.sort(key=lambda part: part.size)
-        product = parts[0] if parts else self.arithmetic.one.reshape(1, 1)
+        product = parts[0] if parts else self.semiring.one.reshape(1, 1)
         for part in parts[1:]:
-            product = self.arithmetic.times(product, part, order="C")
+            product = self.semiring.times(product, part, order="C")
         shape = (*clique.shape, product.shape[-2], clique.rows)
         return clique, product if product.shape == shape else np.broadcast_to(product, shape)
 
@@ -166,16 +166,16 @@ class Pass:
         maximise = bucket.tier == MAXIMISED
         if clique.is_direct(bucket.separator):
             kept = product.shape[len(bucket.free) - len(bucket.separator) :]
-            return self.arithmetic.fold(product.reshape(-1, *kept), maximise)
+            return self.semiring.fold(product.reshape(-1, *kept), maximise)
         targets, shape = clique.targets(bucket.separator, product)
-        return self.arithmetic.fold_at(product.ravel(), targets, math.prod(shape), maximise).reshape(shape)
+        return self.semiring.fold_at(product.ravel(), targets, math.prod(shape), maximise).reshape(shape)
 
     def _weighted(self, number: int, marginal: Array) -> tuple[_Clique, Array]:
         """A bucket's distribution given its separator, times a marginal of the separator."""
         clique, product = self._product(number)
-        ratio = self.arithmetic.ratio(marginal, self._messages[number])
+        ratio = self.semiring.ratio(marginal, self._messages[number])
         spread = clique.spread(ratio, self.tree.buckets[number].separator)
-        return clique, self.arithmetic.probabilities(self.arithmetic.times(product, spread, order="C"))
+        return clique, self.semiring.probabilities(self.semiring.times(product, spread, order="C"))
 
     def marginals(
         self, factors: Container[int], variables: bool, only: Container[int] | None = None
@@ -185,7 +185,7 @@ class Pass:
         With `only`, the pass goes no further down than those variables and the factors need.
         """
         tree = self.tree
-        certain = self.arithmetic.probabilities(self.arithmetic.one).reshape(1, 1)
+        certain = self.semiring.probabilities(self.semiring.one).reshape(1, 1)
         of_factor = {n: certain for n, scope in enumerate(tree.scopes) if not scope}
         of_variable = {}
         needed = range(len(tree.buckets)) if only is None else tree.buckets_above(factors, only)
@@ -232,7 +232,7 @@ class Pass:
             )
             weights = weights.reshape(-1, *weights.shape[-2:])
             if generator is None:
-                cells = np.where(flat == wanted, weights, self.arithmetic.zero).argmax(axis=0)
+                cells = np.where(flat == wanted, weights, self.semiring.zero).argmax(axis=0)
             else:
                 cells = _drawn_cells(weights, flat, wanted, generator.random((count, clique.rows)))
             for variable in bucket.eliminated:

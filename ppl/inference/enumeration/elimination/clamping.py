@@ -8,7 +8,7 @@ import numpy as np
 
 from ppl.graph.node import Node
 from ppl.graph.operation import Array
-from ppl.inference.enumeration.lowering.factors import Sheet
+from ppl.inference.enumeration.lowering.factors import FactorBatch
 
 
 def _forced(possible: Array) -> list[tuple[int, int, int]]:
@@ -22,22 +22,22 @@ def _forced(possible: Array) -> list[tuple[int, int, int]]:
     return found
 
 
-def clamped_by(
-    weights: Sequence[Sheet], definitions: Sequence[Sheet], sizes: Mapping[int, int], zero: float
+def clamped_variables(
+    weights: Sequence[FactorBatch], definitions: Sequence[FactorBatch], sizes: Mapping[int, int], zero: float
 ) -> dict[int, int]:
     """The definitions come youngest first, so that a true `all` clamps every one of its operands."""
     clamped: dict[int, int] = {}
     forced: dict[Node, list[tuple[int, int, int]]] = {}
-    for sheet in weights:
-        if sheet.node is not None and sheet.node.value is not None:
-            if sheet.node not in forced:
-                forced[sheet.node] = _forced(sheet.table() != zero)
-            for axis, row, state in forced[sheet.node]:
-                variable = sheet.ids[axis] if type(sheet.ids[axis]) is int else int(sheet.ids[axis][row])
+    for batch in weights:
+        if batch.node is not None and batch.node.value is not None:
+            if batch.node not in forced:
+                forced[batch.node] = _forced(batch.table() != zero)
+            for axis, row, state in forced[batch.node]:
+                variable = batch.ids[axis] if type(batch.ids[axis]) is int else int(batch.ids[axis][row])
                 clamped[variable] = min(state, sizes[variable] - 1)
-    for sheet in definitions if clamped else ():
-        for row, (*parents, output) in sheet.scopes():
+    for batch in definitions if clamped else ():
+        for row, (*parents, output) in batch.scopes():
             if output in clamped:
-                for axis, _, state in _forced(sheet.index[..., row, None] == clamped[output]):
+                for axis, _, state in _forced(batch.index[..., row, None] == clamped[output]):
                     clamped[parents[axis]] = min(state, sizes[parents[axis]] - 1)
     return clamped

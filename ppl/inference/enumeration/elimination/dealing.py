@@ -18,9 +18,9 @@ import numpy as np
 from ppl.graph.node import Node, constant
 from ppl.graph.operation import Array
 from ppl.graph.stochastic import Deck
-from ppl.inference.enumeration.lowering.factors import Sheet
+from ppl.inference.enumeration.lowering.factors import FactorBatch
 from ppl.inference.enumeration.lowering.lower import Lowering
-from ppl.inference.enumeration.lowering.tables import TooLargeError
+from ppl.inference.errors import TooLargeError
 
 
 class Lump(NamedTuple):
@@ -56,12 +56,14 @@ class _Hand:
 class Dealing:
     """`sheets` and `sizes` are the new factors and variables. In `lumped_sheets`, classes stand for cards."""
 
-    def __init__(self, lowering: Lowering, cards: Sequence[int], sheets: Sequence[Sheet], lumping: bool):
+    def __init__(
+        self, lowering: Lowering, cards: Sequence[int], batches: Sequence[FactorBatch], lumping: bool
+    ):
         self._lowering = lowering
-        self.sheets: list[Sheet] = []
+        self.batches: list[FactorBatch] = []
         self.sizes: dict[int, int] = {}
         self.lumps: dict[int, Lump] = {}
-        self.lumped_sheets: set[int] = set()
+        self.lumped_batches: set[int] = set()
         shuffles: dict[tuple[Deck, int], list[int]] = defaultdict(list)
         for card in sorted(cards):
             group = lowering.groups[lowering.group_of(card)]
@@ -69,21 +71,21 @@ class Dealing:
             shuffles[group.deck, card - group.first].append(card)
         self._hands = [_Hand(deck, own, lumping) for (deck, _), own in shuffles.items()]
         if cards and lumping:
-            self._classify(sheets)
+            self._classify(batches)
         for hand in self._hands:
             self._deal(hand)
 
-    def _classify(self, sheets: Sequence[Sheet]) -> None:
+    def _classify(self, batches: Sequence[FactorBatch]) -> None:
         hand_of = {card: hand for hand in self._hands for card in hand.cards}
-        for number, sheet in enumerate(sheets):
-            table = sheet.table()
-            for row, variables in sheet.scopes():
+        for number, batch in enumerate(batches):
+            table = batch.table()
+            for row, variables in batch.scopes():
                 hands = [(axis, hand_of[v]) for axis, v in enumerate(variables) if v in hand_of]
-                if hands and not sheet.is_probe:
-                    self.lumped_sheets.add(number)
+                if hands and not batch.is_probe:
+                    self.lumped_batches.add(number)
                 for axis, hand in hands:
                     # Given its class one card is any of that class, but two are not independent.
-                    if not sheet.is_probe or sum(other is hand for _, other in hands) > 1:
+                    if not batch.is_probe or sum(other is hand for _, other in hands) > 1:
                         hand.tell_apart(None if table is None else table[..., row], axis)
 
     def _variable(self, size: int) -> int:
@@ -105,7 +107,7 @@ class Dealing:
             turns = [self._variable(len(counts)) for _ in hand.cards]
             for card, turn in zip(hand.cards, turns):
                 self.lumps[card] = Lump(turn, examples)
-                self.sheets.append(Sheet([turn, card], 1, within))
+                self.batches.append(FactorBatch([turn, card], 1, within))
         self._chain(counts, turns)
 
     def _chain(self, counts: Array, turns: list[int]) -> None:
@@ -119,14 +121,14 @@ class Dealing:
             left = counts - (states[:, None] // units % bases).astype(int)
             shape = (len(states),) * len(before) + (len(counts),)
             chances = self._chances(left.reshape(shape), counts.sum() - dealt)
-            self.sheets.append(Sheet([*before, turn], 1, chances))
+            self.batches.append(FactorBatch([*before, turn], 1, chances))
             if dealt + 1 < len(turns):
                 reached = states[:, None] + units
                 states, places = np.unique(reached[left > 0], return_inverse=True)
                 index = np.zeros(left.shape, np.int32)
                 index[left > 0] = places
                 after = self._variable(len(states))
-                self.sheets.append(Sheet([*before, turn, after], 1, None, index.reshape(*shape, 1)))
+                self.batches.append(FactorBatch([*before, turn, after], 1, None, index.reshape(*shape, 1)))
                 before = [after]
 
     def _afford(self, bases: list[int], turns: int) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ppl.graph.operation import Array
 from ppl.inference.enumeration.elimination.bucket_tree import BucketTree
-from ppl.inference.enumeration.elimination.clamping import clamped_by
+from ppl.inference.enumeration.elimination.clamping import clamped_variables
 from ppl.inference.enumeration.elimination.dealing import Dealing
 from ppl.inference.enumeration.elimination.order import Scope
 from ppl.inference.enumeration.elimination.schedule import (
@@ -20,7 +20,7 @@ from ppl.inference.enumeration.elimination.schedule import (
     SUMMED,
     best_schedule,
 )
-from ppl.inference.enumeration.lowering.factors import Sheet, flat_ids
+from ppl.inference.enumeration.lowering.factors import FactorBatch, flat_ids
 from ppl.inference.enumeration.lowering.lower import Lowering
 from ppl.inference.enumeration.lowering.tables import NO_VARIABLE
 
@@ -30,11 +30,11 @@ _MIN_PLATE = 8
 class Cut(NamedTuple):
     """Where a factor's table lies in a sheet laid out [states..., particles, rows]."""
 
-    sheet: int
+    batch: int
     at: tuple[Any, ...]
 
 
-class Network:
+class FactorGraph:
     """Everything that the sheets and the `wanted` variables descend from. The rest sums to one.
 
     With `lumping`, the cards that no factor tells apart are dealt as one class.
@@ -43,29 +43,29 @@ class Network:
     def __init__(
         self,
         lowering: Lowering,
-        sheets: Sequence[Sheet],
+        batches: Sequence[FactorBatch],
         wanted: Iterable[int] = (),
         maximised: Iterable[int] = (),
         runs: int = 1,
         lumping: bool = True,
     ) -> None:
-        self.lowering, self.sheets = lowering, list(sheets)
+        self.lowering, self.batches = lowering, list(batches)
         self.truncated = False
         self._sizes: dict[int, int] = {}
         self._cards: list[int] = []
         maximised = set(maximised)
-        self._add_ancestors([*wanted, *maximised, *(v for sheet in sheets for v in sheet.variables)])
+        self._add_ancestors([*wanted, *maximised, *(v for batch in batches for v in batch.variables)])
         self.plates = {} if maximised else self._plates()
-        self.dealing = Dealing(lowering, self._cards, self.sheets, lumping and not maximised)
-        self.sheets += self.dealing.sheets
+        self.dealing = Dealing(lowering, self._cards, self.batches, lumping and not maximised)
+        self.batches += self.dealing.batches
         self._sizes.update(self.dealing.sizes)
         loose = [
-            (n < len(sheets), sheet) for n, sheet in enumerate(self.sheets) if not self._is_plated(sheet)
+            (n < len(batches), batch) for n, batch in enumerate(self.batches) if not self._is_plated(batch)
         ]
         self.clamped = {v: 0 for v, size in self._sizes.items() if size == 1 and v not in self.plates}
-        self.clamped |= clamped_by(
-            [sheet for is_weight, sheet in loose if is_weight],
-            [sheet for _, sheet in loose if sheet.index is not None],
+        self.clamped |= clamped_variables(
+            [batch for is_weight, batch in loose if is_weight],
+            [batch for _, batch in loose if batch.index is not None],
             self._sizes,
             0 if lowering.fractions else -np.inf,
         )
@@ -73,8 +73,8 @@ class Network:
         self.cuts: list[Cut] = []
         self._indices: dict[int, Array] = {}
         self._indicators: dict[int, Array] = {}
-        for number, sheet in enumerate(self.sheets):
-            self._cut(number, sheet)
+        for number, batch in enumerate(self.batches):
+            self._cut(number, batch)
         variables = dict.fromkeys(variable for scope in self.scopes for variable in scope)
         tiers = {
             v: PLATED if v in self.plates else MAXIMISED if v in maximised else SUMMED for v in variables
@@ -119,7 +119,7 @@ class Network:
             ids, rows = flat_ids(group.slots, group.shape), group.members
             used = None if len(members) == rows else np.array(sorted(members)) - group.first
             if group.prior is None:
-                sheet = Sheet(
+                batch = FactorBatch(
                     [*ids, group.first + np.arange(rows) if rows > 1 else group.first],
                     rows,
                     None,
@@ -127,11 +127,11 @@ class Network:
                     used,
                 )
             else:
-                sheet = Sheet(ids, rows, group.prior, None, used)
-            self.sheets.append(sheet)
+                batch = FactorBatch(ids, rows, group.prior, None, used)
+            self.batches.append(batch)
             if used is None and rows >= _MIN_PLATE:
                 self._arrays.append(number)
-            need(sheet.variables)
+            need(batch.variables)
 
     def _plates(self) -> dict[int, int]:
         """The arrays of variables that are only ever used whole and in step, each under its first number."""
@@ -146,12 +146,12 @@ class Network:
             return set(firsts[np.unique(np.searchsorted(firsts, ids, "right") - 1)].tolist())
 
         together = []
-        for sheet in self.sheets:
-            several = [ids for ids in sheet.ids if type(ids) is not int]
-            for ids in sheet.ids:
+        for batch in self.batches:
+            several = [ids for ids in batch.ids if type(ids) is not int]
+            for ids in batch.ids:
                 whole = (
                     type(ids) is not int
-                    and sheet.used is None
+                    and batch.used is None
                     and plates.get(int(ids[0])) == len(ids)
                     and np.all(np.diff(ids) == 1)
                 )
@@ -167,23 +167,23 @@ class Network:
                 plates.pop(first, None)
         return plates
 
-    def _is_plated(self, sheet: Sheet) -> bool:
-        return sheet.rows > 1 and any(
-            type(ids) is not int and int(ids[0]) in self.plates for ids in sheet.ids
+    def _is_plated(self, batch: FactorBatch) -> bool:
+        return batch.rows > 1 and any(
+            type(ids) is not int and int(ids[0]) in self.plates for ids in batch.ids
         )
 
-    def _cut(self, number: int, sheet: Sheet) -> None:
-        if self._is_plated(sheet):
-            self._add(number, [ids if type(ids) is int else int(ids[0]) for ids in sheet.ids], slice(None))
+    def _cut(self, number: int, batch: FactorBatch) -> None:
+        if self._is_plated(batch):
+            self._add(number, [ids if type(ids) is int else int(ids[0]) for ids in batch.ids], slice(None))
             return
-        for row, variables in sheet.scopes():
+        for row, variables in batch.scopes():
             self._add(number, variables, slice(row, row + 1))
 
     def _add(self, number: int, variables: list[int], rows: slice) -> None:
-        index, clamped, sizes = self.sheets[number].index, self.clamped, self._sizes
+        index, clamped, sizes = self.batches[number].index, self.clamped, self._sizes
         output = None if index is None else variables.pop()
         examples = {}
-        if number in self.dealing.lumped_sheets:
+        if number in self.dealing.lumped_batches:
             lumps = [None if v in clamped else self.dealing.lumps.get(v) for v in variables]
             variables = [v if lump is None else lump.variable for v, lump in zip(variables, lumps)]
             examples = {lump.variable: lump.examples for lump in lumps if lump is not None}
@@ -207,13 +207,13 @@ class Network:
     def constant_tables(self) -> list[Array]:
         """Each factor's table, or None where it has none or it varies by particle."""
         fractions, laid_out = self.lowering.fractions, {}
-        for sheet in self.sheets:
-            node = sheet.node
+        for batch in self.batches:
+            node = batch.node
             if node is not None and node.value is not None and node not in laid_out:
-                values = sheet.table()[..., None, :]
+                values = batch.table()[..., None, :]
                 laid_out[node] = values if fractions else without_nan(values)
         tables = [
-            laid_out[n][cut.at] if (n := self.sheets[cut.sheet].node) in laid_out else None
+            laid_out[n][cut.at] if (n := self.batches[cut.batch].node) in laid_out else None
             for cut in self.cuts
         ]
         for number, holds in self._indicators.items():

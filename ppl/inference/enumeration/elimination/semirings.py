@@ -42,7 +42,7 @@ def add_at(values: Array, targets: Array, size: int) -> Array:
     return totals
 
 
-class Logarithms:
+class LogSemiring:
     """Never underflows, and can maximise as well as sum."""
 
     one: Array = np.zeros(())
@@ -81,7 +81,7 @@ class Logarithms:
         return np.exp(x)
 
 
-class Fractions(Logarithms):
+class RationalSemiring(LogSemiring):
     one = np.ones((), object)
     zero = 0
     times = np.multiply
@@ -103,7 +103,7 @@ class Fractions(Logarithms):
         return x
 
 
-class Floats(Fractions):
+class ScaledSemiring(RationalSemiring):
     """Several times faster than logarithms on large tables, but an underflow must be caught."""
 
     one = np.ones(())

@@ -15,7 +15,7 @@ from ppl.graph.ops import structural
 from ppl.inference.enumeration.lowering.tables import Slot, Table
 
 
-class Sheet(NamedTuple):
+class FactorBatch(NamedTuple):
     """Like factors side by side.
 
     `ids` has a variable, or one a row, for each state axis of `node` or `index`.
@@ -65,11 +65,11 @@ def flat_ids(slots: Iterable[Slot], shape: Shape) -> list[Any]:
     return [np.broadcast_to(slot.ids, shape).ravel() if slot.shape else slot.ids for slot in slots]
 
 
-def weight_sheet(table: Table, fractions: bool) -> Sheet:
+def weight_factors(table: Table, fractions: bool) -> FactorBatch:
     """A term's table, with the elements that share their variables multiplied together."""
     shape, count = id_shape(table), len(table.slots)
     if not shape:
-        return Sheet([slot.ids for slot in table.slots], 1, table.node)
+        return FactorBatch([slot.ids for slot in table.slots], 1, table.node)
     varying = [count + axis for axis, size in enumerate(shape) if size > 1]
     shared = [count + axis for axis, size in enumerate(shape) if size == 1]
     node = build.transpose(table.node, [*range(count), *varying, *shared])
@@ -82,10 +82,10 @@ def weight_sheet(table: Table, fractions: bool) -> Sheet:
         rows, columns = scopes.shape[1], iter(scopes)
         node = apply(structural.Scatter(places, rows), node)
         ids = [each if type(each) is int else next(columns) for each in ids]
-    return Sheet(ids, rows, node)
+    return FactorBatch(ids, rows, node)
 
 
-def probe_sheet(table: Table) -> Sheet:
+def probe_factors(table: Table) -> FactorBatch:
     """Factors of no weight, which make the tree hold the joint of a table's variables."""
     shape = id_shape(table)
-    return Sheet(flat_ids(table.slots, shape), math.prod(shape))
+    return FactorBatch(flat_ids(table.slots, shape), math.prod(shape))

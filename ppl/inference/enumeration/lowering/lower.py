@@ -25,7 +25,6 @@ from ppl.inference.enumeration.lowering.tables import (
     NO_VARIABLE,
     Slot,
     Table,
-    TooLargeError,
     cells_of,
     column,
     laid_out,
@@ -36,7 +35,8 @@ from ppl.inference.enumeration.lowering.tables import (
     without_idle_axes,
     without_repeats,
 )
-from ppl.inference.enumeration.lowering.variables import SHARED_ELEMENTS, Group, Variables
+from ppl.inference.enumeration.lowering.variables import SHARED_ELEMENTS, VariableGroup, Variables
+from ppl.inference.errors import TooLargeError
 
 _FUSED_CELLS = 64
 _REUSED_CELLS = 16
@@ -276,7 +276,7 @@ class Lowering(Variables):
         self._has_cut_tail |= truncated
         own = self._next_slot(op.copies, op.family.event_rank, values.shape[0])
         over = (own.with_core(op.family.event_rank, 0), *slots)
-        self._add(Group(self._next, op.copies, own.size, over, None, prior, truncated))
+        self._add(VariableGroup(self._next, op.copies, own.size, over, None, prior, truncated))
         return self._of_variable(own, values)
 
     def _prior(
@@ -315,7 +315,7 @@ class Lowering(Variables):
     def _card(self, node: Node, deck: Deck) -> Table:
         own = self._next_slot(node.shape, 0, len(deck.counts))
         self._afford([own], node.shape)
-        self._add(Group(self._next, node.shape, own.size, deck=deck))
+        self._add(VariableGroup(self._next, node.shape, own.size, deck=deck))
         return self._of_variable(own, self._values(node, np.arange(float(own.size))))
 
     def _column(self, table: Table, position: int) -> Table:

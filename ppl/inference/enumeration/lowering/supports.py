@@ -10,7 +10,7 @@ import numpy as np
 from ppl.distributions.family import Family
 from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array
-from ppl.inference.enumeration.lowering.tables import TooLargeError, UnboundedError
+from ppl.inference.errors import TooLargeError, UnboundedError
 
 _STATES_PER_NAT = 10**4
 _SHALLOWEST = 23.0  # a tail of mass 1e-10

@@ -17,22 +17,6 @@ NO_VARIABLE = 0  # fills a slot for an element that needs none; it has one state
 _SEARCHED_ELEMENTS = 512
 
 
-class TooLargeError(Exception):
-    """An exact computation would need this many table cells."""
-
-    def __init__(self, cells: float) -> None:
-        super().__init__(cells)
-        self.cells = cells
-
-    def __str__(self) -> str:
-        cells = min(self.cells, 1e300)
-        return f"a table of at least {cells:.3g} cells ({cells * 8 / 2**30:.3g} GB)"
-
-
-class UnboundedError(Exception):
-    """A variable's states cannot be listed."""
-
-
 class Slot:
     """One state axis of a table. It stands for a variable, or for a different one at each element.
 

@@ -20,7 +20,7 @@ SHARED_ELEMENTS = 4096  # a larger table is seldom met twice, and is not worth k
 _INTERNED_ELEMENTS = 256
 
 
-class Group(NamedTuple):
+class VariableGroup(NamedTuple):
     """Variables numbered from `first`, each with `size` states.
 
     Over the states of `slots`, a draw has the table of its `prior`, and a derived variable an `index`
@@ -43,7 +43,7 @@ class Group(NamedTuple):
 
 class Variables:
     def __init__(self) -> None:
-        self.groups = [Group(NO_VARIABLE, (), 1)]
+        self.groups = [VariableGroup(NO_VARIABLE, (), 1)]
         self._firsts = [NO_VARIABLE]
         self._next = NO_VARIABLE + 1
         self._compressed: dict[tuple[Hashable, ...], Table] = {}
@@ -58,10 +58,10 @@ class Variables:
 
     def new_variable(self, size: int) -> int:
         """One whose factors the caller supplies."""
-        self._add(Group(self._next, (), size))
+        self._add(VariableGroup(self._next, (), size))
         return self._firsts[-1]
 
-    def _add(self, group: Group) -> None:
+    def _add(self, group: VariableGroup) -> None:
         self.groups.append(group)
         self._firsts.append(group.first)
         self._next += group.members
@@ -84,7 +84,7 @@ class Variables:
         if always or 2 * size <= table.cells:
             result = Table((self._next_slot(lead, rank, size),), values)
             parents = tuple([slot.with_core(rank, 0) for slot in table.slots])
-            self._add(Group(self._next, lead, size, parents, index))
+            self._add(VariableGroup(self._next, lead, size, parents, index))
             self._compressed[result.node, result.slots[0].key] = result
         if remember or result is table:
             self._compressed[key] = result
