@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.clock import tick
 from ppl.errors import PplError
 from ppl.graph.operation import Array, Bounds, Kind, Operation, Shape
 from ppl.graph.ops import elementwise
@@ -66,8 +67,8 @@ class Node:
     def __init__(self, op: Operation, args: tuple[Node, ...], shape: Shape, kind: Kind) -> None:
         self.op, self.args, self.shape, self.kind = op, args, shape, kind
         self.serial = next(_serials)
-        self.value: Array = None
-        self.missing: Array = None
+        self.value: Array | Any = None  # None unless it is constant, which callers know by `sources`
+        self.missing: Array | Any = None
         self.sources = 0
         self.smooth = False
         self._bounds: Bounds | None = None
@@ -208,6 +209,7 @@ def apply(op: Operation, *args: Node) -> Node:
 
     Raises ValueError if the shapes do not fit.
     """
+    tick()
     shape = op.shape([arg.shape for arg in args])
     if shape:
         check_size(math.prod(shape))

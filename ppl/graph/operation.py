@@ -8,11 +8,12 @@ from enum import IntEnum
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 if TYPE_CHECKING:
     from ppl.graph.node import Node
 
-Array = Any  # an ndarray; NumPy's own types cannot follow broadcasting
+Array = NDArray[Any]  # floats, or indices, masks or exact objects
 Shape = tuple[int, ...]
 Bounds = tuple[float, float]
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppl.clock import tick
 from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array, Operation, Shape
 from ppl.graph.ops.structural import sum_to
@@ -94,6 +95,7 @@ class Tape:
         values = inputs + self._initial[len(inputs) :]
         with np.errstate(all="ignore"):
             for step in self._steps:
+                tick()
                 args = _arguments(step, values, count)
                 if isinstance(step.op, Draw):
                     assert generator is not None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol
 
+from ppl.clock import tick
 from ppl.errors import PplError, locate
 from ppl.interpreter.context import Context
 from ppl.interpreter.execution import statements
@@ -86,6 +87,7 @@ class Interpreter(Context):
         with Exits(self) as exits:
             for statement in block:
                 self.span = statement.span
+                tick()
                 try:
                     outcome = statements.STATEMENTS[type(statement)](self, statement)
                 except PplError as error:
