@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from enum import Enum, auto
 from fractions import Fraction
 from typing import Any, NamedTuple, Protocol
 
@@ -19,7 +20,7 @@ import numpy as np
 from ppl.distributions.numerics.arrays import Array, Shape, floats
 from ppl.distributions.numerics.calculus import differentiate
 
-__all__ = ["Algebra", "Array", "Domain", "Family", "Parameter", "Position", "Requirement", "Shape", "literal"]
+__all__ = ["Algebra", "Array", "Domain", "Family", "Parameter", "Position", "Shape", "Support"]
 
 
 class Domain(NamedTuple):
@@ -68,6 +69,14 @@ class Algebra(Protocol):
     def inverse(self, matrix: Any) -> Any: ...
 
 
+class Support(Enum):
+    """The kind of set that values lie in, which decides how a sampler unconstrains them."""
+
+    LINE = auto()  # no element has an end
+    INTERVAL = auto()  # each element lies from `lower_end` to `upper_end`, which may turn out infinite
+    SIMPLEX = auto()  # a vector of probabilities that sum to 1
+
+
 class Family:
     """A family of distributions. Instances hold no state beyond the families they are built on."""
 
@@ -81,8 +90,32 @@ class Family:
     whole: bool = False  # every value is an integer
     finite: bool = False  # finitely many values
     proper: bool = True
-    simplex: bool = False
     event_rank: int = 0
+
+    # Positions among the canonical parameters. A draw is location + scale * Z, or Z / rate, where Z is
+    # a draw with location 0 and scale or rate 1. A vector's scale is a matrix, which multiplies Z.
+    location_at: int | None = None
+    scale_at: int | None = None
+    rate_at: int | None = None
+    symmetric: bool = False  # about its location
+    gaussian: bool = False  # its parameters are a location and a scale, and Z is standard normal
+    constant_density: bool = False  # the same at every value of the support
+    categorical: bool = False  # a value is an index into its one parameter, a vector of probabilities
+    truncated: bool = False  # its last two parameters are bounds, and narrowing them conditions on them
+
+    @property
+    def log_family(self) -> Family | None:
+        """The location-scale family, if any, that log X follows with these same parameters."""
+        return None
+
+    @property
+    def support_kind(self) -> Support:
+        unbounded = self.lower_end == -math.inf and self.upper_end == math.inf
+        return Support.LINE if unbounded else Support.INTERVAL
+
+    @property
+    def simplex(self) -> bool:
+        return self.support_kind is Support.SIMPLEX
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:

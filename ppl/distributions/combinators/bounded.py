@@ -91,6 +91,7 @@ class Truncated(Bounded):
     """D, given that its value is from lower to upper."""
 
     name = "Truncated"
+    truncated = True
 
     def __init__(self, base: Family) -> None:
         super().__init__(base)

@@ -48,6 +48,7 @@ class Gamma(Positive):
     """The wait for event number `shape`, when events come at this rate."""
 
     name = "Gamma"
+    rate_at = 1
     signature = (Parameter("shape", POSITIVE, 2.5), *_RATE_OR_SCALE)
 
     def canonical(self, written: Mapping[str, Any], algebra: Algebra) -> tuple[Family, tuple[Any, ...]]:
@@ -96,6 +97,7 @@ class Exponential(Positive):
     """The wait for the next event, when events come at this rate."""
 
     name = "Exponential"
+    rate_at = 0
     signature = _RATE_OR_SCALE
 
     def canonical(self, written: Mapping[str, Any], algebra: Algebra) -> tuple[Family, tuple[Any, ...]]:
@@ -176,6 +178,7 @@ class InverseGamma(Positive):
     """One over a draw from Gamma(shape, rate=scale): the usual prior for a variance."""
 
     name = "InverseGamma"
+    scale_at = 1
     signature = (Parameter("shape", POSITIVE, 5.5), Parameter("scale", POSITIVE, 3))
 
     def _inside(self, x: Array, *parameters: Array) -> Array:
@@ -228,6 +231,7 @@ class BetaPrime(Positive):
     """A draw from Gamma(a, rate), where the rate is drawn from Gamma(b, rate=scale)."""
 
     name = "BetaPrime"
+    scale_at = 2
     signature = (Parameter("a", POSITIVE, 2.5), Parameter("b", POSITIVE, 6), Parameter("scale", POSITIVE, 3))
 
     def _log_density(self, x: Array, a: Array, b: Array, scale: Array) -> Array:
@@ -276,6 +280,7 @@ class Lomax(Positive):
     """A draw from Exponential(rate), where the rate is drawn from Gamma(shape, rate=scale)."""
 
     name = "Lomax"
+    scale_at = 1
     signature = (Parameter("shape", POSITIVE, 6), Parameter("scale", POSITIVE, 3))
 
     def _log_density(self, x: Array, shape: Array, scale: Array) -> Array:

@@ -32,6 +32,8 @@ class Level(Continuous):
 
     requirements = (INCREASING,)
     support_text = "from lower to upper"
+    constant_density = True
+    truncated = True
     lower_end = Position(0)
     upper_end = Position(1)
 

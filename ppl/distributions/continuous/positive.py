@@ -29,6 +29,7 @@ class LogNormal(Positive):
     """The exponential of a draw from Normal(mu, sigma)."""
 
     name = "LogNormal"
+    log_family = instance(Normal)
     signature = (Parameter("mu", REAL, 0.3), Parameter("sigma", POSITIVE, 0.6))
 
     def _inside(self, x: Array, *parameters: Array) -> Array:
@@ -75,6 +76,7 @@ class HalfNormal(Positive):
     """The absolute value of a draw from Normal(0, scale)."""
 
     name = "HalfNormal"
+    scale_at = 0
     signature = (Parameter("scale", POSITIVE, 1.5),)
 
     def _log_density(self, x: Array, scale: Array) -> Array:
@@ -116,6 +118,7 @@ class HalfCauchy(Positive):
     """The absolute value of a draw from Cauchy(0, scale)."""
 
     name = "HalfCauchy"
+    scale_at = 0
     signature = (Parameter("scale", POSITIVE, 1.5),)
 
     def _log_density(self, x: Array, scale: Array) -> Array:
@@ -155,6 +158,7 @@ class Weibull(Positive):
     """A lifetime whose hazard rises with age if shape > 1, and falls if shape < 1."""
 
     name = "Weibull"
+    scale_at = 1
     signature = (Parameter("shape", POSITIVE, 1.7), Parameter("scale", POSITIVE, 2.5))
 
     def _log_density(self, x: Array, shape: Array, scale: Array) -> Array:
@@ -198,6 +202,7 @@ class Pareto(Continuous):
     """A power law: P(X > x) = (scale / x)^shape."""
 
     name = "Pareto"
+    scale_at = 1
     signature = (Parameter("shape", POSITIVE, 5.5), Parameter("scale", POSITIVE, 1.5))
     support_text = "real numbers from scale up"
     lower_end = Position(1)

@@ -46,6 +46,7 @@ class Symmetric(Continuous):
     """The hooks below describe the standard member, and take any shape parameters last."""
 
     support_text = "any real number"
+    symmetric = True
     _pull: Hook  # minus the derivative of the log density
     _log_tail: Hook  # above z >= 0
     _lower_quantile: Hook  # for q <= 1/2
@@ -110,6 +111,8 @@ class Normal(Symmetric):
     """The Gaussian bell curve."""
 
     name = "Normal"
+    location_at, scale_at = 0, 1
+    gaussian = True
     signature = (
         Parameter("mean", REAL, 0.5),
         Parameter("sd", POSITIVE, 1.5),
@@ -171,6 +174,7 @@ class StudentT(Symmetric):
     """A bell curve whose tails are the heavier, the fewer the degrees of freedom."""
 
     name = "StudentT"
+    location_at, scale_at = 1, 2
     signature = (
         Parameter("df", POSITIVE, 5.5),
         Parameter("loc", REAL, 0.5, default=0.0),
@@ -248,6 +252,7 @@ class Cauchy(Symmetric):
     """A bell curve with tails so heavy that it has no mean."""
 
     name = "Cauchy"
+    location_at, scale_at = 0, 1
     signature = _LOCATION_AND_SCALE
 
     def _log_density(self, x: Array, loc: Array, scale: Array) -> Array:
@@ -282,6 +287,7 @@ class Laplace(Symmetric):
     """A peak that falls off exponentially on both sides."""
 
     name = "Laplace"
+    location_at, scale_at = 0, 1
     signature = _LOCATION_AND_SCALE
 
     def _log_density(self, x: Array, loc: Array, scale: Array) -> Array:
@@ -313,6 +319,7 @@ class Logistic(Symmetric):
     """The bell curve whose CDF is the sigmoid."""
 
     name = "Logistic"
+    location_at, scale_at = 0, 1
     signature = _LOCATION_AND_SCALE
 
     def _log_density(self, x: Array, loc: Array, scale: Array) -> Array:

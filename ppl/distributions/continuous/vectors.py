@@ -13,7 +13,7 @@ from ppl.distributions.continuous.intervals import Beta
 from ppl.distributions.continuous.real_line import Normal
 from ppl.distributions.discrete.tables import vector_length
 from ppl.distributions.domains import POSITIVE, REAL
-from ppl.distributions.family import Algebra, Family, Parameter, Requirement
+from ppl.distributions.family import Algebra, Family, Parameter, Requirement, Support
 from ppl.distributions.numerics import matrices
 from ppl.distributions.numerics.arrays import Array, Pair, Shape, floats
 from ppl.distributions.numerics.special import (
@@ -48,7 +48,7 @@ class Dirichlet(Checked):
     name = "Dirichlet"
     signature = (Parameter("alpha", POSITIVE, [2, 3.5, 1.5], rank=1),)
     support_text = "positive vectors that sum to 1"
-    simplex = True
+    support_kind = Support.SIMPLEX
     event_rank = 1
     lower_end = 0.0
     upper_end = 1.0
@@ -112,6 +112,9 @@ class MultivariateNormal(Checked):
     """A Gaussian vector with this mean and covariance matrix."""
 
     name = "MultivariateNormal"
+    location_at, scale_at = 0, 1
+    gaussian = True
+    symmetric = True
     signature = (
         _MEAN,
         Parameter("cov", REAL, _DEFINITE, rank=2),

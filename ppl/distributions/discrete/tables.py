@@ -163,6 +163,7 @@ class Categorical(Table):
     """One of the indices of an array of probabilities, or one of the keys of a map of them."""
 
     name = "Categorical"
+    categorical = True
     signature = (
         Parameter("p", SHARE, [0.2, 0.5, 0.3], rank=1),
         Parameter("weights", NON_NEGATIVE, [2, 5, 3], rank=1, replaces="p"),
