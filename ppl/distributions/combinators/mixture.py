@@ -13,7 +13,7 @@ from ppl.distributions.checked import widen
 from ppl.distributions.combinators.base import DISTRIBUTION, Compound, inner_parameters, pooled_moments
 from ppl.distributions.discrete.tables import choose, distinct, vector_length
 from ppl.distributions.domains import NON_NEGATIVE, SOME_WEIGHT
-from ppl.distributions.family import Family, Parameter, Position, literal
+from ppl.distributions.family import Family, Parameter, Position, Support, literal
 from ppl.distributions.numerics.arrays import Array, Pair, Shape, floats, gather, select_shared
 from ppl.distributions.numerics.special import log_total
 from ppl.distributions.numerics.tails import both_tails
@@ -54,12 +54,16 @@ class Mixture(Compound):
         inner = (inner_parameters(f"parts[{index}]", part) for index, part in enumerate(parts))
         self._parameters = sum(inner, (weights,))
         self._starts = list(accumulate((len(part.parameters) for part in parts), initial=1))
-        for trait in ("discrete", "boolean", "whole", "finite", "proper", "simplex"):
+        for trait in ("discrete", "boolean", "whole", "finite", "proper"):
             setattr(self, trait, all(getattr(part, trait) for part in parts))
         self.mixed = not self.discrete and any(part.discrete or part.mixed for part in parts)
         self.event_rank = parts[0].event_rank
         self.lower_end = _common_end([part.lower_end for part in parts], min)
         self.upper_end = _common_end([part.upper_end for part in parts], max)
+
+    @property
+    def support_kind(self) -> Support:
+        return Support.SIMPLEX if all(part.simplex for part in self.parts) else super().support_kind
 
     def _each(self, parameters: Sequence[Any]) -> Iterator[tuple[Univariate, Sequence[Any]]]:
         for part, start, stop in zip(self.parts, self._starts, self._starts[1:]):
