@@ -1,9 +1,8 @@
-"""Where in the model the interpreter stands: its guard, its loops, and the evidence and checks so far."""
+"""Where in the model the interpreter stands: its scope, guard and loops, and the model so far."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from ppl.graph.node import FALSE, TRUE, Node, apply, as_exact, constant
 from ppl.graph.operation import Operation, Shape
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Condition, Factor, Origin, not_rational, term
+from ppl.interpreter.scope import Scope
 from ppl.interpreter.values.arrays import expanded, lifted
 from ppl.interpreter.values.distributions import DistributionValue
 from ppl.interpreter.values.types import Tensor, UnrollNeededError, Value, plain, shown
@@ -41,21 +41,30 @@ class Observation(NamedTuple):
 
 
 class Context:
+    """All that a transaction can undo."""
+
     def __init__(self, fractions: bool) -> None:
         self.fractions = fractions
         self.span: Span | None = None
+        self.top = self.scope = Scope()
         self.guard = ALWAYS  # one truth value a round: whether this code is reached
         self.mask: Tensor | None = None  # under an array condition: the elements that are kept
         self.rounds: Shape = ()  # of the loops that are being run all at once
         self.loops: tuple[str, ...] = ()
+        self.repeats = 1  # how many times the enclosing loops run this code one by one
         self.assumed: set[Node] = set()  # the conditions of the earlier rounds of random loops
         self.evidence = NO_EVIDENCE
+        self.random_steps = 0
         self.checks: list[Check] = []
+        self.validated = 0  # how many of the checks are known to hold
         self.warnings: list[str] = []
         self.left_out: list[tuple[Span | None, int]] = []
         self.draws: list[Node] = []
         self.improper: list[Origin] = []
         self.observed: list[Observation] = []
+        self.drawn: dict[str, None] = {}  # the names drawn at top level, in order
+        self.declared: dict[str, None] = {}  # the inputs whose `data` statement has been run
+        self.declarations: dict[str, None] = {}  # and all that have one
         self.valid_tables: dict[tuple[Node, str], Node | None] = {}
 
     def origin(self, name: str = "") -> Origin:
@@ -151,26 +160,6 @@ class Context:
 
     def cut(self, running: Tensor = ALWAYS) -> None:
         self.condition(Tensor(FALSE), running, cut=True)
-
-    def checkpoint(self) -> Callable[[], None]:
-        """A function that takes back everything that is added to the model from now on."""
-        evidence = self.evidence
-        logs: list[list[Any]] = [
-            self.checks,
-            self.warnings,
-            self.left_out,
-            self.draws,
-            self.improper,
-            self.observed,
-        ]
-        lengths = [len(log) for log in logs]
-
-        def take_back() -> None:
-            self.evidence = evidence
-            for log, length in zip(logs, lengths):
-                del log[length:]
-
-        return take_back
 
 
 def _without_gaps(node: Node) -> Node:

@@ -17,6 +17,7 @@ from ppl.interpreter.context import Observation
 from ppl.interpreter.distributions.drawing import sample
 from ppl.interpreter.distributions.observing import density_at
 from ppl.interpreter.interpreter import Interpreter
+from ppl.interpreter.transaction import Frame
 from ppl.interpreter.values.arrays import expanded, maybe_tensor, values_of
 from ppl.interpreter.values.types import Map, Tensor, Value, shown
 from ppl.queries.context import QueryContext
@@ -74,12 +75,10 @@ def joint_draws(
 
 def _pointwise(run: Interpreter, seen: Observation) -> tuple[Tensor, Tensor, Tensor]:
     """The data, log likelihood and replicate of the rows that were kept."""
-    outer, run.rounds = run.rounds, seen.rounds
-    try:
+    with Frame(run):
+        run.rounds = seen.rounds
         data, density = maybe_tensor(seen.value), density_at(run, seen.law, seen.value, log=True)
         replicate = maybe_tensor(sample(run, seen.law, seen.name, density.shape))
-    finally:
-        run.rounds = outer
     assert data is not None
     assert replicate is not None
     kept = expanded(seen.kept, seen.rounds, density.shape).value != 0

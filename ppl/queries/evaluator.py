@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from dataclasses import fields as fields_of
 from functools import cache
 from typing import Any, NamedTuple
@@ -24,8 +25,9 @@ from ppl.interpreter.arithmetic import truth
 from ppl.interpreter.context import ALWAYS
 from ppl.interpreter.distributions.drawing import sample
 from ppl.interpreter.execution.calls import keyword_values
-from ppl.interpreter.execution.scope import Scope
 from ppl.interpreter.interpreter import Interpreter
+from ppl.interpreter.scope import Scope
+from ppl.interpreter.transaction import Transaction
 from ppl.interpreter.values.distributions import DistributionValue, map_tensors
 from ppl.interpreter.values.types import Partial, Tensor, Value, simplified
 from ppl.queries.context import QueryContext, leaves, number
@@ -48,6 +50,17 @@ class _Named(NamedTuple):
     value: Value
     report: Report
     usable: bool
+
+
+@dataclass
+class _OpenQuery:
+    """A query statement, or an operator in one whose arguments are being evaluated."""
+
+    report: Report
+    conditions: Sequence[tree.Expression] = ()  # the statement's, once they are in force
+    # An operator's conditions are its own, so one in its arguments starts again from here.
+    outside: tuple[Interpreter, Evidence] | None = None
+    shown: tuple[Value, Fields] | None = None  # the latest operator's value, and what is shown beside it
 
 
 @cache
@@ -110,19 +123,22 @@ class QueryEvaluator:
         self.warnings: list[str] = []
         self.asked: list[Span] = []  # the query statements so far
         self.only_named = False
-        self._report: Report | None = None
-        self._shown: tuple[Value, Fields] = (None, {})
-        self._conditions: Sequence[tree.Expression] = ()  # of the open query
-        # An operator's conditions are its own, so one in its arguments starts again from here.
-        self._outside: tuple[Interpreter, Evidence] | None = None
-        self._validated: dict[Interpreter, int] = {}
+        self._stack: list[_OpenQuery] = []
 
     @property
     def is_open(self) -> bool:
-        return self._report is not None
+        return bool(self._stack)
+
+    @contextmanager
+    def _opened(self, query: _OpenQuery) -> Iterator[_OpenQuery]:
+        self._stack.append(query)
+        try:
+            yield query
+        finally:
+            self._stack.pop()
 
     def validate(self, run: Interpreter) -> None:
-        checks = run.checks[self._validated.get(run, 0) :]
+        checks = run.checks[run.validated :]
         if checks:
             validate(
                 self.engine,
@@ -133,16 +149,13 @@ class QueryEvaluator:
                     for each in checks
                 ],
             )
-        self._validated[run] = len(run.checks)
-
-    def taken_back(self, run: Interpreter) -> None:
-        self._validated[run] = min(self._validated.get(run, 0), len(run.checks))
+        run.validated = len(run.checks)
 
     def _context(self, run: Interpreter) -> QueryContext:
-        assert self._report is not None
-        self._before(run, self._report)
+        report = self._stack[-1].report
+        self._before(run, report)
         self.validate(run)
-        context = QueryContext(run, self.engine, run.evidence, self._report)
+        context = QueryContext(run, self.engine, run.evidence, report)
         screen(context.posterior, run.checks)
         return context
 
@@ -156,39 +169,30 @@ class QueryEvaluator:
         return other
 
     @contextmanager
-    def _given(
-        self,
-        caller: Interpreter,
-        conditions: Sequence[tree.Expression],
-        inherited: Sequence[tree.Expression] = (),
-    ) -> Iterator[Interpreter]:
+    def _given(self, caller: Interpreter, conditions: Sequence[tree.Expression]) -> Iterator[Interpreter]:
         """Whatever is drawn or observed in here is forgotten afterwards.
 
-        The `inherited` conditions are in force already, but must be applied again after an intervention.
+        The open query's conditions are in force already, but must be applied again after an intervention.
         """
-        run, evidence = self._outside or (caller, caller.evidence)
+        inherited = self._stack[-1].conditions
+        run, evidence = self._stack[-1].outside or (caller, caller.evidence)
         intervenes = any(map(is_intervention, conditions))
         if intervenes:
             run = self._replayed(caller, list(filter(is_intervention, [*inherited, *conditions])))
-        take_back, said = run.checkpoint(), len(run.warnings)
-        state = run.guard, run.mask, run.span, run.scope
-        run.guard, run.mask = ALWAYS, None
-        try:
-            if intervenes:
-                _apply(run, inherited)
-            else:
-                run.evidence = evidence
-            if run is not caller:
-                run.scope = _local_constants(caller.scope, run.top)
-            _apply(run, conditions)
-            yield run
-        finally:
-            self.warnings += run.warnings[said:]
-            run.guard, run.mask, run.span, run.scope = state
-            take_back()
-            self.taken_back(run)
-            if intervenes:
-                del self._validated[run]
+        said = len(run.warnings)
+        with Transaction(run):
+            run.guard, run.mask = ALWAYS, None
+            try:
+                if intervenes:
+                    _apply(run, inherited)
+                else:
+                    run.evidence = evidence
+                if run is not caller:
+                    run.scope = _local_constants(caller.scope, run.top)
+                _apply(run, conditions)
+                yield run
+            finally:
+                self.warnings += run.warnings[said:]
 
     def statement(self, run: Interpreter, query: tree.Query, value: Value = None) -> None:
         if run.scope is not run.top or self.is_open:
@@ -205,57 +209,48 @@ class QueryEvaluator:
         self.asked.append(query.span)
         if self.only_named and query.name is None:
             return
-        report = self._report = Report()
-        before, self._conditions = run.evidence, ()
-        try:
-            with self._given(run, query.conditions) as own:
-                self._conditions = query.conditions
-                value = own.evaluate(query.value) if value is None else value
-                own.span = query.span
-                value = sample(own, value) if isinstance(value, DistributionValue) else value
-                random = any(leaf.node.sources & (DISCRETE | CONTINUOUS) for leaf in leaves(value))
-                if random:
-                    fields = distribution_fields(self._context(own), _fixed(value))
-                else:
-                    self.validate(own)
-                    if own.evidence is not before:
-                        self._context(own)
-                    fields = value_fields(value, own.fractions and report.rational)
-                    fields |= self._shown[1] if self._shown[0] is value else {}
-        finally:
-            self._report, self._shown = None, (None, {})
+        report, before = Report(), run.evidence
+        with self._opened(_OpenQuery(report)) as opened, self._given(run, query.conditions) as own:
+            opened.conditions = query.conditions
+            value = own.evaluate(query.value) if value is None else value
+            own.span = query.span
+            value = sample(own, value) if isinstance(value, DistributionValue) else value
+            random = any(leaf.node.sources & (DISCRETE | CONTINUOUS) for leaf in leaves(value))
+            if random:
+                fields = distribution_fields(self._context(own), _fixed(value))
+            else:
+                self.validate(own)
+                if own.evidence is not before:
+                    self._context(own)
+                fields = value_fields(value, own.fractions and report.rational)
+                fields |= opened.shown[1] if opened.shown and opened.shown[0] is value else {}
         if query.name is not None:
             run.top.bind(("query", query.name), _Named(value, report, not (random and query.conditions)))
         self.answers.append(_answer(query.text, fields, report))
 
     def summary(self, run: Interpreter, name: str, value: Value) -> None:
-        report = self._report = Report()
-        try:
-            random = any(leaf.node.sources for leaf in leaves(value))
-            fields = (
-                distribution_fields(self._context(run), value)
-                if random
-                else value_fields(value, run.fractions)
-            )
-        finally:
-            self._report = None
-        self.answers.append(_answer(name, fields, report))
+        with self._opened(_OpenQuery(Report())) as opened:
+            if any(leaf.node.sources for leaf in leaves(value)):
+                fields = distribution_fields(self._context(run), value)
+            else:
+                fields = value_fields(value, run.fractions)
+        self.answers.append(_answer(name, fields, opened.report))
 
     def named(self, run: Interpreter, name: str) -> Value:
         named: _Named = run.top.names["query", name]
-        if self._report is None:
+        if not self.is_open:
             raise PplError(f"`{name}` is the result of a query, so only another query can use it")
         if not named.usable:
             raise PplError(
                 f"`{name}` is a distribution under other conditions, not a value",
                 hint="name a number, such as E(x | c)",
             )
-        self._report.include(named.report)
+        self._stack[-1].report.include(named.report)
         return named.value
 
     def operator(self, run: Interpreter, call: tree.Call) -> Value:
         name = call.function
-        if self._report is None:
+        if not self.is_open:
             raise PplError(f"{name}(...) can only be used in a query", hint=f"write `query {call.span.text}`")
         signature = _signature(name)
         for keyword in call.keywords:
@@ -266,14 +261,12 @@ class QueryEvaluator:
                 raise PplError(f"{name} has no option `{keyword.target.span.text}`", keyword.span, hint)
         if name == "Entropy" and any(isinstance(each, tree.Name) for each in call.conditions):
             self._offer_conditional_entropy(run, call)
-        outside, start = self._outside, (run, run.evidence)
-        with self._given(run, call.conditions, self._conditions) as own:
-            try:
-                self._outside = outside or start
+        opened = self._stack[-1]
+        inner = replace(opened, outside=opened.outside or (run, run.evidence))
+        with self._given(run, call.conditions) as own:
+            with self._opened(inner):
                 arguments = [own.evaluate(each) for each in call.arguments]
                 options = keyword_values(own, call)
-            finally:
-                self._outside = outside
             own.span = call.span
             try:
                 signature.bind(*arguments, **options)
@@ -289,7 +282,7 @@ class QueryEvaluator:
             value = _applied(
                 OPERATORS[name], context, (tuple(arguments), tuple(options.values())), list(options)
             )
-        self._shown = value, context.shown
+        opened.shown = value, context.shown
         return value
 
     def _offer_conditional_entropy(self, run: Interpreter, call: tree.Call) -> None:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from ppl.errors import PplError, did_you_mean
-from ppl.interpreter.execution.intervention import Intervention, Setting
-from ppl.interpreter.execution.statements import member_key, target_names
+from ppl.interpreter.execution.assignment import member_key, target_names
 from ppl.interpreter.interpreter import Interpreter
+from ppl.interpreter.intervention import Intervention, Setting
 from ppl.interpreter.values.types import as_key
 from ppl.queries.context import leaves
 from ppl.syntax import tree

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from copy import copy
 from typing import Any, NamedTuple
 
 from ppl.errors import PplError, Span
@@ -14,8 +13,10 @@ from ppl.graph.stochastic import is_cut, origin_of
 from ppl.inference.engine import Engine
 from ppl.inference.planner import InferenceContext
 from ppl.inference.report import Report
-from ppl.interpreter.execution.intervention import Intervention
-from ppl.interpreter.interpreter import Interpreter
+from ppl.interpreter.dispatch import TreeWalker
+from ppl.interpreter.interpreter import Interpreter, Queries
+from ppl.interpreter.intervention import Intervention
+from ppl.interpreter.transaction import Transaction
 from ppl.interpreter.values.inputs import Inputs
 from ppl.interpreter.values.types import Value
 from ppl.options import Options
@@ -88,16 +89,11 @@ class Execution:
         self._latest_cuts: dict[Evidence, Evidence | None] = {NO_EVIDENCE: None}
         self._losses: dict[Evidence, float] = {}
 
-    def _interpreter(self, queries: Any, intervention: Intervention | None = None) -> Interpreter:
+    def _interpreter(self, queries: Queries, intervention: Intervention | None = None) -> Interpreter:
         model = self.model
         inputs = Inputs(model.data, model.options.fractions, model.options.how_to_supply)
-        return Interpreter(
-            inputs,
-            model.functions,
-            queries,
-            model.options.fractions,
-            self.depth.unroll_depth,
-            intervention,
+        return TreeWalker(
+            inputs, model.functions, queries, model.options.fractions, self.depth.unroll_depth, intervention
         )
 
     def catch_up(self) -> None:
@@ -177,32 +173,7 @@ class Execution:
     @contextmanager
     def transaction(self) -> Iterator[Callable[[], bool]]:
         """All is taken back unless the given function is called, which tells whether the model changed."""
-        run, evaluator = self.run, self.evaluator
-        take_back, evidence, steps, count = (
-            run.checkpoint(),
-            run.evidence,
-            len(self._steps),
-            len(evaluator.asked),
-        )
-        saved = {
-            name: copy(getattr(run, name)) for name in ("drawn", "declared", "declarations", "random_steps")
-        }
-        evaluator.answers, self.lost, kept = [], 0.0, False
-
-        def keep() -> bool:
-            nonlocal kept
-            kept, changes = True, run.top.take_back()
-            for name, value in changes.items():
-                run.top.bind(name, value)
-            return bool(changes) or run.evidence is not evidence
-
-        run.top.begin()
-        try:
-            yield keep
-        finally:
-            if not kept:
-                run.top.take_back()
-                take_back()
-                vars(run).update(saved)
-                del self._steps[steps:], evaluator.asked[count:], evaluator.warnings[:]
-                evaluator.taken_back(run)
+        evaluator = self.evaluator
+        evaluator.answers, self.lost = [], 0.0
+        with Transaction(self.run, self._steps, evaluator.asked, evaluator.warnings) as step:
+            yield step.commit

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ppl.graph.tape import Tape
-from ppl.interpreter.interpreter import Interpreter
+from ppl.interpreter.dispatch import TreeWalker
 from ppl.interpreter.values.arrays import maybe_tensor
 from ppl.interpreter.values.inputs import Inputs
 from ppl.syntax.parser import parse
@@ -15,7 +15,7 @@ class NoQueries:
 
 
 def interpret(text, data=None, fractions=False, unroll_depth=8):
-    run = Interpreter(Inputs(data or {}, fractions), {}, NoQueries(), fractions, unroll_depth)
+    run = TreeWalker(Inputs(data or {}, fractions), {}, NoQueries(), fractions, unroll_depth)
     with np.errstate(all="ignore"):
         run.run([parse(text, "model")], False)
     return run

@@ -253,7 +253,4 @@ def numerical(context: Context, law: DistributionValue) -> tuple[Family, list[Te
         weights = law.selector.like(
             build.equal(build.unsqueeze(law.selector.node), constant(np.arange(len(parts))))
         )
-    return Mixture(tuple(family for family, _ in parts)), [
-        weights,
-        *(p for _, own in parts for p in own),
-    ]
+    return Mixture(tuple(family for family, _ in parts)), [weights, *(p for _, own in parts for p in own)]

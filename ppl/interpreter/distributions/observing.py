@@ -27,6 +27,7 @@ from ppl.interpreter.context import ALWAYS, Context, Observation, first_true, sh
 from ppl.interpreter.distributions.constructors import copies, fits, numerical
 from ppl.interpreter.distributions.drawing import parameter_nodes, sample, selector_of
 from ppl.interpreter.indexing import Keys
+from ppl.interpreter.transaction import Frame
 from ppl.interpreter.values.arrays import elements, expanded, lifted, maybe_tensor, numbers
 from ppl.interpreter.values.distributions import Certain, DistributionValue, Mixed, Shuffled, Simple
 from ppl.interpreter.values.types import (
@@ -145,13 +146,11 @@ def _weigh(context: Context, law: DistributionValue, value: Value, where: Tensor
     full = context.rounds + shape
     guard = lifted(build.both, context.guard, where)
     guard_node = expanded(guard, context.rounds, shape) if guard.node.shape else guard.node
-    outer, context.mask = context.mask, where
-    try:
+    with Frame(context):
+        context.mask = where
         parameters = [
             _complete_rows(context, p, rank, family) for p, rank in zip(parameters, parameter_ranks(family))
         ]
-    finally:
-        context.mask = outer
     nodes = [expanded(x, context.rounds, x.shape), *parameter_nodes(context, family, parameters, shape)]
     _check_support(context, family, nodes[1:], nodes[0], guard_node, value)
     if (

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from functools import cache
-from typing import TYPE_CHECKING
 
 from ppl.distributions.registry import FAMILIES
 from ppl.errors import PplError
@@ -14,14 +13,13 @@ from ppl.interpreter.builtins import BUILTINS
 from ppl.interpreter.distributions.constructors import construct
 from ppl.interpreter.execution import hints
 from ppl.interpreter.execution.control import CutOffError, under
-from ppl.interpreter.execution.scope import Function, Scope
+from ppl.interpreter.interpreter import Interpreter
+from ppl.interpreter.scope import Function, Scope
+from ppl.interpreter.transaction import Frame
 from ppl.interpreter.values.arrays import numbers
 from ppl.interpreter.values.selection import UNBOUND, UNREACHED
 from ppl.interpreter.values.types import Tensor, UnrollNeededError, Value
 from ppl.syntax import tree
-
-if TYPE_CHECKING:
-    from ppl.interpreter.interpreter import Interpreter
 
 MAX_NESTED_CALLS = 2000
 MAX_RECURSIVE_CALLS = 200_000
@@ -141,13 +139,14 @@ def _call_own(
                 run.cut()
                 raise CutOffError
             run.count_random_step()
-    outer, run.scope = run.scope, scope
     run.active[definition] = (run.guard, random_depth)
     run.nested_calls += 1
     try:
-        outcome = run.block(definition.body)
+        with Frame(run):
+            run.scope = scope
+            outcome = run.execute(definition.body)
     finally:
-        run.scope, run.active[definition] = outer, previous
+        run.active[definition] = previous
         run.nested_calls -= 1
     if outcome is None or outcome.value is None:
         return None

@@ -3,29 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from contextlib import suppress
 
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.interpreter.arithmetic import negation, settled, truth
-from ppl.interpreter.execution.scope import Carried, Function, Pending
+from ppl.interpreter.interpreter import Exit, Interpreter
+from ppl.interpreter.scope import Carried, Function, Pending
+from ppl.interpreter.transaction import Frame, Transaction
 from ppl.interpreter.values.arrays import lifted, numbers
 from ppl.interpreter.values.selection import UNBOUND, UNREACHED, select, select_binding
 from ppl.interpreter.values.types import Partial, Tensor, UnrollNeededError, Value
 
-if TYPE_CHECKING:
-    from ppl.interpreter.interpreter import Interpreter
-
 
 class CutOffError(Exception):
     """A recursion was not followed further. The worlds that reach here have been dropped."""
-
-
-class Exit(NamedTuple):
-    """A `return`, and the worlds that take it: all if `when` is True."""
-
-    when: Value
-    value: Value
 
 
 def single_condition(run: Interpreter, value: Value) -> bool | Tensor:
@@ -41,14 +33,10 @@ def single_condition(run: Interpreter, value: Value) -> bool | Tensor:
 
 
 def guarded(run: Interpreter, condition: Tensor, action: Callable[[], Value]) -> Value:
-    outer = run.guard
-    run.guard = lifted(build.both, outer, condition)
-    try:
+    with Frame(run), suppress(CutOffError):
+        run.guard = lifted(build.both, run.guard, condition)
         return action()
-    except CutOffError:
-        return UNREACHED
-    finally:
-        run.guard = outer
+    return UNREACHED
 
 
 def under(
@@ -58,24 +46,19 @@ def under(
     condition = run.present(condition)[0]
     if not condition.shape and draws_count:
         return guarded(run, condition, action)
-    outer = run.mask
-    run.mask = (
-        condition if outer is None or outer.shape != condition.shape else lifted(build.both, outer, condition)
-    )
-    try:
+    with Frame(run):
+        nested = run.mask is not None and run.mask.shape == condition.shape
+        run.mask = lifted(build.both, run.mask, condition) if run.mask and nested else condition
         return action()
-    finally:
-        run.mask = outer
 
 
 def _tried(
     run: Interpreter, condition: Tensor, action: Callable[[], Exit | None]
 ) -> tuple[Exit | None, dict[Value, Value]]:
-    run.scope.begin()
-    try:
+    with Transaction(run) as side:
         outcome = guarded(run, condition, action)
-    finally:
-        changes = run.scope.take_back()
+        changes = side.bindings()
+        side.commit({})
     return (Exit(True, UNREACHED) if outcome is UNREACHED else outcome), changes
 
 
@@ -117,27 +100,26 @@ def _merged(run: Interpreter, condition: Tensor, a: Value, b: Value) -> Value:
     return merged
 
 
-class Exits:
+class Exits(Frame):
     """The returns met along a sequence of steps. What follows one runs only where it was not taken."""
 
     def __init__(self, run: Interpreter) -> None:
-        self._run, self.outer = run, run.guard
+        super().__init__(run)
         self._exits: list[Exit] = []
 
-    def leaves(self, outcome: Exit) -> bool:
+    def leaves(self, outcome: Exit | None) -> bool:
         """Note a step's return, and tell whether every world has now left."""
+        if outcome is None:
+            return False
         self._exits.append(outcome)
         if outcome.when is True:
             return True
-        self._run.guard = lifted(build.both, self._run.guard, negation(numbers(outcome.when, "")))
+        self.context.guard = lifted(build.both, self.context.guard, negation(numbers(outcome.when, "")))
         return False
 
-    def __enter__(self) -> Exits:
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> bool:
-        self._run.guard = self.outer
-        if kind is CutOffError and self._exits:
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> bool:
+        super().__exit__(error)
+        if error is CutOffError and self._exits:
             self._exits.append(Exit(True, UNREACHED))
             return True
         return False

@@ -6,17 +6,17 @@ read, and they are then made for all rounds at once: a hidden Markov model has o
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from contextlib import suppress
 
 from ppl.errors import PplError
+from ppl.interpreter.execution.assignment import assign
 from ppl.interpreter.execution.control import CutOffError
+from ppl.interpreter.interpreter import Interpreter
+from ppl.interpreter.transaction import Transaction
 from ppl.interpreter.values.arrays import stacked
 from ppl.interpreter.values.selection import UNBOUND
 from ppl.interpreter.values.types import Tensor, UnrollNeededError, Value
 from ppl.syntax import tree
-
-if TYPE_CHECKING:
-    from ppl.interpreter.interpreter import Interpreter
 
 _FEWEST_ROUNDS, _TRIAL_ROUNDS = 32, 4
 _MOST_ELEMENTS = 64
@@ -50,16 +50,9 @@ def _readings(statement: tree.Statement, bound: list[str]) -> list[tree.Expressi
     return found
 
 
-def run_deferring(run: Interpreter, loop: tree.For, items: list[Value]) -> bool:
+def run_deferring(run: Interpreter, loop: tree.For, items: list[Value], bound: list[str]) -> bool:
     """Run the loop with its observations at the end, or change nothing and tell that it cannot be done."""
-    bound = run.names_bound_in(loop)
-    if (
-        bound is None
-        or len(items) < _FEWEST_ROUNDS
-        or run.rounds
-        or run.must_unroll
-        or loop in run.undeferred
-    ):
+    if len(items) < _FEWEST_ROUNDS or run.rounds or loop in run.undeferred:
         return False
     readings = {each: _readings(each, bound) for each in loop.body if _only_observes(run, each)}
     promising = readings and _tried(run, loop, items[:_TRIAL_ROUNDS], readings, keep=False)
@@ -70,37 +63,33 @@ def run_deferring(run: Interpreter, loop: tree.For, items: list[Value]) -> bool:
 
 
 def _tried(run: Interpreter, loop: tree.For, items: list[Value], readings: Readings, keep: bool) -> bool:
-    take_back, checks = run.checkpoint(), len(run.checks)
-    run.scope.begin()
-    try:
+    checks = len(run.checks)
+    with suppress(UnrollNeededError, CutOffError, PplError), Transaction(run) as attempt:
         _run(run, loop, items, readings)
         done = len(run.checks) == checks  # a check must see the observations of the rounds before it
-    except (UnrollNeededError, CutOffError, PplError):
-        done = False
-    finally:
-        changes = run.scope.take_back()
-    if done and keep:
-        for name, value in changes.items():
-            run.scope.bind(name, value)
-    else:
-        take_back()
-    return done
+        if done and keep:
+            attempt.commit()
+        return done
+    return False
 
 
 def _run(run: Interpreter, loop: tree.For, items: list[Value], readings: Readings) -> None:
     noted: dict[tree.Expression, list[Value]] = {node: [] for nodes in readings.values() for node in nodes}
     for item in items:
-        run.assign(loop.target, item)
+        assign(run, loop.target, item)
         for statement in loop.body:
             if statement not in readings:
-                run.block((statement,))
+                run.execute((statement,))
             for node in readings.get(statement, ()):
                 noted[node].append(run.evaluate(node))
-    run.noted, run.rounds = {node: _by_round(values) for node, values in noted.items()}, (len(items),)
+    run.deferred_reads, run.rounds = (
+        {node: _by_round(values) for node, values in noted.items()},
+        (len(items),),
+    )
     try:
-        run.block(tuple(readings))
+        run.execute(tuple(readings))
     finally:
-        run.noted, run.rounds = {}, ()
+        run.deferred_reads = {}
 
 
 def _by_round(values: list[Value]) -> Tensor:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
+from contextlib import suppress
 
 from ppl.errors import PplError
+from ppl.interpreter.execution.assignment import names_bound_by
 from ppl.interpreter.execution.control import CutOffError, single_condition
-from ppl.interpreter.execution.scope import Function
+from ppl.interpreter.interpreter import Interpreter
+from ppl.interpreter.scope import Function
+from ppl.interpreter.transaction import Transaction
 from ppl.interpreter.values.types import SCALARS, Tensor, Value
 from ppl.syntax import tree
-
-if TYPE_CHECKING:
-    from ppl.interpreter.interpreter import Interpreter
 
 MAX_WHILE_ROUNDS = 10**5
 _MAX_RANDOM_ROUNDS = 12_000
@@ -39,7 +39,7 @@ def _names_read(run: Interpreter, start: tree.Syntax) -> set[str]:
 def _slice(run: Interpreter, loop: tree.While) -> tuple[tree.Block, list[str]]:
     """The statements that bear on the condition, and the names that they read."""
     names, kept = _names_read(run, loop.condition), set[tree.Statement]()
-    while more := [s for s in loop.body if s not in kept and not names.isdisjoint(run.names_bound_by(s))]:
+    while more := [s for s in loop.body if s not in kept and not names.isdisjoint(names_bound_by(s))]:
         kept.update(more)
         names.update(*(_names_read(run, statement) for statement in more))
     return tuple(statement for statement in loop.body if statement in kept), sorted(names)
@@ -57,9 +57,8 @@ def refuse_if_endless(run: Interpreter, loop: tree.While, turn: int) -> None:
     if any(isinstance(node, tree.Return | tree.Def | tree.Query) for node in loop.descendants()):
         return
     block, names = _slice(run, loop)
-    take_back, draws, before, refusal = run.checkpoint(), len(run.draws), None, never_ends()
-    run.scope.begin()
-    try:
+    draws, before, refusal = len(run.draws), None, None
+    with suppress(PplError, CutOffError), Transaction(run):
         for ahead in range(MAX_WHILE_ROUNDS + 1 - turn):
             if single_condition(run, run.evaluate(loop.condition)) is not True:
                 return
@@ -71,10 +70,8 @@ def refuse_if_endless(run: Interpreter, loop: tree.While, turn: int) -> None:
                 refusal = never_ends("12,000 random")
                 break
             before = state
-            run.block(block)
-    except (PplError, CutOffError):
-        return
-    finally:
-        run.scope.take_back()
-        take_back()
-    raise refusal
+            run.execute(block)
+        else:
+            refusal = never_ends()
+    if refusal is not None:
+        raise refusal

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ppl.errors import PplError
 from ppl.graph import build
@@ -14,11 +14,14 @@ from ppl.interpreter import arithmetic
 from ppl.interpreter.arithmetic import keyed, negation, settled, truth
 from ppl.interpreter.builtins import BUILTINS
 from ppl.interpreter.execution import calls, hints, loops
+from ppl.interpreter.execution.assignment import assign
 from ppl.interpreter.execution.control import CutOffError, under
-from ppl.interpreter.execution.scope import Carried, Pending, Scope
 from ppl.interpreter.indexing import Keys, readable, subscript
+from ppl.interpreter.interpreter import Interpreter
+from ppl.interpreter.scope import Carried, Pending, Scope
+from ppl.interpreter.transaction import Frame, Transaction
 from ppl.interpreter.values.arrays import array_of, elements, expanded, known, length, lifted, maybe_tensor
-from ppl.interpreter.values.inputs import MISSING
+from ppl.interpreter.values.inputs import CONSTANTS
 from ppl.interpreter.values.selection import UNBOUND, UNREACHED, picked, select
 from ppl.interpreter.values.types import (
     Map,
@@ -32,11 +35,7 @@ from ppl.interpreter.values.types import (
 )
 from ppl.syntax import tree
 
-if TYPE_CHECKING:
-    from ppl.interpreter.interpreter import Interpreter
-
 _NEEDS_NO_GUARD = (tree.Literal, tree.Name)
-CONSTANTS: dict[str, Value] = {"pi": math.pi, "inf": math.inf, "missing": MISSING, "None": MISSING}
 
 
 def _literal(run: Interpreter, node: tree.Literal) -> Value:
@@ -107,12 +106,10 @@ def _items(run: Interpreter, node: tree.ArrayLiteral | tree.TupleLiteral) -> lis
 
 
 def _comprehension(run: Interpreter, node: tree.Comprehension) -> Value:
-    outer, run.scope = run.scope, Scope(run.scope)
-    try:
-        found: list[tuple[Any, Value]] = []
+    found: list[tuple[Any, Value]] = []
+    with Frame(run):
+        run.scope = Scope(run.scope)
         whole = _visit(run, node, 0, found)
-    finally:
-        run.scope = outer
     if whole is not None:
         return whole
     return array_of([value for _, value in found]) if node.key is None else Map(dict(found))
@@ -128,9 +125,8 @@ def _visit(
     clause = node.clauses[level]
     items = loops.iterated(run, clause.iterable)
     if len(node.clauses) == 1 and node.key is None and not clause.filters and not run.queries.is_open:
-        done = loops.vectorised(run, clause, items, lambda: _element_of_round(run, node))
-        if done is not None:
-            each = done[0]
+        each = loops.vectorised(run, clause, items, lambda attempt: _element_of_round(run, node, attempt))
+        if each is not None:
             whole = expanded(
                 each, (*(each.rounds + (1,) * len(run.rounds))[: len(run.rounds)], length(items)), each.shape
             )
@@ -138,23 +134,21 @@ def _visit(
                 return Tensor(whole, len(run.rounds), each.labels)
             return Tensor(build.reshape(whole, whole.shape[len(run.rounds) :]), 0, each.labels)
     loops.check_unrolled(run, length(items))
-    repeats = run.repeats
-    run.repeats *= max(1, length(items))
-    try:
+    with Frame(run):
+        run.repeats *= max(1, length(items))
         for item in elements(items):
-            run.assign(clause.target, item)
+            assign(run, clause.target, item)
             if all(_passes(run, test) for test in clause.filters):
                 _visit(run, node, level + 1, found)
-    finally:
-        run.repeats = repeats
     return None
 
 
-def _element_of_round(run: Interpreter, node: tree.Comprehension) -> Tensor:
+def _element_of_round(run: Interpreter, node: tree.Comprehension, attempt: Transaction) -> Tensor:
     value = run.evaluate(node.element)
     tensor = None if type(value) in (tuple, Map) else maybe_tensor(value)
     if tensor is None:
         raise UnrollNeededError
+    attempt.commit({})
     return tensor
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from functools import lru_cache
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,11 +15,14 @@ from ppl.graph import build
 from ppl.graph.node import MAX_ELEMENTS, shown_count
 from ppl.graph.operation import Kind, Shape
 from ppl.interpreter.arithmetic import arithmetic, compare, refuse_if_per_round
-from ppl.interpreter.execution.control import CutOffError, Exit, Exits, branch, guarded, single_condition
+from ppl.interpreter.execution.assignment import assign, names_bound_by
+from ppl.interpreter.execution.control import CutOffError, Exits, branch, guarded, single_condition
 from ppl.interpreter.execution.deferral import run_deferring
 from ppl.interpreter.execution.endless import MAX_WHILE_ROUNDS, never_ends, refuse_if_endless
-from ppl.interpreter.execution.scope import Carried, Pending
 from ppl.interpreter.indexing import as_family
+from ppl.interpreter.interpreter import Exit, Interpreter
+from ppl.interpreter.scope import Carried, Pending
+from ppl.interpreter.transaction import Transaction
 from ppl.interpreter.values.arrays import (
     Columns,
     array_of,
@@ -45,12 +49,11 @@ from ppl.interpreter.values.types import (
 )
 from ppl.syntax import tree
 
-if TYPE_CHECKING:
-    from ppl.interpreter.interpreter import Interpreter
-
 MAX_FOR_ROUNDS = 10**6
 _LOOK_AHEAD_AT = 500
 MIN_ROUNDS_AT_ONCE = 4  # fewer are as quick one by one
+_ONE_BY_ONE = (tree.Return, tree.Query, tree.Def, tree.Data)
+T = TypeVar("T")
 
 
 def iterated(run: Interpreter, node: tree.Expression) -> Value:
@@ -77,45 +80,39 @@ def _per_round(run: Interpreter, items: Value) -> Value:
     return Tensor(node, depth + 1, tensor.labels)
 
 
+def _heading(loop: tree.For | tree.Clause) -> str:
+    return f"{loop.target.span.text} in {loop.iterable.span.text}"
+
+
 def vectorised(
-    run: Interpreter, loop: tree.For | tree.Clause, items: Value, body: Callable[[], Value]
-) -> tuple[Value, dict[Any, Value]] | None:
-    """Run the body once for all rounds, and return its value and bindings. None if that cannot be done.
+    run: Interpreter, loop: tree.For | tree.Clause, items: Value, body: Callable[[Transaction], T]
+) -> T | None:
+    """Run the body once for all rounds, in a transaction for it to commit. None if that cannot be done.
 
     An error also gives None: running round by round then finds its exact round and values.
     """
-    count = length(items)
-    if (
-        not MIN_ROUNDS_AT_ONCE <= count <= MAX_ELEMENTS / run.repeats
-        or loop in run.unrolled
-        or run.must_unroll
-    ):
+    count, unrolled = length(items), run.unrolled
+    if not MIN_ROUNDS_AT_ONCE <= count <= MAX_ELEMENTS / run.repeats or loop in unrolled or run.intervention:
         return None
-    take_back, outer, unrolled = run.checkpoint(), (run.rounds, run.loops), set(run.unrolled)
-    run.scope.begin()
     try:
-        variable = _per_round(run, items)
-        run.rounds, run.loops = (
-            (*run.rounds, count),
-            (*run.loops, f"{loop.target.span.text} in {loop.iterable.span.text}"),
-        )
-        if isinstance(loop, tree.For):
-            for name in run.names_bound_in(loop) or ():
+        with Transaction(run) as attempt:
+            variable = _per_round(run, items)
+            run.rounds, run.loops = (*run.rounds, count), (*run.loops, _heading(loop))
+            for name in _bound_in(loop, run.interactive) or () if isinstance(loop, tree.For) else ():
                 before = run.scope.names.get(name, UNBOUND)
                 run.scope.bind(name, before if isinstance(before, Carried) else Carried(before))
-        run.assign(loop.target, variable)
-        value = body()
+            assign(run, loop.target, variable)
+            return body(attempt)
     except (UnrollNeededError, CutOffError, PplError):
-        run.scope.take_back()
-        take_back()
         run.unrolled = unrolled | {loop}  # an inner loop may have failed only because of this one
         return None
-    except BaseException:
-        run.scope.take_back()
-        raise
-    finally:
-        run.rounds, run.loops = outer
-    return value, run.scope.take_back()
+
+
+@lru_cache(maxsize=256)
+def _bound_in(loop: tree.For, interactive: bool) -> list[str] | None:
+    """The names that a loop binds, or None if its rounds can never be run at once."""
+    one_by_one = (*_ONE_BY_ONE, tree.Bare) if interactive else _ONE_BY_ONE
+    return None if any(isinstance(node, one_by_one) for node in loop.descendants()) else names_bound_by(loop)
 
 
 def _of_round(value: Value, depth: int, position: int) -> Value:
@@ -171,26 +168,16 @@ def _completed(pending: Pending) -> Map:
     return family.updated({key: Member(rows, row) for row, key in enumerate(keys)})
 
 
-def _for_at_once(run: Interpreter, loop: tree.For, items: Value) -> bool:
-    if run.names_bound_in(loop) is None:
-        return False
-    take_back = run.checkpoint()
-    done = vectorised(run, loop, items, lambda: run.block(loop.body))
-    if done is None:
-        return False
-    depth, after = len(run.rounds) + 1, {}
-    try:
-        for name, value in done[1].items():
-            if isinstance(value, Pending):
-                after[name] = value if run.rounds else _completed(value)
-            elif not isinstance(value, Carried):
-                after[name] = _of_round(value, depth, length(items) - 1)
-    except (UnrollNeededError, PplError):
-        take_back()
-        run.unrolled.add(loop)
-        return False
-    for name, value in after.items():
-        run.scope.bind(name, value)
+def _all_rounds(run: Interpreter, loop: tree.For, attempt: Transaction) -> bool:
+    """Afterwards a name has its last round's value, and a family has a member from each round."""
+    run.execute(loop.body)
+    depth, after = len(run.rounds), {}
+    for name, value in attempt.bindings().items():
+        if isinstance(value, Pending):
+            after[name] = value if depth > 1 else _completed(value)
+        elif not isinstance(value, Carried):
+            after[name] = _of_round(value, depth, run.rounds[-1] - 1)
+    attempt.commit(after)
     return True
 
 
@@ -211,24 +198,20 @@ def run_for(run: Interpreter, loop: tree.For) -> Exit | None:
     run.span = loop.span
     if isinstance(items, RandomRange):
         return _for_random(run, loop, items)
-    if _for_at_once(run, loop, items):
+    bound = None if run.intervention else _bound_in(loop, run.interactive)
+    if bound is not None and vectorised(run, loop, items, lambda attempt: _all_rounds(run, loop, attempt)):
         return None
     check_unrolled(run, length(items))
-    outer = run.repeats, run.loops
-    run.repeats *= max(1, length(items))
-    run.loops = (*run.loops, f"{loop.target.span.text} in {loop.iterable.span.text}")
-    try:
+    with Exits(run) as exits:
+        run.repeats *= max(1, length(items))
+        run.loops = (*run.loops, _heading(loop))
         visited = elements(items)
-        if run_deferring(run, loop, visited):
+        if bound is not None and run_deferring(run, loop, visited, bound):
             return None
-        with Exits(run) as exits:
-            for item in visited:
-                run.assign(loop.target, item)
-                outcome = run.block(loop.body)
-                if outcome is not None and exits.leaves(outcome):
-                    break
-    finally:
-        run.repeats, run.loops = outer
+        for item in visited:
+            assign(run, loop.target, item)
+            if exits.leaves(run.execute(loop.body)):
+                break
     return exits.outcome()
 
 
@@ -241,8 +224,8 @@ def _for_random(run: Interpreter, loop: tree.For, span: RandomRange) -> Exit | N
         return compare(run, "<" if span.step > 0 else ">", current[0], span.stop)
 
     def body() -> Exit | None:
-        run.assign(loop.target, current[0])
-        return run.block(loop.body)
+        assign(run, loop.target, current[0])
+        return run.execute(loop.body)
 
     (first, last), (low, high) = (numbers(end, "a range").node.bounds for end in (span.start, span.stop))
     most = ((high - first) if span.step > 0 else (last - low)) / abs(span.step)
@@ -252,7 +235,7 @@ def _for_random(run: Interpreter, loop: tree.For, span: RandomRange) -> Exit | N
 
 
 def run_while(run: Interpreter, loop: tree.While) -> Exit | None:
-    return _rounds(run, loop, lambda: run.evaluate(loop.condition), lambda: run.block(loop.body), np.inf)
+    return _rounds(run, loop, lambda: run.evaluate(loop.condition), lambda: run.execute(loop.body), np.inf)
 
 
 def _rounds(
@@ -264,7 +247,7 @@ def _rounds(
 ) -> Exit | None:
     """A world that has left the loop keeps its values, so its condition stays false of itself."""
     running: Tensor | None = None
-    assumed, random_rounds = [], 0
+    assumed, random_rounds, outer_guard = [], 0, run.guard
     try:
         with Exits(run) as exits:
             for turn in itertools.count():
@@ -277,7 +260,7 @@ def _rounds(
                 condition = False if turn >= most else _next_condition(run, test, running)
                 if condition is False:
                     break
-                if condition is True and run.guard is exits.outer:
+                if condition is True and run.guard is outer_guard:
                     outcome = body()
                 else:
                     random_rounds += 1
@@ -296,7 +279,7 @@ def _rounds(
                         outcome = branch(run, running, body, lambda: None)
                         assumed.append(running.node)
                         run.assumed.add(running.node)
-                if outcome is not None and exits.leaves(outcome):
+                if exits.leaves(outcome):
                     break
     finally:
         run.assumed.difference_update(assumed)

@@ -1,9 +1,9 @@
-"""Statements other than loops: binding names, observing, and declaring."""
+"""Statements other than loops: drawing, observing, branching, and declaring."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ppl.errors import PplError, did_you_mean
 from ppl.graph import build
@@ -12,97 +12,15 @@ from ppl.interpreter.distributions.constructors import as_law
 from ppl.interpreter.distributions.drawing import sample
 from ppl.interpreter.distributions.observing import observe
 from ppl.interpreter.execution import loops
-from ppl.interpreter.execution.control import Exit, branch, single_condition
-from ppl.interpreter.execution.scope import Carried, Function, Pending
-from ppl.interpreter.indexing import readable, unpacked, with_member
-from ppl.interpreter.values.arrays import maybe_tensor, numbers
+from ppl.interpreter.execution.assignment import assign, member_key, target_names
+from ppl.interpreter.execution.control import branch, single_condition
+from ppl.interpreter.interpreter import Exit, Interpreter
+from ppl.interpreter.scope import Carried, Function
+from ppl.interpreter.values.arrays import numbers
+from ppl.interpreter.values.inputs import CONSTANTS
 from ppl.interpreter.values.selection import UNBOUND
-from ppl.interpreter.values.types import Map, Tensor, UnrollNeededError, Value, as_key, described, shown
+from ppl.interpreter.values.types import UnrollNeededError, shown
 from ppl.syntax import tree
-
-if TYPE_CHECKING:
-    from ppl.interpreter.interpreter import Interpreter
-
-
-def target_names(target: tree.Expression) -> list[str]:
-    if type(target) is tree.TupleLiteral:
-        return [name for item in target.items for name in target_names(item)]
-    while type(target) is tree.Index:
-        target = target.base
-    return [target.name] if type(target) is tree.Name else []
-
-
-def member_key(run: Interpreter, target: tree.Index) -> list[Value]:
-    parts = member_key(run, target.base) if isinstance(target.base, tree.Index) else []
-    for index in target.indices:
-        if isinstance(index, tree.Slice):
-            raise PplError("a slice cannot be bound", index.span, "bind its elements in a loop")
-        value = run.evaluate(index)
-        parts.extend(value if type(value) is tuple else [value])
-    for part in parts:
-        if type(part) is int:
-            continue
-        single = isinstance(part, Tensor) and not part.shape
-        if single and part.node.value is None:
-            raise PplError("the index on the left must be a constant, but this is random", target.span)
-        if as_key(part) is None and not (single and part.depth and part.node.missing is None):
-            what = "missing" if single else described(part)
-            raise PplError(
-                f"the index on the left must be a single constant, but this is {what}", target.span
-            )
-    return parts
-
-
-def _assign_member(run: Interpreter, name: str, key: list[Value], value: Value) -> None:
-    own = run.scope.names.get(name, UNBOUND)
-    if Tensor in map(type, key) or type(own) in (Carried, Pending):
-        parts = [maybe_tensor(part) for part in key]
-        tensors = [part for part in parts if part is not None]
-        if (
-            not isinstance(own, Carried | Pending)
-            or max(t.depth for t in tensors) < len(run.rounds)
-            or len(tensors) < len(parts)
-        ):
-            raise UnrollNeededError
-        if isinstance(own.before, Pending) or (isinstance(own, Pending) and not own.has_key(parts)):
-            raise UnrollNeededError
-        before = own.before if own.before is not UNBOUND else _inherited(run, name)
-        run.scope.bind(name, Pending(before, tensors, value))
-        return
-    before = _inherited(run, name) if own is UNBOUND else readable(run, own, f"`{name}`")
-    constant_key = tuple(as_key(part) for part in key)
-    run.scope.bind(
-        name, with_member(Map({}, family=True) if before is UNBOUND else before, constant_key, value)
-    )
-    if run.intervention is not None:
-        run.intervention.after_binding(run, name, constant_key)
-
-
-def _inherited(run: Interpreter, name: str) -> Value:
-    """Replacing an element of supplied data, or of an outer array, changes only one's own copy."""
-    outer = run.scope.parent.find(name) if run.scope.parent else UNBOUND
-    if isinstance(outer, Carried | Pending):
-        raise UnrollNeededError
-    if outer is UNBOUND and name in run.inputs.supplied and run.scope is run.top:
-        return run.inputs.read(name)
-    return outer if type(outer) in (Map, list) or (isinstance(outer, Tensor) and outer.shape) else UNBOUND
-
-
-def assign(run: Interpreter, target: tree.Expression, value: Value) -> None:
-    if isinstance(target, tree.Name):
-        if run.scope is run.top and ("query", target.name) in run.top.names:
-            raise PplError(
-                f"`{target.name}` is the name of a query, so it cannot be a variable's", target.span
-            )
-        run.scope.bind(target.name, value)
-        if run.intervention is not None:
-            run.intervention.after_binding(run, target.name, None)
-    elif isinstance(target, tree.TupleLiteral):
-        for item, part in zip(target.items, unpacked(value, len(target.items))):
-            assign(run, item, part)
-    else:
-        assert isinstance(target, tree.Index)
-        _assign_member(run, target_names(target)[0], member_key(run, target), value)
 
 
 def _title(run: Interpreter, target: tree.Expression) -> str:
@@ -141,11 +59,12 @@ def _draw(run: Interpreter, statement: tree.Draw) -> None:
 def _awaits_data(run: Interpreter, value: tree.Expression) -> str | None:
     """The name in `observe y ~ D`, if no data was supplied and it is to be drawn instead."""
     names = target_names(value) if isinstance(value, tree.Name | tree.Index) else []
-    if not names or set(run.inputs.supplied) - run.declarations or run.scope is not run.top:
+    if not names or run.inputs.supplied.keys() - run.declarations.keys() or run.scope is not run.top:
         return None
     name, held = names[0], run.scope.find(names[0])
-    unbound = (held.before if isinstance(held, Carried) else held) is UNBOUND and not run.is_input(name)
-    return name if unbound or ("prior", name) in run.top.names else None
+    unbound = (held.before if isinstance(held, Carried) else held) is UNBOUND
+    unknown = unbound and name not in CONSTANTS and run.inputs.column_for(name) is None
+    return name if unknown or ("prior", name) in run.top.names else None
 
 
 def _observe(run: Interpreter, statement: tree.Observe) -> None:
@@ -199,7 +118,7 @@ def _data(run: Interpreter, statement: tree.Data) -> None:
         )
         raise PplError(f"the input `{statement.name}` is required, but was not supplied", hint=hint)
     assign(run, tree.Name(statement.span, statement.name), value)
-    run.declared.add(statement.name)
+    run.declared[statement.name] = None
 
 
 def _if(run: Interpreter, statement: tree.If) -> Exit | None:
@@ -207,8 +126,10 @@ def _if(run: Interpreter, statement: tree.If) -> Exit | None:
     run.span = statement.condition.span
     condition = single_condition(run, value)
     if isinstance(condition, bool):
-        return run.block(statement.then if condition else statement.otherwise)
-    return branch(run, condition, lambda: run.block(statement.then), lambda: run.block(statement.otherwise))
+        return run.execute(statement.then if condition else statement.otherwise)
+    return branch(
+        run, condition, lambda: run.execute(statement.then), lambda: run.execute(statement.otherwise)
+    )
 
 
 def _bare(run: Interpreter, statement: tree.Bare) -> None:

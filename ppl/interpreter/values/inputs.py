@@ -17,6 +17,7 @@ from ppl.interpreter.values.types import SCALARS, Map, Tensor, Value, as_key, si
 from ppl.options import BY_FLAGS
 
 MISSING = Tensor(constant(1, Kind.BOOL, np.asarray(True)))
+CONSTANTS: dict[str, Value] = {"pi": math.pi, "inf": math.inf, "missing": MISSING, "None": MISSING}
 
 
 def _loosely(name: str) -> str:

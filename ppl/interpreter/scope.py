@@ -1,4 +1,4 @@
-"""Names and their values, with a journal so that a branch or a failed step can be taken back."""
+"""Names and their values."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ class Scope:
     def __init__(self, parent: Scope | None = None) -> None:
         self.parent = parent
         self.names: dict[Any, Value] = {}
-        self._journals: list[dict[Any, Value]] = []
+        self.journal: dict[Any, Value] | None = None  # what the innermost transaction has overwritten
 
     def find(self, name: Any) -> Value:
         scope: Scope | None = self
@@ -30,26 +30,12 @@ class Scope:
         return [*self.names, *(self.parent.visible() if self.parent else ())]
 
     def bind(self, name: Any, value: Value) -> None:
-        if self._journals:
-            self._journals[-1].setdefault(name, self.names.get(name, UNBOUND))
-        self._set(name, value)
-
-    def _set(self, name: Any, value: Value) -> None:
+        if self.journal is not None:
+            self.journal.setdefault(name, self.names.get(name, UNBOUND))
         if value is UNBOUND:
             self.names.pop(name, None)
         else:
             self.names[name] = value
-
-    def begin(self) -> None:
-        self._journals.append({})
-
-    def take_back(self) -> dict[Any, Value]:
-        """Undo everything since `begin`, and return what had been bound."""
-        journal = self._journals.pop()
-        changes = {name: self.names.get(name, UNBOUND) for name in journal}
-        for name, value in journal.items():
-            self._set(name, value)
-        return changes
 
 
 class Function(NamedTuple):

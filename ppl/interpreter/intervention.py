@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ppl.interpreter.context import Context
 from ppl.interpreter.indexing import subscript, with_member
 from ppl.interpreter.values.arrays import expanded, maybe_tensor
 from ppl.interpreter.values.selection import UNBOUND
 from ppl.interpreter.values.types import Map, Partial, Tensor, Value
-
-if TYPE_CHECKING:
-    from ppl.interpreter.interpreter import Interpreter
 
 
 class Setting:
@@ -34,7 +32,7 @@ class Intervention:
         self._counts: dict[tuple[int, Any], int] = {}
         self._steps: dict[tuple[int, Any, int], int] = {}
 
-    def after_binding(self, run: Interpreter, name: str, key: tuple[Any, ...] | None) -> None:
+    def after_binding(self, run: Context, name: str, key: tuple[Any, ...] | None) -> None:
         for number, setting in enumerate(self.settings):
             if (
                 run.scope is run.top
@@ -47,12 +45,12 @@ class Intervention:
                     run, number, part, frozenset(e for e in earlier if part is not None and e[0] != part)
                 )
 
-    def after_branch(self, run: Interpreter, changed: dict[Any, Value]) -> None:
+    def after_branch(self, run: Context, changed: dict[Any, Value]) -> None:
         for number in range(len(self.settings)):
             if ("reaching", number) in changed:
                 self._bind(run, number, None, run.top.names["reaching", number])
 
-    def _bind(self, run: Interpreter, number: int, part: Any, kept: frozenset[tuple[Any, int]]) -> None:
+    def _bind(self, run: Context, number: int, part: Any, kept: frozenset[tuple[Any, int]]) -> None:
         setting = self.settings[number]
         count = self._counts[number, part] = self._counts.get((number, part), 0) + 1
         self._steps[number, part, count] = len(self._steps)
@@ -60,13 +58,13 @@ class Intervention:
         if (part, count) in setting.overridden:
             run.top.bind(setting.name, _overridden(run, run.top.names[setting.name], setting, part))
 
-    def reaching(self, run: Interpreter, setting: Setting) -> tuple[frozenset[tuple[Any, int]], int]:
+    def reaching(self, run: Context, setting: Setting) -> tuple[frozenset[tuple[Any, int]], int]:
         number = self.settings.index(setting)
         bindings = run.top.names.get(("reaching", number), frozenset())
         return bindings, min((self._steps[number, part, count] for part, count in bindings), default=0)
 
 
-def _overridden(run: Interpreter, current: Value, setting: Setting, part: Any) -> Value:
+def _overridden(run: Context, current: Value, setting: Setting, part: Any) -> Value:
     value = setting.value
     several = type(value) is Map or (isinstance(value, Tensor) and value.shape)
     if part is not None:

@@ -1,0 +1,35 @@
+"""Hands each statement and expression to its handler."""
+
+from __future__ import annotations
+
+from ppl.clock import tick
+from ppl.errors import PplError, locate
+from ppl.interpreter.execution.control import Exits
+from ppl.interpreter.execution.expressions import EXPRESSIONS
+from ppl.interpreter.execution.statements import STATEMENTS
+from ppl.interpreter.interpreter import Exit, Interpreter
+from ppl.interpreter.values.types import Value
+from ppl.syntax import tree
+
+
+class TreeWalker(Interpreter):
+    def execute(self, block: tree.Block) -> Exit | None:
+        with Exits(self) as exits:
+            for statement in block:
+                self.span = statement.span
+                tick()
+                try:
+                    outcome = STATEMENTS[type(statement)](self, statement)
+                except PplError as error:
+                    raise locate(error, statement.span) from error.__cause__
+                if exits.leaves(outcome):
+                    break
+        return exits.outcome()
+
+    def evaluate(self, node: tree.Expression) -> Value:
+        if node in self.deferred_reads:
+            return self.deferred_reads[node]
+        try:
+            return EXPRESSIONS[type(node)](self, node)
+        except PplError as error:
+            raise locate(error, node.span) from error.__cause__

@@ -1,0 +1,73 @@
+"""The one way in which the interpreter's state is restored."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+from ppl.interpreter.context import Context
+from ppl.interpreter.values.selection import UNBOUND
+from ppl.interpreter.values.types import Value
+
+Log = list[Any] | dict[Any, None]  # it only grows, so its length is all that need be saved
+
+
+class Frame:
+    """On leaving it, the scope, the guard, the mask and the enclosing loops are what they were."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = c = context
+        self._position = c.scope, c.guard, c.mask, c.rounds, c.loops, c.repeats
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> bool | None:
+        c = self.context
+        c.scope, c.guard, c.mask, c.rounds, c.loops, c.repeats = self._position
+        return None
+
+
+class Transaction(Frame):
+    """A frame whose bindings and additions to the model are rolled back, unless it is committed.
+
+    Opening one costs the same however large the model is. The caller's own `logs` are rolled back too.
+    """
+
+    def __init__(self, context: Context, *logs: Log) -> None:
+        super().__init__(context)
+        c = context
+        logs += (c.checks, c.warnings, c.left_out, c.draws, c.improper, c.observed)
+        self._lengths = [(log, len(log)) for log in (*logs, c.drawn, c.declared, c.declarations)]
+        self._span, self._evidence, self._random_steps = c.span, c.evidence, c.random_steps
+        self._scope, self._outer_journal = c.scope, c.scope.journal
+        self._journal: dict[Any, Value] = {}
+        self._committed: dict[Any, Value] | None = None
+        c.scope.journal = self._journal
+
+    def bindings(self) -> dict[Any, Value]:
+        """The names bound so far in the scope that it was opened in."""
+        return {name: self._scope.names.get(name, UNBOUND) for name in self._journal}
+
+    def commit(self, bindings: dict[Any, Value] | None = None) -> bool:
+        """Keep the model, and its own bindings or these instead. Tells whether anything has changed."""
+        self._committed = self.bindings() if bindings is None else bindings
+        return bool(self._committed) or self.context.evidence is not self._evidence
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        super().__exit__(error)
+        context, scope = self.context, self._scope
+        if error is None:  # otherwise the span says where the error arose
+            context.span = self._span
+        scope.journal = None
+        for name, value in self._journal.items():
+            scope.bind(name, value)
+        scope.journal = self._outer_journal
+        if self._committed is not None:
+            for name, value in self._committed.items():
+                scope.bind(name, value)
+            return
+        context.evidence, context.random_steps = self._evidence, self._random_steps
+        for log, length in self._lengths:
+            while len(log) > length:
+                log.popitem() if isinstance(log, dict) else log.pop()
+        context.validated = min(context.validated, len(context.checks))
