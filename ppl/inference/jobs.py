@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import signal
 import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -20,6 +22,28 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 _QUEUED = 64
 _WORTH_A_POOL = 0.2  # seconds: a job that ends sooner never starts one
+_OVERTIME = 0.2  # seconds past the limit in which work that is nearly done may finish
+_KEEP_GOING: ContextVar[Callable[[], bool] | None] = ContextVar("keep going", default=None)
+
+
+class _InterruptionError(BaseException):
+    pass
+
+
+@contextmanager
+def interruptible(keep_going: Callable[[], bool]) -> Iterator[None]:
+    """Abandon the block at its first `interruption_point` after `keep_going` turns false."""
+    token = _KEEP_GOING.set(keep_going)
+    try:
+        with suppress(_InterruptionError):
+            yield
+    finally:
+        _KEEP_GOING.reset(token)
+
+
+def interruption_point() -> None:
+    if (keep_going := _KEEP_GOING.get()) is not None and not keep_going():
+        raise _InterruptionError
 
 
 class Job:
@@ -37,7 +61,7 @@ class Job:
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         if self._pool is not None:
-            self._pool.shutdown(wait=failure is None, cancel_futures=True)
+            self._pool.shutdown(wait=failure is None and self.has_time(), cancel_futures=True)
 
     def generator(self) -> np.random.Generator:
         return np.random.default_rng(self._seeds.spawn(1)[0])
@@ -49,6 +73,9 @@ class Job:
     def has_time(self, share: float = 1.0) -> bool:
         return self.seconds < share * self.options.max_time
 
+    def has_overtime(self) -> bool:
+        return self.seconds < self.options.max_time + _OVERTIME
+
     def report(self, stage: str, fraction: float) -> None:
         if self.options.progress is not None:
             self.options.progress(stage, min(max(fraction, 0.0), 1.0))
@@ -56,13 +83,13 @@ class Job:
     def watch(self, stage: str, share: float = 1.0) -> Callable[[], bool]:
         """For a search of unknown length: a function that reports it, and tells whether it may go on."""
 
-        def go_on() -> bool:
+        def keep_going() -> bool:
             self.report(stage, self.seconds / (share * self.options.max_time))
             return self.has_time(share)
 
-        return go_on
+        return keep_going
 
-    def results(self, task: Callable[..., T], arguments: Sequence[tuple[Any, ...]]) -> Iterator[T]:
+    def results(self, task: Callable[..., T], arguments: Sequence[tuple[object, ...]]) -> Iterator[T]:
         """In order. Tasks that are never asked for are dropped."""
         queued: deque[Future[T]] = deque()
         try:
@@ -81,7 +108,7 @@ class Job:
             for future in queued:
                 future.cancel()
 
-    def _executor(self, example: tuple[Any, ...], remaining: int) -> Executor | None:
+    def _executor(self, example: tuple[object, ...], remaining: int) -> Executor | None:
         if self.options.executor is not None:
             return self.options.executor
         if self._may_pool and remaining > 1 and self.seconds > _WORTH_A_POOL:
@@ -95,6 +122,10 @@ class Job:
 
 
 def _awaited(queued: deque[Future[T]]) -> T:
+    from concurrent.futures import wait
+
+    while not wait([queued[0]], 0.05).done and not queued[0].cancelled():
+        interruption_point()
     with _workers_blamed():
         return queued.popleft().result()
 
@@ -112,16 +143,20 @@ def _workers_blamed() -> Iterator[None]:
         ) from failure
 
 
-def _process_pool(workers: int, example: tuple[Any, ...]) -> Executor | None:
+def _process_pool(workers: int, example: tuple[object, ...]) -> Executor | None:
     import multiprocessing
     import pickle
-    import signal
     from concurrent.futures import ProcessPoolExecutor
 
     try:
         pickle.dumps(example)
     except (pickle.PicklingError, AttributeError, TypeError):
         return None
-    # A forked worker starts at once and does not run the user's script again. Ctrl-C ends it silently.
+    # A forked worker starts at once and does not run the user's script again.
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else None)
-    return ProcessPoolExecutor(workers, context, signal.signal, (signal.SIGINT, signal.SIG_DFL))
+    return ProcessPoolExecutor(workers, context, _start_worker)
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it silently
+    _KEEP_GOING.set(None)

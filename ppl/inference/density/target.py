@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,14 @@ import numpy as np
 from ppl.graph.operation import Array
 from ppl.graph.tape import Tape
 from ppl.inference.estimators.weights import without_overflow
+from ppl.inference.jobs import interruption_point
 
-BASE, GAIN, VIOLATION = range(3)
+REFERENCE, LIKELIHOOD, VIOLATION = range(3)  # the parts of a log density
+_ELEMENTS_AT_A_STRETCH = 2 * 10**6  # some milliseconds of work, between looks at the clock
 
 
 class Tempering(NamedTuple):
-    """How much of the gain counts, and what a unit of violated hard evidence costs."""
+    """How much of the likelihood counts, and what a unit of violated hard evidence costs."""
 
     power: float = 1.0
     penalty: float = math.inf
@@ -23,43 +26,52 @@ class Tempering(NamedTuple):
     def log_density(self, parts: Array) -> Array:
         violation = parts[..., VIOLATION]
         cost = np.where(violation == 0, 0.0, self.penalty * violation)
-        return without_overflow(parts[..., BASE] + self.power * parts[..., GAIN] - cost)
+        return without_overflow(parts[..., REFERENCE] + self.power * parts[..., LIKELIHOOD] - cost)
 
 
-POSTERIOR = Tempering()
+START, POSTERIOR = Tempering(0.0, 0.0), Tempering()
 
 
 class Target(NamedTuple):
-    """The log density is base + gain where the violation is 0. Particles are rows."""
+    """The log density is reference + likelihood where the violation is 0. Particles are rows."""
 
     tape: Tape
     dimension: int
 
+    def _batches(self, position: Array, outcomes: Array) -> Iterator[list[Array]]:
+        size = self.tape.chunk * max(1, _ELEMENTS_AT_A_STRETCH // (self.tape.chunk * self.tape.elements))
+        for start in range(0, max(len(position), 1), size):
+            interruption_point()
+            yield [position[start : start + size], outcomes[start : start + size]]
+
     def parts(self, position: Array, outcomes: Array) -> Array:
-        return np.stack(self.tape.run(len(position), [position, outcomes]), axis=-1)
+        return np.hstack([self.tape.run(len(rows[0]), rows) for rows in self._batches(position, outcomes)]).T
 
-    def parts_and_gradient(self, position: Array, outcomes: Array, heat: Tempering) -> tuple[Array, Array]:
-        cotangents = 1.0, heat.power, -heat.penalty if heat.penalty < math.inf else 0.0
-        parts, gradient = self.tape.differentiate([position, outcomes], cotangents)
-        return np.stack(parts, axis=-1), gradient
+    def parts_and_gradient(self, position: Array, outcomes: Array, at: Tempering) -> tuple[Array, Array]:
+        cotangents = 1.0, at.power, -at.penalty if at.penalty < math.inf else 0.0
+        found = [self.tape.differentiate(rows, cotangents) for rows in self._batches(position, outcomes)]
+        return np.hstack([parts for parts, _ in found]).T, np.vstack([gradient for _, gradient in found])
 
 
-class Surface(NamedTuple):
-    """A target with its discrete outcomes held fixed. Points lie along the last axis."""
+class Objective(NamedTuple):
+    """A target with its discrete outcomes, and perhaps one coordinate, held fixed."""
 
     target: Target
     outcomes: Array = np.zeros(0)
+    held: tuple[int, float] | None = None  # the place and value of a coordinate that points leave out
 
     def rows(self, points: Array) -> tuple[Array, Array]:
+        """Points lie along the last axis."""
+        points = np.insert(points, *self.held, axis=-1) if self.held else points
         rows = points.reshape(math.prod(points.shape[:-1]), self.target.dimension)
         return rows, np.broadcast_to(self.outcomes, (len(rows), len(self.outcomes)))
 
-    def height(self, points: Array) -> Array:
+    def log_density(self, points: Array) -> Array:
         return POSTERIOR.log_density(self.target.parts(*self.rows(points))).reshape(points.shape[:-1])
 
-    def height_and_slope(self, points: Array) -> tuple[Array, Array]:
-        parts, slopes = self.target.parts_and_gradient(*self.rows(points), POSTERIOR)
-        return POSTERIOR.log_density(parts), slopes
+    def log_density_and_gradient(self, points: Array) -> tuple[Array, Array]:
+        parts, gradients = self.target.parts_and_gradient(*self.rows(points), POSTERIOR)
+        return POSTERIOR.log_density(parts), np.delete(gradients, self.held[0], 1) if self.held else gradients
 
-    def slope(self, points: Array) -> Array:
-        return self.target.parts_and_gradient(*self.rows(points), POSTERIOR)[1].reshape(points.shape)
+    def gradient(self, points: Array) -> Array:
+        return self.log_density_and_gradient(points)[1].reshape(points.shape)

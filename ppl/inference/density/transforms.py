@@ -9,6 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl.distributions.combinators.bounded import Truncated
+from ppl.distributions.continuous.gammas import Gamma
+from ppl.distributions.continuous.intervals import Beta
+from ppl.distributions.continuous.vectors import Dirichlet
 from ppl.distributions.family import Family
 from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
@@ -29,47 +32,47 @@ class Transform(NamedTuple):
     value: Node
     log_prior: Node  # of the coordinates
     start: Node  # the coordinates, drawn from the reference
-    log_excess: Node = ZERO  # of the reference's density over the prior's
-    follows: tuple[Node, Node, Node] | None = None  # in a hierarchy: the location, the scale and the noise
+    log_ratio: Node = ZERO  # of the reference's density over the prior's
+    location_scale: tuple[Node, Node, Node] | None = (
+        None  # in a hierarchy: the location, the scale and the noise
+    )
 
 
-class Region(NamedTuple):
+class InitialRegion(NamedTuple):
     """Where the coordinates start, if not from their prior."""
 
-    centre: Array = 0.0
-    spread: Array = 1.0
+    centre: float | Array = 0.0
+    spread: float | Array = 1.0
 
 
 def free_shape(family: Family, shape: Shape) -> Shape:
     return (*shape[:-1], shape[-1] - 1) if family.simplex else shape
 
 
-def change(family: Family, parameters: Sequence[Node], z: Node, limits: Limits | None) -> Transform:
+def unconstrained(family: Family, parameters: Sequence[Node], z: Node, limits: Limits | None) -> Transform:
     if limits is not None:
         return _limited(family, parameters, z, limits)
-    if family.name == "Dirichlet":
-        return _broken_stick(family, parameters[0], z)
+    if isinstance(family, Dirichlet):
+        return _stick_breaking(family, parameters[0], z)
     if family.event_rank:
         return Transform(z, log_density(family, z, parameters), fresh(family, parameters, z.shape[:-1]))
-    plain = _within(family, parameters, z, ends(family, parameters))
+    plain = _interval(family, parameters, z, ends(family, parameters))
     # These two can hold much of their mass nearer to an end than floats resolve.
-    if family.name == "Beta":
+    if isinstance(family, Beta):
         a, b = parameters
         normaliser = build.lgamma(a + b) - build.lgamma(a) - build.lgamma(b)
         return plain._replace(log_prior=normaliser - a * _softplus(-z) - b * _softplus(z))
-    if family.name == "Gamma":
+    if isinstance(family, Gamma):
         shape, rate = parameters
         normaliser = shape * build.log(rate) - build.lgamma(shape)
         return plain._replace(log_prior=normaliser + shape * z - rate * plain.value)
     return plain
 
 
-def started_in(region: Region, z: Node, original: Transform) -> Transform:
+def with_initial_region(region: InitialRegion, z: Node, original: Transform) -> Transform:
     wide = constant(_WIDE_DF), constant(region.centre), constant(region.spread)
-    log_density_there = build.total(log_density(_WIDE, z, wide), z.ndim - original.log_prior.ndim)
-    return original._replace(
-        start=fresh(_WIDE, wide, z.shape), log_excess=log_density_there - original.log_prior
-    )
+    log_reference = build.total(log_density(_WIDE, z, wide), z.ndim - original.log_prior.ndim)
+    return original._replace(start=fresh(_WIDE, wide, z.shape), log_ratio=log_reference - original.log_prior)
 
 
 def _softplus(x: Node) -> Node:
@@ -80,25 +83,16 @@ def fresh(family: Family, parameters: Sequence[Node], copies: Shape) -> Node:
     return draw(family, parameters, copies, Origin())
 
 
-def _is_finite(end: Node, side: int) -> Node:
-    return build.less(end, math.inf) if side else build.less(-math.inf, end)
-
-
-def _within(
-    family: Family,
-    parameters: Sequence[Node],
-    z: Node,
-    interval: tuple[Node, Node],
-    narrowed: bool = False,
+def _interval(
+    family: Family, parameters: Sequence[Node], z: Node, interval: tuple[Node, Node], narrowed: bool = False
 ) -> Transform:
     """A logistic, exponential or identity map, by which of each element's ends are finite."""
     lower, upper = interval
-    has_lower, has_upper = _is_finite(lower, 0), _is_finite(upper, 1)
+    has_lower, has_upper = build.less(-math.inf, lower), build.less(upper, math.inf)
 
     def by_ends(both: Node, above: Node, below: Node, neither: Node) -> Node:
-        return build.where(
-            has_lower, build.where(has_upper, both, above), build.where(has_upper, below, neither)
-        )
+        with_lower, without = build.where(has_upper, both, above), build.where(has_upper, below, neither)
+        return build.where(has_lower, with_lower, without)
 
     width, gap = upper - lower, build.exp(z)
     value = by_ends(lower + width * apply(elementwise.SIGMOID, z), lower + gap, upper - gap, z)
@@ -107,13 +101,14 @@ def _within(
     if not family.proper:
         return Transform(value, log_prior, build.zeros(z.shape), build.zeros(z.shape))
     if narrowed:
-        log_excess = -apply(FamilyMethod(family, "log_between", extra=2), lower, upper, *parameters)
+        log_mass = apply(FamilyMethod(family, "log_between", extra=2), lower, upper, *parameters)
+        log_ratio = build.broadcast(-log_mass, z.shape)
         x = fresh(Truncated(family), (*parameters, lower, upper), z.shape)
     else:
-        log_excess, x = ZERO, fresh(family, parameters, z.shape)
+        log_ratio, x = ZERO, fresh(family, parameters, z.shape)
     above, below = build.log(x - lower), build.log(upper - x)
     start = by_ends(above - below, above, below, x)
-    return Transform(value, log_prior, start, build.broadcast(log_excess, z.shape) if narrowed else ZERO)
+    return Transform(value, log_prior, start, log_ratio)
 
 
 def _limited(family: Family, parameters: Sequence[Node], z: Node, limits: Limits) -> Transform:
@@ -134,16 +129,16 @@ def _limited(family: Family, parameters: Sequence[Node], z: Node, limits: Limits
             elif larger < smaller == number:
                 upper = tighter(1, upper, pieces[larger].value)
         own_z = build.take(z, index)
-        piece = _within(family, own, own_z, (lower, upper), narrowed=True)
+        piece = _interval(family, own, own_z, (lower, upper), narrowed=True)
         pieces.append(piece._replace(start=starts(piece.start)))
         starts.known[own_z] = pieces[-1].start
-    value, log_prior, start, log_excess = (
+    value, log_prior, start, log_ratio = (
         build.join(parts, z.shape) for parts in zip(*(piece[:4] for piece in pieces))
     )
-    return Transform(value, log_prior, start, log_excess)
+    return Transform(value, log_prior, start, log_ratio)
 
 
-def _broken_stick(family: Family, alpha: Node, z: Node) -> Transform:
+def _stick_breaking(family: Family, alpha: Node, z: Node) -> Transform:
     """Each coordinate is the log odds of one share against all the later ones."""
     nothing = build.zeros((*z.shape[:-1], 1))
     log_left = apply(structural.CumulativeSum(), _softplus(z))

@@ -1,4 +1,4 @@
-"""The shape of an upper tail, which tells whether a sample average can be trusted."""
+"""Pareto-smoothed importance sampling (PSIS) and its k-hat diagnostic (Vehtari et al., 2024)."""
 
 from __future__ import annotations
 
@@ -59,12 +59,12 @@ def _fit(excesses: Array, threshold: float) -> tuple[float, float]:
     with np.errstate(all="ignore"):
         excesses = excesses / quartile
         points = 30 + math.isqrt(count)
-        slopes = 1 / excesses[-1] + (1 - np.sqrt(points / (np.arange(points) + 0.5))) / 3
-        shapes = np.log1p(-slopes[:, None] * excesses).mean(axis=1)
-        profile = np.nan_to_num(count * (np.log(-slopes / shapes) - shapes - 1), nan=-np.inf)
+        thetas = 1 / excesses[-1] + (1 - np.sqrt(points / (np.arange(points) + 0.5))) / 3
+        shapes = np.log1p(-thetas[:, None] * excesses).mean(axis=1)
+        profile = np.nan_to_num(count * (np.log(-thetas / shapes) - shapes - 1), nan=-np.inf)
         belief = np.exp(profile - profile.max())
-        slope = slopes @ belief / belief.sum()
-        shape = float(np.log1p(-slope * excesses).mean())
+        theta = thetas @ belief / belief.sum()
+        shape = float(np.log1p(-theta * excesses).mean())
     if math.isnan(shape):
         return math.inf, math.inf
-    return (count * shape + 5) / (count + 10), float(-shape / slope * quartile)
+    return (count * shape + 5) / (count + 10), float(-shape / theta * quartile)

@@ -3,53 +3,36 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property
 
 import numpy as np
 
 from ppl.graph.operation import Array
-from ppl.inference.estimators.weights import GROUPS
+from ppl.inference.estimators.pareto import khat, khat_limit
+from ppl.inference.estimators.weights import GROUPS, effective_size, jackknife_means
+from ppl.inference.estimators.weights import standard_error as standard_error
 from ppl.inference.report import Report
 
 _CHECKED_COLUMNS = 12
 
 
-def standard_error(rows: Array) -> Array:
-    """By the jackknife."""
-    others = rows[1:] - rows[:1]
-    return np.sqrt((len(others) - 1) * others.var(axis=0))
-
-
 class WeightedSample:
-    """`values` has an array for each node, with a row for each world."""
+    """`values` has an array for each node, with a row for each draw."""
 
     def __init__(self, values: list[Array], weights: Array, groups: Array) -> None:
         self.values, self.weights, self.groups = values, weights / weights.sum(), groups
-        self.ess = 1 / float(self.weights @ self.weights)
-
-    @cached_property
-    def _kept(self) -> Array:
-        """The weight that each row keeps."""
-        return np.concatenate([[1.0], 1 - np.bincount(self.groups, self.weights, GROUPS)])
-
-    def _rows(self, by_group: Array) -> Array:
-        whole = by_group.sum(axis=0)
-        return np.concatenate([whole[None], whole - by_group]) / self._kept.reshape(-1, *(1,) * whole.ndim)
+        self.ess = effective_size(self.weights)
+        self._totals = np.bincount(groups, self.weights, GROUPS)
 
     def mean(self, x: Array) -> Array:
         # Taking a value out first keeps the digits of a small spread about a large mean.
         first = np.where(np.isfinite(x[0]), x[0], 0.0)
-        sums = [np.tensordot(self.weights[own], x[own] - first, 1) for own in self._members]
-        return self._rows(np.array(sums)) + first
-
-    @cached_property
-    def _members(self) -> list[Array]:
-        return [np.flatnonzero(self.groups == group) for group in range(GROUPS)]
+        members = (np.flatnonzero(self.groups == group) for group in range(GROUPS))
+        sums = np.array([np.tensordot(self.weights[own], x[own] - first, 1) for own in members])
+        return np.asarray(jackknife_means(sums, self._totals) + first)
 
     def frequencies(self, codes: Array, count: int) -> Array:
-        return self._rows(
-            np.bincount(self.groups * count + codes, self.weights, GROUPS * count).reshape(GROUPS, count)
-        )
+        sums = np.bincount(self.groups * count + codes, self.weights, GROUPS * count)
+        return jackknife_means(sums.reshape(GROUPS, count), self._totals)
 
     def quantiles(self, x: Array, levels: Array, errors: bool = True) -> Array:
         """For a matrix of values, and levels [count, columns]."""
@@ -75,8 +58,6 @@ class WeightedSample:
 
     def check_tail(self, x: Array, report: Report) -> None:
         """A mean can be trusted only if no few draws carry it."""
-        from ppl.inference.estimators.pareto import khat, khat_limit
-
         x = x.reshape(len(x), -1)
         if not np.isfinite(x).all():
             report.problems.append("the quantity is infinite or undefined in some draws, so its mean is too")

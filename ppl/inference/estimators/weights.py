@@ -1,4 +1,4 @@
-"""Arithmetic on importance weights."""
+"""Arithmetic on importance weights: effective sample sizes, resampling and the grouped jackknife."""
 
 from __future__ import annotations
 
@@ -23,11 +23,8 @@ def relative(log_weights: Array) -> Array:
 
 
 def effective_size(weights: Array) -> float:
+    """Kish's (1965)."""
     return float(weights.sum() ** 2 / np.square(weights).sum()) if weights.any() else 0.0
-
-
-def log_mean(log_weights: Array) -> float:
-    return float(log_weights.max() + np.log(relative(log_weights).mean()))
 
 
 def power_for(log_weights: Array, size: float, most: float) -> float:
@@ -49,13 +46,17 @@ def resampled(weights: Array, count: int, generator: np.random.Generator) -> Arr
     return np.searchsorted(totals / totals[-1], (np.arange(count) + generator.random()) / count, side="right")
 
 
-def means_without_each_group(values: Array, groups: Array) -> Array:
-    """The mean of all values, and then the mean without each group."""
-    sums, counts = np.bincount(groups, values, GROUPS), np.bincount(groups, minlength=GROUPS)
+def jackknife_means(sums: Array, totals: Array) -> Array:
+    """From each group's weighted sum and total weight: the mean, and then the mean without each group."""
     kept = 1 - np.eye(GROUPS + 1, GROUPS, -1)
-    return kept @ sums / np.maximum(kept @ counts, 1)
+    return np.asarray(np.tensordot(kept, sums, 1).T / (kept @ totals)).T
 
 
-def jackknife_error(estimates: Array) -> float:
-    """The standard error of the first estimate, from those that leave out a group."""
-    return float(np.nan_to_num(np.sqrt((GROUPS - 1) * estimates[1:].var()), nan=np.inf))
+def log_jackknife_means(values: Array, groups: Array) -> Array:
+    return np.log(jackknife_means(np.bincount(groups, values, GROUPS), np.bincount(groups, None, GROUPS)))
+
+
+def standard_error(rows: Array) -> Array:
+    """Of the first row, by the jackknife, from the rows that each leave out a group."""
+    others = rows[1:] - rows[:1]
+    return np.asarray(np.sqrt((len(others) - 1) * others.var(axis=0)))

@@ -1,17 +1,17 @@
-"""Looking far out from a summit, for directions in which the density never falls away."""
+"""Looking far out from a maximum, for directions in which the density never falls away."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from ppl.graph.operation import Array
 from ppl.graph.stochastic import family_of, origin_of
-from ppl.inference.density.space import Block, Space
+from ppl.inference.density.space import Latent, Space
+from ppl.inference.density.target import Objective
 from ppl.inference.optimisation.modes import Mode, ModeSearch
-from ppl.inference.optimisation.newton import Curvature, Landscape, LocalMaximum, climb, curvature_at
+from ppl.inference.optimisation.newton import Curvature, LocalMaximum, curvature_at, newton_ascent
 
 _DISTANCES = 4.0 ** np.arange(-1, 11)
 _FLATTEST_AXES = 3
@@ -31,37 +31,41 @@ def rays(curvature: Curvature, point: Array, coordinates: Array) -> Array:
     return np.vstack([found, -found])
 
 
-def runaways(surface: Landscape, summit: LocalMaximum, curvature: Curvature, has_edge: Array) -> Array:
+def divergences(objective: Objective, maximum: LocalMaximum, curvature: Curvature, bounded: Array) -> Array:
     """The coordinates along which the density was still rising when the numbers ran out of digits."""
-    point, height = summit.point, summit.height
-    places = np.flatnonzero(has_edge & (np.abs(point) > _NEAR_EDGE))
+    point, top = maximum.point, maximum.log_density
+    places = np.flatnonzero(bounded & (np.abs(point) > _NEAR_EDGE))
     outward = 3 * np.sign(point) * (places[:, None] == np.arange(len(point)))
-    inner, outer = surface.height(point + np.stack([-outward, outward]))
+    inner, outer = objective.log_density(point + np.stack([-outward, outward]))
     exhausted = (curvature.units < 1e-14 * np.abs(point)).any()
-    return places[(inner < height - 1e-3) & ((outer >= height) | (outer == -np.inf) | exhausted)]
+    return places.compress((inner < top - 1e-3) & ((outer >= top) | (outer == -np.inf) | exhausted))
 
 
-def impropriety(space: Space, surveyed: ModeSearch, go_on: Callable[[], bool]) -> str | None:
+def impropriety(space: Space, search: ModeSearch, keep_going: Callable[[], bool]) -> str | None:
     """A warning, if the mass seems infinite at the edge of a support, or along a draw with a Flat prior."""
-    surface, mode = surveyed.surface, surveyed.modes[0]
-    for place in runaways(surface, mode.summit, mode.curvature, space.has_edge)[:1]:
-        side = np.sign(mode.summit.point[place])
-        near, far = (_mass_at(surface, mode, place, side * depth, go_on) for depth in _TOWARDS_EDGE)
+    objective, mode = search.objective, search.modes[0]
+    for place in divergences(objective, mode.maximum, mode.curvature, space.bounded)[:1]:
+        side = np.sign(mode.maximum.point[place])
+        near, far = (_mass_at(objective, mode, place, side * depth, keep_going) for depth in _TOWARDS_EDGE)
         if far > near - 1:
-            block = next(block for block in space.continuous if place < block.stretch.stop)
+            latent = next(latent for latent in space.continuous if place < latent.indices.stop)
             return (
-                f"the posterior appears improper: its mass grows without bound as {_names([block])} nears the"
-                " edge of its support, as when data fit exactly; bound it, or use a prior that keeps it away"
+                f"the posterior appears improper: its mass grows without bound as {_names([latent])} nears"
+                " the edge of its support, as when data fit exactly; bound it, or keep it away by a prior"
             )
-    flat = [block for block in space.continuous if not family_of(block.draw).proper]
+    flat = [latent for latent in space.continuous if not family_of(latent.draw).proper]
     if not flat:
         return None
-    if (direction := _endless_direction(surface, mode, space.improper)) is not None:
+    if (direction := _endless_direction(objective, mode, space.improper)) is not None:
         reach = np.abs(direction) / mode.curvature.units
-        loose = [block for block in flat if reach[block.stretch].max() > 1e-3 * reach.max()] or flat
+        loose = [latent for latent in flat if reach[latent.indices].max() > 1e-3 * reach.max()] or flat
     else:
-        scales = [block for block in flat if block.has_edge and block.draw.size == 1 < space.position.size]
-        loose = [block for block in scales if _widens_without_end(surface, mode, block.stretch.start, go_on)]
+        scales = [latent for latent in flat if latent.bounded and latent.draw.size == 1 < space.position.size]
+        loose = [
+            latent
+            for latent in scales
+            if _widens_without_end(objective, mode, latent.indices.start, keep_going)
+        ]
     if not loose:
         return None
     return (
@@ -70,56 +74,45 @@ def impropriety(space: Space, surveyed: ModeSearch, go_on: Callable[[], bool]) -
     )
 
 
-def _names(blocks: list[Block]) -> str:
-    return ", ".join(dict.fromkeys(f"`{origin_of(block.draw).name or 'a draw'}`" for block in blocks))
+def _names(latents: list[Latent]) -> str:
+    return ", ".join(dict.fromkeys(f"`{origin_of(latent.draw).name or 'a draw'}`" for latent in latents))
 
 
-def _endless_direction(surface: Landscape, mode: Mode, improper: Array) -> Array | None:
+def _endless_direction(objective: Objective, mode: Mode, improper: Array) -> Array | None:
     """A direction from the mode along which the mass does not converge."""
-    point = mode.summit.point
+    point = mode.maximum.point
     directions = rays(mode.curvature, point, improper)
     paths = point + _DISTANCES[:, None] * directions[:, None]
-    for ray, points, log_masses in zip(directions, paths, surface.height(paths) + np.log(_DISTANCES)):
+    for ray, points, log_masses in zip(directions, paths, objective.log_density(paths) + np.log(_DISTANCES)):
         reached = int(np.cumprod(log_masses > -np.inf).sum())
         walled = reached < len(points) and np.abs(points[reached]).max() < _OVERFLOWS
         if reached > 2 and not walled and log_masses[reached - 1] > log_masses.max() + np.log(_FAR_SHARE):
-            return ray
+            return np.asarray(ray)
     return None
 
 
-class _Section(NamedTuple):
-    """A landscape with one coordinate held fixed."""
-
-    whole: Landscape
-    place: int
-    value: float
-
-    def height(self, points: Array) -> Array:
-        return self.whole.height(np.insert(points, self.place, self.value, axis=-1))
-
-    def slope(self, points: Array) -> Array:
-        return np.delete(
-            self.whole.slope(np.insert(points, self.place, self.value, axis=-1)), self.place, axis=-1
-        )
+def _log_mass(log_density: float, curvature: Curvature) -> float:
+    return log_density + float(np.log(curvature.units).sum() - np.log(curvature.sizes).sum() / 2)
 
 
-def _log_mass(height: float, curvature: Curvature) -> float:
-    return height + float(np.log(curvature.units).sum() - np.log(curvature.sizes).sum() / 2)
-
-
-def _mass_at(surface: Landscape, mode: Mode, place: int, value: float, go_on: Callable[[], bool]) -> float:
+def _mass_at(
+    objective: Objective, mode: Mode, place: int, value: float, keep_going: Callable[[], bool]
+) -> float:
     """The log marginal density of one coordinate, by Laplace's method over the others."""
-    section, start = _Section(surface, place, value), np.delete(mode.summit.point, place)
+    profile, start = objective._replace(held=(place, value)), np.delete(mode.maximum.point, place)
     if not len(start):
-        return float(section.height(start))
-    summits = climb(section, start[None], 1e-2, 10, go_on)
-    return max((_log_mass(each.height, curvature_at(section, each)) for each in summits), default=-np.inf)
+        return float(profile.log_density(start))
+    maxima = newton_ascent(profile, start[None], 1e-2, 10, keep_going)
+    return max((_log_mass(each.log_density, curvature_at(profile, each)) for each in maxima), default=-np.inf)
 
 
-def _widens_without_end(surface: Landscape, mode: Mode, place: int, go_on: Callable[[], bool]) -> bool:
+def _widens_without_end(objective: Objective, mode: Mode, place: int, keep_going: Callable[[], bool]) -> bool:
     """Whether the other coordinates spread as fast as the density falls, when a log scale grows."""
-    far, least = mode.summit.point.copy(), _log_mass(mode.summit.height, mode.curvature) + np.log(_FAR_SHARE)
+    far, least = (
+        mode.maximum.point.copy(),
+        _log_mass(mode.maximum.log_density, mode.curvature) + np.log(_FAR_SHARE),
+    )
     far[place] += _FAR_LOG_SCALE
-    if surface.height(far) + 2 * _FAR_LOG_SCALE * len(far) < least:
+    if objective.log_density(far) + 2 * _FAR_LOG_SCALE * len(far) < least:
         return False  # no widening could make up for this fall
-    return bool(_mass_at(surface, mode, place, far[place], go_on) > least)
+    return bool(_mass_at(objective, mode, place, far[place], keep_going) > least)

@@ -1,29 +1,25 @@
-"""Damped Newton ascent from many starts at once."""
+"""Newton's method from many starts at once, saddle-free (Dauphin et al., 2014), with a trust region."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from ppl.graph.operation import Array
+from ppl.inference.density.target import Objective
+from ppl.inference.jobs import interruptible
 
-_STRIDES = np.array([1.0, 3.0, 10.0, 0.5, 0.2, 0.03, 1e-3])
+_STEP_MULTIPLES = np.array([1.0, 3.0, 10.0, 0.5, 0.2, 0.03, 1e-3])
 _FIRST_RADIUS = 3.0
 _FLATTEST = 1e-14  # of the curvatures, once each coordinate's own is 1
 _SAME_BASIN = 1.0  # a squared distance, in standard deviations
 
 
-class Landscape(Protocol):
-    def height(self, points: Array) -> Array: ...
-
-    def slope(self, points: Array) -> Array: ...
-
-
 class LocalMaximum(NamedTuple):
     point: Array
-    height: float
+    log_density: float
     steps: Array  # for each coordinate, a distance over which the curvature is constant
     visits: int  # how many starts led here
 
@@ -53,69 +49,78 @@ def _decomposed(matrix: Array) -> Curvature:
     return Curvature(matrix, units, eigenvalues, units[..., None] * vectors)
 
 
-def curvature_at(landscape: Landscape, summit: LocalMaximum) -> Curvature:
-    """By central differences of the gradient."""
-    offsets = np.diag(summit.steps)
-    below, above = landscape.slope(summit.point + np.stack([-offsets, offsets]))
-    return _decomposed((below - above) / (2 * summit.steps[:, None]))
+def jacobian(function: Callable[[Array], Array], at: LocalMaximum) -> Array:
+    """By central differences, all in one batch. A row for each coordinate."""
+    below, above = np.split(function(at.point + np.vstack([-np.diag(at.steps), np.diag(at.steps)])), 2)
+    return np.asarray((above - below) / (2 * at.steps[:, None]))
+
+
+def curvature_at(objective: Objective, maximum: LocalMaximum) -> Curvature:
+    return _decomposed(-jacobian(objective.gradient, maximum))
 
 
 def _steps(points: Array, units: Array) -> Array:
     """Short beside the curvature's own scale, and exact when added to the points."""
     size = np.abs(points)
-    return (points + np.clip(1e-4 * units, 1e-13 * size, 1e-4 * (1 + size))) - points
+    return np.asarray(points + np.clip(1e-4 * units, 1e-13 * size, 1e-4 * (1 + size)) - points)
 
 
-def climb(
-    landscape: Landscape, starts: Array, tolerance: float, rounds: int, go_on: Callable[[], bool]
+def newton_ascent(
+    objective: Objective, starts: Array, tolerance: float, rounds: int, keep_going: Callable[[], bool]
 ) -> list[LocalMaximum]:
     """Where the starts lead, highest first. Each stops once a step gains less than the tolerance."""
-    points, heights = starts.copy(), landscape.height(starts)
+    points, log_densities = starts.copy(), objective.log_density(starts)
     count, dimension = points.shape
     steps, radii = _steps(points, np.full(points.shape, 0.01)), np.full(count, _FIRST_RADIUS)
-    visits, stalls = (heights > -np.inf).astype(int), np.zeros(count, int)
-    _merge(points, heights, visits, np.arange(count), None)
+    visits, stalls = (log_densities > -np.inf).astype(int), np.zeros(count, int)
+    _merge(points, log_densities, visits, np.arange(count), None)
     for _ in range(rounds):
         active = np.flatnonzero((visits > 0) & (stalls < 3))
-        if not len(active) or not go_on():
+        if not len(active) or not keep_going():
             break
-        here = points[active]
+        here, gradients = points[active], None
         offsets = np.eye(dimension + 1, dimension, -1) * steps[active, None, :]
-        slopes = landscape.slope(here[:, None] + offsets)
-        curvature = _decomposed((slopes[:, :1] - slopes[:, 1:]) / steps[active, :, None])
-        pulls = np.einsum("sij,si->sj", curvature.axes, _finite(slopes[:, 0]))
+        with interruptible(keep_going):
+            gradients = objective.gradient(here[:, None] + offsets)
+        if gradients is None:
+            break
+        curvature = _decomposed((gradients[:, :1] - gradients[:, 1:]) / steps[active, :, None])
+        components = np.einsum("sij,si->sj", curvature.axes, _finite(gradients[:, 0]))
         # Each axis is damped by itself, so that a flat one does not hold back the others.
         reach = radii[active, None] / np.abs(curvature.axes).max(axis=1)
-        move = np.einsum("sij,sj->si", curvature.axes, np.clip(pulls / curvature.sizes, -reach, reach))
-        stride, reached = _line_search(landscape, here, heights[active], move)
-        gains, length = reached - heights[active], np.abs(move).max(axis=1)
-        points[active], heights[active] = here + stride[:, None] * move, reached
-        radii[active] = np.where(
-            stride >= 0.5,
-            np.maximum(radii[active], 3 * stride * length),
-            length * np.maximum(3 * stride, 1e-4),
-        )
+        move = np.einsum("sij,sj->si", curvature.axes, np.clip(components / curvature.sizes, -reach, reach))
+        step_size, reached = _line_search(objective, here, log_densities[active], move)
+        gains, length = reached - log_densities[active], np.abs(move).max(axis=1)
+        points[active], log_densities[active] = here + step_size[:, None] * move, reached
+        grown, shrunk = np.maximum(radii[active], 3 * step_size * length), np.maximum(3 * step_size, 1e-4)
+        radii[active] = np.where(step_size >= 0.5, grown, length * shrunk)
         steps[active] = _steps(points[active], curvature.units)
-        expected = (pulls**2 / curvature.sizes).sum(axis=1) / 2
+        expected = (components**2 / curvature.sizes).sum(axis=1) / 2
         stalls[active] = np.where(gains > tolerance, 0, stalls[active] + np.where(expected < tolerance, 3, 1))
-        _merge(points, heights, visits, active, curvature.matrix)
-    order = [each for each in np.argsort(-heights) if visits[each]]
-    return [
-        LocalMaximum(points[each], float(heights[each]), steps[each], int(visits[each])) for each in order
-    ]
+        _merge(points, log_densities, visits, active, curvature.matrix)
+    found = map(LocalMaximum, points, log_densities.tolist(), steps, visits.tolist())
+    return highest_first(maximum for maximum in found if maximum.visits)
 
 
-def _line_search(landscape: Landscape, points: Array, heights: Array, moves: Array) -> tuple[Array, Array]:
-    """The best multiple of each move, or 0, and the height there."""
-    reached = landscape.height(points[:, None] + _STRIDES[:, None] * moves[:, None])
+def highest_first(maxima: Iterable[LocalMaximum]) -> list[LocalMaximum]:
+    return sorted(maxima, key=lambda maximum: -maximum.log_density)
+
+
+def _line_search(
+    objective: Objective, points: Array, log_densities: Array, moves: Array
+) -> tuple[Array, Array]:
+    """The best multiple of each move, or 0, and the log density there."""
+    reached = objective.log_density(points[:, None] + _STEP_MULTIPLES[:, None] * moves[:, None])
     best = reached.max(axis=1)
-    return np.where(best >= heights, _STRIDES[reached.argmax(axis=1)], 0.0), np.maximum(best, heights)
+    return np.where(best >= log_densities, _STEP_MULTIPLES[reached.argmax(axis=1)], 0.0), np.maximum(
+        best, log_densities
+    )
 
 
-def _merge(points: Array, heights: Array, visits: Array, active: Array, matrices: Array | None) -> None:
-    """Retire each start that has come close to a higher one: by the curvature, or else in height."""
+def _merge(points: Array, log_densities: Array, visits: Array, active: Array, matrices: Array | None) -> None:
+    """Retire each start that has come close to a higher one: by the curvature, or else in density."""
     for number, each in enumerate(active):
-        gaps, rises = points - points[each], heights - heights[each]
+        gaps, rises = points - points[each], log_densities - log_densities[each]
         near = (np.abs(gaps) < 0.1 * (1 + np.abs(points))).all(axis=1) & (rises >= 0) & (visits > 0)
         if matrices is None:
             near &= rises < 0.05

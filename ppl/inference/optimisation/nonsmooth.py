@@ -1,6 +1,6 @@
 """Ascent to a maximum at a kink or a wall, where Newton's method stalls.
 
-BFGS with a weak Wolfe line search does this well (Lewis and Overton, 2013), once walls are made steep slopes.
+BFGS with a weak Wolfe line search does this well (Lewis and Overton, 2013), once walls are made penalties.
 """
 
 from __future__ import annotations
@@ -16,65 +16,65 @@ _RESTARTS = 6
 _HALVINGS = 60
 _TOUCHING = 1e-9  # a violation this small is round-off
 
-Measure = Callable[[Array], tuple[float, Array]]
+ValueAndGradient = Callable[[Array], tuple[float, Array]]
 
 
-def round_off(height: float) -> float:
-    return 1e-11 + 1e-13 * abs(height)
+def round_off(log_density: float) -> float:
+    return 1e-11 + 1e-13 * abs(log_density)
 
 
-def ascend(target: Target, point: Array, go_on: Callable[[], bool]) -> Array | None:
+def bfgs_ascent(target: Target, point: Array, keep_going: Callable[[], bool]) -> Array | None:
     """The maximum near a point, or None if the search did not settle."""
 
-    def measure(at: Array) -> tuple[float, Array]:
-        parts, slope = target.parts_and_gradient(at[None], np.zeros((1, 0)), heat)
-        return float(heat.log_density(parts)[0]), np.nan_to_num(slope[0], posinf=0.0, neginf=0.0)
+    def evaluate(at: Array) -> tuple[float, Array]:
+        parts, gradient = target.parts_and_gradient(at[None], np.zeros((1, 0)), tempering)
+        return float(tempering.log_density(parts)[0]), np.nan_to_num(gradient[0], posinf=0.0, neginf=0.0)
 
-    heat = Tempering()
-    height, slope = measure(point)
-    heat = Tempering(1.0, 10 * (1 + float(np.linalg.norm(slope))))
+    tempering = Tempering()
+    log_density, gradient = evaluate(point)
+    tempering = Tempering(1.0, 10 * (1 + float(np.linalg.norm(gradient))))
     generator = np.random.default_rng(0)
     for _ in range(_RESTARTS):
         # On the kink itself no step gains, so each search starts a little way off.
         nearby = point + 1e-3 * (np.abs(point) + 1e-3) * generator.standard_normal(len(point))
-        found, reached = _bfgs(measure, nearby, go_on)
+        found, reached = _bfgs(evaluate, nearby, keep_going)
         if target.parts(found[None], np.zeros((1, 0)))[0, VIOLATION] > _TOUCHING:
-            heat = heat._replace(penalty=100 * heat.penalty)
-        elif abs(reached - height) < 100 * round_off(height):
-            return found if reached > height else point
-        elif reached > height:
-            point, height = found, reached
+            tempering = tempering._replace(penalty=100 * tempering.penalty)
+        elif abs(reached - log_density) < 100 * round_off(log_density):
+            return found if reached > log_density else point
+        elif reached > log_density:
+            point, log_density = found, reached
     return None
 
 
-def _bfgs(measure: Measure, point: Array, go_on: Callable[[], bool]) -> tuple[Array, float]:
-    height, slope = measure(point)
-    inverse = np.eye(len(point)) / (1 + np.linalg.norm(slope))
+def _bfgs(evaluate: ValueAndGradient, point: Array, keep_going: Callable[[], bool]) -> tuple[Array, float]:
+    log_density, gradient = evaluate(point)
+    inverse = np.eye(len(point)) / (1 + np.linalg.norm(gradient))
     for _ in range(200 + 100 * len(point)):
-        direction = inverse @ slope
-        found = _wolfe_step(measure, point, height, direction, slope @ direction)
-        if found is None or not go_on():
+        direction = inverse @ gradient
+        found = _wolfe_step(evaluate, point, log_density, direction, gradient @ direction)
+        if found is None or not keep_going():
             break
-        step, change = found[0] - point, slope - found[2]
-        point, height, slope = found
+        step, change = found[0] - point, gradient - found[2]
+        point, log_density, gradient = found
         bent, curvature = inverse @ change, step @ change
         cross = np.outer(step, bent)
         inverse += ((1 + change @ bent / curvature) * np.outer(step, step) - cross - cross.T) / curvature
-    return point, height
+    return point, log_density
 
 
 def _wolfe_step(
-    measure: Measure, point: Array, height: float, direction: Array, rate: float
+    evaluate: ValueAndGradient, point: Array, log_density: float, direction: Array, rate: float
 ) -> tuple[Array, float, Array] | None:
     """A step that gains enough and has passed a bend."""
-    short, long, stride = 0.0, np.inf, 1.0
+    short, long, step_size = 0.0, np.inf, 1.0
     for _ in range(_HALVINGS if rate > 0 else 0):
-        reached, slope = measure(trial := point + stride * direction)
-        if not reached > height + 1e-4 * stride * rate:
-            long = stride
-        elif slope @ direction > 0.5 * rate:
-            short = stride
+        reached, gradient = evaluate(trial := point + step_size * direction)
+        if not reached > log_density + 1e-4 * step_size * rate:
+            long = step_size
+        elif gradient @ direction > 0.5 * rate:
+            short = step_size
         else:
-            return trial, reached, slope
-        stride = (short + long) / 2 if long < np.inf else 2 * stride
+            return trial, reached, gradient
+        step_size = (short + long) / 2 if long < np.inf else 2 * step_size
     return None

@@ -1,4 +1,4 @@
-"""The evidence by bridge sampling, between draws of the posterior and a distribution fitted to them."""
+"""The evidence by bridge sampling (Meng and Wong, 1996), with a proposal fitted to the posterior's draws."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import numpy as np
 from ppl.distributions.numerics.special import sigmoid
 from ppl.graph.operation import Array
 from ppl.inference.density.target import POSTERIOR, Target
-from ppl.inference.estimators.weights import GROUPS, means_without_each_group
+from ppl.inference.estimators.weights import GROUPS, log_jackknife_means
 from ppl.inference.sampling.proposal import Proposal
 
 
@@ -25,9 +25,8 @@ class _Fitted:
 
     def draw(self, count: int, generator: np.random.Generator) -> Array:
         rows = generator.integers(len(self._outcomes), size=(count, self._outcomes.shape[1]))
-        return np.hstack(
-            [self._proposal.draw(count, generator), np.take_along_axis(self._outcomes, rows, axis=0)]
-        )
+        outcomes = np.take_along_axis(self._outcomes, rows, axis=0)
+        return np.hstack([self._proposal.draw(count, generator), outcomes])
 
     def log_density(self, states: Array) -> Array:
         total = self._proposal.log_density(states[:, : self._dimension])
@@ -41,22 +40,20 @@ def log_evidence(target: Target, snapshots: Array, groups: Array, generator: np.
 
     Two halves that fitted each other would share an error, which the jackknife would understate.
     """
-    posterior, imitated, sides = [], [], []
+    posterior, proposed, sides = [], [], []
     thirds = 3 * groups // GROUPS
     for third in range(3):
         own = thirds == third
-        imitation = _Fitted(snapshots[thirds == (third + 1) % 3, 1:], target.dimension)
-        posterior.append(snapshots[own, 0] - imitation.log_density(snapshots[own, 1:]))
-        states = imitation.draw(int(own.sum()), generator)
-        heights = POSTERIOR.log_density(target.parts(*np.hsplit(states, [target.dimension])))
-        imitated.append(heights - imitation.log_density(states))
+        proposal = _Fitted(snapshots[thirds == (third + 1) % 3, 1:], target.dimension)
+        posterior.append(snapshots[own, 0] - proposal.log_density(snapshots[own, 1:]))
+        states = proposal.draw(int(own.sum()), generator)
+        log_densities = POSTERIOR.log_density(target.parts(*np.hsplit(states, [target.dimension])))
+        proposed.append(log_densities - proposal.log_density(states))
         sides.append(groups[own])
-    at_posterior, at_imitation, groups = map(np.concatenate, (posterior, imitated, sides))
+    at_posterior, at_proposal, groups = map(np.concatenate, (posterior, proposed, sides))
     low, high = np.quantile(np.nan_to_num(at_posterior, posinf=0.0), 0.5) + np.array([-1e3, 1e3])
     for _ in range(40):
         middle = (low + high) / 2
-        rising, falling = sigmoid(middle - at_posterior), sigmoid(at_imitation - middle)
+        rising, falling = sigmoid(middle - at_posterior), sigmoid(at_proposal - middle)
         low, high = (middle, high) if falling.sum() > rising.sum() else (low, middle)
-    return middle + np.log(
-        means_without_each_group(falling, groups) / means_without_each_group(rising, groups)
-    )
+    return np.asarray(middle + log_jackknife_means(falling, groups) - log_jackknife_means(rising, groups))

@@ -1,4 +1,4 @@
-"""The last rung: independent annealing runs, whose particles go on as chains until they agree."""
+"""Independent SMC runs, whose particles go on as many short Markov chains until they agree."""
 
 from __future__ import annotations
 
@@ -11,9 +11,10 @@ from ppl.graph.operation import Array
 from ppl.inference.density.space import Space
 from ppl.inference.density.target import POSTERIOR
 from ppl.inference.errors import NoWeightError
-from ppl.inference.estimators.weights import GROUPS, jackknife_error, means_without_each_group, relative
-from ppl.inference.jobs import Job
-from ppl.inference.sampling import bridge, diagnostics, smc
+from ppl.inference.estimators import diagnostics
+from ppl.inference.estimators.weights import GROUPS, log_jackknife_means, relative, standard_error
+from ppl.inference.jobs import Job, interruptible, interruption_point
+from ppl.inference.sampling import bridge, smc
 from ppl.inference.sampling.particles import Particles
 from ppl.inference.sampling.population import Kernels
 from ppl.inference.sampling.proposal import Proposal
@@ -26,52 +27,53 @@ _MIXED = 3.5  # effective draws from each chain, by which it has forgotten its s
 _STUCK, _STUCK_MOVES = 1.5, 200
 _BRIDGE_DRAWS = 8192
 _EVIDENCE_ERROR = 0.08
+_UNFINISHED = "the sampler had not finished when the time ran out; raise --max-time"
 _ADVICE = "try a longer --max-time, tighter and proper priors, or a constraint that rules out mirror images"
 
 
 def annealed(job: Job, space: Space, modes: Proposal | None) -> Particles:
-    kit = Kernels.of(space, modes)
-    size = 256 if kit.target.tape.chunk >= 256 and job.options.ess > 2000 else 128
-    runs = _new_runs(job, kit, _RUNS, size)
+    kernels = Kernels.of(space, modes)
+    size = 256 if kernels.target.tape.chunk >= 256 and job.options.ess > 2000 else 128
+    runs = _new_runs(job, kernels, _RUNS, size)
     if all(run.failed for run in runs):
         raise NoWeightError("no draw satisfied this observation")
     stages = max(run.stages for run in runs)
     job.steps.append(f"annealed {_RUNS} independent runs of {size} particles, in up to {stages} stages")
-    found = None if any(run.failed for run in runs) else _as_chains(job, kit, runs)
-    found = found or _as_runs(job, kit, runs)
+    found = None if any(run.failed for run in runs) else _as_chains(job, kernels, runs)
+    found = found or _as_runs(job, kernels, runs)
     states = found.values[0]
-    return found._replace(values=space.values.run(len(states), np.hsplit(states, [kit.target.dimension])))
+    return found._replace(values=space.values.run(len(states), np.hsplit(states, [kernels.target.dimension])))
 
 
-def _new_runs(job: Job, kit: Kernels, count: int, size: int, moves: int = ANNEALED) -> list[Run]:
+def _new_runs(job: Job, kernels: Kernels, count: int, size: int, moves: int = ANNEALED) -> list[Run]:
     runs = [Run(job.generator(), size) for _ in range(count)]
-    _advance(job, kit, runs, moves)
+    _advance(job, kernels, runs, moves)
     return runs
 
 
-def _advance(job: Job, kit: Kernels, runs: list[Run], moves: int, thinning: int = 1) -> None:
+def _advance(job: Job, kernels: Kernels, runs: list[Run], moves: int, thinning: int = 1) -> None:
     """Updates the list of runs, until each has made this many moves or the time is up."""
-    while waiting := [number for number, run in enumerate(runs) if not run.has_reached(moves)]:
-        # Out of time from the start, a run needs no more than its first particles.
-        seconds = _TASK_SECONDS if job.has_time() else 0.0
-        tasks = [(kit, runs[number], moves, thinning, seconds) for number in waiting]
-        for number, run in zip(waiting, job.results(smc.advanced, tasks)):
-            runs[number] = run
-            if moves > 0:
-                job.report("sampling", sum(each.moves for each in runs) / moves / len(runs))
-            else:
-                job.report("annealing", sum(each.heat.power**0.2 for each in runs) / len(runs))
-            if not job.has_time():
-                return
+    with interruptible(job.has_time):
+        while waiting := [number for number, run in enumerate(runs) if not run.has_reached(moves)]:
+            interruption_point()
+            # The runs take turns, so that they are about level when the time is up.
+            seconds = min(_TASK_SECONDS, job.options.max_time / 40)
+            tasks = [(kernels, runs[number], moves, thinning, seconds) for number in waiting]
+            for number, run in zip(waiting, job.results(smc.advanced, tasks)):
+                runs[number] = run
+                if moves > 0:
+                    job.report("sampling", sum(each.moves for each in runs) / moves / len(runs))
+                else:
+                    job.report("annealing", sum(each.tempering.power**0.2 for each in runs) / len(runs))
 
 
-def _as_chains(job: Job, kit: Kernels, runs: list[Run]) -> Particles | None:
+def _as_chains(job: Job, kernels: Kernels, runs: list[Run]) -> Particles | None:
     """None if the chains stay where annealing left them, so that only more runs can help."""
     chains = _RUNS * runs[0].size
     wanted = max(job.options.ess, _MIXED * chains)
     first, moves, thinning = 0, _FIRST_MOVES, 1
     while job.has_time():
-        _advance(job, kit, runs, moves, thinning)
+        _advance(job, kernels, runs, moves, thinning)
         if (times := min(len(run.snapshots) for run in runs)) < 2:
             return None
         snapshots = np.array([run.snapshots[:times] for run in runs])
@@ -82,7 +84,7 @@ def _as_chains(job: Job, kit: Kernels, runs: list[Run]) -> Particles | None:
             job.steps.append(f"ran the particles on as {chains:,} chains of {runs[-1].moves} moves each")
             sound = runs_agree and steady and (size >= wanted or size < job.options.ess)
             problems = [] if sound else [f"independent runs still disagreed when the time ran out; {_ADVICE}"]
-            return _from_snapshots(job, kit, runs, snapshots, size)._replace(problems=problems)
+            return _from_snapshots(job, kernels, runs, snapshots, size, problems)
         growth, kept = float(np.clip(1.1 * wanted / size, 1.2, 3)), slice(None)
         if not (steady and runs_agree):
             kept, first, growth = slice(times // 2, None), (first + moves) // 2, max(2 * growth, 3)
@@ -94,42 +96,53 @@ def _as_chains(job: Job, kit: Kernels, runs: list[Run]) -> Particles | None:
     return None
 
 
-def _from_snapshots(job: Job, kit: Kernels, runs: list[Run], snapshots: Array, size: float) -> Particles:
+def _from_snapshots(
+    job: Job, kernels: Kernels, runs: list[Run], snapshots: Array, size: float, problems: list[str]
+) -> Particles:
     """Each group holds whole chains of one run."""
     _, times, each, columns = snapshots.shape
     groups = np.arange(_RUNS * each).reshape(_RUNS, 1, each).repeat(times, axis=1) * GROUPS // (_RUNS * each)
     some = slice(None, None, math.ceil(groups.size / _BRIDGE_DRAWS))
-    log_evidence = bridge.log_evidence(
-        kit.target, snapshots[:, some].reshape(-1, columns), groups[:, some].ravel(), job.generator()
-    )
-    if jackknife_error(log_evidence) > _EVIDENCE_ERROR:
-        log_evidence = min(log_evidence, _annealed_evidence(job, kit, runs), key=jackknife_error)
+    log_evidence = None
+    with interruptible(job.has_overtime):
+        thinned = snapshots[:, some].reshape(-1, columns)
+        log_evidence = bridge.log_evidence(kernels.target, thinned, groups[:, some].ravel(), job.generator())
+    if log_evidence is None:
+        log_evidence, problems = _evidence_of(runs), problems or [_UNFINISHED]
+    if _error(log_evidence) > _EVIDENCE_ERROR:
+        log_evidence = min(log_evidence, _annealed_evidence(job, kernels, runs), key=_error)
     states, weights = snapshots[..., 1:].reshape(groups.size, -1), np.full(groups.size, 1 / groups.size)
-    return Particles([], [states], weights, groups.ravel(), log_evidence, size, None, [], [])
+    return Particles([], [states], weights, groups.ravel(), log_evidence, size, None, problems, [])
 
 
-def _annealed_evidence(job: Job, kit: Kernels, runs: list[Run]) -> Array:
+def _annealed_evidence(job: Job, kernels: Kernels, runs: list[Run]) -> Array:
     """From enough runs that their spread can be believed."""
     while job.has_time() and len(runs) < GROUPS:
-        if len(runs) >= 3 * _RUNS and jackknife_error(_evidence_of(runs)) < _EVIDENCE_ERROR:
+        if len(runs) >= 3 * _RUNS and _error(_evidence_of(runs)) < _EVIDENCE_ERROR:
             break
-        runs = runs + [run for run in _new_runs(job, kit, _RUNS, runs[0].size) if run.has_reached(ANNEALED)]
+        runs = runs + [
+            run for run in _new_runs(job, kernels, _RUNS, runs[0].size) if run.has_reached(ANNEALED)
+        ]
     return _evidence_of(runs)
 
 
 def _evidence_of(runs: Sequence[Run]) -> Array:
     estimates, groups = np.array([run.log_evidence for run in runs]), np.arange(len(runs)) % GROUPS
-    return estimates.max() + np.log(means_without_each_group(relative(estimates), groups))
+    return np.asarray(estimates.max() + log_jackknife_means(relative(estimates), groups))
 
 
-def _as_runs(job: Job, kit: Kernels, runs: list[Run]) -> Particles:
+def _error(log_evidence: Array) -> float:
+    return float(np.nan_to_num(standard_error(log_evidence), nan=np.inf))
+
+
+def _as_runs(job: Job, kernels: Kernels, runs: list[Run]) -> Particles:
     """Each run counts by its evidence and lies in one group, so that the errors are those between runs."""
     finished = [run for run in runs if run.has_reached(ANNEALED)]
     if all(run.failed for run in finished):
         problem = "annealing had not reached the posterior when the time ran out; raise --max-time"
-        return _pooled(_hurried(runs))._replace(problems=[problem])
+        return _pooled(_reweighted_to_posterior(kernels, runs))._replace(problems=[problem])
     while job.has_time() and (len(finished) < GROUPS or _pooled(finished).ess < job.options.ess):
-        more = _new_runs(job, kit, max(_RUNS, len(finished) // 4), 4 * runs[0].size, moves=0)
+        more = _new_runs(job, kernels, max(_RUNS, len(finished) // 4), 4 * runs[0].size, moves=0)
         finished += [run for run in more if run.has_reached(ANNEALED)]
     found = _pooled(finished)
     job.steps.append(f"the chains did not mix, so {len(finished)} runs were weighed by their evidence")
@@ -142,11 +155,13 @@ def _as_runs(job: Job, kit: Kernels, runs: list[Run]) -> Particles:
     return found._replace(problems=[problem])
 
 
-def _hurried(runs: list[Run]) -> list[Run]:
+def _reweighted_to_posterior(kernels: Kernels, runs: list[Run]) -> list[Run]:
     for run in runs:
-        if run.population is not None and not run.failed:
-            smc.reheat(run, run.population, POSTERIOR)
-    runs = [run for run in runs if run.population is not None]
+        if run.population is None:  # a few particles, so that there is something to show
+            run.size = GROUPS
+            run.population = smc.initial_population(kernels, run.size, run.generator)
+        if not run.failed:
+            smc.reweight(run, run.population, POSTERIOR)
     if all(run.failed for run in runs):
         raise NoWeightError("no draw satisfied this observation before the time ran out")
     return runs

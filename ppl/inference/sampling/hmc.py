@@ -1,4 +1,4 @@
-"""Hamiltonian moves of a whole population, and their tuning from it."""
+"""Hamiltonian Monte Carlo (Neal, 2011) for a whole population, and its tuning from that population."""
 
 from __future__ import annotations
 
@@ -15,20 +15,21 @@ _MOST_STEPS = 32
 _DENSE_UP_TO = 300  # dimensions
 
 
-class Dynamics(NamedTuple):
+class Tuning(NamedTuple):
     """Coordinates are `scales * (mixing @ whitened)`. A trajectory lasts about `span * reach`."""
 
-    scales: Array = 1.0
+    scales: float | Array = 1.0
     mixing: Array | None = None
     step: float = 0.5
     span: float = math.pi / 2
     reach: float = 1.0  # below 1 where hard evidence cuts long trajectories off
 
-    def push(self, momentum: Array) -> Array:
+    def velocity(self, momentum: Array) -> Array:
         return (momentum if self.mixing is None else momentum @ self.mixing) * self.scales
 
-    def pull(self, gradient: Array) -> Array:
-        return gradient * self.scales if self.mixing is None else (gradient * self.scales) @ self.mixing
+    def force(self, gradient: Array) -> Array:
+        scaled = np.where(np.isfinite(gradient), gradient, 0.0) * self.scales
+        return scaled if self.mixing is None else scaled @ self.mixing
 
 
 class Trajectory(NamedTuple):
@@ -43,7 +44,7 @@ class Trajectory(NamedTuple):
 
 def _power(matrix: Array, exponent: float) -> Array:
     values, vectors = np.linalg.eigh(matrix)
-    return (vectors * np.maximum(values, 1e-16) ** exponent) @ vectors.T
+    return np.asarray((vectors * np.maximum(values, 1e-16) ** exponent) @ vectors.T)
 
 
 def _trimmed(x: Array) -> Array:
@@ -51,10 +52,10 @@ def _trimmed(x: Array) -> Array:
     x = x - np.median(x, axis=0)
     sizes = np.abs(x / (np.quantile(np.abs(x), 0.9, axis=0) + 1e-300)).max(axis=1)
     x = x * np.minimum(1, np.quantile(sizes, 0.95) / np.maximum(sizes, 1e-300))[:, None]
-    return x - x.mean(axis=0)
+    return np.asarray(x - x.mean(axis=0))
 
 
-def fitted(dynamics: Dynamics, position: Array, gradient: Array) -> Dynamics:
+def fitted(tuning: Tuning, position: Array, gradient: Array) -> Tuning:
     """The geometric mean of the points' covariance and the inverse of their gradients'.
 
     For a Gaussian it is exact from few points, where either alone is noisy.
@@ -62,57 +63,55 @@ def fitted(dynamics: Dynamics, position: Array, gradient: Array) -> Dynamics:
     usable = np.isfinite(gradient).all(axis=1)
     count, dimension = int(usable.sum()), position.shape[1]
     if count < 8:
-        return dynamics
-    points, slopes = _trimmed(position[usable]), _trimmed(gradient[usable])
-    scales = np.sqrt(points.std(axis=0) / slopes.std(axis=0))
-    scales = np.where((scales > 0) & (scales < np.inf), scales, dynamics.scales)
-    points, slopes, mixing = points / scales, slopes * scales, None
-    if dimension <= min(_DENSE_UP_TO, count / 2) and np.abs([points, slopes]).max() < 1e50:
+        return tuning
+    points, gradients = _trimmed(position[usable]), _trimmed(gradient[usable])
+    scales = np.sqrt(points.std(axis=0) / gradients.std(axis=0))
+    scales = np.where((scales > 0) & (scales < np.inf), scales, tuning.scales)
+    points, gradients, mixing = points / scales, gradients * scales, None
+    if dimension <= min(_DENSE_UP_TO, count / 2) and np.abs([points, gradients]).max() < 1e50:
         ridge = np.eye(dimension) * max((dimension / count) ** 4, 1e-10)
-        spread, stiffness = points.T @ points / count + ridge, slopes.T @ slopes / count + ridge
+        spread, stiffness = points.T @ points / count + ridge, gradients.T @ gradients / count + ridge
         root, inverse_root = _power(stiffness, 0.5), _power(stiffness, -0.5)
         covariance = inverse_root @ _power(root @ spread @ root, 0.5) @ inverse_root
         mixing, points = _power(covariance, 0.5), points @ _power(covariance, -0.5)
     span = math.pi / 2 * max(float(points.std(axis=0).max()), 0.5)
-    return dynamics._replace(scales=scales, mixing=mixing, span=span)
+    return tuning._replace(scales=scales, mixing=mixing, span=span)
 
 
-def trip(
+def leapfrog(
     target: Target,
-    heat: Tempering,
-    dynamics: Dynamics,
+    tempering: Tempering,
+    tuning: Tuning,
     start: tuple[Array, Array, Array, Array],
     generator: np.random.Generator,
 ) -> Trajectory:
     """Leapfrog steps from (position, outcomes, parts, gradient). Each particle has its own step size."""
     position, outcomes, first_parts, gradient = start
-    duration = dynamics.span * dynamics.reach * generator.uniform(0.7, 1.3)
-    count = int(np.clip(math.ceil(duration / dynamics.step), 1, min(_MOST_STEPS, 4 + 2 * target.dimension)))
-    step = min(dynamics.step, duration / count) * generator.triangular(0.2, 1.2, 1.3, (len(position), 1))
+    duration = tuning.span * tuning.reach * generator.uniform(0.7, 1.3)
+    count = int(np.clip(math.ceil(duration / tuning.step), 1, min(_MOST_STEPS, 4 + 2 * target.dimension)))
+    step = min(tuning.step, duration / count) * generator.triangular(0.2, 1.2, 1.3, (len(position), 1))
     momentum = generator.standard_normal(position.shape)
     kinetic = np.square(momentum).sum(axis=1) / 2
-    force = _force(dynamics, gradient)
+    force = tuning.force(gradient)
     for _ in range(count):
         momentum += step / 2 * force
-        position = position + step * dynamics.push(momentum)
-        parts, gradient = target.parts_and_gradient(position, outcomes, heat)
-        force = _force(dynamics, gradient)
+        position = position + step * tuning.velocity(momentum)
+        parts, gradient = target.parts_and_gradient(position, outcomes, tempering)
+        force = tuning.force(gradient)
         momentum += step / 2 * force
     kinetic -= np.square(momentum).sum(axis=1) / 2
-    unblocked = heat._replace(penalty=0.0) if heat.penalty == math.inf else heat
-    odds = (each.log_density(parts) - each.log_density(first_parts) + kinetic for each in (heat, unblocked))
+    unblocked = tempering._replace(penalty=0.0) if tempering.penalty == math.inf else tempering
+    odds = (
+        each.log_density(parts) - each.log_density(first_parts) + kinetic for each in (tempering, unblocked)
+    )
     return Trajectory(position, parts, gradient, *odds)
 
 
-def _force(dynamics: Dynamics, gradient: Array) -> Array:
-    return dynamics.pull(np.where(np.isfinite(gradient), gradient, 0.0))
-
-
-def retuned(dynamics: Dynamics, done: Trajectory) -> Dynamics:
+def retuned(tuning: Tuning, trajectory: Trajectory) -> Tuning:
     accepted, unblocked = (
         float(np.nan_to_num(np.exp(np.minimum(odds, 0))).mean())
-        for odds in (done.log_odds, done.unblocked_log_odds)
+        for odds in (trajectory.log_odds, trajectory.unblocked_log_odds)
     )
-    step = min(dynamics.step * math.exp(2 * (unblocked - _ACCEPTANCE)), 1.5)
+    step = min(tuning.step * math.exp(2 * (unblocked - _ACCEPTANCE)), 1.5)
     passed = accepted / unblocked if unblocked > 0.1 else 1.0
-    return dynamics._replace(step=step, reach=min(dynamics.reach * math.exp(passed - 0.5), 1.0))
+    return tuning._replace(step=step, reach=min(tuning.reach * math.exp(passed - 0.5), 1.0))

@@ -1,4 +1,4 @@
-"""Independent weighted draws, from the prior or from an adapted proposal."""
+"""Importance sampling: likelihood weighting from the prior, and adaptive importance sampling."""
 
 from __future__ import annotations
 
@@ -13,17 +13,17 @@ from ppl.graph.node import Node
 from ppl.graph.operation import Array
 from ppl.graph.tape import Tape
 from ppl.inference.density.space import Space, grand_total
-from ppl.inference.density.target import Surface
+from ppl.inference.density.target import Objective
 from ppl.inference.estimators import pareto
 from ppl.inference.estimators.weights import (
     GROUPS,
     effective_size,
-    means_without_each_group,
+    log_jackknife_means,
     power_for,
     relative,
     without_overflow,
 )
-from ppl.inference.jobs import Job
+from ppl.inference.jobs import Job, interruptible
 from ppl.inference.optimisation.modes import Mode
 from ppl.inference.sampling.particles import Particles
 from ppl.inference.sampling.proposal import Proposal, mixture
@@ -45,11 +45,11 @@ class Batch(NamedTuple):
     arrays: list[Array]
 
 
-class Sampler(NamedTuple):
+class ImportanceSampler(NamedTuple):
     batch: Callable[[int, np.random.Generator], Batch]
     elements: int  # computed for one draw
 
-    def batches(self, job: Job, count: float, stage: str, share: float = 1.0) -> list[Batch]:
+    def draw(self, job: Job, count: float, stage: str = "sampling", share: float = 1.0) -> Batch:
         """About `count` draws, or as many as this share of the time allows."""
         tasks = math.ceil(count / np.clip(_BATCH_ELEMENTS / self.elements, GROUPS, 2**15))
         size = math.ceil(count / tasks)
@@ -59,7 +59,7 @@ class Sampler(NamedTuple):
             job.report(stage, len(done) / tasks)
             if not job.has_time(share):
                 break
-        return done
+        return pooled(done)
 
 
 def _batch(log_weights: Array, chances: Array, arrays: list[Array], generator: np.random.Generator) -> Batch:
@@ -76,21 +76,21 @@ def _prior_batch(tape: Tape, count: int, generator: np.random.Generator) -> Batc
 
 
 def _proposal_batch(
-    surface: Surface, proposal: Proposal, count: int, generator: np.random.Generator
+    objective: Objective, proposal: Proposal, count: int, generator: np.random.Generator
 ) -> Batch:
     with np.errstate(all="ignore"):
         points = proposal.draw(count, generator)
-        log_weights = without_overflow(surface.height(points) - proposal.log_density(points))
+        log_weights = without_overflow(objective.log_density(points) - proposal.log_density(points))
     return _batch(log_weights, (log_weights > -np.inf).astype(float), [points], generator)
 
 
-def from_prior(terms: Sequence[Node], draws: Sequence[Node]) -> Sampler:
+def from_prior(terms: Sequence[Node], draws: Sequence[Node]) -> ImportanceSampler:
     tape = Tape([grand_total(terms), *draws])
-    return Sampler(partial(_prior_batch, tape), tape.elements)
+    return ImportanceSampler(partial(_prior_batch, tape), tape.elements)
 
 
-def from_proposal(surface: Surface, proposal: Proposal) -> Sampler:
-    return Sampler(partial(_proposal_batch, surface, proposal), surface.target.tape.elements)
+def from_proposal(objective: Objective, proposal: Proposal) -> ImportanceSampler:
+    return ImportanceSampler(partial(_proposal_batch, objective, proposal), objective.target.tape.elements)
 
 
 def pooled(batches: Sequence[Batch]) -> Batch:
@@ -109,28 +109,26 @@ def efficiency(batch: Batch) -> float:
 
 def laplace(space: Space, modes: Sequence[Mode]) -> Proposal:
     """Lone numbers, such as the scale of a hierarchy, are the ones with long tails."""
-    heavy = np.zeros(space.position.size, bool)
-    for block in space.continuous:
-        heavy[block.stretch] = block.columns.size <= 3 and not block.change.follows
-    heavy &= len(heavy) > 8 or any(block.change.follows for block in space.continuous)
-    centres, factors = zip(*((mode.summit.point, mode.factor) for mode in modes))
+    heavy = space.coordinates(lambda latent: latent.columns.size <= 3 and not latent.transform.location_scale)
+    heavy &= len(heavy) > 8 or bool(space.hierarchical)
+    centres, factors = zip(*((mode.maximum.point, mode.factor) for mode in modes))
     masses = relative(np.array([mode.log_mass for mode in modes]))
     return mixture(masses, np.array(centres), np.array(factors), heavy)
 
 
-def adapt(job: Job, surface: Surface, proposal: Proposal) -> tuple[Proposal, Batch, Array]:
+def adapt(job: Job, objective: Objective, proposal: Proposal) -> tuple[Proposal, Batch, Array]:
     """The last good round of moment matching, the draws that it gave, and every round's outliers."""
-    dimension = surface.target.dimension
+    dimension = objective.target.dimension
     count = max(2000, 40 * dimension * len(proposal.shares))
     tried: list[tuple[Proposal, Batch]] = []
     scores: list[float] = []
     while True:
-        batch = pooled(from_proposal(surface, proposal).batches(job, count, "adapting the proposal", 0.5))
+        batch = from_proposal(objective, proposal).draw(job, count, "adapting the proposal", 0.5)
         tried.append((proposal, batch))
         scores.append(efficiency(batch))
         settled = len(scores) > 2 and scores[-1] > 0.1 and scores[-1] < 1.2 * max(scores[:-1])
         # A curvature knows nothing of a skew, so it is left as it is only where draws are dear.
-        refined = len(scores) > 1 or surface.target.tape.elements > _CHEAP_ELEMENTS
+        refined = len(scores) > 1 or objective.target.tape.elements > _CHEAP_ELEMENTS
         if (scores[-1] > _GOOD_EFFICIENCY and refined) or settled or not scores[-1]:
             break
         if len(scores) == _ADAPTATIONS or not job.has_time(0.5):
@@ -149,7 +147,7 @@ def outliers(batch: Batch) -> Array:
     return batch.arrays[0][np.flatnonzero(weights == 1)[: int(weights.sum() < 20)]]
 
 
-def extended(job: Job, sampler: Sampler, batch: Batch, least_efficiency: float) -> Batch:
+def extended(job: Job, sampler: ImportanceSampler, batch: Batch, least_efficiency: float) -> Batch:
     """Draw on until the effective sample size is reached, or shows that it will not be."""
     wanted = max(job.options.ess, LEAST_ESS)
     while job.has_time() and (share := efficiency(batch)) >= least_efficiency:
@@ -158,7 +156,8 @@ def extended(job: Job, sampler: Sampler, batch: Batch, least_efficiency: float) 
         if size >= wanted:
             break
         more = min(1.03 * (wanted - size) / share + GROUPS, max(10 * count, 10**5))
-        batch = pooled([batch, *sampler.batches(job, more, "sampling")])
+        with interruptible(job.has_overtime):
+            batch = pooled([batch, sampler.draw(job, more)])
     return batch
 
 
@@ -167,7 +166,7 @@ def weighed(batch: Batch) -> Particles:
     raw = relative(batch.log_weights)
     weights, khat = pareto.smoothed(raw)
     groups = np.arange(len(raw)) % GROUPS
-    log_evidence = batch.log_weights.max() + np.log(means_without_each_group(raw, groups))
+    log_evidence = batch.log_weights.max() + log_jackknife_means(raw, groups)
     problems = []
     if khat > (limit := pareto.khat_limit(len(raw))):
         problems.append(
@@ -176,16 +175,5 @@ def weighed(batch: Batch) -> Particles:
         )
     kept, size = weights[batch.rows] * batch.copies, effective_size(weights)
     rows = np.flatnonzero(kept)
-    kept, arrays = kept[rows], [each[rows] for each in batch.arrays]
-    return Particles(
-        [], arrays, kept / kept.sum(), groups[batch.rows[rows]], log_evidence, size, khat, problems, []
-    )
-
-
-def least_moment_size(points: Array, weights: Array) -> float:
-    """The least effective sample size of any coordinate's mean or variance, which a missed tail lowers."""
-    centred = points - weights @ points
-    squares = np.square(centred)
-    deviations = np.square(squares - weights @ squares)
-    sizes = [weights @ each / (np.square(weights) @ each) for each in (squares, deviations)]
-    return float(np.nan_to_num(sizes).min())
+    kept, arrays, groups = kept[rows], [each[rows] for each in batch.arrays], groups[batch.rows[rows]]
+    return Particles([], arrays, kept / kept.sum(), groups, log_evidence, size, khat, problems, [])

@@ -1,4 +1,4 @@
-"""Metropolis moves of discrete outcomes."""
+"""Metropolis-Hastings moves (Hastings, 1970) of discrete outcomes: site by site, and with dependants."""
 
 from __future__ import annotations
 
@@ -18,8 +18,9 @@ from ppl.graph.stochastic import Input, family_of, log_density
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import Fold, Substitution
 from ppl.inference.density.constraints import MOVES
-from ppl.inference.density.space import Block, Columns, Space, grand_total
+from ppl.inference.density.space import Latent, Space, VectorSlice, grand_total
 from ppl.inference.density.target import Tempering
+from ppl.inference.jobs import interruption_point
 
 _REDRAW = 0.25  # as a mark on an outcome; a whole number is a step to take
 _MOST_PASSES = 16  # over a draw whose elements cannot move at once
@@ -31,57 +32,55 @@ class Site(NamedTuple):
     A row is one independent copy. If no density joins two rows, all of them move at once.
     """
 
-    stretch: slice
+    indices: slice
     rows: int
     separate: bool
     walks: bool  # it can also take a step along the whole numbers
     fresh: Tape
-    densities: Tape  # its own log masses; then vectors of log priors, log excesses, weights and shortfalls
+    densities: Tape  # its own log masses; then vectors of log priors, log ratios, weights and shortfalls
     owners: list[structural.Targets]
 
-    def local(self, position: Array, outcomes: Array, heat: Tempering) -> tuple[Array, Array]:
+    def local(self, position: Array, outcomes: Array, tempering: Tempering) -> tuple[Array, Array]:
         """Each row's own log mass, and the log density that it bears on."""
-        count = len(position)
-        own, prior, excess, weight, shortfall = self.densities.run(count, [position, outcomes])
-        to_prior, to_excess, to_weight, to_shortfall = (owners.add for owners in self.owners)
-        impossible, excess = weight == -np.inf, to_excess(excess)
-        gain = to_weight(np.where(impossible, 0.0, weight)) - excess
+        interruption_point()
+        own, prior, ratio, weight, shortfall = self.densities.run(len(position), [position, outcomes])
+        to_prior, to_ratio, to_weight, to_shortfall = (owners.add for owners in self.owners)
+        impossible, ratio = weight == -np.inf, to_ratio(ratio)
+        likelihood = to_weight(np.where(impossible, 0.0, weight)) - ratio
         violation = to_weight(impossible.astype(float)) + to_shortfall(shortfall)
-        parts = np.stack([to_prior(prior) + excess, gain, violation], axis=-1)
-        return own.reshape(count, -1), heat.log_density(parts[:, :-1])
+        parts = np.stack([to_prior(prior) + ratio, likelihood, violation], axis=-1)
+        return own.reshape(len(own), -1), tempering.log_density(parts[:, :-1])
 
     def move(
         self,
         position: Array,
         outcomes: Array,
-        heat: Tempering,
+        tempering: Tempering,
         spreads: Array,
         generator: np.random.Generator,
     ) -> None:
         """Changes the outcomes in place."""
         count = len(position)
-        mass, density = self.local(position, outcomes, heat)
+        mass, density = self.local(position, outcomes, tempering)
         for turn in range(2 if self.separate else min(2 * self.rows, _MOST_PASSES)):
-            old = outcomes[:, self.stretch].reshape(count, self.rows, -1).copy()
+            old = outcomes[:, self.indices].reshape(count, self.rows, -1).copy()
             redrawn = turn % 4 == 0 or (self.separate and not self.walks)
             if redrawn:
-                chosen = self.separate | self._one_row_each(count, generator)
+                one_row = np.arange(self.rows) == generator.integers(self.rows, size=(count, 1))
+                chosen = self.separate | one_row
                 fresh = self.fresh.run(count, [position, outcomes], generator)[0].reshape(old.shape)
                 new = np.where(chosen[..., None], fresh, old)
             else:
-                new = self._rearranged(old, spreads[self.stretch], generator)
-            outcomes[:, self.stretch] = new.reshape(count, -1)
-            new_mass, new_density = self.local(position, outcomes, heat)
+                new = self._rearranged(old, spreads[self.indices], generator)
+            outcomes[:, self.indices] = new.reshape(count, -1)
+            new_mass, new_density = self.local(position, outcomes, tempering)
             log_odds = new_density - density
             if redrawn:
                 ratios = np.where(chosen, mass - new_mass, 0.0)
                 log_odds += ratios if self.separate else ratios.sum(axis=1, keepdims=True)
             accepted = -generator.standard_exponential(density.shape) < log_odds
-            outcomes[:, self.stretch] = np.where(accepted[..., None], new, old).reshape(count, -1)
+            outcomes[:, self.indices] = np.where(accepted[..., None], new, old).reshape(count, -1)
             mass, density = np.where(accepted, new_mass, mass), np.where(accepted, new_density, density)
-
-    def _one_row_each(self, count: int, generator: np.random.Generator) -> Array:
-        return np.arange(self.rows) == generator.integers(self.rows, size=(count, 1))
 
     def _rearranged(self, old: Array, spreads: Array, generator: np.random.Generator) -> Array:
         """A symmetric proposal. Rows that are tied together also trade a step, or swap, to keep their sum."""
@@ -98,22 +97,24 @@ class Site(NamedTuple):
         return new
 
 
-def _steps(spreads: Array, shape: tuple[int, ...], generator: np.random.Generator) -> Array:
+def _steps(spreads: float | Array, shape: tuple[int, ...], generator: np.random.Generator) -> Array:
     lengths = generator.standard_normal(shape) * (0.25 + 1.5 * spreads)
     return np.sign(lengths) * np.ceil(np.abs(lengths))
 
 
 def sites(space: Space) -> list[Site]:
-    changes = [block.change for block in space.blocks]
-    kinds = [c.log_prior for c in changes], [c.log_excess for c in changes], space.weights, space.shortfalls
-    columns = {block.columns for block in space.discrete}
+    transforms = [latent.transform for latent in space.latents]
+    kinds = (
+        [c.log_prior for c in transforms],
+        [c.log_ratio for c in transforms],
+        space.weights,
+        space.shortfalls,
+    )
+    columns = {latent.columns for latent in space.discrete}
 
     def columns_under(node: Node) -> frozenset[Node]:
-        return (
-            frozenset([node])
-            if node in columns
-            else frozenset().union(*(under.known[arg] for arg in node.args))
-        )
+        inherited = (under.known[arg] for arg in node.args)
+        return frozenset([node]) if node in columns else frozenset().union(*inherited)
 
     under = Fold(columns_under)
     blankets: dict[Node, list[list[Node]]] = defaultdict(lambda: [[] for _ in kinds])
@@ -121,31 +122,23 @@ def sites(space: Space) -> list[Site]:
         for node in nodes:
             for each in under(node):
                 blankets[each][kind].append(node)
-    return [_site(space, block, blankets[block.columns]) for block in space.discrete]
+    return [_site(space, latent, blankets[latent.columns]) for latent in space.discrete]
 
 
-def _site(space: Space, block: Block, blanket: Sequence[Sequence[Node]]) -> Site:
-    family, rows = family_of(block.draw), block.change.log_prior.size
+def _site(space: Space, latent: Latent, blanket: Sequence[Sequence[Node]]) -> Site:
+    family, rows = family_of(latent.draw), latent.transform.log_prior.size
     vectors = [build.join(nodes) for nodes in blanket]
-    reach = _rows_reached(block.columns, rows) if rows > 1 else None
+    reach = _rows_reached(latent.columns, rows) if rows > 1 else None
     spans = [reach(vector) for vector in vectors] if reach else []
     separate = all(span is None or (span[0] <= -span[1]).all() for span in spans)
-    size = rows if separate else 1
     owners = [np.zeros(vector.size, np.intp) for vector in vectors]
-    if separate and spans:
-        owners = [
-            own if span is None else np.where(span[0] < 0, rows, span[0]).astype(np.intp)
-            for own, span in zip(owners, spans)
-        ]
-    return Site(
-        block.stretch,
-        rows,
-        separate,
-        _walks(family),
-        space.tape([block.change.start]),
-        space.tape([block.change.log_prior, *vectors]),
-        [structural.Targets(own, size + 1) for own in owners],
-    )
+    for own, span in zip(owners, spans):
+        if separate and span is not None:
+            own[:] = np.where(span[0] < 0, rows, span[0])
+    fresh = space.tape([latent.transform.start])
+    densities = space.tape([latent.transform.log_prior, *vectors])
+    targets = [structural.Targets(own, (rows if separate else 1) + 1) for own in owners]
+    return Site(latent.indices, rows, separate, _walks(family), fresh, densities, targets)
 
 
 def _rows_reached(columns: Node, rows: int) -> Fold[Array | None]:
@@ -159,12 +152,8 @@ def _rows_reached(columns: Node, rows: int) -> Fold[Array | None]:
         if all(span is None for span in spans):
             return None
         if isinstance(node.op, (*MOVES, structural.Join)):
-            return node.op.value(
-                *(
-                    np.full((2, *arg.shape), -np.inf) if span is None else span
-                    for arg, span in zip(node.args, spans)
-                )
-            )
+            unreached = (np.full((2, *arg.shape), -np.inf) for arg in node.args)
+            return node.op.value(*(none if span is None else span for none, span in zip(unreached, spans)))
         ranks = node.op.ranks or (0,) * len(spans)
         loop = max(arg.ndim - rank for arg, rank in zip(node.args, ranks))
         result = np.full((2, *node.shape), -np.inf)
@@ -179,48 +168,45 @@ def _rows_reached(columns: Node, rows: int) -> Fold[Array | None]:
     return fold
 
 
-class Cascade(NamedTuple):
-    """Changes a few outcomes, and then draws again every outcome whose parameters have changed.
+def random_marks(count: int, spreads: Array, changed: int, generator: np.random.Generator) -> Array:
+    """Marks this many outcomes of each particle, to take a step or to be drawn again."""
+    marks, walked = np.zeros((count, len(spreads))), generator.random(count) < 0.6
+    for places in generator.integers(len(spreads), size=(changed, count)):
+        steps = _steps(spreads[places], (count,), generator)
+        marks[np.arange(count), places] = np.where(walked, steps, _REDRAW)
+    return marks
 
-    This crosses the ties that stop a single outcome from moving.
+
+def regeneration(space: Space) -> Tape:
+    """From the position, the outcomes and their marks, to new outcomes and the log of the Hastings ratio.
+
+    Every outcome whose parameters change is drawn again, which crosses the ties that hold a single one.
     """
-
-    tape: Tape  # from the position, the outcomes and the marks
-
-    def proposal(
-        self, position: Array, outcomes: Array, spreads: Array, changed: int, generator: np.random.Generator
-    ) -> list[Array]:
-        """New outcomes, and the log of the Hastings ratio."""
-        count, width = outcomes.shape
-        marks, walked = np.zeros((count, width)), generator.random(count) < 0.6
-        for places in generator.integers(width, size=(changed, count)):
-            steps = _steps(spreads[places], (count,), generator)
-            marks[np.arange(count), places] = np.where(walked, steps, _REDRAW)
-        return self.tape.run(count, [position, outcomes, marks], generator)
-
-
-def cascade(space: Space) -> Cascade:
     marks = apply(Input(space.outcomes.shape, DISCRETE))
     after, ratios = Substitution({}), []
-    for block in space.discrete:
-        family, rank = family_of(block.draw), family_of(block.draw).event_rank
-        own = apply(Columns(block.stretch.start, block.draw.shape), marks)
+    for latent in space.discrete:
+        family, rank = family_of(latent.draw), family_of(latent.draw).event_rank
+        own = apply(VectorSlice(latent.indices.start, latent.draw.shape), marks)
         unmarked = build.reduce(structural.ALL, build.equal(own, 0), rank)
-        kept, parameters = unmarked, [after(each) for each in block.parameters]
-        for old, new, own_rank in zip(block.parameters, parameters, family.ranks):
+        kept, parameters = unmarked, [after(each) for each in latent.parameters]
+        for old, new, own_rank in zip(latent.parameters, parameters, family.ranks):
             if old is not new:
                 kept = build.both(kept, build.reduce(structural.ALL, build.equal(old, new), own_rank))
-        value = block.columns
+        value = latent.columns
         if _walks(family):
             kept = build.where(unmarked, kept, build.negation(build.equal(own, _REDRAW)))
-            value, (lower, upper) = value + apply(elementwise.ROUND, own), block.draw.bounds
+            value, (lower, upper) = value + apply(elementwise.ROUND, own), latent.draw.bounds
             if upper - lower < math.inf:  # so that either step flips a boolean
                 value = lower + apply(elementwise.REMAINDER, value - lower, constant(upper - lower + 1))
-        value = build.where(build.reshape(kept, kept.shape + (1,) * rank), value, after(block.change.start))
-        after.known[block.columns] = value
-        ratios.append(build.where(kept, 0, block.change.log_prior - log_density(family, value, parameters)))
-    outcomes = build.join([after.known[block.columns] for block in space.discrete])
-    return Cascade(Tape([outcomes, grand_total(ratios)], [space.position, space.outcomes, marks]))
+        value = build.where(
+            build.reshape(kept, kept.shape + (1,) * rank), value, after(latent.transform.start)
+        )
+        after.known[latent.columns] = value
+        ratios.append(
+            build.where(kept, 0, latent.transform.log_prior - log_density(family, value, parameters))
+        )
+    outcomes = build.join([after.known[latent.columns] for latent in space.discrete])
+    return Tape([outcomes, grand_total(ratios)], [space.position, space.outcomes, marks])
 
 
 def _walks(family: Family) -> bool:

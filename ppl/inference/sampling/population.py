@@ -10,9 +10,9 @@ import numpy as np
 from ppl.graph.operation import Array
 from ppl.graph.tape import Tape
 from ppl.inference.density.space import Space
-from ppl.inference.density.target import POSTERIOR, Target, Tempering
+from ppl.inference.density.target import POSTERIOR, START, Target, Tempering
 from ppl.inference.sampling import hmc, metropolis
-from ppl.inference.sampling.hmc import Dynamics
+from ppl.inference.sampling.hmc import Tuning
 from ppl.inference.sampling.proposal import Proposal
 
 
@@ -22,89 +22,80 @@ class Kernels(NamedTuple):
     target: Target
     reference: Tape
     sites: list[metropolis.Site]
-    cascade: metropolis.Cascade | None
+    regeneration: Tape | None
     modes: Proposal | None
 
     @staticmethod
     def of(space: Space, modes: Proposal | None) -> Kernels:
-        cascade = metropolis.cascade(space) if space.outcomes.size > 1 else None
-        return Kernels(space.path, space.reference, metropolis.sites(space), cascade, modes)
+        regeneration = metropolis.regeneration(space) if space.outcomes.size > 1 else None
+        return Kernels(space.tempered, space.reference, metropolis.sites(space), regeneration, modes)
 
 
 @dataclass
 class Population:
-    """The moves take their scale from the guides: earlier particles, and the dynamics fitted to them."""
+    """The moves take their scale from the archive of earlier particles, and the tuning fitted to it."""
 
     generator: np.random.Generator
     position: Array
     outcomes: Array
     parts: Array
-    heat: Tempering = field(default_factory=lambda: Tempering(0.0, 0.0))
-    dynamics: Dynamics = field(default_factory=Dynamics)
-    guides: Array = None
-    spreads: Array = None
+    tempering: Tempering = START
+    tuning: Tuning = field(default_factory=Tuning)
+    archive: Array = field(init=False)
+    spreads: Array = field(init=False)  # of the outcomes
 
     def keep(self, rows: Array) -> None:
         self.position, self.outcomes, self.parts = self.position[rows], self.outcomes[rows], self.parts[rows]
 
-    def move(self, kit: Kernels, fit: bool = False, tune: bool = False) -> Array:
+    def move(self, kernels: Kernels, fit: bool = False, tune: bool = False) -> Array:
         """One of each kind of move. Gives the gradient at the positions that it ends on."""
         if fit:
-            self.guides, self.spreads = self.position, self.outcomes.std(axis=0)
-        if kit.sites:
-            self._move_outcomes(kit)
-        if not kit.target.dimension:
+            self.archive, self.spreads = self.position, self.outcomes.std(axis=0)
+        if kernels.sites:
+            self._move_outcomes(kernels)
+        if not kernels.target.dimension:
             return self.position
-        self._leap(kit)
-        if kit.modes is not None and self.heat == POSTERIOR:
-            points = kit.modes.draw(len(self.position), self.generator)
-            self._try(
-                kit,
-                points,
-                self.outcomes,
-                kit.modes.log_density(self.position) - kit.modes.log_density(points),
-            )
-        self.parts, gradient = kit.target.parts_and_gradient(self.position, self.outcomes, self.heat)
+        self._differential_evolution(kernels)
+        if kernels.modes is not None and self.tempering == POSTERIOR:
+            points = kernels.modes.draw(len(self.position), self.generator)
+            log_ratio = kernels.modes.log_density(self.position) - kernels.modes.log_density(points)
+            self._try(kernels, points, self.outcomes, log_ratio)
+        self.parts, gradient = kernels.target.parts_and_gradient(self.position, self.outcomes, self.tempering)
         if fit:
-            self.dynamics = hmc.fitted(self.dynamics, self.position, gradient)
+            self.tuning = hmc.fitted(self.tuning, self.position, gradient)
         start = self.position, self.outcomes, self.parts, gradient
-        trip = hmc.trip(kit.target, self.heat, self.dynamics, start, self.generator)
+        trajectory = hmc.leapfrog(kernels.target, self.tempering, self.tuning, start, self.generator)
         if tune:
-            self.dynamics = hmc.retuned(self.dynamics, trip)
-        accepted = self._accept(trip.log_odds, trip.position, self.outcomes, trip.parts)
-        return np.where(accepted, trip.gradient, gradient)
+            self.tuning = hmc.retuned(self.tuning, trajectory)
+        accepted = self._accept(trajectory.log_odds, trajectory.position, self.outcomes, trajectory.parts)
+        return np.where(accepted, trajectory.gradient, gradient)
 
-    def _move_outcomes(self, kit: Kernels) -> None:
-        self.outcomes = self.outcomes.copy()
-        for site in kit.sites:
-            site.move(self.position, self.outcomes, self.heat, self.spreads, self.generator)
-        self.parts = kit.target.parts(self.position, self.outcomes)
-        if kit.cascade is not None:
+    def _move_outcomes(self, kernels: Kernels) -> None:
+        outcomes = self.outcomes.copy()
+        for site in kernels.sites:
+            site.move(self.position, outcomes, self.tempering, self.spreads, self.generator)
+        self.outcomes, self.parts = outcomes, kernels.target.parts(self.position, outcomes)
+        if (tape := kernels.regeneration) is not None:
             for changed in (1, 2, 3):
-                proposal = kit.cascade.proposal(
-                    self.position, self.outcomes, self.spreads, changed, self.generator
-                )
-                self._try(kit, self.position, *proposal)
+                marks = metropolis.random_marks(len(outcomes), self.spreads, changed, self.generator)
+                inputs = self.position, self.outcomes, marks
+                self._try(kernels, self.position, *tape.run(len(marks), inputs, self.generator))
 
-    def _leap(self, kit: Kernels) -> None:
-        """By the gap between two guides, or a part of it: in all coordinates, and then in one.
+    def _differential_evolution(self, kernels: Kernels) -> None:
+        """By part or all of the gap between two of the archive (ter Braak and Vrugt, 2008).
 
-        The whole gap crosses between modes, and neither needs the density to be smooth.
+        All coordinates move, and then one. The whole gap crosses between modes, and no gradient is needed.
         """
         count, dimension = self.position.shape
         for moved in (1.0, np.arange(dimension) == self.generator.integers(dimension, size=(count, 1))):
-            first, second = self.guides[self.generator.integers(len(self.guides), size=(2, count))]
+            first, second = self.archive[self.generator.integers(len(self.archive), size=(2, count))]
             shares = np.minimum(np.exp(self.generator.uniform(-3, 3, (count, 1))), 1.0)
-            self._try(kit, self.position + moved * shares * (first - second), self.outcomes, 0.0)
+            self._try(kernels, self.position + moved * shares * (first - second), self.outcomes, 0.0)
 
-    def _try(self, kit: Kernels, position: Array, outcomes: Array, log_ratio: Array) -> None:
-        parts = kit.target.parts(position, outcomes)
-        self._accept(
-            self.heat.log_density(parts) - self.heat.log_density(self.parts) + log_ratio,
-            position,
-            outcomes,
-            parts,
-        )
+    def _try(self, kernels: Kernels, position: Array, outcomes: Array, log_ratio: float | Array) -> None:
+        parts = kernels.target.parts(position, outcomes)
+        log_odds = self.tempering.log_density(parts) - self.tempering.log_density(self.parts) + log_ratio
+        self._accept(log_odds, position, outcomes, parts)
 
     def _accept(self, log_odds: Array, position: Array, outcomes: Array, parts: Array) -> Array:
         accepted = (-self.generator.standard_exponential(len(log_odds)) < log_odds)[:, None]

@@ -10,64 +10,64 @@ from ppl.graph import build
 from ppl.graph.node import Node
 from ppl.graph.operation import Array
 from ppl.graph.stochastic import family_of
-from ppl.inference.density.hierarchies import Imitation
+from ppl.inference.density.hierarchies import PseudoObservation
 from ppl.inference.density.space import Space
-from ppl.inference.density.target import Surface
-from ppl.inference.density.transforms import Region
-from ppl.inference.optimisation.lbfgs import approach
+from ppl.inference.density.target import Objective
+from ppl.inference.density.transforms import InitialRegion
+from ppl.inference.optimisation.lbfgs import lbfgs_ascent
 from ppl.inference.optimisation.modes import ModeSearch
-from ppl.inference.optimisation.newton import climb, curvature_at
+from ppl.inference.optimisation.newton import curvature_at, newton_ascent
 
 _FAINT = 1e-3  # evidence this weak beside the prior is none
 
 
-def rescaled(space: Space, found: ModeSearch, go_on: Callable[[], bool]) -> Space | None:
-    """The space with the evidence on each draw in a hierarchy imitated, if there is any.
+def partly_centred(space: Space, found: ModeSearch, keep_going: Callable[[], bool]) -> Space | None:
+    """The space with the evidence on each draw in a hierarchy as a pseudo-observation, if there is any.
 
     A mode of non-centred draws overrates their scale, so the evidence is read again at the mode of the
-    first imitation.
+    first such space.
     """
-    surface, mode = found.surface, found.modes[0]
+    objective, mode = found.objective, found.modes[0]
     trusted = found.is_unimodal and not space.discrete
-    if not (imitations := _imitations(space, surface, mode.summit.point, mode.curvature.matrix, trusted)):
+
+    def centred_at(point: Array, matrix: Array) -> Space:
+        evidence = _pseudo_observations(space, objective, point, matrix, trusted)
+        return Space(space.terms, space.draws, space.parameterisation._replace(pseudo_observations=evidence))
+
+    if not space.hierarchical:
         return None
-    better, start = space.chosen(imitations=imitations), mode.summit.point.copy()
-    for block in better.continuous:
-        start[block.stretch] *= block.draw not in imitations
-    landscape = surface._replace(target=better.posterior)
-    for summit in climb(landscape, approach(landscape, start[None], go_on), 0.1, 30, go_on):
-        noise = [
-            block.change.follows[2] if block.change.follows else block.columns for block in better.continuous
-        ]
-        point = better.tape([build.join(noise)]).run(1, surface.rows(summit.point))[0][0]
-        matrix = curvature_at(surface, mode.summit._replace(point=point)).matrix
-        better = space.chosen(imitations=_imitations(space, surface, point, matrix, trusted))
+    better = centred_at(mode.maximum.point, mode.curvature.matrix)
+    if not (moved := better.parameterisation.pseudo_observations):
+        return None
+    start = mode.maximum.point * better.coordinates(lambda latent: latent.draw not in moved)
+    second = objective._replace(target=better.posterior)
+    for maximum in newton_ascent(second, lbfgs_ascent(second, start[None], keep_going), 0.1, 30, keep_going):
+        noise = [(each.transform.location_scale or [each.columns])[-1] for each in better.continuous]
+        point = better.tape([build.join(noise)]).run(1, objective.rows(maximum.point))[0][0]
+        better = centred_at(point, curvature_at(objective, mode.maximum._replace(point=point)).matrix)
     return better
 
 
-def _imitations(
-    space: Space, surface: Surface, point: Array, matrix: Array, trusted: bool
-) -> dict[Node, Imitation]:
+def _pseudo_observations(
+    space: Space, objective: Objective, point: Array, matrix: Array, trusted: bool
+) -> dict[Node, PseudoObservation]:
     """From the curvature at a point where no draw is centred, and each is at its best given its parents."""
-    blocks = [block for block in space.continuous if block.change.follows]
-    if not blocks:
-        return {}
-    places = np.r_[tuple(block.stretch for block in blocks)]
+    latents = space.hierarchical
+    places = np.r_[tuple(latent.indices for latent in latents)]
     curvatures = np.zeros(len(point))
     curvatures[places] = _given_the_earlier(matrix[np.ix_(places, places)])
-    followed = space.tape([node for block in blocks for node in block.change.follows or ()])
-    values = [value[0] for value in followed.run(1, surface.rows(point))]
+    followed = space.tape([node for latent in latents for node in latent.transform.location_scale or ()])
+    values = [value[0] for value in followed.run(1, objective.rows(point))]
     result = {}
-    for block, location, scale in zip(blocks, values[::3], values[1::3]):
-        at, shape = block.stretch, block.draw.shape
-        if family_of(block.draw).event_rank:
-            root, pull = _for_vector(location, scale, point[at], matrix[at, at])
+    for latent, location, scale in zip(latents, values[::3], values[1::3]):
+        at, shape = latent.indices, latent.draw.shape
+        if family_of(latent.draw).event_rank:
+            root, information = _for_vector(location, scale, point[at], matrix[at, at])
         else:
-            root, pull = _for_elements(
-                location, scale, point[at].reshape(shape), curvatures[at].reshape(shape)
-            )
+            own = point[at].reshape(shape), curvatures[at].reshape(shape)
+            root, information = _for_elements(location, scale, *own)
         if root.any():
-            result[block.draw] = Imitation(root, pull, trusted)
+            result[latent.draw] = PseudoObservation(root, information, trusted)
     return result
 
 
@@ -81,9 +81,9 @@ def _given_the_earlier(precision: Array) -> Array:
 
 def _for_elements(location: Array, scale: Array, z: Array, curvatures: Array) -> tuple[Array, Array]:
     root = np.sqrt(curvatures - 1) / scale
-    pull = root**2 * (location + scale * z) + z / scale
-    usable = (curvatures > 1 + _FAINT) & np.isfinite(pull)
-    return np.where(usable, root, 0.0), np.where(usable, pull, 0.0)
+    information = root**2 * (location + scale * z) + z / scale
+    usable = (curvatures > 1 + _FAINT) & np.isfinite(information)
+    return np.where(usable, root, 0.0), np.where(usable, information, 0.0)
 
 
 def _for_vector(mean: Array, loading: Array, z: Array, curvature: Array) -> tuple[Array, Array]:
@@ -93,14 +93,19 @@ def _for_vector(mean: Array, loading: Array, z: Array, curvature: Array) -> tupl
     return root, root.T @ root @ (mean + loading @ z) + inverse.T @ z
 
 
-def regions(space: Space, found: ModeSearch, everywhere: bool) -> dict[Node, Region]:
+def started_near(space: Space, found: ModeSearch, everywhere: bool) -> Space:
     """A wide start around the modes, for draws without a proper prior or for all outside hierarchies."""
-    centres = np.array([mode.summit.point for mode in found.modes])
+    centres = np.array([mode.maximum.point for mode in found.modes])
     spread = 3 * np.linalg.norm(found.modes[0].factor, axis=1) + np.ptp(centres, axis=0)
-    return {
-        block.draw: Region(
-            *(each[block.stretch].reshape(block.columns.shape) for each in (centres[0], spread))
+    regions = {
+        latent.draw: InitialRegion(
+            *(each[latent.indices].reshape(latent.columns.shape) for each in (centres[0], spread))
         )
-        for block in space.continuous
-        if not family_of(block.draw).proper or (everywhere and not block.change.follows)
+        for latent in space.continuous
+        if not family_of(latent.draw).proper or (everywhere and not latent.transform.location_scale)
     }
+    return (
+        Space(space.terms, space.draws, space.parameterisation._replace(regions=regions))
+        if regions
+        else space
+    )

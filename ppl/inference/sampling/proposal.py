@@ -1,4 +1,4 @@
-"""A mixture of Student t distributions, and its adaptation to weighted draws."""
+"""A mixture of Student ts, adapted to weighted draws as in population Monte Carlo (Cappé et al., 2008)."""
 
 from __future__ import annotations
 
@@ -56,15 +56,15 @@ class Proposal(NamedTuple):
     factors: Array  # square roots of the scale matrices; the heavy coordinates use only the first columns
     heavy: Array
 
-    def _stretches(self) -> list[tuple[slice, _Radial]]:
+    def _blocks(self) -> list[tuple[slice, _Radial]]:
         """The columns of each independent t."""
         cut, dimension = int(self.heavy.sum()), len(self.heavy)
         ends = (0, cut), (cut, dimension)
         return [(slice(start, stop), _Radial(stop - start)) for start, stop in ends if stop > start]
 
     def draw(self, count: int, generator: np.random.Generator) -> Array:
-        points = generator.standard_normal((count, len(self.heavy)))
-        for columns, radial in self._stretches():
+        points: Array = generator.standard_normal((count, len(self.heavy)))
+        for columns, radial in self._blocks():
             points[:, columns] *= radial.scales(count, generator)[:, None]
         parts = generator.choice(len(self.shares), count, p=self.shares)
         for part, (centre, factor) in enumerate(zip(self.centres, self.factors)):
@@ -72,19 +72,19 @@ class Proposal(NamedTuple):
         return points
 
     def _whitened(self, part: int, points: Array) -> Array:
-        return (points - self.centres[part]) @ np.linalg.inv(self.factors[part]).T
+        return np.asarray((points - self.centres[part]) @ np.linalg.inv(self.factors[part]).T)
 
     def _log_parts(self, points: Array) -> Array:
         scales = np.log(self.shares) - np.linalg.slogdet(self.factors)[1]
         result = np.repeat(scales[:, None], len(points), axis=1)
         for part, row in enumerate(result):
             squares = np.square(self._whitened(part, points))
-            for columns, radial in self._stretches():
+            for columns, radial in self._blocks():
                 row += radial.log_density(squares[:, columns].sum(axis=1))
         return result
 
     def log_density(self, points: Array) -> Array:
-        return logsumexp(self._log_parts(points), 0)
+        return np.asarray(logsumexp(self._log_parts(points), 0))
 
     def adapted(self, points: Array, weights: Array) -> Proposal:
         """Each part moved to the moments of its share of the draws, as far as they are more than noise."""

@@ -1,4 +1,4 @@
-"""The ladder of samplers. Each rung is tried only if the one before fails its diagnostics."""
+"""The samplers, cheapest first. Each is tried only if the one before fails its diagnostics."""
 
 from __future__ import annotations
 
@@ -11,18 +11,20 @@ from ppl.graph.stochastic import Condition, family_of
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import draws_under
 from ppl.inference.density.reparameterisation import rewritten
-from ppl.inference.density.space import Choices, Space
+from ppl.inference.density.space import Parameterisation, Space
 from ppl.inference.errors import NoWeightError
+from ppl.inference.estimators.diagnostics import least_moment_size
 from ppl.inference.estimators.weights import GROUPS
-from ppl.inference.jobs import Job
+from ppl.inference.jobs import Job, interruptible
 from ppl.inference.optimisation import impropriety
-from ppl.inference.optimisation.modes import ModeSearch, scan_size, survey, widened
+from ppl.inference.optimisation.modes import ModeSearch, find_modes, scan_size, with_modes_from
 from ppl.inference.sampling import importance, preconditioning
 from ppl.inference.sampling.chains import annealed
-from ppl.inference.sampling.importance import Batch, Sampler
+from ppl.inference.sampling.importance import Batch, ImportanceSampler
 from ppl.inference.sampling.particles import Particles
 from ppl.inference.sampling.population import Kernels
-from ppl.inference.sampling.smc import scouted_gains
+from ppl.inference.sampling.proposal import Proposal
+from ppl.inference.sampling.smc import pilot_log_likelihoods
 from ppl.options import Options
 
 _PRIOR_EFFICIENCY = 0.05
@@ -30,8 +32,10 @@ _PROPOSAL_EFFICIENCY = 0.03
 _OUTWEIGHED = 1.5  # in log weight
 _PILOT_ELEMENTS = 2e7
 _BRUTE_FORCE_ELEMENTS = 1e8  # what prior draws may cost before annealing is the cheaper way
-_SURVEYING = "finding modes", 0.4  # and its share of the time
-_WIDEST_SURVEY, _WIDEST_PROPOSAL = 1200, 250  # dimensions
+_MODE_SEARCH = "finding modes", 0.4  # and its share of the time
+_WIDEST_SEARCH, _WIDEST_PROPOSAL = 1200, 250  # dimensions
+
+_Outcome = Particles | tuple[Space, Proposal | None]  # a sample, or else what annealing should start from
 
 
 def sample(terms: Sequence[Node], options: Options) -> Particles:
@@ -40,7 +44,7 @@ def sample(terms: Sequence[Node], options: Options) -> Particles:
     with np.errstate(all="ignore"), Job(options) as job:
         easier, substitution = rewritten(terms)
         free = draws_under(easier)
-        found = _climb_ladder(job, easier, free)
+        found = _first_sound_sample(job, easier, free)
         values = [np.clip(value, *each.bounds) for each, value in zip(free, found.values)]
         if substitution.replacements:
             originals = Tape([substitution(each) for each in draws], free)
@@ -49,55 +53,54 @@ def sample(terms: Sequence[Node], options: Options) -> Particles:
     if found.ess < options.ess and not problems:
         problems.append(
             f"the effective sample size is {found.ess:.0f}, short of the {options.ess} asked for,"
-            f" after {options.max_time:g} s; raise --max-time or lower --ess"
+            " when the time ran out; raise --max-time or lower --ess"
         )
     return found._replace(draws=draws, values=values, problems=problems, steps=job.steps)
 
 
-def _climb_ladder(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Particles:
+def _first_sound_sample(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Particles:
     if all(family_of(each).proper for each in draws) and (found := _from_prior(job, terms, draws)):
         return found
     space = Space.feasible(terms, draws)
-    in_hierarchy = any(block.change.follows for block in space.continuous)
-    needs_modes = in_hierarchy or space.improper.any() or not space.discrete
-    if not needs_modes or not 0 < space.position.size <= _WIDEST_SURVEY:
-        return annealed(job, space, None)
-    surveyed = _survey(job, space)
-    if surveyed.modes and (rescaled := preconditioning.rescaled(space, surveyed, job.watch(*_SURVEYING))):
-        space = rescaled
-        surveyed = _survey(job, space)
+    outcome: _Outcome = space, None
+    needs_modes = space.hierarchical or space.improper.any() or not space.discrete
+    if needs_modes and 0 < space.position.size <= _WIDEST_SEARCH:
+        with interruptible(job.has_overtime):
+            outcome = _around_modes(job, space)
+    return outcome if isinstance(outcome, Particles) else annealed(job, *outcome)
+
+
+def _around_modes(job: Job, space: Space) -> _Outcome:
+    search = find_modes(space, job.generator(), job.watch(*_MODE_SEARCH))
+    if search.modes and (centred := preconditioning.partly_centred(space, search, job.watch(*_MODE_SEARCH))):
+        space, search = centred, find_modes(centred, job.generator(), job.watch(*_MODE_SEARCH))
         job.steps.append("rescaled the draws in hierarchies by their evidence, to remove funnels")
-    if not surveyed.modes:
-        return annealed(job, space, None)
-    if problem := impropriety.impropriety(space, surveyed, job.has_time):
-        return _from_modes(job, space, surveyed, problem)
+    if not search.modes:
+        return space, None
+    if problem := impropriety.impropriety(space, search, job.has_time):
+        return _from_modes(job, space, search, problem)
     fits_proposal = not space.discrete and space.position.size <= _WIDEST_PROPOSAL
-    if fits_proposal and surveyed.complete:
-        outcome = _adapted(job, space, surveyed)
+    if fits_proposal and search.complete:
+        outcome = _adapted(job, space, search)
         if isinstance(outcome, Particles):
             return outcome
-        surveyed = outcome
+        search = outcome
     # A fit that was too wide to try has not failed, so annealing may start near it.
-    near_fit = surveyed.is_unimodal and not space.discrete and not fits_proposal
-    if regions := preconditioning.regions(space, surveyed, near_fit):
-        space = space.chosen(regions=regions)
-    return annealed(job, space, importance.laplace(space, surveyed.modes) if fits_proposal else None)
-
-
-def _survey(job: Job, space: Space) -> ModeSearch:
-    return survey(space, job.generator(), job.watch(*_SURVEYING))
+    near_fit = search.is_unimodal and not space.discrete and not fits_proposal
+    space = preconditioning.started_near(space, search, near_fit)
+    return space, importance.laplace(space, search.modes) if fits_proposal else None
 
 
 def _from_prior(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Particles | None:
     sampler = importance.from_prior(terms, draws)
     count = np.clip(_PILOT_ELEMENTS / sampler.elements, 64, 1000)
-    batch = importance.pooled(sampler.batches(job, count, "sampling the prior"))
+    batch = sampler.draw(job, count, "sampling the prior")
     least = _PRIOR_EFFICIENCY
     if not all(each.smooth for each in draws):
         # With no gradient to follow, many cheap draws beat few clever ones.
         least = min(least, max(job.options.ess * sampler.elements / _BRUTE_FORCE_ELEMENTS, 1e-3))
         if importance.efficiency(batch) < _PRIOR_EFFICIENCY > least:
-            batch = importance.pooled([batch, *sampler.batches(job, 20 / least, "sampling the prior")])
+            batch = importance.pooled([batch, sampler.draw(job, 20 / least, "sampling the prior")])
     if importance.efficiency(batch) * len(batch.log_weights) > 5:
         batch = importance.extended(job, sampler, batch, least)
         found = importance.weighed(batch)
@@ -113,7 +116,7 @@ def _from_prior(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Parti
 
 
 def _is_outweighed(
-    job: Job, terms: Sequence[Node], draws: Sequence[Node], sampler: Sampler, batch: Batch
+    job: Job, terms: Sequence[Node], draws: Sequence[Node], sampler: ImportanceSampler, batch: Batch
 ) -> bool:
     """Whether a scan, or Metropolis moves, find rare draws that weigh far more than any of the batch.
 
@@ -123,49 +126,53 @@ def _is_outweighed(
         return False
     if all(each.smooth for each in draws):
         count = scan_size(sampler.elements)
-        gains = sampler.batch(count, job.generator()).log_weights if count > len(batch.log_weights) else []
+        if count <= len(batch.log_weights):
+            return False
+        log_likelihoods = sampler.batch(count, job.generator()).log_weights
     else:
-        gains = scouted_gains(Kernels.of(Space(terms, draws, Choices()), None), job.generator())
-    return bool(np.any(gains > batch.log_weights.max() + _OUTWEIGHED))
+        kernels, log_likelihoods = Kernels.of(Space(terms, draws, Parameterisation()), None), np.array(np.inf)
+        with interruptible(job.has_overtime):
+            log_likelihoods = pilot_log_likelihoods(kernels, job.generator())
+    return bool(np.any(log_likelihoods > batch.log_weights.max() + _OUTWEIGHED))
 
 
-def _adapted(job: Job, space: Space, surveyed: ModeSearch, tries: int = 3) -> Particles | ModeSearch:
-    """If it fails, the survey with any modes that its draws have come upon."""
-    count = len(surveyed.modes)
+def _adapted(job: Job, space: Space, search: ModeSearch, tries: int = 3) -> Particles | ModeSearch:
+    """If it fails, the search with any modes that its draws have come upon."""
+    count = len(search.modes)
     shape = "a Student t at the mode" if count == 1 else f"a mixture of Student ts at {count} modes"
-    laplace = importance.laplace(space, surveyed.modes)
-    proposal, batch, outliers = importance.adapt(job, surveyed.surface, laplace)
+    laplace = importance.laplace(space, search.modes)
+    proposal, batch, outliers = importance.adapt(job, search.objective, laplace)
     for _ in range(2):
-        if more := widened(surveyed, outliers, job.has_time):
+        if more := with_modes_from(search, outliers, job.has_time):
             return _adapted(job, space, more, tries - 1) if tries > 1 else more
         if importance.efficiency(batch) < _PROPOSAL_EFFICIENCY:
             break
-        sampler = importance.from_proposal(surveyed.surface, proposal)
+        sampler = importance.from_proposal(search.objective, proposal)
         if proposal is not laplace:  # draws that chose a proposal flatter it
-            batch = importance.pooled(sampler.batches(job, min(len(batch.log_weights), 4000), "sampling"))
+            batch = sampler.draw(job, min(len(batch.log_weights), 4000))
         batch = importance.extended(job, sampler, batch, _PROPOSAL_EFFICIENCY)
         found = importance.weighed(batch)
-        even = importance.least_moment_size(found.values[0], found.weights) > found.ess / 20
+        even = least_moment_size(found.values[0], found.weights) > found.ess / 20
         sound = even and not found.problems and importance.efficiency(batch) >= _PROPOSAL_EFFICIENCY
         if sound or (found.ess < job.options.ess and not job.has_time()):
             job.steps.append(f"weighed {len(batch.log_weights):,} draws from {shape}")
-            return _constrained(space, surveyed, found)
+            return _constrained(space, search, found)
         # These draws have seen more of the tails than the adaptation did.
         proposal, outliers = proposal.adapted(found.values[0], found.weights), importance.outliers(batch)
     job.steps.append(f"draws from {shape} were too uneven in weight")
-    return surveyed
+    return search
 
 
-def _constrained(space: Space, surveyed: ModeSearch, found: Particles) -> Particles:
-    return found._replace(values=space.values.run(len(found.weights), surveyed.surface.rows(found.values[0])))
+def _constrained(space: Space, search: ModeSearch, found: Particles) -> Particles:
+    return found._replace(values=space.values.run(len(found.weights), search.objective.rows(found.values[0])))
 
 
-def _from_modes(job: Job, space: Space, surveyed: ModeSearch, problem: str) -> Particles:
+def _from_modes(job: Job, space: Space, search: ModeSearch, problem: str) -> Particles:
     """Some draws to show, since no number of them would settle."""
-    sampler = importance.from_proposal(surveyed.surface, importance.laplace(space, surveyed.modes))
-    batch = importance.pooled(sampler.batches(job, 2000, "sampling"))
+    sampler = importance.from_proposal(search.objective, importance.laplace(space, search.modes))
+    batch = sampler.draw(job, 2000)
     if not len(batch.rows):  # the mode lies where every neighbour overflows
-        points = np.tile(surveyed.modes[0].summit.point, (GROUPS, 1))
-        batch = Batch(surveyed.surface.height(points), np.arange(GROUPS), np.ones(GROUPS), [points])
+        points = np.tile(search.modes[0].maximum.point, (GROUPS, 1))
+        batch = Batch(search.objective.log_density(points), np.arange(GROUPS), np.ones(GROUPS), [points])
     job.steps.append("stopped early, because the posterior appears improper")
-    return _constrained(space, surveyed, importance.weighed(batch))._replace(problems=[problem])
+    return _constrained(space, search, importance.weighed(batch))._replace(problems=[problem])

@@ -11,8 +11,8 @@ from ppl.graph.tape import Tape
 from ppl.graph.traverse import draws_under
 from ppl.inference.density.reparameterisation import rewritten
 from ppl.inference.density.space import Space, grand_total
-from ppl.inference.density.target import BASE, POSTERIOR, Surface
-from ppl.inference.optimisation.modes import survey
+from ppl.inference.density.target import POSTERIOR, REFERENCE, Objective
+from ppl.inference.optimisation.modes import find_modes
 from ppl.inference.sampling import preconditioning
 
 SIMPLE = [
@@ -60,24 +60,28 @@ def test_a_space_is_the_same_posterior(model):
     terms = terms_of(f"{model}; observe 0.7 + 0 * x ~ Logistic(x, 0.5)")
     easier, substitution = rewritten(terms)
     space = Space.feasible(easier, draws_under(easier))
-    assert bool(space.choices.limits) == (model in BOUNDED)
+    assert bool(space.parameterisation.limits) == (model in BOUNDED)
     if model in HIERARCHIES:
-        space = preconditioning.rescaled(space, survey(space, generator, lambda: True), lambda: True)
+        space = preconditioning.partly_centred(
+            space, find_modes(space, generator, lambda: True), lambda: True
+        )
     points, outcomes = space.reference.run(COUNT, generator=generator)
 
-    surface, steps = Surface(space.posterior), 1e-6 * np.eye(space.position.size)
-    differences = surface.height(points[:5, None] + steps) - surface.height(points[:5, None] - steps)
-    np.testing.assert_allclose(surface.slope(points[:5]), differences / 2e-6, rtol=1e-5, atol=1e-6)
+    objective, steps = Objective(space.posterior), 1e-6 * np.eye(space.position.size)
+    differences = objective.log_density(points[:5, None] + steps) - objective.log_density(
+        points[:5, None] - steps
+    )
+    np.testing.assert_allclose(objective.gradient(points[:5]), differences / 2e-6, rtol=1e-5, atol=1e-6)
 
-    parts = space.path.parts(points, outcomes)
-    np.testing.assert_allclose(POSTERIOR.log_density(parts), surface.height(points), atol=1e-8)
+    parts = space.tempered.parts(points, outcomes)
+    np.testing.assert_allclose(POSTERIOR.log_density(parts), objective.log_density(points), atol=1e-8)
     # A proposal that knows nothing of the reference tests the density itself.
     wide = stats.multivariate_t(np.median(points, axis=0), np.cov(np.clip(points, -9, 9).T), df=3, seed=1)
     others = wide.rvs(COUNT).reshape(points.shape)
     originals = Tape([substitution(each) for each in draws_under(terms)], space.draws)
     truth, *values = Tape([grand_total(terms), *draws_under(terms)]).run(COUNT, generator=generator)
     expected, variance = weighted_moments(truth, values)
-    for at, log_proposal in ((points, parts[:, BASE]), (others, wide.logpdf(others))):
+    for at, log_proposal in ((points, parts[:, REFERENCE]), (others, wide.logpdf(others))):
         values = originals.run(COUNT, space.values.run(COUNT, [at, outcomes]))
-        found, own_variance = weighted_moments(surface.height(at) - log_proposal, values)
+        found, own_variance = weighted_moments(objective.log_density(at) - log_proposal, values)
         assert np.all(np.abs(found - expected) < 4.5 * np.sqrt(variance + own_variance))

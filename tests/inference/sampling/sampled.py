@@ -4,7 +4,7 @@ import numpy as np
 from interpreter.harness import interpret
 
 from ppl.graph.stochastic import origin_of
-from ppl.inference.estimators.weights import GROUPS, jackknife_error
+from ppl.inference.estimators.weights import GROUPS, standard_error
 from ppl.inference.sampling.sampler import sample
 from ppl.options import Options
 
@@ -24,7 +24,7 @@ def values_of(particles, name):
 def mean_and_error(particles, x):
     kept = (particles.groups != np.arange(-1, GROUPS)[:, None]) * particles.weights
     estimates = kept @ x / kept.sum(axis=1)
-    return estimates[0], jackknife_error(estimates)
+    return estimates[0], standard_error(estimates)
 
 
 def assert_mean(particles, x, truth):
@@ -35,7 +35,7 @@ def assert_mean(particles, x, truth):
 
 
 def assert_evidence(particles, truth):
-    error = jackknife_error(particles.log_evidence)
+    error = standard_error(particles.log_evidence)
     assert abs(particles.log_evidence[0] - truth) < 4.5 * error + 1e-9
     assert error < 0.1
 

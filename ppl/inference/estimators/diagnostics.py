@@ -1,4 +1,4 @@
-"""How well independent chains, and independent runs, agree."""
+"""Effective sample sizes of moments, and how well independent chains and runs agree."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl.graph.operation import Array
-from ppl.inference.estimators.weights import GROUPS
+from ppl.inference.estimators.weights import GROUPS, effective_size
 
 _SURPRISE = 5.0  # standard errors
 _COLUMNS_AT_ONCE = 64
@@ -51,4 +51,12 @@ def size_by_groups(states: Array, weights: Array, groups: Array) -> float:
     membership = (groups == np.arange(GROUPS)[:, None]) * weights
     rest = np.maximum(1 - membership.sum(axis=1, keepdims=True), 1e-12)
     sizes = weights @ np.square(features) / np.square(membership @ features / rest).sum(axis=0)
-    return max(float(np.nanmin(sizes, initial=1 / np.square(weights).sum())), 1.0)
+    return max(float(np.nanmin(sizes, initial=effective_size(weights))), 1.0)
+
+
+def least_moment_size(points: Array, weights: Array) -> float:
+    """The least effective sample size of any coordinate's mean or variance, which a missed tail lowers."""
+    squares = np.square(points - weights @ points)
+    deviations = np.square(squares - weights @ squares)
+    sizes = [weights @ each / (np.square(weights) @ each) for each in (squares, deviations)]
+    return float(np.nan_to_num(sizes).min())
