@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import signal
 import sys
 import time
@@ -9,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -23,26 +24,37 @@ T = TypeVar("T")
 _QUEUED = 64
 _WORTH_A_POOL = 0.2  # seconds: a job that ends sooner never starts one
 _OVERTIME = 0.2  # seconds past the limit in which work that is nearly done may finish
-_KEEP_GOING: ContextVar[Callable[[], bool] | None] = ContextVar("keep going", default=None)
+_DEADLINE: ContextVar[Deadline | None] = ContextVar("deadline", default=None)
 
 
 class _InterruptionError(BaseException):
     pass
 
 
-@contextmanager
-def interruptible(keep_going: Callable[[], bool]) -> Iterator[None]:
-    """Abandon the block at its first `interruption_point` after `keep_going` turns false."""
-    token = _KEEP_GOING.set(keep_going)
-    try:
-        with suppress(_InterruptionError):
-            yield
-    finally:
-        _KEEP_GOING.reset(token)
+class Deadline(NamedTuple):
+    """A time on the monotonic clock. `report` hears of each look at it, to show progress."""
+
+    at: float = math.inf
+    report: Callable[[], None] = lambda: None
+
+    def allows(self, seconds: float = 0.0) -> bool:
+        self.report()
+        return time.monotonic() + seconds < self.at
+
+    @contextmanager
+    def enforced(self) -> Iterator[None]:
+        """Abandon the block at its first `interruption_point` past the deadline."""
+        token = _DEADLINE.set(self)
+        try:
+            with suppress(_InterruptionError):
+                yield
+        finally:
+            _DEADLINE.reset(token)
 
 
-def interruption_point() -> None:
-    if (keep_going := _KEEP_GOING.get()) is not None and not keep_going():
+def interruption_point(seconds: float = 0.0) -> None:
+    """Comes before a step that cannot be interrupted, and is expected to take this long."""
+    if (deadline := _DEADLINE.get()) is not None and not deadline.allows(seconds):
         raise _InterruptionError
 
 
@@ -55,6 +67,8 @@ class Job:
         self._pool: Executor | None = None
         self._may_pool = options.workers > 1
         self.steps: list[str] = []
+        self.deadline = Deadline(self._began + options.max_time)
+        self.overtime = Deadline(self.deadline.at + _OVERTIME)
 
     def __enter__(self) -> Job:
         return self
@@ -71,23 +85,16 @@ class Job:
         return time.monotonic() - self._began
 
     def has_time(self, share: float = 1.0) -> bool:
-        return self.seconds < share * self.options.max_time
-
-    def has_overtime(self) -> bool:
-        return self.seconds < self.options.max_time + _OVERTIME
+        return Deadline(self._began + share * self.options.max_time).allows()
 
     def report(self, stage: str, fraction: float) -> None:
         if self.options.progress is not None:
             self.options.progress(stage, min(max(fraction, 0.0), 1.0))
 
-    def watch(self, stage: str, share: float = 1.0) -> Callable[[], bool]:
-        """For a search of unknown length: a function that reports it, and tells whether it may go on."""
-
-        def keep_going() -> bool:
-            self.report(stage, self.seconds / (share * self.options.max_time))
-            return self.has_time(share)
-
-        return keep_going
+    def watch(self, stage: str, share: float = 1.0) -> Deadline:
+        """For a search of unknown length, which has this share of the time."""
+        allowed = share * self.options.max_time
+        return Deadline(self._began + allowed, lambda: self.report(stage, self.seconds / allowed))
 
     def results(self, task: Callable[..., T], arguments: Sequence[tuple[object, ...]]) -> Iterator[T]:
         """In order. Tasks that are never asked for are dropped."""
@@ -159,4 +166,4 @@ def _process_pool(workers: int, example: tuple[object, ...]) -> Executor | None:
 
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it silently
-    _KEEP_GOING.set(None)
+    _DEADLINE.set(None)

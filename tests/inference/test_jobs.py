@@ -42,6 +42,29 @@ def test_threads_processes_and_pauses_change_nothing(model, ess, monkeypatch):
     assert len(children - others) == 2 and set(multiprocessing.active_children()) <= others
 
 
+def test_a_deadline_abandons_its_block_only_at_an_interruption_point():
+    reached = []
+    with jobs.Deadline(0.0).enforced():
+        reached.append("before")
+        with jobs.Deadline().enforced():
+            jobs.interruption_point()
+            reached.append("inner")
+        jobs.interruption_point()
+        reached.append("after")
+    jobs.interruption_point()
+    assert reached == ["before", "inner"]
+
+
+@pytest.mark.parametrize("query", ["E(s)", "Median(s)", "MAP(m, s)", "LogEvidence()"])
+def test_with_no_time_at_all_an_answer_is_flagged(query, monkeypatch):
+    monkeypatch.setattr(jobs.Deadline, "allows", lambda *_: False)
+    model = ppl.Model(
+        f"m ~ Cauchy(0, 99); s ~ HalfCauchy(99); observe [1, 2, 4] ~ Logistic(m, s); query {query}"
+    )
+    with pytest.warns(ppl.PplWarning, match="--max-time"):
+        assert not model.infer().results[0].reliable
+
+
 def test_another_seed_gives_other_draws():
     assert sampled(WEIGHED, seed=1).log_evidence[0] != sampled(WEIGHED, seed=2).log_evidence[0]
 

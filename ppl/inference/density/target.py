@@ -39,7 +39,8 @@ class Target(NamedTuple):
     dimension: int
 
     def _batches(self, position: Array, outcomes: Array) -> Iterator[list[Array]]:
-        size = self.tape.chunk * max(1, _ELEMENTS_AT_A_STRETCH // (self.tape.chunk * self.tape.elements))
+        rows, chunk = _ELEMENTS_AT_A_STRETCH // self.tape.elements, self.tape.chunk
+        size = rows - rows % chunk or min(chunk, 256)
         for start in range(0, max(len(position), 1), size):
             interruption_point()
             yield [position[start : start + size], outcomes[start : start + size]]

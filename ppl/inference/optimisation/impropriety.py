@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ppl.graph.operation import Array
 from ppl.graph.stochastic import family_of, origin_of
 from ppl.inference.density.space import Latent, Space
 from ppl.inference.density.target import Objective
+from ppl.inference.jobs import Deadline
 from ppl.inference.optimisation.modes import Mode, ModeSearch
 from ppl.inference.optimisation.newton import Curvature, LocalMaximum, curvature_at, newton_ascent
 
@@ -41,12 +40,12 @@ def divergences(objective: Objective, maximum: LocalMaximum, curvature: Curvatur
     return places.compress((inner < top - 1e-3) & ((outer >= top) | (outer == -np.inf) | exhausted))
 
 
-def impropriety(space: Space, search: ModeSearch, keep_going: Callable[[], bool]) -> str | None:
+def impropriety(space: Space, search: ModeSearch, deadline: Deadline) -> str | None:
     """A warning, if the mass seems infinite at the edge of a support, or along a draw with a Flat prior."""
     objective, mode = search.objective, search.modes[0]
     for place in divergences(objective, mode.maximum, mode.curvature, space.bounded)[:1]:
         side = np.sign(mode.maximum.point[place])
-        near, far = (_mass_at(objective, mode, place, side * depth, keep_going) for depth in _TOWARDS_EDGE)
+        near, far = (_mass_at(objective, mode, place, side * depth, deadline) for depth in _TOWARDS_EDGE)
         if far > near - 1:
             latent = next(latent for latent in space.continuous if place < latent.indices.stop)
             return (
@@ -64,7 +63,7 @@ def impropriety(space: Space, search: ModeSearch, keep_going: Callable[[], bool]
         loose = [
             latent
             for latent in scales
-            if _widens_without_end(objective, mode, latent.indices.start, keep_going)
+            if _widens_without_end(objective, mode, latent.indices.start, deadline)
         ]
     if not loose:
         return None
@@ -95,18 +94,16 @@ def _log_mass(log_density: float, curvature: Curvature) -> float:
     return log_density + float(np.log(curvature.units).sum() - np.log(curvature.sizes).sum() / 2)
 
 
-def _mass_at(
-    objective: Objective, mode: Mode, place: int, value: float, keep_going: Callable[[], bool]
-) -> float:
+def _mass_at(objective: Objective, mode: Mode, place: int, value: float, deadline: Deadline) -> float:
     """The log marginal density of one coordinate, by Laplace's method over the others."""
     profile, start = objective._replace(held=(place, value)), np.delete(mode.maximum.point, place)
     if not len(start):
         return float(profile.log_density(start))
-    maxima = newton_ascent(profile, start[None], 1e-2, 10, keep_going)
+    maxima = newton_ascent(profile, start[None], 1e-2, 10, deadline)
     return max((_log_mass(each.log_density, curvature_at(profile, each)) for each in maxima), default=-np.inf)
 
 
-def _widens_without_end(objective: Objective, mode: Mode, place: int, keep_going: Callable[[], bool]) -> bool:
+def _widens_without_end(objective: Objective, mode: Mode, place: int, deadline: Deadline) -> bool:
     """Whether the other coordinates spread as fast as the density falls, when a log scale grows."""
     far, least = (
         mode.maximum.point.copy(),
@@ -115,4 +112,4 @@ def _widens_without_end(objective: Objective, mode: Mode, place: int, keep_going
     far[place] += _FAR_LOG_SCALE
     if objective.log_density(far) + 2 * _FAR_LOG_SCALE * len(far) < least:
         return False  # no widening could make up for this fall
-    return bool(_mass_at(objective, mode, place, far[place], keep_going) > least)
+    return bool(_mass_at(objective, mode, place, far[place], deadline) > least)

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ppl.graph.operation import Array
 from ppl.inference.density.target import Objective
+from ppl.inference.jobs import Deadline
 
 _MEMORY = 12
 _WORTH_IT = 2e4  # the elements that one start's Hessian must cost
 
 
-def lbfgs_ascent(objective: Objective, starts: Array, keep_going: Callable[[], bool]) -> Array:
+def lbfgs_ascent(objective: Objective, starts: Array, deadline: Deadline) -> Array:
     """Higher points. It promises no convergence, which it cannot judge when the scales differ."""
     count, dimension = starts.shape
     if not count or dimension < 8 or dimension * objective.target.tape.elements < _WORTH_IT:
@@ -23,7 +22,7 @@ def lbfgs_ascent(objective: Objective, starts: Array, keep_going: Callable[[], b
     step_sizes, idle = 1 / (1 + np.abs(gradients).max(axis=1)), np.zeros(count, int)
     for _ in range(min(4 * dimension, 400)):
         active = np.flatnonzero(idle < 10)
-        if not len(active) or not keep_going():
+        if not len(active) or not deadline.allows():
             break
         moves = step_sizes[active, None] * _direction(gradients[active], steps[active], changes[active])
         reached, new_gradients = objective.log_density_and_gradient(points[active] + moves)

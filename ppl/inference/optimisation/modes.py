@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from ppl.graph.operation import Array
 from ppl.inference.density.space import Space
 from ppl.inference.density.target import POSTERIOR, Objective
+from ppl.inference.jobs import Deadline
 from ppl.inference.optimisation.lbfgs import lbfgs_ascent
 from ppl.inference.optimisation.newton import (
     Curvature,
@@ -74,12 +74,12 @@ def starting_points(space: Space, objective: Objective, count: int, generator: n
 
 
 def ascend(
-    objective: Objective, starts: Array, keep_going: Callable[[], bool], tolerance: float = 1e-3
+    objective: Objective, starts: Array, deadline: Deadline, tolerance: float = 1e-3
 ) -> list[LocalMaximum]:
-    return newton_ascent(objective, lbfgs_ascent(objective, starts, keep_going), tolerance, 100, keep_going)
+    return newton_ascent(objective, lbfgs_ascent(objective, starts, deadline), tolerance, 100, deadline)
 
 
-def find_modes(space: Space, generator: np.random.Generator, keep_going: Callable[[], bool]) -> ModeSearch:
+def find_modes(space: Space, generator: np.random.Generator, deadline: Deadline) -> ModeSearch:
     objective = Objective(space.posterior)
     if space.discrete:
         points, outcomes = space.reference.run(256, generator=generator)
@@ -89,20 +89,20 @@ def find_modes(space: Space, generator: np.random.Generator, keep_going: Callabl
     first = 32 if affordable > 128 else int(np.clip(affordable, 4 if affordable else 2, 16))
     count, used, maxima = first, 0, []
     while True:
-        maxima += ascend(objective, starting_points(space, objective, count, generator), keep_going)
-        modes, used = _distinct(objective, maxima, [], keep_going), used + count
+        maxima += ascend(objective, starting_points(space, objective, count, generator), deadline)
+        modes, used = _distinct(objective, maxima, [], deadline), used + count
         # Where there are two modes there may be more, and one that was found once tells of others.
         least = 2 if len(modes) == 1 or used > first else 16
         complete = 0 < len(modes) < _MOST_MODES and min(mode.maximum.visits for mode in modes) >= least
-        if complete or used >= min(4 * affordable, 512) or not keep_going():
+        if complete or used >= min(4 * affordable, 512) or not deadline.allows():
             break
         count = 3 * used
     found = ModeSearch(objective, modes, complete)
     for _ in range(_HOPS):
-        if not modes or not keep_going():
+        if not modes or not deadline.allows():
             break
         if not (
-            more := with_modes_from(found, hopping_starts(objective, found.modes[0], generator), keep_going)
+            more := with_modes_from(found, hopping_starts(objective, found.modes[0], generator), deadline)
         ):
             return found
         found = more
@@ -124,21 +124,21 @@ def hopping_starts(objective: Objective, mode: Mode, generator: np.random.Genera
     return np.asarray(mode.maximum.point + offsets[rising[np.argsort(-outer[rising])[: max(2, count // 32)]]])
 
 
-def with_modes_from(found: ModeSearch, starts: Array, keep_going: Callable[[], bool]) -> ModeSearch | None:
+def with_modes_from(found: ModeSearch, starts: Array, deadline: Deadline) -> ModeSearch | None:
     """The search with the new modes that these starts lead to, if any of them matters."""
     if not len(starts):
         return None
-    modes = _distinct(found.objective, ascend(found.objective, starts, keep_going), found.modes, keep_going)
+    modes = _distinct(found.objective, ascend(found.objective, starts, deadline), found.modes, deadline)
     known = {id(mode.factor) for mode in found.modes}
     return None if all(id(mode.factor) in known for mode in modes) else found._replace(modes=modes)
 
 
 def _distinct(
-    objective: Objective, maxima: list[LocalMaximum], earlier: list[Mode], keep_going: Callable[[], bool]
+    objective: Objective, maxima: list[LocalMaximum], earlier: list[Mode], deadline: Deadline
 ) -> list[Mode]:
     modes = list(earlier)
     for maximum in highest_first(maxima):
-        if modes and not keep_going():
+        if modes and not deadline.allows():
             break
         number = _same_mode(objective, maximum, modes)
         if number is not None and maximum.log_density < modes[number].maximum.log_density + _SHALLOW_DIP:

@@ -9,11 +9,12 @@ import numpy as np
 
 from ppl.graph.operation import Array
 from ppl.inference.density.target import Objective
-from ppl.inference.jobs import interruptible
+from ppl.inference.jobs import Deadline, interruption_point
 
 _STEP_MULTIPLES = np.array([1.0, 3.0, 10.0, 0.5, 0.2, 0.03, 1e-3])
 _FIRST_RADIUS = 3.0
 _FLATTEST = 1e-14  # of the curvatures, once each coordinate's own is 1
+_EIGH_SECONDS = 1.5e-10  # times the cube of the dimension: about what an eigendecomposition takes
 _SAME_BASIN = 1.0  # a squared distance, in standard deviations
 
 
@@ -56,6 +57,7 @@ def jacobian(function: Callable[[Array], Array], at: LocalMaximum) -> Array:
 
 
 def curvature_at(objective: Objective, maximum: LocalMaximum) -> Curvature:
+    interruption_point(_EIGH_SECONDS * len(maximum.point) ** 3)
     return _decomposed(-jacobian(objective.gradient, maximum))
 
 
@@ -66,7 +68,7 @@ def _steps(points: Array, units: Array) -> Array:
 
 
 def newton_ascent(
-    objective: Objective, starts: Array, tolerance: float, rounds: int, keep_going: Callable[[], bool]
+    objective: Objective, starts: Array, tolerance: float, rounds: int, deadline: Deadline
 ) -> list[LocalMaximum]:
     """Where the starts lead, highest first. Each stops once a step gains less than the tolerance."""
     points, log_densities = starts.copy(), objective.log_density(starts)
@@ -76,11 +78,12 @@ def newton_ascent(
     _merge(points, log_densities, visits, np.arange(count), None)
     for _ in range(rounds):
         active = np.flatnonzero((visits > 0) & (stalls < 3))
-        if not len(active) or not keep_going():
+        if not len(active) or not deadline.allows():
             break
         here, gradients = points[active], None
-        offsets = np.eye(dimension + 1, dimension, -1) * steps[active, None, :]
-        with interruptible(keep_going):
+        with deadline.enforced():
+            interruption_point(len(active) * _EIGH_SECONDS * dimension**3)
+            offsets = np.eye(dimension + 1, dimension, -1) * steps[active, None, :]
             gradients = objective.gradient(here[:, None] + offsets)
         if gradients is None:
             break

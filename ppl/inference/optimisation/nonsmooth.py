@@ -11,6 +11,7 @@ import numpy as np
 
 from ppl.graph.operation import Array
 from ppl.inference.density.target import VIOLATION, Target, Tempering
+from ppl.inference.jobs import Deadline
 
 _RESTARTS = 6
 _HALVINGS = 60
@@ -23,7 +24,7 @@ def round_off(log_density: float) -> float:
     return 1e-11 + 1e-13 * abs(log_density)
 
 
-def bfgs_ascent(target: Target, point: Array, keep_going: Callable[[], bool]) -> Array | None:
+def bfgs_ascent(target: Target, point: Array, deadline: Deadline) -> Array | None:
     """The maximum near a point, or None if the search did not settle."""
 
     def evaluate(at: Array) -> tuple[float, Array]:
@@ -37,7 +38,7 @@ def bfgs_ascent(target: Target, point: Array, keep_going: Callable[[], bool]) ->
     for _ in range(_RESTARTS):
         # On the kink itself no step gains, so each search starts a little way off.
         nearby = point + 1e-3 * (np.abs(point) + 1e-3) * generator.standard_normal(len(point))
-        found, reached = _bfgs(evaluate, nearby, keep_going)
+        found, reached = _bfgs(evaluate, nearby, deadline)
         if target.parts(found[None], np.zeros((1, 0)))[0, VIOLATION] > _TOUCHING:
             tempering = tempering._replace(penalty=100 * tempering.penalty)
         elif abs(reached - log_density) < 100 * round_off(log_density):
@@ -47,13 +48,13 @@ def bfgs_ascent(target: Target, point: Array, keep_going: Callable[[], bool]) ->
     return None
 
 
-def _bfgs(evaluate: ValueAndGradient, point: Array, keep_going: Callable[[], bool]) -> tuple[Array, float]:
+def _bfgs(evaluate: ValueAndGradient, point: Array, deadline: Deadline) -> tuple[Array, float]:
     log_density, gradient = evaluate(point)
     inverse = np.eye(len(point)) / (1 + np.linalg.norm(gradient))
     for _ in range(200 + 100 * len(point)):
         direction = inverse @ gradient
         found = _wolfe_step(evaluate, point, log_density, direction, gradient @ direction)
-        if found is None or not keep_going():
+        if found is None or not deadline.allows():
             break
         step, change = found[0] - point, gradient - found[2]
         point, log_density, gradient = found

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from ppl.graph.tape import Tape
 from ppl.inference.density.space import Space
 from ppl.inference.density.target import VIOLATION, Objective
 from ppl.inference.errors import NoWeightError
-from ppl.inference.jobs import Job, interruptible
+from ppl.inference.jobs import Deadline, Job
 from ppl.inference.optimisation import impropriety, modes
 from ppl.inference.optimisation.newton import (
     Curvature,
@@ -69,15 +69,15 @@ def maximise(terms: Sequence[Node], draws: Sequence[Node], options: Options) -> 
         space = Space.feasible(terms, sorted(draws, key=lambda each: each.serial), non_centre=False)
         transforms = {latent.draw: latent.transform for latent in space.continuous}
         joined = space.tape([build.join([transforms[each].value for each in draws])])
-        problem, keep_going = (
+        problem, deadline = (
             _Problem(Objective(space.target([])), joined, space.bounded),
             job.watch("maximising"),
         )
-        maximum, *rivals = _local_maxima(space, problem.objective, job.generator(), keep_going)
+        maximum, *rivals = _local_maxima(space, problem.objective, job.generator(), deadline)
         names = np.repeat([origin_of(each).name for each in draws], [each.size for each in draws])
         errors, trouble = np.full(len(names), np.nan), _UNCONVERGED
-        with interruptible(job.has_overtime):
-            refined = _refine(problem, maximum, keep_going)
+        with job.overtime.enforced():
+            refined = _refine(problem, maximum, deadline)
             maximum, (errors, flattest) = refined.maximum, _standard_errors(problem, refined)
             trouble = _diagnosis(problem, refined, rivals if flattest < 1e-6 else [], names) or ""
         best = problem.at(maximum.point[None])[0]
@@ -91,37 +91,37 @@ def maximise(terms: Sequence[Node], draws: Sequence[Node], options: Options) -> 
 
 
 def _local_maxima(
-    space: Space, objective: Objective, generator: np.random.Generator, keep_going: Callable[[], bool]
+    space: Space, objective: Objective, generator: np.random.Generator, deadline: Deadline
 ) -> list[LocalMaximum]:
     """Highest first. If a few starts disagree, many more are tried."""
     affordable = modes.affordable_starts(objective)
     maxima: list[LocalMaximum] = []
     for most in (16, 240):
         starts = modes.starting_points(space, objective, int(np.clip(affordable, 4, most)), generator)
-        maxima = highest_first(maxima + modes.ascend(objective, starts, keep_going, 1e-6))
-        if maxima and (maxima[0].log_density - maxima[-1].log_density < 1e-3 or not keep_going()):
+        maxima = highest_first(maxima + modes.ascend(objective, starts, deadline, 1e-6))
+        if maxima and (maxima[0].log_density - maxima[-1].log_density < 1e-3 or not deadline.allows()):
             break
     if not maxima:
         raise NoWeightError("no value that was tried satisfied this observation")
-    with interruptible(keep_going):
+    with deadline.enforced():
         starts = modes.hopping_starts(objective, modes.mode_at(objective, maxima[0]), generator)
-        maxima += newton_ascent(objective, starts, 1e-6, _ROUNDS // 2, keep_going)
+        maxima += newton_ascent(objective, starts, 1e-6, _ROUNDS // 2, deadline)
     return highest_first(maxima)
 
 
-def _refine(problem: _Problem, maximum: LocalMaximum, keep_going: Callable[[], bool]) -> _Refined:
+def _refine(problem: _Problem, maximum: LocalMaximum, deadline: Deadline) -> _Refined:
     """Ascend to the last digit, and start again from any higher point nearby."""
     objective = problem.objective
     for _ in range(_RESTARTS):
         maximum = _onto_edges(
-            problem, newton_ascent(objective, maximum.point[None], 1e-15, _ROUNDS, keep_going)[0]
+            problem, newton_ascent(objective, maximum.point[None], 1e-15, _ROUNDS, deadline)[0]
         )
         curvature = curvature_at(objective, maximum)
         components = objective.gradient(maximum.point) @ curvature.axes
         smooth = settled = (components**2 / np.maximum(curvature.sizes, 1e-10)).sum() < round_off(
             maximum.log_density
         )
-        if not smooth and (point := bfgs_ascent(objective.target, maximum.point, keep_going)) is not None:
+        if not smooth and (point := bfgs_ascent(objective.target, maximum.point, deadline)) is not None:
             log_density = objective.target.parts(point[None], np.zeros((1, 0)))[0, :VIOLATION].sum()
             maximum, settled = (
                 _onto_edges(problem, maximum._replace(point=point, log_density=float(log_density))),

@@ -13,7 +13,7 @@ from ppl.inference.density.target import POSTERIOR
 from ppl.inference.errors import NoWeightError
 from ppl.inference.estimators import diagnostics
 from ppl.inference.estimators.weights import GROUPS, log_jackknife_means, relative, standard_error
-from ppl.inference.jobs import Job, interruptible, interruption_point
+from ppl.inference.jobs import Job, interruption_point
 from ppl.inference.sampling import bridge, smc
 from ppl.inference.sampling.particles import Particles
 from ppl.inference.sampling.population import Kernels
@@ -25,6 +25,7 @@ _TASK_SECONDS = 0.5
 _FIRST_MOVES = 10
 _MIXED = 3.5  # effective draws from each chain, by which it has forgotten its start
 _STUCK, _STUCK_MOVES = 1.5, 200
+_LAST_ELEMENTS = 10**6  # what may still be computed once the time is up
 _BRIDGE_DRAWS = 8192
 _EVIDENCE_ERROR = 0.08
 _UNFINISHED = "the sampler had not finished when the time ran out; raise --max-time"
@@ -53,7 +54,7 @@ def _new_runs(job: Job, kernels: Kernels, count: int, size: int, moves: int = AN
 
 def _advance(job: Job, kernels: Kernels, runs: list[Run], moves: int, thinning: int = 1) -> None:
     """Updates the list of runs, until each has made this many moves or the time is up."""
-    with interruptible(job.has_time):
+    with job.deadline.enforced():
         while waiting := [number for number, run in enumerate(runs) if not run.has_reached(moves)]:
             interruption_point()
             # The runs take turns, so that they are about level when the time is up.
@@ -104,7 +105,7 @@ def _from_snapshots(
     groups = np.arange(_RUNS * each).reshape(_RUNS, 1, each).repeat(times, axis=1) * GROUPS // (_RUNS * each)
     some = slice(None, None, math.ceil(groups.size / _BRIDGE_DRAWS))
     log_evidence = None
-    with interruptible(job.has_overtime):
+    with job.overtime.enforced():
         thinned = snapshots[:, some].reshape(-1, columns)
         log_evidence = bridge.log_evidence(kernels.target, thinned, groups[:, some].ravel(), job.generator())
     if log_evidence is None:
@@ -140,7 +141,9 @@ def _as_runs(job: Job, kernels: Kernels, runs: list[Run]) -> Particles:
     finished = [run for run in runs if run.has_reached(ANNEALED)]
     if all(run.failed for run in finished):
         problem = "annealing had not reached the posterior when the time ran out; raise --max-time"
-        return _pooled(_reweighted_to_posterior(kernels, runs))._replace(problems=[problem])
+        found = _pooled(_reweighted_to_posterior(kernels, runs))
+        groups = np.arange(len(found.weights)) % GROUPS  # there may be only one run
+        return found._replace(groups=groups, problems=[problem])
     while job.has_time() and (len(finished) < GROUPS or _pooled(finished).ess < job.options.ess):
         more = _new_runs(job, kernels, max(_RUNS, len(finished) // 4), 4 * runs[0].size, moves=0)
         finished += [run for run in more if run.has_reached(ANNEALED)]
@@ -156,12 +159,14 @@ def _as_runs(job: Job, kernels: Kernels, runs: list[Run]) -> Particles:
 
 
 def _reweighted_to_posterior(kernels: Kernels, runs: list[Run]) -> list[Run]:
+    """If no run had begun, a few particles are drawn so that there is something to show."""
+    if all(run.population is None for run in runs):
+        runs[0].size = int(np.clip(_LAST_ELEMENTS // kernels.target.tape.elements, 8, _RUNS * runs[0].size))
+        runs[0].population = smc.initial_population(kernels, runs[0].size, runs[0].generator)
     for run in runs:
-        if run.population is None:  # a few particles, so that there is something to show
-            run.size = GROUPS
-            run.population = smc.initial_population(kernels, run.size, run.generator)
-        if not run.failed:
+        if run.population is not None and not run.failed:
             smc.reweight(run, run.population, POSTERIOR)
+    runs = [run for run in runs if run.population is not None]
     if all(run.failed for run in runs):
         raise NoWeightError("no draw satisfied this observation before the time ran out")
     return runs

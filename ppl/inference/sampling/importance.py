@@ -23,7 +23,7 @@ from ppl.inference.estimators.weights import (
     relative,
     without_overflow,
 )
-from ppl.inference.jobs import Job, interruptible
+from ppl.inference.jobs import Job
 from ppl.inference.optimisation.modes import Mode
 from ppl.inference.sampling.particles import Particles
 from ppl.inference.sampling.proposal import Proposal, mixture
@@ -156,7 +156,7 @@ def extended(job: Job, sampler: ImportanceSampler, batch: Batch, least_efficienc
         if size >= wanted:
             break
         more = min(1.03 * (wanted - size) / share + GROUPS, max(10 * count, 10**5))
-        with interruptible(job.has_overtime):
+        with job.overtime.enforced():
             batch = pooled([batch, sampler.draw(job, more)])
     return batch
 

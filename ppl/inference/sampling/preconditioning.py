@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ppl.graph import build
@@ -14,6 +12,7 @@ from ppl.inference.density.hierarchies import PseudoObservation
 from ppl.inference.density.space import Space
 from ppl.inference.density.target import Objective
 from ppl.inference.density.transforms import InitialRegion
+from ppl.inference.jobs import Deadline
 from ppl.inference.optimisation.lbfgs import lbfgs_ascent
 from ppl.inference.optimisation.modes import ModeSearch
 from ppl.inference.optimisation.newton import curvature_at, newton_ascent
@@ -21,7 +20,7 @@ from ppl.inference.optimisation.newton import curvature_at, newton_ascent
 _FAINT = 1e-3  # evidence this weak beside the prior is none
 
 
-def partly_centred(space: Space, found: ModeSearch, keep_going: Callable[[], bool]) -> Space | None:
+def partly_centred(space: Space, found: ModeSearch, deadline: Deadline) -> Space | None:
     """The space with the evidence on each draw in a hierarchy as a pseudo-observation, if there is any.
 
     A mode of non-centred draws overrates their scale, so the evidence is read again at the mode of the
@@ -41,7 +40,7 @@ def partly_centred(space: Space, found: ModeSearch, keep_going: Callable[[], boo
         return None
     start = mode.maximum.point * better.coordinates(lambda latent: latent.draw not in moved)
     second = objective._replace(target=better.posterior)
-    for maximum in newton_ascent(second, lbfgs_ascent(second, start[None], keep_going), 0.1, 30, keep_going):
+    for maximum in newton_ascent(second, lbfgs_ascent(second, start[None], deadline), 0.1, 30, deadline):
         noise = [(each.transform.location_scale or [each.columns])[-1] for each in better.continuous]
         point = better.tape([build.join(noise)]).run(1, objective.rows(maximum.point))[0][0]
         better = centred_at(point, curvature_at(objective, mode.maximum._replace(point=point)).matrix)

@@ -15,7 +15,7 @@ from ppl.inference.density.space import Parameterisation, Space
 from ppl.inference.errors import NoWeightError
 from ppl.inference.estimators.diagnostics import least_moment_size
 from ppl.inference.estimators.weights import GROUPS
-from ppl.inference.jobs import Job, interruptible
+from ppl.inference.jobs import Job
 from ppl.inference.optimisation import impropriety
 from ppl.inference.optimisation.modes import ModeSearch, find_modes, scan_size, with_modes_from
 from ppl.inference.sampling import importance, preconditioning
@@ -65,7 +65,7 @@ def _first_sound_sample(job: Job, terms: Sequence[Node], draws: Sequence[Node]) 
     outcome: _Outcome = space, None
     needs_modes = space.hierarchical or space.improper.any() or not space.discrete
     if needs_modes and 0 < space.position.size <= _WIDEST_SEARCH:
-        with interruptible(job.has_overtime):
+        with job.overtime.enforced():
             outcome = _around_modes(job, space)
     return outcome if isinstance(outcome, Particles) else annealed(job, *outcome)
 
@@ -77,7 +77,7 @@ def _around_modes(job: Job, space: Space) -> _Outcome:
         job.steps.append("rescaled the draws in hierarchies by their evidence, to remove funnels")
     if not search.modes:
         return space, None
-    if problem := impropriety.impropriety(space, search, job.has_time):
+    if problem := impropriety.impropriety(space, search, job.deadline):
         return _from_modes(job, space, search, problem)
     fits_proposal = not space.discrete and space.position.size <= _WIDEST_PROPOSAL
     if fits_proposal and search.complete:
@@ -131,7 +131,7 @@ def _is_outweighed(
         log_likelihoods = sampler.batch(count, job.generator()).log_weights
     else:
         kernels, log_likelihoods = Kernels.of(Space(terms, draws, Parameterisation()), None), np.array(np.inf)
-        with interruptible(job.has_overtime):
+        with job.overtime.enforced():
             log_likelihoods = pilot_log_likelihoods(kernels, job.generator())
     return bool(np.any(log_likelihoods > batch.log_weights.max() + _OUTWEIGHED))
 
@@ -143,7 +143,7 @@ def _adapted(job: Job, space: Space, search: ModeSearch, tries: int = 3) -> Part
     laplace = importance.laplace(space, search.modes)
     proposal, batch, outliers = importance.adapt(job, search.objective, laplace)
     for _ in range(2):
-        if more := with_modes_from(search, outliers, job.has_time):
+        if more := with_modes_from(search, outliers, job.deadline):
             return _adapted(job, space, more, tries - 1) if tries > 1 else more
         if importance.efficiency(batch) < _PROPOSAL_EFFICIENCY:
             break

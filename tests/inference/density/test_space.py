@@ -12,6 +12,7 @@ from ppl.graph.traverse import draws_under
 from ppl.inference.density.reparameterisation import rewritten
 from ppl.inference.density.space import Space, grand_total
 from ppl.inference.density.target import POSTERIOR, REFERENCE, Objective
+from ppl.inference.jobs import Deadline
 from ppl.inference.optimisation.modes import find_modes
 from ppl.inference.sampling import preconditioning
 
@@ -62,9 +63,7 @@ def test_a_space_is_the_same_posterior(model):
     space = Space.feasible(easier, draws_under(easier))
     assert bool(space.parameterisation.limits) == (model in BOUNDED)
     if model in HIERARCHIES:
-        space = preconditioning.partly_centred(
-            space, find_modes(space, generator, lambda: True), lambda: True
-        )
+        space = preconditioning.partly_centred(space, find_modes(space, generator, Deadline()), Deadline())
     points, outcomes = space.reference.run(COUNT, generator=generator)
 
     objective, steps = Objective(space.posterior), 1e-6 * np.eye(space.position.size)
