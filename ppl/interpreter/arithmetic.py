@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable
+from operator import add, floordiv, ge, gt, le, lt, mod, mul, sub, truediv
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ from ppl.interpreter.values.types import (
     UnrollNeededError,
     Value,
     described,
+    is_keyed,
     shown,
     shown_list,
     shown_shape,
@@ -41,26 +42,11 @@ from ppl.interpreter.values.types import (
 
 _MAX_BITS = 2**20
 _MAX_EXACT_ELEMENTS = 10**6
-_INTEGER_OPERATORS: dict[str, Callable[[int, int], int]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "//": operator.floordiv,
-    "%": operator.mod,
-}
-_REAL_OPERATORS: dict[str, Callable[[float, float], float]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
-}
+_ON_NUMBERS: dict[str, Callable[[Any, Any], Any]] = {"+": add, "-": sub, "*": mul}
+_INTEGER_OPERATORS = _ON_NUMBERS | {"//": floordiv, "%": mod}
+_REAL_OPERATORS = _ON_NUMBERS | {"/": truediv}
 _REAL_PAIRS = {(float, float), (float, int), (int, float)}
-_ORDERS: dict[str, Callable[[Any, Any], bool]] = {
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-}
+_ORDERS: dict[str, Callable[[Any, Any], bool]] = {"<": lt, "<=": le, ">": gt, ">=": ge}
 _ZERO = Tensor(constant(0))
 
 
@@ -72,7 +58,7 @@ def _too_large() -> PplError:
 
 def keyed(function: Callable[..., Tensor], purpose: str, *values: Value) -> Value:
     """Apply an element-wise function. A map of numbers gives a map, and several maps meet key by key."""
-    maps = [value for value in values if type(value) is Map and not value.is_array]
+    maps = [value for value in values if is_keyed(value)]
     if not maps:
         return simplified(function(*[numbers(value, purpose) for value in values]))
     keys = maps[0].key_list()
@@ -81,7 +67,7 @@ def keyed(function: Callable[..., Tensor], purpose: str, *values: Value) -> Valu
     tensors = []
     for value in values:
         tensor = numbers(value, purpose)
-        if any(value is other for other in maps):
+        if is_keyed(value):
             places = {key: row for row, key in enumerate(value.key_list())}
             tensor = tensor.rows([places[key] for key in keys])
         tensors.append(tensor)
@@ -91,7 +77,7 @@ def keyed(function: Callable[..., Tensor], purpose: str, *values: Value) -> Valu
     return Map.of_rows(keys, result, maps[0].family)
 
 
-def unwrapped(context: Context, op: Operation, *tensors: Tensor) -> Tensor:
+def compute_exactly(context: Context, op: Operation, *tensors: Tensor) -> Tensor:
     """Compute, again in Python's integers if constant whole numbers have outgrown floats."""
     result = context.compute(op, *tensors)
     node = result.node
@@ -120,7 +106,7 @@ def _is_exact(context: Context, *tensors: Tensor) -> bool:
 
 def _add(context: Context, a: Tensor, b: Tensor) -> Tensor:
     listed = not (a.node.smooth or b.node.smooth) and Kind.REAL in (a.node.kind, b.node.kind)
-    return unwrapped(context, elementwise.ADD_OUTCOMES if listed else elementwise.ADD, a, b)
+    return compute_exactly(context, elementwise.ADD_OUTCOMES if listed else elementwise.ADD, a, b)
 
 
 def _subtract(context: Context, a: Tensor, b: Tensor) -> Tensor:
@@ -128,13 +114,13 @@ def _subtract(context: Context, a: Tensor, b: Tensor) -> Tensor:
         return Tensor(build.zeros(a.node.shape), a.depth)
     if not (a.node.smooth or b.node.smooth) and Kind.REAL in (a.node.kind, b.node.kind):
         return _add(context, a, context.compute(elementwise.NEGATE, b))
-    return unwrapped(context, elementwise.SUBTRACT, a, b)
+    return compute_exactly(context, elementwise.SUBTRACT, a, b)
 
 
 def _multiply(context: Context, a: Tensor, b: Tensor) -> Tensor:
     if _is_exact(context, a, b) and _bits(a) + _bits(b) > _MAX_BITS:
         raise _too_large()
-    return unwrapped(context, elementwise.MULTIPLY, a, b)
+    return compute_exactly(context, elementwise.MULTIPLY, a, b)
 
 
 def _nonzero(context: Context, divisor: Tensor) -> None:
@@ -144,14 +130,13 @@ def _nonzero(context: Context, divisor: Tensor) -> None:
 
 def divide(context: Context, a: Tensor, b: Tensor) -> Tensor:
     _nonzero(context, b)
-    quotient = context.compute(elementwise.DIVIDE, a, b)
-    return quotient if context.fractions else as_reals(quotient)
+    return _as_reals(context, context.compute(elementwise.DIVIDE, a, b))
 
 
-def as_reals(tensor: Tensor) -> Tensor:
+def _as_reals(context: Context, tensor: Tensor) -> Tensor:
     """Outside --fractions, only whole numbers are kept exactly."""
     node = tensor.node
-    if node.value is None or node.value.dtype != object or node.kind != Kind.REAL:
+    if context.fractions or node.value is None or node.value.dtype != object or node.kind != Kind.REAL:
         return tensor
     return tensor.like(apply(elementwise.ADD, node, constant(0.0)))
 
@@ -188,8 +173,7 @@ def _power(context: Context, base: Tensor, exponent: Tensor) -> Tensor:
             lambda b, e: build.negation(build.both(build.equal(b, 0), build.less(e, 0))), base, exponent
         )
         context.require(nonzero, "division by zero: the base of a negative power must be nonzero", of=base)
-    result = unwrapped(context, elementwise.POWER, base, exponent)
-    return result if context.fractions else as_reals(result)
+    return _as_reals(context, compute_exactly(context, elementwise.POWER, base, exponent))
 
 
 _OPERATORS: dict[str, Callable[[Context, Tensor, Tensor], Tensor]] = {
@@ -203,20 +187,20 @@ _OPERATORS: dict[str, Callable[[Context, Tensor, Tensor], Tensor]] = {
 }
 
 
-def _of_reals(symbol: str, left: Value, right: Value) -> float | None:
+def _of_reals(symbol: str, left: Any, right: Any) -> float | None:
     """Plain arithmetic, where nothing overflows, cancels or is invalid."""
     if (type(left), type(right)) not in _REAL_PAIRS or symbol not in _REAL_OPERATORS or not right:
         return None
     size = max(abs(left), abs(right))
     result = _REAL_OPERATORS[symbol](left, right) if size < EXACT_INTEGERS else math.nan
-    return result if 1e-13 * min(size, EXACT_INTEGERS) < abs(result) < math.inf else None
+    return float(result) if 1e-13 * min(size, EXACT_INTEGERS) < abs(result) < math.inf else None
 
 
 def arithmetic(context: Context, symbol: str, left: Value, right: Value) -> Value:
     if type(left) is int and type(right) is int and symbol in _INTEGER_OPERATORS and right:
         if left.bit_length() + right.bit_length() > _MAX_BITS:
             raise _too_large()
-        return _INTEGER_OPERATORS[symbol](left, right)
+        return int(_INTEGER_OPERATORS[symbol](left, right))
     if (real := _of_reals(symbol, left, right)) is not None:
         return real
     if symbol == "+" and type(left) is str and type(right) is str:
@@ -327,7 +311,7 @@ def equality(context: Context, left: Value, right: Value) -> Tensor:
 def _tuples_equal(context: Context, left: Value, right: Value) -> Tensor:
     if type(left) is list or type(right) is list:
         items, other = (left, right) if type(left) is list else (right, left)
-        return numbers([simplified(equality(context, item, other)) for item in items], "`==`")
+        return numbers([simplified(equality(context, item, other)) for item in elements(items)], "`==`")
     lefts, rights = elements(left), elements(right)
     if len(lefts) != len(rights):
         raise PplError(f"a tuple of {len(lefts)} cannot be compared with one of {len(rights)}")
@@ -344,8 +328,8 @@ def _membership(context: Context, item: Value, collection: Value) -> Tensor:
         at, start, stop = (numbers(value, "`in`") for value in (item, collection.start, collection.stop))
         inside = lifted(lambda x, a, b: build.both(build.at_most(a, x), build.less(x, b)), at, start, stop)
         return lifted(build.both, inside, is_whole(at))
-    if type(collection) is Map and not collection.is_array:
-        collection = collection.key_list()
+    if is_keyed(collection):
+        collection = elements(collection)
     options, x = maybe_tensor(collection), maybe_tensor(item)
     if type(item) is tuple or x is None or options is None or options.ndim != 1:
         found = Tensor(constant(False))
@@ -377,12 +361,12 @@ def compare(context: Context, symbol: str, left: Value, right: Value) -> Value:
     equal = equality(context, left, right)
     result = equal if symbol == "==" else negation(equal)
     for side in (left, right):
-        if type(side) is Map and not side.is_array and members(side) and result.shape[:1] == (len(side),):
+        if is_keyed(side) and members(side) and result.shape[:1] == (len(side),):
             return Map.of_rows(side.key_list(), result, side.family)
     return simplified(result)
 
 
-def settled(tensor: Tensor) -> bool | None:
+def constant_truth(tensor: Tensor) -> bool | None:
     """A single condition's value, if it is the same in every world and round."""
     if tensor.node.always(1) or tensor.node.always(0):
         return tensor.node.always(1)

@@ -12,11 +12,10 @@ from ppl.graph.evidence import NO_EVIDENCE, Check, Evidence
 from ppl.graph.node import FALSE, TRUE, Node, apply, as_exact, constant
 from ppl.graph.operation import Operation, Shape
 from ppl.graph.ops import elementwise, structural
-from ppl.graph.stochastic import Condition, Factor, Origin, not_rational, term
+from ppl.graph.stochastic import Condition, Factor, Origin, is_cut, not_rational, term
 from ppl.interpreter.scope import Scope
 from ppl.interpreter.values.arrays import expanded, lifted
-from ppl.interpreter.values.distributions import DistributionValue
-from ppl.interpreter.values.types import Tensor, UnrollNeededError, Value, plain, shown
+from ppl.interpreter.values.types import DistributionValue, Tensor, UnrollNeededError, Value, plain, shown
 
 ALWAYS = Tensor(TRUE)
 
@@ -34,7 +33,7 @@ class Observation(NamedTuple):
     """Data as it was observed, for pointwise likelihoods and replicated data."""
 
     name: str
-    law: DistributionValue
+    dist: DistributionValue
     value: Value
     kept: Tensor
     rounds: Shape
@@ -54,6 +53,7 @@ class Context:
         self.repeats = 1  # how many times the enclosing loops run this code one by one
         self.assumed: set[Node] = set()  # the conditions of the earlier rounds of random loops
         self.evidence = NO_EVIDENCE
+        self.latest_cut: Evidence | None = None  # as it was when worlds were last dropped from a loop
         self.random_steps = 0
         self.checks: list[Check] = []
         self.validated = 0  # how many of the checks are known to hold
@@ -140,13 +140,13 @@ class Context:
         if kept is not ALWAYS:
             self.left_out.append((self.span, int((expanded(kept, self.rounds, kept.shape).value == 0).sum())))
 
-    def weigh(self, new_term: Node) -> None:
+    def add_term(self, new_term: Node) -> None:
         if new_term.size:
             self.evidence = Evidence(self.evidence, new_term)
 
     def factor(self, weight: Tensor, of_prior: bool = False) -> None:
         guarded = lifted(lambda guard, node: build.where(guard, node, 0), self.guard, weight)
-        self.weigh(term(Factor(self.origin(), of_prior), expanded(guarded, self.rounds, guarded.shape)))
+        self.add_term(term(Factor(self.origin(), of_prior), expanded(guarded, self.rounds, guarded.shape)))
 
     def condition(self, truth: Tensor, where: Tensor = ALWAYS, cut: bool = False) -> None:
         """Observe a condition, as several small terms if it is a conjunction."""
@@ -156,10 +156,12 @@ class Context:
         guard_node = expanded(guard, self.rounds, shape) if guard.node.shape else guard.node
         for part in _conjuncts(whole, elementwise_only=bool(guard_node.shape)):
             if not part.always(1):
-                self.weigh(term(Condition(self.origin(), cut), guard_node, part))
+                self.add_term(term(Condition(self.origin(), cut), guard_node, part))
 
     def cut(self, running: Tensor = ALWAYS) -> None:
         self.condition(Tensor(FALSE), running, cut=True)
+        if self.evidence.latest is not None and is_cut(self.evidence.latest):
+            self.latest_cut = self.evidence
 
 
 def _without_gaps(node: Node) -> Node:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -29,12 +29,15 @@ from ppl.interpreter.values.arrays import (
 from ppl.interpreter.values.selection import gather, picked
 from ppl.interpreter.values.types import (
     NUMBERS,
+    Key,
     Map,
     Partial,
     Tensor,
     Value,
     as_key,
+    as_keys,
     described,
+    is_keyed,
     plain,
     shown,
     shown_list,
@@ -42,14 +45,16 @@ from ppl.interpreter.values.types import (
     simplified,
 )
 
+Index: TypeAlias = "Value | slice"  # None is a new axis
 
-class Keys:
+
+class KeyIndex:
     """Finds the positions of constant or random values among constant keys."""
 
-    def __init__(self, keys: Sequence[Any]) -> None:
+    def __init__(self, keys: Sequence[Key]) -> None:
         self.keys = tuple(keys)
         self.places = {key: place for place, key in enumerate(keys)}
-        self._grids: dict[int, tuple[list[Keys], Tensor]] = {}
+        self._grids: dict[int, tuple[list[KeyIndex], Tensor]] = {}
 
     def find(self, value: Value) -> Tensor:
         """Shaped like the value, with -1 where it is no key."""
@@ -68,7 +73,9 @@ class Keys:
             return Tensor(recoded(tensor, self.keys).node, tensor.depth)
         if node.value is not None:
             distinct, codes = np.unique(node.value, return_inverse=True)
-            places = np.array([self.places.get(as_key(each), -1) for each in plain(distinct, node.kind)], int)
+            places = np.array(
+                [self.places.get(key, -1) for key in as_keys(plain(distinct, node.kind)) or ()], np.intp
+            )
             return Tensor(constant(places[codes].reshape(node.shape), missing=node.missing), tensor.depth)
         if node.smooth:
             raise PplError("a continuous value cannot be a key", hint="round it first")
@@ -86,7 +93,7 @@ class Keys:
     def _find_tuple(self, parts: tuple[Value, ...]) -> Tensor:
         if len(parts) not in self._grids:
             keys = [key for key in self.keys if type(key) is tuple and len(key) == len(parts)]
-            axes = [Keys(list(dict.fromkeys(key[axis] for key in keys))) for axis in range(len(parts))]
+            axes = [KeyIndex(list(dict.fromkeys(key[axis] for key in keys))) for axis in range(len(parts))]
             shape = [len(axis.keys) + 1 for axis in axes]  # place 0 stands for any other value
             check_size(math.prod(shape))
             grid = np.full(shape, -1)
@@ -147,16 +154,11 @@ def _constant_slice(item: slice) -> slice:
     return slice(*ends)
 
 
-def _is_mask(index: Value) -> bool:
-    return (
-        isinstance(index, Tensor)
-        and index.node.kind == Kind.BOOL
-        and index.ndim == 1
-        and not index.node.sources
-    )
+def _is_mask(index: Index) -> TypeGuard[Tensor]:
+    return type(index) is Tensor and (index.node.kind, index.ndim, index.node.sources) == (Kind.BOOL, 1, 0)
 
 
-def _index_tensor(context: Context, base: Tensor, indices: list[Value]) -> Value:
+def _index_tensor(context: Context, base: Tensor, indices: Sequence[Index]) -> Value:
     if len(indices) == 1 and type(indices[0]) is int and base.shape and 0 <= indices[0] < base.shape[0]:
         return simplified(base.rows(indices[0]))
     if len(indices) == 1 and type(indices[0]) is Tensor and base.shape and not _is_mask(indices[0]):
@@ -208,15 +210,11 @@ def _no_such_key(base: Map, key: Any) -> tuple[str, str | None]:
     hint = did_you_mean(key, [k for k in keys if isinstance(k, str)]) if isinstance(key, str) else None
     if base.is_array and isinstance(key, int):
         hint = "an index cannot be negative" if key < 0 else "a member must be bound before it is read"
-    what = (
-        "a key may be out of range or absent"
-        if key is None
-        else f"key {shown(key)} is out of range or absent"
-    )
-    return f"{what}: the keys are {shown_list(keys) or 'none so far'}", hint
+    what = "a key may be" if key is None else f"key {shown(key)} is"
+    return f"{what} out of range or absent: the keys are {shown_list(keys) or 'none so far'}", hint
 
 
-def _index_map(context: Context, base: Map, indices: list[Value]) -> Value:
+def _index_map(context: Context, base: Map, indices: Sequence[Index]) -> Value:
     if len(indices) > 1 and not base.is_array and len(base) and type(next(iter(base.entries))) is not tuple:
         return subscript(context, _index_map(context, base, indices[:1]), indices[1:])
     value = indices[0] if len(indices) == 1 else tuple(indices)
@@ -231,7 +229,7 @@ def _index_map(context: Context, base: Map, indices: list[Value]) -> Value:
     if not len(base):
         raise PplError(_no_such_key(base, key)[0])
     if "keys" not in base.cache:
-        base.cache["keys"] = Keys(base.key_list())
+        base.cache["keys"] = KeyIndex(base.key_list())
     place = base.cache["keys"].find(value)
     if place.node.bounds[0] < 0:
         if isinstance(value, Tensor) and value.node.value is not None and place.node.missing is None:
@@ -240,7 +238,7 @@ def _index_map(context: Context, base: Map, indices: list[Value]) -> Value:
     return gather(base, place)
 
 
-def subscript(context: Context, base: Value, indices: list[Value]) -> Value:
+def subscript(context: Context, base: Value, indices: Sequence[Index]) -> Value:
     """`base[indices]`, where an index may be a slice, or None for a new axis."""
     if type(base) is Map:
         return _index_map(context, base, indices)
@@ -248,7 +246,7 @@ def subscript(context: Context, base: Value, indices: list[Value]) -> Value:
         indices = list(indices[0])
     if type(base) is Tensor:
         return _index_tensor(context, base, indices)
-    if type(base) not in (tuple, list):
+    if not isinstance(base, tuple | list):
         raise PplError(f"{described(base)} cannot be indexed")
     first = indices[0] if indices else None
     if isinstance(first, slice) and len(indices) == 1:
@@ -259,7 +257,7 @@ def subscript(context: Context, base: Value, indices: list[Value]) -> Value:
     if type(first) is int and 0 <= first < len(base):
         found = base[first]
     else:
-        found = gather(array_of(list(base)), _position(context, first, len(base)))
+        found = gather(array_of(base), _position(context, first, len(base)))
     return subscript(context, found, indices[1:]) if len(indices) > 1 else found
 
 
@@ -274,25 +272,22 @@ def as_family(base: Value) -> Map:
     raise PplError(f"{described(base)} has no elements to bind")
 
 
-def with_member(base: Value, key: tuple[Any, ...], value: Value) -> Map:
+def with_member(base: Value, key: Sequence[Key], value: Value) -> Map:
     """`base[key] = value`, as a new value."""
     family = as_family(base)
     if family.closed:
         if key[0] not in family:
-            hint = (
-                "an index cannot be negative"
-                if isinstance(key[0], int) and key[0] < 0
-                else "arrays count from 0"
-            )
+            is_negative = isinstance(key[0], int) and key[0] < 0
+            hint = "an index cannot be negative" if is_negative else "arrays count from 0"
             raise PplError(
                 f"index {shown(key[0])} is out of range for an array of length {len(family)}", hint=hint
             )
         return family.updated({key[0]: with_member(family[key[0]], key[1:], value) if key[1:] else value})
-    return family.updated({key if key[1:] else key[0]: value})
+    return family.updated({tuple(key) if key[1:] else key[0]: value})
 
 
 def unpacked(value: Value, count: int) -> list[Value]:
-    if type(value) is Map and not value.is_array:
+    if is_keyed(value):
         raise PplError("a map cannot be unpacked", hint="values(...) gives its array")
     if length(value) != count:
         raise PplError(f"there are {count} names, but {length(value)} values to unpack")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from ppl.errors import PplError
 from ppl.interpreter.context import Context
@@ -13,7 +13,7 @@ from ppl.interpreter.values.inputs import Inputs
 from ppl.interpreter.values.types import Tensor, Value
 from ppl.syntax import tree
 
-_MAX_RANDOM_STEPS = 12_000
+MAX_RANDOM_STEPS = 12_000
 _MAX_WHILE_ROUNDS_IN_ALL = 10**6
 
 
@@ -28,21 +28,25 @@ class Exit(NamedTuple):
     value: Value
 
 
-class Queries(Protocol):
+class Queries(ABC):
     """What answers the queries. The interpreter itself knows nothing of inference."""
 
-    @property
-    def operators(self) -> Mapping[str, object]: ...
+    operators: Mapping[str, Callable[..., Value]]
 
     @property
     def is_open(self) -> bool:
-        """Whether a query is being evaluated."""
+        """Whether a query is being evaluated. Only then can operators and named results be used."""
+        return False
 
+    @abstractmethod
     def statement(self, run: Interpreter, query: tree.Query, value: Value = None) -> None: ...
 
-    def operator(self, run: Interpreter, call: tree.Call) -> Value: ...
+    def operator(self, run: Interpreter, call: tree.Call) -> Value:
+        hint = f"write `query {call.span.text}`"
+        raise PplError(f"{call.function}(...) can only be used in a query", hint=hint)
 
-    def named(self, run: Interpreter, name: str) -> Value: ...
+    def named(self, run: Interpreter, name: str) -> Value:
+        raise PplError(f"`{name}` is the result of a query, so only another query can use it")
 
 
 class Interpreter(Context, ABC):
@@ -53,13 +57,12 @@ class Interpreter(Context, ABC):
         inputs: Inputs,
         external_functions: Mapping[str, Callable[..., Any]],
         queries: Queries,
-        fractions: bool,
         unroll_depth: int,
         intervention: Intervention | None = None,
     ) -> None:
-        super().__init__(fractions)
+        super().__init__(inputs.fractions)
         self.inputs, self.external_functions = inputs, external_functions
-        self.queries: Queries = queries
+        self.queries = queries
         self.unroll_depth, self.intervention = unroll_depth, intervention
         self.interactive = False
         self.unrolled = frozenset[tree.Syntax]()  # loops whose rounds turned out to depend on each other
@@ -87,7 +90,7 @@ class Interpreter(Context, ABC):
 
     def count_random_step(self) -> None:
         self.random_steps += 1
-        if self.random_steps > _MAX_RANDOM_STEPS:
+        if self.random_steps > MAX_RANDOM_STEPS:
             raise UnrollLimitError(
                 "this loop or recursion has too many random paths to follow: the limit is 12,000 steps",
                 hint="count the individuals of each generation in a loop, rather than branch on each",

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any, Self
 
 from ppl.interpreter.context import Context
-from ppl.interpreter.values.selection import UNBOUND
-from ppl.interpreter.values.types import Value
+from ppl.interpreter.scope import Binding, Name
+from ppl.interpreter.values.types import UNBOUND
 
 Log = list[Any] | dict[Any, None]  # it only grows, so its length is all that need be saved
 
@@ -38,20 +38,20 @@ class Transaction(Frame):
         c = context
         logs += (c.checks, c.warnings, c.left_out, c.draws, c.improper, c.observed)
         self._lengths = [(log, len(log)) for log in (*logs, c.drawn, c.declared, c.declarations)]
-        self._span, self._evidence, self._random_steps = c.span, c.evidence, c.random_steps
+        self._span, self._model = c.span, (c.evidence, c.latest_cut, c.random_steps)
         self._scope, self._outer_journal = c.scope, c.scope.journal
-        self._journal: dict[Any, Value] = {}
-        self._committed: dict[Any, Value] | None = None
+        self._journal: dict[Name, Binding] = {}
+        self._committed: dict[Name, Binding] | None = None
         c.scope.journal = self._journal
 
-    def bindings(self) -> dict[Any, Value]:
+    def bindings(self) -> dict[Name, Binding]:
         """The names bound so far in the scope that it was opened in."""
         return {name: self._scope.names.get(name, UNBOUND) for name in self._journal}
 
-    def commit(self, bindings: dict[Any, Value] | None = None) -> bool:
+    def commit(self, bindings: dict[Name, Binding] | None = None) -> bool:
         """Keep the model, and its own bindings or these instead. Tells whether anything has changed."""
         self._committed = self.bindings() if bindings is None else bindings
-        return bool(self._committed) or self.context.evidence is not self._evidence
+        return bool(self._committed) or self.context.evidence is not self._model[0]
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         super().__exit__(error)
@@ -66,7 +66,7 @@ class Transaction(Frame):
             for name, value in self._committed.items():
                 scope.bind(name, value)
             return
-        context.evidence, context.random_steps = self._evidence, self._random_steps
+        context.evidence, context.latest_cut, context.random_steps = self._model
         for log, length in self._lengths:
             while len(log) > length:
                 log.popitem() if isinstance(log, dict) else log.pop()

@@ -18,8 +18,8 @@ from ppl.interpreter.distributions.drawing import sample
 from ppl.interpreter.distributions.observing import density_at
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.transaction import Frame
-from ppl.interpreter.values.arrays import expanded, maybe_tensor, values_of
-from ppl.interpreter.values.types import Map, Tensor, Value, shown
+from ppl.interpreter.values.arrays import elements, expanded, maybe_array, maybe_tensor, values_of
+from ppl.interpreter.values.types import Map, Tensor, Value, decoded, shown
 from ppl.queries.context import QueryContext
 
 
@@ -32,21 +32,18 @@ class Observed(NamedTuple):
 
 
 def _columns(name: str, value: Value) -> dict[str, Tensor]:
-    keyed = type(value) is Map and not value.is_array
-    tensor = None if keyed or type(value) is tuple else maybe_tensor(value)
+    tensor = maybe_array(value)
     if tensor is not None:
         return {name: tensor}
-    keys = value.key_list() if type(value) is Map else range(len(value))
-    items = values_of(value) if type(value) is Map else value
+    items = values_of(value) if type(value) is Map else elements(value)
+    keys = value.key_list() if type(value) is Map else range(len(items))
     written = (shown(key)[1:-1] if type(key) is tuple else shown(key) for key in keys)
     return {k: v for key, item in zip(written, items) for k, v in _columns(f"{name}[{key}]", item).items()}
 
 
 def _typed(values: Array, tensor: Tensor) -> Array:
     if tensor.labels is not None:
-        table = np.empty(len(tensor.labels), object)
-        table[:] = tensor.labels
-        return table[values.astype(np.intp)]
+        return decoded(values, tensor.labels)
     if tensor.node.kind == Kind.REAL or not np.all(np.abs(values) < 2**62):
         return values
     return values.astype(bool if tensor.node.kind == Kind.BOOL else np.int64)
@@ -77,8 +74,8 @@ def _pointwise(run: Interpreter, seen: Observation) -> tuple[Tensor, Tensor, Ten
     """The data, log likelihood and replicate of the rows that were kept."""
     with Frame(run):
         run.rounds = seen.rounds
-        data, density = maybe_tensor(seen.value), density_at(run, seen.law, seen.value, log=True)
-        replicate = maybe_tensor(sample(run, seen.law, seen.name, density.shape))
+        data, density = maybe_tensor(seen.value), density_at(run, seen.dist, seen.value, log=True)
+        replicate = maybe_tensor(sample(run, seen.dist, seen.name, density.shape))
     assert data is not None
     assert replicate is not None
     kept = expanded(seen.kept, seen.rounds, density.shape).value != 0

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from dataclasses import fields as fields_of
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppl.errors import PplError, Span
-from ppl.graph.evidence import Evidence
+from ppl.graph.evidence import Check, Evidence
 from ppl.graph.node import CONTINUOUS, DISCRETE, ESTIMATED, Node, constant
 from ppl.graph.operation import Kind
 from ppl.graph.traverse import Substitution
@@ -24,12 +22,12 @@ from ppl.inference.report import Report
 from ppl.interpreter.arithmetic import truth
 from ppl.interpreter.context import ALWAYS
 from ppl.interpreter.distributions.drawing import sample
-from ppl.interpreter.execution.calls import keyword_values
-from ppl.interpreter.interpreter import Interpreter
-from ppl.interpreter.scope import Scope
+from ppl.interpreter.execution.calls import check_arguments, keyword_values, parameters_of
+from ppl.interpreter.interpreter import Interpreter, Queries
+from ppl.interpreter.scope import Marker, Scope
 from ppl.interpreter.transaction import Transaction
-from ppl.interpreter.values.distributions import DistributionValue, map_tensors
-from ppl.interpreter.values.types import Partial, Tensor, Value, simplified
+from ppl.interpreter.values.distributions import map_tensors
+from ppl.interpreter.values.types import DistributionValue, Partial, Tensor, Value, simplified
 from ppl.queries.context import QueryContext, leaves, number
 from ppl.queries.interventions import Replay, intervened, is_intervention
 from ppl.queries.registry import OPERATORS
@@ -46,7 +44,8 @@ class Answer(NamedTuple):
     report: Report
 
 
-class _Named(NamedTuple):
+@dataclass
+class _NamedQuery(Marker):
     value: Value
     report: Report
     usable: bool
@@ -59,14 +58,8 @@ class _OpenQuery:
     report: Report
     conditions: Sequence[tree.Expression] = ()  # the statement's, once they are in force
     # An operator's conditions are its own, so one in its arguments starts again from here.
-    outside: tuple[Interpreter, Evidence] | None = None
+    outside: tuple[Interpreter, Evidence, Evidence | None] | None = None
     shown: tuple[Value, Fields] | None = None  # the latest operator's value, and what is shown beside it
-
-
-@cache
-def _signature(name: str) -> inspect.Signature:
-    whole = inspect.signature(OPERATORS[name])
-    return whole.replace(parameters=list(whole.parameters.values())[1:])
 
 
 def _nodes(value: Value) -> list[Node]:
@@ -80,7 +73,7 @@ def _nodes(value: Value) -> list[Node]:
     return found
 
 
-def _fixed(value: Value, row: int = 0) -> Value:
+def _fixed(value: Value, row: int = 0) -> Any:
     """With each sampled answer in it replaced by one of its rows."""
     estimates = estimates_under([node for node in _nodes(value) if node.sources & ESTIMATED])
     if not estimates:
@@ -89,8 +82,18 @@ def _fixed(value: Value, row: int = 0) -> Value:
     return map_tensors(value, lambda tensor: simplified(tensor.like(substitution(tensor.node))))
 
 
+def _at_estimates(check: Check) -> Check:
+    if not check.violated.sources & ESTIMATED:
+        return check
+    return check._replace(violated=leaves(_fixed(Tensor(check.violated)))[0].node, operands=())
+
+
 def _is_random(value: Value) -> bool:
     return any(node.sources & (DISCRETE | CONTINUOUS) for node in _nodes(value))
+
+
+def _drawn(run: Interpreter, value: Value) -> Value:
+    return sample(run, value) if isinstance(value, DistributionValue) else value
 
 
 def _apply(run: Interpreter, conditions: Sequence[tree.Expression]) -> None:
@@ -106,16 +109,16 @@ def _local_constants(scope: Scope, top: Scope) -> Scope:
     copy = Scope(top)
     while scope.parent is not None:
         for name, value in scope.names.items():
-            if isinstance(name, str):
+            if not isinstance(value, Marker | frozenset):
                 copy.names.setdefault(name, _OTHER_WORLD if _is_random(value) else value)
         scope = scope.parent
     return copy
 
 
-class QueryEvaluator:
+class QueryEvaluator(Queries):
     """`before` is called ahead of all inference. `replay` runs the program again, up to the open query."""
 
-    operators: Mapping[str, Any] = OPERATORS
+    operators = OPERATORS
 
     def __init__(self, engine: Engine, replay: Replay, before: Callable[[Interpreter, Report], None]) -> None:
         self.engine, self._replay, self._before = engine, replay, before
@@ -138,17 +141,9 @@ class QueryEvaluator:
             self._stack.pop()
 
     def validate(self, run: Interpreter) -> None:
-        checks = run.checks[run.validated :]
+        checks = [_at_estimates(check) for check in run.checks[run.validated :]]
         if checks:
-            validate(
-                self.engine,
-                [
-                    each._replace(violated=leaves(_fixed(Tensor(each.violated)))[0].node, operands=())
-                    if each.violated.sources & ESTIMATED
-                    else each
-                    for each in checks
-                ],
-            )
+            validate(self.engine, checks)
         run.validated = len(run.checks)
 
     def _context(self, run: Interpreter) -> QueryContext:
@@ -163,8 +158,8 @@ class QueryEvaluator:
         other = intervened(run, actions, self._replay)
         other.queries = self
         for key, each in run.top.names.items():
-            if isinstance(each, _Named):
-                other.top.names[key] = each._replace(usable=not _is_random(each.value))
+            if isinstance(each, _NamedQuery):
+                other.top.names[key] = replace(each, usable=not _is_random(each.value))
         del other.warnings[:]
         return other
 
@@ -175,7 +170,7 @@ class QueryEvaluator:
         The open query's conditions are in force already, but must be applied again after an intervention.
         """
         inherited = self._stack[-1].conditions
-        run, evidence = self._stack[-1].outside or (caller, caller.evidence)
+        run, evidence, cut = self._stack[-1].outside or (caller, caller.evidence, caller.latest_cut)
         intervenes = any(map(is_intervention, conditions))
         if intervenes:
             run = self._replayed(caller, list(filter(is_intervention, [*inherited, *conditions])))
@@ -186,7 +181,7 @@ class QueryEvaluator:
                 if intervenes:
                     _apply(run, inherited)
                 else:
-                    run.evidence = evidence
+                    run.evidence, run.latest_cut = evidence, cut
                 if run is not caller:
                     run.scope = _local_constants(caller.scope, run.top)
                 _apply(run, conditions)
@@ -214,7 +209,7 @@ class QueryEvaluator:
             opened.conditions = query.conditions
             value = own.evaluate(query.value) if value is None else value
             own.span = query.span
-            value = sample(own, value) if isinstance(value, DistributionValue) else value
+            value = _drawn(own, value)
             random = any(leaf.node.sources & (DISCRETE | CONTINUOUS) for leaf in leaves(value))
             if random:
                 fields = distribution_fields(self._context(own), _fixed(value))
@@ -225,7 +220,7 @@ class QueryEvaluator:
                 fields = value_fields(value, own.fractions and report.rational)
                 fields |= opened.shown[1] if opened.shown and opened.shown[0] is value else {}
         if query.name is not None:
-            run.top.bind(("query", query.name), _Named(value, report, not (random and query.conditions)))
+            run.top.bind(("query", query.name), _NamedQuery(value, report, not (random and query.conditions)))
         self.answers.append(_answer(query.text, fields, report))
 
     def summary(self, run: Interpreter, name: str, value: Value) -> None:
@@ -237,9 +232,10 @@ class QueryEvaluator:
         self.answers.append(_answer(name, fields, opened.report))
 
     def named(self, run: Interpreter, name: str) -> Value:
-        named: _Named = run.top.names["query", name]
+        named = run.top.names["query", name]
+        assert isinstance(named, _NamedQuery)
         if not self.is_open:
-            raise PplError(f"`{name}` is the result of a query, so only another query can use it")
+            return super().named(run, name)
         if not named.usable:
             raise PplError(
                 f"`{name}` is a distribution under other conditions, not a value",
@@ -251,8 +247,8 @@ class QueryEvaluator:
     def operator(self, run: Interpreter, call: tree.Call) -> Value:
         name = call.function
         if not self.is_open:
-            raise PplError(f"{name}(...) can only be used in a query", hint=f"write `query {call.span.text}`")
-        signature = _signature(name)
+            return super().operator(run, call)
+        signature = parameters_of(OPERATORS[name])
         for keyword in call.keywords:
             if not isinstance(keyword.target, tree.Name) or keyword.target.name not in signature.parameters:
                 hint = (
@@ -262,26 +258,17 @@ class QueryEvaluator:
         if name == "Entropy" and any(isinstance(each, tree.Name) for each in call.conditions):
             self._offer_conditional_entropy(run, call)
         opened = self._stack[-1]
-        inner = replace(opened, outside=opened.outside or (run, run.evidence))
+        inner = replace(opened, outside=opened.outside or (run, run.evidence, run.latest_cut))
         with self._given(run, call.conditions) as own:
             with self._opened(inner):
                 arguments = [own.evaluate(each) for each in call.arguments]
                 options = keyword_values(own, call)
             own.span = call.span
-            try:
-                signature.bind(*arguments, **options)
-            except TypeError as mismatch:
-                raise PplError(
-                    f"{name}: {mismatch}", hint=f"it is {name}({', '.join(signature.parameters)})"
-                ) from None
-            arguments = [
-                sample(own, each) if isinstance(each, DistributionValue) else each for each in arguments
-            ]
+            check_arguments(name, OPERATORS[name], len(arguments), *options)
+            drawn = [_drawn(own, each) for each in arguments]
             context = self._context(own)
             context.texts = [each.span.text for each in call.arguments]
-            value = _applied(
-                OPERATORS[name], context, (tuple(arguments), tuple(options.values())), list(options)
-            )
+            value = _applied(OPERATORS[name], context, (drawn, list(options.values())), list(options))
         opened.shown = value, context.shown
         return value
 
@@ -317,15 +304,5 @@ def _applied(
 def _answer(text: str, fields: Fields, report: Report) -> Answer:
     details = Details(**{key: each for key, each in fields.items() if key in _DETAILS})
     own = {key: each for key, each in fields.items() if key not in _DETAILS}
-    return Answer(
-        Record(
-            text,
-            report.method,
-            not report.problems,
-            ess=report.ess,
-            khat=report.khat,
-            **own,
-            _details=details,
-        ),
-        report,
-    )
+    own |= {"ess": report.ess, "khat": report.khat, "_details": details}
+    return Answer(Record(text, report.method, not report.problems, **own), report)

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from ppl.errors import PplError, Span
-from ppl.graph.evidence import NO_EVIDENCE, Evidence
-from ppl.graph.stochastic import is_cut, origin_of
+from ppl.graph.evidence import Evidence
+from ppl.graph.stochastic import origin_of
 from ppl.inference.engine import Engine
 from ppl.inference.planner import InferenceContext
 from ppl.inference.report import Report
@@ -55,10 +55,10 @@ class _ReachedError(Exception):
     pass
 
 
-class _Skipper:
+class _QuerySkipper(Queries):
     """Passes over the queries, and stops the run when one of them has been reached often enough."""
 
-    operators, is_open = OPERATORS, False
+    operators = OPERATORS
 
     def __init__(self, place: Span, executions: int) -> None:
         self._place, self._left = place, executions
@@ -67,12 +67,6 @@ class _Skipper:
         self._left -= query.span == self._place
         if not self._left:
             raise _ReachedError
-
-    def operator(self, run: Interpreter, call: tree.Call) -> Value:
-        raise PplError(f"{call.function}(...) can only be used in a query")
-
-    def named(self, run: Interpreter, name: str) -> Value:
-        raise PplError(f"`{name}` is the result of a query, so only another query can use it")
 
 
 class Execution:
@@ -86,15 +80,12 @@ class Execution:
         self.run = self._interpreter(self.evaluator)
         self.lost = 0.0  # the mass that is still in a random loop
         self.cut: Span | None = None  # where that loop is
-        self._latest_cuts: dict[Evidence, Evidence | None] = {NO_EVIDENCE: None}
         self._losses: dict[Evidence, float] = {}
 
     def _interpreter(self, queries: Queries, intervention: Intervention | None = None) -> Interpreter:
         model = self.model
         inputs = Inputs(model.data, model.options.fractions, model.options.how_to_supply)
-        return TreeWalker(
-            inputs, model.functions, queries, model.options.fractions, self.depth.unroll_depth, intervention
-        )
+        return TreeWalker(inputs, model.functions, queries, self.depth.unroll_depth, intervention)
 
     def catch_up(self) -> None:
         """Run the model's steps, answering only the queries that later ones may use."""
@@ -110,7 +101,7 @@ class Execution:
 
     def _replayed(self, intervention: Intervention) -> Interpreter:
         place = self.evaluator.asked[-1]
-        run = self._interpreter(_Skipper(place, self.evaluator.asked.count(place)), intervention)
+        run = self._interpreter(_QuerySkipper(place, self.evaluator.asked.count(place)), intervention)
         try:
             for step in self._steps:
                 run.run(step.programs, step.interactive)
@@ -118,19 +109,8 @@ class Execution:
             return run
         raise PplError("under this intervention, the program never reaches the query")
 
-    def _latest_cut(self, evidence: Evidence) -> Evidence | None:
-        pending, known = [], self._latest_cuts
-        while evidence not in known:
-            pending.append(evidence)
-            assert evidence.earlier is not None
-            evidence = evidence.earlier
-        found = known[evidence]
-        for stage in reversed(pending):
-            found = known[stage] = stage if stage.latest is not None and is_cut(stage.latest) else found
-        return found
-
     def _before_inference(self, run: Interpreter, report: Report) -> None:
-        cut = self._latest_cut(run.evidence)
+        cut = run.latest_cut
         if cut is None:
             return
         if cut not in self._losses:

@@ -15,7 +15,7 @@ class NoQueries:
 
 
 def interpret(text, data=None, fractions=False, unroll_depth=8):
-    run = TreeWalker(Inputs(data or {}, fractions), {}, NoQueries(), fractions, unroll_depth)
+    run = TreeWalker(Inputs(data or {}, fractions), {}, NoQueries(), unroll_depth)
     with np.errstate(all="ignore"):
         run.run([parse(text, "model")], False)
     return run

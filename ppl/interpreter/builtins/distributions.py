@@ -7,7 +7,7 @@ from ppl.graph import build
 from ppl.graph.stochastic import FamilyMethod
 from ppl.interpreter.builtins.registry import builtin, register
 from ppl.interpreter.context import Context
-from ppl.interpreter.distributions.constructors import as_law, numerical
+from ppl.interpreter.distributions.constructors import as_distribution, numeric_form
 from ppl.interpreter.distributions.drawing import sample as draw_from
 from ppl.interpreter.distributions.observing import density_at
 from ppl.interpreter.values.arrays import numbers
@@ -17,24 +17,24 @@ from ppl.interpreter.values.types import Value, simplified
 @builtin
 def sample(context: Context, distribution: Value) -> Value:
     """A draw from a distribution, inside an expression."""
-    return draw_from(context, as_law(distribution, "sample"))
+    return draw_from(context, as_distribution(distribution, "sample"))
 
 
 @builtin
 def pdf(context: Context, distribution: Value, x: Value) -> Value:
     """A distribution's density at x, or its mass if it is discrete."""
-    return simplified(density_at(context, as_law(distribution, "pdf"), x, log=False))
+    return simplified(density_at(context, as_distribution(distribution, "pdf"), x, log=False))
 
 
 @builtin
 def logpdf(context: Context, distribution: Value, x: Value) -> Value:
     """The logarithm of a distribution's density or mass at x."""
-    return simplified(density_at(context, as_law(distribution, "logpdf"), x, log=True))
+    return simplified(density_at(context, as_distribution(distribution, "logpdf"), x, log=True))
 
 
 def _of_distribution(name: str, method: str, doc: str) -> None:
     def compute(context: Context, distribution: Value, x: Value) -> Value:
-        family, parameters = numerical(context, as_law(distribution, name))
+        family, parameters = numeric_form(context, as_distribution(distribution, name))
         if family.event_rank or not family.proper:
             raise PplError(f"{name} needs a proper distribution of single numbers, not {family.name}")
         at = numbers(x, name)

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from ppl.errors import PplError
 from ppl.graph import build
-from ppl.graph.node import constant
+from ppl.graph.node import as_exact, constant
 from ppl.graph.operation import Kind, Operation
 from ppl.graph.ops import elementwise
 from ppl.interpreter import arithmetic
@@ -23,16 +21,12 @@ from ppl.interpreter.values.types import Tensor, Value, described, simplified
 def _elementwise(
     name: str, op: Operation, doc: str, lower: float = -math.inf, upper: float = math.inf
 ) -> None:
+    at_least = "zero or more, never negative" if lower == 0 else f"at least {lower}"
+    limits = f"between {lower} and {upper}" if upper < math.inf else at_least
+
     def compute(context: Context, x: Tensor) -> Tensor:
         if x.node.bounds[0] < lower or x.node.bounds[1] > upper:
             inside = build.both(build.at_most(lower, x.node), build.at_most(x.node, upper))
-            limits = (
-                f"between {lower} and {upper}"
-                if upper < math.inf
-                else "zero or more, never negative"
-                if lower == 0
-                else f"at least {lower}"
-            )
             context.require(x.like(inside), f"the argument of {name} must be {limits}", of=x)
         return context.compute(op, x)
 
@@ -77,23 +71,12 @@ def choose(context: Context, n: Value, k: Value) -> Value:
 
     def compute(top: Tensor, bottom: Tensor) -> Tensor:
         context.require(top.like(build.at_most(0, top.node)), "choose's n must be zero or more", of=top)
-        if (
-            top.node.bounds[1] > 10**5
-            and min(bottom.node.bounds[1], top.node.bounds[1] - bottom.node.bounds[0]) > 10**4
-            and not (top.node.sources or bottom.node.sources)
-        ):
+        most, (fewest_taken, most_taken) = top.node.bounds[1], bottom.node.bounds
+        is_huge = most > 10**5 and min(most_taken, most - fewest_taken) > 10**4
+        if is_huge and not (top.node.sources or bottom.node.sources):
             raise PplError("this number is too large", hint="lgamma gives its logarithm")
-        if (
-            top.node.kind < Kind.REAL
-            and top.node.bounds[1] > 40
-            and not top.node.sources
-            and top.node.size < 10**5
-        ):
-            top = top.like(
-                constant(
-                    np.asarray(np.frompyfunc(int, 1, 1)(top.node.value), object), Kind.INT, top.node.missing
-                )
-            )
+        if top.node.kind < Kind.REAL and most > 40 and not top.node.sources and top.node.size < 10**5:
+            top = top.like(constant(as_exact(top.node.value), Kind.INT, top.node.missing))
         return context.compute(elementwise.CHOOSE, top, bottom)
 
     return keyed(compute, "choose", n, k)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.node import constant
+from ppl.graph.operation import Operation
 from ppl.graph.ops import structural
-from ppl.interpreter.arithmetic import divide, keyed, truth, unwrapped
+from ppl.interpreter.arithmetic import compute_exactly, divide, keyed, truth
 from ppl.interpreter.builtins.registry import BUILTINS, builtin, register
 from ppl.interpreter.context import Context
 from ppl.interpreter.values import selection
@@ -24,7 +26,7 @@ from ppl.interpreter.values.arrays import (
     recoded,
     whole_number,
 )
-from ppl.interpreter.values.types import Map, Tensor, Value, as_key, shown_shape, simplified
+from ppl.interpreter.values.types import Tensor, Value, as_keys, is_keyed, shown_shape, simplified
 
 
 def along_axis(x: Tensor, axis: Value, name: str) -> Tensor:
@@ -44,7 +46,7 @@ def _axis(x: Tensor, axis: Value, name: str) -> int:
 def _reduced(context: Context, reduction: structural.Reduce, x: Tensor) -> Tensor:
     if x.shape[-1] < 2:
         return x.like(build.reduce(reduction, x.node))
-    return unwrapped(context, reduction, x)
+    return compute_exactly(context, reduction, x)
 
 
 def _reduction(name: str, reduction: structural.Reduce, doc: str) -> None:
@@ -87,7 +89,7 @@ def _extreme(name: str, reduction: structural.Reduce, doc: str) -> None:
         last = tensor.shape[-1] - 1
         candidates = build.where(build.equal(tensor.node, best), constant(np.arange(last + 1)), last)
         index = tensor.like(build.reduce(structural.LEAST, candidates))
-        if type(x) is Map and not x.is_array and numbers(x, name).ndim == 1:
+        if is_keyed(x) and numbers(x, name).ndim == 1:
             return selection.gather(array_of(x.key_list()), index)
         return simplified(index)
 
@@ -139,15 +141,17 @@ def _keeping_shape(x: Value, axis: Value, name: str, function: Callable[[Tensor]
     tensor = numbers(x, name)
     along = along_axis(tensor, axis, name)
     result = function(along) if along.node.size else along
-    return (
-        result if axis is None else result.like(build.move_axis(result.node, -1, _axis(tensor, axis, name)))
-    )
+    if axis is not None:
+        result = result.like(build.move_axis(result.node, -1, _axis(tensor, axis, name)))
+    return result
 
 
 @builtin
 def cumsum(context: Context, x: Value, axis: Value = None) -> Value:
     """The running sums."""
-    return _keeping_shape(x, axis, "cumsum", lambda t: unwrapped(context, structural.CumulativeSum(), t))
+    return _keeping_shape(
+        x, axis, "cumsum", lambda t: compute_exactly(context, structural.CumulativeSum(), t)
+    )
 
 
 @builtin
@@ -168,38 +172,34 @@ def _ranked(x: Value, name: str) -> Tensor:
     return recoded(tensor, tuple(sorted(tensor.labels, key=lambda label: (isinstance(label, str), label))))
 
 
+def _ordered(context: Context, op: Operation, x: Tensor, axis: Value, name: str) -> Tensor:
+    return _keeping_shape(Tensor(x.node, x.depth), axis, name, lambda t: context.compute(op, t))
+
+
 @builtin
 def sort(context: Context, x: Value, axis: Value = -1) -> Value:
     """The elements in rising order."""
     ranked = _ranked(x, "sort")
-    codes = Tensor(ranked.node, ranked.depth)
-    return ranked.like(
-        _keeping_shape(codes, axis, "sort", lambda t: context.compute(structural.Sort(), t)).node
-    )
+    return ranked.like(_ordered(context, structural.Sort(), ranked, axis, "sort").node)
 
 
 @builtin
 def argsort(context: Context, x: Value, axis: Value = -1) -> Value:
     """The indices that would sort the elements."""
-    ranked = _ranked(x, "argsort")
-    return _keeping_shape(
-        Tensor(ranked.node, ranked.depth), axis, "argsort", lambda t: context.compute(structural.ArgSort(), t)
-    )
+    return _ordered(context, structural.ArgSort(), _ranked(x, "argsort"), axis, "argsort")
 
 
 @builtin
 def unique(context: Context, x: Value) -> Value:
     """The different elements, sorted."""
-    if type(x) is list and all(as_key(item) is not None for item in x):
-        return sorted(set(x), key=repr if len({type(item) for item in x}) > 1 else None)
+    if type(x) is list and as_keys(x) is not None:
+        distinct: set[Any] = set(x)
+        return sorted(distinct, key=repr if len(set(map(type, x))) > 1 else None)
     ranked = _ranked(x, "unique")
     node = ranked.node
-    present = (
-        Tensor(constant(node.value[~node.missing], node.kind))
-        if node.value is not None and node.missing is not None
-        else ranked
-    )
-    ordered = np.unique(known(present, "the argument of unique").node.value)
+    if node.value is not None and node.missing is not None:
+        ranked = Tensor(constant(node.value[~node.missing], node.kind), 0, ranked.labels)
+    ordered = np.unique(known(ranked, "the argument of unique").node.value)
     if len(ordered) > 1:
         repeated = build.equal(constant(ordered[1:], node.kind), constant(ordered[:-1], node.kind)).value
         ordered = ordered[np.concatenate([[True], repeated == 0])]

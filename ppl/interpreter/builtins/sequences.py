@@ -42,7 +42,7 @@ def last(context: Context, x: Value) -> Value:
         raise PplError("this is empty, so it has no last element")
     if type(x) is Map:
         return values_of(x, [count - 1 if x.is_array else x.key_list()[-1]])[0]
-    return simplified(x.rows(count - 1)) if isinstance(x, Tensor) else x[-1]
+    return simplified(x.rows(count - 1)) if isinstance(x, Tensor) else elements(x)[-1]
 
 
 @builtin
@@ -81,9 +81,8 @@ def reverse(context: Context, x: Value) -> Value:
 @builtin
 def concat(context: Context, first: Value, *others: Value) -> Value:
     """The arguments joined into one array; a single value counts as an array of one."""
-    parts = [part for part in (first, *others) if not (isinstance(part, Tensor) and part.shape == (0,))] or [
-        first
-    ]
+    filled = [part for part in (first, *others) if not (isinstance(part, Tensor) and part.shape == (0,))]
+    parts = filled or [first]
     tensors = [None if type(part) is tuple else maybe_tensor(part) for part in parts]
     blocks = [t if t.shape else t.reshaped((1,)) for t in tensors if t is not None]
     joined = concatenated(blocks) if len(blocks) == len(parts) else None

@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import chain
 
 import numpy as np
 
 from ppl.distributions.combinators.bounded import Censored, Truncated
 from ppl.distributions.combinators.mixture import Mixture
+from ppl.distributions.discrete.vectors import Shuffle
 from ppl.distributions.family import Family
 from ppl.distributions.registry import FAMILIES
 from ppl.errors import PplError
@@ -30,21 +32,38 @@ from ppl.interpreter.values.arrays import (
     shape_from,
     whole_number,
 )
-from ppl.interpreter.values.distributions import Bounded, Certain, DistributionValue, Mixed, Shuffled, Simple
+from ppl.interpreter.values.distributions import (
+    BoundedValue,
+    DiracValue,
+    MixtureValue,
+    ParametricValue,
+    ShuffleValue,
+)
 from ppl.interpreter.values.selection import where
-from ppl.interpreter.values.types import Map, Partial, Tensor, Value, as_key, described, shown_shape
+from ppl.interpreter.values.types import (
+    DistributionValue,
+    Key,
+    Map,
+    Partial,
+    Tensor,
+    Value,
+    as_keys,
+    described,
+    is_keyed,
+    shown_shape,
+)
 
 CATEGORICAL = FAMILIES["Categorical"]
-Written = dict[str, Value]
+Arguments = dict[str, Value]
 
 
-def _required(name: str, written: Written, parameter: str) -> Value:
+def _required(name: str, written: Arguments, parameter: str) -> Value:
     if parameter not in written:
         raise PplError(f"{name} needs its `{parameter}`", hint=usage(name, FAMILIES[name].signature))
     return written[parameter]
 
 
-def as_law(value: Value, purpose: str) -> DistributionValue:
+def as_distribution(value: Value, purpose: str) -> DistributionValue:
     if not isinstance(value, DistributionValue):
         raise PplError(
             f"{purpose} needs a distribution, but this is {described(value)}", hint="use = to name a value"
@@ -67,13 +86,13 @@ def _zero_where_absent(table: Map) -> Map:
 
 @lru_cache(maxsize=256, typed=True)
 def _outcomes(*keys: Value) -> Value:
-    return array_of(list(keys))
+    return array_of(keys)
 
 
-def _plain(context: Context, name: str, written: Written) -> Simple:
+def _parametric(context: Context, name: str, written: Arguments) -> ParametricValue:
     family, keys, tensors = FAMILIES[name], None, {}
     for each, value in written.items():
-        if type(value) is Map and not value.is_array:
+        if is_keyed(value):
             if signature_of(family)[each].rank != 1:
                 raise PplError(f"{name}'s `{each}` cannot be a map", hint="values(...) gives its array")
             value = _zero_where_absent(value)
@@ -82,32 +101,31 @@ def _plain(context: Context, name: str, written: Written) -> Simple:
         else:
             tensors[each] = numbers(value, f"{name}'s `{each}`")
     family, parameters = canonical(context, family, tensors)
-    if family is CATEGORICAL and keys is not None:
-        return Simple(
-            family, parameters, outcomes=array_of(keys) if tuple in map(type, keys) else _outcomes(*keys)
-        )
-    return Simple(family, parameters, keys=keys)
+    if family.categorical and keys is not None:
+        outcomes = array_of(keys) if tuple in map(type, keys) else _outcomes(*keys)
+        return ParametricValue(family, parameters, outcomes=outcomes)
+    return ParametricValue(family, parameters, keys=keys)
 
 
 def _distinct(values: Value) -> tuple[Value, list[int]]:
     """The different values of an array, and which of them each element is. Random ones all differ."""
-    node = values.node if isinstance(values, Tensor) else None
-    is_listed = node and node.value is not None and node.missing is None and node.ndim == values.ndim == 1
-    if node and is_listed and node.size and node.kind < Kind.REAL:
-        distinct, codes = np.unique(node.value, return_inverse=True)
-        return values.like(constant(distinct, node.kind)), codes.tolist()
+    if isinstance(values, Tensor) and values.node.ndim == values.ndim == 1:
+        node = values.node
+        if node.value is not None and node.missing is None and node.size and node.kind < Kind.REAL:
+            distinct, codes = np.unique(node.value, return_inverse=True)
+            return values.like(constant(distinct, node.kind)), codes.tolist()
     items = elements(values)
-    keys = [as_key(item) for item in items]
+    keys = as_keys(items)
     if not items:
         raise PplError("there are no values to draw from")
-    if any(key is None for key in keys):
+    if keys is None:
         return array_of(items), list(range(len(items)))
-    places: dict[Value, int] = {}
+    places: dict[Key, int] = {}
     classes = [places.setdefault(key, len(places)) for key in keys]
     return array_of(list(dict(zip(keys, items)).values())), classes
 
 
-def _empirical(context: Context, name: str, written: Written) -> DistributionValue:
+def _empirical(context: Context, name: str, written: Arguments) -> DistributionValue:
     values = _required(name, written, "values")
     tensor = maybe_tensor(values)
     if tensor is not None:
@@ -129,59 +147,57 @@ def _empirical(context: Context, name: str, written: Written) -> DistributionVal
     family, parameters = canonical(
         context, CATEGORICAL, {"weights": weights.like(build.reshape(merged, (*weights.rounds, count)))}
     )
-    return Simple(family, parameters, outcomes=outcomes)
+    return ParametricValue(family, parameters, outcomes=outcomes)
 
 
-def _shuffle(context: Context, name: str, written: Written) -> DistributionValue:
+def _shuffle(context: Context, name: str, written: Arguments) -> DistributionValue:
     outcomes, classes = _distinct(_required(name, written, "values"))
     count = whole_number(written.get("k", len(classes)), "Shuffle's `k`")
     if not 0 <= count <= len(classes):
         raise PplError(f"Shuffle cannot take {count} of {len(classes)} values")
-    return Shuffled(outcomes, classes, count)
+    return ShuffleValue(outcomes, classes, count)
 
 
-def _dirac(context: Context, name: str, written: Written) -> DistributionValue:
-    return Certain(_required(name, written, "value"))
+def _dirac(context: Context, name: str, written: Arguments) -> DistributionValue:
+    return DiracValue(_required(name, written, "value"))
 
 
-def _mixture(context: Context, name: str, written: Written) -> DistributionValue:
+def _mixture(context: Context, name: str, written: Arguments) -> DistributionValue:
     first, second = (parameter.name for parameter in FAMILIES[name].signature[:2])
     weights = numbers(_required(name, written, first), "Mixture's weights")
-    parts = [as_law(part, "each part of a Mixture") for part in elements(_required(name, written, second))]
+    parts = [
+        as_distribution(part, "each part of a Mixture") for part in elements(_required(name, written, second))
+    ]
     if weights.shape[-1:] != (len(parts),):
         raise PplError(f"Mixture has {len(parts)} parts, but its weights have {shown_shape(weights.shape)}")
-    return Mixed(parts, canonical(context, CATEGORICAL, {"weights": weights})[1][0], None)
+    return MixtureValue(parts, canonical(context, CATEGORICAL, {"weights": weights})[1][0], None)
 
 
-def _bounded(context: Context, name: str, written: Written) -> DistributionValue:
-    base = as_law(_required(name, written, FAMILIES[name].signature[0].name), name)
-    lower, upper = (
-        numbers(written.get(end, default), f"{name}'s `{end}`")
-        for end, default in (("lower", -math.inf), ("upper", math.inf))
-    )
-    if isinstance(base, Simple) and not base.family.proper and name == "Truncated":
-        ends = [
-            lifted(build.maximum, base.parameters[0], lower),
-            lifted(build.minimum, base.parameters[1], upper),
-        ]
-        return Simple(*canonical(context, base.family, dict(zip(("lower", "upper"), ends))), base.size)
-    family, parameters = numerical(context, base)
+def _bounded(context: Context, name: str, written: Arguments) -> DistributionValue:
+    base = as_distribution(_required(name, written, FAMILIES[name].signature[0].name), name)
+    lower = numbers(written.get("lower", -math.inf), f"{name}'s `lower`")
+    upper = numbers(written.get("upper", math.inf), f"{name}'s `upper`")
+    if isinstance(base, ParametricValue) and not base.family.proper and name == "Truncated":
+        lower = lifted(build.maximum, base.parameters[0], lower)
+        upper = lifted(build.minimum, base.parameters[1], upper)
+        return ParametricValue(*canonical(context, base.family, {"lower": lower, "upper": upper}), base.size)
+    family, parameters = numeric_form(context, base)
     if family.event_rank or not family.proper:
         raise PplError(f"{name} needs a proper distribution of single numbers, not {family.name}")
     order = build.at_most if family.discrete else build.less
     context.require(lifted(order, lower, upper), f"{name}'s `lower` must be below its `upper`", of=lower)
-    law = Bounded(base, lower, upper, name == "Censored", base.size)
-    if not law.censored and (family.discrete or not any(t.node.smooth for t in (*parameters, lower, upper))):
+    dist = BoundedValue(base, lower, upper, name == "Censored", base.size)
+    if not dist.censored and (family.discrete or not any(t.node.smooth for t in (*parameters, lower, upper))):
         op = FamilyMethod(family, "log_between", 2)
         below = lower.like(lower.node - 1e-9 * (family.discrete or family.mixed))
         mass = lifted(lambda *nodes: apply(op, *nodes), below, upper, *parameters, ranks=op.ranks)
         context.require(
             mass.like(build.less(-math.inf, mass.node)), "Truncated keeps no probability between its bounds"
         )
-    return law
+    return dist
 
 
-_CONSTRUCTORS: dict[str, Callable[[Context, str, Written], DistributionValue]] = {
+_CONSTRUCTORS: dict[str, Callable[[Context, str, Arguments], DistributionValue]] = {
     "Empirical": _empirical,
     "Shuffle": _shuffle,
     "Dirac": _dirac,
@@ -191,66 +207,67 @@ _CONSTRUCTORS: dict[str, Callable[[Context, str, Written], DistributionValue]] =
 }
 
 
-def construct(context: Context, name: str, arguments: list[Value], keywords: Written) -> DistributionValue:
+def construct(context: Context, name: str, arguments: list[Value], keywords: Arguments) -> DistributionValue:
     size = shape_from(keywords.pop("size"), "size") if "size" in keywords else None
     written = by_name(name, FAMILIES[name].signature, arguments, keywords)
-    law = _CONSTRUCTORS.get(name, _plain)(context, name, written)
+    dist = _CONSTRUCTORS.get(name, _parametric)(context, name, written)
     if size is not None:
-        own = copies(law)
-        if not fits(own, size):
+        own = batch_shape(dist)
+        if not broadcasts_to(own, size):
             raise PplError(
                 f"{name}'s parameters have {shown_shape(own)}, "
                 f"which does not match its size, {shown_shape(size)}"
             )
-        law.size = size
-    return law
+        dist.size = size
+    return dist
 
 
-def fits(small: Shape, large: Shape) -> bool:
+def broadcasts_to(small: Shape, large: Shape) -> bool:
     """Whether one shape broadcasts to another without enlarging it."""
     return len(small) <= len(large) and all(a in (1, b) for a, b in zip(small[::-1], large[::-1]))
 
 
-def copies(law: DistributionValue) -> Shape:
+def batch_shape(dist: DistributionValue) -> Shape:
     """The shape of the array of independent draws that a distribution stands for."""
-    if law.size is not None:
-        return law.size
-    if isinstance(law, Simple):
+    if dist.size is not None:
+        return dist.size
+    if isinstance(dist, ParametricValue):
         return common_shape(
-            [p.shape[: p.ndim - r] for p, r in zip(law.parameters, parameter_ranks(law.family))]
+            [p.shape[: p.ndim - r] for p, r in zip(dist.parameters, parameter_ranks(dist.family))]
         )
-    if isinstance(law, Bounded):
-        return common_shape([copies(law.base), law.lower.shape, law.upper.shape])
-    if isinstance(law, Mixed):
-        own = law.weights.shape[:-1] if law.weights else law.selector.shape if law.selector else ()
-        return common_shape([own, *map(copies, law.parts)])
-    return law.value.shape if isinstance(law, Certain) and isinstance(law.value, Tensor) else ()
+    if isinstance(dist, BoundedValue):
+        return common_shape([batch_shape(dist.base), dist.lower.shape, dist.upper.shape])
+    if isinstance(dist, MixtureValue):
+        own = dist.weights.shape[:-1] if dist.weights else dist.selector.shape if dist.selector else ()
+        return common_shape([own, *map(batch_shape, dist.parts)])
+    return dist.value.shape if isinstance(dist, DiracValue) and isinstance(dist.value, Tensor) else ()
 
 
-def numerical(context: Context, law: DistributionValue) -> tuple[Family, list[Tensor]]:
+def numeric_form(context: Context, dist: DistributionValue) -> tuple[Family, list[Tensor]]:
     """One family with all its parameters, for a distribution of numbers."""
     purpose = "this use of a distribution"
-    if isinstance(law, Simple):
-        if law.outcomes is None:
-            return law.family, law.parameters
-        outcomes = numbers(law.outcomes, purpose)
+    if isinstance(dist, ParametricValue):
+        if dist.outcomes is None:
+            return dist.family, dist.parameters
+        outcomes = numbers(dist.outcomes, purpose)
         if outcomes.ndim != 1:
             raise PplError(f"{purpose} needs its values to be single numbers")
-        return FAMILIES["Empirical"], [outcomes, *law.parameters]
-    if isinstance(law, Certain):
-        return FAMILIES["Dirac"], [numbers(law.value, purpose)]
-    if isinstance(law, Bounded):
-        family, parameters = numerical(context, law.base)
-        wrapper = Censored if law.censored else Truncated
-        return wrapper(family), [*parameters, law.lower, law.upper]
-    if isinstance(law, Shuffled):
-        return type(FAMILIES["Shuffle"])(law.count), [numbers(law.outcomes, purpose).rows(law.classes)]  # type: ignore[call-arg]
-    assert isinstance(law, Mixed)
-    parts = [numerical(context, part) for part in law.parts]
-    weights = law.weights
+        return FAMILIES["Empirical"], [outcomes, *dist.parameters]
+    if isinstance(dist, DiracValue):
+        return FAMILIES["Dirac"], [numbers(dist.value, purpose)]
+    if isinstance(dist, BoundedValue):
+        family, parameters = numeric_form(context, dist.base)
+        wrapper = Censored if dist.censored else Truncated
+        return wrapper(family), [*parameters, dist.lower, dist.upper]
+    if isinstance(dist, ShuffleValue):
+        return Shuffle(dist.count), [numbers(dist.outcomes, purpose).rows(dist.classes)]
+    assert isinstance(dist, MixtureValue)
+    parts = [numeric_form(context, part) for part in dist.parts]
+    weights = dist.weights
     if weights is None:
-        assert law.selector is not None
-        weights = law.selector.like(
-            build.equal(build.unsqueeze(law.selector.node), constant(np.arange(len(parts))))
+        assert dist.selector is not None
+        weights = dist.selector.like(
+            build.equal(build.unsqueeze(dist.selector.node), constant(np.arange(len(parts))))
         )
-    return Mixture(tuple(family for family, _ in parts)), [weights, *(p for _, own in parts for p in own)]
+    families, parameter_lists = zip(*parts)
+    return Mixture(families), [weights, *chain(*parameter_lists)]

@@ -15,7 +15,7 @@ from ppl.graph.operation import Shape
 from ppl.graph.stochastic import Deal, Deck, Draw, parameter_ranks
 from ppl.interpreter.arithmetic import refuse_if_per_round
 from ppl.interpreter.context import ALWAYS, Context
-from ppl.interpreter.distributions.constructors import CATEGORICAL, copies, numerical
+from ppl.interpreter.distributions.constructors import CATEGORICAL, batch_shape, numeric_form
 from ppl.interpreter.values.arrays import (
     array_of,
     common_shape,
@@ -25,9 +25,15 @@ from ppl.interpreter.values.arrays import (
     maybe_tensor,
     numbers,
 )
-from ppl.interpreter.values.distributions import Bounded, Certain, DistributionValue, Mixed, Shuffled, Simple
+from ppl.interpreter.values.distributions import (
+    BoundedValue,
+    DiracValue,
+    MixtureValue,
+    ParametricValue,
+    ShuffleValue,
+)
 from ppl.interpreter.values.selection import gather, where
-from ppl.interpreter.values.types import Map, Tensor, Value, shown_shape, simplified
+from ppl.interpreter.values.types import DistributionValue, Map, Tensor, Value, shown_shape, simplified
 
 _SINGULAR = 1e-6  # a Cholesky pivot this small beside its row makes the density useless
 _MAX_SHUFFLED = 10**7
@@ -35,15 +41,8 @@ _MAX_SHUFFLED = 10**7
 
 def parameter_nodes(context: Context, family: Family, parameters: list[Tensor], shape: Shape) -> list[Node]:
     """Nodes that broadcast to the current rounds followed by the shape."""
-    nodes = []
-    for tensor, rank in zip(parameters, parameter_ranks(family)):
-        padding = (1,) * (len(context.rounds) - tensor.depth + len(shape) - (tensor.ndim - rank))
-        nodes.append(
-            build.reshape(tensor.node, tensor.rounds + padding + tensor.shape)
-            if tensor.depth
-            else tensor.node
-        )
-    return nodes
+    ndim = len(context.rounds) + len(shape)
+    return [tensor.padded(ndim + rank) for tensor, rank in zip(parameters, parameter_ranks(family))]
 
 
 def draw_family(
@@ -69,15 +68,15 @@ def draw_family(
     return Tensor(node, len(context.rounds))
 
 
-def _flat(context: Context, law: Simple, shape: Shape, name: str) -> Tensor:
+def _flat(context: Context, dist: ParametricValue, shape: Shape, name: str) -> Tensor:
     """Between finite bounds a flat prior is a uniform one, weighted by its width."""
-    lower, upper = law.parameters
+    lower, upper = dist.parameters
     context.improper.append(context.origin(name))
     if all(end.node.value is None or np.isfinite(as_floats(end.node.value)).all() for end in (lower, upper)):
         width = lifted(lambda a, b: build.log(b - a), lower, upper)
         if not width.node.always(0):
             context.factor(Tensor(expanded(width, context.rounds, shape), len(context.rounds)), of_prior=True)
-        return draw_family(context, FAMILIES["Uniform"], law.parameters, shape, name)
+        return draw_family(context, FAMILIES["Uniform"], dist.parameters, shape, name)
     if context.guard is not ALWAYS:
         refuse_if_per_round(context.guard)
         raise PplError(
@@ -85,7 +84,7 @@ def _flat(context: Context, law: Simple, shape: Shape, name: str) -> Tensor:
             "the odds of the branches would be arbitrary",
             hint="use a wide proper prior, or draw it before the branch",
         )
-    return draw_family(context, law.family, law.parameters, shape, name)
+    return draw_family(context, dist.family, dist.parameters, shape, name)
 
 
 def _is_degenerate(cholesky: Tensor) -> bool:
@@ -95,21 +94,21 @@ def _is_degenerate(cholesky: Tensor) -> bool:
     )
 
 
-def _simple(context: Context, law: Simple, shape: Shape, name: str) -> Value:
-    if not law.family.proper:
-        return _flat(context, law, shape, name)
-    if law.family.name == "MultivariateNormal" and _is_degenerate(law.parameters[1]):
+def _parametric(context: Context, dist: ParametricValue, shape: Shape, name: str) -> Value:
+    if not dist.family.proper:
+        return _flat(context, dist, shape, name)
+    if dist.family.gaussian and dist.family.event_rank and _is_degenerate(dist.parameters[1]):
         mean, cholesky = (
-            context.complete(each, "a parameter of MultivariateNormal") for each in law.parameters
+            context.complete(each, "a parameter of MultivariateNormal") for each in dist.parameters
         )
         standard = [Tensor(constant(0.0)), Tensor(constant(1.0))]
         noise = draw_family(context, FAMILIES["Normal"], standard, shape + cholesky.shape[-1:], name)
         return lifted(lambda m, c, z: m + build.matvec(c, z), mean, cholesky, noise, ranks=(1, 2, 1))
-    drawn = draw_family(context, law.family, law.parameters, shape, name)
-    if law.outcomes is not None:
-        return _outcome(law.outcomes, drawn)
-    if law.keys is not None:
-        return Map.of_rows(law.keys, drawn.like(build.move_axis(drawn.node, -1, drawn.depth)))
+    drawn = draw_family(context, dist.family, dist.parameters, shape, name)
+    if dist.outcomes is not None:
+        return _outcome(dist.outcomes, drawn)
+    if dist.keys is not None:
+        return Map.of_rows(dist.keys, drawn.like(build.move_axis(drawn.node, -1, drawn.depth)))
     return drawn
 
 
@@ -121,38 +120,38 @@ def _outcome(outcomes: Value, index: Tensor) -> Value:
     return gather(outcomes, index)
 
 
-def _shuffled(context: Context, law: Shuffled, shape: Shape, name: str) -> Value:
+def _shuffle(context: Context, dist: ShuffleValue, shape: Shape, name: str) -> Value:
     """One draw after another from what is left, so that equal values are one outcome."""
-    kinds = length(law.outcomes)
-    if kinds * law.count * math.prod(shape) > _MAX_SHUFFLED or law.count > 10**4:
+    kinds = length(dist.outcomes)
+    if kinds * dist.count * math.prod(shape) > _MAX_SHUFFLED or dist.count > 10**4:
         raise PplError("this Shuffle is too large", hint="take fewer values with k=")
-    deck = Deck(np.bincount(law.classes))
+    deck = Deck(np.bincount(dist.classes))
     left = context.exact(Tensor(constant(deck.counts)))
     taken = []
-    for turn in range(law.count):
-        chances = left.like(left.node / (len(law.classes) - turn))
-        index = draw_family(context, CATEGORICAL, [chances], shape, name, deck)
-        taken.append(_outcome(law.outcomes, index))
+    for turn in range(dist.count):
+        probabilities = left.like(left.node / (len(dist.classes) - turn))
+        index = draw_family(context, CATEGORICAL, [probabilities], shape, name, deck)
+        taken.append(_outcome(dist.outcomes, index))
         chosen = index.like(build.equal(build.unsqueeze(index.node), constant(np.arange(kinds))))
         left = lifted(lambda counts, one: build.maximum(counts - one, 0), left, chosen)
     hand = array_of(taken)
-    if shape and isinstance(hand, Tensor) and law.count:
+    if shape and isinstance(hand, Tensor) and dist.count:
         return hand.like(build.move_axis(hand.node, hand.depth, hand.depth + len(shape)))
     return hand
 
 
-def selector_of(context: Context, law: Mixed, shape: Shape, name: str) -> Tensor:
-    if law.weights is None:
-        assert law.selector is not None
-        return context.complete(law.selector, "the choice of distribution")
-    return draw_family(context, CATEGORICAL, [law.weights], shape, f"{name}'s component" if name else "")
+def selector_of(context: Context, dist: MixtureValue, shape: Shape, name: str) -> Tensor:
+    if dist.weights is None:
+        assert dist.selector is not None
+        return context.complete(dist.selector, "the choice of distribution")
+    return draw_family(context, CATEGORICAL, [dist.weights], shape, f"{name}'s component" if name else "")
 
 
-def _mixed(context: Context, law: Mixed, shape: Shape, name: str) -> Value:
-    if any(isinstance(part, Simple) and not part.family.proper for part in law.parts):
+def _mixture(context: Context, dist: MixtureValue, shape: Shape, name: str) -> Value:
+    if any(isinstance(part, ParametricValue) and not part.family.proper for part in dist.parts):
         raise PplError("a Flat prior cannot be one of several distributions", hint="use a wide proper prior")
-    selector = selector_of(context, law, shape, name)
-    values = [sample(context, part, name, shape) for part in law.parts]
+    selector = selector_of(context, dist, shape, name)
+    values = [sample(context, part, name, shape) for part in dist.parts]
     tensors = [maybe_tensor(value) if isinstance(value, Tensor) or shape else None for value in values]
     if any(tensor is None for tensor in tensors):
         return gather(values, selector)
@@ -166,39 +165,39 @@ def _mixed(context: Context, law: Mixed, shape: Shape, name: str) -> Value:
     return chosen
 
 
-def _bounded(context: Context, law: Bounded, shape: Shape, name: str) -> Value:
-    if not law.censored:
-        family, parameters = numerical(context, law)
+def _bounded(context: Context, dist: BoundedValue, shape: Shape, name: str) -> Value:
+    if not dist.censored:
+        family, parameters = numeric_form(context, dist)
         if family.mixed:
             raise PplError(
                 "a truncated distribution with both masses and a density cannot be drawn from",
                 hint="truncate its continuous part instead",
             )
         return draw_family(context, family, parameters, shape, name)
-    value = numbers(sample(context, law.base, name, shape), "Censored")
+    value = numbers(sample(context, dist.base, name, shape), "Censored")
     clipped = value
-    if not law.lower.node.always(-math.inf):
-        clipped = where(lifted(build.less, value, law.lower), law.lower, clipped)
-    if not law.upper.node.always(math.inf):
-        clipped = where(lifted(build.less, law.upper, value), law.upper, clipped)
+    if not dist.lower.node.always(-math.inf):
+        clipped = where(lifted(build.less, value, dist.lower), dist.lower, clipped)
+    if not dist.upper.node.always(math.inf):
+        clipped = where(lifted(build.less, dist.upper, value), dist.upper, clipped)
     return clipped
 
 
-def sample(context: Context, law: DistributionValue, name: str = "", shape: Shape | None = None) -> Value:
+def sample(context: Context, dist: DistributionValue, name: str = "", shape: Shape | None = None) -> Value:
     """Independent draws in the given shape, or else in the distribution's own."""
-    shape = copies(law) if shape is None else shape
-    if isinstance(law, Simple):
-        return _simple(context, law, shape, name)
-    if isinstance(law, Shuffled):
-        return _shuffled(context, law, shape, name)
-    if isinstance(law, Mixed):
-        return _mixed(context, law, shape, name)
-    if isinstance(law, Bounded):
-        return _bounded(context, law, shape, name)
-    assert isinstance(law, Certain)
-    tensor = maybe_tensor(law.value) if shape else None
+    shape = batch_shape(dist) if shape is None else shape
+    if isinstance(dist, ParametricValue):
+        return _parametric(context, dist, shape, name)
+    if isinstance(dist, ShuffleValue):
+        return _shuffle(context, dist, shape, name)
+    if isinstance(dist, MixtureValue):
+        return _mixture(context, dist, shape, name)
+    if isinstance(dist, BoundedValue):
+        return _bounded(context, dist, shape, name)
+    assert isinstance(dist, DiracValue)
+    tensor = maybe_tensor(dist.value) if shape else None
     if tensor is None:
-        return law.value
+        return dist.value
     if common_shape([tensor.shape, shape]) != shape:
         raise PplError(
             f"a value with {shown_shape(tensor.shape)} does not fit a draw with {shown_shape(shape)}"

@@ -24,18 +24,20 @@ from ppl.graph.stochastic import (
 )
 from ppl.interpreter.arithmetic import equality, is_whole
 from ppl.interpreter.context import ALWAYS, Context, Observation, first_true, shown_place
-from ppl.interpreter.distributions.constructors import copies, fits, numerical
+from ppl.interpreter.distributions.constructors import batch_shape, broadcasts_to, numeric_form
 from ppl.interpreter.distributions.drawing import parameter_nodes, sample, selector_of
-from ppl.interpreter.indexing import Keys
+from ppl.interpreter.indexing import KeyIndex
 from ppl.interpreter.transaction import Frame
 from ppl.interpreter.values.arrays import elements, expanded, lifted, maybe_tensor, numbers
-from ppl.interpreter.values.distributions import Certain, DistributionValue, Mixed, Shuffled, Simple
+from ppl.interpreter.values.distributions import DiracValue, MixtureValue, ParametricValue, ShuffleValue
 from ppl.interpreter.values.types import (
+    DistributionValue,
     Map,
     Tensor,
     UnrollNeededError,
     Value,
-    as_key,
+    as_keys,
+    is_keyed,
     plain,
     shown,
     shown_list,
@@ -43,35 +45,35 @@ from ppl.interpreter.values.types import (
 )
 
 
-def _outcome_keys(law: DistributionValue) -> Keys | None:
-    if not isinstance(law, Simple | Shuffled) or law.outcomes is None:
+def _outcome_keys(dist: DistributionValue) -> KeyIndex | None:
+    if not isinstance(dist, ParametricValue | ShuffleValue) or dist.outcomes is None:
         return None
-    keys = [as_key(outcome) for outcome in elements(law.outcomes)]
-    return None if any(key is None for key in keys) else Keys(keys)
+    keys = as_keys(elements(dist.outcomes))
+    return None if keys is None else KeyIndex(keys)
 
 
-def _encoded(context: Context, law: DistributionValue, value: Value) -> tuple[Family, list[Tensor], Tensor]:
+def _encoded(context: Context, dist: DistributionValue, value: Value) -> tuple[Family, list[Tensor], Tensor]:
     """A numerical family with its parameters, and the value as that family knows it."""
-    keys = _outcome_keys(law)
-    if isinstance(law, Simple) and keys is not None:
-        return law.family, law.parameters, keys.find(value)
-    if isinstance(law, Shuffled) and keys is not None:
-        codes = Shuffled(Tensor(constant(np.arange(len(keys.keys)))), law.classes, law.count)
-        return *numerical(context, codes), keys.find(list(value) if type(value) is tuple else value)
-    family, parameters = numerical(context, law)
-    if isinstance(law, Simple) and law.keys is not None and type(value) is Map:
-        if set(value.key_list()) != set(law.keys):
-            raise PplError(f"this map must have the distribution's keys: {shown_list(law.keys)}")
-        value = [value[key] for key in law.keys]
-    elif type(value) is Map and not value.is_array and any(p.shape for p in parameters):
+    keys = _outcome_keys(dist)
+    if isinstance(dist, ParametricValue) and keys is not None:
+        return dist.family, dist.parameters, keys.find(value)
+    if isinstance(dist, ShuffleValue) and keys is not None:
+        codes = ShuffleValue(Tensor(constant(np.arange(len(keys.keys)))), dist.classes, dist.count)
+        return *numeric_form(context, codes), keys.find(list(value) if type(value) is tuple else value)
+    family, parameters = numeric_form(context, dist)
+    if isinstance(dist, ParametricValue) and dist.keys is not None and type(value) is Map:
+        if set(value.key_list()) != set(dist.keys):
+            raise PplError(f"this map must have the distribution's keys: {shown_list(dist.keys)}")
+        value = [value[key] for key in dist.keys]
+    elif is_keyed(value) and any(p.shape for p in parameters):
         raise PplError(
             "a map cannot be matched with an array of parameters", hint="values(...) gives its array"
         )
     return family, parameters, numbers(value, f"a value of {family.name}")
 
 
-def density_at(context: Context, law: DistributionValue, value: Value, log: bool) -> Tensor:
-    family, parameters, x = _encoded(context, law, value)
+def density_at(context: Context, dist: DistributionValue, value: Value, log: bool) -> Tensor:
+    family, parameters, x = _encoded(context, dist, value)
     _loop_shape(family, parameters, x)
     ranks = (family.event_rank, *parameter_ranks(family))
     if context.fractions:
@@ -91,9 +93,9 @@ def _loop_shape(family: Family, parameters: list[Tensor], value: Tensor) -> Shap
     return value.shape[: value.ndim - len(event)]
 
 
-def _check_fit(law: DistributionValue, shape: Shape) -> None:
-    own = copies(law)
-    if not fits(own, shape):
+def _check_fit(dist: DistributionValue, shape: Shape) -> None:
+    own = batch_shape(dist)
+    if not broadcasts_to(own, shape):
         column = len(own) == 2 and own[1] == 1
         raise PplError(
             f"the distribution has {shown_shape(own)}, "
@@ -134,15 +136,15 @@ def _check_support(
     )
 
 
-def _weigh(context: Context, law: DistributionValue, value: Value, where: Tensor, name: str) -> None:
-    family, parameters, x = _encoded(context, law, value)
+def _score(context: Context, dist: DistributionValue, value: Value, where: Tensor, name: str) -> None:
+    family, parameters, x = _encoded(context, dist, value)
     if family.discrete and x.node.smooth:
         raise PplError(
             f"a continuous value cannot be observed under {family.name}, which is discrete",
             hint="round it first",
         )
     shape = _loop_shape(family, parameters, x)
-    _check_fit(law, shape)
+    _check_fit(dist, shape)
     full = context.rounds + shape
     guard = lifted(build.both, context.guard, where)
     guard_node = expanded(guard, context.rounds, shape) if guard.node.shape else guard.node
@@ -153,12 +155,7 @@ def _weigh(context: Context, law: DistributionValue, value: Value, where: Tensor
         ]
     nodes = [expanded(x, context.rounds, x.shape), *parameter_nodes(context, family, parameters, shape)]
     _check_support(context, family, nodes[1:], nodes[0], guard_node, value)
-    if (
-        family.whole
-        and nodes[0].kind == Kind.REAL
-        and nodes[0].value is not None
-        and is_whole(x).node.always(1)
-    ):
+    if family.whole and x.node.kind == Kind.REAL and x.node.value is not None and is_whole(x).node.always(1):
         nodes[0] = apply(elementwise.ROUND, nodes[0])
     if guard_node.value is not None and not guard_node.always(1):
         kept = np.flatnonzero(np.broadcast_to(guard_node.value, full))
@@ -168,71 +165,61 @@ def _weigh(context: Context, law: DistributionValue, value: Value, where: Tensor
             build.spread_rows(n, r, full, kept)
             for n, r in zip(nodes, (family.event_rank, *parameter_ranks(family)))
         ]
-    context.weigh(
-        observation(
-            family,
-            nodes[0],
-            nodes[1:],
-            context.origin(name),
-            TRUE if guard_node.value is not None else guard_node,
-        )
-    )
+    guard_node = TRUE if guard_node.value is not None else guard_node
+    context.add_term(observation(family, nodes[0], nodes[1:], context.origin(name), guard_node))
 
 
 def _complete_rows(context: Context, parameter: Tensor, rank: int, family: Family) -> Tensor:
     if parameter.node.missing is None:
         return parameter
-    gaps = parameter.node.missing.any(axis=tuple(range(-rank, 0)))
+    gaps = np.asarray(parameter.node.missing.any(axis=tuple(range(-rank, 0))))
     context.complete(Tensor(constant(gaps, missing=gaps), parameter.depth), f"a parameter of {family.name}")
     return context.present(parameter)[0]
 
 
-def _is_discrete(context: Context, law: DistributionValue) -> bool:
-    if isinstance(law, Mixed):
-        return all(_is_discrete(context, part) for part in law.parts)
+def _is_discrete(context: Context, dist: DistributionValue) -> bool:
+    if isinstance(dist, MixtureValue):
+        return all(_is_discrete(context, part) for part in dist.parts)
+    if isinstance(dist, ParametricValue):
+        return dist.family.discrete
+    return isinstance(dist, DiracValue | ShuffleValue) or numeric_form(context, dist)[0].discrete
+
+
+def _event_rank(dist: DistributionValue) -> int:
+    if isinstance(dist, MixtureValue):
+        return max(map(_event_rank, dist.parts))
+    if isinstance(dist, ParametricValue) and isinstance(dist.outcomes, Tensor):
+        return dist.outcomes.ndim - 1
     return (
-        isinstance(law, Certain | Shuffled)
-        or (law.family if isinstance(law, Simple) else numerical(context, law)[0]).discrete
+        dist.family.event_rank if isinstance(dist, ParametricValue) else int(isinstance(dist, ShuffleValue))
     )
 
 
-def _event_rank(law: DistributionValue) -> int:
-    if isinstance(law, Mixed):
-        return max(map(_event_rank, law.parts))
-    if isinstance(law, Simple) and isinstance(law.outcomes, Tensor):
-        return law.outcomes.ndim - 1
-    return law.family.event_rank if isinstance(law, Simple) else int(isinstance(law, Shuffled))
-
-
-def _copies_in(law: DistributionValue, value: Value) -> Shape:
-    if type(value) is tuple and _outcome_keys(law) is not None:
+def _batch_shape_of(dist: DistributionValue, value: Value) -> Shape:
+    if type(value) is tuple and _outcome_keys(dist) is not None:
         return ()
     tensor = maybe_tensor(value)
-    return (
-        (len(value),)
-        if tensor is None and type(value) is list
-        else tensor.shape[: tensor.ndim - _event_rank(law)]
-        if tensor
-        else ()
-    )
+    if tensor is None:
+        return (len(value),) if type(value) is list else ()
+    return tensor.shape[: tensor.ndim - _event_rank(dist)]
 
 
-def _weigh_parts(context: Context, law: Mixed, value: Value, where: Tensor, name: str) -> None:
-    shape = _copies_in(law, value)
-    _check_fit(law, shape)
-    selector = selector_of(context, law, shape, name)
-    discrete = [_is_discrete(context, part) for part in law.parts]
+def _score_mixture(context: Context, dist: MixtureValue, value: Value, where: Tensor, name: str) -> None:
+    shape = _batch_shape_of(dist, value)
+    _check_fit(dist, shape)
+    selector = selector_of(context, dist, shape, name)
+    discrete = [_is_discrete(context, part) for part in dist.parts]
     has_mass = Tensor(FALSE)
-    for position, part in enumerate(law.parts):
+    for position, part in enumerate(dist.parts):
         if discrete[position] and not all(discrete):
             mass = density_at(context, part, value, log=True)
             possible = mass.like(build.less(-math.inf, mass.node))
-            if law.weights is not None:
-                weight = law.weights.taken(build.positions(law.weights.shape)[..., position])
+            if dist.weights is not None:
+                weight = dist.weights.taken(build.positions(dist.weights.shape)[..., position])
                 if weight.node.bounds[0] <= 0:
                     possible = lifted(lambda a, w: build.both(a, build.less(0, w)), possible, weight)
             has_mass = lifted(build.either, has_mass, possible)
-    for position, part in enumerate(law.parts):
+    for position, part in enumerate(dist.parts):
         taken = lifted(build.both, where, selector.like(build.equal(selector.node, position)))
         if not discrete[position] and any(discrete):
             # Where the value has positive mass, a density counts for nothing beside it.
@@ -242,36 +229,36 @@ def _weigh_parts(context: Context, law: Mixed, value: Value, where: Tensor, name
         _observe(context, part, value, taken, name)
 
 
-def _observe(context: Context, law: DistributionValue, value: Value, where: Tensor, name: str) -> None:
-    if isinstance(law, Mixed):
-        _weigh_parts(context, law, value, where, name)
-    elif isinstance(law, Certain) or (
-        getattr(law, "outcomes", None) is not None and _outcome_keys(law) is None
+def _observe(context: Context, dist: DistributionValue, value: Value, where: Tensor, name: str) -> None:
+    if isinstance(dist, MixtureValue):
+        _score_mixture(context, dist, value, where, name)
+    elif isinstance(dist, DiracValue) or (
+        getattr(dist, "outcomes", None) is not None and _outcome_keys(dist) is None
     ):
-        shape = _copies_in(law, value)
-        _check_fit(law, shape)
-        same = equality(context, sample(context, law, name, shape), value)
+        shape = _batch_shape_of(dist, value)
+        _check_fit(dist, shape)
+        same = equality(context, sample(context, dist, name, shape), value)
         context.condition(
             same.like(build.reduce(structural.ALL, same.node, max(0, same.ndim - len(shape)))), where
         )
     else:
-        _weigh(context, law, value, where, name)
+        _score(context, dist, value, where, name)
 
 
-def observe(context: Context, law: DistributionValue, value: Value, name: str) -> None:
+def observe(context: Context, dist: DistributionValue, value: Value, name: str) -> None:
     """`observe value ~ law`, leaving out what is missing."""
     tensor, kept = maybe_tensor(value), ALWAYS
     if tensor is not None and tensor.node.missing is not None:
         value, kept = context.present(tensor)
         context.count_left_out(kept)
-        if _event_rank(law):
+        if _event_rank(dist):
             # The rest of a vector still counts: its gaps are integrated out.
-            shape = _copies_in(law, value)
-            _check_fit(law, shape)
-            context.condition(equality(context, sample(context, law, name, shape), value), kept)
+            shape = _batch_shape_of(dist, value)
+            _check_fit(dist, shape)
+            context.condition(equality(context, sample(context, dist, name, shape), value), kept)
             return
-    _observe(context, law, value, kept, name)
+    _observe(context, dist, value, kept, name)
     if tensor is not None and tensor.node.value is not None:
         context.observed.append(
-            Observation(name, law, value, lifted(build.both, context.guard, kept), context.rounds)
+            Observation(name, dist, value, lifted(build.both, context.guard, kept), context.rounds)
         )

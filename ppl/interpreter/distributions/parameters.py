@@ -73,7 +73,7 @@ def by_name(
     return written
 
 
-class _Holds(Operation):
+class _RequirementHolds(Operation):
     name = "requirement"
 
     def __init__(self, requirement: Requirement, ranks: tuple[int, ...]) -> None:
@@ -93,7 +93,7 @@ class _Holds(Operation):
         return np.asarray(self.requirement.holds(*args), dtype=float)
 
 
-class _Symbols:
+class _GraphAlgebra:
     def normalise(self, weights: Node) -> Node:
         return weights / build.unsqueeze(build.total(weights, 1))
 
@@ -106,19 +106,16 @@ class _Symbols:
 
 def _within(domain: Domain, x: Node) -> Node:
     (lower, upper), holds = x.bounds, TRUE
-    if not (
-        lower > domain.lower or (lower == domain.lower and (not domain.open_lower or _unreached(x, lower)))
-    ):
+    if not (lower > domain.lower or (lower == domain.lower and _allowed(x, lower, domain.open_lower))):
         holds = (build.less if domain.open_lower else build.at_most)(domain.lower, x)
-    if not (
-        upper < domain.upper or (upper == domain.upper and (not domain.open_upper or _unreached(x, upper)))
-    ):
+    if not (upper < domain.upper or (upper == domain.upper and _allowed(x, upper, domain.open_upper))):
         holds = build.both(holds, (build.less if domain.open_upper else build.at_most)(x, domain.upper))
     return holds
 
 
-def _unreached(x: Node, end: float) -> bool:
-    return math.isinf(end) and x.value is None and (x.smooth or x.kind < Kind.REAL)
+def _allowed(x: Node, end: float, is_open: bool) -> bool:
+    """A bound may be the domain's end if that is closed, or an infinity that x never reaches."""
+    return not is_open or (math.isinf(end) and x.value is None and (x.smooth or x.kind < Kind.REAL))
 
 
 def _checked(context: Context, name: str, parameter: Parameter, tensor: Tensor) -> tuple[Tensor, bool]:
@@ -142,7 +139,7 @@ def _checked(context: Context, name: str, parameter: Parameter, tensor: Tensor) 
     return tensor.like(node), valid
 
 
-def _harmless(parameter: Parameter, tensor: Tensor) -> Tensor:
+def _valid_example(parameter: Parameter, tensor: Tensor) -> Tensor:
     if not parameter.rank:
         return Tensor(constant(parameter.example))
     size = tensor.shape[-1]
@@ -163,19 +160,17 @@ def _from_valid_table(
         values = as_floats(table.value)
         applicable = [r for r in family.requirements if r.names == (parameter.name,)]
         valid = np.all(parameter.domain.contains(values)) and all(np.all(r.holds(values)) for r in applicable)
+        ready = table if valid else None
         if valid and (context.fractions or np.abs(values.sum(axis=-1) - 1).max() > 1e-15):
-            context.valid_tables[table, parameter.name] = _Symbols().normalise(
-                context.exact(Tensor(table)).node
-            )
-        else:
-            context.valid_tables[table, parameter.name] = table if valid else None
+            ready = _GraphAlgebra().normalise(context.exact(Tensor(table)).node)
+        context.valid_tables[table, parameter.name] = ready
     normalised = context.valid_tables[table, parameter.name]
     if normalised is table:
         return tensor
     return None if normalised is None else tensor.like(apply(node.op, normalised, *node.args[1:]))
 
 
-def _valid_chances(context: Context, family: Family, written: dict[str, Tensor]) -> Tensor | None:
+def _valid_probabilities(context: Context, family: Family, written: dict[str, Tensor]) -> Tensor | None:
     for each, tensor in written.items():
         if tensor.ndim and tensor.shape[-1]:
             ready = _from_valid_table(context, family, signature_of(family)[each], tensor)
@@ -191,7 +186,7 @@ def signature_of(family: Family) -> dict[str, Parameter]:
 def canonical(context: Context, family: Family, written: dict[str, Tensor]) -> tuple[Family, list[Tensor]]:
     """Check the written parameters. Where this code is not reached, invalid ones become harmless."""
     name, signature = family.name, signature_of(family)
-    if name == "Categorical" and (ready := _valid_chances(context, family, written)) is not None:
+    if family.categorical and (ready := _valid_probabilities(context, family, written)) is not None:
         return family, [ready]
     filled = {signature[each].replaces or each for each in written}
     for parameter in family.signature:
@@ -216,14 +211,16 @@ def canonical(context: Context, family: Family, written: dict[str, Tensor]) -> t
         if all(each in written for each in requirement.names):
             tensors = [written[each] for each in requirement.names]
             ranks = tuple(signature[each].rank for each in requirement.names)
-            holds = lifted(partial(apply, _Holds(requirement, ranks)), *tensors, ranks=ranks)
+            holds = lifted(partial(apply, _RequirementHolds(requirement, ranks)), *tensors, ranks=ranks)
             valid &= context.require(
                 holds, f"invalid {name}: {requirement.message}", of=tensors[0] if holds.node.sources else None
             )
     if not valid and context.guard is not ALWAYS:
         for each, tensor in written.items():
             written[each] = context.exact(
-                lifted(build.where, context.guard, tensor, context.exact(_harmless(signature[each], tensor)))
+                lifted(
+                    build.where, context.guard, tensor, context.exact(_valid_example(signature[each], tensor))
+                )
             )
     return _converted(context, family, written, signature)
 
@@ -234,10 +231,10 @@ def _converted(
     nodes, depth = aligned(list(written.values()), [signature[each].rank for each in written])
     symbols: dict[str, Any] = dict(zip(written, nodes))
     if "p" in symbols and signature["p"].rank and not symbols["p"].smooth:
-        symbols["p"] = _Symbols().normalise(symbols["p"])
+        symbols["p"] = _GraphAlgebra().normalise(symbols["p"])
     if context.fractions and {"logit", "log_rate"} & set(written):
         raise not_rational("a probability given by its logit or logarithm")
-    family, parameters = family.canonical(symbols, _Symbols())
+    family, parameters = family.canonical(symbols, _GraphAlgebra())
     link, stable = _STABLE_FORMS.get(family.name, (None, ""))
     if parameters and parameters[-1].op is link:
         family, parameters = VARIANTS[stable], (*parameters[:-1], parameters[-1].args[0])

@@ -5,10 +5,18 @@ from __future__ import annotations
 from ppl.errors import PplError
 from ppl.interpreter.indexing import readable, unpacked, with_member
 from ppl.interpreter.interpreter import Interpreter
-from ppl.interpreter.scope import Carried, Pending
+from ppl.interpreter.scope import LoopCarried, PendingFamily
 from ppl.interpreter.values.arrays import maybe_tensor
-from ppl.interpreter.values.selection import UNBOUND
-from ppl.interpreter.values.types import Map, Tensor, UnrollNeededError, Value, as_key, described
+from ppl.interpreter.values.types import (
+    UNBOUND,
+    Map,
+    Tensor,
+    UnrollNeededError,
+    Value,
+    as_key,
+    as_keys,
+    described,
+)
 from ppl.syntax import tree
 
 
@@ -33,12 +41,13 @@ def member_key(run: Interpreter, target: tree.Index) -> list[Value]:
         value = run.evaluate(index)
         parts.extend(value if type(value) is tuple else [value])
     for part in parts:
-        if type(part) is int:
-            continue
         single = isinstance(part, Tensor) and not part.shape
-        if single and part.node.value is None:
-            raise PplError("the index on the left must be a constant, but this is random", target.span)
-        if as_key(part) is None and not (single and part.depth and part.node.missing is None):
+        if isinstance(part, Tensor) and single:
+            if part.node.value is None:
+                raise PplError("the index on the left must be a constant, but this is random", target.span)
+            if part.depth and part.node.missing is None:
+                continue
+        if as_key(part) is None:
             what = "missing" if single else described(part)
             raise PplError(
                 f"the index on the left must be a single constant, but this is {what}", target.span
@@ -48,34 +57,34 @@ def member_key(run: Interpreter, target: tree.Index) -> list[Value]:
 
 def _assign_member(run: Interpreter, name: str, key: list[Value], value: Value) -> None:
     own = run.scope.names.get(name, UNBOUND)
-    if Tensor in map(type, key) or type(own) in (Carried, Pending):
+    constant_key = as_keys(key)
+    if constant_key is None or isinstance(own, LoopCarried | PendingFamily):
         parts = [maybe_tensor(part) for part in key]
         tensors = [part for part in parts if part is not None]
         if (
-            not isinstance(own, Carried | Pending)
+            not isinstance(own, LoopCarried | PendingFamily)
             or max(t.depth for t in tensors) < len(run.rounds)
             or len(tensors) < len(parts)
         ):
             raise UnrollNeededError
-        if isinstance(own.before, Pending) or (isinstance(own, Pending) and not own.has_key(parts)):
+        if isinstance(own.before, PendingFamily) or (
+            isinstance(own, PendingFamily) and not own.has_key(parts)
+        ):
             raise UnrollNeededError
         before = own.before if own.before is not UNBOUND else _inherited(run, name)
-        run.scope.bind(name, Pending(before, tensors, value))
+        run.scope.bind(name, PendingFamily(before, tensors, value))
         return
-    before = _inherited(run, name) if own is UNBOUND else readable(run, own, f"`{name}`")
-    constant_key = tuple(as_key(part) for part in key)
+    before = _inherited(run, name) if own is UNBOUND else readable(run, run.scope.value(name), f"`{name}`")
     run.scope.bind(
         name, with_member(Map({}, family=True) if before is UNBOUND else before, constant_key, value)
     )
     if run.intervention is not None:
-        run.intervention.after_binding(run, name, constant_key)
+        run.intervention.after_binding(run, name, tuple(constant_key))
 
 
 def _inherited(run: Interpreter, name: str) -> Value:
     """Replacing an element of supplied data, or of an outer array, changes only one's own copy."""
-    outer = run.scope.parent.find(name) if run.scope.parent else UNBOUND
-    if isinstance(outer, Carried | Pending):
-        raise UnrollNeededError
+    outer = run.scope.parent.value(name) if run.scope.parent else UNBOUND
     if outer is UNBOUND and name in run.inputs.supplied and run.scope is run.top:
         return run.inputs.read(name)
     return outer if type(outer) in (Map, list) or (isinstance(outer, Tensor) and outer.shape) else UNBOUND

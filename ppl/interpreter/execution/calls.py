@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Callable
 from functools import cache
+from itertools import chain
 
 from ppl.distributions.registry import FAMILIES
 from ppl.errors import PplError
@@ -12,13 +14,12 @@ from ppl.interpreter.arithmetic import keyed, negation, truth
 from ppl.interpreter.builtins import BUILTINS
 from ppl.interpreter.distributions.constructors import construct
 from ppl.interpreter.execution import hints
-from ppl.interpreter.execution.control import CutOffError, under
+from ppl.interpreter.execution.control import CutOffError, only_where
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.scope import Function, Scope
 from ppl.interpreter.transaction import Frame
 from ppl.interpreter.values.arrays import numbers
-from ppl.interpreter.values.selection import UNBOUND, UNREACHED
-from ppl.interpreter.values.types import Tensor, UnrollNeededError, Value
+from ppl.interpreter.values.types import UNBOUND, UNREACHED, Tensor, UnrollNeededError, Value
 from ppl.syntax import tree
 
 MAX_NESTED_CALLS = 2000
@@ -36,19 +37,13 @@ def keyword_values(run: Interpreter, node: tree.Call) -> dict[str, Value]:
 
 def call(run: Interpreter, node: tree.Call) -> Value:
     name = node.function
-    own = run.scope.find(("def", name))
-    if own is UNBOUND and name in run.queries.operators:
+    own = run.scope.function(name)
+    if own is None and name in run.queries.operators:
         return run.queries.operator(run, node)
-    if (
-        own is UNBOUND
-        and name not in run.external_functions
-        and name not in FAMILIES
-        and name not in BUILTINS
-    ):
-        defined = [each[1] for each in run.scope.visible() if type(each) is tuple and each[0] == "def"]
-        hint = hints.for_function(
-            name, [*defined, *run.external_functions, *FAMILIES, *BUILTINS, *run.queries.operators]
-        )
+    if own is None and name not in run.external_functions and name not in FAMILIES and name not in BUILTINS:
+        tables = run.external_functions, FAMILIES, BUILTINS, run.queries.operators
+        defined = [str(each[1]) for each in run.scope.visible() if type(each) is tuple and each[0] == "def"]
+        hint = hints.for_function(name, chain(defined, *tables))
         if run.scope.find(name) is not UNBOUND:
             hint = f"`{name}` is a variable: index it as {name}[...], or multiply with *"
         raise PplError(f"unknown {'distribution' if name[:1].isupper() else 'function'} `{name}`", hint=hint)
@@ -58,46 +53,50 @@ def call(run: Interpreter, node: tree.Call) -> Value:
             node.conditions[0].span,
             "only query operators do; for a disjunction write `or`",
         )
-    if name == "where" and own is UNBOUND and len(node.arguments) == 3:
+    if name == "where" and own is None and len(node.arguments) == 3:
         arguments = _where_arguments(run, node)
     else:
         arguments = [run.evaluate(argument) for argument in node.arguments]
     keywords = keyword_values(run, node)
     run.span = node.span
-    if own is not UNBOUND:
-        return _call_own(run, own, arguments, keywords)
+    if own is not None:
+        return _call_function(run, own, arguments, keywords)
     if name in run.external_functions:
-        return _call_lent(run, name, arguments, keywords)
+        return _call_external(run, name, arguments, keywords)
     if name in FAMILIES:
         return construct(run, name, arguments, keywords)
-    _check_signature(name, len(arguments), *keywords)
+    check_arguments(name, BUILTINS[name], len(arguments), *keywords)
     return BUILTINS[name](run, *arguments, **keywords)
 
 
 @cache
-def _check_signature(name: str, count: int, *keywords: str) -> None:
-    whole = inspect.signature(BUILTINS[name])
-    signature = whole.replace(parameters=list(whole.parameters.values())[1:])
+def parameters_of(function: Callable[..., Value]) -> inspect.Signature:
+    """Those that a program passes to a built-in function or an operator: all but its context."""
+    whole = inspect.signature(function)
+    return whole.replace(parameters=list(whole.parameters.values())[1:])
+
+
+@cache
+def check_arguments(name: str, function: Callable[..., Value], count: int, *keywords: str) -> None:
+    signature = parameters_of(function)
     try:
         signature.bind(*range(count), **dict.fromkeys(keywords))
     except TypeError as mismatch:
-        raise PplError(
-            f"{name}: {mismatch}", hint=f"it is {name}({', '.join(signature.parameters)})"
-        ) from None
+        hint = f"it is {name}({', '.join(signature.parameters)})"
+        raise PplError(f"{name}: {mismatch}", hint=hint) from None
 
 
 def _where_arguments(run: Interpreter, node: tree.Call) -> list[Value]:
     """Both values are computed, but each need be valid only where it is chosen."""
     condition = truth(run, run.evaluate(node.arguments[0]))
-    then = under(run, condition, lambda: run.evaluate(node.arguments[1]), draws_count=False)
-    return [
-        condition,
-        then,
-        under(run, negation(condition), lambda: run.evaluate(node.arguments[2]), draws_count=False),
-    ]
+    then = only_where(run, condition, lambda: run.evaluate(node.arguments[1]), draws_count=False)
+    otherwise = only_where(
+        run, negation(condition), lambda: run.evaluate(node.arguments[2]), draws_count=False
+    )
+    return [condition, then, otherwise]
 
 
-def _call_lent(run: Interpreter, name: str, arguments: list[Value], keywords: dict[str, Value]) -> Value:
+def _call_external(run: Interpreter, name: str, arguments: list[Value], keywords: dict[str, Value]) -> Value:
     if keywords or not arguments:
         raise PplError(f"the lent function `{name}` takes one or more arguments, by position")
     op = ExternalFunction(name, run.external_functions[name])
@@ -110,7 +109,7 @@ def _call_lent(run: Interpreter, name: str, arguments: list[Value], keywords: di
     return keyed(compute, name, *arguments)
 
 
-def _call_own(
+def _call_function(
     run: Interpreter, function: Function, arguments: list[Value], keywords: dict[str, Value]
 ) -> Value:
     definition = function.definition

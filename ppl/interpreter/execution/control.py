@@ -4,16 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 
 from ppl.errors import PplError
 from ppl.graph import build
-from ppl.interpreter.arithmetic import negation, settled, truth
+from ppl.interpreter.arithmetic import constant_truth, negation, truth
 from ppl.interpreter.interpreter import Exit, Interpreter
-from ppl.interpreter.scope import Carried, Function, Pending
+from ppl.interpreter.scope import Binding, Function, Marker, Name, PendingFamily
 from ppl.interpreter.transaction import Frame, Transaction
 from ppl.interpreter.values.arrays import lifted, numbers
-from ppl.interpreter.values.selection import UNBOUND, UNREACHED, select, select_binding
-from ppl.interpreter.values.types import Partial, Tensor, UnrollNeededError, Value
+from ppl.interpreter.values.selection import select, select_binding
+from ppl.interpreter.values.types import (
+    UNBOUND,
+    UNREACHED,
+    Partial,
+    Tensor,
+    Unreached,
+    UnrollNeededError,
+    Value,
+)
+
+T = TypeVar("T")
 
 
 class CutOffError(Exception):
@@ -28,18 +39,18 @@ def single_condition(run: Interpreter, value: Value) -> bool | Tensor:
         raise PplError(
             "this condition is an array", hint="use all(...) or any(...), or where(...) to choose by element"
         )
-    known = settled(condition)
+    known = constant_truth(condition)
     return condition if known is None else known
 
 
-def guarded(run: Interpreter, condition: Tensor, action: Callable[[], Value]) -> Value:
+def guarded(run: Interpreter, condition: Tensor, action: Callable[[], T]) -> T | Unreached:
     with Frame(run), suppress(CutOffError):
         run.guard = lifted(build.both, run.guard, condition)
         return action()
     return UNREACHED
 
 
-def under(
+def only_where(
     run: Interpreter, condition: Tensor, action: Callable[[], Value], draws_count: bool = True
 ) -> Value:
     """Evaluate an operand that matters only where the condition holds."""
@@ -47,52 +58,51 @@ def under(
     if not condition.shape and draws_count:
         return guarded(run, condition, action)
     with Frame(run):
-        nested = run.mask is not None and run.mask.shape == condition.shape
-        run.mask = lifted(build.both, run.mask, condition) if run.mask and nested else condition
+        if run.mask is not None and run.mask.shape == condition.shape:
+            condition = lifted(build.both, run.mask, condition)
+        run.mask = condition
         return action()
 
 
-def _tried(
+def _attempt(
     run: Interpreter, condition: Tensor, action: Callable[[], Exit | None]
-) -> tuple[Exit | None, dict[Value, Value]]:
+) -> tuple[Exit | None, dict[Name, Binding]]:
     with Transaction(run) as side:
         outcome = guarded(run, condition, action)
         changes = side.bindings()
         side.commit({})
-    return (Exit(True, UNREACHED) if outcome is UNREACHED else outcome), changes
+    return (Exit(True, UNREACHED) if isinstance(outcome, Unreached) else outcome), changes
 
 
 def branch(
     run: Interpreter, condition: Tensor, then: Callable[[], Exit | None], otherwise: Callable[[], Exit | None]
 ) -> Exit | None:
     """Run both sides, and bind each name that either binds to a choice between them."""
-    (exit_a, names_a), (exit_b, names_b) = (
-        _tried(run, condition, then),
-        _tried(run, negation(condition), otherwise),
-    )
+    exit_a, names_a = _attempt(run, condition, then)
+    exit_b, names_b = _attempt(run, negation(condition), otherwise)
     left_a, left_b = (each is not None and each.when is True for each in (exit_a, exit_b))
     for name in {**names_a, **names_b}:
         before = run.scope.names.get(name, UNBOUND)
         a, b = names_a.get(name, before), names_b.get(name, before)
         if isinstance(a, frozenset) or isinstance(b, frozenset):
-            run.scope.bind(name, names_a.get(name, frozenset()) | names_b.get(name, frozenset()))
+            run.scope.bind(name, frozenset().union(*(each for each in (a, b) if isinstance(each, frozenset))))
         else:
-            run.scope.bind(name, b if left_a else a if left_b else _merged(run, condition, a, b))
+            run.scope.bind(name, b if left_a else a if left_b else _merged(condition, a, b))
     if run.intervention is not None:
         run.intervention.after_branch(run, {**names_a, **names_b})
     if exit_a is None and exit_b is None:
         return None
-    a, b = (each or Exit(False, UNREACHED) for each in (exit_a, exit_b))
-    when = condition if (a.when, b.when) == (True, False) else select(condition, a.when, b.when)
-    return Exit(when, select(condition, a.value, b.value))
+    (when_a, value_a), (when_b, value_b) = (each or Exit(False, UNREACHED) for each in (exit_a, exit_b))
+    when = condition if (when_a, when_b) == (True, False) else select(condition, when_a, when_b)
+    return Exit(when, select(condition, value_a, value_b))
 
 
-def _merged(run: Interpreter, condition: Tensor, a: Value, b: Value) -> Value:
+def _merged(condition: Tensor, a: Value | Marker, b: Value | Marker) -> Binding:
     if isinstance(a, Function) or isinstance(b, Function):
         raise PplError("a function cannot be defined under a random condition")
-    if isinstance(a, Pending) and isinstance(b, Pending) and a.has_key(list(b.key)):
-        return Pending(a.before, a.key, select(condition, a.value, b.value))
-    if isinstance(a, Carried | Pending) or isinstance(b, Carried | Pending):
+    if isinstance(a, PendingFamily) and isinstance(b, PendingFamily) and a.has_key(b.key):
+        return PendingFamily(a.before, a.key, select(condition, a.value, b.value))
+    if isinstance(a, Marker) or isinstance(b, Marker):
         raise UnrollNeededError
     merged = select_binding(condition, a, b)
     if type(merged) is Partial and condition.depth and not condition.node.sources:

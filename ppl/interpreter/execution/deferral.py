@@ -14,7 +14,6 @@ from ppl.interpreter.execution.control import CutOffError
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.transaction import Transaction
 from ppl.interpreter.values.arrays import stacked
-from ppl.interpreter.values.selection import UNBOUND
 from ppl.interpreter.values.types import Tensor, UnrollNeededError, Value
 from ppl.syntax import tree
 
@@ -22,7 +21,7 @@ _FEWEST_ROUNDS, _TRIAL_ROUNDS = 32, 4
 _MOST_ELEMENTS = 64
 _OBSERVING = (tree.Observe, tree.Factor, tree.If)
 
-Readings = dict[tree.Statement, list[tree.Expression]]
+Reads = dict[tree.Statement, list[tree.Expression]]
 
 
 def _only_observes(run: Interpreter, statement: tree.Statement) -> bool:
@@ -30,13 +29,13 @@ def _only_observes(run: Interpreter, statement: tree.Statement) -> bool:
         if isinstance(node, tree.Statement | tree.Comprehension) and not isinstance(node, _OBSERVING):
             return False
         if isinstance(node, tree.Call) and (
-            node.function == "sample" or run.scope.find(("def", node.function)) is not UNBOUND
+            node.function == "sample" or run.scope.function(node.function) is not None
         ):
             return False
     return True
 
 
-def _readings(statement: tree.Statement, bound: list[str]) -> list[tree.Expression]:
+def _reads(statement: tree.Statement, bound: list[str]) -> list[tree.Expression]:
     """The outermost `x` and `x[i]` whose name the loop binds."""
     found, covered = list[tree.Expression](), set[tree.Syntax]()
     for node in statement.descendants():
@@ -54,18 +53,18 @@ def run_deferring(run: Interpreter, loop: tree.For, items: list[Value], bound: l
     """Run the loop with its observations at the end, or change nothing and tell that it cannot be done."""
     if len(items) < _FEWEST_ROUNDS or run.rounds or loop in run.undeferred:
         return False
-    readings = {each: _readings(each, bound) for each in loop.body if _only_observes(run, each)}
-    promising = readings and _tried(run, loop, items[:_TRIAL_ROUNDS], readings, keep=False)
-    if promising and _tried(run, loop, items, readings, keep=True):
+    reads = {each: _reads(each, bound) for each in loop.body if _only_observes(run, each)}
+    promising = reads and _attempt(run, loop, items[:_TRIAL_ROUNDS], reads, keep=False)
+    if promising and _attempt(run, loop, items, reads, keep=True):
         return True
     run.undeferred.add(loop)
     return False
 
 
-def _tried(run: Interpreter, loop: tree.For, items: list[Value], readings: Readings, keep: bool) -> bool:
+def _attempt(run: Interpreter, loop: tree.For, items: list[Value], reads: Reads, keep: bool) -> bool:
     checks = len(run.checks)
     with suppress(UnrollNeededError, CutOffError, PplError), Transaction(run) as attempt:
-        _run(run, loop, items, readings)
+        _run(run, loop, items, reads)
         done = len(run.checks) == checks  # a check must see the observations of the rounds before it
         if done and keep:
             attempt.commit()
@@ -73,21 +72,19 @@ def _tried(run: Interpreter, loop: tree.For, items: list[Value], readings: Readi
     return False
 
 
-def _run(run: Interpreter, loop: tree.For, items: list[Value], readings: Readings) -> None:
-    noted: dict[tree.Expression, list[Value]] = {node: [] for nodes in readings.values() for node in nodes}
+def _run(run: Interpreter, loop: tree.For, items: list[Value], reads: Reads) -> None:
+    noted: dict[tree.Expression, list[Value]] = {node: [] for nodes in reads.values() for node in nodes}
     for item in items:
         assign(run, loop.target, item)
         for statement in loop.body:
-            if statement not in readings:
+            if statement not in reads:
                 run.execute((statement,))
-            for node in readings.get(statement, ()):
+            for node in reads.get(statement, ()):
                 noted[node].append(run.evaluate(node))
-    run.deferred_reads, run.rounds = (
-        {node: _by_round(values) for node, values in noted.items()},
-        (len(items),),
-    )
+    run.deferred_reads = {node: _by_round(values) for node, values in noted.items()}
+    run.rounds = (len(items),)
     try:
-        run.execute(tuple(readings))
+        run.execute(tuple(reads))
     finally:
         run.deferred_reads = {}
 

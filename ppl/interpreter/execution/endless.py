@@ -8,14 +8,12 @@ from contextlib import suppress
 from ppl.errors import PplError
 from ppl.interpreter.execution.assignment import names_bound_by
 from ppl.interpreter.execution.control import CutOffError, single_condition
-from ppl.interpreter.interpreter import Interpreter
-from ppl.interpreter.scope import Function
+from ppl.interpreter.interpreter import MAX_RANDOM_STEPS, Interpreter
 from ppl.interpreter.transaction import Transaction
-from ppl.interpreter.values.types import SCALARS, Tensor, Value
+from ppl.interpreter.values.types import SCALARS, Tensor
 from ppl.syntax import tree
 
 MAX_WHILE_ROUNDS = 10**5
-_MAX_RANDOM_ROUNDS = 12_000
 
 
 def never_ends(rounds: str = "10^5") -> PplError:
@@ -29,8 +27,8 @@ def _names_read(run: Interpreter, start: tree.Syntax) -> set[str]:
             if isinstance(node, tree.Name):
                 names.add(node.name)
             elif isinstance(node, tree.Call):
-                called = run.scope.find(("def", node.function))
-                if isinstance(called, Function) and called.definition not in seen:
+                called = run.scope.function(node.function)
+                if called is not None and called.definition not in seen:
                     seen.add(called.definition)
                     pending.append(called.definition)
     return names
@@ -45,7 +43,7 @@ def _slice(run: Interpreter, loop: tree.While) -> tuple[tree.Block, list[str]]:
     return tuple(statement for statement in loop.body if statement in kept), sorted(names)
 
 
-def _outline(value: Value) -> Hashable:
+def _abstraction(value: object) -> Hashable:
     """All that decides whether a condition on the value surely holds."""
     if isinstance(value, Tensor) and value.node.value is None:
         return value.shape, value.node.kind, value.node.bounds, value.labels
@@ -62,11 +60,11 @@ def refuse_if_endless(run: Interpreter, loop: tree.While, turn: int) -> None:
         for ahead in range(MAX_WHILE_ROUNDS + 1 - turn):
             if single_condition(run, run.evaluate(loop.condition)) is not True:
                 return
-            state = [_outline(run.scope.find(name)) for name in names]
+            state = [_abstraction(run.scope.find(name)) for name in names]
             if state == before:
                 refusal = PplError("this loop never ends: no round can make its condition false")
                 break
-            if min(ahead, len(run.draws) - draws) > _MAX_RANDOM_ROUNDS:
+            if min(ahead, len(run.draws) - draws) > MAX_RANDOM_STEPS:
                 refusal = never_ends("12,000 random")
                 break
             before = state

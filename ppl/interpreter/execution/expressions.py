@@ -11,19 +11,23 @@ from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.node import constant
 from ppl.interpreter import arithmetic
-from ppl.interpreter.arithmetic import keyed, negation, settled, truth
+from ppl.interpreter.arithmetic import constant_truth, keyed, negation, truth
 from ppl.interpreter.builtins import BUILTINS
 from ppl.interpreter.execution import calls, hints, loops
 from ppl.interpreter.execution.assignment import assign
-from ppl.interpreter.execution.control import CutOffError, under
-from ppl.interpreter.indexing import Keys, readable, subscript
+from ppl.interpreter.execution.control import CutOffError, only_where
+from ppl.interpreter.indexing import Index, KeyIndex, readable, subscript
 from ppl.interpreter.interpreter import Interpreter
-from ppl.interpreter.scope import Carried, Pending, Scope
+from ppl.interpreter.scope import PendingFamily, Scope
 from ppl.interpreter.transaction import Frame, Transaction
 from ppl.interpreter.values.arrays import array_of, elements, expanded, known, length, lifted, maybe_tensor
 from ppl.interpreter.values.inputs import CONSTANTS
-from ppl.interpreter.values.selection import UNBOUND, UNREACHED, picked, select
+from ppl.interpreter.values.selection import picked, select
 from ppl.interpreter.values.types import (
+    UNBOUND,
+    UNREACHED,
+    Entry,
+    Key,
     Map,
     Tensor,
     UnrollNeededError,
@@ -50,12 +54,8 @@ def _literal(run: Interpreter, node: tree.Literal) -> Value:
 
 def _name(run: Interpreter, node: tree.Name) -> Value:
     name = node.name
-    value = run.scope.find(name)
-    if type(value) in (Tensor, Map, int):
-        return value
+    value = run.scope.value(name)
     if value is not UNBOUND:
-        if isinstance(value, Carried | Pending):
-            raise UnrollNeededError
         return readable(run, value, f"`{name}`")
     if ("query", name) in run.top.names:
         return run.queries.named(run, name)
@@ -68,7 +68,7 @@ def _name(run: Interpreter, node: tree.Name) -> Value:
         return run.inputs.read(column)
     variables = [each for each in run.scope.visible() if isinstance(each, str)]
     hint = hints.for_name(name, [*variables, *run.inputs.supplied])
-    if run.scope.find(("def", name)) is not UNBOUND or (name in BUILTINS and not hint):
+    if run.scope.function(name) is not None or (name in BUILTINS and not hint):
         hint = f"`{name}` is a function: call it, as in {name}(...)"
     supplied = list(run.inputs.supplied)
     listed = ", ".join(f"`{each}`" for each in supplied[:30]) + (", ..." if len(supplied) > 30 else "")
@@ -78,7 +78,7 @@ def _name(run: Interpreter, node: tree.Name) -> Value:
     )
 
 
-def _key(value: Value) -> Any:
+def _key(value: Value) -> Key:
     key = as_key(known(value, "a map's key"))
     if key is None:
         if type(value) is tuple:
@@ -89,7 +89,7 @@ def _key(value: Value) -> Any:
 
 
 def _map(run: Interpreter, node: tree.MapLiteral) -> Map:
-    entries: dict[Any, Value] = {}
+    entries: dict[Key, Entry] = {}
     for written, value in node.entries:
         key = _key(run.evaluate(written))
         if key in entries:
@@ -127,12 +127,12 @@ def _visit(
     if len(node.clauses) == 1 and node.key is None and not clause.filters and not run.queries.is_open:
         each = loops.vectorised(run, clause, items, lambda attempt: _element_of_round(run, node, attempt))
         if each is not None:
-            whole = expanded(
-                each, (*(each.rounds + (1,) * len(run.rounds))[: len(run.rounds)], length(items)), each.shape
-            )
-            if any(size > 1 for size in whole.shape[: len(run.rounds)]):
-                return Tensor(whole, len(run.rounds), each.labels)
-            return Tensor(build.reshape(whole, whole.shape[len(run.rounds) :]), 0, each.labels)
+            depth = len(run.rounds)
+            outer = (each.rounds + (1,) * depth)[:depth]
+            whole = expanded(each, (*outer, length(items)), each.shape)
+            if any(size > 1 for size in outer):
+                return Tensor(whole, depth, each.labels)
+            return Tensor(build.reshape(whole, whole.shape[depth:]), 0, each.labels)
     loops.check_unrolled(run, length(items))
     with Frame(run):
         run.repeats *= max(1, length(items))
@@ -159,19 +159,21 @@ def _passes(run: Interpreter, test: tree.Expression) -> bool:
     condition = known(truth(run, value), "a comprehension's filter")
     if condition.shape:
         raise PplError("a comprehension's filter must be a single condition", test.span)
-    return bool(settled(condition))
+    return bool(constant_truth(condition))
 
 
 def _unary(run: Interpreter, node: tree.Unary) -> Value:
     operand = run.evaluate(node.operand)
     run.span = node.span
     if node.operator == "not":
-        return (
-            not operand
-            if type(operand) is bool
-            else keyed(lambda t: negation(truth(run, t)), "`not`", operand)
-        )
+        if type(operand) is bool:
+            return not operand
+        return keyed(lambda t: negation(truth(run, t)), "`not`", operand)
     return arithmetic.negative(run, operand) if node.operator == "-" else keyed(lambda t: t, "`+`", operand)
+
+
+def _truths(run: Interpreter, value: Value) -> Value:
+    return keyed(lambda tensor: truth(run, tensor), "a condition", value)
 
 
 def _connect(run: Interpreter, is_and: bool, left: Value, right: Callable[[], Value]) -> Value:
@@ -179,15 +181,11 @@ def _connect(run: Interpreter, is_and: bool, left: Value, right: Callable[[], Va
         if left != is_and:
             return left
         value = right()
-        return value if type(value) is bool else keyed(lambda t: truth(run, t), "a condition", value)
+        return value if type(value) is bool else _truths(run, value)
     first = truth(run, left)
-    if not first.shape and first.node.missing is None and settled(first) is (not is_and):
+    if not first.shape and first.node.missing is None and constant_truth(first) is (not is_and):
         return not is_and
-
-    def second() -> Value:
-        return keyed(lambda t: truth(run, t), "a condition", right())
-
-    other = under(run, first if is_and else negation(first), second)
+    other = only_where(run, first if is_and else negation(first), lambda: _truths(run, right()))
     connective = build.both if is_and else build.either
     return keyed(
         lambda a, b: lifted(connective, truth(run, a), b),
@@ -224,30 +222,22 @@ def _comparison(run: Interpreter, node: tree.Comparison, position: int = 0, left
 def _conditional(run: Interpreter, node: tree.Conditional) -> Value:
     value = run.evaluate(node.condition)
     run.span = node.condition.span
-    condition = truth(run, value) if type(value) is not bool else None
-    choice = (
-        value
-        if condition is None
-        else None
-        if condition.shape or condition.node.missing is not None
-        else settled(condition)
-    )
-    if choice is not None:
-        return run.evaluate(node.then if choice else node.otherwise)
-    assert condition is not None
+    if type(value) is bool:
+        return run.evaluate(node.then if value else node.otherwise)
+    condition = truth(run, value)
+    if not condition.shape and condition.node.missing is None and constant_truth(condition) is not None:
+        return run.evaluate(node.then if constant_truth(condition) else node.otherwise)
     if isinstance(node.then, _NEEDS_NO_GUARD) and isinstance(node.otherwise, _NEEDS_NO_GUARD):
         then, otherwise = run.evaluate(node.then), run.evaluate(node.otherwise)
     else:
-        then = under(run, condition, lambda: run.evaluate(node.then))
-        otherwise = under(run, negation(condition), lambda: run.evaluate(node.otherwise))
+        then = only_where(run, condition, lambda: run.evaluate(node.then))
+        otherwise = only_where(run, negation(condition), lambda: run.evaluate(node.otherwise))
     run.span = node.span
     if then is UNREACHED and otherwise is UNREACHED:
         raise CutOffError
-    return (
-        BUILTINS["where"](run, condition, then, otherwise)
-        if condition.shape
-        else select(condition, then, otherwise)
-    )
+    if condition.shape:
+        return BUILTINS["where"](run, condition, then, otherwise)
+    return select(condition, then, otherwise)
 
 
 def _table(run: Interpreter, table: tree.ProbabilityTable, states: list[Value]) -> Map:
@@ -260,14 +250,14 @@ def _table(run: Interpreter, table: tree.ProbabilityTable, states: list[Value]) 
 def _state(run: Interpreter, labels: tuple[str, ...], state: Value) -> Tensor:
     if isinstance(state, Tensor) and state.labels == labels:
         return Tensor(state.node, state.depth)
-    place = Keys(labels).find(state)
+    place = KeyIndex(labels).find(state)
     run.require(
         place.like(build.at_most(0, place.node)), f"the state must be one of {', '.join(map(shown, labels))}"
     )
     return place
 
 
-def _index_value(run: Interpreter, node: tree.Expression) -> Value:
+def _index_value(run: Interpreter, node: tree.Expression) -> Index:
     if isinstance(node, tree.Slice):
         return slice(*[part and run.evaluate(part) for part in (node.start, node.stop, node.step)])
     return None if isinstance(node, tree.Name) and node.name == "None" else run.evaluate(node)
@@ -277,11 +267,11 @@ def _index(run: Interpreter, node: tree.Index) -> Value:
     if isinstance(node.base, tree.ProbabilityTable):
         return _table(run, node.base, [run.evaluate(index) for index in node.indices])
     pending = run.scope.find(node.base.name) if run.rounds and isinstance(node.base, tree.Name) else None
-    base = pending if isinstance(pending, Pending) else run.evaluate(node.base)
+    base = pending if isinstance(pending, PendingFamily) else run.evaluate(node.base)
     indices = [_index_value(run, index) for index in node.indices]
     run.span = node.span
-    if isinstance(base, Pending):
-        if not base.has_key([maybe_tensor(index) for index in indices]):
+    if isinstance(base, PendingFamily):
+        if not base.has_key([None if isinstance(each, slice) else maybe_tensor(each) for each in indices]):
             raise UnrollNeededError
         return base.value
     return subscript(run, base, indices)

@@ -35,25 +35,17 @@ _FUNCTIONS = {
     "print": "ask with `query x`",
     "c": "write an array in brackets: [1, 2, 3]",
     "array": "write an array in brackets: [1, 2, 3]",
-    "length": "did you mean `len`?",
-    "size": "did you mean `len`?",
-    "ln": "did you mean `log`?",
-    "std": "did you mean `sd`?",
     "pow": "write a power as a ^ b",
     "dot": "write a matrix product as a @ b",
-    "ifelse": "did you mean `where`?",
-    "inv_logit": "did you mean `sigmoid`?",
-    "invlogit": "did you mean `sigmoid`?",
-    "ilogit": "did you mean `sigmoid`?",
-    "expit": "did you mean `sigmoid`?",
-    "plogis": "did you mean `sigmoid`?",
     "seq": "write a range as 1..n",
     "enumerate": "write `for i in range(len(x))`",
     "factorial": "write prod(1..n), or lgamma(n + 1) for its logarithm",
     "condition": "write `observe c`",
-    "Pr": "did you mean `P`?",
     "do": "do(...) is a condition of a query: P(y | do(x = 1))",
 }
+_SYNONYMS = {"length": "len", "size": "len", "ln": "log", "std": "sd", "ifelse": "where", "Pr": "P"}
+_SYNONYMS |= dict.fromkeys(["inv_logit", "invlogit", "ilogit", "expit", "plogis"], "sigmoid")
+_FUNCTIONS |= {name: f"did you mean `{ours}`?" for name, ours in _SYNONYMS.items()}
 _NAMES = {"TRUE": "true", "FALSE": "false", "NA": "missing", "nan": "missing", "Inf": "inf", "e": "exp(1)"}
 
 

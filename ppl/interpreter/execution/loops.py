@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
-from typing import Any, TypeVar
+from functools import lru_cache, partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,11 +21,12 @@ from ppl.interpreter.execution.deferral import run_deferring
 from ppl.interpreter.execution.endless import MAX_WHILE_ROUNDS, never_ends, refuse_if_endless
 from ppl.interpreter.indexing import as_family
 from ppl.interpreter.interpreter import Exit, Interpreter
-from ppl.interpreter.scope import Carried, Pending
+from ppl.interpreter.scope import Binding, LoopCarried, Marker, Name, PendingFamily
 from ppl.interpreter.transaction import Transaction
 from ppl.interpreter.values.arrays import (
     Columns,
     array_of,
+    common_rounds,
     elements,
     expanded,
     length,
@@ -34,16 +35,19 @@ from ppl.interpreter.values.arrays import (
     numbers,
 )
 from ppl.interpreter.values.distributions import map_tensors
-from ppl.interpreter.values.selection import UNBOUND, UNREACHED
 from ppl.interpreter.values.types import (
+    UNBOUND,
+    Key,
     Map,
     Member,
     RandomRange,
     Tensor,
+    Unreached,
     UnrollNeededError,
     Value,
-    as_key,
+    as_keys,
     check_items,
+    is_keyed,
     plain,
     simplified,
 )
@@ -56,22 +60,24 @@ _ONE_BY_ONE = (tree.Return, tree.Query, tree.Def, tree.Data)
 T = TypeVar("T")
 
 
-def iterated(run: Interpreter, node: tree.Expression) -> Value:
+def iterated(run: Interpreter, node: tree.Expression) -> Value | Columns:
     if isinstance(node, tree.Call) and node.function == "zip" and not (node.keywords or node.conditions):
-        is_builtin = run.scope.find(("def", "zip")) is UNBOUND and "zip" not in run.external_functions
+        is_builtin = run.scope.function("zip") is None and "zip" not in run.external_functions
         if is_builtin and node.arguments:
             return Columns([run.evaluate(argument) for argument in node.arguments])
     return run.evaluate(node)
 
 
-def _per_round(run: Interpreter, items: Value) -> Value:
+def _per_round(run: Interpreter, items: Value | Columns) -> Value:
     """The loop variable for all rounds at once: the array's first axis becomes a new axis of rounds."""
-    if type(items) is Columns:
+    if isinstance(items, Columns):
         return tuple([_per_round(run, array) for array in items.arrays])
-    if type(items) is Map and not items.is_array:
+    if is_keyed(items):
         items = array_of(items.key_list())
-    if type(items) is list and all(type(item) is tuple and len(item) == len(items[0]) for item in items):
-        return tuple([_per_round(run, array_of(list(column))) for column in zip(*items)])
+    if type(items) is list:
+        rows = [item for item in items if type(item) is tuple]
+        if len(rows) == len(items) and len(set(map(len, rows))) == 1:
+            return tuple([_per_round(run, array_of(column)) for column in zip(*rows)])
     tensor = None if type(items) is tuple else maybe_tensor(items)
     if tensor is None:
         raise UnrollNeededError
@@ -85,7 +91,11 @@ def _heading(loop: tree.For | tree.Clause) -> str:
 
 
 def vectorised(
-    run: Interpreter, loop: tree.For | tree.Clause, items: Value, body: Callable[[Transaction], T]
+    run: Interpreter,
+    loop: tree.For | tree.Clause,
+    items: Value | Columns,
+    body: Callable[[Transaction], T],
+    carried: Sequence[str] = (),
 ) -> T | None:
     """Run the body once for all rounds, in a transaction for it to commit. None if that cannot be done.
 
@@ -98,9 +108,9 @@ def vectorised(
         with Transaction(run) as attempt:
             variable = _per_round(run, items)
             run.rounds, run.loops = (*run.rounds, count), (*run.loops, _heading(loop))
-            for name in _bound_in(loop, run.interactive) or () if isinstance(loop, tree.For) else ():
+            for name in carried:
                 before = run.scope.names.get(name, UNBOUND)
-                run.scope.bind(name, before if isinstance(before, Carried) else Carried(before))
+                run.scope.bind(name, before if isinstance(before, LoopCarried) else LoopCarried(before))
             assign(run, loop.target, variable)
             return body(attempt)
     except (UnrollNeededError, CutOffError, PplError):
@@ -128,7 +138,7 @@ def _of_round(value: Value, depth: int, position: int) -> Value:
     return map_tensors(value, chosen)
 
 
-def _keys(parts: list[Tensor], rounds: Shape) -> Sequence[Any]:
+def _keys(parts: list[Tensor], rounds: Shape) -> Sequence[Key]:
     """Each round's key, if they all differ."""
     codes, count = [expanded(part, rounds, ()).value.ravel() for part in parts], math.prod(rounds)
     counts_up = len(parts) == 1 and parts[0].labels is None and np.array_equal(codes[0], np.arange(count))
@@ -136,25 +146,19 @@ def _keys(parts: list[Tensor], rounds: Shape) -> Sequence[Any]:
         return range(count)
     check_items(count)
     columns = [plain(own, part.node.kind, part.labels) for own, part in zip(codes, parts)]
-    keys = [as_key(key) for key in (zip(*columns) if len(columns) > 1 else columns[0])]
-    if len(set(keys)) < count:
+    keys = as_keys(list(zip(*columns)) if len(columns) > 1 else columns[0])
+    if keys is None or len(set(keys)) < count:
         raise UnrollNeededError
     return keys
 
 
-def _completed(pending: Pending) -> Map:
+def _completed(pending: PendingFamily) -> Map:
     """The family after the outermost loop that is run at once."""
     depth = max(part.depth for part in pending.key)
-    block = (
-        pending.value
-        if isinstance(pending.value, Tensor)
-        else None
-        if type(pending.value) in (tuple, Map)
-        else maybe_tensor(pending.value)
-    )
-    if block is None or block.depth > depth:
+    block = None if type(pending.value) in (tuple, Map) else maybe_tensor(pending.value)
+    if block is None or block.depth > depth or isinstance(pending.before, Marker | frozenset):
         raise UnrollNeededError
-    rounds = np.broadcast_shapes(*[t.rounds + (1,) * (depth - t.depth) for t in (*pending.key, block)])
+    rounds = common_rounds([*pending.key, block])
     keys = _keys(pending.key, rounds)
     family = Map({}, family=True) if pending.before is UNBOUND else as_family(pending.before)
     replaces_all = not len(family) or (family.closed and keys == range(len(family)))
@@ -171,11 +175,11 @@ def _completed(pending: Pending) -> Map:
 def _all_rounds(run: Interpreter, loop: tree.For, attempt: Transaction) -> bool:
     """Afterwards a name has its last round's value, and a family has a member from each round."""
     run.execute(loop.body)
-    depth, after = len(run.rounds), {}
+    depth, after = len(run.rounds), dict[Name, Binding]()
     for name, value in attempt.bindings().items():
-        if isinstance(value, Pending):
+        if isinstance(value, PendingFamily):
             after[name] = value if depth > 1 else _completed(value)
-        elif not isinstance(value, Carried):
+        elif not isinstance(value, Marker | frozenset):
             after[name] = _of_round(value, depth, run.rounds[-1] - 1)
     attempt.commit(after)
     return True
@@ -199,7 +203,7 @@ def run_for(run: Interpreter, loop: tree.For) -> Exit | None:
     if isinstance(items, RandomRange):
         return _for_random(run, loop, items)
     bound = None if run.intervention else _bound_in(loop, run.interactive)
-    if bound is not None and vectorised(run, loop, items, lambda attempt: _all_rounds(run, loop, attempt)):
+    if bound is not None and vectorised(run, loop, items, partial(_all_rounds, run, loop), bound):
         return None
     check_unrolled(run, length(items))
     with Exits(run) as exits:
@@ -216,29 +220,29 @@ def run_for(run: Interpreter, loop: tree.For) -> Exit | None:
 
 
 def _for_random(run: Interpreter, loop: tree.For, span: RandomRange) -> Exit | None:
-    current = [span.start]
-    turns = itertools.count()
+    current, turns = span.start, itertools.count()
 
     def condition() -> Value:
-        current[0] = arithmetic(run, "+", span.start, span.step * next(turns))
-        return compare(run, "<" if span.step > 0 else ">", current[0], span.stop)
+        nonlocal current
+        current = arithmetic(run, "+", span.start, span.step * next(turns))
+        return compare(run, "<" if span.step > 0 else ">", current, span.stop)
 
     def body() -> Exit | None:
-        assign(run, loop.target, current[0])
+        assign(run, loop.target, current)
         return run.execute(loop.body)
 
     (first, last), (low, high) = (numbers(end, "a range").node.bounds for end in (span.start, span.stop))
     most = ((high - first) if span.step > 0 else (last - low)) / abs(span.step)
     least = ((low - last) if span.step > 0 else (first - high)) / abs(span.step)
     check_unrolled(run, math.ceil(min(max(0.0, least), 1e300)))
-    return _rounds(run, loop, condition, body, most)
+    return _unroll(run, loop, condition, body, most)
 
 
 def run_while(run: Interpreter, loop: tree.While) -> Exit | None:
-    return _rounds(run, loop, lambda: run.evaluate(loop.condition), lambda: run.execute(loop.body), np.inf)
+    return _unroll(run, loop, lambda: run.evaluate(loop.condition), lambda: run.execute(loop.body), np.inf)
 
 
-def _rounds(
+def _unroll(
     run: Interpreter,
     loop: tree.Statement,
     test: Callable[[], Value],
@@ -260,9 +264,7 @@ def _rounds(
                 condition = False if turn >= most else _next_condition(run, test, running)
                 if condition is False:
                     break
-                if condition is True and run.guard is outer_guard:
-                    outcome = body()
-                else:
+                if condition is not True or run.guard is not outer_guard:
                     random_rounds += 1
                     run.span = loop.span
                     if random_rounds > run.unroll_depth and most > 2000:
@@ -271,14 +273,14 @@ def _rounds(
                             raise CutOffError
                         break
                     run.count_random_step()
-                    if condition is True:
-                        outcome = body()
-                    else:
-                        running = condition
-                        refuse_if_per_round(running)
-                        outcome = branch(run, running, body, lambda: None)
-                        assumed.append(running.node)
-                        run.assumed.add(running.node)
+                if condition is True:
+                    outcome = body()
+                else:
+                    running = condition
+                    refuse_if_per_round(running)
+                    outcome = branch(run, running, body, lambda: None)
+                    assumed.append(running.node)
+                    run.assumed.add(running.node)
                 if exits.leaves(outcome):
                     break
     finally:
@@ -291,7 +293,7 @@ def _next_condition(run: Interpreter, test: Callable[[], Value], running: Tensor
         return single_condition(run, test())
     draws = len(run.draws)
     condition = guarded(run, running, lambda: single_condition(run, test()))
-    if condition is False or condition is UNREACHED:
+    if condition is False or isinstance(condition, Unreached):
         return False
     if condition is True:
         return running

@@ -8,18 +8,17 @@ from typing import Any
 from ppl.errors import PplError, did_you_mean
 from ppl.graph import build
 from ppl.interpreter.arithmetic import truth
-from ppl.interpreter.distributions.constructors import as_law
+from ppl.interpreter.distributions.constructors import as_distribution
 from ppl.interpreter.distributions.drawing import sample
 from ppl.interpreter.distributions.observing import observe
 from ppl.interpreter.execution import loops
 from ppl.interpreter.execution.assignment import assign, member_key, target_names
 from ppl.interpreter.execution.control import branch, single_condition
 from ppl.interpreter.interpreter import Exit, Interpreter
-from ppl.interpreter.scope import Carried, Function
+from ppl.interpreter.scope import Function, LoopCarried
 from ppl.interpreter.values.arrays import numbers
 from ppl.interpreter.values.inputs import CONSTANTS
-from ppl.interpreter.values.selection import UNBOUND
-from ppl.interpreter.values.types import UnrollNeededError, shown
+from ppl.interpreter.values.types import UNBOUND, UnrollNeededError, shown
 from ppl.syntax import tree
 
 
@@ -36,10 +35,10 @@ def _title(run: Interpreter, target: tree.Expression) -> str:
 def _draw_into(
     run: Interpreter, statement: tree.Statement, target: tree.Expression, distribution: tree.Expression
 ) -> None:
-    law = as_law(run.evaluate(distribution), "the right side of ~")
+    dist = as_distribution(run.evaluate(distribution), "the right side of ~")
     title = _title(run, target)
     run.span = statement.span
-    assign(run, target, sample(run, law, title))
+    assign(run, target, sample(run, dist, title))
     if run.scope is run.top:
         for name in target_names(target):
             run.drawn[name] = None
@@ -62,7 +61,7 @@ def _awaits_data(run: Interpreter, value: tree.Expression) -> str | None:
     if not names or run.inputs.supplied.keys() - run.declarations.keys() or run.scope is not run.top:
         return None
     name, held = names[0], run.scope.find(names[0])
-    unbound = (held.before if isinstance(held, Carried) else held) is UNBOUND
+    unbound = (held.before if isinstance(held, LoopCarried) else held) is UNBOUND
     unknown = unbound and name not in CONSTANTS and run.inputs.column_for(name) is None
     return name if unknown or ("prior", name) in run.top.names else None
 
@@ -87,9 +86,9 @@ def _observe(run: Interpreter, statement: tree.Observe) -> None:
         _draw_into(run, statement, statement.value, statement.distribution)
         return
     value = run.evaluate(statement.value)
-    law = as_law(run.evaluate(statement.distribution), "the right side of ~")
+    dist = as_distribution(run.evaluate(statement.distribution), "the right side of ~")
     run.span = statement.span
-    observe(run, law, value, ", ".join(target_names(statement.value)) or statement.value.span.text)
+    observe(run, dist, value, ", ".join(target_names(statement.value)) or statement.value.span.text)
 
 
 def _factor(run: Interpreter, statement: tree.Factor) -> None:
@@ -134,7 +133,7 @@ def _if(run: Interpreter, statement: tree.If) -> Exit | None:
 
 def _bare(run: Interpreter, statement: tree.Bare) -> None:
     value = statement.value
-    own_call = isinstance(value, tree.Call) and run.scope.find(("def", value.function)) is not UNBOUND
+    own_call = isinstance(value, tree.Call) and run.scope.function(value.function) is not None
     if run.interactive and run.scope is run.top:
         query = tree.Query(statement.span, None, value, (), value.span.text)
         if not own_call:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from itertools import groupby
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from ppl.graph.operation import Kind, Shape, broadcast_shapes
 from ppl.interpreter.values.types import (
     NUMBERS,
     SCALARS,
+    Key,
     Labels,
     Map,
     Member,
@@ -27,6 +28,7 @@ from ppl.interpreter.values.types import (
     Value,
     check_items,
     described,
+    is_keyed,
     plain,
     scalar_node,
     shown,
@@ -35,6 +37,7 @@ from ppl.interpreter.values.types import (
 )
 
 _SHAPE = attrgetter("shape")
+V = TypeVar("V", bound=Value)
 
 
 def aligned(tensors: Sequence[Tensor], ranks: Sequence[int] | None = None) -> tuple[list[Node], int]:
@@ -42,14 +45,9 @@ def aligned(tensors: Sequence[Tensor], ranks: Sequence[int] | None = None) -> tu
     depth = max([tensor.depth for tensor in tensors])
     if not depth:
         return [tensor.node for tensor in tensors], 0
-    loops = [tensor.ndim - rank for tensor, rank in zip(tensors, ranks or [0] * len(tensors))]
-    widest = max(loops)
-    return [
-        build.reshape(t.node, t.rounds + (1,) * (depth - t.depth + widest - loop) + t.shape)
-        if t.depth
-        else t.node
-        for t, loop in zip(tensors, loops)
-    ], depth
+    ranks = ranks or [0] * len(tensors)
+    widest = max([tensor.ndim - rank for tensor, rank in zip(tensors, ranks)])
+    return [tensor.padded(depth + widest + rank) for tensor, rank in zip(tensors, ranks)], depth
 
 
 def lifted(function: Callable[..., Node], *tensors: Tensor, ranks: Sequence[int] | None = None) -> Tensor:
@@ -72,9 +70,7 @@ def common_shape(shapes: Sequence[Shape]) -> Shape:
 
 def expanded(tensor: Tensor, rounds: Shape, shape: Shape) -> Node:
     """The tensor's node, broadcast to the given rounds and shape."""
-    padding = (1,) * (len(rounds) - tensor.depth + len(shape) - tensor.ndim)
-    node = build.reshape(tensor.node, tensor.rounds + padding + tensor.shape) if tensor.depth else tensor.node
-    return build.broadcast(node, rounds + shape)
+    return build.broadcast(tensor.padded(len(rounds) + len(shape)), rounds + shape)
 
 
 def common_rounds(tensors: Sequence[Tensor]) -> Shape:
@@ -124,14 +120,18 @@ def recoded(tensor: Tensor, labels: Labels) -> Tensor:
     )
 
 
-def concatenated(blocks: Sequence[Tensor]) -> Tensor | None:
-    """Along the first axis; None if they do not make one array."""
-    alike = with_common_labels(blocks)
-    if alike is None or len({block.shape[1:] for block in blocks}) > 1:
+def _joined(join: Callable[[list[Node], int], Node], tensors: Sequence[Tensor]) -> Tensor | None:
+    alike = with_common_labels(tensors)
+    if alike is None:
         return None
     rounds = common_rounds(alike)
-    node = build.concatenate([expanded(block, rounds, block.shape) for block in alike], len(rounds))
+    node = join([expanded(tensor, rounds, tensor.shape) for tensor in alike], len(rounds))
     return Tensor(node, len(rounds), alike[0].labels)
+
+
+def concatenated(blocks: Sequence[Tensor]) -> Tensor | None:
+    """Along the first axis; None if they do not make one array."""
+    return _joined(build.concatenate, blocks) if len({block.shape[1:] for block in blocks}) == 1 else None
 
 
 def stacked(items: Sequence[Value]) -> Tensor | None:
@@ -139,25 +139,18 @@ def stacked(items: Sequence[Value]) -> Tensor | None:
         return _of_scalars(items)
     tensors: list[Tensor] = []
     for item in items:
-        tensor = (
-            None if type(item) is tuple or (type(item) is Map and not item.is_array) else maybe_tensor(item)
-        )
+        tensor = maybe_array(item)
         if tensor is None or (tensors and tensor.shape != tensors[0].shape):
             return None
         tensors.append(tensor)
-    alike = with_common_labels(tensors)
-    if alike is None:
-        return None
-    rounds = common_rounds(alike)
-    node = build.stack([expanded(tensor, rounds, tensor.shape) for tensor in alike], len(rounds))
-    return Tensor(node, len(rounds), alike[0].labels)
+    return _joined(build.stack, tensors)
 
 
-def array_of(items: list[Value]) -> Value:
-    return stacked(items) or items
+def array_of(items: Sequence[Value]) -> Tensor | list[Value]:
+    return stacked(items) or list(items)
 
 
-def _entries_as_tensor(entries: list[Value]) -> Tensor | None:
+def _entries_as_tensor(entries: list[Any]) -> Tensor | None:
     blocks = []
     for block, run in groupby(entries, lambda entry: entry.block if type(entry) is Member else None):
         alike = list(run)
@@ -177,22 +170,26 @@ def members(family: Map) -> Tensor | None:
 
 
 def maybe_tensor(value: Value) -> Tensor | None:
-    kind = type(value)
-    if kind is Tensor:
-        tensor: Tensor = value
-        return tensor
-    if kind in NUMBERS:
+    if type(value) is Tensor:
+        return value
+    if isinstance(value, NUMBERS):
         return Tensor(scalar_node(value))
-    if kind is str:
+    if isinstance(value, str):
         return Tensor(constant(0), 0, (value,))
-    if kind is tuple or kind is list:
+    if isinstance(value, tuple | list):
         return stacked(value)
-    if kind is Map:
-        block = members(value)
-        if block is not None and value.is_array and "ordered" not in value.cache:
-            value.cache["ordered"] = block.rows(np.argsort(value.key_list()))
-        return value.cache.get("ordered", block)  # type: ignore[no-any-return]
-    return None
+    if not isinstance(value, Map):
+        return None
+    block = members(value)
+    if block is not None and value.is_array and "ordered" not in value.cache:
+        value.cache["ordered"] = block.rows(np.argsort(np.array(value.key_list())))
+    ordered: Tensor | None = value.cache.get("ordered", block)
+    return ordered
+
+
+def maybe_array(value: Value) -> Tensor | None:
+    """Like `maybe_tensor`, but tuples and maps are not arrays."""
+    return None if type(value) is tuple or is_keyed(value) else maybe_tensor(value)
 
 
 def numbers(value: Value, purpose: str) -> Tensor:
@@ -211,7 +208,7 @@ def numbers(value: Value, purpose: str) -> Tensor:
     raise PplError(f"{purpose} needs numbers, but this is {what}", hint=hints.get(what))
 
 
-def values_of(family: Map, keys: Sequence[Any] | None = None) -> list[Value]:
+def values_of(family: Map, keys: Sequence[Key] | None = None) -> list[Value]:
     found = []
     for key in family.key_list() if keys is None else keys:
         found.append(family[key])
@@ -220,7 +217,7 @@ def values_of(family: Map, keys: Sequence[Any] | None = None) -> list[Value]:
     return found
 
 
-def length(value: Value) -> int:
+def length(value: Value | Columns) -> int:
     if isinstance(value, Tensor) and value.shape:
         return value.shape[0]
     if isinstance(value, tuple | list | Map | Columns):
@@ -230,15 +227,16 @@ def length(value: Value) -> int:
     raise PplError(f"expected an array, but this is {described(value)}")
 
 
-def elements(value: Value) -> list[Value]:
+def elements(value: Value | Columns) -> list[Value]:
     """What a loop over the value visits: an array's elements, or a map's keys."""
     count = length(value)
     if isinstance(value, Columns):
         return value.rows()
     if isinstance(value, Map):
-        return values_of(value, range(count)) if value.is_array else value.key_list()
-    if not isinstance(value, Tensor):
+        return values_of(value, range(count)) if value.is_array else [*value.key_list()]
+    if isinstance(value, tuple | list):
         return list(value)
+    assert isinstance(value, Tensor)
     node = value.node
     if node.ndim == 1 and node.value is not None and node.missing is None:
         return list(plain(node.value, node.kind, value.labels))
@@ -262,7 +260,7 @@ class Columns:
         return list(zip(*map(elements, self.arrays)))
 
 
-def known(value: Value, purpose: str) -> Value:
+def known(value: V, purpose: str) -> V:
     """Refuse a value that is random, or that differs between the rounds being run at once."""
     if isinstance(value, Tensor):
         if value.node.value is None:

@@ -13,7 +13,7 @@ from ppl.errors import PplError
 from ppl.graph.node import EXACT_INTEGERS, as_exact, constant
 from ppl.graph.operation import Array, Kind
 from ppl.interpreter.values.arrays import array_of, maybe_tensor
-from ppl.interpreter.values.types import SCALARS, Map, Tensor, Value, as_key, simplified
+from ppl.interpreter.values.types import SCALARS, Key, Labels, Map, Tensor, Value, as_key, simplified
 from ppl.options import BY_FLAGS
 
 MISSING = Tensor(constant(1, Kind.BOOL, np.asarray(True)))
@@ -30,7 +30,7 @@ def _is_missing(item: Any) -> bool:
 
 class Inputs:
     def __init__(self, supplied: Mapping[str, Any], fractions: bool, how_to_supply: str = BY_FLAGS) -> None:
-        self.supplied, self._fractions = supplied, fractions
+        self.supplied, self.fractions = supplied, fractions
         self.how_to_supply = how_to_supply.format
         self._values: dict[str, Value] = {}
 
@@ -62,13 +62,10 @@ class Inputs:
         if _is_missing(item):
             return MISSING
         if isinstance(item, SCALARS):
-            return (
-                Fraction(repr(item))
-                if self._fractions and type(item) is float and math.isfinite(item)
-                else item
-            )
+            is_decimal = self.fractions and type(item) is float and math.isfinite(item)
+            return Fraction(repr(item)) if is_decimal else item
         if isinstance(item, Mapping):
-            return Map({as_key(self._converted(key)): self._converted(value) for key, value in item.items()})
+            return Map({self._key(key): self._converted(value) for key, value in item.items()})
         if isinstance(item, np.ndarray) and item.dtype.kind in "biuf":
             return self._numbers(item)
         items = item.tolist() if isinstance(item, np.ndarray) else list(item)
@@ -79,17 +76,21 @@ class Inputs:
         filler = next((each for each in items if isinstance(each, str)), True)
         tensor = maybe_tensor([filler if gap else each for each, gap in zip(items, gaps)])
         assert tensor is not None
-        values = as_exact(tensor.node.value) if self._fractions else tensor.node.value
-        return Tensor(constant(values, tensor.node.kind, gaps if gaps.any() else None), 0, tensor.labels)
+        return self._column(tensor.node.value, tensor.node.kind, gaps, tensor.labels)
+
+    def _key(self, item: Any) -> Key:
+        key = as_key(self._converted(item))
+        if key is None:
+            raise PplError(f"a map's key must be a number, string or tuple, not {item!r}")
+        return key
 
     def _numbers(self, array: Array) -> Value:
         kind = {"b": Kind.BOOL, "f": Kind.REAL}.get(array.dtype.kind, Kind.INT)
         if kind == Kind.INT and array.size and max(int(array.max()), -int(array.min())) > EXACT_INTEGERS:
             return Tensor(constant(array.astype(object), kind))
         gaps = np.isnan(array) if kind == Kind.REAL else np.zeros((), bool)
-        values = np.where(gaps, 1.0, array).astype(float, copy=False)
-        return simplified(
-            Tensor(
-                constant(as_exact(values) if self._fractions else values, kind, gaps if gaps.any() else None)
-            )
-        )
+        return simplified(self._column(np.where(gaps, 1.0, array).astype(float, copy=False), kind, gaps))
+
+    def _column(self, values: Array, kind: Kind, gaps: Array, labels: Labels | None = None) -> Tensor:
+        node = constant(as_exact(values) if self.fractions else values, kind, gaps if gaps.any() else None)
+        return Tensor(node, 0, labels)

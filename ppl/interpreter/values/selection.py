@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.node import constant
@@ -12,31 +16,31 @@ from ppl.interpreter.values.arrays import (
     array_of,
     elements,
     lifted,
+    maybe_array,
     maybe_tensor,
     members,
     numbers,
     values_of,
     with_common_labels,
 )
-from ppl.interpreter.values.distributions import DistributionValue, Mixed, Simple
+from ppl.interpreter.values.distributions import MixtureValue, ParametricValue
 from ppl.interpreter.values.types import (
     SCALARS,
+    UNBOUND,
+    UNREACHED,
+    DistributionValue,
+    Entry,
+    Key,
     Map,
     Partial,
     Tensor,
     Value,
-    as_key,
+    as_keys,
     described,
+    is_keyed,
     shown_shape,
     simplified,
 )
-
-UNBOUND = Partial(False, None)
-UNREACHED = object()  # the value of a branch that was cut off: no world that is kept takes it
-
-
-def _is_keyed(value: Value) -> bool:
-    return type(value) is Map and not value.is_array
 
 
 def select(condition: Tensor, then: Value, otherwise: Value) -> Value:
@@ -52,17 +56,14 @@ def select(condition: Tensor, then: Value, otherwise: Value) -> Value:
     if type(then) is Map and type(otherwise) is Map:
         return _select_members(condition, then, otherwise)
     if isinstance(then, DistributionValue) and isinstance(otherwise, DistributionValue):
-        return _select_laws(condition, then, otherwise)
-    if type(then) in (tuple, list) and type(otherwise) is type(then) and len(then) == len(otherwise):
+        return _select_distribution([otherwise, then], condition, lambda p: where(condition, p[1], p[0]))
+    if isinstance(then, tuple | list) and type(otherwise) is type(then) and len(then) == len(otherwise):
         return type(then)([select(condition, a, b) for a, b in zip(then, otherwise)])
-    if not any(type(side) is tuple or _is_keyed(side) for side in (then, otherwise)):
-        a, b = maybe_tensor(then), maybe_tensor(otherwise)
-        if a is not None and b is not None:
-            if a.shape != b.shape:
-                raise PplError(
-                    f"one branch gives {shown_shape(a.shape)} and the other {shown_shape(b.shape)}"
-                )
-            return simplified(_counted(condition, a, b) or where(condition, a, b))
+    a, b = maybe_array(then), maybe_array(otherwise)
+    if a is not None and b is not None:
+        if a.shape != b.shape:
+            raise PplError(f"one branch gives {shown_shape(a.shape)} and the other {shown_shape(b.shape)}")
+        return simplified(_counted(condition, a, b) or where(condition, a, b))
     raise PplError(f"one branch gives {described(then)} and the other {described(otherwise)} of another form")
 
 
@@ -101,13 +102,10 @@ def _select_partial(condition: Tensor, then: Value, otherwise: Value) -> Value:
     if a.reason or b.reason:
         return a if a.reason else b
     if a.present is False or b.present is False:
-        known, taken = (
-            (b, condition.like(build.negation(condition.node))) if a.present is False else (a, condition)
-        )
+        known = b if a.present is False else a
         if known.present is True and type(known.value) is Map and known.value.family:
-            return select(
-                condition, *((Map({}, True), known.value) if known is b else (known.value, Map({}, True)))
-            )
+            return select(condition, *(known.value if side is known else Map({}, True) for side in (a, b)))
+        taken = condition if known is a else condition.like(build.negation(condition.node))
         return Partial(simplified(lifted(build.both, taken, numbers(known.present, ""))), known.value)
     return Partial(select(condition, a.present, b.present), select(condition, a.value, b.value))
 
@@ -117,33 +115,31 @@ def _select_members(condition: Tensor, then: Map, otherwise: Map) -> Map:
         a, b = members(then), members(otherwise)
         if a is not None and b is not None and a.shape == b.shape and with_common_labels([a, b]):
             return Map.of_rows(then.key_list(), where(condition, a, b))
-    changes = {}
+    changes: dict[Key, Entry] = {}
     for key in then.keys_that_may_differ(otherwise):
         sides = [side[key] if key in side else UNBOUND for side in (then, otherwise)]  # noqa: SIM401
         changes[key] = select_binding(condition, *sides)
     return then.updated(changes)
 
 
-def _same_form(a: DistributionValue, b: DistributionValue) -> bool:
-    if not (isinstance(a, Simple) and isinstance(b, Simple)):
-        return False
-    if a.family is not b.family or a.size != b.size or a.keys != b.keys:
+def _same_form(a: ParametricValue, b: Value) -> bool:
+    if not isinstance(b, ParametricValue) or a.family is not b.family or a.size != b.size or a.keys != b.keys:
         return False
     if any(p.shape != q.shape for p, q in zip(a.parameters, b.parameters)):
         return False
     if a.outcomes is None or b.outcomes is None:
         return a.outcomes is b.outcomes
-    keys = [as_key(outcome) for outcome in elements(a.outcomes)]
-    return None not in keys and keys == [as_key(outcome) for outcome in elements(b.outcomes)]
+    keys = as_keys(elements(a.outcomes))
+    return keys is not None and keys == as_keys(elements(b.outcomes))
 
 
-def _select_laws(
-    condition: Tensor, then: DistributionValue, otherwise: DistributionValue
+def _select_distribution(
+    parts: list[Any], selector: Tensor, choose: Callable[[Sequence[Tensor]], Tensor]
 ) -> DistributionValue:
-    if isinstance(then, Simple) and isinstance(otherwise, Simple) and _same_form(then, otherwise):
-        parameters = [where(condition, p, q) for p, q in zip(then.parameters, otherwise.parameters)]
-        return Simple(then.family, parameters, then.size, then.outcomes, then.keys)
-    return Mixed([otherwise, then], None, condition)
+    """Among distributions of one form, only the parameters need be chosen."""
+    if isinstance(parts[0], ParametricValue) and all(_same_form(parts[0], part) for part in parts):
+        return replace(parts[0], parameters=list(map(choose, zip(*[part.parameters for part in parts]))))
+    return MixtureValue(parts, None, selector)
 
 
 def picked(block: Tensor, *indices: Tensor) -> Tensor:
@@ -164,19 +160,15 @@ def gather(collection: Value, index: Tensor) -> Value:
     if type(collection) is Map and _rows_are_maps(collection) and not index.shape:
         keys, table = collection.cache["rows"]
         return Map.of_rows(keys, picked(table, index))
-    items = values_of(collection) if type(collection) is Map else list(collection)
+    items: list[Any] = values_of(collection) if type(collection) is Map else elements(collection)
     first = items[0]
     if all(type(item) is tuple and len(item) == len(first) for item in items) and not index.shape:
         return tuple([gather(array_of(list(column)), index) for column in zip(*items)])
-    if isinstance(first, Simple) and all(_same_form(first, item) for item in items):
-        columns = zip(*[item.parameters for item in items])
-        parameters = [picked(numbers(list(column), "a distribution"), index) for column in columns]
-        return Simple(first.family, parameters, first.size, first.outcomes, first.keys)
     if all(isinstance(item, DistributionValue) for item in items):
-        return Mixed(items, None, index)
+        return _select_distribution(items, index, lambda p: picked(numbers([*p], "a distribution"), index))
     if index.shape:
         return array_of([gather(collection, numbers(each, "an index")) for each in elements(index)])
-    chosen = first
+    chosen: Value = first
     for position, item in enumerate(items[1:], 1):
         chosen = select(index.like(build.equal(index.node, position)), item, chosen)
     return chosen
@@ -185,11 +177,8 @@ def gather(collection: Value, index: Tensor) -> Value:
 def _rows_are_maps(table: Map) -> bool:
     """Whether every value is a map with the same keys, so that the whole is one matrix."""
     if "rows" not in table.cache:
-        rows, table.cache["rows"] = values_of(table), None
-        if all(_is_keyed(row) for row in rows):
-            keys = rows[0].key_list()
-            if all(row.key_list() == keys for row in rows):
-                blocks = [members(row) for row in rows]
-                matrix = None if None in blocks else maybe_tensor(blocks)
-                table.cache["rows"] = matrix and (keys, matrix)
+        rows, table.cache["rows"] = [row for row in values_of(table) if is_keyed(row)], None
+        if len(rows) == len(table) and all(row.key_list() == rows[0].key_list() for row in rows):
+            matrix = maybe_tensor([members(row) for row in rows])
+            table.cache["rows"] = matrix and (rows[0].key_list(), matrix)
     return table.cache["rows"] is not None

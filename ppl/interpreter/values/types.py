@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias, TypeGuard, final
 
 import numpy as np
 
@@ -14,8 +14,15 @@ from ppl.graph import build
 from ppl.graph.node import FALSE, TRUE, Node, constant
 from ppl.graph.operation import Array, Kind, Shape
 
-Value = Any  # a number, string, None, tuple, list (an array of anything), or one of the classes below
-Labels = tuple[Hashable, ...]
+Number = bool | int | float | Fraction
+Key: TypeAlias = "Number | str | tuple[Key, ...]"
+# None is what a function without `return` gives, and a list is an array of unlike things.
+Value: TypeAlias = (
+    "Number | str | tuple[Value, ...] | list[Value] | Tensor | Map | Partial | RandomRange"
+    " | DistributionValue | Unreached | None"
+)
+Positions = int | Sequence[int] | Array
+Labels = tuple[Key, ...]
 NUMBERS = (bool, int, float, Fraction)
 SCALARS = (*NUMBERS, str)
 MAX_ITEMS = 2 * 10**6
@@ -34,6 +41,7 @@ class UnrollNeededError(Exception):
     """The loop that is being run for all its rounds at once must be run round by round."""
 
 
+@final
 class Tensor:
     """Numbers, constant or random. With labels, they are codes for those.
 
@@ -64,19 +72,25 @@ class Tensor:
     def reshaped(self, shape: Shape) -> Tensor:
         return self.like(build.reshape(self.node, self.rounds + shape))
 
-    def taken(self, index: Array) -> Tensor:
+    def padded(self, ndim: int) -> Node:
+        """Its node with that many axes, if it has rounds that must be kept in front."""
+        ones = (1,) * (ndim - self.node.ndim)
+        return build.reshape(self.node, self.rounds + ones + self.shape) if self.depth else self.node
+
+    def taken(self, index: Positions) -> Tensor:
         """By positions in the flattened array that the program sees."""
         if self.depth:
             index = np.add.outer(build.positions(self.rounds) * math.prod(self.shape), index)
         return self.like(build.take(self.node, index))
 
-    def rows(self, index: Array) -> Tensor:
+    def rows(self, index: Positions) -> Tensor:
         rest = self.shape[1:]
-        if not rest:
-            return self.taken(index)
-        return self.taken(np.add.outer(np.multiply(index, math.prod(rest)), build.positions(rest)))
+        if rest:
+            index = np.add.outer(np.multiply(index, math.prod(rest)), build.positions(rest))
+        return self.taken(index)
 
 
+@final
 class Partial:
     """What a name or member holds if it is bound only where `present` is true, or cannot be used."""
 
@@ -92,6 +106,7 @@ class Partial:
         )
 
 
+@final
 class Member(NamedTuple):
     """A row of a tensor, not yet taken out of it."""
 
@@ -99,6 +114,7 @@ class Member(NamedTuple):
     row: int
 
 
+@final
 class RandomRange:
     """A range whose bounds are random. `stop` is not included."""
 
@@ -106,9 +122,24 @@ class RandomRange:
         self.start, self.stop, self.step = start, stop, step
 
 
-_ABSENT = object()
+class DistributionValue:
+    """A distribution. `size` is as written, or None."""
+
+    size: Shape | None = None
 
 
+@final
+class Unreached:
+    """The value of a branch that was cut off: no world that is kept takes it."""
+
+
+UNREACHED = Unreached()
+UNBOUND = Partial(False, None)
+_ABSENT = Partial(False, None)
+Entry: TypeAlias = "Value | Member"
+
+
+@final
 class Map:
     """An immutable map, or a family if it was built member by member.
 
@@ -116,16 +147,16 @@ class Map:
     that holds it. So binding a member costs the same however large the family is.
     """
 
-    def __init__(self, entries: dict[Any, Value] | None, family: bool = False, closed: bool = False) -> None:
+    def __init__(self, entries: dict[Key, Entry] | None, family: bool = False, closed: bool = False) -> None:
         self._entries = entries
         self._rows: Tensor | None = None  # with the keys 0..n-1, until their entries are needed
-        self._differences: tuple[dict[Any, Value], Map] | None = None
+        self._differences: tuple[dict[Key, Entry], Map] | None = None
         self.family = family
         self.closed = closed  # an array whose elements are being replaced: it takes no new keys
         self.cache: dict[str, Any] = {}
 
     @classmethod
-    def of_rows(cls, keys: Iterable[Any], block: Tensor, family: bool = False, closed: bool = False) -> Map:
+    def of_rows(cls, keys: Iterable[Key], block: Tensor, family: bool = False, closed: bool = False) -> Map:
         if family and keys == range(block.shape[0]):
             made = cls(None, family, closed)
             made._rows = made.cache["ordered"] = block
@@ -136,7 +167,7 @@ class Map:
         return made
 
     @property
-    def entries(self) -> dict[Any, Value]:
+    def entries(self) -> dict[Key, Entry]:
         """Valid only until another version of this map is used."""
         if self._rows is not None:
             check_items(len(self))
@@ -155,7 +186,7 @@ class Map:
         assert self._entries is not None
         return self._entries
 
-    def _hand_over(self, changes: dict[Any, Value], heir: Map) -> None:
+    def _hand_over(self, changes: dict[Key, Entry], heir: Map) -> None:
         entries = self._entries
         assert entries is not None
         self._entries, self._differences = None, ({key: entries.get(key, _ABSENT) for key in changes}, heir)
@@ -166,12 +197,12 @@ class Map:
                 entries[key] = value
         heir._entries, heir._differences = entries, None
 
-    def updated(self, changes: dict[Any, Value]) -> Map:
+    def updated(self, changes: dict[Key, Entry]) -> Map:
         heir = Map(self.entries, self.family, self.closed)
         self._hand_over(changes, heir)
         return heir
 
-    def keys_that_may_differ(self, other: Map) -> list[Any]:
+    def keys_that_may_differ(self, other: Map) -> list[Key]:
         entries, keys, version = self.entries, {}, other
         while version._differences is not None:
             keys.update(version._differences[0])
@@ -191,7 +222,7 @@ class Map:
         entry = Member(self.cache["block"], key) if is_row else self.entries[key]
         return simplified(entry.block.rows(entry.row)) if type(entry) is Member else entry
 
-    def key_list(self) -> list[Any]:
+    def key_list(self) -> list[Key]:
         return list(self.entries)
 
     @property
@@ -202,20 +233,28 @@ class Map:
         return bool(self.cache["is array"])
 
 
-def check_nesting(items: Iterable[Value]) -> None:
+def is_keyed(value: object) -> TypeGuard[Map]:
+    """Whether it is a map or family whose keys are not simply an array's positions."""
+    return type(value) is Map and not value.is_array
+
+
+def check_nesting(items: Iterable[Entry]) -> None:
     """Parts are shared, so `x = (x, x)` doubles a value for nothing until something visits all of it."""
-    pending, count = [item for item in items if type(item) in (tuple, list, Map)], 0
+
+    def containers(parts: Iterable[Any]) -> list[Any]:
+        return [part for part in parts if type(part) in (tuple, list, Map)]
+
+    pending, count = containers(items), 0
     if len({id(item) for item in pending}) == len(pending):
         return
     while pending:
         item = pending.pop()
         count += len(item)
         check_items(count)
-        parts = item.entries.values() if type(item) is Map else item
-        pending += [part for part in parts if type(part) in (tuple, list, Map)]
+        pending += containers(item.entries.values() if type(item) is Map else item)
 
 
-def scalar_node(number: Any) -> Node:
+def scalar_node(number: Number) -> Node:
     if type(number) is bool:
         return TRUE if number else FALSE
     if type(number) is Fraction:
@@ -231,12 +270,15 @@ def _typed(number: Any, kind: Kind) -> Any:
     return int(number) if number.denominator == 1 else number
 
 
+def decoded(codes: Array, labels: Labels) -> Array:
+    table = np.fromiter(labels, object, len(labels))
+    return np.asarray(table[np.asarray(codes).astype(np.intp)], object)
+
+
 def plain(values: Array, kind: Kind, labels: Labels | None = None) -> Any:
     """Constant numbers as nested lists of Python values."""
     if labels is not None:
-        table = np.empty(len(labels), object)
-        table[:] = labels
-        return np.asarray(table[np.asarray(values).astype(np.intp)], object).tolist()
+        return decoded(values, labels).tolist()
     if values.dtype != object and kind == Kind.REAL:
         return values.tolist()
     if values.dtype != object and np.all(np.abs(values) < 2**62):
@@ -253,14 +295,19 @@ def simplified(tensor: Tensor) -> Value:
     return _typed(number, node.kind) if tensor.labels is None else tensor.labels[int(number)]
 
 
-def as_key(value: Value) -> Any:
+def as_key(value: object) -> Key | None:
     """A constant as a map's key, or None if it is not one. Reals that only round-off parts are one key."""
     if type(value) is float and not value.is_integer():
         return float(f"{value:.15g}")
     if type(value) is tuple:
-        parts = tuple(as_key(part) for part in value)
-        return None if any(part is None for part in parts) else parts
+        keys = as_keys(value)
+        return None if keys is None else tuple(keys)
     return value if isinstance(value, SCALARS) else None
+
+
+def as_keys(values: Sequence[object]) -> list[Key] | None:
+    keys = [key for key in map(as_key, values) if key is not None]
+    return keys if len(keys) == len(values) else None
 
 
 def shown(key: Any) -> str:
@@ -288,7 +335,7 @@ def shown_list(items: Sequence[Any], most: int = 8) -> str:
     return ", ".join(map(shown, items[:most])) + (", ..." if len(items) > most else "")
 
 
-def described(value: Value) -> str:
+def described(value: object) -> str:
     if isinstance(value, Tensor):
         what = "number" if value.labels is None else "string"
         return f"an array of {what}s" if value.shape else f"a {what}"
@@ -298,10 +345,5 @@ def described(value: Value) -> str:
         return "a family" if value.family else "a map"
     if value is None:
         return "nothing (the function returned no value)"
-    names = {
-        str: "a string",
-        tuple: "a tuple",
-        list: "an array of unlike things",
-        RandomRange: "a random range",
-    }
-    return names.get(type(value), "a distribution")
+    names: dict[type, str] = {str: "a string", tuple: "a tuple", list: "an array of unlike things"}
+    return names.get(type(value), "a random range" if type(value) is RandomRange else "a distribution")
