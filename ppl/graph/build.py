@@ -51,7 +51,7 @@ def move_axis(x: Node, source: int, destination: int) -> Node:
     return transpose(x, axes)
 
 
-def take(x: Node, index: Array) -> Node:
+def take(x: Node, index: Array | int) -> Node:
     """The elements at constant positions of the flattened array."""
     if type(index) is int and x.value is not None and x.missing is None and x.ndim == 1:
         return constant(x.value[index, ...], x.kind)

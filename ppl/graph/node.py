@@ -168,7 +168,7 @@ def as_exact(values: Array) -> Array:
     return values if values.dtype == object else np.asarray(np.frompyfunc(_to_exact, 1, 1)(values), object)
 
 
-def constant(value: Any, kind: Kind | None = None, missing: Array = None) -> Node:
+def constant(value: Any, kind: Kind | None = None, missing: Array | None = None) -> Node:
     """Arrays of objects are exact: big integers, or fractions. Everything else is stored as floats."""
     if kind is None and missing is None and type(value) in (int, float) and abs(value) <= EXACT_INTEGERS:
         return _number(value)
@@ -245,7 +245,7 @@ def _folded(op: Operation, args: Sequence[Node]) -> Array:
     return np.asarray(op.value(*values), dtype=float)
 
 
-def _missing(op: Operation, args: Sequence[Node], shape: Shape) -> Array:
+def _missing(op: Operation, args: Sequence[Node], shape: Shape) -> Array | None:
     masks = [np.zeros(arg.shape, bool) if arg.missing is None else arg.missing for arg in args]
     if isinstance(op, Join):
         mask = op.value(*masks)
@@ -258,8 +258,8 @@ def _missing(op: Operation, args: Sequence[Node], shape: Shape) -> Array:
     else:
         ranks = op.ranks or (0,) * len(args)
         loops = [each.any(axis=tuple(range(-rank, 0))) for each, rank in zip(masks, ranks)]
-        mask = np.any(np.broadcast_arrays(*loops), axis=0)
-        mask = mask.reshape(mask.shape + (1,) * (len(shape) - mask.ndim))
+        rows: Array = np.asarray(np.any(np.broadcast_arrays(*loops), axis=0))
+        mask = np.reshape(rows, rows.shape + (1,) * (len(shape) - rows.ndim))
     return np.broadcast_to(mask, shape) if np.any(mask) else None
 
 

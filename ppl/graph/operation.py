@@ -5,13 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Sequence
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from ppl.graph.node import Node
+from ppl.distributions.numerics.calculus import differentiate
 
 Array = NDArray[Any]  # floats, or indices, masks or exact objects
 Shape = tuple[int, ...]
@@ -45,8 +44,19 @@ def _broadcast_pair(a: Shape, b: Shape) -> Shape:
     return tuple([n if m == 1 else m for m, n in zip(a, b)])
 
 
-def enclosing(nodes: Sequence[Node]) -> Bounds:
-    return min(node.bounds[0] for node in nodes), max(node.bounds[1] for node in nodes)
+class Operand(Protocol):
+    """What an operation sees of an argument before it has a value."""
+
+    op: Operation
+    shape: Shape
+    kind: Kind
+    value: Array | Any
+
+    @property
+    def args(self) -> Sequence[Operand]: ...
+
+    @property
+    def bounds(self) -> Bounds: ...
 
 
 class Operation:
@@ -80,10 +90,10 @@ class Operation:
                 loops.append(shape[:cut])
         return broadcast_shapes(loops) + self.core_shape(*cores)
 
-    def kind(self, args: Sequence[Node]) -> Kind:
+    def kind(self, args: Sequence[Operand]) -> Kind:
         return args[0].kind if self.moves else Kind.REAL
 
-    def bounds(self, args: Sequence[Node]) -> Bounds:
+    def bounds(self, args: Sequence[Operand]) -> Bounds:
         """An interval that holds every valid value."""
         return args[0].bounds if self.moves else UNBOUNDED
 
@@ -99,16 +109,15 @@ class Operation:
 
     def gradients(
         self, positions: Sequence[int], cotangent: Array, result: Array, *args: Array
-    ) -> list[Array]:
+    ) -> Sequence[Array | None]:
         return [self.gradient(position, cotangent, result, *args) for position in positions]
 
-    def numerical_gradient(self, position: int, cotangent: Array, *args: Array) -> Array:
-        """By central differences, for an element-wise function; one-sided at the edge of its domain."""
-        at = args[position]
-        step = 1e-6 * np.where(at == 0, 1.0, np.abs(at))
-        above, here, below = (
-            self.value(*args[:position], at + side * step, *args[position + 1 :]) for side in (1, 0, -1)
-        )
-        central = (above - below) / (2 * step)
-        sided = np.where(np.isfinite(above), above - here, here - below) / step
-        return cotangent * np.where(np.isfinite(central), central, np.where(np.isfinite(sided), sided, 0.0))
+    def numerical_gradient(
+        self, position: int, cotangent: Array, args: Sequence[Array], domain: Bounds = UNBOUNDED
+    ) -> Array:
+        """By finite differences that stay in the domain and on one side of zero, where many functions end."""
+        at, rank = args[position], self.ranks[position] if self.ranks else 0
+        lower = np.where(at > 0, max(domain[0], 0.0), domain[0])
+        upper = np.where(at < 0, min(domain[1], 0.0), domain[1])
+        derivative = differentiate(self.value, args, position, lower, upper, rank)
+        return np.where(np.isfinite(derivative), cotangent[..., *[None] * rank] * derivative, 0.0)

@@ -24,7 +24,7 @@ from ppl.graph.node import (
     as_floats,
     in_floats,
 )
-from ppl.graph.operation import ALMOST_ONE, TINY, Array, Bounds, Kind, Operation, Shape
+from ppl.graph.operation import ALMOST_ONE, TINY, Array, Bounds, Kind, Operand, Operation, Shape
 
 
 class Origin(NamedTuple):
@@ -47,6 +47,7 @@ class Draw(RandomSource):
     """Independent draws from a family, in the shape `copies`; the arguments are its parameters."""
 
     name = "draw"
+    ranks: tuple[int, ...]
 
     def __init__(self, family: Family, copies: Shape, origin: Origin) -> None:
         self.family, self.copies, self.origin = family, copies, origin
@@ -56,13 +57,13 @@ class Draw(RandomSource):
     def shape(self, shapes: Sequence[Shape]) -> Shape:
         if not self.family.event_rank:
             return self.copies
-        cores = (shape[len(shape) - rank :] for shape, rank in zip(shapes, self.ranks or ()))
+        cores = (shape[len(shape) - rank :] for shape, rank in zip(shapes, self.ranks))
         return self.copies + self.family.event_shape(*cores)
 
-    def kind(self, args: Sequence[Node]) -> Kind:
+    def kind(self, args: Sequence[Operand]) -> Kind:
         return Kind.BOOL if self.family.boolean else Kind.INT if self.family.whole else Kind.REAL
 
-    def bounds(self, args: Sequence[Node]) -> Bounds:
+    def bounds(self, args: Sequence[Operand]) -> Bounds:
         family = self.family
         if family.name == "Categorical":
             return 0.0, args[0].shape[-1] - 1.0
@@ -187,6 +188,7 @@ class Observe(Term):
     """The log density of a value where a guard holds, and 0 elsewhere: (guard, value, *parameters)."""
 
     name = "observe"
+    ranks: tuple[int, ...]
 
     def __init__(self, family: Family, origin: Origin) -> None:
         self.family, self.origin = family, origin
@@ -205,12 +207,12 @@ class Observe(Term):
             return None
         if args[0].ndim or not args[0]:
             cotangent = np.where(args[0] != 0, cotangent, 0.0)
-        slope = self.family.gradient(position - 1, *args[1:])
-        return cotangent.reshape(cotangent.shape + (1,) * (self.ranks or ())[position]) * slope
+        derivative = self.family.gradient(position - 1, *args[1:])
+        return np.asarray(cotangent.reshape(cotangent.shape + (1,) * self.ranks[position]) * derivative)
 
     def exact_weights(self, *args: Array) -> Array:
         shape = self.shape([arg.shape for arg in args])
-        spread = [np.broadcast_to(a, shape + a.shape[a.ndim - r :]) for a, r in zip(args, self.ranks or ())]
+        spread = [np.broadcast_to(a, shape + a.shape[a.ndim - r :]) for a, r in zip(args, self.ranks)]
         weights = np.empty(shape, object)
         for index in np.ndindex(shape):
             guard, *rest = (np.asarray(arg[index], object).tolist() for arg in spread)
@@ -245,26 +247,21 @@ class FamilyMethod(Operation):
     def core_shape(self, *cores: Shape) -> Shape:
         return self.core
 
-    def kind(self, args: Sequence[Node]) -> Kind:
+    def kind(self, args: Sequence[Operand]) -> Kind:
         return Kind.INT if self.name == "quantile" and self.family.whole else Kind.REAL
 
-    def bounds(self, args: Sequence[Node]) -> Bounds:
+    def bounds(self, args: Sequence[Operand]) -> Bounds:
         return (-math.inf, 0.0) if self.name.startswith("log_") else super().bounds(args)
 
     def value(self, *args: Array) -> Array:
         return np.asarray(getattr(self.family, self.name)(*args), dtype=float)
 
     def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
-        if not (self.ranks or ())[position]:
-            return self.numerical_gradient(position, cotangent, *args)
-        vector, slopes = args[position], []
-        for unit in 1e-6 * np.eye(vector.shape[-1]):
-            above, below = (
-                self.value(*args[:position], vector * (1 + side * unit), *args[position + 1 :])
-                for side in (1, -1)
-            )
-            slopes.append(cotangent * (above - below) / (2 * vector @ unit))
-        return np.stack(slopes, axis=-1)
+        own = position - (len(args) - len(self.family.parameters))
+        if own < 0:
+            return self.numerical_gradient(position, cotangent, args)
+        domain = self.family.parameters[own].domain
+        return self.numerical_gradient(position, cotangent, args, (domain.lower, domain.upper))
 
 
 def draw(family: Family, parameters: Sequence[Node], copies: Shape, origin: Origin) -> Node:

@@ -17,6 +17,7 @@ from ppl.graph.traverse import ancestors
 _CACHED_ELEMENTS = 2**17  # arrays of this size stay in the processor's cache
 _LIVE_ELEMENTS = 2**24
 _FEWEST_PARTICLES = 16  # so that a large data matrix is read once for several particles
+_UNSET: Array = np.empty(0)  # holds the place of a value that each run computes
 
 
 class _Step(NamedTuple):
@@ -38,7 +39,7 @@ class Tape:
     def __init__(self, outputs: Sequence[Node], inputs: Sequence[Node] = ()) -> None:
         nodes = [*inputs, *ancestors(outputs, known=set(inputs))]
         place = {node: number for number, node in enumerate(nodes)}
-        self._initial: list[Array] = [None] * len(nodes)
+        self._initial = [_UNSET] * len(nodes)
         self._steps: list[_Step] = []
         self._outputs = [(place[node], node.shape) for node in outputs]
         for node in nodes[len(inputs) :]:
@@ -79,16 +80,13 @@ class Tape:
         for part in self.chunks(count):
             size = part.stop - part.start
             values = self._forward(size, [given[part] for given in inputs], None)
-            pulled: list[Array] = [None] * len(values)
+            adjoints: dict[int, Array] = {}
             for result, cotangent, (place, shape) in zip(results, cotangents, self._outputs):
                 result[part] = values[place]
                 if cotangent:
-                    pulled[place] = np.full((size, *shape), cotangent) + (
-                        0 if pulled[place] is None else pulled[place]
-                    )
-            self._backward(size, values, pulled)
-            if pulled[0] is not None:
-                gradient[part] = pulled[0]
+                    adjoints[place] = np.full((size, *shape), cotangent) + adjoints.get(place, 0)
+            self._backward(size, values, adjoints)
+            gradient[part] = adjoints.get(0, 0.0)
         return results, gradient
 
     def _forward(self, count: int, inputs: list[Array], generator: np.random.Generator | None) -> list[Array]:
@@ -106,33 +104,32 @@ class Tape:
                 values[step.result] = value if value.shape == shape else np.broadcast_to(value, shape)
         return values
 
-    def _backward(self, count: int, values: list[Array], pulled: list[Array]) -> None:
+    def _backward(self, count: int, values: list[Array], adjoints: dict[int, Array]) -> None:
         with np.errstate(all="ignore"):
             for step in reversed(self._steps):
-                cotangent = pulled[step.result]
+                cotangent = adjoints.pop(step.result, None)
                 if cotangent is None or not step.smooth:
                     continue
-                pulled[step.result] = None
+                tick()
                 args = _arguments(step, values, count)
-                for position, slope in zip(
-                    step.smooth, step.op.gradients(step.smooth, cotangent, values[step.result], *args)
-                ):
-                    if slope is None:
+                vjps = step.op.gradients(step.smooth, cotangent, values[step.result], *args)
+                for position, vjp in zip(step.smooth, vjps):
+                    if vjp is None:
                         continue
-                    share = sum_to(slope, args[position].shape)
-                    if slope is not cotangent and not step.op.moves and np.isnan(share.sum()):
-                        share = sum_to(_masked(slope, cotangent), args[position].shape)
+                    share = sum_to(vjp, args[position].shape)
+                    if vjp is not cotangent and not step.op.moves and np.isnan(share.sum()):
+                        share = sum_to(_masked(vjp, cotangent), args[position].shape)
                     place = step.args[position]
                     share = share.reshape(values[place].shape)
-                    pulled[place] = share if pulled[place] is None else pulled[place] + share
+                    adjoints[place] = adjoints[place] + share if place in adjoints else share
 
 
-def _masked(slope: Array, cotangent: Array) -> Array:
+def _masked(vjp: Array, cotangent: Array) -> Array:
     """A branch that is not taken has a zero cotangent, and its NaN must not leak."""
     unused = cotangent == 0
-    while unused.shape != slope.shape[: unused.ndim]:
+    while unused.shape != vjp.shape[: unused.ndim]:
         unused = unused.all(axis=-1)
-    return np.where(unused.reshape(unused.shape + (1,) * (slope.ndim - unused.ndim)), 0.0, slope)
+    return np.where(unused.reshape(unused.shape + (1,) * (vjp.ndim - unused.ndim)), 0.0, vjp)
 
 
 def _arguments(step: _Step, values: list[Array], count: int) -> list[Array]:

@@ -23,7 +23,7 @@ ALL_FAMILIES = {**FAMILIES, **VARIANTS}
 
 
 def arity(op):
-    return len(op.slopes) or (1 if op.name in UNARY_TESTS else 2)
+    return len(op.vjps) or (1 if op.name in UNARY_TESTS else 2)
 
 
 def assert_gradient(function, at):
@@ -44,7 +44,7 @@ def points(*shape):
     return np.random.default_rng(0).uniform(0.1, 0.9, (PARTICLES, *shape))
 
 
-@pytest.mark.parametrize("name", [name for name, op in ELEMENTWISE.items() if op.slopes])
+@pytest.mark.parametrize("name", [name for name, op in ELEMENTWISE.items() if op.vjps])
 def test_elementwise_gradients_sum_over_broadcast_axes(name):
     op = ELEMENTWISE[name]
 
@@ -98,7 +98,7 @@ def test_a_batch_gives_what_each_constant_gives(name):
     np.testing.assert_allclose(batch, [ARRAY_FUNCTIONS[name](constant(each)).value for each in at])
 
 
-def test_a_product_has_a_slope_by_its_only_zero():
+def test_a_product_has_a_gradient_by_its_only_zero():
     assert_gradient(lambda x: build.reduce(structural.PRODUCT, x), np.array([[2.0, 0, 3], [0, 0, 1]]))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ppl.graph import build
 from ppl.graph.node import DISCRETE, ONE, Node, constant
-from ppl.graph.operation import Array, Kind, Operation, Shape
+from ppl.graph.operation import Array, Kind, Operand, Operation, Shape
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.ops.linear_algebra import MatrixVector
 
@@ -33,7 +33,7 @@ class Insert(Operation):
     def core_shape(self, *cores: Shape) -> Shape:
         return (cores[0][0] + 1,)
 
-    def kind(self, args: Sequence[Node]) -> Kind:
+    def kind(self, args: Sequence[Operand]) -> Kind:
         return args[0].kind
 
     def value(self, *args: Array) -> Array:

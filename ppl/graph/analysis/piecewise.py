@@ -27,7 +27,7 @@ class Piece(NamedTuple):
     guard: Node
     shift: Node
     source: Node | None = None
-    places: Array = None
+    places: Array = np.zeros(0, np.intp)
     scale: Node = ONE
     power: float = 1.0
 
@@ -39,7 +39,7 @@ class Piece(NamedTuple):
         guard, shift, scale = (
             build.take(node, picks) if node.shape else node for node in (self.guard, self.shift, self.scale)
         )
-        places = None if self.source is None else self.places[picks]
+        places = self.places if self.source is None else self.places[picks]
         return Piece(self.at[picks], guard, shift, self.source, places, scale, self.power)
 
     def where(self, condition: Node) -> list[Piece]:
@@ -88,7 +88,7 @@ def assembled(routes: Sequence[Piece], values: Sequence[Node], shape: tuple[int,
     size = math.prod(shape)
     if sum(len(route.at) for route in routes) == size:
         parts = [build.broadcast(value, route.at.shape) for route, value in zip(routes, values)]
-        order = np.argsort(np.concatenate([route.at for route in routes] or [[]]))
+        order = np.argsort(np.concatenate([route.at for route in routes] or [np.zeros(0)]))
         return build.take(build.join(parts), order.reshape(shape))
     whole = placed(values[0], routes[0].at, size)
     for route, value in zip(routes[1:], values[1:]):

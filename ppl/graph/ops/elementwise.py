@@ -6,35 +6,35 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ppl.distributions.numerics import special
 from ppl.errors import PplError
 from ppl.graph import intervals
-from ppl.graph.operation import TINY, UNBOUNDED, Array, Bounds, Kind, Operation
-
-if TYPE_CHECKING:
-    from ppl.graph.node import Node
+from ppl.graph.operation import TINY, UNBOUNDED, Array, Bounds, Kind, Operand, Operation
 
 Function = Callable[..., Array]
 ELEMENTWISE: dict[str, Elementwise] = {}
 
 
 class Elementwise(Operation):
-    """Each slope takes (cotangent, result, *arguments). Without a kind, whole numbers stay whole."""
+    """Each argument's vector-Jacobian product takes (cotangent, result, *arguments).
+
+    Without a kind, whole numbers stay whole.
+    """
 
     def __init__(
         self,
         name: str,
         function: Function,
-        slopes: Sequence[Function | None] = (),
+        vjps: Sequence[Function | None] = (),
         bounds: Callable[..., Bounds] | Bounds = UNBOUNDED,
-        kind: Kind | Callable[[Sequence[Node]], Kind] | None = Kind.REAL,
+        kind: Kind | Callable[[Sequence[Operand]], Kind] | None = Kind.REAL,
         exact: Function | None = None,
     ) -> None:
-        self.name, self.slopes, self._bounds, self._kind = name, slopes, bounds, kind
+        self.name, self.vjps, self._bounds, self._kind = name, vjps, bounds, kind
         self._function, self._exact = function, exact
         self.rational = exact is not None
         ELEMENTWISE[name] = self
@@ -42,12 +42,12 @@ class Elementwise(Operation):
     def __reduce__(self) -> tuple[Any, ...]:
         return _named, (self.name,)
 
-    def kind(self, args: Sequence[Node]) -> Kind:
+    def kind(self, args: Sequence[Operand]) -> Kind:
         if self._kind is None:
             return max(Kind.INT, *[arg.kind for arg in args])
         return self._kind if isinstance(self._kind, Kind) else self._kind(args)
 
-    def bounds(self, args: Sequence[Node]) -> Bounds:
+    def bounds(self, args: Sequence[Operand]) -> Bounds:
         return self._bounds(*[arg.bounds for arg in args]) if callable(self._bounds) else self._bounds
 
     def value(self, *args: Array) -> Array:
@@ -58,14 +58,14 @@ class Elementwise(Operation):
         return self._exact(*args)
 
     def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array | None:
-        slope = self.slopes[position] if self.slopes else None
-        return None if slope is None else slope(cotangent, result, *args)
+        vjp = self.vjps[position] if self.vjps else None
+        return None if vjp is None else vjp(cotangent, result, *args)
 
 
 class _Select(Elementwise):
     """Its bounds heed the condition, so that `while k > 0 { k -= 1 }` is seen to end."""
 
-    def bounds(self, args: Sequence[Node]) -> Bounds:
+    def bounds(self, args: Sequence[Operand]) -> Bounds:
         condition, then, otherwise = args
         if condition.op is NOT:
             condition, then, otherwise = condition.args[0], otherwise, then
@@ -73,7 +73,7 @@ class _Select(Elementwise):
         return min(first[0], second[0]), max(first[1], second[1])
 
 
-def _narrowed(x: Node, condition: Node, holds: bool) -> Bounds:
+def _narrowed(x: Operand, condition: Operand, holds: bool) -> Bounds:
     lower, upper = x.bounds
     if condition.op in (LESS, AT_MOST) and x in condition.args:
         small, large = condition.args if holds else condition.args[::-1]
@@ -101,7 +101,7 @@ class ExternalFunction(Operation):
             ) from failure
 
     def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
-        return self.numerical_gradient(position, cotangent, *args)
+        return self.numerical_gradient(position, cotangent, args)
 
 
 def _named(name: str) -> Elementwise:
@@ -125,8 +125,8 @@ def _test(name: str, test: Function, bounds: Any = intervals.EITHER, exact: Any 
     return Elementwise(name, lambda *args: test(*args).astype(float), (), bounds, Kind.BOOL, exact or test)
 
 
-def _smooth(name: str, function: Function, slope: Function, bounds: Any = UNBOUNDED) -> Elementwise:
-    return Elementwise(name, function, [lambda cotangent, y, x: cotangent * slope(y, x)], bounds)
+def _smooth(name: str, function: Function, derivative: Function, bounds: Any = UNBOUNDED) -> Elementwise:
+    return Elementwise(name, function, [lambda cotangent, y, x: cotangent * derivative(y, x)], bounds)
 
 
 def _snapped(total: Array, a: Array, b: Array) -> Array:
@@ -142,11 +142,11 @@ def _opposite(cotangent: Array, *_: Array) -> Array:
     return -cotangent
 
 
-def _widest(args: Sequence[Node]) -> Kind:
+def _widest(args: Sequence[Operand]) -> Kind:
     return max([arg.kind for arg in args])
 
 
-def _power_kind(args: Sequence[Node]) -> Kind:
+def _power_kind(args: Sequence[Operand]) -> Kind:
     return Kind.INT if _widest(args) <= Kind.INT and args[1].bounds[0] >= 0 else Kind.REAL
 
 
@@ -165,14 +165,14 @@ def _choose(n: Array, k: Array) -> Array:
 
 
 def _remainder(a: Array, b: Array) -> Array:
-    return a - b * np.floor(a / b)
+    return np.asarray(a - b * np.floor(a / b))
 
 
-def _remainder_slope(cotangent: Array, _: Array, a: Array, b: Array) -> Array:
+def _remainder_vjp(cotangent: Array, _: Array, a: Array, b: Array) -> Array:
     return -cotangent * np.floor(a / b)
 
 
-def _select(condition: Array, then: Array, otherwise: Array) -> Array:
+def _select(condition: Array, then: Array | float, otherwise: Array | float) -> Array:
     return np.where(condition != 0, then, otherwise)
 
 
@@ -209,12 +209,7 @@ POWER = Elementwise(
     _each(_exact_power),
 )
 REMAINDER = Elementwise(
-    "remainder",
-    _remainder,
-    [_same, _remainder_slope],
-    intervals.remainder,
-    None,
-    _each(operator.mod),
+    "remainder", _remainder, [_same, _remainder_vjp], intervals.remainder, None, _each(operator.mod)
 )
 ABSOLUTE = Elementwise(
     "abs", np.abs, [lambda cotangent, _, x: cotangent * np.sign(x)], intervals.absolute, None, np.abs

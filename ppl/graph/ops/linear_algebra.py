@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ppl.distributions.numerics.matrices import cholesky
 from ppl.graph import intervals
-from ppl.graph.operation import Array, Bounds, Kind, Operation, Shape
-
-if TYPE_CHECKING:
-    from ppl.graph.node import Node
+from ppl.graph.operation import Array, Bounds, Kind, Operand, Operation, Shape
 
 
 def inverse(matrix: Array) -> Array:
@@ -24,15 +20,15 @@ def inverse(matrix: Array) -> Array:
 
 
 def _triangle(matrix: Array) -> Array:
-    upper = np.linalg.qr(matrix, mode="r")
-    return upper * np.where(np.diagonal(upper, axis1=-2, axis2=-1) < 0, -1.0, 1.0)[..., None]
+    upper = np.asarray(np.linalg.qr(matrix, mode="r"))
+    return np.where(np.diagonal(upper, axis1=-2, axis2=-1)[..., None] < 0, -upper, upper)
 
 
 def _cholesky_gradient(cotangent: Array, lower: Array) -> Array:
     middle = np.tril(lower.mT @ np.tril(cotangent))
     middle = middle + np.tril(middle, -1).mT
     unwound = inverse(lower)
-    return unwound.mT @ middle @ unwound / 2
+    return np.asarray(unwound.mT @ middle @ unwound / 2)
 
 
 class _OnMatrix(Operation):
@@ -54,10 +50,10 @@ class MatrixVector(_OnMatrix):
     def core_shape(self, *cores: Shape) -> Shape:
         return cores[0][:1]
 
-    def kind(self, args: Sequence[Node]) -> Kind:
+    def kind(self, args: Sequence[Operand]) -> Kind:
         return max(Kind.INT, args[0].kind, args[1].kind)
 
-    def bounds(self, args: Sequence[Node]) -> Bounds:
+    def bounds(self, args: Sequence[Operand]) -> Bounds:
         count = float(args[1].shape[-1])
         return intervals.multiply(intervals.multiply(args[0].bounds, args[1].bounds), (count, count))
 
@@ -73,7 +69,7 @@ class Cholesky(_OnMatrix):
     name = "cholesky"
 
     def value(self, *args: Array) -> Array:
-        return cholesky(args[0])
+        return np.asarray(cholesky(args[0]))
 
     def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
         return _cholesky_gradient(cotangent, result)
@@ -86,7 +82,7 @@ class Inverse(_OnMatrix):
         return inverse(args[0])
 
     def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
-        return -result.mT @ cotangent @ result.mT
+        return np.asarray(-result.mT @ cotangent @ result.mT)
 
 
 class Determinant(_OnMatrix):
@@ -96,10 +92,10 @@ class Determinant(_OnMatrix):
         return ()
 
     def value(self, *args: Array) -> Array:
-        return np.linalg.det(args[0])
+        return np.asarray(np.linalg.det(args[0]))
 
     def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
-        return (cotangent * result)[..., None, None] * inverse(args[0]).mT
+        return np.asarray((cotangent * result)[..., None, None] * inverse(args[0]).mT)
 
 
 class Triangle(_OnMatrix):
@@ -114,4 +110,4 @@ class Triangle(_OnMatrix):
         return _triangle(args[0])
 
     def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
-        return args[0] @ (2 * _cholesky_gradient(cotangent.mT, result.mT))
+        return np.asarray(args[0] @ (2 * _cholesky_gradient(cotangent.mT, result.mT)))

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ppl.distributions.numerics import special
 from ppl.graph import intervals
-from ppl.graph.operation import UNBOUNDED, Array, Bounds, Kind, Operation, Shape, broadcast_shapes, enclosing
+from ppl.graph.operation import UNBOUNDED, Array, Bounds, Kind, Operand, Operation, Shape, broadcast_shapes
 from ppl.graph.ops import elementwise
-
-if TYPE_CHECKING:
-    from ppl.graph.node import Node
 
 
 def _leading(x: Array, rank: int) -> Shape:
@@ -109,7 +105,7 @@ class Transpose(_Move):
     def key(self) -> Hashable:
         return self.name, self.before, self.axes
 
-    def _permuted(self, x: Array, axes: Any) -> Array:
+    def _permuted(self, x: Array, axes: Sequence[int] | Array) -> Array:
         lead = x.ndim - len(axes)
         return x.transpose(*range(lead), *(lead + axis for axis in axes))
 
@@ -163,7 +159,7 @@ class Pick(Operation):
             np.minimum(np.maximum(index.astype(np.intp), 0), size - 1)
             for index, size in zip(args[1:], x.shape[lead:])
         ]
-        return x[(*mesh, *indices)]
+        return np.asarray(x[(*mesh, *indices)])
 
     def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array | None:
         if position:
@@ -190,11 +186,11 @@ class Join(Operation):
     def core_shape(self, *cores: Shape) -> Shape:
         return self.after
 
-    def kind(self, args: Sequence[Node]) -> Kind:
+    def kind(self, args: Sequence[Operand]) -> Kind:
         return max(arg.kind for arg in args)
 
-    def bounds(self, args: Sequence[Node]) -> Bounds:
-        return enclosing(args)
+    def bounds(self, args: Sequence[Operand]) -> Bounds:
+        return min(arg.bounds[0] for arg in args), max(arg.bounds[1] for arg in args)
 
     def value(self, *args: Array) -> Array:
         lead = broadcast_shapes([_leading(x, len(shape)) for x, shape in zip(args, self.shapes)])
@@ -233,21 +229,17 @@ class Reduce(Operation):
 
     ranks = (1,)
 
-    def __init__(self, pair: elementwise.Elementwise, identity: float) -> None:
-        self.name, self.pair, self.identity, self.rational = (
-            f"reduce {pair.name}",
-            pair,
-            identity,
-            pair.rational,
-        )
+    def __init__(self, pair: elementwise.Elementwise, identity: float, fold: elementwise.Function) -> None:
+        self.name, self.rational = f"reduce {pair.name}", pair.rational
+        self.pair, self.identity, self._fold = pair, identity, fold
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Callable[[str], Reduce], tuple[str]]:
         return _reduction, (self.name,)
 
-    def kind(self, args: Sequence[Node]) -> Kind:
+    def kind(self, args: Sequence[Operand]) -> Kind:
         return self.pair.kind([args[0], args[0]])
 
-    def bounds(self, args: Sequence[Node]) -> Bounds:
+    def bounds(self, args: Sequence[Operand]) -> Bounds:
         each, count = args[0].bounds, float(args[0].shape[-1])
         if self is SUM:
             return intervals.multiply(each, (count, count))
@@ -256,32 +248,31 @@ class Reduce(Operation):
         return UNBOUNDED if self is LOG_SUM_EXP else each
 
     def value(self, *args: Array) -> Array:
-        if self is LOG_SUM_EXP:
-            return special.logsumexp(args[0], -1)
-        fold: Any = {SUM: np.sum, PRODUCT: np.prod, LEAST: np.min, ALL: np.min}.get(self, np.max)
-        return fold(args[0], axis=-1)
+        return self._fold(args[0], -1)
 
     def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
         x, cotangent, result = args[0], cotangent[..., None], result[..., None]
         if self is SUM:
             return cotangent
         if self is LOG_SUM_EXP:
-            return cotangent * np.exp(x - result)
-        if self is PRODUCT:
+            derivative: Array = np.exp(x - result)
+        elif self is PRODUCT:
             zero = x == 0
             others = np.prod(np.where(zero, 1.0, x), axis=-1, keepdims=True)
-            return cotangent * np.where(zero, others * (zero.sum(axis=-1, keepdims=True) == 1), result / x)
-        attained = x == result
-        return cotangent * attained / attained.sum(axis=-1, keepdims=True)
+            derivative = np.where(zero, others * (zero.sum(axis=-1, keepdims=True) == 1), result / x)
+        else:
+            attained = x == result
+            derivative = attained / attained.sum(axis=-1, keepdims=True)
+        return np.asarray(cotangent * derivative)
 
 
-SUM = Reduce(elementwise.ADD, 0)
-PRODUCT = Reduce(elementwise.MULTIPLY, 1)
-LEAST = Reduce(elementwise.MINIMUM, math.inf)
-GREATEST = Reduce(elementwise.MAXIMUM, -math.inf)
-ALL = Reduce(elementwise.AND, 1)
-ANY = Reduce(elementwise.OR, 0)
-LOG_SUM_EXP = Reduce(elementwise.LOG_ADD_EXP, -math.inf)
+SUM = Reduce(elementwise.ADD, 0, np.sum)
+PRODUCT = Reduce(elementwise.MULTIPLY, 1, np.prod)
+LEAST = Reduce(elementwise.MINIMUM, math.inf, np.min)
+GREATEST = Reduce(elementwise.MAXIMUM, -math.inf, np.max)
+ALL = Reduce(elementwise.AND, 1, np.min)
+ANY = Reduce(elementwise.OR, 0, np.max)
+LOG_SUM_EXP = Reduce(elementwise.LOG_ADD_EXP, -math.inf, special.logsumexp)
 REDUCTIONS = (SUM, PRODUCT, LEAST, GREATEST, ALL, ANY, LOG_SUM_EXP)
 
 
@@ -304,10 +295,10 @@ class _Along(Operation):
 class CumulativeSum(_Along):
     name = "cumsum"
 
-    def kind(self, args: Sequence[Node]) -> Kind:
+    def kind(self, args: Sequence[Operand]) -> Kind:
         return max(args[0].kind, Kind.INT)
 
-    def bounds(self, args: Sequence[Node]) -> Bounds:
+    def bounds(self, args: Sequence[Operand]) -> Bounds:
         return intervals.multiply(args[0].bounds, (1.0, float(args[0].shape[-1])))
 
     def value(self, *args: Array) -> Array:
@@ -320,10 +311,10 @@ class CumulativeSum(_Along):
 class Sort(_Along):
     name = "sort"
 
-    def kind(self, args: Sequence[Node]) -> Kind:
+    def kind(self, args: Sequence[Operand]) -> Kind:
         return args[0].kind
 
-    def bounds(self, args: Sequence[Node]) -> Bounds:
+    def bounds(self, args: Sequence[Operand]) -> Bounds:
         return args[0].bounds
 
     def value(self, *args: Array) -> Array:
@@ -336,10 +327,10 @@ class Sort(_Along):
 class ArgSort(_Along):
     name = "argsort"
 
-    def kind(self, args: Sequence[Node]) -> Kind:
+    def kind(self, args: Sequence[Operand]) -> Kind:
         return Kind.INT
 
-    def bounds(self, args: Sequence[Node]) -> Bounds:
+    def bounds(self, args: Sequence[Operand]) -> Bounds:
         return 0.0, args[0].shape[-1] - 1.0
 
     def value(self, *args: Array) -> Array:

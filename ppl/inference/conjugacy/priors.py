@@ -21,10 +21,10 @@ class _LogBeta(Operation):
     name = "log beta"
 
     def value(self, *args: Array) -> Array:
-        return special.log_beta(*args)
+        return np.asarray(special.log_beta(*args))
 
     def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
-        return cotangent * (special.digamma(args[position]) - special.digamma(args[0] + args[1]))
+        return np.asarray(cotangent * (special.digamma(args[position]) - special.digamma(args[0] + args[1])))
 
 
 LOG_BETA = _LogBeta()
@@ -47,7 +47,7 @@ class Prior:
         self.of, self._count = of, len(parameters)
         self.belief = build.stack([build.broadcast(each, of.shape) for each in parameters])
 
-    def parameters(self, belief: Node, places: Array = None) -> list[Node]:
+    def parameters(self, belief: Node, places: Array | None = None) -> list[Node]:
         places = build.positions(self.of.shape) if places is None else places
         return [build.take(belief, places + row * self.of.size) for row in range(self._count)]
 

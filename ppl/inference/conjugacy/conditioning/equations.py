@@ -12,7 +12,7 @@ from ppl.graph import build
 from ppl.graph.analysis.affine import elements_at
 from ppl.graph.analysis.piecewise import Piece, Piecewise, without_zero_scales
 from ppl.graph.node import CONTINUOUS, FALSE, TRUE, Node, apply, constant
-from ppl.graph.operation import Array, Operation
+from ppl.graph.operation import Operation
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Condition, Draw, origin_of, term
 
@@ -25,12 +25,12 @@ class Equation(NamedTuple):
     x: Node
     target: Node
 
-    def condition(self, holds: Node, at: Array = None) -> Node:
+    def condition(self, holds: Node, at: int | None = None) -> Node:
         guard = self.guard if at is None else build.take(self.guard, at)
         return term(Condition(origin_of(self.of)), TRUE if guard.always(1) else guard, holds)
 
     def one_by_one(self) -> list[Node]:
-        sides = ((build.take(self.x, at), build.take(self.target, at), at) for at in np.arange(self.x.size))
+        sides = ((build.take(self.x, at), build.take(self.target, at), at) for at in range(self.x.size))
         return [self.condition(apply(elementwise.EQUAL, x, target), at) for x, target, at in sides]
 
     def along(self, route: Piece) -> Node:

@@ -31,7 +31,7 @@ class Residuals(Family):
 
     def log_density(self, x: Array, *parameters: Array) -> Array:
         count, sd = parameters
-        return -count * np.log(sd) - x / (2 * sd * sd)
+        return np.asarray(-count * np.log(sd) - x / (2 * sd * sd))
 
     def gradient(self, position: int, x: Array, *parameters: Array) -> Array:
         count, sd = parameters
@@ -115,7 +115,7 @@ def _at_once(design: Entries, offsets: Array, width: int) -> _Few:
     blocks = [
         np.linalg.qr(matrix[start : start + _BLOCK_ROWS], mode="r") for start in range(0, count, _BLOCK_ROWS)
     ]
-    upper: Array = np.linalg.qr(np.concatenate(blocks), mode="r")
+    upper = np.asarray(np.linalg.qr(np.concatenate(blocks), mode="r"))
     square = upper[:width, :width]
     rows, columns = np.nonzero(np.abs(square) > 1e-15 * np.linalg.norm(square, axis=0))
     return _Few(
