@@ -75,7 +75,7 @@ def _count(count: int, least: int = 1) -> int:
     return int(count)
 
 
-class Inquiry:
+class Queryable:
     """The questions that a Posterior and a Session both answer. None of them changes the model."""
 
     def __init__(self, workspace: Workspace) -> None:
@@ -156,7 +156,7 @@ class Inquiry:
         return figure
 
 
-class Posterior(Inquiry):
+class Posterior(Queryable):
     """A model given its data. It is made by `infer`."""
 
     def __init__(self, workspace: Workspace, program: Program) -> None:
@@ -198,8 +198,8 @@ class Model:
         `workers`. An `executor` takes the sampler's independent runs, and `progress` is called with
         the stage and the fraction done.
         """
-        lent = {**self._functions, **(functions or {})}
-        return Posterior(Workspace(load_data(data, warn), checked_options(options), lent), self._program)
+        external = {**self._functions, **(functions or {})}
+        return Posterior(Workspace(load_data(data, warn), checked_options(options), external), self._program)
 
     def __repr__(self) -> str:
         return f"<Model {self._program.source.name}: {len(self._program.statements)} statements>"

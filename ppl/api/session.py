@@ -17,7 +17,7 @@ from ppl.api.model import (
     FilePath,
     Functions,
     InferenceOptions,
-    Inquiry,
+    Queryable,
     checked_options,
     program_text,
     warn,
@@ -37,7 +37,7 @@ from ppl.syntax.tree import Def
 _LARGEST_INLINE = 10_000  # elements of an array that is saved within the program
 
 
-class Session(Inquiry):
+class Session(Queryable):
     """A model that grows. A call that fails or is interrupted changes nothing.
 
     The arguments are those of `Model.infer`.

@@ -44,7 +44,7 @@ class Highlighter(Lexer):
         ]
 
 
-class Suggestions(Completer):
+class NameCompleter(Completer):
     def __init__(self, names: Callable[[], Iterable[str]], commands: Mapping[str, str]) -> None:
         self._names, self._commands = names, commands
 
@@ -124,7 +124,7 @@ def typed_entries(names: Callable[[], Iterable[str]], commands: Mapping[str, str
         prompt_continuation=" ... ",
         history=_history(),
         lexer=Highlighter(),
-        completer=Suggestions(names, commands),
+        completer=NameCompleter(names, commands),
         complete_while_typing=False,
         key_bindings=_keys(),
     )

@@ -73,17 +73,17 @@ def show_prose(text: str, stream: TextIO | None = None) -> None:
     print(_wrapped(text, stream or sys.stdout), file=stream, flush=True)
 
 
-def _complain(text: str, word: str, colour: str) -> None:
+def _show_diagnostic(text: str, word: str, colour: str) -> None:
     painted = style_of(sys.stderr).paint(word, colour)
     print(_wrapped(text, sys.stderr).replace(word, painted, 1), file=sys.stderr)
 
 
 def show_warning(message: str) -> None:
-    _complain(f"warning: {message}", "warning:", "33")
+    _show_diagnostic(f"warning: {message}", "warning:", "33")
 
 
 def show_error(error: PplError) -> None:
-    _complain(str(error), "error:", "1;31")
+    _show_diagnostic(str(error), "error:", "1;31")
 
 
 class ProgressBar:

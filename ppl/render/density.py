@@ -15,7 +15,7 @@ _BANDWIDTH = 0.13  # Silverman's rule, for a window of about seven standard devi
 _USUAL_DRAWS = 4000
 
 
-def window(result: Record) -> tuple[float, float] | None:
+def plot_range(result: Record) -> tuple[float, float] | None:
     """The 95% interval and a margin, without any part of the margin that is outside the support."""
     ends, histogram = interval(result), result._details.histogram
     if histogram is None or not ends or not np.isfinite(ends).all() or ends[0] >= ends[1]:
@@ -30,19 +30,21 @@ def window(result: Record) -> tuple[float, float] | None:
 
 def density(result: Record, bins: int) -> tuple[Any, Any] | None:
     """Evenly spaced edges, and the mean density between them."""
-    ends, histogram = window(result), result._details.histogram
+    ends, histogram = plot_range(result), result._details.histogram
     if ends is None or histogram is None:
         return None
     edges = np.linspace(*ends, bins + 1)
     heights = np.asarray(histogram(edges)) * bins / (ends[1] - ends[0])
     if not np.isfinite(heights).all() or heights.max() <= 0:
         return None
-    return edges, heights if result.method in EXACT_METHODS else smoothed(heights, result.ess or _USUAL_DRAWS)
+    return edges, heights if result.method in EXACT_METHODS else kernel_smooth(
+        heights, result.ess or _USUAL_DRAWS
+    )
 
 
-def smoothed(heights: Any, draws: float) -> Any:
+def kernel_smooth(heights: Any, draws: float) -> Any:
     """A histogram of this many draws without its noise. Mirroring keeps its ends from sagging."""
     bandwidth = _BANDWIDTH * len(heights) * max(draws, 1) ** -0.2
-    reach = math.ceil(3 * bandwidth)
-    kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / bandwidth) ** 2)
-    return np.convolve(np.pad(heights, reach, mode="symmetric"), kernel / kernel.sum(), mode="valid")
+    radius = math.ceil(3 * bandwidth)
+    kernel = np.exp(-0.5 * (np.arange(-radius, radius + 1) / bandwidth) ** 2)
+    return np.convolve(np.pad(heights, radius, mode="symmetric"), kernel / kernel.sum(), mode="valid")

@@ -16,7 +16,7 @@ from ppl.render.spelling import literal, subscript
 from ppl.runtime.workspace import Observed
 
 
-def _some(draws: Mapping[str, Any]) -> Mapping[str, Any]:
+def _nonempty(draws: Mapping[str, Any]) -> Mapping[str, Any]:
     if not draws:
         raise PplError("there is nothing to draw: the model has no variable at top level")
     return draws
@@ -26,7 +26,7 @@ def columns(draws: Mapping[str, Any]) -> dict[str, Any]:
     """One column for each element, named like `beta[0]`."""
     return {
         name + subscript(index): array[(slice(None), *index)]
-        for name, array in _some(draws).items()
+        for name, array in _nonempty(draws).items()
         for index in np.ndindex(array.shape[1:])
     }
 
@@ -56,7 +56,7 @@ def to_pandas(draws: Mapping[str, Any]) -> Any:
 def to_arviz(draws: Mapping[str, Any], observed: Mapping[str, Observed], chains: int) -> Any:
     """ArviZ computes only with numbers, so labels become codes, and an attribute `labels` lists them."""
     arviz = require("arviz", "arviz")
-    draws, observed = _renamed(_some(draws)), _renamed(observed)
+    draws, observed = _renamed(_nonempty(draws)), _renamed(observed)
     labels: dict[str, list[Any]] = {}
     for name, array in [*draws.items(), *((name, each.replicated) for name, each in observed.items())]:
         if array is not None and array.dtype.kind in "OUT":

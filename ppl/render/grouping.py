@@ -19,7 +19,7 @@ def grouped(table: Table, limit: int) -> list[Group]:
     """Every row, if they fit. Otherwise ranges of numbers, or the likeliest values and then the rest."""
     if len(table) <= limit:
         return [(brief(value), [row]) for row, (value, _) in enumerate(table)]
-    kept = likeliest(table, limit - 4)
+    kept = most_probable(table, limit - 4)
     if all(type(value) in (int, float) and abs(value) < 2**53 for value, _ in table):
         first, last = _body(table)
         # A few likely values that lie far apart would be lost in ranges.
@@ -29,7 +29,7 @@ def grouped(table: Table, limit: int) -> list[Group]:
     return [*((brief(table[row][0]), [row]) for row in kept), (f"{len(rest):,} others", rest)]
 
 
-def likeliest(table: Table, count: int) -> list[int]:
+def most_probable(table: Table, count: int) -> list[int]:
     """The positions of a table's most probable rows, in the table's order."""
     return sorted(heapq.nlargest(count, range(len(table)), key=lambda row: table[row][1]))
 

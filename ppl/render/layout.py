@@ -49,7 +49,7 @@ class Grid(NamedTuple):
     title: str = ""
     note: str = ""
     footer: str = ""
-    alone: bool = False  # is not shared with a neighbour
+    standalone: bool = False  # is not shared with a neighbour
 
 
 class Event(NamedTuple):
@@ -69,7 +69,7 @@ def arrange(results: Iterable[Record]) -> list[Grid]:
     """Keep the order, and let neighbours of a kind share a grid."""
     grids: list[Grid] = []
     for grid in map(_grid, results):
-        if grids and not (grid.alone or grids[-1].alone) and grids[-1].headings == grid.headings:
+        if grids and not (grid.standalone or grids[-1].standalone) and grids[-1].headings == grid.headings:
             grids[-1].rows.extend(grid.rows)
         else:
             grids.append(grid)
@@ -80,12 +80,12 @@ def _grid(result: Record) -> Grid:
     name, table = printable(result.query), result.table
     if result.value is not None or (table is None and result.mean is None and not result.closed_form):
         rows = [*_value_rows(result, name), *_loss_rows(result)]
-        return Grid((), rows, alone=len(rows) > 1)
+        return Grid((), rows, standalone=len(rows) > 1)
     if table is not None and not is_shown_by_element(result):
         rows = list(_table_rows(result, table))
-        return Grid(("probability",), rows, name, closed_form(result), _footer(result), alone=True)
-    if events := chances(result):
-        return Grid(("probability",), list(_event_rows(result, events)), name, alone=True)
+        return Grid(("probability",), rows, name, closed_form(result), _footer(result), standalone=True)
+    if events := element_probabilities(result):
+        return Grid(("probability",), list(_event_rows(result, events)), name, standalone=True)
     if result.mean is None:
         return Grid((), [_row(result, name, (closed_form(result),), None)])
     return Grid(_SUMMARY, list(_summary_rows(result, name)))
@@ -155,10 +155,10 @@ def _loss_rows(result: Record) -> Iterator[Row]:
         yield _row(result, f"  E({brief(action)})", (brief(loss, error),), error)
 
 
-def chances(result: Record) -> list[Event]:
+def element_probabilities(result: Record) -> list[Event]:
     """For an array of labels or of truth values, the probability of each label, or of `true`."""
     if result.mean is None:
-        return _margins(result.table or [])
+        return _marginals(result.table or [])
     events = []
     for path in paths(result.mean):
         mean, sd, error = at(result.mean, path), at(result.sd, path), at(result.mcse, path)
@@ -177,7 +177,7 @@ def chances(result: Record) -> list[Event]:
     return events
 
 
-def _margins(table: list[list[Any]]) -> list[Event]:
+def _marginals(table: list[list[Any]]) -> list[Event]:
     totals: dict[Path, dict[Any, float]] = defaultdict(lambda: defaultdict(float))
     for outcome, probability in table:
         for path in paths(outcome):

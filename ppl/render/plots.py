@@ -13,11 +13,11 @@ import numpy as np
 
 from ppl.errors import PplError
 from ppl.record import Record
-from ppl.render.density import density, smoothed
+from ppl.render.density import density, kernel_smooth
 from ppl.render.draws import columns
 from ppl.render.extras import require
-from ppl.render.grouping import likeliest
-from ppl.render.layout import Event, chances, closed_form, interval, is_shown_by_element
+from ppl.render.grouping import most_probable
+from ppl.render.layout import Event, closed_form, element_probabilities, interval, is_shown_by_element
 from ppl.render.spelling import at, brief, number, paths, printable, subscript
 from ppl.runtime.workspace import Workspace
 
@@ -78,7 +78,7 @@ def plot(workspace: Workspace, results: Sequence[Record], warn: Callable[[str], 
             _table(axes, result, result.table, priors.get(name))
         elif found := density(result, 200):
             _density(axes, result, *found, priors.get(name))
-        elif events := chances(result):
+        elif events := element_probabilities(result):
             _events(axes, events, name, priors)
         else:
             _intervals(axes, result, name, priors)
@@ -116,7 +116,7 @@ def _density(axes: Any, result: Record, edges: Any, heights: Any, prior: Any) ->
     middles = (edges[1:] + edges[:-1]) / 2
     if prior is not None:
         counts, _ = np.histogram(prior, edges)
-        levels = smoothed(counts / len(prior) / np.diff(edges), counts.sum())
+        levels = kernel_smooth(counts / len(prior) / np.diff(edges), counts.sum())
         axes.plot(middles, levels, color=_PRIOR, linestyle="--", label="prior")
     axes.plot(middles, heights, color=_POSTERIOR, label="posterior")
     low, high = interval(result)
@@ -137,7 +137,7 @@ def _table(axes: Any, result: Record, table: list[list[Any]], prior: Any) -> Non
     rows = (
         [row for row in table if row[1] >= floor]
         if whole
-        else [table[i] for i in likeliest(table, _MOST_BARS)]
+        else [table[i] for i in most_probable(table, _MOST_BARS)]
     )
     heights = {(tuple(value) if isinstance(value, list) else value): chance for value, chance in rows}
     counts: Counter[Any] = Counter()

@@ -14,7 +14,7 @@ from ppl.render.spelling import number
 _WIDEST_LABEL = 60
 _WIDEST_NOTE = 200
 _BAR_CELLS = 30
-_SKETCH_CELLS = 32
+_SPARKLINE_CELLS = 32
 _CHART_ROWS = 8
 _RISING = " ▁▂▃▄▅▆▇█"
 _WIDENING = " ▏▎▍▌▋▊▉"
@@ -88,7 +88,7 @@ def _lines(grid: Grid, style: Style) -> list[str]:
         if style.width and row.bar is not None and room >= 5:
             parts.append(style.paint(_bar(row.bar / (tallest or 1) * min(room, _BAR_CELLS)), _CYAN))
         if style.width and row.density:
-            below.append(_sketch(row.density, style, style.width - label_width - 2))
+            below.append(_sparkline(row.density, style, style.width - label_width - 2))
         lines.append("  ".join(parts).rstrip())
         lines += [" " * (label_width + 2) + line for line in below if line]
     if grid.footer:
@@ -113,8 +113,8 @@ def _levels(result: Record, bins: int, top: int) -> tuple[str, list[int], str] |
     return low, [round(top * height) for height in (heights / heights.max()).tolist()], high
 
 
-def _sketch(result: Record, style: Style, room: int) -> str:
-    bins = min(_SKETCH_CELLS, room - 18)
+def _sparkline(result: Record, style: Style, room: int) -> str:
+    bins = min(_SPARKLINE_CELLS, room - 18)
     if bins < 8 or (found := _levels(result, bins, 7)) is None:
         return ""
     low, levels, high = found

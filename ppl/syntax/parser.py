@@ -107,7 +107,7 @@ def _program(source: Source, *, interactive: bool, as_query: bool) -> tree.Progr
     try:
         statements = _statements(_tokens(source, as_query))
     except lark.UnexpectedToken as error:
-        from ppl.syntax.mistakes import explain
+        from ppl.syntax.diagnostics import explain
 
         refused: Any = error.token
         raise explain(refused, _tokens(source, as_query)) from None

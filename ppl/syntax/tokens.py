@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 
 MAX_NESTING = 200
 END = "$END"
-CLOSER = {"(": ")", "[": "]", "{": "}"}
-CLOSERS = frozenset(CLOSER.values())
+CLOSER_OF = {"(": ")", "[": "]", "{": "}"}
+CLOSERS = frozenset(CLOSER_OF.values())
 HEADERS = frozenset({"if", "else", "for", "while", "def"})
 TRUTHS = frozenset({"true", "false", "True", "False"})
 BINDERS = frozenset({"=", "~", "+=", "-=", "*=", "/="})
@@ -46,7 +46,7 @@ class Token:
 
     @property
     def starts_operand(self) -> bool:
-        return self.type in _OPERANDS or self.text in CLOSER or self.text in TRUTHS
+        return self.type in _OPERANDS or self.text in CLOSER_OF or self.text in TRUTHS
 
     @property
     def ends_operand(self) -> bool:
@@ -114,7 +114,7 @@ class Lexer:
                     token.type = self._soft[text]
             elif text == "else" and previous.text == "}" and previous.in_block:
                 in_header = True
-            if text in CLOSER:
+            if text in CLOSER_OF:
                 if text == "{" and in_header and token.in_block and previous:
                     token.opens_block = previous.ends_operand or previous.text == "else"
                 inside = token
@@ -155,7 +155,7 @@ class Lexer:
                 continue
             if broken:
                 piece = piece.lstrip()
-                if pieces[-1][-1] not in CLOSER and piece not in CLOSERS:
+                if pieces[-1][-1] not in CLOSER_OF and piece not in CLOSERS:
                     piece = " " + piece
             pieces.append(piece)
             broken = False

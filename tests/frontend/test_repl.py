@@ -9,7 +9,7 @@ from prompt_toolkit.document import Document
 
 import ppl
 from ppl.distributions.registry import FAMILIES
-from ppl.frontend.editor import Highlighter, Suggestions
+from ppl.frontend.editor import Highlighter, NameCompleter
 from ppl.frontend.reference import describe, vocabulary
 from ppl.frontend.repl import Repl
 
@@ -141,7 +141,7 @@ def test_every_example_in_the_help_runs(name):
     ],
 )
 def test_completion(typed, offered):
-    completer = Suggestions(lambda: ["Body Mass"], {":help": ""})
+    completer = NameCompleter(lambda: ["Body Mass"], {":help": ""})
     assert [each.text for each in completer.get_completions(Document(typed), CompleteEvent())] == offered
 
 

@@ -11,7 +11,7 @@ from scipy import stats
 
 from ppl import PplError, Result
 from ppl.record import Details
-from ppl.render.density import density, smoothed
+from ppl.render.density import density, kernel_smooth
 from ppl.render.draws import to_pandas, write_csv
 from ppl.render.json_output import to_json
 from ppl.render.spelling import number
@@ -117,7 +117,7 @@ def test_a_closed_form_is_shortened_but_keeps_its_place_and_labels():
 
 def test_smoothing_keeps_the_mass_and_the_shape():
     heights, edges = np.histogram(np.random.default_rng(0).normal(size=4000), 200, (-3.3, 3.3), density=True)
-    smooth = smoothed(heights, 4000)
+    smooth = kernel_smooth(heights, 4000)
     assert smooth.sum() == pytest.approx(heights.sum())
     # The estimate's standard error at the peak is 0.013.
     np.testing.assert_allclose(smooth, stats.norm.pdf((edges[1:] + edges[:-1]) / 2), atol=0.05)

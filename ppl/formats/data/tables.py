@@ -14,7 +14,7 @@ import numpy as np
 
 from ppl.errors import PplError
 from ppl.formats.data.cells import EXACT_INTEGERS, MISSING, coded_column, decimal_marks, numbers
-from ppl.formats.data.layout import Layout, find_layout
+from ppl.formats.data.dialect import Dialect, sniff_dialect
 from ppl.formats.data.objects import convert_value
 
 _OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
@@ -23,7 +23,7 @@ _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
 @contextmanager
-def _staged(content: bytes, file: str) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
+def _temporary_copy(content: bytes, file: str) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
     """A connection and a copy of the file, since DuckDB takes a user's path for a URL or a pattern."""
     with TemporaryDirectory(prefix="ppl") as folder, duckdb.connect(config=_OFFLINE) as connection:
         copy = Path(folder, "table")
@@ -32,25 +32,25 @@ def _staged(content: bytes, file: str) -> Iterator[tuple[duckdb.DuckDBPyConnecti
         try:
             yield connection, str(copy)
         except duckdb.Error as error:
-            raise _explained(str(error).replace(str(copy), file), file) from None
+            raise _translate_error(str(error).replace(str(copy), file), file) from None
 
 
-def _explained(complaint: str, file: str) -> PplError:
-    line = re.search(r"CSV Error on Line: (\d+)", complaint)
-    widths = re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", complaint)
+def _translate_error(message: str, file: str) -> PplError:
+    line = re.search(r"CSV Error on Line: (\d+)", message)
+    widths = re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message)
     if line and widths:
         amount = "more" if int(widths[2]) > int(widths[1]) else "fewer"
         return PplError(
             f"line {line[1]} of {file} has {amount} cells than the {widths[1]} of its header",
             hint="put quotes round a cell that holds the separator, and remove any notes below the table",
         )
-    if line and "unterminated quote" in complaint:
+    if line and "unterminated quote" in message:
         return PplError(f"line {line[1]} of {file} has a quote that does not close at the end of its cell")
-    return PplError(f"cannot read {file}: {complaint.splitlines()[0]}")
+    return PplError(f"cannot read {file}: {message.splitlines()[0]}")
 
 
 def read_parquet(content: bytes, file: str) -> dict[str, Any]:
-    with _staged(content, file) as (connection, copy):
+    with _temporary_copy(content, file) as (connection, copy):
         table = connection.read_parquet(copy, hive_partitioning=False)
         # Dates become their ISO text, which needs no time zone library.
         selected = [
@@ -67,25 +67,27 @@ def read_parquet(content: bytes, file: str) -> dict[str, Any]:
 def read_delimited(text: str, file: str, warn: Callable[[str], None]) -> dict[str, Any]:
     """Each named column of a table whose lines end in a line feed."""
     text = re.sub(r"\n[ \t,;]+(?=\n|\Z)", "\n", text)
-    layout = find_layout(text, file)
-    if layout.title_lines:
+    dialect = sniff_dialect(text, file)
+    if dialect.title_lines:
         warn(
-            f"the header of {file} is taken to be line {layout.title_lines + 1}; what is above it is left out"
+            f"the header of {file} is taken to be line {dialect.title_lines + 1}; what is above it is left out"
         )
-    *above, body = text.split("\n", layout.header_end)
+    *above, body = text.split("\n", dialect.header_end)
     # Blank lines stand in for the header, so that DuckDB counts lines as the user's editor does.
-    content = "\n" * layout.header_end + (body.rstrip("\n") + "\n" if len(above) == layout.header_end else "")
-    with _staged(content.encode(), file) as (connection, copy):
-        _load_cells(connection, copy, layout)
+    content = "\n" * dialect.header_end + (
+        body.rstrip("\n") + "\n" if len(above) == dialect.header_end else ""
+    )
+    with _temporary_copy(content.encode(), file) as (connection, copy):
+        _load_cells(connection, copy, dialect)
         rows = _check_rows(connection, file)
-        if len(layout.names) == 1 and (empty := content.count("\n") - layout.header_end - rows) > 0:
+        if len(dialect.names) == 1 and (empty := content.count("\n") - dialect.header_end - rows) > 0:
             warn(
                 f"{empty} empty line(s) in {file} are left out; write NA to keep the place of a missing value"
             )
-        samples = [_punctuated(connection, f"c{at}") for at in range(len(layout.names))]
-        marks = decimal_marks(samples, layout.separator)
+        samples = [_punctuated(connection, f"c{at}") for at in range(len(dialect.names))]
+        marks = decimal_marks(samples, dialect.separator)
         data: dict[str, Any] = {}
-        for at, name in enumerate(layout.names):
+        for at, name in enumerate(dialect.names):
             if name in data:
                 data[name] = PplError(f"{file} has more than one column named `{name}`", hint="rename one")
             elif name:
@@ -93,8 +95,8 @@ def read_delimited(text: str, file: str, warn: Callable[[str], None]) -> dict[st
         return data
 
 
-def _load_cells(connection: duckdb.DuckDBPyConnection, copy: str, layout: Layout) -> None:
-    names = [f"c{at}" for at in range(len(layout.names))]
+def _load_cells(connection: duckdb.DuckDBPyConnection, copy: str, dialect: Dialect) -> None:
+    names = [f"c{at}" for at in range(len(dialect.names))]
     types = ", ".join(f"{name}: 'varchar'" for name in names)
     path = copy.replace("'", "''")
     # The values are written into the statement because DuckDB imports pandas to bind a parameter.
@@ -102,7 +104,7 @@ def _load_cells(connection: duckdb.DuckDBPyConnection, copy: str, layout: Layout
         create table cells as
         select {", ".join(f"coalesce(trim({name}), '') as {name}" for name in names)}
         from read_csv('{path}', auto_detect = false, header = false, columns = {{{types}}},
-                      delim = '{layout.separator}', quote = '"', escape = '"', hive_partitioning = false)
+                      delim = '{dialect.separator}', quote = '"', escape = '"', hive_partitioning = false)
         where {" or ".join(f"trim({name}) <> ''" for name in names)}""")
 
 

@@ -23,10 +23,10 @@ _KEYWORD = re.compile(r"\s*(table|default)\b", re.IGNORECASE)
 
 def read_table(block: ProbabilityBlock, variable: Variable, parents: list[Variable]) -> Reals:
     """The probabilities, with an axis for each parent and then the variable's own."""
-    return _Table(block, variable, parents).read()
+    return _TableParser(block, variable, parents).read()
 
 
-class _Table:
+class _TableParser:
     """A row is one combination of the parents' states; an entry is the text up to a `;`."""
 
     def __init__(self, block: ProbabilityBlock, variable: Variable, parents: list[Variable]) -> None:

@@ -10,9 +10,9 @@ from ppl.errors import PplError, Source, Span
 # Punctuation within quotes is swapped for Unicode's noncharacters, one for one. The text can then be
 # cut with `str.split`, which is what makes large tables quick, and every offset still holds.
 _PUNCTUATION = ";,|(){}[] \t\r\n"
-_STAND_INS = "".join(chr(0xFDD0 + position) for position in range(len(_PUNCTUATION)))
-_HIDE = str.maketrans(_PUNCTUATION, _STAND_INS)
-_REVEAL = str.maketrans(_STAND_INS, _PUNCTUATION)
+_PLACEHOLDERS = "".join(chr(0xFDD0 + position) for position in range(len(_PUNCTUATION)))
+_HIDE = str.maketrans(_PUNCTUATION, _PLACEHOLDERS)
+_REVEAL = str.maketrans(_PLACEHOLDERS, _PUNCTUATION)
 
 _QUOTE_OR_COMMENT = r'property\s(?:"[^"]*"|[^;"\n])*|"[^"\n]*"?|//.*|/\*(?s:.*?)(?:\*/|\Z)'
 # The first choice passes over a list of states, one of which may be called `property`.
@@ -55,22 +55,22 @@ def read_name(text: str) -> str:
 
 
 def declarations(source: Source) -> Iterator[Variable | ProbabilityBlock]:
-    reader = _Reader(source)
-    while reader.skip_space() < len(source.text):
-        start = reader.position
-        keyword = reader.take(_KEYWORD, "`network`, `variable` or `probability`")[0].lower()
+    scanner = _Scanner(source)
+    while scanner.skip_space() < len(source.text):
+        start = scanner.position
+        keyword = scanner.take(_KEYWORD, "`network`, `variable` or `probability`")[0].lower()
         if keyword == "variable":
-            yield reader.variable()
+            yield scanner.variable()
         elif keyword == "probability":
-            yield reader.block(start)
+            yield scanner.block(start)
         else:
-            reader.take(_TITLE, "a name")
-            reader.expect("{")
-            reader.expect("}")
-        reader.accept(";")
+            scanner.take(_TITLE, "a name")
+            scanner.expect("{")
+            scanner.expect("}")
+        scanner.accept(";")
 
 
-def _without_remarks(source: Source) -> str:
+def _strip_comments(source: Source) -> str:
     """The text with comments and properties blanked, and quoted punctuation hidden."""
 
     def hide(match: re.Match[str]) -> str:
@@ -95,10 +95,10 @@ def _without_remarks(source: Source) -> str:
     return re.sub(_PROPERTY, blank, text) if "property" in text else text
 
 
-class _Reader:
+class _Scanner:
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.text = _without_remarks(source)
+        self.text = _strip_comments(source)
         self.position = 0
 
     def variable(self) -> Variable:

@@ -2,7 +2,7 @@
 
 from ppl.errors import PplError, Span
 from ppl.syntax.build import declaration
-from ppl.syntax.scene import Scene
+from ppl.syntax.context import ErrorContext
 from ppl.syntax.tokens import HEADERS
 
 _DEFINE = "write `def f(a, b) { return ... }`"
@@ -73,121 +73,127 @@ _STATEMENTS = {
 }
 
 
-def comment(scene: Scene) -> PplError | None:
+def comment(context: ErrorContext) -> PplError | None:
     """`//` is floor division, so the parser may get a word or two into the comment."""
-    source, start, _ = scene.token.span
+    source, start, _ = context.token.span
     line_start = source.text.rfind("\n", 0, start) + 1
-    for token in (*scene.before[-2:], scene.token):
+    for token in (*context.before[-2:], context.token):
         opener = source.text[token.span.start : token.span.start + 2]
         if token.span.start < line_start or opener not in ("//", "/*"):
             continue
-        is_prose = token is scene.token or token is scene.previous or scene.token.type in ("NAME", "NUMBER")
-        if opener == "/*" or is_prose or scene.token.text in (":", ",", "."):
+        is_prose = (
+            token is context.token or token is context.previous or context.token.type in ("NAME", "NUMBER")
+        )
+        if opener == "/*" or is_prose or context.token.text in (":", ",", "."):
             span = Span(source, token.span.start, token.span.start + 2)
             return PplError(f"`{opener}` does not begin a comment in ppl", span, "write `#`")
     return None
 
 
-def foreign_statement(scene: Scene) -> PplError | None:
-    if not scene.before:
+def statement(context: ErrorContext) -> PplError | None:
+    if not context.before:
         return None
-    first = scene.before[0]
-    if first.text == "{" and len(scene.earlier_statement) == 1 and scene.earlier_statement[0].text in _BLOCKS:
-        first = scene.earlier_statement[0]
-    elif scene.texts[1:2] in (["="], ["~"]):
+    first = context.before[0]
+    if (
+        first.text == "{"
+        and len(context.earlier_statement) == 1
+        and context.earlier_statement[0].text in _BLOCKS
+    ):
+        first = context.earlier_statement[0]
+    elif context.texts[1:2] in (["="], ["~"]):
         return None
-    if first.text in _BLOCKS and "{" in (scene.first, scene.token.text, scene.next_text):
+    if first.text in _BLOCKS and "{" in (context.first, context.token.text, context.next_text):
         return PplError(
             "ppl has no blocks like those of Stan and BUGS, and no declarations",
             first.span,
             "write the statements at top level: `mu ~ Normal(0, 1)`, then `observe y ~ Normal(mu, 1)`",
         )
     if first.text in _TYPES and (
-        scene.token.type == "NAME" or scene.texts[1:3] in (["<", "lower"], ["<", "upper"])
+        context.token.type == "NAME" or context.texts[1:3] in (["<", "lower"], ["<", "upper"])
     ):
         return declaration(first.span)
-    if first.text in _STATEMENTS and len(scene.before) == 1 and scene.token.starts_operand:
+    if first.text in _STATEMENTS and len(context.before) == 1 and context.token.starts_operand:
         return PplError(f"ppl has no `{first.text}` statement", first.span, _STATEMENTS[first.text])
     return None
 
 
-def foreign_symbol(scene: Scene) -> PplError | None:
-    token, previous = scene.token, scene.previous
+def symbol(context: ErrorContext) -> PplError | None:
+    token, previous = context.token, context.previous
     source, start, _ = token.span
     # The parser may have taken the symbol's first characters for operators of its own.
-    starts = [earlier.span.start for earlier in scene.before[-2:]] + [start]
+    starts = [earlier.span.start for earlier in context.before[-2:]] + [start]
     for symbol, hint in _SYMBOLS.items():
         for at in starts:
             reaches = at + len(symbol) > start or (symbol == "++" and at == starts[0])
             if reaches and source.text.startswith(symbol, at) and not (symbol == "!" and token.text == "!="):
                 return PplError(f"ppl has no `{symbol}`", Span(source, at, at + len(symbol)), hint)
     if previous and previous.ends_operand and previous.touches(token):
-        if token.text == "." and scene.following.type == "NAME":
-            return scene.error(
+        if token.text == "." and context.following.type == "NAME":
+            return context.error(
                 "ppl has no attributes, methods or modules, and a name has no dots",
                 "call a function, as in `mean(x)` or `Normal(0, 1)`; put a name with a dot between backticks",
             )
         if token.text.startswith("'") and token.type == "UNCLOSED" and previous.type != "STRING":
-            return scene.error(
+            return context.error(
                 "a prime has no meaning in ppl", "write `transpose(X)`, or a name such as `x_new`"
             )
-    if "~" in scene.texts and token.text in ("T", "I") and scene.next_text in ("(", "["):
-        return scene.error(
+    if "~" in context.texts and token.text in ("T", "I") and context.next_text in ("(", "["):
+        return context.error(
             f"ppl has no `{token.text}` to bound a distribution", "write `Truncated(D, lower, upper)`"
         )
-    if token.text == "~" and previous and not previous.ends_operand and token.touches(scene.following):
-        return scene.error("`~` draws; it does not negate", "write `not`")
+    if token.text == "~" and previous and not previous.ends_operand and token.touches(context.following):
+        return context.error("`~` draws; it does not negate", "write `not`")
     return None
 
 
-def foreign_word(scene: Scene) -> PplError | None:
-    suspects = [scene.token]
-    if scene.token.starts_operand and scene.previous:
-        suspects.insert(0, scene.previous)
-    if scene.token.text in ("{", ":"):
-        suspects += [token for token in scene.before if _WORDS.get(token.text) in (_ELSE_IF, _DEFINE)]
+def word(context: ErrorContext) -> PplError | None:
+    suspects = [context.token]
+    if context.token.starts_operand and context.previous:
+        suspects.insert(0, context.previous)
+    if context.token.text in ("{", ":"):
+        suspects += [token for token in context.before if _WORDS.get(token.text) in (_ELSE_IF, _DEFINE)]
     for token in suspects:
         if token.text in _WORDS:
             return PplError(f"ppl has no `{token.text}`", token.span, _WORDS[token.text])
     if (
-        scene.token.text == "if"
-        and scene.following.starts_operand
-        and not scene.begins_line
-        and not scene.before[-1].ends_operand
-        and scene.texts not in (["}"], ["def"])
+        context.token.text == "if"
+        and context.following.starts_operand
+        and not context.begins_line
+        and not context.before[-1].ends_operand
+        and context.texts not in (["}"], ["def"])
     ):
-        return scene.error("a value cannot begin with `if`", "write `a if condition else b`")
+        return context.error("a value cannot begin with `if`", "write `a if condition else b`")
     return None
 
 
-def loop_header(scene: Scene) -> PplError | None:
-    if scene.texts[:2] != ["for", "("] or "in" in scene.texts or scene.bracket != "(":
+def loop_header(context: ErrorContext) -> PplError | None:
+    if context.texts[:2] != ["for", "("] or "in" in context.texts or context.bracket != "(":
         return None
-    if scene.token.text not in ("in", "=", ";") and scene.texts[-1] not in _TYPES:
+    if context.token.text not in ("in", "=", ";") and context.texts[-1] not in _TYPES:
         return None
     return PplError(
         "a loop's header has no brackets round it",
-        scene.before[1].span,
+        context.before[1].span,
         "write `for i in range(N) { ... }` to count from 0, as arrays do, or `for i in 1..N { ... }`",
     )
 
 
-def colon(scene: Scene) -> PplError | None:
-    token = scene.token
-    if token.text != ":" or not scene.previous:
+def colon(context: ErrorContext) -> PplError | None:
+    token = context.token
+    if token.text != ":" or not context.previous:
         return None
-    between_values = scene.previous.ends_operand and scene.following.starts_operand
-    is_range = between_values and (token.touches(scene.following) or not scene.previous.touches(token))
-    if token.in_block and scene.first in HEADERS and not (is_range and scene.first == "for"):
-        return scene.error(
+    between_values = context.previous.ends_operand and context.following.starts_operand
+    is_range = between_values and (token.touches(context.following) or not context.previous.touches(token))
+    if token.in_block and context.first in HEADERS and not (is_range and context.first == "for"):
+        return context.error(
             "a block is written in braces, not after a colon", "write `{` here, and `}` at its end"
         )
-    if token.in_block and len(scene.before) == 1 and scene.previous.type == "NAME":
+    if token.in_block and len(context.before) == 1 and context.previous.type == "NAME":
         return declaration(token.span)
-    if scene.first == "def":
-        return scene.error("parameters have no types", "write `def f(a, b) { ... }`")
-    if is_range and scene.bracket != "{":
-        return scene.error(
+    if context.first == "def":
+        return context.error("parameters have no types", "write `def f(a, b) { ... }`")
+    if is_range and context.bracket != "{":
+        return context.error(
             "`:` does not make a range", "write `1..N`, with both ends, or `range(N)` to count from 0"
         )
     return None

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import chain
 
 from ppl.errors import PplError
-from ppl.syntax.tokens import CLOSER, CLOSERS, CONTINUING, END, Token
+from ppl.syntax.tokens import CLOSER_OF, CLOSERS, CONTINUING, END, Token
 
 _LONGEST_SHOWN = 30
 
 
-class Scene:
+class ErrorContext:
     """`before` holds the statement's tokens up to the refused one."""
 
     def __init__(self, refused: Token, tokens: Iterator[Token]) -> None:
@@ -57,7 +57,7 @@ class Scene:
         opener = self.token.inside
         closers = (token for token in self._later if token.text in CLOSERS and token.inside is opener)
         closer = next(closers, None)
-        return opener is not None and (closer is None or closer.text != CLOSER[opener.text])
+        return opener is not None and (closer is None or closer.text != CLOSER_OF[opener.text])
 
     def error(self, message: str, hint: str | None = None) -> PplError:
         span = self.token.span
@@ -66,7 +66,7 @@ class Scene:
         return PplError(message, span, hint)
 
 
-def shown(token: Token) -> str:
+def describe(token: Token) -> str:
     if token.type == END or token.text == "\n":
         return "the end of the line"
     text = token.text if len(token.text) <= _LONGEST_SHOWN else token.text[:_LONGEST_SHOWN] + "..."

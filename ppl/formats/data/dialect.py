@@ -16,14 +16,14 @@ _HEAD_LINES = 500
 _HEAD_CHARACTERS = 2**17  # the csv module's limit on one cell
 
 
-class Layout(NamedTuple):
+class Dialect(NamedTuple):
     separator: str
     names: list[str]
     title_lines: int
     header_end: int  # the number of lines before the data
 
 
-def find_layout(text: str, file: str) -> Layout:
+def sniff_dialect(text: str, file: str) -> Dialect:
     whole_lines = text[: text.find("\n", _HEAD_CHARACTERS // 2) + 1 or None]
     lines = whole_lines.split("\n", _HEAD_LINES)[:_HEAD_LINES]
     filled = [line for line in lines if line.strip()]
@@ -43,7 +43,7 @@ def find_layout(text: str, file: str) -> Layout:
         if header is not None and not all(is_number(name) for name in cells[header] if name):
             names, header_end = rows[header]
             title_lines = rows[header - 1][1] if any(map(any, cells[:header])) else 0
-            return Layout(separator, names, title_lines, header_end)
+            return Dialect(separator, names, title_lines, header_end)
     raise PplError(f"{file} has no header", hint="add a first line that names the columns")
 
 
