@@ -15,6 +15,7 @@ from ppl.api.result import Result, Results
 from ppl.errors import PplError, PplWarning, did_you_mean
 from ppl.formats.data.loading import load_data
 from ppl.formats.programs import read_program
+from ppl.graph.operation import Array
 from ppl.options import Options
 from ppl.render.text import to_text
 from ppl.runtime.workspace import Workspace
@@ -121,7 +122,7 @@ class Queryable:
         with self._working() as workspace:
             return workspace.explain()
 
-    def draws(self, count: int = 4000) -> dict[str, Any]:
+    def draws(self, count: int = 4000) -> dict[str, Array]:
         """Equally weighted joint draws: an array for each variable, with a row for each draw."""
         with self._working() as workspace:
             return workspace.draws(_count(count))
@@ -182,7 +183,7 @@ class Posterior(Queryable):
 class Model:
     """A parsed program. It can be used again with other data, and from several threads at once.
 
-    `functions` lends it element-wise NumPy functions, by the names that it calls them.
+    `functions` gives it element-wise NumPy functions, by the names that it calls them.
     """
 
     def __init__(self, text: str, *, functions: Functions | None = None) -> None:
@@ -190,7 +191,7 @@ class Model:
         self._functions = dict(functions or {})
 
     def infer(
-        self, data: Any = None, *, functions: Functions | None = None, **options: Unpack[InferenceOptions]
+        self, data: object = None, *, functions: Functions | None = None, **options: Unpack[InferenceOptions]
     ) -> Posterior:
         """Condition on data: a mapping, a pandas or Polars frame, or the path of a data file.
 
@@ -219,7 +220,7 @@ def load(path: FilePath, *, functions: Functions | None = None) -> Model:
 
 
 def infer(
-    text: str, data: Any = None, *, functions: Functions | None = None, **options: Unpack[InferenceOptions]
+    text: str, data: object = None, *, functions: Functions | None = None, **options: Unpack[InferenceOptions]
 ) -> Posterior:
     """`Model(text).infer(data, ...)` in one step."""
     return Model(text, functions=functions).infer(data, **options)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -23,9 +22,9 @@ from ppl.api.model import (
     warn,
 )
 from ppl.api.result import Results
-from ppl.errors import PplError, Source
+from ppl.errors import PplError
 from ppl.formats.data.loading import load_data
-from ppl.formats.programs import network_source, read_program
+from ppl.formats.programs import is_network, read_program
 from ppl.options import Options
 from ppl.render import transcript
 from ppl.render.spelling import printable
@@ -46,13 +45,12 @@ class Session(Queryable):
     _how_to_supply = BY_KEYWORD
 
     def __init__(
-        self, data: Any = None, *, functions: Functions | None = None, **options: Unpack[InferenceOptions]
+        self, data: object = None, *, functions: Functions | None = None, **options: Unpack[InferenceOptions]
     ) -> None:
         self._functions = dict(functions or {})
         super().__init__(
             Workspace(load_data(data, warn), checked_options(options, self._how_to_supply), self._functions)
         )
-        self._networks: dict[Source, Path] = {}
         self._saved: dict[Path, bytes] = {}
 
     def run(self, text: str) -> Results:
@@ -65,11 +63,9 @@ class Session(Queryable):
         """Add a program file or a Bayesian network as one step, and answer its queries."""
         program = read_program(path)
         with self._working() as workspace:
-            if os.fspath(path).lower().endswith((".bif", ".bif.gz")):
-                self._networks[program.source] = Path(path).absolute()
             return Results(workspace.run(program))
 
-    def supply(self, data: Any) -> None:
+    def supply(self, data: object) -> None:
         """Add or replace data as one step. The whole model sees it, earlier statements included."""
         values = load_data(data, warn)
         with self._working() as workspace:
@@ -84,7 +80,6 @@ class Session(Queryable):
         """Forget the model and its data, and keep the options."""
         with self._lock:
             self._workspace = Workspace({}, self._workspace.options, self._functions)
-            self._networks.clear()
 
     @property
     def data(self) -> Mapping[str, Any]:
@@ -126,12 +121,14 @@ class Session(Queryable):
         return list(contents)
 
     def _texts(self, supplied: set[str]) -> list[str]:
+        from ppl.formats.convert import convert
+
         programs = self._workspace.programs
         functions: dict[str, Def] = {}
         fresh = transcript.fresh_names(transcript.nodes_of(programs))
         texts = [
-            _network_text(program.source, self._networks[program.source])
-            if program.source in self._networks
+            convert(program.source).strip()
+            if is_network(program.source.name)
             else transcript.file_text(program, functions, supplied, fresh)
             for program in programs
         ]
@@ -171,14 +168,6 @@ class Session(Queryable):
 
     def __repr__(self) -> str:
         return f"<Session: {', '.join(self) or 'no variables'}>"
-
-
-def _network_text(loaded: Source, path: Path) -> str:
-    from ppl.formats.convert import convert
-
-    if network_source(path).text != loaded.text:
-        raise PplError(f"{path} has changed since it was loaded", hint="restore it, or start again from it")
-    return convert(path).strip()
 
 
 def _flags(options: Options) -> list[str]:

@@ -1,18 +1,15 @@
 """Writes a Bayesian network as ppl text."""
 
-import os
 from itertools import product
 
 from ppl.errors import PplError, Source
 from ppl.formats.networks.program import NetworkNode, read_network
-from ppl.formats.programs import network_source
 from ppl.syntax.parser import MAX_PROGRAM_SIZE
 from ppl.syntax.quoting import quote_name, quote_string
 
 
-def convert(path: str | os.PathLike[str]) -> str:
+def convert(source: Source) -> str:
     """The network as ppl text that gives the same answers."""
-    source = network_source(path)
     network = read_network(source)
     # The least that the text can take, checked before any of it is made.
     if sum(node.probabilities.size for node in network) * len('"a": 0.0, ') > MAX_PROGRAM_SIZE:

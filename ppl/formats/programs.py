@@ -1,26 +1,25 @@
 """Reads a program from a file, whichever kind of file it is."""
 
+import gzip
 import os
 import sys
 import unicodedata
 import zlib
-from typing import BinaryIO, Protocol
 
 from ppl.errors import PplError, Source, Span
 from ppl.syntax.tree import Program
 
 _MAX_NETWORK_SIZE = 200_000_000
-_CHUNK = 1 << 20
 
 
-class _Readable(Protocol):
-    def read(self, size: int, /) -> bytes: ...
+def is_network(name: str) -> bool:
+    return name.lower().endswith((".bif", ".bif.gz"))
 
 
 def read_program(path: str | os.PathLike[str]) -> Program:
     """Read ppl text from a file or, for `-`, standard input; or a network from `.bif` or `.bif.gz`."""
     name = os.fspath(path)
-    if name.lower().endswith((".bif", ".bif.gz")):
+    if is_network(name):
         from ppl.formats.networks.program import network_program
 
         return network_program(network_source(name))
@@ -42,44 +41,26 @@ def network_source(path: str | os.PathLike[str]) -> Source:
     return Source(name, _decode(content, name))
 
 
-def _read(name: str, limit: int) -> bytearray:
+def _read(name: str, limit: int) -> bytes:
     """The file's bytes, or enough of them to show that it is over the limit."""
     try:
         if name == "-":
             if sys.stdin is None:
                 raise PplError("cannot read -: standard input is closed")
-            return _take(sys.stdin.buffer, limit)
+            return sys.stdin.buffer.read(limit + 1)
         if os.path.isdir(name):
             raise PplError(f"{name} is a folder, not a file", hint="name a file inside it")
-        with open(name, "rb") as file:
-            return _unpack(file, name, limit) if name.lower().endswith(".gz") else _take(file, limit)
+        with gzip.open(name) if name.lower().endswith(".gz") else open(name, "rb") as file:
+            return file.read(limit + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise PplError(f"{name} is not a whole gzip file: {error}") from None
     except FileNotFoundError:
         raise PplError(f"there is no file called {name}") from None
     except (OSError, ValueError) as error:
         raise PplError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from None
 
 
-def _unpack(file: BinaryIO, name: str, limit: int) -> bytearray:
-    import gzip
-
-    try:
-        return _take(gzip.GzipFile(fileobj=file), limit)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise PplError(f"{name} is not a whole gzip file: {error}") from None
-
-
-def _take(file: _Readable, limit: int) -> bytearray:
-    content = bytearray()
-    while len(content) <= limit:
-        chunk = file.read(_CHUNK)
-        content += chunk
-        # Not reading again after a short chunk lets one Ctrl-D end a terminal's input.
-        if len(chunk) < _CHUNK:
-            break
-    return content
-
-
-def _decode(content: bytearray, name: str) -> str:
+def _decode(content: bytes, name: str) -> str:
     try:
         # Accents are composed, as in data files, so that labels that look alike are equal.
         return unicodedata.normalize("NFC", content.decode("utf-8-sig"))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
-from typing import Any
 
 from ppl import __version__
 from ppl.errors import PplError, did_you_mean
-from ppl.options import METHODS, Options
+from ppl.frontend.flags import add_data_flags, add_inference_flags, add_repeated, inference_options
+from ppl.options import Options
 
 _COMMANDS = {
     "run": "answer a program's queries (the default when a file is given)",
@@ -41,11 +41,6 @@ def parse_arguments(words: Sequence[str]) -> Namespace:
         except PplError as error:
             parser.error(error.message.replace("max_time", "--max-time"))
     return arguments
-
-
-def inference_options(arguments: Namespace) -> dict[str, Any]:
-    names = ("method", "ess", "max_time", "seed", "fractions", "workers")
-    return {name: getattr(arguments, name) for name in names}
 
 
 def command_hint(word: str) -> str | None:
@@ -86,9 +81,9 @@ def _parser(command: str) -> ArgumentParser:
     )
     parser.set_defaults(queries=[])
     if command != "repl":
-        _repeated(parser, "-e", "statements", "TEXT", "statements to run after the files")
+        add_repeated(parser, "-e", "statements", "TEXT", "statements to run after the files")
     if command == "run":
-        _repeated(parser, "-q", "queries", "QUERY", "a query to ask at the end")
+        add_repeated(parser, "-q", "queries", "QUERY", "a query to ask at the end")
     add_data_flags(parser)
     if command != "graph":
         add_inference_flags(parser)
@@ -102,24 +97,3 @@ def _parser(command: str) -> ArgumentParser:
         add("--plot", metavar="FILE", help="save priors and posteriors as .png, .svg or .pdf")
         add("--draws", metavar="FILE", help="save --ess joint draws as CSV")
     return parser
-
-
-def _repeated(parser: ArgumentParser, flag: str, name: str, metavar: str, purpose: str) -> None:
-    parser.add_argument(flag, dest=name, metavar=metavar, action="append", default=[], help=purpose)
-
-
-def add_data_flags(parser: ArgumentParser) -> None:
-    _repeated(parser, "--data", "data", "FILE", "CSV, TSV, Parquet or JSON; each column or key is a name")
-    _repeated(parser, "--set", "settings", "NAME=VALUE", "a value: JSON, a comma-separated list or a word")
-
-
-def add_inference_flags(parser: ArgumentParser) -> None:
-    add, usual = parser.add_argument_group("inference").add_argument, Options()
-    add("--method", choices=METHODS, default=usual.method, help="exact never samples; importance always does")
-    add(
-        "--ess", metavar="N", type=int, default=usual.ess, help="effective sample size to reach (%(default)s)"
-    )
-    add("--max-time", metavar="S", type=float, default=usual.max_time, help="seconds to sample (%(default)g)")
-    add("--seed", metavar="N", type=int, default=usual.seed, help="seed of the random numbers (%(default)s)")
-    add("--fractions", action="store_true", help="answer finite discrete models in rational arithmetic")
-    add("--workers", metavar="N", type=int, default=usual.workers, help="cores to sample on (%(default)s)")

@@ -9,12 +9,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from ppl import clock
 from ppl.api.model import has_queries
 from ppl.errors import PplError, did_you_mean
 from ppl.formats.data.loading import Warn, gather_data
-from ppl.formats.programs import read_program
+from ppl.formats.programs import network_source, read_program
 from ppl.frontend import terminal
-from ppl.frontend.arguments import command_hint, inference_options
+from ppl.frontend.arguments import command_hint
+from ppl.frontend.flags import inference_options
 from ppl.options import Options
 from ppl.record import Record
 from ppl.render.dot import to_dot
@@ -33,15 +35,15 @@ _CONNECT_SECONDS = 5
 def run(arguments: Namespace) -> int:
     _check_outputs(arguments)
     programs = _programs(arguments)
-    progress = terminal.ProgressBar()
     warnings: list[str] = []
     results, explanation = None, ""
     with _executor(arguments.scheduler) as executor:
-        options = Options(**inference_options(arguments), executor=executor, progress=progress)
+        options = Options(**inference_options(arguments), executor=executor, progress=terminal.PROGRESS)
         workspace = Workspace(gather_data(arguments.data, arguments.settings, warnings.append), options)
         try:
-            with progress:
-                results = _answers(workspace, programs, warnings.append)
+            with terminal.PROGRESS:
+                with clock.running(options):
+                    results = _answers(workspace, programs, warnings.append)
                 warnings += _unread_settings(workspace, arguments.settings)
                 explanation = workspace.explain() if arguments.explain else ""
                 _write_files(workspace, results, arguments, warnings.append)
@@ -78,7 +80,7 @@ def graph(arguments: Namespace) -> int:
 def convert(arguments: Namespace) -> int:
     from ppl.formats import convert
 
-    _write_utf8(convert.convert(arguments.network))
+    _write_utf8(convert.convert(network_source(arguments.network)))
     return 0
 
 

@@ -11,7 +11,7 @@ from ppl.api.result import Results
 from ppl.api.session import Session
 from ppl.errors import PplError
 from ppl.formats.data.loading import gather_data, load_data
-from ppl.frontend.arguments import add_data_flags, add_inference_flags, inference_options
+from ppl.frontend.flags import add_data_flags, add_inference_flags, inference_options
 
 
 class _LineParser(ArgumentParser):
@@ -36,7 +36,7 @@ def register(shell: Any) -> None:
     shell.register_magic_function(ppl, magic_kind="cell")
 
 
-def _run(line: str, cell: str, namespace: dict[str, Any]) -> Results | None:
+def _run(line: str, cell: str, namespace: dict[str, object]) -> Results | None:
     parser = _LineParser(prog="%%ppl", add_help=False, allow_abbrev=False)
     parser.add_argument("names", metavar="NAME", nargs="*")
     parser.add_argument("--into", metavar="NAME")

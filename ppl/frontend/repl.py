@@ -68,9 +68,8 @@ class _ReplSession(Session):
 
 
 class Repl:
-    def __init__(self, data: dict[str, Any], **options: Any) -> None:
-        self._progress = terminal.ProgressBar()
-        self._session = _ReplSession(data, progress=self._progress, **options)
+    def __init__(self, data: dict[str, object], **options: Any) -> None:
+        self._session = _ReplSession(data, progress=terminal.PROGRESS, **options)
         self._typed = sys.stdin.isatty()
         self._failed = self._finished = False
 
@@ -101,7 +100,7 @@ class Repl:
 
     def _attempt(self, action: Callable[[str], None], argument: str) -> None:
         failure = None
-        with warnings.catch_warnings(record=True) as caught:
+        with warnings.catch_warnings(record=True) as caught, terminal.PROGRESS:
             warnings.simplefilter("always", PplWarning)
             try:
                 action(argument)
@@ -148,9 +147,7 @@ class Repl:
             raise PplError(
                 f"`{word}` is not a name in the model", hint=f"commands begin with a colon: :{word}"
             )
-        with self._progress:
-            results = self._session.run(text)
-        terminal.show_results(results)
+        terminal.show_results(self._session.run(text))
 
     def _help(self, topic: str) -> None:
         if (
@@ -168,16 +165,13 @@ class Repl:
         terminal.show("\n".join(lines if topic else [_INTRODUCTION, *lines]))
 
     def _load(self, file: str) -> None:
-        with self._progress:
-            results = self._session.load(_path(file))
-        terminal.show_results(results)
+        terminal.show_results(self._session.load(_path(file)))
 
     def _data(self, file: str) -> None:
         data = self._session.data
         if file:
             data = read_data(_path(file), terminal.show_warning)
-            with self._progress:
-                self._session.supply(data)
+            self._session.supply(data)
         width = max((len(quote_name(name)) for name in data), default=0)
         lines = [printable(f"{quote_name(name):<{width}}  {_preview(value)}") for name, value in data.items()]
         terminal.show("\n".join(line or "..." for line in abridged(lines, 60)) or "There is no data.")
@@ -186,8 +180,7 @@ class Repl:
         name, value = parse_setting(setting)
         if isinstance(value, PplError):
             raise value
-        with self._progress:
-            self._session.supply({name: value})
+        self._session.supply({name: value})
 
     def _model(self) -> None:
         terminal.show(terminal.safe_lines(self._session.text().expandtabs(4)) or "The model is empty.")
@@ -211,12 +204,10 @@ class Repl:
         query = argument[: picture.start()].strip() if picture else argument
         if picture:
             plots.check_destination(file := _path(picture[1]))
-            with self._progress:
-                self._session.plot(*filter(None, [query]), file=file)
+            self._session.plot(*filter(None, [query]), file=file)
             terminal.show(printable(f"Saved {file}."))
             return
-        with self._progress:
-            results = [self._session.query(query)] if query else self._session.summary()
+        results = [self._session.query(query)] if query else self._session.summary()
         style = terminal.style_of(sys.stdout)
         terminal.show(
             "\n\n".join(to_chart(result, style) for result in results) or "There is nothing to plot."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import io
+import math
 import os
 import re
 import shutil
@@ -49,6 +50,7 @@ def safe_lines(text: str) -> str:
 
 
 def show(text: str) -> None:
+    PROGRESS.clear()
     if text:
         print(text if _is_unicode(sys.stdout) else text.replace("±", "+/-"), flush=True)
 
@@ -70,10 +72,12 @@ def _wrapped(text: str, stream: TextIO) -> str:
 
 
 def show_prose(text: str, stream: TextIO | None = None) -> None:
+    PROGRESS.clear()
     print(_wrapped(text, stream or sys.stdout), file=stream, flush=True)
 
 
 def _show_diagnostic(text: str, word: str, colour: str) -> None:
+    PROGRESS.clear()
     painted = style_of(sys.stderr).paint(word, colour)
     print(_wrapped(text, sys.stderr).replace(word, painted, 1), file=sys.stderr)
 
@@ -87,18 +91,18 @@ def show_error(error: PplError) -> None:
 
 
 class ProgressBar:
-    """Hears the sampler's progress. Within `with`, on a terminal, it shows once a second has passed."""
+    """Hears of progress. Within `with`, on a terminal, it shows from a second in until the next output."""
 
     def __init__(self) -> None:
-        self._start = monotonic()
+        self._due = math.inf
         self._bar: Progress | None = None
 
     def __enter__(self) -> None:
-        self._start = monotonic()
+        self._due = monotonic() + _QUIET_SECONDS
 
     def __call__(self, stage: str, fraction: float) -> None:
         if self._bar is None:
-            if monotonic() - self._start < _QUIET_SECONDS or not sys.stderr.isatty():
+            if monotonic() < self._due or not sys.stderr.isatty():
                 return
             from rich.console import Console
             from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
@@ -111,7 +115,14 @@ class ProgressBar:
             self._bar.start()
         self._bar.update(self._bar.task_ids[0], description=stage, completed=fraction)
 
-    def __exit__(self, *_: object) -> None:
+    def clear(self) -> None:
         if self._bar is not None:
             self._bar.stop()
             self._bar = None
+
+    def __exit__(self, *_: object) -> None:
+        self._due = math.inf
+        self.clear()
+
+
+PROGRESS = ProgressBar()

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
+from ppl.graph.operation import Array
 from ppl.record import Record
 from ppl.render.layout import EXACT_METHODS, interval
 
@@ -28,7 +28,7 @@ def plot_range(result: Record) -> tuple[float, float] | None:
     return float(low), float(high)
 
 
-def density(result: Record, bins: int) -> tuple[Any, Any] | None:
+def density(result: Record, bins: int) -> tuple[Array, Array] | None:
     """Evenly spaced edges, and the mean density between them."""
     ends, histogram = plot_range(result), result._details.histogram
     if ends is None or histogram is None:
@@ -42,7 +42,7 @@ def density(result: Record, bins: int) -> tuple[Any, Any] | None:
     )
 
 
-def kernel_smooth(heights: Any, draws: float) -> Any:
+def kernel_smooth(heights: Array, draws: float) -> Array:
     """A histogram of this many draws without its noise. Mirroring keeps its ends from sagging."""
     bandwidth = _BANDWIDTH * len(heights) * max(draws, 1) ** -0.2
     radius = math.ceil(3 * bandwidth)

@@ -9,6 +9,7 @@ from itertools import count
 from ppl.graph.node import Node
 from ppl.graph.stochastic import Condition, Draw, Factor, Observe, family_of, is_cut, origin_of
 from ppl.graph.traverse import Fold
+from ppl.render.spelling import clipped
 
 _LONGEST_LABEL = 48
 _SHADED = 'style=filled, fillcolor="gray85"'
@@ -16,23 +17,19 @@ _SHADED = 'style=filled, fillcolor="gray85"'
 
 def _quoted(*lines: str) -> str:
     """Graphviz reads entities and backslash codes even within quotes."""
-    plain = ("".join(c if c.isprintable() else " " for c in line) for line in lines)
-    cut = (line if len(line) <= _LONGEST_LABEL else line[: _LONGEST_LABEL - 3] + "..." for line in plain)
-    return (
-        '"'
-        + "\\n".join(line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in cut)
-        + '"'
-    )
+    plain = (clipped("".join(c if c.isprintable() else " " for c in line), _LONGEST_LABEL) for line in lines)
+    escaped = (line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in plain)
+    return '"' + "\\n".join(escaped) + '"'
+
+
+def _name(node: Node) -> str:
+    """The rounds of a loop share a name, and so are one node of the picture."""
+    origin = origin_of(node)
+    return origin.name.partition("[")[0] if origin.loops else origin.name
 
 
 def _key(node: Node) -> Hashable:
-    """The rounds of a loop are one node of the picture."""
-    origin = origin_of(node)
-    return (
-        isinstance(node.op, Draw),
-        origin.span,
-        origin.name.partition("[")[0] if origin.loops else origin.name,
-    )
+    return isinstance(node.op, Draw), origin_of(node).span, _name(node)
 
 
 def to_dot(draws: Sequence[Node], terms: Sequence[Node]) -> str:
@@ -74,8 +71,7 @@ def _attributes(node: Node, shaded: bool) -> str:
     origin = origin_of(node)
     if not isinstance(node.op, Draw | Observe):
         return f"label={_quoted(origin.span.text if origin.span else node.op.name)}, shape=box, {_SHADED}"
-    name = origin.name.partition("[")[0] if origin.loops else origin.name
-    label = _quoted(*filter(None, [name]), f"~ {family_of(node).name}")
+    label = _quoted(*filter(None, [_name(node)]), f"~ {family_of(node).name}")
     return f"label={label}" + (f", {_SHADED}" if shaded or isinstance(node.op, Observe) else "")
 
 

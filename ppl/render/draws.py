@@ -11,18 +11,19 @@ from typing import Any
 import numpy as np
 
 from ppl.errors import PplError
+from ppl.graph.operation import Array
 from ppl.render.extras import require
-from ppl.render.spelling import literal, subscript
+from ppl.render.spelling import Item, literal, subscript
 from ppl.runtime.workspace import Observed
 
 
-def _nonempty(draws: Mapping[str, Any]) -> Mapping[str, Any]:
+def _nonempty(draws: Mapping[str, Array]) -> Mapping[str, Array]:
     if not draws:
         raise PplError("there is nothing to draw: the model has no variable at top level")
     return draws
 
 
-def columns(draws: Mapping[str, Any]) -> dict[str, Any]:
+def columns(draws: Mapping[str, Array]) -> dict[str, Array]:
     """One column for each element, named like `beta[0]`."""
     return {
         name + subscript(index): array[(slice(None), *index)]
@@ -31,7 +32,7 @@ def columns(draws: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def write_csv(draws: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
+def write_csv(draws: Mapping[str, Array], path: str | os.PathLike[str]) -> None:
     table = columns(draws)
     try:
         with open(path, "w", encoding="utf-8", newline="") as file:
@@ -42,35 +43,35 @@ def write_csv(draws: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
         raise PplError(f"cannot write {os.fspath(path)}: {error.strerror}") from None
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if not isinstance(value, str):
         return "" if value is None or value != value else literal(value)
     # A spreadsheet would run such a label as a formula.
     return f"'{value}" if len(value) > 1 and value[0] in "=+-@\t\r" else value
 
 
-def to_pandas(draws: Mapping[str, Any]) -> Any:
+def to_pandas(draws: Mapping[str, Array]) -> Any:
     return require("pandas", "pandas").DataFrame(columns(draws)).rename_axis("draw")
 
 
-def to_arviz(draws: Mapping[str, Any], observed: Mapping[str, Observed], chains: int) -> Any:
+def to_arviz(draws: Mapping[str, Array], observed: Mapping[str, Observed], chains: int) -> Any:
     """ArviZ computes only with numbers, so labels become codes, and an attribute `labels` lists them."""
     arviz = require("arviz", "arviz")
     draws, observed = _renamed(_nonempty(draws)), _renamed(observed)
-    labels: dict[str, list[Any]] = {}
+    labels: dict[str, list[object]] = {}
     for name, array in [*draws.items(), *((name, each.replicated) for name, each in observed.items())]:
         if array is not None and array.dtype.kind in "OUT":
             seen = np.ravel(observed[name].data).tolist() if name in observed else []
             labels[name] = sorted({*array.ravel().tolist(), *seen} - {None}, key=literal)
 
-    def coded(name: str, array: Any) -> Any:
+    def coded(name: str, array: Array) -> Array:
         array = np.asarray(array)
         if name not in labels:
             return array.astype(np.int64) if array.dtype == bool else array
         codes = {label: code for code, label in enumerate(labels[name])}
         return np.reshape([codes.get(label, np.nan) for label in array.ravel().tolist()], array.shape)
 
-    def split(array: Any) -> Any:
+    def split(array: Array) -> Array:
         return array.reshape(chains, len(array) // chains, *array.shape[1:])
 
     groups = {
@@ -94,11 +95,11 @@ def to_arviz(draws: Mapping[str, Any], observed: Mapping[str, Observed], chains:
     return data
 
 
-def _renamed(named: Mapping[str, Any]) -> dict[str, Any]:
+def _renamed(named: Mapping[str, Item]) -> dict[str, Item]:
     """ArviZ would take a variable called `chain` or `draw` for its own axis, and lose it."""
     return {re.sub(r"^(chain|draw)_*$", r"\g<0>_", name): value for name, value in named.items()}
 
 
-def _pointwise(array: Any) -> Any:
+def _pointwise(array: Array) -> Array:
     """ArviZ gives even a single observation an axis."""
     return array[:, None] if array.ndim == 1 else array

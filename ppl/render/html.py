@@ -10,7 +10,6 @@ from ppl.render.density import density
 from ppl.render.layout import Grid, Row, arrange
 
 _BLUE = "#3b7dd8"
-_WIDEST_NOTE = 200
 
 
 def to_html(results: Iterable[Record]) -> str:
@@ -36,15 +35,12 @@ def _table(grid: Grid) -> str:
 def _row(row: Row, width: int, tallest: float) -> str:
     cells = [_cell(row.label, "td" if row.label.startswith(" ") else "th")]
     cells += [_cell(cell, align="right") for cell in row.cells or [""] * width]
-    if row.reliable:
-        cells.append(_cell(row.status, style="opacity:0.7"))
-    else:
-        cells.append(_cell(f"{row.status} UNRELIABLE", style="color:#d33;font-weight:bold"))
+    cells.append(_cell(row.verdict, style="opacity:0.7" if row.reliable else "color:#d33;font-weight:bold"))
     if row.bar is not None:
         length = 10 * row.bar / (tallest or 1)
         cells.append(f'<td><div style="background:{_BLUE};height:0.9em;width:{length:.2f}em"></div></td>')
     else:
-        cells.append(_cell(row.note if len(row.note) <= _WIDEST_NOTE else row.note[:_WIDEST_NOTE] + "..."))
+        cells.append(_cell(row.short_note))
     if row.density and (found := density(row.density, 40)):
         heights = found[1] / found[1].max()
         points = " ".join(f"{3 * index},{24 - 23 * height:.1f}" for index, height in enumerate(heights))

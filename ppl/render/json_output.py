@@ -6,7 +6,6 @@ import json
 import math
 from collections.abc import Iterable
 from dataclasses import fields
-from typing import Any
 
 from ppl.record import Record
 from ppl.render.spelling import literal
@@ -22,7 +21,7 @@ def to_json(results: Iterable[Record], warnings: list[str]) -> str:
     return json.dumps({"results": objects, "warnings": warnings}, allow_nan=False)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if isinstance(value, float):
         return value if math.isfinite(value) else str(float(value))
     if isinstance(value, list | tuple):

@@ -9,7 +9,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from ppl.record import Record
-from ppl.render.grouping import grouped
+from ppl.render.grouping import Table, grouped
 from ppl.render.spelling import (
     Path,
     abridged,
@@ -26,6 +26,7 @@ from ppl.render.spelling import (
 EXACT_METHODS = ("enumeration", "conjugate")
 _MOST_ROWS = 24
 _INLINE_WIDTH = 60
+_WIDEST_NOTE = 200
 _SUMMARY = ("mean", "sd", "median", "95% interval")
 
 
@@ -39,6 +40,14 @@ class Row(NamedTuple):
     note: str = ""
     bar: float | None = None  # a probability
     density: Record | None = None  # the result to sketch
+
+    @property
+    def verdict(self) -> str:
+        return self.status if self.reliable else f"{self.status} UNRELIABLE"
+
+    @property
+    def short_note(self) -> str:
+        return self.note if len(self.note) <= _WIDEST_NOTE else self.note[:_WIDEST_NOTE] + "..."
 
 
 class Grid(NamedTuple):
@@ -56,7 +65,7 @@ class Event(NamedTuple):
     """That an element of an array has a value."""
 
     element: Path
-    value: Any
+    value: object
     probability: float
     error: float | None
 
@@ -102,7 +111,7 @@ def closed_form(result: Record) -> str:
     return shortened(result.closed_form or "", min(filter(None, spreads), default=None))
 
 
-def _row(result: Record, label: str, cells: tuple[str, ...], error: Any, **extras: Any) -> Row:
+def _row(result: Record, label: str, cells: tuple[str, ...], error: object, **extras: Any) -> Row:
     if isinstance(error, int | float):
         status = standard_error(error)
     elif result.method in EXACT_METHODS:
@@ -177,8 +186,8 @@ def element_probabilities(result: Record) -> list[Event]:
     return events
 
 
-def _marginals(table: list[list[Any]]) -> list[Event]:
-    totals: dict[Path, dict[Any, float]] = defaultdict(lambda: defaultdict(float))
+def _marginals(table: Table) -> list[Event]:
+    totals: dict[Path, dict[object, float]] = defaultdict(lambda: defaultdict(float))
     for outcome, probability in table:
         for path in paths(outcome):
             totals[path][at(outcome, path)] += probability
@@ -235,7 +244,7 @@ def interval(result: Record, path: Path = ()) -> tuple[float, ...]:
     return tuple(at(result.interval, path) or ())
 
 
-def _table_rows(result: Record, table: list[list[Any]]) -> Iterator[Row]:
+def _table_rows(result: Record, table: Table) -> Iterator[Row]:
     errors, fractions = result._details.table_errors, result._details.table_fractions
     groups = grouped(table, _MOST_ROWS)
     exact = [str(sum(Fraction(fractions[row]) for row in rows)) for _, rows in groups] if fractions else []

@@ -12,16 +12,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl.errors import PplError
+from ppl.graph.operation import Array
 from ppl.record import Record
 from ppl.render.density import density, kernel_smooth
 from ppl.render.draws import columns
 from ppl.render.extras import require
-from ppl.render.grouping import most_probable
+from ppl.render.grouping import Table, most_probable
 from ppl.render.layout import Event, closed_form, element_probabilities, interval, is_shown_by_element
-from ppl.render.spelling import at, brief, number, paths, printable, subscript
+from ppl.render.spelling import at, brief, clipped, number, paths, printable, subscript
 from ppl.runtime.workspace import Workspace
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 SUFFIXES = (".png", ".svg", ".pdf")
@@ -30,6 +33,7 @@ _MOST_BARS = 20
 _PRIOR_DRAWS = 100_000
 _PRIOR_ELEMENTS = 4_000_000
 _POSTERIOR, _PRIOR = "#1f62b8", "#8c8c8c"
+_INTERVAL: dict[str, Any] = {"color": _POSTERIOR, "linewidth": 0, "label": "95% interval"}
 
 
 def check_destination(path: str | os.PathLike[str]) -> None:
@@ -68,7 +72,7 @@ def plot(workspace: Workspace, results: Sequence[Record], warn: Callable[[str], 
     across = 2 if len(results) == 4 else min(len(results), 3)
     down = math.ceil(len(results) / across)
     figure: Figure = figures.Figure(figsize=(max(4.2 * across, 5.6), 3.1 * down + 0.4), layout="constrained")
-    legend: dict[str, Any] = {}
+    legend: dict[str, Artist] = {}
     for place, result in enumerate(results, start=1):
         axes = figure.add_subplot(down, across, place)
         axes.spines[["top", "right"]].set_visible(False)
@@ -90,8 +94,7 @@ def plot(workspace: Workspace, results: Sequence[Record], warn: Callable[[str], 
 
 def _text(text: str, limit: int) -> str:
     """Matplotlib reads mathematics between dollar signs."""
-    text = printable(text)
-    return (text if len(text) <= limit else text[: limit - 3] + "...").replace("$", r"\$")
+    return clipped(printable(text), limit).replace("$", r"\$")
 
 
 def _title(result: Record) -> str:
@@ -100,7 +103,7 @@ def _title(result: Record) -> str:
     return _text(title, 44) + ("" if result.reliable else " (unreliable)")
 
 
-def _priors(workspace: Workspace, results: Sequence[Record], warn: Callable[[str], None]) -> dict[str, Any]:
+def _priors(workspace: Workspace, results: Sequence[Record], warn: Callable[[str], None]) -> dict[str, Array]:
     if not {result.query.strip("`").partition("[")[0] for result in results} & set(workspace.variables()):
         return {}
     try:
@@ -112,7 +115,7 @@ def _priors(workspace: Workspace, results: Sequence[Record], warn: Callable[[str
     return draws and draws | columns(draws)
 
 
-def _density(axes: Any, result: Record, edges: Any, heights: Any, prior: Any) -> None:
+def _density(axes: Axes, result: Record, edges: Array, heights: Array, prior: Array | None) -> None:
     middles = (edges[1:] + edges[:-1]) / 2
     if prior is not None:
         counts, _ = np.histogram(prior, edges)
@@ -121,8 +124,7 @@ def _density(axes: Any, result: Record, edges: Any, heights: Any, prior: Any) ->
     axes.plot(middles, heights, color=_POSTERIOR, label="posterior")
     low, high = interval(result)
     shaded = np.concatenate([[low], middles[(middles > low) & (middles < high)], [high]])
-    shading = {"color": _POSTERIOR, "alpha": 0.2, "linewidth": 0, "label": "95% interval"}
-    axes.fill_between(shaded, np.interp(shaded, middles, heights), **shading)
+    axes.fill_between(shaded, np.interp(shaded, middles, heights), alpha=0.2, **_INTERVAL)
     ends = ", ".join(number(end, digits=3, scale=high - low) for end in (low, high))
     axes.set(xlim=(edges[0], edges[-1]), ylabel="density", xlabel=f"95% interval [{ends}]")
     axes.set_ylim(bottom=0)
@@ -131,7 +133,14 @@ def _density(axes: Any, result: Record, edges: Any, heights: Any, prior: Any) ->
         axes.set(ylim=(0, ceiling), ylabel="density (peak cut off)")
 
 
-def _table(axes: Any, result: Record, table: list[list[Any]], prior: Any) -> None:
+def _bars(draw: Callable[..., object], places: Array, posterior: list[float], prior: list[float]) -> None:
+    shift = 0.2 if prior else 0
+    if prior:
+        draw(places - shift, prior, 0.4, color=_PRIOR, alpha=0.6, label="prior")
+    draw(places + shift, posterior, 0.8 - 2 * shift, color=_POSTERIOR, label="posterior")
+
+
+def _table(axes: Axes, result: Record, table: Table, prior: Array | None) -> None:
     whole = all(type(value) is int for value, _ in table)
     floor = max(probability for _, probability in table) / 1000
     rows = (
@@ -140,24 +149,19 @@ def _table(axes: Any, result: Record, table: list[list[Any]], prior: Any) -> Non
         else [table[i] for i in most_probable(table, _MOST_BARS)]
     )
     heights = {(tuple(value) if isinstance(value, list) else value): chance for value, chance in rows}
-    counts: Counter[Any] = Counter()
+    counts: Counter[object] = Counter()
     if prior is not None and prior.ndim <= 2:
         counts.update(prior.tolist() if prior.ndim == 1 else map(tuple, prior.tolist()))
         if len(counts.keys() | heights.keys()) <= _MOST_BARS:  # show what the evidence ruled out
             heights |= {value: 0 for value in counts if value not in heights}
     places = np.array(list(heights), dtype=float) if whole else np.arange(len(heights))
-    bars = axes.bar if whole else axes.barh
-    shift = 0.2 if counts else 0
-    if counts:
-        shares = [counts[value] / len(prior) for value in heights]
-        bars(places - shift, shares, 0.4, color=_PRIOR, alpha=0.6, label="prior")
-    bars(places + shift, list(heights.values()), 0.8 - 2 * shift, color=_POSTERIOR, label="posterior")
+    shares = [counts[value] / counts.total() for value in heights] if counts else []
+    _bars(axes.bar if whole else axes.barh, places, list(heights.values()), shares)
     if whole:
         axes.set_ylabel("probability")
-        axes.xaxis.get_major_locator().set_params(integer=True)
+        axes.locator_params("x", integer=True)
         if ends := interval(result):
-            shading = {"color": _POSTERIOR, "alpha": 0.12, "linewidth": 0, "label": "95% interval"}
-            axes.axvspan(ends[0] - 0.5, ends[1] + 0.5, zorder=0, **shading)
+            axes.axvspan(ends[0] - 0.5, ends[1] + 0.5, zorder=0, alpha=0.12, **_INTERVAL)
     else:
         axes.set_yticks(places, [_text(brief(value), 24) for value in heights])
         axes.invert_yaxis()
@@ -165,11 +169,11 @@ def _table(axes: Any, result: Record, table: list[list[Any]], prior: Any) -> Non
         axes.set_xlabel("probability" + omitted)
 
 
-def _events(axes: Any, events: list[Event], name: str, priors: dict[str, Any]) -> None:
+def _events(axes: Axes, events: list[Event], name: str, priors: dict[str, Array]) -> None:
     """Each element's probability of being true, or of having each label."""
     places = np.arange(len(events))
     if len(events) > _MOST_BARS:
-        series: dict[Any, list[float]] = {}
+        series: dict[object, list[float]] = {}
         for event in events:
             series.setdefault(event.value, []).append(event.probability)
         for value, probabilities in series.items():
@@ -177,36 +181,32 @@ def _events(axes: Any, events: list[Event], name: str, priors: dict[str, Any]) -
         axes.set(xlabel="element", ylabel="probability", ylim=(-0.02, 1.02))
         return
     draws = [priors.get(name + subscript(event.element)) for event in events]
-    shift = 0.2 if all(each is not None for each in draws) else 0
-    if shift:
-        shares = [np.mean(each == event.value) for each, event in zip(draws, events)]
-        axes.barh(places - shift, shares, 0.4, color=_PRIOR, alpha=0.6, label="prior")
+    shares = [np.mean(each == event.value) for each, event in zip(draws, events) if each is not None]
     heights = [event.probability for event in events]
-    axes.barh(places + shift, heights, 0.8 - 2 * shift, color=_POSTERIOR, label="posterior")
+    _bars(axes.barh, places, heights, shares if len(shares) == len(events) else [])
     axes.set_yticks(places, [_text(event.label, 24) for event in events])
     axes.set(xlabel="probability", ylim=(len(events) - 0.4, -0.6))
 
 
-def _intervals(axes: Any, result: Record, name: str, priors: dict[str, Any]) -> None:
+def _intervals(axes: Axes, result: Record, name: str, priors: dict[str, Array]) -> None:
     """Each element's mean and interval: as rows, or as a band when there are many."""
     elements = list(paths(result.mean))
     places = np.arange(len(elements))
     means = np.array([at(result.mean, path) for path in elements], dtype=float)
-    ends = np.array([interval(result, path) or (np.nan, np.nan) for path in elements], dtype=float).reshape(
-        -1, 2
-    )
+    ends = [interval(result, path) or (np.nan, np.nan) for path in elements]
+    lows, highs = np.array(ends, dtype=float).reshape(-1, 2).T
     if len(elements) > _MOST_BARS:
-        axes.fill_between(places, *ends.T, color=_POSTERIOR, alpha=0.2, linewidth=0, label="95% interval")
+        axes.fill_between(places, lows, highs, alpha=0.2, **_INTERVAL)
         axes.plot(places, means, color=_POSTERIOR, label="posterior")
         axes.set(xlabel="element", ylabel="mean")
         return
-    axes.hlines(places, *ends.T, color=_POSTERIOR, linewidth=2, label="posterior")
+    axes.hlines(places, lows, highs, color=_POSTERIOR, linewidth=2, label="posterior")
     axes.plot(means, places, "o", color=_POSTERIOR)
     low, high = axes.get_xlim()
     for place, path in enumerate(elements):
         if (prior := priors.get(name + subscript(path))) is not None:
-            span = np.nanquantile(prior.astype(float), [0.025, 0.975], method="nearest")
-            axes.hlines(place + 0.2, *span, color=_PRIOR, linestyle="--", linewidth=1, label="prior")
+            start, end = np.nanquantile(prior.astype(float), [0.025, 0.975], method="nearest")
+            axes.hlines(place + 0.2, start, end, color=_PRIOR, linestyle="--", linewidth=1, label="prior")
     # A vague prior runs off the panel, so that the posterior stays visible.
     wide_low, wide_high = axes.get_xlim()
     axes.set_xlim(max(wide_low, low - (high - low) / 2), min(wide_high, high + (high - low) / 2))

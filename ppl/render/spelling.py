@@ -23,7 +23,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c in "\u200c\u200d\xa0" else ascii(c)[1:-1] for c in joined)
 
 
-def literal(value: Any) -> str:
+def clipped(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def literal(value: object) -> str:
     """A value in full, as ppl text."""
     if hasattr(value, "tolist"):
         value = value.tolist()
@@ -78,7 +82,7 @@ def abridged(items: Sequence[Item], limit: int) -> list[Item | None]:
     return [*items] if len(items) <= limit else [*items[: limit // 2], None, *items[-(limit // 4) :]]
 
 
-def brief(value: Any, error: Any = None, digits: int = 6) -> str:
+def brief(value: Any, error: object = None, digits: int = 6) -> str:
     """A value with sensible digits, and without the middle of a long array."""
     if isinstance(value, float):
         return number(value, error if isinstance(error, float) else None, digits)
@@ -96,7 +100,7 @@ def brief(value: Any, error: Any = None, digits: int = 6) -> str:
     return opening + ", ".join(parts) + "," * (len(parts) == 1 and opening == "(") + closing
 
 
-def paths(value: Any) -> Iterator[Path]:
+def paths(value: object) -> Iterator[Path]:
     """The indices and keys that lead to each element."""
     if isinstance(value, list | tuple | dict):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):

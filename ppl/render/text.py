@@ -12,7 +12,6 @@ from ppl.render.layout import Grid, Row, arrange
 from ppl.render.spelling import number
 
 _WIDEST_LABEL = 60
-_WIDEST_NOTE = 200
 _BAR_CELLS = 30
 _SPARKLINE_CELLS = 32
 _CHART_ROWS = 8
@@ -52,8 +51,7 @@ def _lines(grid: Grid, style: Style) -> list[str]:
         # Beside a mean and an sd, a bare ± could be taken for the spread.
         unclear = len(grid.headings) > 1 and any(row.status.startswith("±") for row in rows)
         rows = [Row(grid.title, grid.headings, "MC error" * unclear, note=grid.note), *rows]
-    statuses = [row.status if row.reliable else f"{row.status} UNRELIABLE" for row in rows]
-    status_width = max(map(len, statuses))
+    status_width = max(len(row.verdict) for row in rows)
     filled = [row.cells for row in rows if row.cells]
     widths = [min(max(map(_width, column)), 60) for column in zip(*filled)]
     numbers_width = sum(widths) + 2 * len(widths) + status_width + 2
@@ -62,7 +60,7 @@ def _lines(grid: Grid, style: Style) -> list[str]:
     room = (style.width or 110) - label_width - numbers_width - 2
     tallest = max((row.bar or 0 for row in rows), default=0)
     lines = []
-    for row, status in zip(rows, statuses):
+    for row in rows:
         heading = bool(grid.headings) and row is rows[0]
         label = row.label if row.label.startswith(" ") else style.paint(row.label, _BOLD)
         if _width(row.label) > label_width:
@@ -75,11 +73,11 @@ def _lines(grid: Grid, style: Style) -> list[str]:
             gap = " " * (width - _width(cell))
             shown = style.paint(cell, _DIM) if heading else cell
             parts.append(gap + shown if len(widths) > 1 else shown + gap)
-        if status:
+        if status := row.verdict:
             parts.append(
                 style.paint(status, _DIM if row.reliable else _RED) + " " * (status_width - len(status))
             )
-        note = row.note if len(row.note) <= _WIDEST_NOTE else row.note[:_WIDEST_NOTE] + "..."
+        note = row.short_note
         below = []
         if row.cells and _width(note) > room:
             below.append(note)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
-from typing import Any
 
 from ppl.errors import PplError
 from ppl.render.spelling import literal
@@ -77,7 +76,7 @@ def nodes_of(programs: Sequence[Program]) -> list[Syntax]:
     return [node for program in programs for each in program.statements for node in each.descendants()]
 
 
-def mentioned_data(nodes: list[Syntax], data: Mapping[str, Any]) -> dict[str, Any]:
+def mentioned_data(nodes: list[Syntax], data: Mapping[str, object]) -> dict[str, object]:
     """The data that the programs name, under the programs' own spellings."""
     folded: dict[str, list[str]] = {}
     for name in data:
@@ -102,5 +101,5 @@ def _fold(name: str) -> str:
     return "".join(name.casefold().split())
 
 
-def declaration(name: str, value: Any) -> str:
+def declaration(name: str, value: object) -> str:
     return f"data {quote_name(name)} = {literal(value)}"

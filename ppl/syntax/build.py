@@ -132,7 +132,7 @@ def for_statement(parts: Parts) -> tree.For:
     return tree.For(_across(parts), parts[1], parts[3], parts[4].items)
 
 
-def loop_targets(parts: Parts) -> Any:
+def loop_targets(parts: Parts) -> object:
     return parts[0] if len(parts) == 1 else tree.TupleLiteral(_across(parts), tuple(parts[::2]))
 
 
@@ -251,7 +251,7 @@ def name(parts: Parts) -> tree.Name:
     return tree.Name(parts[0].span, _name(parts[0]))
 
 
-def parenthesised(parts: Parts) -> Any:
+def parenthesised(parts: Parts) -> object:
     # With its brackets, so that `(a + b) * c` is not quoted as `a + b) * c`.
     parts[1].span = _across(parts)
     return parts[1]

@@ -3,11 +3,9 @@
 import re
 
 from ppl.errors import PplError, Span
+from ppl.syntax.tokens import HEADERS, TRUTHS
 
-RESERVED = frozenset(
-    {"observe", "query", "if", "else", "for", "in", "while", "def", "return"}
-    | {"and", "or", "not", "true", "false", "True", "False"}
-)
+RESERVED = HEADERS | TRUTHS | {"observe", "query", "in", "return", "and", "or", "not"}
 
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "\\": "\\", '"': '"', "'": "'"}
 _ESCAPED = {character: f"\\{letter}" for letter, character in _ESCAPES.items() if letter != "'"}

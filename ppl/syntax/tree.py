@@ -24,7 +24,7 @@ class Syntax:
     def __init_subclass__(cls) -> None:
         cls.__match_args__ = tuple(cls.__annotations__)  # type: ignore[misc]
 
-    def __init__(self, span: Span, *fields: Any) -> None:
+    def __init__(self, span: Span, *fields: object) -> None:
         self.span = span
         self.__dict__.update(zip(self.__match_args__, fields, strict=True))
 

@@ -7,9 +7,11 @@ import sys
 
 import pytest
 
+from ppl import clock
 from ppl.formats.data.loading import read_data
 from ppl.frontend import terminal
 from ppl.frontend.cli import main
+from ppl.runtime.workspace import Workspace
 
 COIN = "x ~ Beta(2, 2); observe y ~ Bernoulli(x)"
 LOGIT_COIN = "t ~ Normal(0, 2); observe [1, 0, 1] ~ Bernoulli(logit=t); query E(t)"
@@ -159,8 +161,30 @@ def test_progress_shows_on_a_terminal_after_a_second(monkeypatch, is_terminal, s
     screen.isatty = lambda: is_terminal
     monkeypatch.setattr(sys, "stderr", screen)
     monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr(terminal, "monotonic", iter([0, 0, seconds]).__next__)
+    monkeypatch.setattr(terminal, "monotonic", iter([0, seconds]).__next__)
     progress = terminal.ProgressBar()
     with progress:
         progress("[annealing]", 0.5)
     assert ("[annealing]" in screen.getvalue()) == shown
+
+
+def test_progress_is_cleared_before_output_and_silent_between_commands(monkeypatch):
+    screen = io.StringIO()
+    screen.isatty = lambda: True
+    monkeypatch.setattr(sys, "stderr", screen)
+    monkeypatch.setattr(sys, "stdout", screen)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(terminal, "_QUIET_SECONDS", 0)
+    with terminal.PROGRESS:
+        terminal.PROGRESS("working", 0.5)
+        terminal.show("answer")
+    terminal.PROGRESS("completing a name", 0.5)
+    assert "working" in screen.getvalue() and screen.getvalue().endswith("\x1b[2Kanswer\n")
+
+
+def test_one_clock_covers_the_program_and_its_summary(ppl, monkeypatch):
+    left = []
+    for name in ("run", "summarise"):
+        monkeypatch.setattr(Workspace, name, lambda *_: left.append(clock.remaining()) or [])
+    ppl("-e", "x ~ Normal(0, 1)", "--max-time", "1000")
+    assert 1000 >= left[0] >= left[1]

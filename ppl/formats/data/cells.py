@@ -9,8 +9,11 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ppl.errors import PplError
+
+Column = NDArray[Any]
 
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None"})
 TRUTH = {"true": True, "false": False}
@@ -72,19 +75,21 @@ def decimal_marks(columns: Sequence[Sequence[str]], separator: str) -> list[str 
     return marks
 
 
-def numbers(values: Any) -> Any:
+def numbers(values: NDArray[np.float64]) -> Column:
     """Floats as integers, if all are whole."""
     whole = (np.abs(values) < EXACT_INTEGERS).all() and (values == np.rint(values)).all()
     return values.astype(np.int64) if whole else values
 
 
-def column(cells: Sequence[str], where: str) -> Any:
+def column(cells: Sequence[str], where: str) -> Column | PplError:
     """An array of the cells' values, or the error to raise if the program reads them."""
     codes = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
     return coded_column(list(codes), np.array([codes[cell] for cell in cells], dtype=np.intp), where, ".")
 
 
-def coded_column(cells: list[str], codes: Any, where: str, mark: str | None) -> Any:
+def coded_column(
+    cells: list[str], codes: NDArray[np.integer[Any]], where: str, mark: str | None
+) -> Column | PplError:
     """`column` for the distinct cells, and each row's position among them."""
     if mark is None:
         row = int(np.array([is_ambiguous(cell) for cell in cells])[codes].argmax())
@@ -98,17 +103,17 @@ def coded_column(cells: list[str], codes: Any, where: str, mark: str | None) -> 
     words = filled & np.array([value is None for value in values], dtype=bool)
     if not words.any():
         if any(type(value) is int and abs(value) >= EXACT_INTEGERS for value in values):
-            return np.array(values, dtype=object)[codes]
-        return numbers(np.array(values, dtype=float))[codes]
+            return np.array(values, dtype=object).take(codes)
+        return numbers(np.array(values, dtype=float)).take(codes)
     truths = [TRUTH.get(cell.lower()) for cell in cells]
     if truths.count(None) == np.sum(~filled):
-        return np.array(truths, dtype=bool if filled.all() else object)[codes]
+        return np.array(truths, dtype=bool if filled.all() else object).take(codes)
     numeric = filled & ~words
     numeric[words] = [bool(_NEARLY_A_NUMBER.fullmatch(cell)) for cell in compress(cells, words)]
     if 2 * numeric[codes].sum() >= filled[codes].sum():
         row = int(words[codes].argmax())
         return stray_word(cells[codes[row]], row, where)
-    return np.where(filled, np.array(cells, dtype=object), np.array(None))[codes]
+    return np.where(filled, np.array(cells, dtype=object), np.array(None)).take(codes)
 
 
 def stray_word(word: str, index: int, where: str) -> PplError:

@@ -8,7 +8,6 @@ import os
 import unicodedata
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
 
 from ppl.errors import PplError, Source, Span
 from ppl.formats.data.cells import column, number
@@ -17,16 +16,16 @@ from ppl.formats.data.objects import convert_data, convert_value
 Warn = Callable[[str], None]
 
 
-def load_data(data: Any, warn: Warn) -> dict[str, Any]:
+def load_data(data: object, warn: Warn) -> dict[str, object]:
     """The data values of a path, or of anything that `convert_data` takes."""
     if data is None:
         return {}
     return read_data(data, warn) if isinstance(data, str | os.PathLike) else convert_data(data)
 
 
-def gather_data(files: Iterable[str], settings: Iterable[str], warn: Warn) -> dict[str, Any]:
+def gather_data(files: Iterable[str], settings: Iterable[str], warn: Warn) -> dict[str, object]:
     """The data of `--data` and `--set`. A setting overrides a file, but no file overrides another."""
-    data: dict[str, Any] = {}
+    data: dict[str, object] = {}
     origins: dict[str, str] = {}
     for file in dict.fromkeys(files):
         for name, value in read_data(file, warn).items():
@@ -35,7 +34,7 @@ def gather_data(files: Iterable[str], settings: Iterable[str], warn: Warn) -> di
     return data | dict(map(parse_setting, settings))
 
 
-def read_data(path: str | os.PathLike[str], warn: Warn) -> dict[str, Any]:
+def read_data(path: str | os.PathLike[str], warn: Warn) -> dict[str, object]:
     """The columns of a CSV, TSV or Parquet file, or the keys of a JSON file."""
     file = os.fspath(path)
     try:
@@ -71,9 +70,9 @@ def _decode(content: bytes, file: str, warn: Warn) -> str:
     return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
-def _json(text: str, name: str) -> Any:
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        entries: dict[str, Any] = {}
+def _json(text: str, name: str) -> object:
+    def unique(pairs: list[tuple[str, object]]) -> dict[str, object]:
+        entries: dict[str, object] = {}
         for key, value in pairs:
             entries[key] = PplError(f"{name} has the key `{key}` twice") if key in entries else value
         return entries
@@ -87,7 +86,7 @@ def _json(text: str, name: str) -> Any:
         raise PplError(f"{name} is nested too deeply, or has a number with too many digits") from None
 
 
-def parse_setting(setting: str) -> tuple[str, Any]:
+def parse_setting(setting: str) -> tuple[str, object]:
     """The name and value of `NAME=VALUE`, whose value is JSON, a comma-separated list or a bare word."""
     name, _, text = (part.strip() for part in setting.partition("="))
     if not name or not text:

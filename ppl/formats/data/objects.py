@@ -19,16 +19,16 @@ from ppl.errors import PplError
 from ppl.formats.data.cells import EXACT_INTEGERS, MISSING, column, number, stray_word
 
 
-def convert_data(data: Any) -> dict[str, Any]:
+def convert_data(data: Any) -> dict[str, object]:
     """The names and values of a mapping, a frame, a named series, a record array or a list of records."""
-    named: Mapping[Any, Any]
+    named: Mapping[object, object]
     if isinstance(data, Mapping):
         named = data
     elif hasattr(data, "columns"):
         names = list(data.columns)
         levels = getattr(getattr(data, "index", None), "names", ())
         named = {level: data.index.get_level_values(level) for level in levels if level is not None}
-        named |= {name: data[name] if names.count(name) == 1 else _repeated(name) for name in names}
+        named |= {name: data[name] if names.count(name) == 1 else repeated_column(name) for name in names}
     elif isinstance(data, np.ndarray) and data.dtype.names:
         named = {name: data[name] for name in data.dtype.names}
     elif hasattr(data, "to_numpy") and getattr(data, "name", None):
@@ -44,11 +44,11 @@ def convert_data(data: Any) -> dict[str, Any]:
     return {str(name): convert_value(value, f"`{name}`") for name, value in named.items()}
 
 
-def _repeated(name: object) -> PplError:
-    return PplError(f"the data has more than one column named `{name}`", hint="rename one")
+def repeated_column(name: object, table: str = "the data") -> PplError:
+    return PplError(f"{table} has more than one column named `{name}`", hint="rename one")
 
 
-def convert_value(value: Any, where: str) -> Any:
+def convert_value(value: object, where: str) -> object:
     """A data value, or the error to raise if the program reads it."""
     try:
         return _value(value, where)
@@ -58,7 +58,7 @@ def convert_value(value: Any, where: str) -> Any:
         return PplError(f"{where} is nested too deeply")
 
 
-def _value(value: Any, where: str) -> Any:
+def _value(value: object, where: str) -> object:
     if isinstance(value, PplError):
         raise value
     if isinstance(value, np.generic):
@@ -89,7 +89,7 @@ def _value(value: Any, where: str) -> Any:
     )
 
 
-def _series(series: Any, where: str) -> Any:
+def _series(series: Any, where: str) -> object:
     kind = str(series.dtype).lower()
     if not kind.startswith("cat") and (array := np.asarray(series)).dtype.kind in "biuf":
         return _array(array, where)
@@ -103,7 +103,7 @@ def _series(series: Any, where: str) -> Any:
     return values
 
 
-def _array(array: Any, where: str) -> Any:
+def _array(array: Any, where: str) -> object:
     kind = array.dtype.kind
     if kind == "M":
         array = np.ma.masked_array(array.astype(str), np.isnat(array))

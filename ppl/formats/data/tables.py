@@ -13,9 +13,9 @@ import duckdb
 import numpy as np
 
 from ppl.errors import PplError
-from ppl.formats.data.cells import EXACT_INTEGERS, MISSING, coded_column, decimal_marks, numbers
+from ppl.formats.data.cells import EXACT_INTEGERS, MISSING, Column, coded_column, decimal_marks, numbers
 from ppl.formats.data.dialect import Dialect, sniff_dialect
-from ppl.formats.data.objects import convert_value
+from ppl.formats.data.objects import convert_value, repeated_column
 
 _OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 _MISSING_SQL = ", ".join(f"'{word}'" for word in sorted(MISSING))
@@ -49,7 +49,7 @@ def _translate_error(message: str, file: str) -> PplError:
     return PplError(f"cannot read {file}: {message.splitlines()[0]}")
 
 
-def read_parquet(content: bytes, file: str) -> dict[str, Any]:
+def read_parquet(content: bytes, file: str) -> dict[str, object]:
     with _temporary_copy(content, file) as (connection, copy):
         table = connection.read_parquet(copy, hive_partitioning=False)
         # Dates become their ISO text, which needs no time zone library.
@@ -64,13 +64,14 @@ def read_parquet(content: bytes, file: str) -> dict[str, Any]:
         }
 
 
-def read_delimited(text: str, file: str, warn: Callable[[str], None]) -> dict[str, Any]:
+def read_delimited(text: str, file: str, warn: Callable[[str], None]) -> dict[str, object]:
     """Each named column of a table whose lines end in a line feed."""
     text = re.sub(r"\n[ \t,;]+(?=\n|\Z)", "\n", text)
     dialect = sniff_dialect(text, file)
     if dialect.title_lines:
         warn(
-            f"the header of {file} is taken to be line {dialect.title_lines + 1}; what is above it is left out"
+            f"the header of {file} is taken to be line {dialect.title_lines + 1}; "
+            "what is above it is left out"
         )
     *above, body = text.split("\n", dialect.header_end)
     # Blank lines stand in for the header, so that DuckDB counts lines as the user's editor does.
@@ -86,10 +87,10 @@ def read_delimited(text: str, file: str, warn: Callable[[str], None]) -> dict[st
             )
         samples = [_punctuated(connection, f"c{at}") for at in range(len(dialect.names))]
         marks = decimal_marks(samples, dialect.separator)
-        data: dict[str, Any] = {}
+        data: dict[str, object] = {}
         for at, name in enumerate(dialect.names):
             if name in data:
-                data[name] = PplError(f"{file} has more than one column named `{name}`", hint="rename one")
+                data[name] = repeated_column(name, file)
             elif name:
                 data[name] = _column(connection, f"c{at}", f"column `{name}` in {file}", marks[at])
         return data
@@ -129,7 +130,9 @@ def _punctuated(connection: duckdb.DuckDBPyConnection, name: str) -> list[str]:
     return [cell for (cell,) in connection.execute(query).fetchall()]
 
 
-def _column(connection: duckdb.DuckDBPyConnection, name: str, where: str, mark: str | None) -> Any:
+def _column(
+    connection: duckdb.DuckDBPyConnection, name: str, where: str, mark: str | None
+) -> Column | PplError:
     """Plain numbers are cast by DuckDB, for speed; `coded_column` decides everything else."""
     spelling = f"replace({name}, ',', '.')" if mark == "," else name
     foreign = f"contains({name}, '_')" + ("" if mark == "." else f" or contains({name}, '.')")

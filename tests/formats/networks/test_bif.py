@@ -7,6 +7,7 @@ import pytest
 from ppl.errors import PplError, Source
 from ppl.formats.convert import convert
 from ppl.formats.networks.program import network_program
+from ppl.formats.programs import network_source
 from ppl.syntax import tree
 from ppl.syntax.parser import parse
 
@@ -168,7 +169,7 @@ def test_a_default_row_cannot_fill_the_memory(tmp_path):
         tables(wide(40))
     (tmp_path / "wide.bif").write_text(wide(20))
     with pytest.raises(PplError, match="20 MB"):
-        convert(tmp_path / "wide.bif")
+        convert(network_source(tmp_path / "wide.bif"))
 
 
 def constant(node):
@@ -185,7 +186,7 @@ def constant(node):
 def assert_converts_faithfully(text, path):
     path.write_text(text, encoding="utf-8")
     network = tables(text)
-    draws = parse(convert(path)).statements
+    draws = parse(convert(network_source(path))).statements
     assert [draw.target.name for draw in draws] == list(network)
     for draw, (parents, table) in zip(draws, network.values()):
         (rows,) = draw.distribution.arguments

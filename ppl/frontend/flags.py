@@ -1,0 +1,32 @@
+"""The flags that the command line and the cell magic share."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from ppl.options import METHODS, Options
+
+
+def inference_options(arguments: Namespace) -> dict[str, Any]:
+    names = ("method", "ess", "max_time", "seed", "fractions", "workers")
+    return {name: getattr(arguments, name) for name in names}
+
+
+def add_repeated(parser: ArgumentParser, flag: str, name: str, metavar: str, purpose: str) -> None:
+    parser.add_argument(flag, dest=name, metavar=metavar, action="append", default=[], help=purpose)
+
+
+def add_data_flags(parser: ArgumentParser) -> None:
+    add_repeated(parser, "--data", "data", "FILE", "CSV, TSV, Parquet or JSON; each column or key is a name")
+    add_repeated(parser, "--set", "settings", "NAME=VALUE", "a value: JSON, a comma-separated list or a word")
+
+
+def add_inference_flags(parser: ArgumentParser) -> None:
+    add, usual = parser.add_argument_group("inference").add_argument, Options()
+    add("--method", choices=METHODS, default=usual.method, help="exact never samples; importance always does")
+    add(
+        "--ess", metavar="N", type=int, default=usual.ess, help="effective sample size to reach (%(default)s)"
+    )
+    add("--max-time", metavar="S", type=float, default=usual.max_time, help="seconds to sample (%(default)g)")
+    add("--seed", metavar="N", type=int, default=usual.seed, help="seed of the random numbers (%(default)s)")
+    add("--fractions", action="store_true", help="answer finite discrete models in rational arithmetic")
+    add("--workers", metavar="N", type=int, default=usual.workers, help="cores to sample on (%(default)s)")
