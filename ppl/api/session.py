@@ -147,13 +147,8 @@ class Session(Queryable):
             if isinstance(value, np.ndarray) and value.size > _LARGEST_INLINE
         }
         beside = path.with_suffix(".data.json")
-        command = [
-            "ppl",
-            "run",
-            path.name,
-            *(["--data", beside.name] if large else []),
-            *_flags(workspace.options),
-        ]
+        data_flag = ["--data", beside.name] if large else []
+        command = ["ppl", "run", path.name, *data_flag, *_flags(workspace.options)]
         lines = [f"# {printable(shlex.join(command))}"]
         if self._functions:
             lines.append(

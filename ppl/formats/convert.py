@@ -12,19 +12,18 @@ def convert(source: Source) -> str:
     """The network as ppl text that gives the same answers."""
     network = read_network(source)
     # The least that the text can take, checked before any of it is made.
-    if sum(node.probabilities.size for node in network) * len('"a": 0.0, ') > MAX_PROGRAM_SIZE:
-        raise _too_long(source)
+    _check_size(sum(node.probabilities.size for node in network) * len('"a": 0.0, '), source)
     text = "\n".join(map(_statement, network))
-    if len(text.encode()) > MAX_PROGRAM_SIZE:
-        raise _too_long(source)
+    _check_size(len(text.encode()), source)
     return text
 
 
-def _too_long(source: Source) -> PplError:
-    return PplError(
-        f"as ppl text, {source.name} would be over the limit of {MAX_PROGRAM_SIZE // 10**6} MB",
-        hint="run the network file itself",
-    )
+def _check_size(size: int, source: Source) -> None:
+    if size > MAX_PROGRAM_SIZE:
+        raise PplError(
+            f"as ppl text, {source.name} would be over the limit of {MAX_PROGRAM_SIZE // 10**6} MB",
+            hint="run the network file itself",
+        )
 
 
 def _statement(node: NetworkNode) -> str:

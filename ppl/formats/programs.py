@@ -7,6 +7,7 @@ import unicodedata
 import zlib
 
 from ppl.errors import PplError, Source, Span
+from ppl.syntax.parser import MAX_PROGRAM_SIZE, parse, too_long
 from ppl.syntax.tree import Program
 
 _MAX_NETWORK_SIZE = 200_000_000
@@ -23,8 +24,6 @@ def read_program(path: str | os.PathLike[str]) -> Program:
         from ppl.formats.networks.program import network_program
 
         return network_program(network_source(name))
-
-    from ppl.syntax.parser import MAX_PROGRAM_SIZE, parse, too_long
 
     content = _read(name, MAX_PROGRAM_SIZE)
     if len(content) > MAX_PROGRAM_SIZE:

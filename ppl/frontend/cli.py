@@ -39,7 +39,7 @@ def _run(words: Sequence[str]) -> int:
     terminal.prepare_streams()
     sys.set_int_max_str_digits(0)  # an exact answer may be a very long integer
     try:
-        return commands.COMMANDS[arguments.command](arguments)
+        return int(getattr(commands, arguments.command)(arguments))
     except PplError as error:
         terminal.show_error(error)
     except MemoryError:

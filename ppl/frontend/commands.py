@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -19,7 +19,9 @@ from ppl.frontend.arguments import command_hint
 from ppl.frontend.flags import inference_options
 from ppl.options import Options
 from ppl.record import Record
+from ppl.render import plots
 from ppl.render.dot import to_dot
+from ppl.render.draws import write_csv
 from ppl.render.extras import require
 from ppl.render.json_output import to_json
 from ppl.runtime.workspace import Workspace
@@ -84,14 +86,6 @@ def convert(arguments: Namespace) -> int:
     return 0
 
 
-COMMANDS: dict[str, Callable[[Namespace], int]] = {
-    "run": run,
-    "repl": repl,
-    "graph": graph,
-    "convert": convert,
-}
-
-
 def _write_utf8(text: str) -> None:
     """Programs and graphs are UTF-8 files, whatever the locale."""
     sys.stdout.buffer.write(text.rstrip("\n").encode(errors="replace") + b"\n")
@@ -145,19 +139,13 @@ def _check_outputs(arguments: Namespace) -> None:
             f"--draws writes CSV, so it cannot be saved as {arguments.draws}", hint="end it in .csv"
         )
     if arguments.plot:
-        from ppl.render import plots
-
         plots.check_destination(arguments.plot)
 
 
 def _write_files(workspace: Workspace, results: list[Record], arguments: Namespace, warn: Warn) -> None:
     if arguments.draws:
-        from ppl.render.draws import write_csv
-
         write_csv(workspace.draws(workspace.options.ess), arguments.draws)
     if arguments.plot:
-        from ppl.render import plots
-
         shown = results if any(map(plots.is_distribution, results)) else workspace.summarise()
         plots.save(plots.plot(workspace, shown, warn), arguments.plot)
 

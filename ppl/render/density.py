@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -15,11 +16,8 @@ _BANDWIDTH = 0.13  # Silverman's rule, for a window of about seven standard devi
 _USUAL_DRAWS = 4000
 
 
-def plot_range(result: Record) -> tuple[float, float] | None:
+def _plot_range(ends: tuple[float, ...], histogram: Callable[[Array], Array]) -> tuple[float, float]:
     """The 95% interval and a margin, without any part of the margin that is outside the support."""
-    ends, histogram = interval(result), result._details.histogram
-    if histogram is None or not ends or not np.isfinite(ends).all() or ends[0] >= ends[1]:
-        return None
     steps = np.linspace(0, _MARGIN * (ends[1] - ends[0]), _STEPS + 1)
     below, above = ends[0] - steps[::-1], ends[1] + steps
     # The outermost step that has any mass may hold the end of the support, so it is left out too.
@@ -30,11 +28,12 @@ def plot_range(result: Record) -> tuple[float, float] | None:
 
 def density(result: Record, bins: int) -> tuple[Array, Array] | None:
     """Evenly spaced edges, and the mean density between them."""
-    ends, histogram = plot_range(result), result._details.histogram
-    if ends is None or histogram is None:
+    ends, histogram = interval(result), result._details.histogram
+    if histogram is None or not ends or not np.isfinite(ends).all() or ends[0] >= ends[1]:
         return None
-    edges = np.linspace(*ends, bins + 1)
-    heights = np.asarray(histogram(edges)) * bins / (ends[1] - ends[0])
+    low, high = _plot_range(ends, histogram)
+    edges = np.linspace(low, high, bins + 1)
+    heights = np.asarray(histogram(edges)) * bins / (high - low)
     if not np.isfinite(heights).all() or heights.max() <= 0:
         return None
     return edges, heights if result.method in EXACT_METHODS else kernel_smooth(

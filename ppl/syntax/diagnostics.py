@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from ppl.errors import PplError, Span, did_you_mean
 from ppl.syntax import foreign
-from ppl.syntax.context import ErrorContext, describe
+from ppl.syntax.error_site import ErrorSite, describe
 from ppl.syntax.quoting import RESERVED
 from ppl.syntax.tokens import BINDERS, CLOSER_OF, CLOSERS, CONTINUING, END, HEADERS, MAX_NESTING, Token
 
@@ -42,7 +42,7 @@ _LOOKALIKES = {
 
 def explain(refused: Token, tokens: Iterator[Token]) -> PplError:
     """The error for a token that the parser refused, given the program's tokens afresh."""
-    context = ErrorContext(refused, tokens)
+    site = ErrorSite(refused, tokens)
     rules = (
         _too_deep,
         foreign.comment,
@@ -60,26 +60,24 @@ def explain(refused: Token, tokens: Iterator[Token]) -> PplError:
         _adjacent_values,
     )
     for rule in rules:
-        if error := rule(context):
+        if error := rule(site):
             return error
-    return context.error(f"did not expect {describe(context.token)} here")
+    return site.error(f"did not expect {describe(site.token)} here")
 
 
-def _too_deep(context: ErrorContext) -> PplError | None:
-    if context.token.type != "TOO_DEEP":
+def _too_deep(site: ErrorSite) -> PplError | None:
+    if site.token.type != "TOO_DEEP":
         return None
-    return context.error(f"brackets are nested more than {MAX_NESTING} deep", "name some of the inner parts")
+    return site.error(f"brackets are nested more than {MAX_NESTING} deep", "name some of the inner parts")
 
 
-def _stray_character(context: ErrorContext) -> PplError | None:
-    token = context.token
+def _stray_character(site: ErrorSite) -> PplError | None:
+    token = site.token
     if token.type == "UNCLOSED":
         quote = token.text[0]
         if quote == "`":
-            return context.error(
-                "this quoted name is never closed", "end it with a backtick on the same line"
-            )
-        return context.error("this string is never closed", f"end it with `{quote}` on the same line")
+            return site.error("this quoted name is never closed", "end it with a backtick on the same line")
+        return site.error("this string is never closed", f"end it with `{quote}` on the same line")
     if token.type != "STRAY":
         return None
     offset = next(
@@ -104,39 +102,35 @@ def _stray_character(context: ErrorContext) -> PplError | None:
     return PplError(f"`{character}` ({description}) has no meaning in ppl", span, hint)
 
 
-def _unbalanced_bracket(context: ErrorContext) -> PplError | None:
-    token, opener = context.token, context.token.inside
+def _unbalanced_bracket(site: ErrorSite) -> PplError | None:
+    token, opener = site.token, site.token.inside
     if opener is None:
         return (
-            context.error(f"this `{token.text}` closes nothing", "remove it")
-            if token.text in CLOSERS
-            else None
+            site.error(f"this `{token.text}` closes nothing", "remove it") if token.text in CLOSERS else None
         )
     closer = CLOSER_OF[opener.text]
     if token.text in CLOSERS and token.text != closer:
         if token.span.line == opener.span.line and not opener.opens_block:
-            return context.error(
+            return site.error(
                 f"`{opener.text}` is closed by `{token.text}`", f"close it with `{closer}` first"
             )
         if opener.opens_block:
-            return context.error(f"this `{token.text}` closes nothing", "remove it")
+            return site.error(f"this `{token.text}` closes nothing", "remove it")
     elif token.type != END and not (
-        not opener.opens_block
-        and (context.begins_line or token.text in (";", "{"))
-        and context.is_never_closed()
+        not opener.opens_block and (site.begins_line or token.text in (";", "{")) and site.is_never_closed()
     ):
         return None
     return PplError(f"this `{opener.text}` is never closed", opener.span, f"add the `{closer}` that ends it")
 
 
-def _reserved_word(context: ErrorContext) -> PplError | None:
-    token, previous = context.token, context.previous
-    if token.text in RESERVED and not (previous and context.begins_line):
-        is_bound = context.next_text in BINDERS or context.texts in (["def"], ["data"])
-        is_read = context.next_text in {*CLOSERS, ",", "", "\n", ";", "in"}
+def _reserved_word(site: ErrorSite) -> PplError | None:
+    token, previous = site.token, site.previous
+    if token.text in RESERVED and not (previous and site.begins_line):
+        is_bound = site.next_text in BINDERS or site.texts in (["def"], ["data"])
+        is_read = site.next_text in {*CLOSERS, ",", "", "\n", ";", "in"}
         if not (is_bound or (is_read and previous and not previous.ends_operand)):
             return None
-    elif previous and previous.text in RESERVED and token.text in BINDERS and len(context.before) == 1:
+    elif previous and previous.text in RESERVED and token.text in BINDERS and len(site.before) == 1:
         token = previous
     else:
         return None
@@ -147,46 +141,44 @@ def _reserved_word(context: ErrorContext) -> PplError | None:
     )
 
 
-def _misplaced_symbol(context: ErrorContext) -> PplError | None:
-    token, previous = context.token, context.previous
+def _misplaced_symbol(site: ErrorSite) -> PplError | None:
+    token, previous = site.token, site.previous
     if previous is None or not previous.ends_operand:
         return None
-    if token.text in BINDERS and token.in_block and (dangling := context.dangling_operator()):
+    if token.text in BINDERS and token.in_block and (dangling := site.dangling_operator()):
         return _needs_value(dangling)
     match token.text:
-        case "=" if context.first in ("def", "for"):
+        case "=" if site.first in ("def", "for"):
             return None
-        case "=" if context.bracket == "{":
-            return context.error("each entry of a map is `key: value`", "write `:`, and a label in quotes")
-        case "=" if context.first in ("if", "while", "observe", "query") or not token.in_block:
-            return context.error("`=` names a value; it does not compare", "write `==`")
+        case "=" if site.bracket == "{":
+            return site.error("each entry of a map is `key: value`", "write `:`, and a label in quotes")
+        case "=" if site.first in ("if", "while", "observe", "query") or not token.in_block:
+            return site.error("`=` names a value; it does not compare", "write `==`")
         case "=":
-            return context.error(
-                "a statement can bind only once", "to compare, write `==`; else use two lines"
-            )
-        case "~" if context.bracket == "{":
-            return context.error(
+            return site.error("a statement can bind only once", "to compare, write `==`; else use two lines")
+        case "~" if site.bracket == "{":
+            return site.error(
                 "a statement cannot stand in a map", "a block follows `if`, `for`, `while` or `def`"
             )
         case "~":
-            return context.error(
+            return site.error(
                 "`~` makes a statement of its own", "draw on an earlier line, or write `sample(D)`"
             )
-        case "|" if "|" in context.texts_in_bracket():
-            return context.error("there can be only one bar", "join conditions with commas, `and` or `or`")
+        case "|" if "|" in site.texts_in_bracket():
+            return site.error("there can be only one bar", "join conditions with commas, `and` or `or`")
         case "|":
-            return context.error(
+            return site.error(
                 '`|` means "given", and belongs directly in a query or in an operator such as `P(a | b)`',
                 "for a disjunction, write `or`",
             )
-        case "," if token.in_block and context.first in ("observe", "if", "while"):
-            return context.error("a comma cannot join conditions here", "write `and`")
-        case "," if token.in_block and context.first != "for":
-            return context.error("values separated by commas need brackets", "write `(a, b)`")
+        case "," if token.in_block and site.first in ("observe", "if", "while"):
+            return site.error("a comma cannot join conditions here", "write `and`")
+        case "," if token.in_block and site.first != "for":
+            return site.error("values separated by commas need brackets", "write `(a, b)`")
         case "..":
-            return context.error("a range has only two ends", "for a step, write `range(start, stop, step)`")
+            return site.error("a range has only two ends", "for a step, write `range(start, stop, step)`")
         case ";" if not token.in_block:
-            return context.error("`;` cannot separate values", "use commas; a matrix is `[[1, 2], [3, 4]]`")
+            return site.error("`;` cannot separate values", "use commas; a matrix is `[[1, 2], [3, 4]]`")
     return None
 
 
@@ -195,85 +187,83 @@ def _needs_value(operator: Token) -> PplError:
     return PplError(f"expected a value after `{operator.text}`", operator.span, hint)
 
 
-def _missing_value(context: ErrorContext) -> PplError | None:
-    token, previous = context.token, context.previous
-    if token.text == "else" and token.in_block and (context.begins_line or context.texts == ["}"]):
-        return context.error("this `else` has no `if`", "it must come straight after the `}` of an `if`")
+def _missing_value(site: ErrorSite) -> PplError | None:
+    token, previous = site.token, site.previous
+    if token.text == "else" and token.in_block and (site.begins_line or site.texts == ["}"]):
+        return site.error("this `else` has no `if`", "it must come straight after the `}` of an `if`")
     if previous is None:
         hint = (
             "to continue a line, end the one before with the operator" if token.text in CONTINUING else None
         )
-        return context.error(f"a statement cannot begin with {describe(token)}", hint)
-    if previous.ends_operand or previous.text in CLOSERS or context.first == "def":
+        return site.error(f"a statement cannot begin with {describe(token)}", hint)
+    if previous.ends_operand or previous.text in CLOSERS or site.first == "def":
         return None
-    if context.texts == ["else"] or previous.text == "for":
+    if site.texts == ["else"] or previous.text == "for":
         return None
-    if context.bracket == "[" and previous.text in ("[", ",") and token.text in (",", "]"):
-        return context.error(
+    if site.bracket == "[" and previous.text in ("[", ",") and token.text in (",", "]"):
+        return site.error(
             "a value or an index is missing here", "to take a whole axis, write `:`, as in `X[:, 0]`"
         )
-    if previous.text == "not" and len(context.before) > 1 and context.before[-2].ends_operand:
+    if previous.text == "not" and len(site.before) > 1 and site.before[-2].ends_operand:
         return PplError(
             "after a value, `not` must be followed by `in`", previous.span, "to compare, write `!=`"
         )
     if token.text == "not":
-        return context.error(f"`not` needs brackets after `{previous.text}`", "write `(not ...)`")
-    if context.begins_line or token.type in (END, "NEWLINE"):
-        return _needs_value(previous) if previous.span.text else context.error("the query is empty")
-    return context.error(f"expected a value, not {describe(token)}")
+        return site.error(f"`not` needs brackets after `{previous.text}`", "write `(not ...)`")
+    if site.begins_line or token.type in (END, "NEWLINE"):
+        return _needs_value(previous) if previous.span.text else site.error("the query is empty")
+    return site.error(f"expected a value, not {describe(token)}")
 
 
-def _malformed_statement(context: ErrorContext) -> PplError | None:
-    token, previous, level = context.token, context.previous, context.texts_in_bracket()
+def _malformed_statement(site: ErrorSite) -> PplError | None:
+    token, previous, level = site.token, site.previous, site.texts_in_bracket()
     assert previous
     if previous.text == "}" and previous.in_block:
-        return context.error(
+        return site.error(
             f"did not expect {describe(token)} after a block", "begin a new line, or put `;` between"
         )
-    if context.first == "def":
-        return context.error(
-            f"did not expect {describe(token)} in a definition", "write `def f(a, b) { ... }`"
-        )
+    if site.first == "def":
+        return site.error(f"did not expect {describe(token)} in a definition", "write `def f(a, b) { ... }`")
     if "for" in level and "in" not in level[-level[::-1].index("for") - 1 :]:
-        return context.error(
+        return site.error(
             f"did not expect {describe(token)} in a loop's header", "write `for name in values`"
         )
     if token.text == "else" and "for" in level:
-        return context.error("a comprehension's filter takes no `else`", "write `[a if c else b for ...]`")
-    if context.bracket == "{" and level.count(":") <= level.count(",") and token.text in (",", "}", "for"):
-        return context.error("each entry of a map is `key: value`", "for an array, use square brackets")
+        return site.error("a comprehension's filter takes no `else`", "write `[a if c else b for ...]`")
+    if site.bracket == "{" and level.count(":") <= level.count(",") and token.text in (",", "}", "for"):
+        return site.error("each entry of a map is `key: value`", "for an array, use square brackets")
     choices = level[1:] if token.in_block else level
     if "for" not in level and choices.count("if") > choices.count("else") and not token.starts_operand:
-        return context.error("this `if` needs an `else`", "write `a if condition else b`")
+        return site.error("this `if` needs an `else`", "write `a if condition else b`")
     if (
         token.in_block
-        and context.first in HEADERS
+        and site.first in HEADERS
         and not (previous.type == "NUMBER" and previous.touches(token))
     ):
-        return context.error(
+        return site.error(
             f"expected `{{` to begin the block, not {describe(token)}",
             "a block needs braces, even for one statement",
         )
-    if len(context.before) == 1 and previous.type == "NAME" and token.text not in CONTINUING:
+    if len(site.before) == 1 and previous.type == "NAME" and token.text not in CONTINUING:
         hint = did_you_mean(previous.text, (*_STATEMENT_WORDS, "if"))
         if hint and previous.text not in _STATEMENT_WORDS:
             return PplError(f"no statement begins with `{previous.text}`", previous.span, hint)
     return None
 
 
-def _adjacent_values(context: ErrorContext) -> PplError | None:
-    token, previous = context.token, context.previous
+def _adjacent_values(site: ErrorSite) -> PplError | None:
+    token, previous = site.token, site.previous
     assert previous
     if token.text in _STATEMENT_WORDS and token.text in RESERVED:
         hint = "begin a new line, or put `;` before it" if token.in_block else None
-        return context.error(f"`{token.text}` cannot stand within another statement", hint)
+        return site.error(f"`{token.text}` cannot stand within another statement", hint)
     if not token.starts_operand or token.text == "{":
         return None
     if previous.type == "NUMBER" and previous.touches(token) and token.type == "NUMBER":
-        return context.error("a number has only one decimal point", "a range is written `1..6`")
+        return site.error("a number has only one decimal point", "a range is written `1..6`")
     if previous.touches(token) and "STRING" not in (previous.type, token.type):
-        return context.error(f"an operator is missing before {describe(token)}", "to multiply, write `*`")
+        return site.error(f"an operator is missing before {describe(token)}", "to multiply, write `*`")
     if not token.in_block:
-        return context.error(f"a comma or an operator is missing before {describe(token)}")
+        return site.error(f"a comma or an operator is missing before {describe(token)}")
     hint = "put `;` between statements, and backticks round a name with spaces"
-    return context.error(f"an operator is missing before {describe(token)}", hint)
+    return site.error(f"an operator is missing before {describe(token)}", hint)

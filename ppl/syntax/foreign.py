@@ -2,7 +2,7 @@
 
 from ppl.errors import PplError, Span
 from ppl.syntax.build import declaration
-from ppl.syntax.context import ErrorContext
+from ppl.syntax.error_site import ErrorSite
 from ppl.syntax.tokens import HEADERS
 
 _DEFINE = "write `def f(a, b) { return ... }`"
@@ -73,127 +73,121 @@ _STATEMENTS = {
 }
 
 
-def comment(context: ErrorContext) -> PplError | None:
+def comment(site: ErrorSite) -> PplError | None:
     """`//` is floor division, so the parser may get a word or two into the comment."""
-    source, start, _ = context.token.span
+    source, start, _ = site.token.span
     line_start = source.text.rfind("\n", 0, start) + 1
-    for token in (*context.before[-2:], context.token):
+    for token in (*site.before[-2:], site.token):
         opener = source.text[token.span.start : token.span.start + 2]
         if token.span.start < line_start or opener not in ("//", "/*"):
             continue
-        is_prose = (
-            token is context.token or token is context.previous or context.token.type in ("NAME", "NUMBER")
-        )
-        if opener == "/*" or is_prose or context.token.text in (":", ",", "."):
+        is_prose = token is site.token or token is site.previous or site.token.type in ("NAME", "NUMBER")
+        if opener == "/*" or is_prose or site.token.text in (":", ",", "."):
             span = Span(source, token.span.start, token.span.start + 2)
             return PplError(f"`{opener}` does not begin a comment in ppl", span, "write `#`")
     return None
 
 
-def statement(context: ErrorContext) -> PplError | None:
-    if not context.before:
+def statement(site: ErrorSite) -> PplError | None:
+    if not site.before:
         return None
-    first = context.before[0]
-    if (
-        first.text == "{"
-        and len(context.earlier_statement) == 1
-        and context.earlier_statement[0].text in _BLOCKS
-    ):
-        first = context.earlier_statement[0]
-    elif context.texts[1:2] in (["="], ["~"]):
+    first = site.before[0]
+    if first.text == "{" and len(site.earlier_statement) == 1 and site.earlier_statement[0].text in _BLOCKS:
+        first = site.earlier_statement[0]
+    elif site.texts[1:2] in (["="], ["~"]):
         return None
-    if first.text in _BLOCKS and "{" in (context.first, context.token.text, context.next_text):
+    if first.text in _BLOCKS and "{" in (site.first, site.token.text, site.next_text):
         return PplError(
             "ppl has no blocks like those of Stan and BUGS, and no declarations",
             first.span,
             "write the statements at top level: `mu ~ Normal(0, 1)`, then `observe y ~ Normal(mu, 1)`",
         )
     if first.text in _TYPES and (
-        context.token.type == "NAME" or context.texts[1:3] in (["<", "lower"], ["<", "upper"])
+        site.token.type == "NAME" or site.texts[1:3] in (["<", "lower"], ["<", "upper"])
     ):
         return declaration(first.span)
-    if first.text in _STATEMENTS and len(context.before) == 1 and context.token.starts_operand:
+    if first.text in _STATEMENTS and len(site.before) == 1 and site.token.starts_operand:
         return PplError(f"ppl has no `{first.text}` statement", first.span, _STATEMENTS[first.text])
     return None
 
 
-def symbol(context: ErrorContext) -> PplError | None:
-    token, previous = context.token, context.previous
+def symbol(site: ErrorSite) -> PplError | None:
+    token, previous = site.token, site.previous
     source, start, _ = token.span
     # The parser may have taken the symbol's first characters for operators of its own.
-    starts = [earlier.span.start for earlier in context.before[-2:]] + [start]
+    starts = [earlier.span.start for earlier in site.before[-2:]] + [start]
     for symbol, hint in _SYMBOLS.items():
         for at in starts:
             reaches = at + len(symbol) > start or (symbol == "++" and at == starts[0])
             if reaches and source.text.startswith(symbol, at) and not (symbol == "!" and token.text == "!="):
                 return PplError(f"ppl has no `{symbol}`", Span(source, at, at + len(symbol)), hint)
     if previous and previous.ends_operand and previous.touches(token):
-        if token.text == "." and context.following.type == "NAME":
-            return context.error(
+        if token.text == "." and site.following.type == "NAME":
+            return site.error(
                 "ppl has no attributes, methods or modules, and a name has no dots",
                 "call a function, as in `mean(x)` or `Normal(0, 1)`; put a name with a dot between backticks",
             )
         if token.text.startswith("'") and token.type == "UNCLOSED" and previous.type != "STRING":
-            return context.error(
+            return site.error(
                 "a prime has no meaning in ppl", "write `transpose(X)`, or a name such as `x_new`"
             )
-    if "~" in context.texts and token.text in ("T", "I") and context.next_text in ("(", "["):
-        return context.error(
+    if "~" in site.texts and token.text in ("T", "I") and site.next_text in ("(", "["):
+        return site.error(
             f"ppl has no `{token.text}` to bound a distribution", "write `Truncated(D, lower, upper)`"
         )
-    if token.text == "~" and previous and not previous.ends_operand and token.touches(context.following):
-        return context.error("`~` draws; it does not negate", "write `not`")
+    if token.text == "~" and previous and not previous.ends_operand and token.touches(site.following):
+        return site.error("`~` draws; it does not negate", "write `not`")
     return None
 
 
-def word(context: ErrorContext) -> PplError | None:
-    suspects = [context.token]
-    if context.token.starts_operand and context.previous:
-        suspects.insert(0, context.previous)
-    if context.token.text in ("{", ":"):
-        suspects += [token for token in context.before if _WORDS.get(token.text) in (_ELSE_IF, _DEFINE)]
+def word(site: ErrorSite) -> PplError | None:
+    suspects = [site.token]
+    if site.token.starts_operand and site.previous:
+        suspects.insert(0, site.previous)
+    if site.token.text in ("{", ":"):
+        suspects += [token for token in site.before if _WORDS.get(token.text) in (_ELSE_IF, _DEFINE)]
     for token in suspects:
         if token.text in _WORDS:
             return PplError(f"ppl has no `{token.text}`", token.span, _WORDS[token.text])
     if (
-        context.token.text == "if"
-        and context.following.starts_operand
-        and not context.begins_line
-        and not context.before[-1].ends_operand
-        and context.texts not in (["}"], ["def"])
+        site.token.text == "if"
+        and site.following.starts_operand
+        and not site.begins_line
+        and not site.before[-1].ends_operand
+        and site.texts not in (["}"], ["def"])
     ):
-        return context.error("a value cannot begin with `if`", "write `a if condition else b`")
+        return site.error("a value cannot begin with `if`", "write `a if condition else b`")
     return None
 
 
-def loop_header(context: ErrorContext) -> PplError | None:
-    if context.texts[:2] != ["for", "("] or "in" in context.texts or context.bracket != "(":
+def loop_header(site: ErrorSite) -> PplError | None:
+    if site.texts[:2] != ["for", "("] or "in" in site.texts or site.bracket != "(":
         return None
-    if context.token.text not in ("in", "=", ";") and context.texts[-1] not in _TYPES:
+    if site.token.text not in ("in", "=", ";") and site.texts[-1] not in _TYPES:
         return None
     return PplError(
         "a loop's header has no brackets round it",
-        context.before[1].span,
+        site.before[1].span,
         "write `for i in range(N) { ... }` to count from 0, as arrays do, or `for i in 1..N { ... }`",
     )
 
 
-def colon(context: ErrorContext) -> PplError | None:
-    token = context.token
-    if token.text != ":" or not context.previous:
+def colon(site: ErrorSite) -> PplError | None:
+    token = site.token
+    if token.text != ":" or not site.previous:
         return None
-    between_values = context.previous.ends_operand and context.following.starts_operand
-    is_range = between_values and (token.touches(context.following) or not context.previous.touches(token))
-    if token.in_block and context.first in HEADERS and not (is_range and context.first == "for"):
-        return context.error(
+    between_values = site.previous.ends_operand and site.following.starts_operand
+    is_range = between_values and (token.touches(site.following) or not site.previous.touches(token))
+    if token.in_block and site.first in HEADERS and not (is_range and site.first == "for"):
+        return site.error(
             "a block is written in braces, not after a colon", "write `{` here, and `}` at its end"
         )
-    if token.in_block and len(context.before) == 1 and context.previous.type == "NAME":
+    if token.in_block and len(site.before) == 1 and site.previous.type == "NAME":
         return declaration(token.span)
-    if context.first == "def":
-        return context.error("parameters have no types", "write `def f(a, b) { ... }`")
-    if is_range and context.bracket != "{":
-        return context.error(
+    if site.first == "def":
+        return site.error("parameters have no types", "write `def f(a, b) { ... }`")
+    if is_range and site.bracket != "{":
+        return site.error(
             "`:` does not make a range", "write `1..N`, with both ends, or `range(N)` to count from 0"
         )
     return None

@@ -21,12 +21,7 @@ _ROUND_OFF = 1e-15
 _KEYWORD = re.compile(r"\s*(table|default)\b", re.IGNORECASE)
 
 
-def read_table(block: ProbabilityBlock, variable: Variable, parents: list[Variable]) -> Reals:
-    """The probabilities, with an axis for each parent and then the variable's own."""
-    return _TableParser(block, variable, parents).read()
-
-
-class _TableParser:
+class TableParser:
     """A row is one combination of the parents' states; an entry is the text up to a `;`."""
 
     def __init__(self, block: ProbabilityBlock, variable: Variable, parents: list[Variable]) -> None:
@@ -40,6 +35,7 @@ class _TableParser:
         self.positions: list[dict[str, int]] = []
 
     def read(self) -> Reals:
+        """The probabilities, with an axis for each parent and then the variable's own."""
         if self.entries[-1].strip():
             raise self.error("this line has no `;` to end it", len(self.entries) - 1)
         entry_of_row: dict[int, int] = {}

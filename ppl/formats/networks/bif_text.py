@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ppl.errors import PplError, Source, Span
@@ -168,5 +168,5 @@ class _Scanner:
         return PplError(f"expected {description} here", Span(self.source, self.position, self.position + 1))
 
 
-def first_repeated(names: tuple[str, ...]) -> str:
+def first_repeated(names: Iterable[str]) -> str:
     return next(name for name, count in Counter(names).items() if count > 1)

@@ -5,7 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from ppl.errors import PplError, Source, Span, did_you_mean
-from ppl.formats.networks.bif_tables import Reals, read_table
+from ppl.formats.networks.bif_tables import Reals, TableParser
 from ppl.formats.networks.bif_text import (
     ProbabilityBlock,
     Variable,
@@ -67,9 +67,8 @@ def read_network(source: Source) -> list[NetworkNode]:
                 f"this table takes the network over the limit of {_MAX_PROBABILITIES:,} probabilities",
                 block.span,
             )
-        nodes[variable.name] = NetworkNode(
-            block.span, variable, parents, read_table(block, variable, parents)
-        )
+        probabilities = TableParser(block, variable, parents).read()
+        nodes[variable.name] = NetworkNode(block.span, variable, parents, probabilities)
     for variable in variables.values():
         if variable.name not in nodes:
             raise PplError(f"`{variable.name}` has no `probability` block", variable.span)
@@ -90,7 +89,7 @@ def _family(block: ProbabilityBlock, variables: dict[str, Variable]) -> list[Var
                 f"the variable `{name}` is not declared", block.span, did_you_mean(name, variables)
             )
     if len(set(names)) < len(names):
-        raise PplError(f"`{first_repeated(tuple(names))}` is named twice here", block.span)
+        raise PplError(f"`{first_repeated(names)}` is named twice here", block.span)
     return [variables[name] for name in names]
 
 

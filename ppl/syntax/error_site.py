@@ -9,7 +9,7 @@ from ppl.syntax.tokens import CLOSER_OF, CLOSERS, CONTINUING, END, Token
 _LONGEST_SHOWN = 30
 
 
-class ErrorContext:
+class ErrorSite:
     """`before` holds the statement's tokens up to the refused one."""
 
     def __init__(self, refused: Token, tokens: Iterator[Token]) -> None:
