@@ -82,10 +82,8 @@ def _elements(
     if evidence is not None:
         precision = constant(evidence.root**2)
         share = 1 / (1 + precision * scale * scale)
-        shift, width = (
-            share * scale * (constant(evidence.information) - precision * location),
-            build.sqrt(share),
-        )
+        shift = share * scale * (constant(evidence.information) - precision * location)
+        width = build.sqrt(share)
     deviation, start, log_ratio = shift + width * z, fresh(family, standard, z.shape), ZERO
     log_prior = log_density(family, deviation, standard) + build.log(width)
     if evidence is not None and evidence.trusted:
@@ -105,12 +103,9 @@ def _vector(mean: Node, loading: Node, z: Node, evidence: PseudoObservation | No
     stacked = build.concatenate([constant(np.eye(z.size)), build.matmul(root, loading)])
     upper = apply(linear_algebra.Triangle(), stacked)
     inverse = apply(linear_algebra.Inverse(), upper)
-    information = constant(evidence.information) - build.matvec(
-        constant(evidence.root.T @ evidence.root), mean
-    )
-    shift = build.matvec(
-        build.transpose(inverse, (1, 0)), build.matvec(build.transpose(loading, (1, 0)), information)
-    )
+    residual = constant(evidence.information) - build.matvec(constant(evidence.root.T @ evidence.root), mean)
+    on_noise = build.matvec(build.transpose(loading, (1, 0)), residual)
+    shift = build.matvec(build.transpose(inverse, (1, 0)), on_noise)
     noise = build.matvec(inverse, shift + z)
     log_prior = log_density(NORMAL, noise, (ZERO, ONE)) - build.log(build.diagonal(upper))
     if evidence.trusted:

@@ -89,7 +89,7 @@ class Latent(NamedTuple):
         return self.transform.value is not self.columns and not self.transform.location_scale
 
 
-class Parameterisation(NamedTuple):
+class Layout(NamedTuple):
     """How the coordinates are laid out. None of it changes the posterior."""
 
     limits: Mapping[Node, constraints.Limits] = {}
@@ -117,10 +117,8 @@ def grand_total(nodes: Sequence[Node]) -> Node:
 class Space:
     """`draws` are all that the terms depend on, oldest first."""
 
-    def __init__(
-        self, terms: Sequence[Node], draws: Sequence[Node], parameterisation: Parameterisation
-    ) -> None:
-        self.terms, self.draws, self.parameterisation = terms, draws, parameterisation
+    def __init__(self, terms: Sequence[Node], draws: Sequence[Node], layout: Layout) -> None:
+        self.terms, self.draws, self.layout = terms, draws, layout
         shapes = {each: transforms.free_shape(family_of(each), each.shape) for each in draws if each.smooth}
         self.position = apply(Input((sum(map(math.prod, shapes.values())),)))
         self.outcomes = apply(Input((sum(each.size for each in draws if not each.smooth),), DISCRETE))
@@ -140,11 +138,11 @@ class Space:
     @staticmethod
     def feasible(terms: Sequence[Node], draws: Sequence[Node], non_centre: bool = True) -> Space:
         """With inequalities as bounds, unless the bounds cross in all but rare draws."""
-        space = Space(terms, draws, Parameterisation(constraints.limits(terms), non_centre))
-        if space.parameterisation.limits:
+        space = Space(terms, draws, Layout(constraints.limits(terms), non_centre))
+        if space.layout.limits:
             points, _ = space.reference.run(256, generator=np.random.default_rng(0))
             if np.isfinite(points).all(axis=1).mean() < 0.2:
-                return Space(terms, draws, Parameterisation({}, non_centre))
+                return Space(terms, draws, Layout({}, non_centre))
         return space
 
     def _add(self, original: Node, free_shape: Shape | None) -> None:
@@ -162,16 +160,14 @@ class Space:
         self._rewritten.known[original] = transform.value
 
     def _transform(self, original: Node, parameters: list[Node], z: Node) -> Transform:
-        family, limits, transform = family_of(original), self.parameterisation.limits.get(original), None
+        family, limits, transform = family_of(original), self.layout.limits.get(original), None
         if limits is not None:
             rewritten = [limit._replace(by=self._rewritten(limit.by)) for limit in limits.by_earlier_draws]
             limits = limits._replace(by_earlier_draws=rewritten)
-        elif self.parameterisation.non_centre:
-            transform = non_centred(
-                family, parameters, z, self.parameterisation.pseudo_observations.get(original)
-            )
+        elif self.layout.non_centre:
+            transform = non_centred(family, parameters, z, self.layout.pseudo_observations.get(original))
         transform = transform or transforms.unconstrained(family, parameters, z, limits)
-        region = self.parameterisation.regions.get(original, None if family.proper else InitialRegion())
+        region = self.layout.regions.get(original, None if family.proper else InitialRegion())
         return transform if region is None else transforms.with_initial_region(region, z, transform)
 
     def coordinates(self, chosen: Callable[[Latent], bool]) -> Array:

@@ -33,9 +33,7 @@ class Transform(NamedTuple):
     log_prior: Node  # of the coordinates
     start: Node  # the coordinates, drawn from the reference
     log_ratio: Node = ZERO  # of the reference's density over the prior's
-    location_scale: tuple[Node, Node, Node] | None = (
-        None  # in a hierarchy: the location, the scale and the noise
-    )
+    location_scale: tuple[Node, Node, Node] | None = None  # in a hierarchy: location, scale and noise
 
 
 class InitialRegion(NamedTuple):
@@ -141,10 +139,8 @@ def _limited(family: Family, parameters: Sequence[Node], z: Node, limits: Limits
 def _stick_breaking(family: Family, alpha: Node, z: Node) -> Transform:
     """Each coordinate is the log odds of one share against all the later ones."""
     nothing = build.zeros((*z.shape[:-1], 1))
-    log_left = apply(structural.CumulativeSum(), _softplus(z))
-    log_shares = -(
-        build.concatenate([_softplus(-z), nothing], -1) + build.concatenate([nothing, log_left], -1)
-    )
+    log_own, log_left = _softplus(-z), apply(structural.CumulativeSum(), _softplus(z))  # both negated
+    log_shares = -(build.concatenate([log_own, nothing], -1) + build.concatenate([nothing, log_left], -1))
     normaliser = build.lgamma(build.total(alpha, 1)) - build.total(build.lgamma(alpha), 1)
     x = fresh(family, (alpha,), z.shape[:-1])
     places = build.positions(x.shape)

@@ -60,11 +60,7 @@ def impropriety(space: Space, search: ModeSearch, deadline: Deadline) -> str | N
         loose = [latent for latent in flat if reach[latent.indices].max() > 1e-3 * reach.max()] or flat
     else:
         scales = [latent for latent in flat if latent.bounded and latent.draw.size == 1 < space.position.size]
-        loose = [
-            latent
-            for latent in scales
-            if _widens_without_end(objective, mode, latent.indices.start, deadline)
-        ]
+        loose = [each for each in scales if _widens(objective, mode, each.indices.start, deadline)]
     if not loose:
         return None
     return (
@@ -103,12 +99,10 @@ def _mass_at(objective: Objective, mode: Mode, place: int, value: float, deadlin
     return max((_log_mass(each.log_density, curvature_at(profile, each)) for each in maxima), default=-np.inf)
 
 
-def _widens_without_end(objective: Objective, mode: Mode, place: int, deadline: Deadline) -> bool:
+def _widens(objective: Objective, mode: Mode, place: int, deadline: Deadline) -> bool:
     """Whether the other coordinates spread as fast as the density falls, when a log scale grows."""
-    far, least = (
-        mode.maximum.point.copy(),
-        _log_mass(mode.maximum.log_density, mode.curvature) + np.log(_FAR_SHARE),
-    )
+    least = _log_mass(mode.maximum.log_density, mode.curvature) + np.log(_FAR_SHARE)
+    far = mode.maximum.point.copy()
     far[place] += _FAR_LOG_SCALE
     if objective.log_density(far) + 2 * _FAR_LOG_SCALE * len(far) < least:
         return False  # no widening could make up for this fall

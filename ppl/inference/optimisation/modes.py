@@ -10,14 +10,7 @@ from ppl.graph.operation import Array
 from ppl.inference.density.space import Space
 from ppl.inference.density.target import POSTERIOR, Objective
 from ppl.inference.jobs import Deadline
-from ppl.inference.optimisation.lbfgs import lbfgs_ascent
-from ppl.inference.optimisation.newton import (
-    Curvature,
-    LocalMaximum,
-    curvature_at,
-    highest_first,
-    newton_ascent,
-)
+from ppl.inference.optimisation.newton import Curvature, LocalMaximum, ascend, curvature_at, highest_first
 
 _NEGLIGIBLE = 12.0  # a log mass this far below the greatest
 _MOST_MODES = 64
@@ -73,12 +66,6 @@ def starting_points(space: Space, objective: Objective, count: int, generator: n
     return np.asarray(points[chosen[log_densities[chosen] > -np.inf]])
 
 
-def ascend(
-    objective: Objective, starts: Array, deadline: Deadline, tolerance: float = 1e-3
-) -> list[LocalMaximum]:
-    return newton_ascent(objective, lbfgs_ascent(objective, starts, deadline), tolerance, 100, deadline)
-
-
 def find_modes(space: Space, generator: np.random.Generator, deadline: Deadline) -> ModeSearch:
     objective = Objective(space.posterior)
     if space.discrete:
@@ -101,9 +88,8 @@ def find_modes(space: Space, generator: np.random.Generator, deadline: Deadline)
     for _ in range(_HOPS):
         if not modes or not deadline.allows():
             break
-        if not (
-            more := with_modes_from(found, hopping_starts(objective, found.modes[0], generator), deadline)
-        ):
+        starts = hopping_starts(objective, found.modes[0], generator)
+        if not (more := with_modes_from(found, starts, deadline)):
             return found
         found = more
     return found._replace(complete=False)

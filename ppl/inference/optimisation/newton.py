@@ -10,6 +10,7 @@ import numpy as np
 from ppl.graph.operation import Array
 from ppl.inference.density.target import Objective
 from ppl.inference.jobs import Deadline, interruption_point
+from ppl.inference.optimisation.lbfgs import lbfgs_ascent
 
 _STEP_MULTIPLES = np.array([1.0, 3.0, 10.0, 0.5, 0.2, 0.03, 1e-3])
 _FIRST_RADIUS = 3.0
@@ -67,6 +68,11 @@ def _steps(points: Array, units: Array) -> Array:
     return np.asarray(points + np.clip(1e-4 * units, 1e-13 * size, 1e-4 * (1 + size)) - points)
 
 
+def ascend(objective: Objective, starts: Array, deadline: Deadline, gain: float = 1e-3) -> list[LocalMaximum]:
+    """From far away: by L-BFGS, and then by Newton's method until a step gains less than this."""
+    return newton_ascent(objective, lbfgs_ascent(objective, starts, deadline), gain, 100, deadline)
+
+
 def newton_ascent(
     objective: Objective, starts: Array, tolerance: float, rounds: int, deadline: Deadline
 ) -> list[LocalMaximum]:
@@ -109,15 +115,11 @@ def highest_first(maxima: Iterable[LocalMaximum]) -> list[LocalMaximum]:
     return sorted(maxima, key=lambda maximum: -maximum.log_density)
 
 
-def _line_search(
-    objective: Objective, points: Array, log_densities: Array, moves: Array
-) -> tuple[Array, Array]:
+def _line_search(objective: Objective, points: Array, current: Array, moves: Array) -> tuple[Array, Array]:
     """The best multiple of each move, or 0, and the log density there."""
     reached = objective.log_density(points[:, None] + _STEP_MULTIPLES[:, None] * moves[:, None])
     best = reached.max(axis=1)
-    return np.where(best >= log_densities, _STEP_MULTIPLES[reached.argmax(axis=1)], 0.0), np.maximum(
-        best, log_densities
-    )
+    return np.where(best >= current, _STEP_MULTIPLES[reached.argmax(axis=1)], 0.0), np.maximum(best, current)
 
 
 def _merge(points: Array, log_densities: Array, visits: Array, active: Array, matrices: Array | None) -> None:

@@ -16,15 +16,8 @@ from ppl.inference.density.space import Space
 from ppl.inference.density.target import VIOLATION, Objective
 from ppl.inference.errors import NoWeightError
 from ppl.inference.jobs import Deadline, Job
-from ppl.inference.optimisation import impropriety, modes
-from ppl.inference.optimisation.newton import (
-    Curvature,
-    LocalMaximum,
-    curvature_at,
-    highest_first,
-    jacobian,
-    newton_ascent,
-)
+from ppl.inference.optimisation import impropriety, modes, newton
+from ppl.inference.optimisation.newton import Curvature, LocalMaximum, curvature_at, highest_first
 from ppl.inference.optimisation.nonsmooth import bfgs_ascent, round_off
 from ppl.options import Options
 
@@ -32,9 +25,7 @@ _ROUNDS = 200
 _RESTARTS = 3
 _DISTANCES = 4.0 ** np.arange(-10, 8)
 _EDGE = 200.0  # a coordinate this far out stands for the end of its support
-_UNCONVERGED = (
-    "the search for a maximum did not converge; raise --max-time, or ask for a posterior mean instead"
-)
+_UNCONVERGED = "the search for a maximum did not converge; raise --max-time, or ask for a posterior mean"
 _LEVEL = 1e-7  # log densities this close are the same
 
 
@@ -51,6 +42,7 @@ class _Problem(NamedTuple):
     objective: Objective
     values: Tape  # the draws end to end
     bounded: Array  # for each coordinate, whether its draw's support may have an end
+    deadline: Deadline
 
     def at(self, points: Array) -> Array:
         return self.values.run(len(points), [points, points[:, :0]])[0]
@@ -69,17 +61,14 @@ def maximise(terms: Sequence[Node], draws: Sequence[Node], options: Options) -> 
         space = Space.feasible(terms, sorted(draws, key=lambda each: each.serial), non_centre=False)
         transforms = {latent.draw: latent.transform for latent in space.continuous}
         joined = space.tape([build.join([transforms[each].value for each in draws])])
-        problem, deadline = (
-            _Problem(Objective(space.target([])), joined, space.bounded),
-            job.watch("maximising"),
-        )
-        maximum, *rivals = _local_maxima(space, problem.objective, job.generator(), deadline)
+        problem = _Problem(Objective(space.target([])), joined, space.bounded, job.watch("maximising"))
+        maximum, *rivals = _local_maxima(space, problem, job.generator())
         names = np.repeat([origin_of(each).name for each in draws], [each.size for each in draws])
         errors, trouble = np.full(len(names), np.nan), _UNCONVERGED
         with job.overtime.enforced():
-            refined = _refine(problem, maximum, deadline)
+            refined = _refine(problem, maximum)
             maximum, (errors, flattest) = refined.maximum, _standard_errors(problem, refined)
-            trouble = _diagnosis(problem, refined, rivals if flattest < 1e-6 else [], names) or ""
+            trouble = _diagnosis(problem, refined, rivals if flattest < 1e-6 else [], names)
         best = problem.at(maximum.point[None])[0]
         best[np.abs(best) < np.exp(1 - _EDGE)] = 0
     cuts = np.cumsum([each.size for each in draws])[:-1]
@@ -90,51 +79,42 @@ def maximise(terms: Sequence[Node], draws: Sequence[Node], options: Options) -> 
     return Optimum(values, standard_errors, maximum.log_density, [trouble] if trouble else [])
 
 
-def _local_maxima(
-    space: Space, objective: Objective, generator: np.random.Generator, deadline: Deadline
-) -> list[LocalMaximum]:
+def _local_maxima(space: Space, problem: _Problem, generator: np.random.Generator) -> list[LocalMaximum]:
     """Highest first. If a few starts disagree, many more are tried."""
+    objective, deadline = problem.objective, problem.deadline
     affordable = modes.affordable_starts(objective)
     maxima: list[LocalMaximum] = []
     for most in (16, 240):
         starts = modes.starting_points(space, objective, int(np.clip(affordable, 4, most)), generator)
-        maxima = highest_first(maxima + modes.ascend(objective, starts, deadline, 1e-6))
+        maxima = highest_first(maxima + newton.ascend(objective, starts, deadline, 1e-6))
         if maxima and (maxima[0].log_density - maxima[-1].log_density < 1e-3 or not deadline.allows()):
             break
     if not maxima:
         raise NoWeightError("no value that was tried satisfied this observation")
     with deadline.enforced():
         starts = modes.hopping_starts(objective, modes.mode_at(objective, maxima[0]), generator)
-        maxima += newton_ascent(objective, starts, 1e-6, _ROUNDS // 2, deadline)
+        maxima += newton.newton_ascent(objective, starts, 1e-6, _ROUNDS // 2, deadline)
     return highest_first(maxima)
 
 
-def _refine(problem: _Problem, maximum: LocalMaximum, deadline: Deadline) -> _Refined:
+def _refine(problem: _Problem, maximum: LocalMaximum) -> _Refined:
     """Ascend to the last digit, and start again from any higher point nearby."""
-    objective = problem.objective
+    objective, deadline = problem.objective, problem.deadline
     for _ in range(_RESTARTS):
-        maximum = _onto_edges(
-            problem, newton_ascent(objective, maximum.point[None], 1e-15, _ROUNDS, deadline)[0]
-        )
-        curvature = curvature_at(objective, maximum)
+        (maximum,) = newton.newton_ascent(objective, maximum.point[None], 1e-15, _ROUNDS, deadline)
+        curvature = curvature_at(objective, maximum := _onto_edges(problem, maximum))
         components = objective.gradient(maximum.point) @ curvature.axes
-        smooth = settled = (components**2 / np.maximum(curvature.sizes, 1e-10)).sum() < round_off(
-            maximum.log_density
-        )
+        decrement = (components**2 / np.maximum(curvature.sizes, 1e-10)).sum()
+        smooth = settled = decrement < round_off(maximum.log_density)
         if not smooth and (point := bfgs_ascent(objective.target, maximum.point, deadline)) is not None:
-            log_density = objective.target.parts(point[None], np.zeros((1, 0)))[0, :VIOLATION].sum()
-            maximum, settled = (
-                _onto_edges(problem, maximum._replace(point=point, log_density=float(log_density))),
-                True,
-            )
-            curvature = curvature_at(objective, maximum)
+            reached = float(objective.target.parts(*objective.rows(point))[0, :VIOLATION].sum())
+            maximum = _onto_edges(problem, maximum._replace(point=point, log_density=reached))
+            curvature, settled = curvature_at(objective, maximum), True
         points = _surroundings(maximum, curvature).reshape(-1, len(maximum.point))
-        log_densities = objective.log_density(points)
-        if log_densities.max() <= maximum.log_density + 100 * round_off(maximum.log_density):
+        nearby = objective.log_density(points)
+        if nearby.max() <= maximum.log_density + 100 * round_off(maximum.log_density):
             return _Refined(maximum, curvature, smooth, settled)
-        maximum = maximum._replace(
-            point=points[log_densities.argmax()], log_density=float(log_densities.max())
-        )
+        maximum = maximum._replace(point=points[nearby.argmax()], log_density=float(nearby.max()))
     return _Refined(maximum, curvature, False, False)
 
 
@@ -153,10 +133,8 @@ def _onto_edges(problem: _Problem, maximum: LocalMaximum) -> LocalMaximum:
     for place in np.flatnonzero(problem.bounded & (np.abs(maximum.point) > 5)):
         point = maximum.point.copy()
         point[place] = np.copysign(_EDGE, point[place])
-        log_density, values = (
-            float(problem.objective.log_density(point)),
-            problem.at(np.stack([point, maximum.point])),
-        )
+        log_density = float(problem.objective.log_density(point))
+        values = problem.at(np.stack([point, maximum.point]))
         if abs(log_density - maximum.log_density) < _LEVEL and not _moved(values[0], values[1], 1e-4).any():
             steps = np.where(point == maximum.point, maximum.steps, 1.0)
             maximum = LocalMaximum(point, log_density, steps, maximum.visits)
@@ -165,7 +143,7 @@ def _onto_edges(problem: _Problem, maximum: LocalMaximum) -> LocalMaximum:
 
 def _standard_errors(problem: _Problem, refined: _Refined) -> tuple[Array, float]:
     """By the delta method, and the least relative curvature. At an edge or a kink they are NaN."""
-    gradients = jacobian(problem.at, refined.maximum)
+    gradients = newton.jacobian(problem.at, refined.maximum)
     free = np.abs(gradients).max(axis=1) > np.exp(-_EDGE / 2)
     units = refined.curvature.units[free]
     scaled = refined.curvature.matrix[np.ix_(free, free)] * units * units[:, None]
@@ -174,7 +152,7 @@ def _standard_errors(problem: _Problem, refined: _Refined) -> tuple[Array, float
     return np.where((errors > np.exp(-_EDGE / 2)) & refined.smooth, errors, np.nan), sizes.min(initial=1.0)
 
 
-def _diagnosis(problem: _Problem, refined: _Refined, rivals: list[LocalMaximum], names: Array) -> str | None:
+def _diagnosis(problem: _Problem, refined: _Refined, rivals: list[LocalMaximum], names: Array) -> str:
     """`rivals` are the other maxima, where the curvature allows that a curved ridge joins them."""
     if len(impropriety.divergences(problem.objective, refined.maximum, refined.curvature, problem.bounded)):
         return (
@@ -195,4 +173,4 @@ def _diagnosis(problem: _Problem, refined: _Refined, rivals: list[LocalMaximum],
             f"there is no single maximum: the density does not fall as {listed} moves away, as when the data"
             " are separated or a parameter is redundant; use MAP with a proper prior, or simplify the model"
         )
-    return None if refined.settled else _UNCONVERGED
+    return "" if refined.settled else _UNCONVERGED

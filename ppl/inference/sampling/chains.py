@@ -35,7 +35,8 @@ _ADVICE = "try a longer --max-time, tighter and proper priors, or a constraint t
 def annealed(job: Job, space: Space, modes: Proposal | None) -> Particles:
     kernels = Kernels.of(space, modes)
     size = 256 if kernels.target.tape.chunk >= 256 and job.options.ess > 2000 else 128
-    runs = _new_runs(job, kernels, _RUNS, size)
+    runs = [Run(job.generator(), size) for _ in range(_RUNS)]
+    _advance(job, kernels, runs, ANNEALED)
     if all(run.failed for run in runs):
         raise NoWeightError("no draw satisfied this observation")
     stages = max(run.stages for run in runs)
@@ -46,10 +47,10 @@ def annealed(job: Job, space: Space, modes: Proposal | None) -> Particles:
     return found._replace(values=space.values.run(len(states), np.hsplit(states, [kernels.target.dimension])))
 
 
-def _new_runs(job: Job, kernels: Kernels, count: int, size: int, moves: int = ANNEALED) -> list[Run]:
+def _more_runs(job: Job, kernels: Kernels, count: int, size: int, moves: int = ANNEALED) -> list[Run]:
     runs = [Run(job.generator(), size) for _ in range(count)]
     _advance(job, kernels, runs, moves)
-    return runs
+    return [run for run in runs if run.has_reached(ANNEALED)]
 
 
 def _advance(job: Job, kernels: Kernels, runs: list[Run], moves: int, thinning: int = 1) -> None:
@@ -121,9 +122,7 @@ def _annealed_evidence(job: Job, kernels: Kernels, runs: list[Run]) -> Array:
     while job.has_time() and len(runs) < GROUPS:
         if len(runs) >= 3 * _RUNS and _error(_evidence_of(runs)) < _EVIDENCE_ERROR:
             break
-        runs = runs + [
-            run for run in _new_runs(job, kernels, _RUNS, runs[0].size) if run.has_reached(ANNEALED)
-        ]
+        runs = runs + _more_runs(job, kernels, _RUNS, runs[0].size)
     return _evidence_of(runs)
 
 
@@ -145,8 +144,7 @@ def _as_runs(job: Job, kernels: Kernels, runs: list[Run]) -> Particles:
         groups = np.arange(len(found.weights)) % GROUPS  # there may be only one run
         return found._replace(groups=groups, problems=[problem])
     while job.has_time() and (len(finished) < GROUPS or _pooled(finished).ess < job.options.ess):
-        more = _new_runs(job, kernels, max(_RUNS, len(finished) // 4), 4 * runs[0].size, moves=0)
-        finished += [run for run in more if run.has_reached(ANNEALED)]
+        finished += _more_runs(job, kernels, max(_RUNS, len(finished) // 4), 4 * runs[0].size, moves=0)
     found = _pooled(finished)
     job.steps.append(f"the chains did not mix, so {len(finished)} runs were weighed by their evidence")
     if len(finished) >= GROUPS and found.ess >= job.options.ess:

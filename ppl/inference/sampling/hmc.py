@@ -101,9 +101,7 @@ def leapfrog(
         momentum += step / 2 * force
     kinetic -= np.square(momentum).sum(axis=1) / 2
     unblocked = tempering._replace(penalty=0.0) if tempering.penalty == math.inf else tempering
-    odds = (
-        each.log_density(parts) - each.log_density(first_parts) + kinetic for each in (tempering, unblocked)
-    )
+    odds = (at.log_density(parts) - at.log_density(first_parts) + kinetic for at in (tempering, unblocked))
     return Trajectory(position, parts, gradient, *odds)
 
 

@@ -91,9 +91,8 @@ class Site(NamedTuple):
         kinds = generator.integers(3, size=(count, 1)) * self.walks
         steps = _steps(spreads.mean(), (count, 1), generator)
         new[particles, first] = np.where(kinds == 0, old[particles, second], old[particles, first] + steps)
-        new[particles, second] = np.where(
-            kinds == 0, old[particles, first], new[particles, second] - steps * (kinds == 1)
-        )
+        traded = new[particles, second] - steps * (kinds == 1)
+        new[particles, second] = np.where(kinds == 0, old[particles, first], traded)
         return new
 
 
@@ -103,13 +102,9 @@ def _steps(spreads: float | Array, shape: tuple[int, ...], generator: np.random.
 
 
 def sites(space: Space) -> list[Site]:
-    transforms = [latent.transform for latent in space.latents]
-    kinds = (
-        [c.log_prior for c in transforms],
-        [c.log_ratio for c in transforms],
-        space.weights,
-        space.shortfalls,
-    )
+    log_priors = [latent.transform.log_prior for latent in space.latents]
+    log_ratios = [latent.transform.log_ratio for latent in space.latents]
+    kinds = log_priors, log_ratios, space.weights, space.shortfalls
     columns = {latent.columns for latent in space.discrete}
 
     def columns_under(node: Node) -> frozenset[Node]:
@@ -198,13 +193,10 @@ def regeneration(space: Space) -> Tape:
             value, (lower, upper) = value + apply(elementwise.ROUND, own), latent.draw.bounds
             if upper - lower < math.inf:  # so that either step flips a boolean
                 value = lower + apply(elementwise.REMAINDER, value - lower, constant(upper - lower + 1))
-        value = build.where(
-            build.reshape(kept, kept.shape + (1,) * rank), value, after(latent.transform.start)
-        )
+        redrawn, log_prior = after(latent.transform.start), latent.transform.log_prior
+        value = build.where(build.reshape(kept, kept.shape + (1,) * rank), value, redrawn)
         after.known[latent.columns] = value
-        ratios.append(
-            build.where(kept, 0, latent.transform.log_prior - log_density(family, value, parameters))
-        )
+        ratios.append(build.where(kept, 0, log_prior - log_density(family, value, parameters)))
     outcomes = build.join([after.known[latent.columns] for latent in space.discrete])
     return Tape([outcomes, grand_total(ratios)], [space.position, space.outcomes, marks])
 

@@ -31,12 +31,12 @@ def partly_centred(space: Space, found: ModeSearch, deadline: Deadline) -> Space
 
     def centred_at(point: Array, matrix: Array) -> Space:
         evidence = _pseudo_observations(space, objective, point, matrix, trusted)
-        return Space(space.terms, space.draws, space.parameterisation._replace(pseudo_observations=evidence))
+        return Space(space.terms, space.draws, space.layout._replace(pseudo_observations=evidence))
 
     if not space.hierarchical:
         return None
     better = centred_at(mode.maximum.point, mode.curvature.matrix)
-    if not (moved := better.parameterisation.pseudo_observations):
+    if not (moved := better.layout.pseudo_observations):
         return None
     start = mode.maximum.point * better.coordinates(lambda latent: latent.draw not in moved)
     second = objective._replace(target=better.posterior)
@@ -96,15 +96,9 @@ def started_near(space: Space, found: ModeSearch, everywhere: bool) -> Space:
     """A wide start around the modes, for draws without a proper prior or for all outside hierarchies."""
     centres = np.array([mode.maximum.point for mode in found.modes])
     spread = 3 * np.linalg.norm(found.modes[0].factor, axis=1) + np.ptp(centres, axis=0)
-    regions = {
-        latent.draw: InitialRegion(
-            *(each[latent.indices].reshape(latent.columns.shape) for each in (centres[0], spread))
-        )
-        for latent in space.continuous
-        if not family_of(latent.draw).proper or (everywhere and not latent.transform.location_scale)
-    }
-    return (
-        Space(space.terms, space.draws, space.parameterisation._replace(regions=regions))
-        if regions
-        else space
-    )
+    regions = {}
+    for latent in space.continuous:
+        if not family_of(latent.draw).proper or (everywhere and not latent.transform.location_scale):
+            own = (each[latent.indices].reshape(latent.columns.shape) for each in (centres[0], spread))
+            regions[latent.draw] = InitialRegion(*own)
+    return Space(space.terms, space.draws, space.layout._replace(regions=regions)) if regions else space

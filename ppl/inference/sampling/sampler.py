@@ -11,7 +11,7 @@ from ppl.graph.stochastic import Condition, family_of
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import draws_under
 from ppl.inference.density.reparameterisation import rewritten
-from ppl.inference.density.space import Parameterisation, Space
+from ppl.inference.density.space import Layout, Space
 from ppl.inference.errors import NoWeightError
 from ppl.inference.estimators.diagnostics import least_moment_size
 from ppl.inference.estimators.weights import GROUPS
@@ -52,7 +52,7 @@ def sample(terms: Sequence[Node], options: Options) -> Particles:
     problems = list(found.problems)
     if found.ess < options.ess and not problems:
         problems.append(
-            f"the effective sample size is {found.ess:.0f}, short of the {options.ess} asked for,"
+            f"the effective sample size is {found.ess:.0f}, short of the {options.ess} asked for"
             " when the time ran out; raise --max-time or lower --ess"
         )
     return found._replace(draws=draws, values=values, problems=problems, steps=job.steps)
@@ -130,7 +130,7 @@ def _is_outweighed(
             return False
         log_likelihoods = sampler.batch(count, job.generator()).log_weights
     else:
-        kernels, log_likelihoods = Kernels.of(Space(terms, draws, Parameterisation()), None), np.array(np.inf)
+        kernels, log_likelihoods = Kernels.of(Space(terms, draws, Layout()), None), np.array(np.inf)
         with job.overtime.enforced():
             log_likelihoods = pilot_log_likelihoods(kernels, job.generator())
     return bool(np.any(log_likelihoods > batch.log_weights.max() + _OUTWEIGHED))

@@ -61,7 +61,7 @@ def test_a_space_is_the_same_posterior(model):
     terms = terms_of(f"{model}; observe 0.7 + 0 * x ~ Logistic(x, 0.5)")
     easier, substitution = rewritten(terms)
     space = Space.feasible(easier, draws_under(easier))
-    assert bool(space.parameterisation.limits) == (model in BOUNDED)
+    assert bool(space.layout.limits) == (model in BOUNDED)
     if model in HIERARCHIES:
         space = preconditioning.partly_centred(space, find_modes(space, generator, Deadline()), Deadline())
     points, outcomes = space.reference.run(COUNT, generator=generator)
