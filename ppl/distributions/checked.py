@@ -7,13 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from types import ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ppl.distributions.domains import EXTENDED, REAL
 from ppl.distributions.family import Family, Parameter
-from ppl.distributions.numerics.arrays import Array, Pair, Shape, floats
+from ppl.distributions.numerics.arrays import Array, Pair, Shape, append_axes, floats
 
 Hook = Callable[..., Array]
 PairHook = Callable[..., Pair]
@@ -33,13 +34,9 @@ def _stand_in(parameter: Parameter, value: Array) -> Array:
     return np.eye(value.shape[-1]) if parameter.rank == 2 else 1 / value.shape[-1]
 
 
-def widen(array: Array, rank: int) -> Array:
-    """Add axes at the end, to broadcast against a value's own."""
-    return np.asarray(array)[(..., *[None] * rank)]
-
-
-class Checked(Family):
+class CheckedFamily(Family):
     built_on: tuple[Any, ...] = ()  # the constructor's arguments
+    scipy_name: str | None = None  # if SciPy's has the same parameters, but for a scale in place of a rate
 
     _log_density: Hook
     _sample: Hook
@@ -48,13 +45,12 @@ class Checked(Family):
     _mode: Hook
     _entropy: Hook
     _gradient: Hook = Family.gradient
-    _to_scipy: Hook | None = None  # takes the module scipy.stats first
 
     def __reduce__(self) -> tuple[Any, ...]:
         return (type(self), self.built_on) if self.built_on else (instance, (type(self),))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Checked) and (self.name, self.built_on) == (other.name, other.built_on)
+        return isinstance(other, CheckedFamily) and (self.name, self.built_on) == (other.name, other.built_on)
 
     def __hash__(self) -> int:
         return hash((self.name, self.built_on))
@@ -87,10 +83,10 @@ class Checked(Family):
         if valid.all():
             return hook(*given, *parameters)
         replaced = (
-            np.where(widen(valid, parameter.rank), value, _stand_in(parameter, value))
+            np.where(append_axes(valid, parameter.rank), value, _stand_in(parameter, value))
             for parameter, value in zip(self.parameters, parameters)
         )
-        result, keep = hook(*given, *replaced), widen(valid, rank)
+        result, keep = hook(*given, *replaced), append_axes(valid, rank)
         if isinstance(result, tuple):
             return tuple(np.where(keep, part, np.nan) for part in result)
         return np.where(keep, result, np.nan)
@@ -136,9 +132,20 @@ class Checked(Family):
     def entropy(self, *parameters: Array) -> Array:
         return self._guarded(self._entropy, (), parameters)
 
-    def to_scipy(self, *parameters: Array) -> Any:
-        if self._to_scipy is None:
+    def _scipy_namesake(self, stats: ModuleType, *parameters: Array) -> object:
+        if self.scipy_name is None:
             return None
+        given = [x.astype(np.int64) if one.domain.whole else x for one, x in zip(self.parameters, parameters)]
+        scale = {}
+        if self.rate_at is not None:
+            scale["scale"] = 1 / given.pop(self.rate_at)
+        elif self.scale_at is not None and self.location_at is None:
+            scale["scale"] = given.pop(self.scale_at)
+        return getattr(stats, self.scipy_name)(*given, **scale)
+
+    _to_scipy: Callable[..., object] = _scipy_namesake
+
+    def to_scipy(self, *parameters: Array) -> Any:
         import scipy.stats
 
         return self._to_scipy(scipy.stats, *(value[()] for value in floats(*parameters)))

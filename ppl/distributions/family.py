@@ -48,6 +48,7 @@ class Parameter(NamedTuple):
     rank: int = 0
     default: float | None = None
     replaces: str | None = None  # set on a named alternative
+    convert: Callable[[Any], Any] | None = None  # from an alternative's value to the one that it replaces
 
 
 class Requirement(NamedTuple):
@@ -124,7 +125,11 @@ class Family:
 
     def canonical(self, written: Mapping[str, Any], algebra: Algebra) -> tuple[Family, tuple[Any, ...]]:
         """The family and canonical parameters meant by the written ones (defaults are filled in)."""
-        return self, tuple(written[parameter.name] for parameter in self.parameters)
+        values = dict(written)
+        for parameter in self.signature:
+            if parameter.replaces and parameter.convert and parameter.name in written:
+                values[parameter.replaces] = parameter.convert(written[parameter.name])
+        return self, tuple(values.get(parameter.name, parameter.default) for parameter in self.parameters)
 
     def event_shape(self, *shapes: Shape) -> Shape:
         """The shape of one value, from the parameters' own axes. ValueError says how they clash."""
@@ -210,10 +215,6 @@ class Family:
     def tail_end(self, log_tail: float, *parameters: Array) -> Array:
         """For an unbounded discrete family: a value above which at most exp(log_tail) remains."""
         raise NotImplementedError
-
-    def from_uniform(self, u: Array, *parameters: Array) -> Array:
-        """A draw as a function of independent uniforms, one for each element."""
-        return self.quantile(u, *parameters)
 
     def outcomes(self, limit: int, *parameters: Array) -> Array | None:
         """For a discrete family: every value that any copy can take, one a row; None above `limit`."""

@@ -1,7 +1,7 @@
 """What families of single numbers derive from their densities and tails.
 
 Beyond the common interface they answer questions about a closed interval (`log_within`,
-`interval_moments`, `rule`, ...), which is all that truncating, censoring and mixing need.
+`interval_moments`, `quadrature_rule`, ...), which is all that truncating, censoring and mixing need.
 """
 
 from __future__ import annotations
@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from ppl.distributions.checked import Checked, Hook, PairHook
+from ppl.distributions.checked import CheckedFamily, Hook, PairHook
 from ppl.distributions.numerics.arrays import Array, Pair, floats, in_chunks, leading, patch, select
 from ppl.distributions.numerics.calculus import differentiate, first_real, first_whole
-from ppl.distributions.numerics.special import EPSILON, TINY, log_complement, logsumexp
+from ppl.distributions.numerics.special import EPSILON, TINY, log1mexp, logsumexp
 
 ROUND_OFF = 1e-12  # a CDF this close to a level, in proportion, has reached it
 _SUMMED_ROUND_OFF = 1e-10  # the same, for masses that come from differences of log gammas
@@ -28,7 +28,7 @@ def weighted_sum(weights: Array, values: Array, axis: int = 0) -> Array:
     return np.where(weights == 0, 0.0, weights * values).sum(axis=axis)
 
 
-def shares(log_weights: Array) -> Array:
+def softmax(log_weights: Array) -> Array:
     """Weights that sum to 1 along the first axis, even if their logs are too large to subtract exactly."""
     weights = np.exp(log_weights - log_weights.max(axis=0))
     return weights / weights.sum(axis=0)
@@ -39,14 +39,14 @@ def weighted_moments(weights: Array, values: Array, axis: int = 0) -> Pair:
     return mean, weighted_sum(weights, np.square(values - np.expand_dims(mean, axis)), axis)
 
 
-class Univariate(Checked):
+class Univariate(CheckedFamily):
     _log_tails: PairHook  # for x from the lower end of the support up to, but not at, the upper end
 
     def snap(self, x: Array, *parameters: Array) -> Array:
         """Move the values that miss an atom by round-off onto it."""
         return x
 
-    def before(self, x: Array) -> Array:
+    def just_below(self, x: Array) -> Array:
         """A point with P(X <= point) = P(X < x)."""
         if not (self.discrete or self.mixed):
             return x
@@ -55,6 +55,11 @@ class Univariate(Checked):
     def _inside(self, x: Array, *parameters: Array) -> Array:
         lower, upper = self._ends(*parameters)
         return ~((x < lower) | (x > upper) | np.isinf(x))
+
+    def _least_value(self, *parameters: Array) -> Array:
+        return self.support(*parameters)[0]
+
+    _mode: Hook = _least_value  # right only for a density that never rises
 
     def _tails_anywhere(self, x: Array, *parameters: Array) -> Pair:
         x = self.snap(x, *parameters)
@@ -85,7 +90,7 @@ class Univariate(Checked):
         below_upper, above_upper = self._tails_anywhere(upper, *parameters)
         tail = np.minimum(below_upper, above_lower)
         excess = np.where(below_upper < above_lower, below_lower, above_upper)
-        share = log_complement(np.minimum(excess - tail, 0))
+        share = log1mexp(np.minimum(excess - tail, 0))
         return np.where((tail == -np.inf) | (upper <= lower), -np.inf, tail + share), share
 
     def _between_by_tails(self, lower: Array, upper: Array, *parameters: Array) -> Array:
@@ -98,7 +103,7 @@ class Univariate(Checked):
 
     def log_within(self, lower: Array, upper: Array, *parameters: Array) -> Array:
         """log P(lower <= X <= upper)."""
-        return self.log_between(self.before(lower), upper, *parameters)
+        return self.log_between(self.just_below(lower), upper, *parameters)
 
     def within_gradient(self, position: int, lower: Array, upper: Array, *parameters: Array) -> Array:
         """The derivative of `log_within` by parameter `position - 1`."""
@@ -111,6 +116,9 @@ class Univariate(Checked):
     def exact_within(self, lower: Any, upper: Any, *parameters: Any) -> Fraction | None:
         """P(lower <= X <= upper) from Fractions, as `exact_mass`. A bound may be an infinite float."""
         return None
+
+    def exact_mass(self, x: Any, *parameters: Any) -> Fraction | None:
+        return self.exact_within(x, x, *parameters)
 
     def _first(self, holds: Callable[[Array], Array], *parameters: Array) -> Array:
         search = first_whole if self.whole else first_real
@@ -143,7 +151,7 @@ class Univariate(Checked):
 
     def interval_quantile(self, q: Array, lower: Array, upper: Array, *parameters: Array) -> Array:
         """The quantile given lower <= X <= upper, for a family without atoms or of whole numbers."""
-        total, start = self.log_within(lower, upper, *parameters), self.before(lower)
+        total, start = self.log_within(lower, upper, *parameters), self.just_below(lower)
         below, share = np.exp(self.log_cdf(start, *parameters)), np.exp(total)
         level = below + q * share
         x = np.clip(self.quantile(np.minimum(level, 1), *parameters), lower, upper)
@@ -151,7 +159,7 @@ class Univariate(Checked):
         def search(q: Array, total: Array, lower: Array, upper: Array, *parameters: Array) -> Array:
             def reached(x: Array) -> Array:
                 early = q <= 0.5
-                ends = np.where(early, self.before(lower), x), np.where(early, x, upper)
+                ends = np.where(early, self.just_below(lower), x), np.where(early, x, upper)
                 share = self.log_between(*ends, *parameters) - total
                 return np.where(early, share >= np.log(q), share <= np.log1p(-q))
 
@@ -167,37 +175,37 @@ class Univariate(Checked):
 
         return self._guarded(search, (), parameters)
 
-    def overlap(self, lower: Array, upper: Array, *parameters: Array) -> Pair:
+    def clip_to_support(self, lower: Array, upper: Array, *parameters: Array) -> Pair:
         """The part of an interval that is in the support. If there is none, the ends cross."""
         least, greatest = self._ends(*parameters)
         if self.whole:
             lower, upper = np.ceil(self.snap(lower, *parameters)), np.floor(self.snap(upper, *parameters))
         return np.maximum(lower, least), np.minimum(upper, greatest)
 
-    def landmarks(self, lower: Array, upper: Array, *parameters: Array) -> Array:
+    def breakpoints(self, lower: Array, upper: Array, *parameters: Array) -> Array:
         """Points [point, copy] between which the density on an interval is smooth and has no narrow peak."""
-        lower, upper = self.overlap(lower, upper, *parameters)
+        lower, upper = self.clip_to_support(lower, upper, *parameters)
         upper = np.maximum(lower, upper)
         quantiles = self.interval_quantile(leading(_LEVELS, lower), lower, upper, *parameters)
         points = np.stack(np.broadcast_arrays(lower, upper, self._mode(*parameters), *quantiles))
         return np.fmin(np.fmax(points, lower), upper)
 
-    def rule(self, lower: Array, upper: Array, breaks: Array | None, *parameters: Array) -> Pair:
+    def quadrature_rule(self, lower: Array, upper: Array, breaks: Array | None, *parameters: Array) -> Pair:
         """Points and log weights, both [point, copy], whose sums are expectations over an interval.
 
-        The arguments have one axis of copies. `breaks` replaces the family's own `landmarks`.
+        The arguments have one axis of copies. `breaks` replaces the family's own `breakpoints`.
         """
         raise NotImplementedError
 
     def _normalised_rule(self, lower: Array, upper: Array, *parameters: Array) -> Pair:
         """Points and weights given the interval. They are NaN if the points missed some of its mass."""
-        points, log_weights = self.rule(lower, upper, None, *parameters)
+        points, log_weights = self.quadrature_rule(lower, upper, None, *parameters)
         total, expected = logsumexp(log_weights, axis=0), self.log_within(lower, upper, *parameters)
         complete = np.abs(total - expected) < 1e-7 + 1e-13 * np.abs(expected)
-        return points, np.where(complete, shares(log_weights), np.nan)
+        return points, np.where(complete, softmax(log_weights), np.nan)
 
     def smooth_log_density(self, x: Array, *parameters: Array) -> Array:
-        """At the points of a `rule`, which fall between whole numbers where there are too many to sum."""
+        """At the points of a `quadrature_rule`, which fall between whole numbers where there are too many to sum."""
         return self.log_density(x, *parameters)
 
     def _over_copies(self, function: Hook, *parameters: Array) -> Array:
@@ -223,7 +231,7 @@ class Univariate(Checked):
         return np.nan, np.nan
 
     _tail_index: Hook = _every_moment  # moments of this order and above diverge on an unbounded side
-    _closed_moments: PairHook = _no_closed_moments  # on an interval; NaN leaves them to the `rule`
+    _closed_moments: PairHook = _no_closed_moments  # on an interval; NaN leaves them to the `quadrature_rule`
 
     def _moments_by_rule(self, lower: Array, upper: Array, *parameters: Array) -> Array:
         points, weights = self._normalised_rule(lower, upper, *parameters)
@@ -231,7 +239,7 @@ class Univariate(Checked):
 
     def _closed_or_numerical_moments(self, lower: Array, upper: Array, *parameters: Array) -> Pair:
         least, greatest = self._ends(*parameters)
-        lower, upper = self.overlap(lower, upper, *parameters)
+        lower, upper = self.clip_to_support(lower, upper, *parameters)
         shape = np.broadcast_shapes(np.shape(lower), np.shape(upper), self.copies(*parameters))
         order = np.where(np.isinf(lower) | np.isinf(upper), self._tail_index(*parameters), np.inf)
         entire, empty = (lower == least) & (upper == greatest), ~(lower <= upper)

@@ -270,15 +270,11 @@ def test_mixture_of_vectors():
     family = Mixture((FAMILIES["MultivariateNormal"],) * 2)
     given = [np.array(v, float) for v in ([0.3, 0.7], [0, 1], [[1, 0], [0.5, 1]], [3, -1], [[2, 0], [0, 1]])]
     first, second = (stats.multivariate_normal(given[at], given[at + 1] @ given[at + 1].T) for at in (1, 3))
-    generator = np.random.default_rng(0)
-    for x in (
-        family.sample(generator, (4000,), *given),
-        family.from_uniform(generator.random((4000, 2)), *given),
-    ):
-        assert_allclose(np.exp(family.log_density(x, *given)), 0.3 * first.pdf(x) + 0.7 * second.pdf(x))
-        centred = x - family.mean(*given)
-        products = centred[:, :, None] * centred[:, None, :]
-        assert (np.abs(products.mean(0) - family.covariance(*given)) < 4 * stats.sem(products)).all()
+    x = family.sample(np.random.default_rng(0), (4000,), *given)
+    assert_allclose(np.exp(family.log_density(x, *given)), 0.3 * first.pdf(x) + 0.7 * second.pdf(x))
+    centred = x - family.mean(*given)
+    products = centred[:, :, None] * centred[:, None, :]
+    assert (np.abs(products.mean(0) - family.covariance(*given)) < 4 * stats.sem(products)).all()
     for position in range(6):
         expected = Family.gradient(family, position, x[:9], *given)
         assert_allclose(family.gradient(position, x[:9], *given), expected, atol=1e-6)

@@ -214,11 +214,8 @@ def test_shuffle_against_all_permutations(k):
     assert shuffle.entropy(values) == pytest.approx(stats.entropy(mass), abs=1e-12)
     assert_array_equal(shuffle.mode(values), x[mass.argmax()])
     if k != 0:
-        generator = np.random.default_rng(0)
-        uniform = generator.random((3000, x.shape[1]))
-        for drawn in (shuffle.sample(generator, (3000,), values), shuffle.from_uniform(uniform, values)):
-            seen = Counter(map(tuple, drawn))
-            assert stats.chisquare([seen[row] for row in rows], 3000 * mass).pvalue > 1e-4
+        seen = Counter(map(tuple, shuffle.sample(np.random.default_rng(0), (3000,), values)))
+        assert stats.chisquare([seen[row] for row in rows], 3000 * mass).pvalue > 1e-4
 
 
 def test_shuffle_takes_no_value_more_often_than_it_is_there():

@@ -64,7 +64,7 @@ def test_special_functions(size):
         (special.erf(x), reference.erf(x)),
         (special.ndtr(x), reference.ndtr(x)),
         (special.ndtri(levels), reference.ndtri(levels)),
-        (special.log_normal_tail(positive), reference.log_ndtr(-positive)),
+        (special.normal_log_sf(positive), reference.log_ndtr(-positive)),
         (special.sigmoid(30 * x), reference.expit(30 * x)),
         (special.softplus(x), np.logaddexp(0, x)),
         (special.softplus(30 * x), np.logaddexp(0, 30 * x)),

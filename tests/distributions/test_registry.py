@@ -240,12 +240,9 @@ def assert_fits(x, family, parameters):
 
 
 @cases()
-@pytest.mark.parametrize("way", ["sample", "from_uniform"])
-def test_draws_fit(case, way):
+def test_draws_fit(case):
     family, parameters, _ = unpack(case)
     x = draws(family, parameters, 4000)
-    if way == "from_uniform":
-        x = family.from_uniform(np.random.default_rng(2).random(x.shape), *parameters)
     assert x.dtype == np.float64
     assert x.shape == (4000, *family.event_shape(*(value.shape for value in parameters)))
     assert np.isfinite(family.log_density(x, *parameters)).all()
@@ -300,8 +297,8 @@ def test_exact_mass(case):
 def queries(family, x):
     yield lambda *given: family.log_density(x, *given)
     yield from (family.mean, family.variance, family.mode, family.entropy)
-    yield lambda *given: family.from_uniform(np.full(x.shape, 0.3), *given)
     if scalar(family):
+        yield lambda *given: family.quantile(np.full(x.shape, 0.3), *given)
         yield lambda *given: family.log_sf(x, *given)
         yield lambda *given: family.log_between(x - 1, x + 1, *given)
         yield lambda *given: family.interval_moments(x - 1, x + 1, *given)[0]

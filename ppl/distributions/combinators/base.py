@@ -5,7 +5,7 @@ import numpy as np
 from ppl.distributions.family import Domain, Family, Parameter
 from ppl.distributions.numerics.arrays import Array, Pair
 from ppl.distributions.numerics.calculus import first_real
-from ppl.distributions.univariate import ROUND_OFF, Univariate, shares, weighted_moments, weighted_sum
+from ppl.distributions.univariate import ROUND_OFF, Univariate, softmax, weighted_moments, weighted_sum
 
 DISTRIBUTION = Domain("a distribution")
 
@@ -19,12 +19,12 @@ def pooled_moments(pieces: list[tuple[Array, Array, Array]]) -> Pair:
     """The mean and variance of a mixture, from each piece's log weight, mean and variance."""
     columns = np.stack(np.broadcast_arrays(*(number for piece in pieces for number in piece)))
     log_weights, means, variances = columns[0::3], columns[1::3], columns[2::3]
-    weights = shares(log_weights)
+    weights = softmax(log_weights)
     mean, between = weighted_moments(weights, means)
     return mean, np.where(np.isinf(mean), np.inf, between + weighted_sum(weights, variances))
 
 
-class Compound(Univariate):
+class Combinator(Univariate):
     _parameters: tuple[Parameter, ...]
 
     @property
@@ -49,19 +49,23 @@ class Compound(Univariate):
                 )
             return self.gradient(0, x, *parameters) <= 0
 
-        marks = np.sort(self.landmarks(lower, upper, *parameters), axis=0)
+        marks = np.sort(self.breakpoints(lower, upper, *parameters), axis=0)
         points = np.concatenate([marks, first_real(falling, marks[:-1], marks[1:])])
         if self.discrete or self.mixed:
-            atoms = np.concatenate([np.floor(points), self.rule(lower, upper, None, *parameters)[0]])
+            atoms = np.concatenate(
+                [np.floor(points), self.quadrature_rule(lower, upper, None, *parameters)[0]]
+            )
             masses = np.fmax(self.log_mass(atoms, *parameters), -np.inf)
             heaviest = np.where(masses >= masses.max(axis=0) - ROUND_OFF, atoms, np.inf).min(axis=0)
             heaviest = self.snap(heaviest, *parameters)
             if self.discrete:
                 return heaviest
-        heights = np.fmax(self.log_density(points, *parameters), -np.inf)
-        best = np.take_along_axis(points, heights.argmax(axis=0)[None], axis=0)[0]
+        log_densities = np.fmax(self.log_density(points, *parameters), -np.inf)
+        best = np.take_along_axis(points, log_densities.argmax(axis=0)[None], axis=0)[0]
         # A point as high as the best is a rival unless it is merely the same peak, found again.
         spread = self._quantile(np.float64(0.75), *parameters) - self._quantile(np.float64(0.25), *parameters)
-        rivals = (heights >= heights.max(axis=0) - ROUND_OFF) & ~(np.abs(points - best) <= 1e-4 * spread)
+        rivals = (log_densities >= log_densities.max(axis=0) - ROUND_OFF) & ~(
+            np.abs(points - best) <= 1e-4 * spread
+        )
         peak = np.where(rivals.any(axis=0), np.nan, best)
         return np.where(masses.max(axis=0) > -np.inf, heaviest, peak) if self.mixed else peak

@@ -2,17 +2,17 @@
 
 import math
 from fractions import Fraction
+from types import ModuleType
 from typing import Any, cast
 
 import numpy as np
 from numpy.random import Generator
 
-from ppl.distributions.checked import widen
-from ppl.distributions.combinators.base import DISTRIBUTION, Compound, inner_parameters, pooled_moments
+from ppl.distributions.combinators.base import DISTRIBUTION, Combinator, inner_parameters, pooled_moments
 from ppl.distributions.continuous.base import Continuous, interior
 from ppl.distributions.domains import EXTENDED, INCREASING, NOT_DECREASING
 from ppl.distributions.family import Family, Parameter, Position, Requirement, literal
-from ppl.distributions.numerics.arrays import Array, Pair, Shape, floats, select_shared
+from ppl.distributions.numerics.arrays import Array, Pair, Shape, append_axes, floats, select_shared
 from ppl.distributions.numerics.special import nearly_equal
 from ppl.distributions.numerics.tails import both_tails
 from ppl.distributions.univariate import Univariate
@@ -24,7 +24,7 @@ _WHOLE_BOUNDS = Requirement(
 )
 
 
-class Bounded(Compound):
+class WithBounds(Combinator):
     """The canonical parameters are the base's, then lower and upper."""
 
     signature = (
@@ -67,9 +67,9 @@ class Bounded(Compound):
         outside &= ~(self._reaches(x, lower) | self._reaches(x, upper))
         return np.where(outside & ~np.isnan(value), -np.inf, value)
 
-    def landmarks(self, lower: Array, upper: Array, *parameters: Array) -> Array:
+    def breakpoints(self, lower: Array, upper: Array, *parameters: Array) -> Array:
         *inner, least, greatest = parameters
-        return self.base.landmarks(np.maximum(lower, least), np.minimum(upper, greatest), *inner)
+        return self.base.breakpoints(np.maximum(lower, least), np.minimum(upper, greatest), *inner)
 
     def outcomes(self, limit: int, *parameters: Array) -> Array | None:
         if not self.whole:
@@ -78,16 +78,13 @@ class Bounded(Compound):
         least, greatest = np.nanmin(lower), np.nanmax(upper)
         return np.arange(least, greatest + 1) if greatest - least < limit else None
 
-    def exact_mass(self, x: Any, *parameters: Any) -> Fraction | None:
-        return self.exact_within(x, x, *parameters)
-
     def text(self, *parameters: Array) -> str:
         bounds = zip(("lower", "upper"), parameters[-2:])
         written = "".join(f", {name}={literal(bound)}" for name, bound in bounds if np.isfinite(bound).any())
         return f"{self.name}({self.base.text(*parameters[:-2])}{written})"
 
 
-class Truncated(Bounded):
+class Truncated(WithBounds):
     """D, given that its value is from lower to upper."""
 
     name = "Truncated"
@@ -113,7 +110,7 @@ class Truncated(Bounded):
 
     def _ends(self, *parameters: Array) -> Pair:
         *inner, lower, upper = parameters
-        return self.base.overlap(lower, upper, *inner)
+        return self.base.clip_to_support(lower, upper, *inner)
 
     def snap(self, x: Array, *parameters: Array) -> Array:
         return self.base.snap(x, *parameters[:-2])
@@ -136,19 +133,21 @@ class Truncated(Bounded):
         if position == 0:
             return self.base.gradient(0, x, *inner)
         if position <= len(inner):
-            slope = self.base.gradient(position, x, *inner) - self.base.within_gradient(
+            derivative = self.base.gradient(position, x, *inner) - self.base.within_gradient(
                 position, lower, upper, *inner
             )
         elif self.discrete:
             return np.float64(0)
         else:
             sign, bound = (1, lower) if position == len(inner) + 1 else (-1, upper)
-            slope = sign * np.exp(self.base.log_density(bound, *inner) - self._log_normaliser(*parameters))
+            derivative = sign * np.exp(
+                self.base.log_density(bound, *inner) - self._log_normaliser(*parameters)
+            )
         if self.proper:
-            return slope
+            return derivative
         infinite = self.base.log_within(lower, upper, *inner) == np.inf
         unnormalised = self.base.gradient(position, x, *inner) if position <= len(inner) else 0.0
-        return np.where(widen(infinite, self.ranks[position - 1]), unnormalised, slope)
+        return np.where(append_axes(infinite, self.ranks[position - 1]), unnormalised, derivative)
 
     def _sample(self, generator: Generator, shape: Shape, *parameters: Array) -> Array:
         draws, wanted = np.empty(shape), np.ones(shape, dtype=bool)
@@ -166,13 +165,15 @@ class Truncated(Bounded):
 
     def _log_between(self, start: Array, stop: Array, *parameters: Array) -> Array:
         *inner, lower, upper = parameters
-        mass = self.base.log_between(np.maximum(start, self.before(lower)), np.minimum(stop, upper), *inner)
+        mass = self.base.log_between(
+            np.maximum(start, self.just_below(lower)), np.minimum(stop, upper), *inner
+        )
         return mass - self._log_normaliser(*parameters)
 
     def _log_tails(self, x: Array, *parameters: Array) -> Pair:
         *inner, lower, upper = parameters
         below, above = (
-            self.base.log_between(self.before(lower), x, *inner),
+            self.base.log_between(self.just_below(lower), x, *inner),
             self.base.log_between(x, upper, *inner),
         )
         total = np.logaddexp(below, above)
@@ -188,9 +189,9 @@ class Truncated(Bounded):
         *inner, lower, upper = parameters
         return self.base.interval_moments(np.maximum(start, lower), np.minimum(stop, upper), *inner)
 
-    def rule(self, lower: Array, upper: Array, breaks: Array | None, *parameters: Array) -> Pair:
+    def quadrature_rule(self, lower: Array, upper: Array, breaks: Array | None, *parameters: Array) -> Pair:
         *inner, least, greatest = parameters
-        points, log_weights = self.base.rule(
+        points, log_weights = self.base.quadrature_rule(
             np.maximum(lower, least), np.minimum(upper, greatest), breaks, *inner
         )
         return points, log_weights - self._log_normaliser(*parameters)
@@ -203,14 +204,14 @@ class Truncated(Bounded):
         total = self.base.exact_within(least, greatest, *inner)
         return part / total if total else None
 
-    def _to_scipy(self, stats: Any, *parameters: Array) -> Any:
+    def _to_scipy(self, stats: ModuleType, *parameters: Array) -> object:
         if self.base.name != "Normal":
             return None
         mean, sd, lower, upper = parameters
         return stats.truncnorm((lower - mean) / sd, (upper - mean) / sd, mean, sd)
 
 
-class Censored(Bounded):
+class Censored(WithBounds):
     """D, with any value beyond a bound recorded as that bound."""
 
     name = "Censored"
@@ -230,42 +231,42 @@ class Censored(Bounded):
         x = self.base.snap(x, *inner)
         return np.where(nearly_equal(x, lower), lower, np.where(nearly_equal(x, upper), upper, x))
 
-    def _piles(self, x: Array, *parameters: Array) -> list[tuple[int, Array, Array, Pair]]:
+    def _atoms_at_bounds(self, x: Array, *parameters: Array) -> list[tuple[int, Array, Array, Pair]]:
         """For each bound that x meets: its position, where x has its mass, that log mass, and its source."""
         *inner, lower, upper = parameters
-        piles = []
+        atoms = []
         for side, (bound, source) in enumerate([(lower, (-np.inf, lower)), (upper, (upper, np.inf))]):
             if (met := nearly_equal(x, bound)).any():
                 mass = self.base.log_within(*source, *inner)
-                piles.append((len(inner) + 1 + side, met & (mass > -np.inf), mass, source))
-        return piles
+                atoms.append((len(inner) + 1 + side, met & (mass > -np.inf), mass, source))
+        return atoms
 
-    def _with_piles(self, value: Array, x: Array, *parameters: Array) -> Array:
+    def _with_atoms(self, value: Array, x: Array, *parameters: Array) -> Array:
         x, *given = floats(x, *parameters)
         value = self._restricted(value, x, *given[-2:])
-        for _, piled, mass, _ in self._piles(x, *given):
-            value = np.where(piled, mass, value)
+        for _, at_atom, mass, _ in self._atoms_at_bounds(x, *given):
+            value = np.where(at_atom, mass, value)
         valid = self.valid(*given)
         return value if valid.all() else np.where(valid, value, np.nan)
 
     def log_density(self, x: Array, *parameters: Array) -> Array:
-        return self._with_piles(self.base.log_density(x, *parameters[:-2]), x, *parameters)
+        return self._with_atoms(self.base.log_density(x, *parameters[:-2]), x, *parameters)
 
     def log_mass(self, x: Array, *parameters: Array) -> Array:
-        return self._with_piles(self.base.log_mass(x, *parameters[:-2]), x, *parameters)
+        return self._with_atoms(self.base.log_mass(x, *parameters[:-2]), x, *parameters)
 
     def _gradient(self, position: int, x: Array, *parameters: Array) -> Array:
         inner, rank = parameters[:-2], self.ranks[position - 1] if position else 0
-        slope = self.base.gradient(position, x, *inner) if position <= len(inner) else np.float64(0)
-        for own_position, piled, mass, source in self._piles(x, *parameters):
-            at_pile = 0.0
+        derivative = self.base.gradient(position, x, *inner) if position <= len(inner) else np.float64(0)
+        for own_position, at_atom, mass, source in self._atoms_at_bounds(x, *parameters):
+            of_atom = 0.0
             if 0 < position <= len(inner):
-                at_pile = self.base.within_gradient(position, *source, *inner)
+                of_atom = self.base.within_gradient(position, *source, *inner)
             elif position == own_position and not self.discrete:
                 sign = 1 if position == len(inner) + 1 else -1
-                at_pile = sign * np.exp(self.base.log_density(parameters[position - 1], *inner) - mass)
-            slope = np.where(widen(piled, rank), at_pile, slope)
-        return slope
+                of_atom = sign * np.exp(self.base.log_density(parameters[position - 1], *inner) - mass)
+            derivative = np.where(append_axes(at_atom, rank), of_atom, derivative)
+        return derivative
 
     def _sample(self, generator: Generator, shape: Shape, *parameters: Array) -> Array:
         return np.clip(self.base.sample(generator, shape, *parameters[:-2]), *parameters[-2:])
@@ -287,7 +288,7 @@ class Censored(Bounded):
     def _moved(self, start: Array, stop: Array, *parameters: Array) -> list[Pair]:
         """Each bound, with the log mass that is moved onto it if it lies in [start, stop]."""
         *inner, lower, upper = parameters
-        below = self.base.log_between(-np.inf, self.base.before(lower), *inner)
+        below = self.base.log_between(-np.inf, self.base.just_below(lower), *inner)
         above = self.base.log_between(upper, np.inf, *inner)
         return [
             (bound, np.where((start <= bound) & (bound <= stop), mass, -np.inf))
@@ -302,9 +303,9 @@ class Censored(Bounded):
             [middle, *((mass, at, 0.0) for at, mass in self._moved(start, stop, *parameters))]
         )
 
-    def rule(self, lower: Array, upper: Array, breaks: Array | None, *parameters: Array) -> Pair:
+    def quadrature_rule(self, lower: Array, upper: Array, breaks: Array | None, *parameters: Array) -> Pair:
         *inner, least, greatest = parameters
-        points, log_weights = self.base.rule(
+        points, log_weights = self.base.quadrature_rule(
             np.maximum(lower, least), np.minimum(upper, greatest), breaks, *inner
         )
         bounds, masses = zip(*self._moved(lower, upper, *parameters))

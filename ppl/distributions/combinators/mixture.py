@@ -9,13 +9,20 @@ from typing import Any, cast
 import numpy as np
 from numpy.random import Generator
 
-from ppl.distributions.checked import widen
-from ppl.distributions.combinators.base import DISTRIBUTION, Compound, inner_parameters, pooled_moments
-from ppl.distributions.discrete.tables import choose, distinct, vector_length
+from ppl.distributions.combinators.base import DISTRIBUTION, Combinator, inner_parameters, pooled_moments
+from ppl.distributions.discrete.tables import choose, distinct
 from ppl.distributions.domains import NON_NEGATIVE, SOME_WEIGHT
 from ppl.distributions.family import Family, Parameter, Position, Support, literal
-from ppl.distributions.numerics.arrays import Array, Pair, Shape, floats, gather, select_shared
-from ppl.distributions.numerics.special import log_total
+from ppl.distributions.numerics.arrays import (
+    Array,
+    Pair,
+    Shape,
+    append_axes,
+    floats,
+    select_shared,
+    vector_length,
+)
+from ppl.distributions.numerics.special import logaddexp_all
 from ppl.distributions.numerics.tails import both_tails
 from ppl.distributions.univariate import Univariate
 
@@ -35,7 +42,7 @@ def _weighted(log_weight: Array, value: Array) -> Array:
     return np.where(absent, -np.inf, log_weight + value) if absent.any() else log_weight + value
 
 
-class Mixture(Compound):
+class Mixture(Combinator):
     """A draw from one of several distributions, chosen with probability in proportion to its weight."""
 
     name = "Mixture"
@@ -86,12 +93,10 @@ class Mixture(Compound):
             raise ValueError("the distributions in a Mixture must all have values of the same shape")
         return found.pop()
 
-    def _valid_weights(self, weights: Array) -> Array:
-        return NON_NEGATIVE.contains(weights).all(axis=-1) & SOME_WEIGHT.holds(weights)
-
     def valid(self, *parameters: Array) -> Array:
-        parts = (part.valid(*own) for part, own in self._each(parameters))
-        return reduce(np.logical_and, parts, self._valid_weights(*floats(parameters[0])))
+        (weights,) = floats(parameters[0])
+        valid = NON_NEGATIVE.contains(weights).all(axis=-1) & SOME_WEIGHT.holds(weights)
+        return reduce(np.logical_and, (part.valid(*own) for part, own in self._each(parameters)), valid)
 
     def _ends(self, *parameters: Array) -> Pair:
         lowers, uppers = zip(*(part.support(*own) for part, own in self._each(parameters)))
@@ -111,73 +116,55 @@ class Mixture(Compound):
         return [np.where(atom, mass, term) for mass, term in zip(masses, terms)]
 
     def log_density(self, x: Array, *parameters: Array) -> Array:
-        value = log_total(self._density_terms(*floats(x, *parameters)))
+        value = logaddexp_all(self._density_terms(*floats(x, *parameters)))
         negative = np.asarray(parameters[0]) < 0  # all of them negative would normalise to positive ones
         return np.where(negative.any(axis=-1), np.nan, value) if negative.any() else value
 
     def log_mass(self, x: Array, *parameters: Array) -> Array:
         return self._guarded(
-            lambda x, *given: log_total(self._terms("log_mass", (x,), given)), (x,), parameters
+            lambda x, *given: logaddexp_all(self._terms("log_mass", (x,), given)), (x,), parameters
         )
 
     def _gradient(self, position: int, x: Array, *parameters: Array) -> Array:
         terms = self._density_terms(x, *parameters)
-        total = log_total(terms)
+        total = logaddexp_all(terms)
         if position == 1:
             weights = parameters[0]
             shares = np.exp(np.stack(np.broadcast_arrays(*terms), axis=-1) - total[..., None])
             return np.where(weights > 0, shares / weights, 0.0) - 1 / weights.sum(axis=-1, keepdims=True)
-        slope, rank = np.zeros(()), self.ranks[position - 1] if position else self.event_rank
+        derivative, rank = np.zeros(()), self.ranks[position - 1] if position else self.event_rank
         for (part, own), term, start in zip(self._each(parameters), terms, self._starts):
             if position == 0 or start < position <= start + len(own):
-                share = widen(np.exp(term - total), rank)
+                share = append_axes(np.exp(term - total), rank)
                 inner = part.gradient(position and position - start, x, *own)
-                slope = slope + np.where(share > 0, share * inner, 0.0)
-        return slope
+                derivative = derivative + np.where(share > 0, share * inner, 0.0)
+        return derivative
 
-    def _assemble(self, choice: Array, draw: Callable[..., Array], parameters: Sequence[Array]) -> Array:
+    def _sample(self, generator: Generator, shape: Shape, *parameters: Array) -> Array:
+        choice = np.broadcast_to(choose(generator.random(shape), parameters[0]), shape)
         own_shapes = (value.shape[value.ndim - rank :] for value, rank in zip(parameters, self.ranks))
         draws = np.empty(choice.shape + self.event_shape(*own_shapes))
         for index, (part, own) in enumerate(self._each(parameters)):
             if (chosen := np.asarray(choice == index)).any():
-                draws[chosen] = draw(part, chosen, select_shared(chosen, own, part.ranks))
+                given = select_shared(chosen, own, part.ranks)
+                draws[chosen] = part.sample(generator, (int(chosen.sum()),), *given)
         return draws
-
-    def _sample(self, generator: Generator, shape: Shape, *parameters: Array) -> Array:
-        choice = np.broadcast_to(choose(generator.random(shape), parameters[0]), shape)
-        return self._assemble(
-            choice, lambda part, chosen, own: part.sample(generator, (int(chosen.sum()),), *own), parameters
-        )
-
-    def from_uniform(self, u: Array, *parameters: Array) -> Array:
-        def draw(u: Array, *parameters: Array) -> Array:
-            # The first uniform chooses the part, and where it falls in that part's share is uniform again.
-            u = np.array(np.broadcast_arrays(u, np.empty((*self.copies(*parameters), 1)))[0])
-            shares = parameters[0] / parameters[0].sum(axis=-1, keepdims=True)
-            choice = np.asarray(choose(u[..., 0], shares))
-            start = gather(np.cumsum(shares, axis=-1) - shares, choice)
-            u[..., 0] = np.clip((u[..., 0] - start) / gather(shares, choice), 0, 1)
-            return self._assemble(
-                choice, lambda part, chosen, own: part.from_uniform(u[chosen], *own), parameters
-            )
-
-        return self._guarded(draw, (u,), parameters, 1) if self.event_rank else self.quantile(u, *parameters)
 
     def _log_tails(self, x: Array, *parameters: Array) -> Pair:
         tails = zip(*(part.log_tails(x, *own) for part, own in self._each(parameters)))
         below, above = (
-            log_total(list(map(_weighted, self._log_weights(parameters[0]), side))) for side in tails
+            logaddexp_all(list(map(_weighted, self._log_weights(parameters[0]), side))) for side in tails
         )
         return both_tails(np.minimum(below, above), below < above)
 
     def _log_between(self, lower: Array, upper: Array, *parameters: Array) -> Array:
-        return log_total(self._terms("log_between", (lower, upper), parameters))
+        return logaddexp_all(self._terms("log_between", (lower, upper), parameters))
 
     def _moments(self, *parameters: Array) -> Pair:
         pieces = zip(self._log_weights(parameters[0]), self._each(parameters))
         return pooled_moments(
             [
-                (widen(weight, self.event_rank), part.mean(*own), part.variance(*own))
+                (append_axes(weight, self.event_rank), part.mean(*own), part.variance(*own))
                 for weight, (part, own) in pieces
             ]
         )
@@ -187,7 +174,7 @@ class Mixture(Compound):
         for log_weight, (part, own) in zip(self._log_weights(parameters[0]), self._each(parameters)):
             gap = part.mean(*own) - mean
             second = part.covariance(*own) + gap[..., None] * gap[..., None, :]
-            total = total + widen(np.exp(log_weight), 2) * second
+            total = total + append_axes(np.exp(log_weight), 2) * second
         return total
 
     def _interval_moments(self, lower: Array, upper: Array, *parameters: Array) -> Pair:
@@ -196,13 +183,15 @@ class Mixture(Compound):
             [(mass, *part.interval_moments(lower, upper, *own)) for mass, (part, own) in pieces]
         )
 
-    def landmarks(self, lower: Array, upper: Array, *parameters: Array) -> Array:
-        return np.concatenate([part.landmarks(lower, upper, *own) for part, own in self._each(parameters)])
+    def breakpoints(self, lower: Array, upper: Array, *parameters: Array) -> Array:
+        return np.concatenate([part.breakpoints(lower, upper, *own) for part, own in self._each(parameters)])
 
-    def rule(self, lower: Array, upper: Array, breaks: Array | None, *parameters: Array) -> Pair:
+    def quadrature_rule(self, lower: Array, upper: Array, breaks: Array | None, *parameters: Array) -> Pair:
         if breaks is None and not self.discrete:
-            breaks = self.landmarks(lower, upper, *parameters)
-        points, logs = zip(*(part.rule(lower, upper, breaks, *own) for part, own in self._each(parameters)))
+            breaks = self.breakpoints(lower, upper, *parameters)
+        points, logs = zip(
+            *(part.quadrature_rule(lower, upper, breaks, *own) for part, own in self._each(parameters))
+        )
         return np.concatenate(points), np.concatenate(
             list(map(_weighted, self._log_weights(parameters[0]), logs))
         )

@@ -37,10 +37,10 @@ class Continuous(Univariate):
 
     _log_between: Hook = _between_even_if_narrow
 
-    def rule(self, lower: Array, upper: Array, breaks: Array | None, *parameters: Array) -> Pair:
+    def quadrature_rule(self, lower: Array, upper: Array, breaks: Array | None, *parameters: Array) -> Pair:
         if breaks is None:
-            breaks = self.landmarks(lower, upper, *parameters)
-        lower, upper = self.overlap(lower, upper, *parameters)
+            breaks = self.breakpoints(lower, upper, *parameters)
+        lower, upper = self.clip_to_support(lower, upper, *parameters)
         nodes = panel_nodes(np.sort(np.clip(breaks, lower, upper), axis=0))
         points, weights = (part.reshape(-1, part.shape[-1]) for part in nodes)
         return points, np.where(weights > 0, np.log(weights) + self.log_density(points, *parameters), -np.inf)

@@ -1,8 +1,5 @@
 """The Gamma family, and the positive families that are made from it."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 from numpy.random import Generator
 
@@ -10,7 +7,7 @@ from ppl.distributions.checked import instance
 from ppl.distributions.continuous.base import Continuous
 from ppl.distributions.continuous.intervals import Beta, beta_entropy
 from ppl.distributions.domains import POSITIVE
-from ppl.distributions.family import Algebra, Family, Parameter
+from ppl.distributions.family import Parameter
 from ppl.distributions.numerics.arrays import Array, Pair, Shape, patch
 from ppl.distributions.numerics.special import (
     LARGE,
@@ -26,12 +23,11 @@ from ppl.distributions.numerics.special import (
 )
 from ppl.distributions.numerics.tails import beta_tails, both_tails, gamma_tails
 
-_RATE_OR_SCALE = (Parameter("rate", POSITIVE, 1.5), Parameter("scale", POSITIVE, 0.8, replaces="rate"))
+_RATE_OR_SCALE = (
+    Parameter("rate", POSITIVE, 1.5),
+    Parameter("scale", POSITIVE, 0.8, replaces="rate", convert=lambda scale: 1 / scale),
+)
 _HALF = np.float64(0.5)
-
-
-def _rate(written: Mapping[str, Any]) -> Any:
-    return 1 / written["scale"] if "scale" in written else written["rate"]
 
 
 def draw_log_gamma(generator: Generator, size: Shape, shape: Array) -> Array:
@@ -48,11 +44,9 @@ class Gamma(Positive):
     """The wait for event number `shape`, when events come at this rate."""
 
     name = "Gamma"
+    scipy_name = "gamma"
     rate_at = 1
     signature = (Parameter("shape", POSITIVE, 2.5), *_RATE_OR_SCALE)
-
-    def canonical(self, written: Mapping[str, Any], algebra: Algebra) -> tuple[Family, tuple[Any, ...]]:
-        return self, (written["shape"], _rate(written))
 
     def _log_density(self, x: Array, shape: Array, rate: Array) -> Array:
         value = xlogy(shape - 1, x) - rate * x
@@ -89,19 +83,14 @@ class Gamma(Positive):
     def _entropy(self, shape: Array, rate: Array) -> Array:
         return gamma_entropy(shape) - np.log(rate)
 
-    def _to_scipy(self, stats: Any, shape: Array, rate: Array) -> Any:
-        return stats.gamma(shape, scale=1 / rate)
-
 
 class Exponential(Positive):
     """The wait for the next event, when events come at this rate."""
 
     name = "Exponential"
+    scipy_name = "expon"
     rate_at = 0
     signature = _RATE_OR_SCALE
-
-    def canonical(self, written: Mapping[str, Any], algebra: Algebra) -> tuple[Family, tuple[Any, ...]]:
-        return self, (_rate(written),)
 
     def _log_density(self, x: Array, rate: Array) -> Array:
         return np.log(rate) - rate * x
@@ -127,20 +116,15 @@ class Exponential(Positive):
         mean, variance = 1 - span / np.expm1(span), 1 - np.square(span / 2 / np.sinh(span / 2))
         return lower + mean / rate, variance / rate / rate
 
-    def _mode(self, rate: Array) -> Array:
-        return np.zeros_like(rate)
-
     def _entropy(self, rate: Array) -> Array:
         return 1 - np.log(rate)
-
-    def _to_scipy(self, stats: Any, rate: Array) -> Any:
-        return stats.expon(scale=1 / rate)
 
 
 class ChiSquared(Positive):
     """The sum of the squares of df standard normal draws."""
 
     name = "ChiSquared"
+    scipy_name = "chi2"
     signature = (Parameter("df", POSITIVE, 5),)
 
     def _log_density(self, x: Array, df: Array) -> Array:
@@ -170,14 +154,12 @@ class ChiSquared(Positive):
     def _entropy(self, df: Array) -> Array:
         return instance(Gamma)._entropy(df / 2, _HALF)
 
-    def _to_scipy(self, stats: Any, df: Array) -> Any:
-        return stats.chi2(df)
-
 
 class InverseGamma(Positive):
     """One over a draw from Gamma(shape, rate=scale): the usual prior for a variance."""
 
     name = "InverseGamma"
+    scipy_name = "invgamma"
     scale_at = 1
     signature = (Parameter("shape", POSITIVE, 5.5), Parameter("scale", POSITIVE, 3))
 
@@ -223,14 +205,12 @@ class InverseGamma(Positive):
     def _entropy(self, shape: Array, scale: Array) -> Array:
         return gamma_entropy(shape) - 2 * digamma(shape) + np.log(scale)
 
-    def _to_scipy(self, stats: Any, shape: Array, scale: Array) -> Any:
-        return stats.invgamma(shape, scale=scale)
-
 
 class BetaPrime(Positive):
     """A draw from Gamma(a, rate), where the rate is drawn from Gamma(b, rate=scale)."""
 
     name = "BetaPrime"
+    scipy_name = "betaprime"
     scale_at = 2
     signature = (Parameter("a", POSITIVE, 2.5), Parameter("b", POSITIVE, 6), Parameter("scale", POSITIVE, 3))
 
@@ -272,14 +252,12 @@ class BetaPrime(Positive):
     def _entropy(self, a: Array, b: Array, scale: Array) -> Array:
         return beta_entropy(a, b) + 2 * (digamma(a + b) - digamma(b)) + np.log(scale)
 
-    def _to_scipy(self, stats: Any, a: Array, b: Array, scale: Array) -> Any:
-        return stats.betaprime(a, b, scale=scale)
-
 
 class Lomax(Positive):
     """A draw from Exponential(rate), where the rate is drawn from Gamma(shape, rate=scale)."""
 
     name = "Lomax"
+    scipy_name = "lomax"
     scale_at = 1
     signature = (Parameter("shape", POSITIVE, 6), Parameter("scale", POSITIVE, 3))
 
@@ -309,11 +287,5 @@ class Lomax(Positive):
     def _closed_moments(self, lower: Array, upper: Array, shape: Array, scale: Array) -> Pair:
         return instance(BetaPrime)._closed_moments(lower, upper, 1.0, shape, scale)
 
-    def _mode(self, shape: Array, scale: Array) -> Array:
-        return np.zeros_like(scale)
-
     def _entropy(self, shape: Array, scale: Array) -> Array:
         return 1 + 1 / shape + np.log(scale / shape)
-
-    def _to_scipy(self, stats: Any, shape: Array, scale: Array) -> Any:
-        return stats.lomax(shape, scale=scale)

@@ -1,6 +1,6 @@
 """Families with a density between two ends."""
 
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 from numpy.random import Generator
@@ -27,7 +27,7 @@ def beta_entropy(a: Array, b: Array) -> Array:
     return gamma_entropy(a) + gamma_entropy(b) - gamma_entropy(a + b) - digamma(a + b)
 
 
-class Level(Continuous):
+class ConstantDensity(Continuous):
     """A constant density from lower to upper."""
 
     requirements = (INCREASING,)
@@ -45,11 +45,11 @@ class Level(Continuous):
         return (lower + upper) / 2, np.square(upper - lower) / 12
 
     def _interval_moments(self, start: Array, stop: Array, lower: Array, upper: Array) -> Pair:
-        start, stop = self.overlap(start, stop, lower, upper)
+        start, stop = self.clip_to_support(start, stop, lower, upper)
         return self._moments(np.where(start <= stop, start, np.nan), stop)
 
     def interval_quantile(self, q: Array, lower: Array, upper: Array, *parameters: Array) -> Array:
-        lower, upper = self.overlap(lower, upper, *parameters)
+        lower, upper = self.clip_to_support(lower, upper, *parameters)
         return np.where(upper - lower < np.inf, np.minimum(lower + q * (upper - lower), upper), np.nan)
 
     def _quantile(self, q: Array, lower: Array, upper: Array) -> Array:
@@ -59,7 +59,7 @@ class Level(Continuous):
         return np.float64(np.nan)
 
 
-class Uniform(Level):
+class Uniform(ConstantDensity):
     """Any real number from lower to upper, all equally likely."""
 
     name = "Uniform"
@@ -83,11 +83,11 @@ class Uniform(Level):
     def _entropy(self, lower: Array, upper: Array) -> Array:
         return np.log(upper - lower)
 
-    def _to_scipy(self, stats: Any, lower: Array, upper: Array) -> Any:
+    def _to_scipy(self, stats: ModuleType, lower: Array, upper: Array) -> object:
         return stats.uniform(lower, upper - lower)
 
 
-class Flat(Level):
+class Flat(ConstantDensity):
     """An improper prior: density 1 everywhere between its bounds."""
 
     name = "Flat"
@@ -123,6 +123,7 @@ class Beta(Continuous):
     """A probability, as if after a - 1 successes and b - 1 failures."""
 
     name = "Beta"
+    scipy_name = "beta"
     signature = (Parameter("a", POSITIVE, 2.5), Parameter("b", POSITIVE, 4))
     support_text = "from 0 to 1"
     lower_end = 0.0
@@ -171,6 +172,3 @@ class Beta(Continuous):
 
     def _entropy(self, a: Array, b: Array) -> Array:
         return beta_entropy(a, b)
-
-    def _to_scipy(self, stats: Any, a: Array, b: Array) -> Any:
-        return stats.beta(a, b)

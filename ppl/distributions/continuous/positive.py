@@ -1,7 +1,7 @@
 """Positive families that are a fold, a power or the exponential of a simpler one."""
 
 import math
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 from numpy.random import Generator
@@ -18,8 +18,8 @@ from ppl.distributions.numerics.special import (
     LOG_TWO,
     erf,
     lgamma,
-    log_normal_tail,
     ndtri,
+    normal_log_sf,
     times,
 )
 from ppl.distributions.numerics.tails import both_tails
@@ -42,8 +42,8 @@ class LogNormal(Positive):
         return value
 
     def _gradient(self, position: int, x: Array, mu: Array, sigma: Array) -> Array:
-        slope = instance(Normal)._gradient(position, np.log(x), mu, sigma)
-        return slope if position else (slope - 1) / x
+        derivative = instance(Normal)._gradient(position, np.log(x), mu, sigma)
+        return derivative if position else (derivative - 1) / x
 
     def _sample(self, generator: Generator, size: Shape, mu: Array, sigma: Array) -> Array:
         return np.exp(mu + sigma * generator.standard_normal(size))
@@ -68,7 +68,7 @@ class LogNormal(Positive):
     def _entropy(self, mu: Array, sigma: Array) -> Array:
         return mu + np.log(sigma) + 0.5 + HALF_LOG_TWO_PI
 
-    def _to_scipy(self, stats: Any, mu: Array, sigma: Array) -> Any:
+    def _to_scipy(self, stats: ModuleType, mu: Array, sigma: Array) -> object:
         return stats.lognorm(sigma, scale=np.exp(mu))
 
 
@@ -76,6 +76,7 @@ class HalfNormal(Positive):
     """The absolute value of a draw from Normal(0, scale)."""
 
     name = "HalfNormal"
+    scipy_name = "halfnorm"
     scale_at = 0
     signature = (Parameter("scale", POSITIVE, 1.5),)
 
@@ -91,7 +92,7 @@ class HalfNormal(Positive):
     def _log_tails(self, x: Array, scale: Array) -> Pair:
         z = x / scale
         near = z < 0.5
-        tail = patch(LOG_TWO + log_normal_tail(z), near, lambda z: np.log(erf(z / math.sqrt(2))), z)
+        tail = patch(LOG_TWO + normal_log_sf(z), near, lambda z: np.log(erf(z / math.sqrt(2))), z)
         return both_tails(tail, near)
 
     def _quantile(self, q: Array, scale: Array) -> Array:
@@ -104,20 +105,15 @@ class HalfNormal(Positive):
     def _closed_moments(self, lower: Array, upper: Array, scale: Array) -> Pair:
         return instance(Normal)._closed_moments(lower, upper, np.float64(0), scale)
 
-    def _mode(self, scale: Array) -> Array:
-        return np.zeros_like(scale)
-
     def _entropy(self, scale: Array) -> Array:
         return np.log(scale) + 0.5 + HALF_LOG_TWO_PI - LOG_TWO
-
-    def _to_scipy(self, stats: Any, scale: Array) -> Any:
-        return stats.halfnorm(scale=scale)
 
 
 class HalfCauchy(Positive):
     """The absolute value of a draw from Cauchy(0, scale)."""
 
     name = "HalfCauchy"
+    scipy_name = "halfcauchy"
     scale_at = 0
     signature = (Parameter("scale", POSITIVE, 1.5),)
 
@@ -144,20 +140,15 @@ class HalfCauchy(Positive):
     def _moments(self, scale: Array) -> Pair:
         return scale * np.inf, scale * np.inf
 
-    def _mode(self, scale: Array) -> Array:
-        return np.zeros_like(scale)
-
     def _entropy(self, scale: Array) -> Array:
         return np.log(2 * np.pi * scale)
-
-    def _to_scipy(self, stats: Any, scale: Array) -> Any:
-        return stats.halfcauchy(scale=scale)
 
 
 class Weibull(Positive):
     """A lifetime whose hazard rises with age if shape > 1, and falls if shape < 1."""
 
     name = "Weibull"
+    scipy_name = "weibull_min"
     scale_at = 1
     signature = (Parameter("shape", POSITIVE, 1.7), Parameter("scale", POSITIVE, 2.5))
 
@@ -194,14 +185,12 @@ class Weibull(Positive):
     def _entropy(self, shape: Array, scale: Array) -> Array:
         return np.euler_gamma * (1 - 1 / shape) + np.log(scale / shape) + 1
 
-    def _to_scipy(self, stats: Any, shape: Array, scale: Array) -> Any:
-        return stats.weibull_min(shape, scale=scale)
-
 
 class Pareto(Continuous):
     """A power law: P(X > x) = (scale / x)^shape."""
 
     name = "Pareto"
+    scipy_name = "pareto"
     scale_at = 1
     signature = (Parameter("shape", POSITIVE, 5.5), Parameter("scale", POSITIVE, 1.5))
     support_text = "real numbers from scale up"
@@ -234,11 +223,5 @@ class Pareto(Continuous):
     def _tilted(self, power: int, shape: Array, scale: Array) -> Pair:
         return shape - power, scale
 
-    def _mode(self, shape: Array, scale: Array) -> Array:
-        return scale
-
     def _entropy(self, shape: Array, scale: Array) -> Array:
         return np.log(scale / shape) + 1 + 1 / shape
-
-    def _to_scipy(self, stats: Any, shape: Array, scale: Array) -> Any:
-        return stats.pareto(shape, scale=scale)

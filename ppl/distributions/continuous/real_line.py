@@ -1,8 +1,6 @@
 """Symmetric families on the whole line, whose last two parameters are a location and a scale."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -10,15 +8,15 @@ from numpy.random import Generator
 from ppl.distributions.checked import Hook, PairHook
 from ppl.distributions.continuous.base import Continuous
 from ppl.distributions.domains import POSITIVE, REAL
-from ppl.distributions.family import Algebra, Family, Parameter
+from ppl.distributions.family import Parameter
 from ppl.distributions.numerics.arrays import Array, Pair, Shape, floats, patch
 from ppl.distributions.numerics.special import (
     HALF_LOG_TWO_PI,
     LOG_TWO,
     digamma,
     log_beta,
-    log_normal_tail,
     ndtri,
+    normal_log_sf,
     scipy_special,
     softplus,
     times,
@@ -47,7 +45,7 @@ class Symmetric(Continuous):
 
     support_text = "any real number"
     symmetric = True
-    _pull: Hook  # minus the derivative of the log density
+    _negative_score: Hook  # minus the derivative of the log density
     _log_tail: Hook  # above z >= 0
     _lower_quantile: Hook  # for q <= 1/2
     _standard_sample: Hook
@@ -60,10 +58,10 @@ class Symmetric(Continuous):
     def _gradient(self, position: int, x: Array, *parameters: Array) -> Array:
         *shape, loc, scale = parameters
         z = _scaled_gap(x, loc, 1 / scale)
-        pull = self._pull(z, *shape)
+        minus_score = self._negative_score(z, *shape)
         if position == len(parameters):
-            return (pull * z - 1) / scale
-        return pull / (scale if position else -scale)
+            return (minus_score * z - 1) / scale
+        return minus_score / (scale if position else -scale)
 
     def _sample(self, generator: Generator, size: Shape, *parameters: Array) -> Array:
         *shape, loc, scale = parameters
@@ -111,22 +109,15 @@ class Normal(Symmetric):
     """The Gaussian bell curve."""
 
     name = "Normal"
+    scipy_name = "norm"
     location_at, scale_at = 0, 1
     gaussian = True
     signature = (
         Parameter("mean", REAL, 0.5),
         Parameter("sd", POSITIVE, 1.5),
-        Parameter("var", POSITIVE, 2.25, replaces="sd"),
-        Parameter("precision", POSITIVE, 0.25, replaces="sd"),
+        Parameter("var", POSITIVE, 2.25, replaces="sd", convert=lambda var: var**0.5),
+        Parameter("precision", POSITIVE, 0.25, replaces="sd", convert=lambda precision: precision**-0.5),
     )
-
-    def canonical(self, written: Mapping[str, Any], algebra: Algebra) -> tuple[Family, tuple[Any, ...]]:
-        if "var" in written:
-            return self, (written["mean"], written["var"] ** 0.5)
-        return self, (
-            written["mean"],
-            written["precision"] ** -0.5 if "precision" in written else written["sd"],
-        )
 
     def _log_density(self, x: Array, mean: Array, sd: Array) -> Array:
         z = _scaled_gap(x, mean, math.sqrt(0.5) / sd)
@@ -145,7 +136,7 @@ class Normal(Symmetric):
         return z
 
     def _log_tail(self, z: Array) -> Array:
-        return log_normal_tail(z)
+        return normal_log_sf(z)
 
     def _lower_quantile(self, q: Array) -> Array:
         return ndtri(q)
@@ -166,25 +157,19 @@ class Normal(Symmetric):
         first, variance = unless_cancelled(first, 1 + left - right - first * first, size, total)
         return mean + sd * first, sd * sd * variance
 
-    def _to_scipy(self, stats: Any, mean: Array, sd: Array) -> Any:
-        return stats.norm(mean, sd)
-
 
 class StudentT(Symmetric):
     """A bell curve whose tails are the heavier, the fewer the degrees of freedom."""
 
     name = "StudentT"
+    scipy_name = "t"
     location_at, scale_at = 1, 2
     signature = (
         Parameter("df", POSITIVE, 5.5),
         Parameter("loc", REAL, 0.5, default=0.0),
         Parameter("scale", POSITIVE, 1.5, default=1.0),
-        Parameter("precision", POSITIVE, 0.25, replaces="scale"),
+        Parameter("precision", POSITIVE, 0.25, replaces="scale", convert=lambda precision: precision**-0.5),
     )
-
-    def canonical(self, written: Mapping[str, Any], algebra: Algebra) -> tuple[Family, tuple[Any, ...]]:
-        scale = written["precision"] ** -0.5 if "precision" in written else written.get("scale", 1.0)
-        return self, (written["df"], written.get("loc", 0.0), scale)
 
     def _log_density(self, x: Array, df: Array, loc: Array, scale: Array) -> Array:
         width = scale * np.sqrt(df)
@@ -201,7 +186,7 @@ class StudentT(Symmetric):
         constant = digamma((df + 1) / 2) - digamma(df / 2) - 1 / df
         return 0.5 * (constant - np.log1p(square) + (1 + 1 / df) * square / (1 + square))
 
-    def _pull(self, z: Array, df: Array) -> Array:
+    def _negative_score(self, z: Array, df: Array) -> Array:
         return (df + 1) * z / (df + z * z)
 
     def _log_tail(self, z: Array, df: Array) -> Array:
@@ -244,21 +229,19 @@ class StudentT(Symmetric):
         step = np.where(df > 1e3, series, digamma((df + 1) / 2) - digamma(df / 2))
         return (df + 1) / 2 * step + 0.5 * np.log(df) + log_beta(df / 2, 0.5)
 
-    def _to_scipy(self, stats: Any, df: Array, loc: Array, scale: Array) -> Any:
-        return stats.t(df, loc, scale)
-
 
 class Cauchy(Symmetric):
     """A bell curve with tails so heavy that it has no mean."""
 
     name = "Cauchy"
+    scipy_name = "cauchy"
     location_at, scale_at = 0, 1
     signature = _LOCATION_AND_SCALE
 
     def _log_density(self, x: Array, loc: Array, scale: Array) -> Array:
         return -np.log(np.pi * scale) - log1p_square((x - loc) / scale)
 
-    def _pull(self, z: Array) -> Array:
+    def _negative_score(self, z: Array) -> Array:
         return 2 * z / (1 + z * z)
 
     def _log_tail(self, z: Array) -> Array:
@@ -279,21 +262,19 @@ class Cauchy(Symmetric):
     def _standard_entropy(self) -> Array:
         return math.log(4 * math.pi)
 
-    def _to_scipy(self, stats: Any, loc: Array, scale: Array) -> Any:
-        return stats.cauchy(loc, scale)
-
 
 class Laplace(Symmetric):
     """A peak that falls off exponentially on both sides."""
 
     name = "Laplace"
+    scipy_name = "laplace"
     location_at, scale_at = 0, 1
     signature = _LOCATION_AND_SCALE
 
     def _log_density(self, x: Array, loc: Array, scale: Array) -> Array:
         return -np.log(2 * scale) - np.abs(x - loc) / scale
 
-    def _pull(self, z: Array) -> Array:
+    def _negative_score(self, z: Array) -> Array:
         return np.sign(z)
 
     def _log_tail(self, z: Array) -> Array:
@@ -311,14 +292,12 @@ class Laplace(Symmetric):
     def _standard_entropy(self) -> Array:
         return 1 + LOG_TWO
 
-    def _to_scipy(self, stats: Any, loc: Array, scale: Array) -> Any:
-        return stats.laplace(loc, scale)
-
 
 class Logistic(Symmetric):
     """The bell curve whose CDF is the sigmoid."""
 
     name = "Logistic"
+    scipy_name = "logistic"
     location_at, scale_at = 0, 1
     signature = _LOCATION_AND_SCALE
 
@@ -326,7 +305,7 @@ class Logistic(Symmetric):
         z = np.abs(x - loc) / -scale
         return z - 2 * np.log1p(np.exp(z)) - np.log(scale)
 
-    def _pull(self, z: Array) -> Array:
+    def _negative_score(self, z: Array) -> Array:
         return np.tanh(0.5 * z)
 
     def _log_tail(self, z: Array) -> Array:
@@ -343,6 +322,3 @@ class Logistic(Symmetric):
 
     def _standard_entropy(self) -> Array:
         return 2.0
-
-    def _to_scipy(self, stats: Any, loc: Array, scale: Array) -> Any:
-        return stats.logistic(loc, scale)

@@ -1,48 +1,29 @@
 """Families of real vectors."""
 
 from collections.abc import Mapping
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from ppl.distributions.checked import Checked, instance
+from ppl.distributions.checked import CheckedFamily, instance
 from ppl.distributions.continuous.base import interior
 from ppl.distributions.continuous.gammas import draw_log_gamma
 from ppl.distributions.continuous.intervals import Beta
 from ppl.distributions.continuous.real_line import Normal
-from ppl.distributions.discrete.tables import vector_length
 from ppl.distributions.domains import POSITIVE, REAL
 from ppl.distributions.family import Algebra, Family, Parameter, Requirement, Support
 from ppl.distributions.numerics import matrices
-from ppl.distributions.numerics.arrays import Array, Pair, Shape, floats
-from ppl.distributions.numerics.special import (
-    HALF_LOG_TWO_PI,
-    digamma,
-    gamma_entropy,
-    lgamma,
-    ndtri,
-    ratio,
-    xlogy,
-)
+from ppl.distributions.numerics.arrays import Array, Pair, Shape, floats, sums_of_others, vector_length
+from ppl.distributions.numerics.special import HALF_LOG_TWO_PI, digamma, gamma_entropy, lgamma, ratio, xlogy
 
 _MEAN = Parameter("mean", REAL, [0.5, -1, 2], rank=1)
 _CHOLESKY = Parameter("cholesky", REAL, [[1.5, 0, 0], [0.5, 1, 0], [-0.3, 0.4, 0.8]], rank=2)
 _DEFINITE = [[2, 0.6, -0.4], [0.6, 1, 0.2], [-0.4, 0.2, 1.5]]
 
 
-def sums_after(weights: Array) -> Array:
-    """For each element, the sum of the later ones."""
-    sums = np.cumsum(weights[..., :0:-1], axis=-1)[..., ::-1]
-    return np.concatenate([sums, np.zeros_like(weights[..., :1])], axis=-1)
-
-
-def sums_of_others(weights: Array) -> Array:
-    """Not the total less each element, which would cancel if one element is nearly all of it."""
-    return sums_after(weights) + sums_after(weights[..., ::-1])[..., ::-1]
-
-
-class Dirichlet(Checked):
+class Dirichlet(CheckedFamily):
     """Probabilities that sum to 1, as if after alpha - 1 counts of each outcome."""
 
     name = "Dirichlet"
@@ -74,13 +55,6 @@ class Dirichlet(Checked):
         weights = np.exp(logs - logs.max(axis=-1, keepdims=True))
         return interior(weights / weights.sum(axis=-1, keepdims=True), 0.0, 1.0)
 
-    def from_uniform(self, u: Array, *parameters: Array) -> Array:
-        u, alpha = floats(u, *parameters)
-        cuts = instance(Beta).quantile(u[..., :-1], alpha[..., :-1], sums_after(alpha)[..., :-1])
-        one = np.ones_like(cuts[..., :1])
-        left = np.concatenate([one, np.cumprod(1 - cuts, axis=-1)], axis=-1)
-        return interior(left * np.concatenate([cuts, one], axis=-1), 0.0, 1.0)
-
     def _moments(self, alpha: Array) -> Pair:
         return instance(Beta)._moments(alpha, sums_of_others(alpha))
 
@@ -104,11 +78,11 @@ class Dirichlet(Checked):
         (alpha,) = floats(*parameters)
         return instance(Beta), (alpha, sums_of_others(alpha))
 
-    def _to_scipy(self, stats: Any, alpha: Array) -> Any:
+    def _to_scipy(self, stats: ModuleType, alpha: Array) -> object:
         return stats.dirichlet(alpha) if alpha.ndim == 1 else None
 
 
-class MultivariateNormal(Checked):
+class MultivariateNormal(CheckedFamily):
     """A Gaussian vector with this mean and covariance matrix."""
 
     name = "MultivariateNormal"
@@ -166,21 +140,16 @@ class MultivariateNormal(Checked):
 
     def _gradient(self, position: int, x: Array, mean: Array, factor: Array) -> Array:
         z = matrices.solve_lower(factor, x - mean)
-        pull = matrices.solve_transposed(factor, z)
+        minus_score = matrices.solve_transposed(factor, z)
         if position < 2:
-            return pull if position else -pull
-        slope, diagonal = np.tril(pull[..., None] * z[..., None, :]), np.arange(z.shape[-1])
-        slope[..., diagonal, diagonal] -= 1 / factor[..., diagonal, diagonal]
-        return slope
-
-    def _from_standard(self, z: Array, mean: Array, factor: Array) -> Array:
-        return mean + (z @ factor.T if factor.ndim == 2 else np.einsum("...ij,...j->...i", factor, z))
+            return minus_score if position else -minus_score
+        derivative, diagonal = np.tril(minus_score[..., None] * z[..., None, :]), np.arange(z.shape[-1])
+        derivative[..., diagonal, diagonal] -= 1 / factor[..., diagonal, diagonal]
+        return derivative
 
     def _sample(self, generator: Generator, shape: Shape, mean: Array, factor: Array) -> Array:
-        return self._from_standard(generator.standard_normal((*shape, mean.shape[-1])), mean, factor)
-
-    def from_uniform(self, u: Array, *parameters: Array) -> Array:
-        return self._guarded(self._from_standard, (ndtri(u),), parameters, 1)
+        z = generator.standard_normal((*shape, mean.shape[-1]))
+        return mean + (z @ factor.T if factor.ndim == 2 else np.einsum("...ij,...j->...i", factor, z))
 
     def _moments(self, mean: Array, factor: Array) -> Pair:
         return mean, np.square(factor).sum(axis=-1)
@@ -201,7 +170,7 @@ class MultivariateNormal(Checked):
     def text(self, *parameters: Array) -> str:
         return super().text(parameters[0], self._covariance(*floats(*parameters)))
 
-    def _to_scipy(self, stats: Any, mean: Array, factor: Array) -> Any:
+    def _to_scipy(self, stats: ModuleType, mean: Array, factor: Array) -> object:
         if self.copies(mean, factor):
             return None
         singular = not matrices.log_diagonal(factor) > -np.inf

@@ -27,12 +27,12 @@ def multichoose(start: Any, count: int) -> Fraction:
     return rising(start, count) / math.factorial(count)
 
 
-def least_peak(threshold: Array, lower: Array, upper: Array) -> Array:
+def least_mode(threshold: Array, lower: Array, upper: Array) -> Array:
     """The mode of a mass that rises from k to k + 1 exactly while k < threshold."""
     return np.clip(np.ceil(threshold - 1e-14 * (1 + np.abs(threshold))), lower, upper) + 0.0
 
 
-class Counting(Univariate):
+class IntegerValued(Univariate):
     """`_log_density` must be smooth between large whole numbers. `_whole_tails` takes whole numbers."""
 
     discrete = True
@@ -77,8 +77,8 @@ class Counting(Univariate):
             return first, upper
         return first, first_whole(lambda x: self.log_sf(x, *parameters) <= cut, first, upper)
 
-    def rule(self, lower: Array, upper: Array, breaks: Array | None, *parameters: Array) -> Pair:
-        lower, upper = self._bulk(*self.overlap(lower, upper, *parameters), *parameters)
+    def quadrature_rule(self, lower: Array, upper: Array, breaks: Array | None, *parameters: Array) -> Pair:
+        lower, upper = self._bulk(*self.clip_to_support(lower, upper, *parameters), *parameters)
         wide = upper - lower >= 2 * _SUMMED
         steps = np.arange(min(np.max(upper - lower, initial=0) + 1, 2 * _SUMMED))[:, None]
         points = np.where(wide & (steps >= _SUMMED), upper - steps[::-1], lower + steps)
@@ -88,7 +88,7 @@ class Counting(Univariate):
             weights[_SUMMED - 2 : _SUMMED + 2] *= np.where(wide, np.array([[23], [1], [1], [23]]) / 24, 1)
             start = lower + _SUMMED - 1.5
             stop = np.where(wide, upper - _SUMMED + 1.5, start)
-            marks = np.sort(np.clip(self.landmarks(lower, upper, *parameters), start, stop), axis=0)
+            marks = np.sort(np.clip(self.breakpoints(lower, upper, *parameters), start, stop), axis=0)
             between, widths = (part.reshape(-1, len(lower)) for part in panel_nodes(marks))
             points, weights = np.concatenate([points, between]), np.concatenate([weights, widths])
         return points, np.where(
@@ -102,9 +102,6 @@ class Counting(Univariate):
         if not valid.any():
             return np.empty(0)
         return np.arange(least, greatest + 1) if greatest - least < limit else None
-
-    def exact_mass(self, x: Any, *parameters: Any) -> Fraction | None:
-        return self.exact_within(x, x, *parameters)
 
     def exact_within(self, lower: Any, upper: Any, *parameters: Any) -> Fraction | None:
         least, greatest = map(float, self._ends(*floats(*parameters)))

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Mapping
 from fractions import Fraction
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from ppl.distributions.checked import instance
-from ppl.distributions.discrete.base import Counting, least_peak, multichoose
+from ppl.distributions.discrete.base import IntegerValued, least_mode, multichoose
 from ppl.distributions.discrete.unbounded_counts import draw_poisson
 from ppl.distributions.domains import COUNT, EXTENDED, INTEGER, NOT_DECREASING, POSITIVE, PROBABILITY
 from ppl.distributions.family import Algebra, Family, Parameter, Position, Requirement
@@ -43,7 +44,7 @@ def draw_binomial(generator: Generator, shape: Shape, n: Array, p: Array) -> Arr
     return patch(draws, huge, beyond_integers, n, p)
 
 
-class Bernoulli(Counting):
+class Bernoulli(IntegerValued):
     """One trial: true with probability p."""
 
     name = "Bernoulli"
@@ -61,7 +62,7 @@ class Bernoulli(Counting):
             return instance(BernoulliLogit), (written["logit"],)
         return self, (written["p"],)
 
-    def _chances(self, p: Array, /) -> Pair:
+    def _p_and_q(self, p: Array, /) -> Pair:
         return p, 1 - p
 
     def _log_density(self, x: Array, p: Array, /) -> Array:
@@ -73,7 +74,7 @@ class Bernoulli(Counting):
         return 1 / (p - (1 - x))
 
     def _sample(self, generator: Generator, shape: Shape, chance: Array) -> Array:
-        return generator.random(shape) < self._chances(chance)[0]
+        return generator.random(shape) < self._p_and_q(chance)[0]
 
     def _whole_tails(self, x: Array, chance: Array) -> Pair:
         return self._log_density(0 * x, chance), self._log_density(0 * x + 1, chance)
@@ -82,18 +83,18 @@ class Bernoulli(Counting):
         return Fraction(p if x else 1 - p)
 
     def _moments(self, chance: Array) -> Pair:
-        p, q = self._chances(chance)
+        p, q = self._p_and_q(chance)
         return p, p * q
 
     def _mode(self, chance: Array) -> Array:
-        return np.where(self._chances(chance)[0] > 0.5, 1.0, 0.0)
+        return np.where(self._p_and_q(chance)[0] > 0.5, 1.0, 0.0)
 
     def _entropy(self, chance: Array) -> Array:
-        p, q = self._chances(chance)
+        p, q = self._p_and_q(chance)
         return 0 - xlogy(p, p) - xlogy(q, q)
 
-    def _to_scipy(self, stats: Any, chance: Array) -> Any:
-        return stats.bernoulli(self._chances(chance)[0])
+    def _to_scipy(self, stats: ModuleType, chance: Array) -> object:
+        return stats.bernoulli(self._p_and_q(chance)[0])
 
 
 class BernoulliLogit(Bernoulli):
@@ -102,7 +103,7 @@ class BernoulliLogit(Bernoulli):
     name = "BernoulliLogit"
     signature = (Parameter("logit", EXTENDED, -0.8),)
 
-    def _chances(self, logit: Array, /) -> Pair:
+    def _p_and_q(self, logit: Array, /) -> Pair:
         return sigmoid(logit), sigmoid(-logit)
 
     def _log_density(self, x: Array, logit: Array, /) -> Array:
@@ -118,7 +119,7 @@ class BernoulliLogit(Bernoulli):
         return instance(Bernoulli).text(sigmoid(parameters[0]))
 
 
-class Binomial(Counting):
+class Binomial(IntegerValued):
     """The number of successes in n trials, each with probability p."""
 
     name = "Binomial"
@@ -132,7 +133,7 @@ class Binomial(Counting):
             return instance(BinomialLogit), (written["n"], written["logit"])
         return self, (written["n"], written["p"])
 
-    def _chances(self, p: Array, /) -> Pair:
+    def _p_and_q(self, p: Array, /) -> Pair:
         return p, 1 - p
 
     def _log_density(self, x: Array, n: Array, p: Array, /) -> Array:
@@ -145,25 +146,25 @@ class Binomial(Counting):
         return ratio(x, p) - ratio(n - x, 1 - p)
 
     def _sample(self, generator: Generator, shape: Shape, n: Array, chance: Array) -> Array:
-        return draw_binomial(generator, shape, n, self._chances(chance)[0])
+        return draw_binomial(generator, shape, n, self._p_and_q(chance)[0])
 
     def _whole_tails(self, x: Array, n: Array, chance: Array) -> Pair:
         tails = moderate_beta_tails if np.max(n, initial=0) <= 1e5 else beta_tails
-        above, below = tails(x + 1, np.maximum(n - x, 1), *self._chances(chance))
+        above, below = tails(x + 1, np.maximum(n - x, 1), *self._p_and_q(chance))
         return below, above
 
     def _exact_mass(self, x: int, n: Any, p: Any, /) -> Fraction | None:
         return math.comb(int(n), x) * Fraction(p) ** x * Fraction(1 - p) ** (int(n) - x)
 
     def _moments(self, n: Array, chance: Array) -> Pair:
-        p, q = self._chances(chance)
+        p, q = self._p_and_q(chance)
         return n * p, n * p * q
 
     def _mode(self, n: Array, chance: Array) -> Array:
-        return least_peak((n + 1) * self._chances(chance)[0] - 1, 0, n)
+        return least_mode((n + 1) * self._p_and_q(chance)[0] - 1, 0, n)
 
-    def _to_scipy(self, stats: Any, n: Array, chance: Array) -> Any:
-        return stats.binom(n.astype(np.int64), self._chances(chance)[0])
+    def _to_scipy(self, stats: ModuleType, n: Array, chance: Array) -> object:
+        return stats.binom(n.astype(np.int64), self._p_and_q(chance)[0])
 
 
 class BinomialLogit(Binomial):
@@ -172,7 +173,7 @@ class BinomialLogit(Binomial):
     name = "BinomialLogit"
     signature = (Parameter("n", COUNT, 12), *BernoulliLogit.signature)
 
-    def _chances(self, logit: Array, /) -> Pair:
+    def _p_and_q(self, logit: Array, /) -> Pair:
         return sigmoid(logit), sigmoid(-logit)
 
     def _log_density(self, x: Array, n: Array, logit: Array, /) -> Array:
@@ -191,7 +192,7 @@ class BinomialLogit(Binomial):
         return instance(Binomial).text(parameters[0], sigmoid(parameters[1]))
 
 
-class DiscreteUniform(Counting):
+class DiscreteUniform(IntegerValued):
     """Each whole number from lower to upper, both included, equally likely."""
 
     name = "DiscreteUniform"
@@ -232,20 +233,18 @@ class DiscreteUniform(Counting):
     def _closed_moments(self, start: Array, stop: Array, lower: Array, upper: Array) -> Pair:
         return self._moments(start, stop)
 
-    def _mode(self, lower: Array, upper: Array) -> Array:
-        return lower
-
     def _entropy(self, lower: Array, upper: Array) -> Array:
         return np.log1p(upper - lower)
 
-    def _to_scipy(self, stats: Any, lower: Array, upper: Array) -> Any:
+    def _to_scipy(self, stats: ModuleType, lower: Array, upper: Array) -> object:
         return stats.randint(lower.astype(np.int64), upper.astype(np.int64) + 1)
 
 
-class BetaBinomial(Counting):
+class BetaBinomial(IntegerValued):
     """The number of successes in n trials that share one probability, drawn from Beta(a, b)."""
 
     name = "BetaBinomial"
+    scipy_name = "betabinom"
     signature = (Parameter("n", COUNT, 12), Parameter("a", POSITIVE, 2.5), Parameter("b", POSITIVE, 4))
     support_text = "0, 1, ..., n"
     finite = True
@@ -280,17 +279,15 @@ class BetaBinomial(Counting):
         return n * a / total, n * (a / total) * (b / total) * (total + n) / (total + 1)
 
     def _mode(self, n: Array, a: Array, b: Array) -> Array:
-        peak = least_peak((n * (a - 1) + 1 - b) / (a + b - 2), 0, n)
+        peak = least_mode((n * (a - 1) + 1 - b) / (a + b - 2), 0, n)
         return np.where(a + b > 2, peak, np.where(a > b, n, 0))
 
-    def _to_scipy(self, stats: Any, n: Array, a: Array, b: Array) -> Any:
-        return stats.betabinom(n.astype(np.int64), a, b)
 
-
-class Hypergeometric(Counting):
+class Hypergeometric(IntegerValued):
     """The number of good items among `draws` taken without replacement from `total`."""
 
     name = "Hypergeometric"
+    scipy_name = "hypergeom"
     signature = (Parameter("total", COUNT, 20), Parameter("good", COUNT, 13), Parameter("draws", COUNT, 9))
     requirements = (
         Requirement("good must be at most total", ("good", "total"), np.less_equal),
@@ -329,7 +326,4 @@ class Hypergeometric(Counting):
         return mean, mean * ratio((total - good) * (total - draws), total * (total - 1))
 
     def _mode(self, total: Array, good: Array, draws: Array) -> Array:
-        return least_peak((draws + 1) * (good + 1) / (total + 2) - 1, *self._ends(total, good, draws))
-
-    def _to_scipy(self, stats: Any, *counts: Array) -> Any:
-        return stats.hypergeom(*(count.astype(np.int64) for count in counts))
+        return least_mode((draws + 1) * (good + 1) / (total + 2) - 1, *self._ends(total, good, draws))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,9 @@ from numpy.random import Generator
 from ppl.distributions.checked import PairHook
 from ppl.distributions.domains import EXTENDED, NON_NEGATIVE, SHARE, SOME_WEIGHT, SUMS_TO_ONE
 from ppl.distributions.family import Algebra, Family, Parameter, Position
-from ppl.distributions.numerics.arrays import Array, Pair, Shape, floats, gather
+from ppl.distributions.numerics.arrays import Array, Pair, Shape, floats, gather, vector_length
 from ppl.distributions.numerics.special import EPSILON, TINY, nearly_equal, ratio, snap_to_whole
 from ppl.distributions.univariate import ROUND_OFF, Univariate, weighted_moments, weighted_sum
-
-
-def vector_length(name: str, shape: Shape) -> int:
-    if len(shape) != 1 or not shape[0]:
-        raise ValueError(f"{name} must be an array of at least one number")
-    return shape[0]
 
 
 def distinct(values: Array) -> Array:
@@ -43,7 +38,7 @@ def choose(u: Array, weights: Array) -> Array:
     return _count_below(totals / totals[..., -1:], np.maximum(u, TINY))
 
 
-class Table(Univariate):
+class Tabulated(Univariate):
     discrete = True
     finite = True
     _table: PairHook  # values and their probabilities, along the last axis
@@ -120,14 +115,14 @@ class Table(Univariate):
         """The values and their weights, each [value, copies...]."""
         return [np.moveaxis(part, -1, 0) for part in np.broadcast_arrays(*self._sorted(*parameters))]
 
-    def rule(self, lower: Array, upper: Array, breaks: Array | None, *parameters: Array) -> Pair:
+    def quadrature_rule(self, lower: Array, upper: Array, breaks: Array | None, *parameters: Array) -> Pair:
         values, weights = self._columns(*parameters)
-        inside = (values > self.snap(self.before(lower), *parameters)) & (
+        inside = (values > self.snap(self.just_below(lower), *parameters)) & (
             values <= self.snap(upper, *parameters)
         )
         return values, np.log(inside * weights)
 
-    def landmarks(self, lower: Array, upper: Array, *parameters: Array) -> Array:
+    def breakpoints(self, lower: Array, upper: Array, *parameters: Array) -> Array:
         return np.clip(np.stack(self.support(*parameters)), lower, upper)
 
     def _mode(self, *parameters: Array) -> Array:
@@ -148,10 +143,7 @@ class Table(Univariate):
         inside = sum(weight for value, weight in table if lower <= value <= upper)
         return Fraction(inside) / Fraction(sum(weight for _, weight in table))
 
-    def exact_mass(self, x: Any, *parameters: Any) -> Fraction:
-        return self.exact_within(x, x, *parameters)
-
-    def _to_scipy(self, stats: Any, *parameters: Array) -> Any:
+    def _to_scipy(self, stats: ModuleType, *parameters: Array) -> object:
         if self.copies(*parameters):
             return None
         values, weights = self._table(*parameters)
@@ -159,7 +151,7 @@ class Table(Univariate):
         return stats.rv_discrete(values=(values, np.bincount(index, weights) / weights.sum()))()
 
 
-class Categorical(Table):
+class Categorical(Tabulated):
     """One of the indices of an array of probabilities, or one of the keys of a map of them."""
 
     name = "Categorical"
@@ -212,7 +204,7 @@ class Categorical(Table):
         return ratio(chosen.astype(np.float64), p)
 
 
-class Empirical(Table):
+class Empirical(Tabulated):
     """One of the given values, all equally likely unless they are weighted."""
 
     name = "Empirical"
@@ -252,7 +244,7 @@ class Empirical(Table):
         return nearly_equal(x[..., None], values) / np.asarray(self._mass(x, values, weights))[..., None]
 
 
-class Dirac(Table):
+class Dirac(Tabulated):
     """Always the given value."""
 
     name = "Dirac"

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Mapping
 from fractions import Fraction
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from ppl.distributions.checked import instance
-from ppl.distributions.discrete.base import Counting, least_peak, multichoose, rising
+from ppl.distributions.discrete.base import IntegerValued, least_mode, multichoose, rising
 from ppl.distributions.domains import NON_NEGATIVE, POSITIVE, POSITIVE_PROBABILITY
 from ppl.distributions.family import Algebra, Domain, Family, Parameter
 from ppl.distributions.numerics.arrays import Array, Pair, Shape, leading, patch
@@ -39,7 +40,7 @@ def draw_poisson(generator: Generator, shape: Shape, rate: Array) -> Array:
     return patch(generator.poisson(np.where(huge, 0, rate), shape), huge, normal, rate)
 
 
-class Poisson(Counting):
+class Poisson(IntegerValued):
     """The number of events that occur independently, `rate` of them on average."""
 
     name = "Poisson"
@@ -77,9 +78,9 @@ class Poisson(Counting):
         return self._rate(rate), self._rate(rate)
 
     def _mode(self, rate: Array) -> Array:
-        return least_peak(self._rate(rate) - 1, 0, np.inf)
+        return least_mode(self._rate(rate) - 1, 0, np.inf)
 
-    def _to_scipy(self, stats: Any, rate: Array) -> Any:
+    def _to_scipy(self, stats: ModuleType, rate: Array) -> object:
         return stats.poisson(self._rate(rate))
 
 
@@ -108,10 +109,11 @@ class PoissonLog(Poisson):
         return instance(Poisson).text(np.exp(parameters[0]))
 
 
-class Geometric(Counting):
+class Geometric(IntegerValued):
     """The number of trials up to and including the first success."""
 
     name = "Geometric"
+    scipy_name = "geom"
     signature = (Parameter("p", POSITIVE_PROBABILITY, 0.3),)
     support_text = "1, 2, 3, ..."
     lower_end = 1.0
@@ -134,20 +136,15 @@ class Geometric(Counting):
     def _moments(self, p: Array) -> Pair:
         return 1 / p, (1 - p) / (p * p)
 
-    def _mode(self, p: Array) -> Array:
-        return np.ones_like(p)
-
     def _entropy(self, p: Array) -> Array:
         return 0 - np.log(p) - times(1 - p, np.log1p(-p)) / p
 
-    def _to_scipy(self, stats: Any, p: Array) -> Any:
-        return stats.geom(p)
 
-
-class NegativeBinomial(Counting):
+class NegativeBinomial(IntegerValued):
     """The number of failures before success number r, which need not be whole."""
 
     name = "NegativeBinomial"
+    scipy_name = "nbinom"
     signature = (
         Parameter("r", POSITIVE, 3),
         Parameter("p", POSITIVE_PROBABILITY, 0.35),
@@ -181,13 +178,10 @@ class NegativeBinomial(Counting):
         return mean, mean / p
 
     def _mode(self, r: Array, p: Array) -> Array:
-        return least_peak((r - 1) * (1 - p) / p - 1, 0, np.inf)
-
-    def _to_scipy(self, stats: Any, r: Array, p: Array) -> Any:
-        return stats.nbinom(r, p)
+        return least_mode((r - 1) * (1 - p) / p - 1, 0, np.inf)
 
 
-class BetaNegativeBinomial(Counting):
+class BetaNegativeBinomial(IntegerValued):
     """The failures before success number r, in trials that share one probability from Beta(a, b)."""
 
     name = "BetaNegativeBinomial"
@@ -250,7 +244,7 @@ class BetaNegativeBinomial(Counting):
         return unless_cancelled(first, second - first * first, second, total)
 
     def _mode(self, r: Array, a: Array, b: Array) -> Array:
-        return least_peak((r * b - a - r - b) / (a + 1), 0, np.inf)
+        return least_mode((r * b - a - r - b) / (a + 1), 0, np.inf)
 
-    def _to_scipy(self, stats: Any, r: Array, a: Array, b: Array) -> Any:
+    def _to_scipy(self, stats: ModuleType, r: Array, a: Array, b: Array) -> object:
         return None if np.any(r % 1) else stats.betanbinom(r.astype(np.int64), a, b)

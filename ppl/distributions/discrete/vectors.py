@@ -4,19 +4,28 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from fractions import Fraction
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from ppl.distributions.checked import Checked, Hook, instance
-from ppl.distributions.continuous.vectors import sums_after, sums_of_others
+from ppl.distributions.checked import CheckedFamily, Hook, instance
 from ppl.distributions.discrete.base import multichoose
 from ppl.distributions.discrete.bounded_counts import BetaBinomial, Binomial, Hypergeometric
-from ppl.distributions.discrete.tables import Empirical, distinct, vector_length
+from ppl.distributions.discrete.tables import Empirical, distinct
 from ppl.distributions.domains import COUNT, EXTENDED, POSITIVE, SHARE, SUMS_TO_ONE
 from ppl.distributions.family import Family, Parameter, Position, literal
-from ppl.distributions.numerics.arrays import Array, Pair, Shape, floats, gather, leading
+from ppl.distributions.numerics.arrays import (
+    Array,
+    Pair,
+    Shape,
+    floats,
+    leading,
+    sums_after,
+    sums_of_others,
+    vector_length,
+)
 from ppl.distributions.numerics.matrices import share_covariance
 from ppl.distributions.numerics.special import (
     digamma,
@@ -62,7 +71,7 @@ def _apportion(n: Array, weights: Array) -> Array:
     return counts
 
 
-class Tally(Checked):
+class CountVector(CheckedFamily):
     """n trials, counted by outcome. The parameters are n and a weight for each outcome."""
 
     support_text = "vectors of counts that sum to n"
@@ -72,7 +81,7 @@ class Tally(Checked):
     event_rank = 1
     lower_end = 0.0
     upper_end = Position(0)
-    _split: Callable[..., tuple[Family, tuple[Array, ...]]]  # one count, from (n, its weight, the others')
+    _marginal: Callable[..., tuple[Family, tuple[Array, ...]]]  # one count, from (n, its weight, the others')
     _exact_mass: Callable[..., Fraction]
 
     def event_shape(self, *shapes: Shape) -> Shape:
@@ -84,27 +93,13 @@ class Tally(Checked):
     def _inside(self, x: Array, *parameters: Array) -> Array:
         return ~(((x < 0) | (np.floor(x) < x)).any(axis=-1) | (np.abs(x.sum(axis=-1) - parameters[0]) > 0))
 
-    def _in_turn(self, draw: Hook, shape: Shape, n: Array, weights: Array) -> Array:
+    def _sample(self, generator: Generator, shape: Shape, n: Array, weights: Array) -> Array:
         later, left, counts = sums_after(weights), np.broadcast_to(n, shape), []
         for at in range(weights.shape[-1] - 1):
-            family, parameters = self._split(left, weights[..., at], later[..., at])
-            counts.append(draw(at, family, parameters))
+            family, parameters = self._marginal(left, weights[..., at], later[..., at])
+            counts.append(family.sample(generator, shape, *parameters))
             left = left - counts[-1]
         return np.stack([*counts, left], axis=-1)
-
-    def _sample(self, generator: Generator, shape: Shape, n: Array, weights: Array) -> Array:
-        return self._in_turn(
-            lambda _, family, given: family.sample(generator, shape, *given), shape, n, weights
-        )
-
-    def from_uniform(self, u: Array, *parameters: Array) -> Array:
-        def draw(u: Array, n: Array, weights: Array) -> Array:
-            shape = np.broadcast_shapes(u.shape[:-1], self.copies(n, weights))
-            return self._in_turn(
-                lambda at, family, given: family.quantile(u[..., at], *given), shape, n, weights
-            )
-
-        return self._guarded(draw, (u,), parameters, 1)
 
     def outcomes(self, limit: int, *parameters: Array) -> Array | None:
         n, weights = floats(*parameters)
@@ -121,17 +116,18 @@ class Tally(Checked):
 
     def element(self, *parameters: Array) -> tuple[Family, tuple[Array, ...]]:
         n, weights = floats(*parameters)
-        return self._split(n[..., None], weights, sums_of_others(weights))
+        return self._marginal(n[..., None], weights, sums_of_others(weights))
 
 
-class Multinomial(Tally):
+class Multinomial(CountVector):
     """How often each outcome occurs in n trials with probabilities p."""
 
     name = "Multinomial"
+    scipy_name = "multinomial"
     signature = (Parameter("n", COUNT, 6), Parameter("p", SHARE, [0.2, 0.5, 0.3], rank=1))
     requirements = (SUMS_TO_ONE,)
 
-    def _split(self, n: Array, own: Array, others: Array) -> tuple[Family, tuple[Array, ...]]:
+    def _marginal(self, n: Array, own: Array, others: Array) -> tuple[Family, tuple[Array, ...]]:
         return instance(Binomial), (n, ratio(own, own + others))
 
     def _log_density(self, x: Array, n: Array, p: Array) -> Array:
@@ -159,17 +155,14 @@ class Multinomial(Tally):
         terms = _average(lambda count: log_poisson(count, n[..., None] * p), n, family, *given)
         return log_poisson(n, n) - terms.sum(axis=-1)
 
-    def _to_scipy(self, stats: Any, n: Array, p: Array) -> Any:
-        return stats.multinomial(n.astype(np.int64), p)
 
-
-class DirichletMultinomial(Tally):
+class DirichletMultinomial(CountVector):
     """How often each outcome occurs in n trials that share probabilities drawn from Dirichlet(alpha)."""
 
     name = "DirichletMultinomial"
     signature = (Parameter("n", COUNT, 6), Parameter("alpha", POSITIVE, [2, 3.5, 1.5], rank=1))
 
-    def _split(self, n: Array, own: Array, others: Array) -> tuple[Family, tuple[Array, ...]]:
+    def _marginal(self, n: Array, own: Array, others: Array) -> tuple[Family, tuple[Array, ...]]:
         if not others.any():  # the only outcome
             return instance(Binomial), (n, np.ones_like(own))
         return instance(BetaBinomial), (n, own, others)
@@ -202,7 +195,7 @@ class DirichletMultinomial(Tally):
         terms = _average(lambda count: log_multichoose(alpha, count), n, family, *given)
         return log_multichoose(alpha.sum(axis=-1), n) - terms.sum(axis=-1)
 
-    def _to_scipy(self, stats: Any, n: Array, alpha: Array) -> Any:
+    def _to_scipy(self, stats: ModuleType, n: Array, alpha: Array) -> object:
         return stats.dirichlet_multinomial(alpha, n.astype(np.int64))
 
 
@@ -210,7 +203,7 @@ def _matches(x: Array, values: Array) -> Array:
     return nearly_equal(x[..., None], values[..., None, :])
 
 
-class Shuffle(Checked):
+class Shuffle(CheckedFamily):
     """k of the values (all, by default) in random order, without replacement."""
 
     name = "Shuffle"
@@ -262,17 +255,6 @@ class Shuffle(Checked):
     def _sample(self, generator: Generator, shape: Shape, values: Array) -> Array:
         shuffled = generator.permuted(np.broadcast_to(values, (*shape, values.shape[-1])), axis=-1)
         return shuffled[..., : self.k]
-
-    def from_uniform(self, u: Array, *parameters: Array) -> Array:
-        u, values = floats(u, *parameters)
-        available, length = values.shape[-1], u.shape[-1]
-        pool = np.broadcast_to(values, (*np.broadcast_shapes(u.shape[:-1], values.shape[:-1]), available))
-        for at in range(length):
-            index = np.minimum(at + u[..., at] * (available - at), available - 1).astype(np.intp)
-            taken = gather(pool, index)
-            pool = np.where(np.arange(available) == index[..., None], pool[..., at, None], pool)
-            pool[..., at] = taken
-        return pool[..., :length]
 
     def outcomes(self, limit: int, *parameters: Array) -> Array | None:
         (values,) = floats(*parameters)

@@ -62,3 +62,25 @@ def gather(table: Array, index: Array) -> Array:
 def leading(values: Array, *others: Array) -> Array:
     """A vector as a new first axis, before all the axes of the others."""
     return np.reshape(values, (-1,) + (1,) * max(map(np.ndim, others)))
+
+
+def sums_after(weights: Array) -> Array:
+    """For each element, the sum of the later ones."""
+    sums = np.cumsum(weights[..., :0:-1], axis=-1)[..., ::-1]
+    return np.concatenate([sums, np.zeros_like(weights[..., :1])], axis=-1)
+
+
+def sums_of_others(weights: Array) -> Array:
+    """Not the total less each element, which would cancel if one element is nearly all of it."""
+    return sums_after(weights) + sums_after(weights[..., ::-1])[..., ::-1]
+
+
+def append_axes(array: Array, rank: int) -> Array:
+    """Add axes at the end, to broadcast against a value's own."""
+    return np.asarray(array)[(..., *[None] * rank)]
+
+
+def vector_length(name: str, shape: Shape) -> int:
+    if len(shape) != 1 or not shape[0]:
+        raise ValueError(f"{name} must be an array of at least one number")
+    return shape[0]

@@ -17,18 +17,18 @@ def panel_nodes(breakpoints: Array, per_unit: int = 16) -> Pair:
     """
     lower, upper = breakpoints[:-1], breakpoints[1:]
     t = leading(np.arange(-_REACH * per_unit, _REACH * per_unit + 1) / per_unit, lower)
-    stretched, slope = np.pi / 2 * np.sinh(t), np.pi / 2 * np.cosh(t) / per_unit
+    stretched, derivative = np.pi / 2 * np.sinh(t), np.pi / 2 * np.cosh(t) / per_unit
     share = 1 / (1 + np.exp(2 * np.abs(stretched)))
     width = upper - lower
     points = np.where(t < 0, lower + width * share, upper - width * share)
-    weights = width * (2 * slope * share * (1 - share))
+    weights = width * (2 * derivative * share * (1 - share))
     if np.isinf(width).any():
         span = np.where(np.isfinite(width), width, 0).sum(axis=0)
         distance = np.where(span > 0, span, 1.0) * np.exp(stretched)
         points = np.where(
             upper == np.inf, lower + distance, np.where(lower == -np.inf, upper - distance, points)
         )
-        weights = np.where(np.isinf(width), distance * slope, weights)
+        weights = np.where(np.isinf(width), distance * derivative, weights)
     points = np.clip(points, np.nextafter(lower, upper), np.nextafter(upper, lower))
     return points, np.where(upper > lower, weights, 0.0)
 
@@ -120,10 +120,10 @@ def differentiate(
         return function(*arguments[:position], moved, *arguments[position + 1 :])
 
     own_shape = value.shape[value.ndim - rank :]
-    slopes = []
+    derivatives = []
     for index in np.ndindex(own_shape):
         chosen = np.zeros(own_shape, dtype=bool)
         chosen[index] = True
         rise = at(np.where(chosen, up, value)) - at(np.where(chosen, down, value))
-        slopes.append(np.where(np.isinf(value[(..., *index)]), 0.0, rise / (up - down)[(..., *index)]))
-    return np.stack(slopes, axis=-1).reshape(slopes[0].shape + own_shape)
+        derivatives.append(np.where(np.isinf(value[(..., *index)]), 0.0, rise / (up - down)[(..., *index)]))
+    return np.stack(derivatives, axis=-1).reshape(derivatives[0].shape + own_shape)

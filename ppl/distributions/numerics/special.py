@@ -54,7 +54,7 @@ def ndtr(x: Array) -> Array:
     return 0.5 * _each(math.erfc, -x / math.sqrt(2)) if x.size <= _FEW else scipy_special().ndtr(x)
 
 
-def log_normal_tail(z: Array) -> Array:
+def normal_log_sf(z: Array) -> Array:
     """log P(Z > z) for z >= 0."""
 
     def asymptotic(z: Array) -> Array:
@@ -103,7 +103,7 @@ def softplus(x: Array) -> Array:
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
-def log_complement(log_p: Array) -> Array:
+def log1mexp(log_p: Array) -> Array:
     """log(1 - p) from log(p)."""
     return np.where(log_p > -LOG_TWO, np.log(-np.expm1(log_p)), np.log1p(-np.exp(log_p)))
 
@@ -115,7 +115,7 @@ def logsumexp(x: Array, axis: int | tuple[int, ...] | None = None) -> Array:
     return np.log(np.exp(x - top).sum(axis=axis)) + np.squeeze(top, axis=axis)
 
 
-def log_total(terms: Sequence[Array]) -> Array:
+def logaddexp_all(terms: Sequence[Array]) -> Array:
     """`logsumexp` over separate arrays that broadcast, without stacking them."""
     top = reduce(np.maximum, terms)
     if not np.isfinite(top).all():

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ppl.distributions.numerics.arrays import Array, Pair, leading, patch
-from ppl.distributions.numerics.special import log_binomial, log_complement, log_poisson, scipy_special
+from ppl.distributions.numerics.special import log1mexp, log_binomial, log_poisson, scipy_special
 from ppl.errors import PplError
 
 MOST_TERMS = 10**7
@@ -15,7 +15,7 @@ _NEAR_UNDERFLOW = 1e-200
 def both_tails(log_tail: Array, is_lower: Array) -> Pair:
     """From one tail, best the smaller."""
     log_tail = np.minimum(log_tail, 0)
-    other = log_complement(log_tail)
+    other = log1mexp(log_tail)
     return np.where(is_lower, log_tail, other), np.where(is_lower, other, log_tail)
 
 
