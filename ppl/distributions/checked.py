@@ -8,17 +8,18 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from ppl.distributions.domains import EXTENDED, REAL
 from ppl.distributions.family import Family, Parameter
-from ppl.distributions.numerics.arrays import Array, Pair, Shape, append_axes, floats
+from ppl.distributions.numerics.arrays import EVERYWHERE, Array, Mask, Pair, Real, Shape, append_axes, floats
 
 Hook = Callable[..., Array]
 PairHook = Callable[..., Pair]
 _Kind = TypeVar("_Kind", bound=Family)
+_Result = TypeVar("_Result", Array, Pair)
 _instances: dict[type, Any] = {}
 
 
@@ -28,9 +29,9 @@ def instance(kind: type[_Kind]) -> _Kind:
     return family
 
 
-def _stand_in(parameter: Parameter, value: Array) -> Array:
+def _stand_in(parameter: Parameter, value: Array) -> Real:
     if parameter.rank == 0:
-        return parameter.example
+        return cast(Real, parameter.example)
     return np.eye(value.shape[-1]) if parameter.rank == 2 else 1 / value.shape[-1]
 
 
@@ -58,12 +59,12 @@ class CheckedFamily(Family):
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(map(repr, self.built_on))})" if self.built_on else self.name
 
-    def valid(self, *parameters: Array) -> Array:
+    def valid(self, *parameters: Array) -> Mask:
         return self._valid(floats(*parameters), thorough=True)
 
-    def _valid(self, values: Sequence[Array], thorough: bool) -> Array:
+    def _valid(self, values: Sequence[Array], thorough: bool) -> Mask:
         """Unless thorough, leave out the parameters that may be any number: they are the large arrays."""
-        valid, scalars = np.True_, {}
+        valid, scalars = EVERYWHERE, {}
         for parameter, value in zip(self.parameters, values, strict=True):
             if parameter.rank == 0:
                 scalars[parameter.name] = value
@@ -76,7 +77,9 @@ class CheckedFamily(Family):
                 valid = valid & holds(*(scalars[name] for name in names))
         return valid
 
-    def _guarded(self, hook: Hook, given: Sequence[Array], parameters: Sequence[Array], rank: int = 0) -> Any:
+    def _guarded(
+        self, hook: Callable[..., _Result], given: Sequence[Array], parameters: Sequence[Array], rank: int = 0
+    ) -> _Result:
         """Call a hook with valid parameters only, and give NaN for the copies that had others."""
         given, parameters = floats(*given), floats(*parameters)
         valid = self.valid(*parameters)
@@ -88,12 +91,12 @@ class CheckedFamily(Family):
         )
         result, keep = hook(*given, *replaced), append_axes(valid, rank)
         if isinstance(result, tuple):
-            return tuple(np.where(keep, part, np.nan) for part in result)
+            return np.where(keep, result[0], np.nan), np.where(keep, result[1], np.nan)
         return np.where(keep, result, np.nan)
 
-    def _inside(self, x: Array, *parameters: Array) -> Array:
+    def _inside(self, x: Array, *parameters: Array) -> Mask:
         """Whether x is in the support, or NaN. It is shaped like x if the support is fixed."""
-        return np.True_
+        return EVERYWHERE
 
     def log_density(self, x: Array, *parameters: Array) -> Array:
         (x,), parameters = floats(x), floats(*parameters)
@@ -105,7 +108,7 @@ class CheckedFamily(Family):
 
     def gradient(self, position: int, x: Array, *parameters: Array) -> Array:
         if self.parameters[position - 1].domain.whole if position else self.discrete:
-            return np.float64(0)
+            return np.zeros(())
         return self._gradient(position, *floats(x, *parameters))
 
     def sample(self, generator: np.random.Generator, shape: Shape, *parameters: Array) -> Array:
@@ -135,7 +138,10 @@ class CheckedFamily(Family):
     def _scipy_namesake(self, stats: ModuleType, *parameters: Array) -> object:
         if self.scipy_name is None:
             return None
-        given = [x.astype(np.int64) if one.domain.whole else x for one, x in zip(self.parameters, parameters)]
+        given = [
+            x.astype(np.int64 if one.domain.whole else np.float64)
+            for one, x in zip(self.parameters, parameters)
+        ]
         scale = {}
         if self.rate_at is not None:
             scale["scale"] = 1 / given.pop(self.rate_at)

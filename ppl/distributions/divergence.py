@@ -1,11 +1,12 @@
 """Closed forms of the Kullback-Leibler divergence between two members of one family."""
 
 from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
 
 from ppl.distributions.family import Family
-from ppl.distributions.numerics.arrays import Array, floats
+from ppl.distributions.numerics.arrays import Array, Real, floats
 from ppl.distributions.numerics.matrices import log_diagonal, solve_lower
 from ppl.distributions.numerics.special import digamma, lgamma, log_beta, softplus, times, xlogy
 
@@ -20,21 +21,25 @@ def _bernoulli(p: Array, q: Array) -> Array:
 
 def _logit(logit_p: Array, logit_q: Array) -> Array:
     sides = ((softplus(sign * logit_p), softplus(sign * logit_q)) for sign in (1, -1))
-    return sum(times(np.exp(-own), other) - times(np.exp(-own), own) for own, other in sides)
+    return cast(Array, sum(times(np.exp(-own), other) - times(np.exp(-own), own) for own, other in sides))
 
 
 def _poisson(p: Array, q: Array) -> Array:
     return _relative(p, q) + q - p
 
 
-def _normal(mean_p: Array, sd_p: Array, mean_q: Array, sd_q: Array) -> Array:
-    return np.log(sd_q / sd_p) + (np.square(sd_p / sd_q) - 1 + np.square((mean_p - mean_q) / sd_q)) / 2
+def _normal(mean_p: Real, sd_p: Array, mean_q: Real, sd_q: Array) -> Array:
+    return cast(
+        Array, np.log(sd_q / sd_p) + (np.square(sd_p / sd_q) - 1 + np.square((mean_p - mean_q) / sd_q)) / 2
+    )
 
 
 def _multivariate_normal(mean_p: Array, factor_p: Array, mean_q: Array, factor_q: Array) -> Array:
     spread = np.square(solve_lower(factor_q[..., None, :, :], factor_p.mT)).sum(axis=(-2, -1))
     shift = np.square(solve_lower(factor_q, mean_p - mean_q)).sum(axis=-1)
-    return log_diagonal(factor_q) - log_diagonal(factor_p) + (spread - mean_p.shape[-1] + shift) / 2
+    return cast(
+        Array, log_diagonal(factor_q) - log_diagonal(factor_p) + (spread - mean_p.shape[-1] + shift) / 2
+    )
 
 
 def _gamma(shape_p: Array, rate_p: Array, shape_q: Array, rate_q: Array) -> Array:
@@ -51,7 +56,7 @@ def _beta(a_p: Array, b_p: Array, a_q: Array, b_q: Array) -> Array:
 def _dirichlet(p: Array, q: Array) -> Array:
     total = p.sum(axis=-1, keepdims=True)
     terms = (p - q) * (digamma(p) - digamma(total)) + lgamma(q) - lgamma(p)
-    return terms.sum(axis=-1) + lgamma(total[..., 0]) - lgamma(q.sum(axis=-1))
+    return cast(Array, terms.sum(axis=-1) + lgamma(total[..., 0]) - lgamma(q.sum(axis=-1)))
 
 
 def _uniform(lower_p: Array, upper_p: Array, lower_q: Array, upper_q: Array) -> Array:
@@ -64,13 +69,17 @@ def _laplace(loc_p: Array, scale_p: Array, loc_q: Array, scale_q: Array) -> Arra
     return np.log(scale_q / scale_p) + (gap + scale_p * np.exp(-gap / scale_p)) / scale_q - 1
 
 
-def _cauchy(loc_p: Array, scale_p: Array, loc_q: Array, scale_q: Array) -> Array:
-    return np.log1p((np.square(scale_p - scale_q) + np.square(loc_p - loc_q)) / (4 * scale_p * scale_q))
+def _cauchy(loc_p: Real, scale_p: Array, loc_q: Real, scale_q: Array) -> Array:
+    return cast(
+        Array, np.log1p((np.square(scale_p - scale_q) + np.square(loc_p - loc_q)) / (4 * scale_p * scale_q))
+    )
 
 
 def _weibull(shape_p: Array, scale_p: Array, shape_q: Array, scale_q: Array) -> Array:
     power, shift = shape_q / shape_p, shape_q * np.log(scale_p / scale_q)
-    return np.exp(shift + lgamma(1 + power)) - np.log(power) - shift + (power - 1) * np.euler_gamma - 1
+    return cast(
+        Array, np.exp(shift + lgamma(1 + power)) - np.log(power) - shift + (power - 1) * np.euler_gamma - 1
+    )
 
 
 def _pareto(shape_p: Array, scale_p: Array, shape_q: Array, scale_q: Array) -> Array:
@@ -91,7 +100,7 @@ _FORMS: dict[str, Callable[..., Array | None]] = {
     "BinomialLogit": _same_count(_logit),
     "Categorical": lambda p, q: _relative(p, q).sum(axis=-1),
     "Cauchy": _cauchy,
-    "ChiSquared": lambda p, q: _gamma(p / 2, 0.5, q / 2, 0.5),
+    "ChiSquared": lambda p, q: _gamma(p / 2, np.ones(()), q / 2, np.ones(())),
     "Dirichlet": _dirichlet,
     "Exponential": lambda p, q: np.log(p / q) + q / p - 1,
     "Gamma": _gamma,

@@ -16,8 +16,9 @@ from fractions import Fraction
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ppl.distributions.numerics.arrays import Array, Shape, floats
+from ppl.distributions.numerics.arrays import Array, Mask, Real, Shape, floats
 from ppl.distributions.numerics.calculus import differentiate
 
 __all__ = ["Algebra", "Array", "Domain", "Family", "Parameter", "Position", "Shape", "Support"]
@@ -33,7 +34,7 @@ class Domain(NamedTuple):
     open_upper: bool = True
     whole: bool = False
 
-    def contains(self, x: Array) -> Array:
+    def contains(self, x: Array) -> Mask:
         above = x > self.lower if self.open_lower else x >= self.lower
         below = x < self.upper if self.open_upper else x <= self.upper
         return above & below & (x % 1 == 0) if self.whole else above & below
@@ -56,7 +57,7 @@ class Requirement(NamedTuple):
 
     message: str
     names: tuple[str, ...]
-    holds: Callable[..., Array]
+    holds: Callable[..., Mask]
 
 
 class Algebra(Protocol):
@@ -142,14 +143,15 @@ class Family:
         lower, upper = self._ends(*parameters)
         return np.broadcast_to(lower, shape), np.broadcast_to(upper, shape)
 
-    def _declared_ends(self, *parameters: Array) -> tuple[Array, Array]:
+    def _declared_ends(self, *parameters: Array) -> tuple[Real, Real]:
         lower, upper = self.lower_end, self.upper_end
+        assert lower is not None and upper is not None
         return (
             parameters[lower.at] if isinstance(lower, Position) else lower,
             parameters[upper.at] if isinstance(upper, Position) else upper,
         )
 
-    _ends: Callable[..., tuple[Array, Array]] = _declared_ends
+    _ends: Callable[..., tuple[Real, Real]] = _declared_ends
 
     @property
     def ranks(self) -> tuple[int, ...]:
@@ -160,7 +162,7 @@ class Family:
         shapes = (np.shape(value)[: np.ndim(value) - rank] for value, rank in zip(parameters, self.ranks))
         return np.broadcast_shapes(*shapes)
 
-    def valid(self, *parameters: Array) -> Array:
+    def valid(self, *parameters: Array) -> Mask:
         """Whether each copy's parameters are in their domains and meet the requirements on scalars."""
         raise NotImplementedError
 
@@ -186,10 +188,10 @@ class Family:
         if position:
             _, domain, _, rank, *_ = self.parameters[position - 1]
             if domain.whole:
-                return np.float64(0)
+                return np.zeros(())
             return differentiate(self.log_density, arguments, position, domain.lower, domain.upper, rank)
         if self.discrete:
-            return np.float64(0)
+            return np.zeros(())
         ends = [end[(..., *[None] * self.event_rank)] for end in self.support(*parameters)]
         return differentiate(self.log_density, arguments, 0, ends[0], ends[1], self.event_rank)
 
@@ -261,8 +263,9 @@ class Position(NamedTuple):
     at: int
 
 
-def literal(value: Array) -> str:
+def literal(value: ArrayLike) -> str:
     """A number or array as ppl text, to 12 digits."""
-    if np.ndim(value):
+    (value,) = floats(value)
+    if value.ndim:
         return f"[{', '.join(map(literal, value))}]"
     return f"{float(value) + 0.0:.12g}"

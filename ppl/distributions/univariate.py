@@ -8,12 +8,23 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ppl.distributions.checked import CheckedFamily, Hook, PairHook
-from ppl.distributions.numerics.arrays import Array, Pair, floats, in_chunks, leading, patch, select
+from ppl.distributions.numerics.arrays import (
+    UNKNOWN,
+    Array,
+    Mask,
+    Pair,
+    Real,
+    floats,
+    in_chunks,
+    leading,
+    patch,
+    select,
+)
 from ppl.distributions.numerics.calculus import differentiate, first_real, first_whole
 from ppl.distributions.numerics.special import EPSILON, TINY, log1mexp, logsumexp
 
@@ -25,13 +36,13 @@ _LEVELS = np.array([1e-9, 1e-6, 1e-3, 0.03, 0.5, 0.97, 1 - 1e-3, 1 - 1e-6, 1 - 1
 
 def weighted_sum(weights: Array, values: Array, axis: int = 0) -> Array:
     """Values of no weight count for nothing, even if they are infinite or NaN."""
-    return np.where(weights == 0, 0.0, weights * values).sum(axis=axis)
+    return cast(Array, np.where(weights == 0, 0.0, weights * values).sum(axis=axis))
 
 
 def softmax(log_weights: Array) -> Array:
     """Weights that sum to 1 along the first axis, even if their logs are too large to subtract exactly."""
     weights = np.exp(log_weights - log_weights.max(axis=0))
-    return weights / weights.sum(axis=0)
+    return cast(Array, weights / weights.sum(axis=0))
 
 
 def weighted_moments(weights: Array, values: Array, axis: int = 0) -> Pair:
@@ -50,16 +61,17 @@ class Univariate(CheckedFamily):
         """A point with P(X <= point) = P(X < x)."""
         if not (self.discrete or self.mixed):
             return x
-        return np.minimum(x - np.clip(np.abs(x) * 16 * EPSILON, TINY, 1), np.nextafter(x, -np.inf))
+        return cast(
+            Array, np.minimum(x - np.clip(np.abs(x) * 16 * EPSILON, TINY, 1), np.nextafter(x, -np.inf))
+        )
 
-    def _inside(self, x: Array, *parameters: Array) -> Array:
+    def _inside(self, x: Array, *parameters: Array) -> Mask:
         lower, upper = self._ends(*parameters)
         return ~((x < lower) | (x > upper) | np.isinf(x))
 
     def _least_value(self, *parameters: Array) -> Array:
+        """The mode of a density that never rises."""
         return self.support(*parameters)[0]
-
-    _mode: Hook = _least_value  # right only for a density that never rises
 
     def _tails_anywhere(self, x: Array, *parameters: Array) -> Pair:
         x = self.snap(x, *parameters)
@@ -75,8 +87,7 @@ class Univariate(CheckedFamily):
 
     def log_tails(self, x: Array, *parameters: Array) -> Pair:
         """`log_cdf` and `log_sf` together."""
-        below, above = self._guarded(self._tails_anywhere, (x,), parameters)
-        return below, above
+        return self._guarded(self._tails_anywhere, (x,), parameters)
 
     def log_cdf(self, x: Array, *parameters: Array) -> Array:
         return self.log_tails(x, *parameters)[0]
@@ -109,7 +120,7 @@ class Univariate(CheckedFamily):
         """The derivative of `log_within` by parameter `position - 1`."""
         _, domain, _, rank, *_ = self.parameters[position - 1]
         if domain.whole:
-            return np.float64(0)
+            return np.zeros(())
         arguments = floats(lower, upper, *parameters)
         return differentiate(self.log_within, arguments, position + 1, domain.lower, domain.upper, rank)
 
@@ -120,7 +131,7 @@ class Univariate(CheckedFamily):
     def exact_mass(self, x: Any, *parameters: Any) -> Fraction | None:
         return self.exact_within(x, x, *parameters)
 
-    def _first(self, holds: Callable[[Array], Array], *parameters: Array) -> Array:
+    def _first(self, holds: Callable[[Array], Mask], *parameters: Array) -> Array:
         search = first_whole if self.whole else first_real
         return self.snap(search(holds, *floats(*self._ends(*parameters))), *parameters)
 
@@ -129,7 +140,7 @@ class Univariate(CheckedFamily):
         least_below = np.maximum(np.log(q) - slack, -1e308)
         most_above = np.log(1 - q + (EPSILON / 2 if slack else 0)) + slack
 
-        def reached(x: Array) -> Array:
+        def reached(x: Array) -> Mask:
             below, above = self._tails_anywhere(x, *parameters)
             return np.where(q <= 0.5, below >= least_below, above <= most_above)
 
@@ -157,7 +168,7 @@ class Univariate(CheckedFamily):
         x = np.clip(self.quantile(np.minimum(level, 1), *parameters), lower, upper)
 
         def search(q: Array, total: Array, lower: Array, upper: Array, *parameters: Array) -> Array:
-            def reached(x: Array) -> Array:
+            def reached(x: Array) -> Mask:
                 early = q <= 0.5
                 ends = np.where(early, self.just_below(lower), x), np.where(early, x, upper)
                 share = self.log_between(*ends, *parameters) - total
@@ -188,7 +199,7 @@ class Univariate(CheckedFamily):
         upper = np.maximum(lower, upper)
         quantiles = self.interval_quantile(leading(_LEVELS, lower), lower, upper, *parameters)
         points = np.stack(np.broadcast_arrays(lower, upper, self._mode(*parameters), *quantiles))
-        return np.fmin(np.fmax(points, lower), upper)
+        return cast(Array, np.fmin(np.fmax(points, lower), upper))
 
     def quadrature_rule(self, lower: Array, upper: Array, breaks: Array | None, *parameters: Array) -> Pair:
         """Points and log weights, both [point, copy], whose sums are expectations over an interval.
@@ -205,7 +216,7 @@ class Univariate(CheckedFamily):
         return points, np.where(complete, softmax(log_weights), np.nan)
 
     def smooth_log_density(self, x: Array, *parameters: Array) -> Array:
-        """At the points of a `quadrature_rule`, which fall between whole numbers where there are too many to sum."""
+        """At quadrature points, which fall between whole numbers where there are too many to sum."""
         return self.log_density(x, *parameters)
 
     def _over_copies(self, function: Hook, *parameters: Array) -> Array:
@@ -224,13 +235,15 @@ class Univariate(CheckedFamily):
 
     _entropy: Hook = _numerical_entropy
 
-    def _every_moment(self, *parameters: Array) -> Array:
+    def _every_moment(self, *parameters: Array) -> Real:
         return np.inf
 
     def _no_closed_moments(self, lower: Array, upper: Array, *parameters: Array) -> Pair:
-        return np.nan, np.nan
+        return UNKNOWN, UNKNOWN
 
-    _tail_index: Hook = _every_moment  # moments of this order and above diverge on an unbounded side
+    _tail_index: Callable[..., Real] = (
+        _every_moment  # moments of this order and above diverge on an unbounded side
+    )
     _closed_moments: PairHook = _no_closed_moments  # on an interval; NaN leaves them to the `quadrature_rule`
 
     def _moments_by_rule(self, lower: Array, upper: Array, *parameters: Array) -> Array:
@@ -256,8 +269,7 @@ class Univariate(CheckedFamily):
 
     def interval_moments(self, lower: Array, upper: Array, *parameters: Array) -> Pair:
         """The mean and variance given lower <= X <= upper."""
-        mean, variance = self._guarded(self._interval_moments, (lower, upper), parameters)
-        return mean, variance
+        return self._guarded(self._interval_moments, (lower, upper), parameters)
 
 
 def unless_cancelled(mean: Array, variance: Array, size: Array, log_probability: Array) -> Pair:

@@ -135,7 +135,7 @@ def test_summaries(case):
     assert_allclose(family.entropy(*given), np.nan if family.mixed else entropy, atol=rough)
     mode = family.mode(*given)
     if case.mass.any():
-        assert mode == ATOMS[case.mass.argmax()]
+        assert mode == ATOMS[np.argmax(case.mass >= case.mass.max() * (1 - 1e-12))]  # a tie gives the least
     else:
         assert mode == pytest.approx(GRID[case.density.argmax()], abs=0.03)
         assert np.exp(family.log_density(mode, *given)) >= case.density.max()

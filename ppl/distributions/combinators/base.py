@@ -3,7 +3,7 @@
 import numpy as np
 
 from ppl.distributions.family import Domain, Family, Parameter
-from ppl.distributions.numerics.arrays import Array, Pair
+from ppl.distributions.numerics.arrays import INFINITY, UNKNOWN, Array, Mask, Pair, Real
 from ppl.distributions.numerics.calculus import first_real
 from ppl.distributions.univariate import ROUND_OFF, Univariate, softmax, weighted_moments, weighted_sum
 
@@ -15,7 +15,7 @@ def inner_parameters(label: str, family: Family) -> tuple[Parameter, ...]:
     return tuple(one._replace(name=f"{label}.{one.name}", default=None) for one in family.parameters)
 
 
-def pooled_moments(pieces: list[tuple[Array, Array, Array]]) -> Pair:
+def pooled_moments(pieces: list[tuple[Array, Array, Real]]) -> Pair:
     """The mean and variance of a mixture, from each piece's log weight, mean and variance."""
     columns = np.stack(np.broadcast_arrays(*(number for piece in pieces for number in piece)))
     log_weights, means, variances = columns[0::3], columns[1::3], columns[2::3]
@@ -32,17 +32,17 @@ class Combinator(Univariate):
         return self._parameters
 
     def _moments(self, *parameters: Array) -> Pair:
-        return self._interval_moments(np.float64(-np.inf), np.float64(np.inf), *parameters)
+        return self._interval_moments(-INFINITY, INFINITY, *parameters)
 
     def _entropy(self, *parameters: Array) -> Array:
         """NaN for atoms and a density together, which have neither kind of entropy."""
-        return np.float64(np.nan) if self.mixed or self.event_rank else self._numerical_entropy(*parameters)
+        return UNKNOWN if self.mixed or self.event_rank else self._numerical_entropy(*parameters)
 
     def _mode(self, *parameters: Array) -> Array:
-        return np.float64(np.nan) if self.event_rank else self._over_copies(self._search_mode, *parameters)
+        return UNKNOWN if self.event_rank else self._over_copies(self._search_mode, *parameters)
 
     def _search_mode(self, lower: Array, upper: Array, *parameters: Array) -> Array:
-        def falling(x: Array) -> Array:
+        def falling(x: Array) -> Mask:
             if self.discrete:
                 return self.log_density(np.floor(x) + 1, *parameters) <= self.log_density(
                     np.floor(x), *parameters
@@ -63,9 +63,8 @@ class Combinator(Univariate):
         log_densities = np.fmax(self.log_density(points, *parameters), -np.inf)
         best = np.take_along_axis(points, log_densities.argmax(axis=0)[None], axis=0)[0]
         # A point as high as the best is a rival unless it is merely the same peak, found again.
-        spread = self._quantile(np.float64(0.75), *parameters) - self._quantile(np.float64(0.25), *parameters)
-        rivals = (log_densities >= log_densities.max(axis=0) - ROUND_OFF) & ~(
-            np.abs(points - best) <= 1e-4 * spread
-        )
+        spread = self._quantile(np.array(0.75), *parameters) - self._quantile(np.array(0.25), *parameters)
+        as_high = log_densities >= log_densities.max(axis=0) - ROUND_OFF
+        rivals = as_high & ~(np.abs(points - best) <= 1e-4 * spread)
         peak = np.where(rivals.any(axis=0), np.nan, best)
         return np.where(masses.max(axis=0) > -np.inf, heaviest, peak) if self.mixed else peak

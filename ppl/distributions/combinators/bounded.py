@@ -12,7 +12,16 @@ from ppl.distributions.combinators.base import DISTRIBUTION, Combinator, inner_p
 from ppl.distributions.continuous.base import Continuous, interior
 from ppl.distributions.domains import EXTENDED, INCREASING, NOT_DECREASING
 from ppl.distributions.family import Family, Parameter, Position, Requirement, literal
-from ppl.distributions.numerics.arrays import Array, Pair, Shape, append_axes, floats, select_shared
+from ppl.distributions.numerics.arrays import (
+    INFINITY,
+    Array,
+    Mask,
+    Pair,
+    Shape,
+    append_axes,
+    floats,
+    select_shared,
+)
 from ppl.distributions.numerics.special import nearly_equal
 from ppl.distributions.numerics.tails import both_tails
 from ppl.distributions.univariate import Univariate
@@ -49,7 +58,7 @@ class WithBounds(Combinator):
             raise ValueError(f"{self.name} needs a distribution of single numbers, not {self.base.name}")
         return self.base.event_shape(*shapes[:-2])
 
-    def valid(self, *parameters: Array) -> Array:
+    def valid(self, *parameters: Array) -> Mask:
         *inner, lower, upper = floats(*parameters)
         valid = self.base.valid(*inner)
         for _, names, holds in self.requirements:
@@ -57,7 +66,7 @@ class WithBounds(Combinator):
                 valid = valid & holds(lower, upper)
         return valid
 
-    def _reaches(self, x: Array, bound: Array) -> Array:
+    def _reaches(self, x: Array, bound: Array) -> Mask:
         return nearly_equal(x, bound) if self.discrete or self.mixed else x == bound
 
     def _restricted(self, value: Array, x: Array, lower: Array, upper: Array) -> Array:
@@ -105,7 +114,7 @@ class Truncated(WithBounds):
         total = self.base.log_within(lower, upper, *inner)
         return np.where(total == np.inf, 0.0, np.where(total == -np.inf, np.nan, total))
 
-    def valid(self, *parameters: Array) -> Array:
+    def valid(self, *parameters: Array) -> Mask:
         return ~np.isnan(self._log_normaliser(*floats(*parameters)))
 
     def _ends(self, *parameters: Array) -> Pair:
@@ -137,7 +146,7 @@ class Truncated(WithBounds):
                 position, lower, upper, *inner
             )
         elif self.discrete:
-            return np.float64(0)
+            return np.zeros(())
         else:
             sign, bound = (1, lower) if position == len(inner) + 1 else (-1, upper)
             derivative = sign * np.exp(
@@ -231,11 +240,11 @@ class Censored(WithBounds):
         x = self.base.snap(x, *inner)
         return np.where(nearly_equal(x, lower), lower, np.where(nearly_equal(x, upper), upper, x))
 
-    def _atoms_at_bounds(self, x: Array, *parameters: Array) -> list[tuple[int, Array, Array, Pair]]:
+    def _atoms_at_bounds(self, x: Array, *parameters: Array) -> list[tuple[int, Mask, Array, Pair]]:
         """For each bound that x meets: its position, where x has its mass, that log mass, and its source."""
         *inner, lower, upper = parameters
         atoms = []
-        for side, (bound, source) in enumerate([(lower, (-np.inf, lower)), (upper, (upper, np.inf))]):
+        for side, (bound, source) in enumerate([(lower, (-INFINITY, lower)), (upper, (upper, INFINITY))]):
             if (met := nearly_equal(x, bound)).any():
                 mass = self.base.log_within(*source, *inner)
                 atoms.append((len(inner) + 1 + side, met & (mass > -np.inf), mass, source))
@@ -257,9 +266,9 @@ class Censored(WithBounds):
 
     def _gradient(self, position: int, x: Array, *parameters: Array) -> Array:
         inner, rank = parameters[:-2], self.ranks[position - 1] if position else 0
-        derivative = self.base.gradient(position, x, *inner) if position <= len(inner) else np.float64(0)
+        derivative = self.base.gradient(position, x, *inner) if position <= len(inner) else np.zeros(())
         for own_position, at_atom, mass, source in self._atoms_at_bounds(x, *parameters):
-            of_atom = 0.0
+            of_atom = np.zeros(())
             if 0 < position <= len(inner):
                 of_atom = self.base.within_gradient(position, *source, *inner)
             elif position == own_position and not self.discrete:
@@ -288,8 +297,8 @@ class Censored(WithBounds):
     def _moved(self, start: Array, stop: Array, *parameters: Array) -> list[Pair]:
         """Each bound, with the log mass that is moved onto it if it lies in [start, stop]."""
         *inner, lower, upper = parameters
-        below = self.base.log_between(-np.inf, self.base.just_below(lower), *inner)
-        above = self.base.log_between(upper, np.inf, *inner)
+        below = self.base.log_between(-INFINITY, self.base.just_below(lower), *inner)
+        above = self.base.log_between(upper, INFINITY, *inner)
         return [
             (bound, np.where((start <= bound) & (bound <= stop), mass, -np.inf))
             for bound, mass in ((lower, below), (upper, above))

@@ -15,6 +15,7 @@ from ppl.distributions.domains import NON_NEGATIVE, SOME_WEIGHT
 from ppl.distributions.family import Family, Parameter, Position, Support, literal
 from ppl.distributions.numerics.arrays import (
     Array,
+    Mask,
     Pair,
     Shape,
     append_axes,
@@ -78,7 +79,7 @@ class Mixture(Combinator):
 
     def _log_weights(self, weights: Array) -> Array:
         """Normalised, with the parts along the first axis."""
-        return np.moveaxis(np.log(weights / np.sum(weights, axis=-1, keepdims=True)), -1, 0)
+        return cast(Array, np.moveaxis(np.log(weights / np.sum(weights, axis=-1, keepdims=True)), -1, 0))
 
     def _terms(self, method: str, given: Sequence[Array], parameters: Sequence[Array]) -> list[Array]:
         """What a method that gives a log probability gives for each part, with the part's weight."""
@@ -93,7 +94,7 @@ class Mixture(Combinator):
             raise ValueError("the distributions in a Mixture must all have values of the same shape")
         return found.pop()
 
-    def valid(self, *parameters: Array) -> Array:
+    def valid(self, *parameters: Array) -> Mask:
         (weights,) = floats(parameters[0])
         valid = NON_NEGATIVE.contains(weights).all(axis=-1) & SOME_WEIGHT.holds(weights)
         return reduce(np.logical_and, (part.valid(*own) for part, own in self._each(parameters)), valid)
@@ -131,7 +132,9 @@ class Mixture(Combinator):
         if position == 1:
             weights = parameters[0]
             shares = np.exp(np.stack(np.broadcast_arrays(*terms), axis=-1) - total[..., None])
-            return np.where(weights > 0, shares / weights, 0.0) - 1 / weights.sum(axis=-1, keepdims=True)
+            return cast(
+                Array, np.where(weights > 0, shares / weights, 0.0) - 1 / weights.sum(axis=-1, keepdims=True)
+            )
         derivative, rank = np.zeros(()), self.ranks[position - 1] if position else self.event_rank
         for (part, own), term, start in zip(self._each(parameters), terms, self._starts):
             if position == 0 or start < position <= start + len(own):
@@ -170,7 +173,7 @@ class Mixture(Combinator):
         )
 
     def _covariance(self, *parameters: Array) -> Array:
-        mean, total = self._moments(*parameters)[0], 0.0
+        mean, total = self._moments(*parameters)[0], np.zeros(())
         for log_weight, (part, own) in zip(self._log_weights(parameters[0]), self._each(parameters)):
             gap = part.mean(*own) - mean
             second = part.covariance(*own) + gap[..., None] * gap[..., None, :]
@@ -197,12 +200,11 @@ class Mixture(Combinator):
         )
 
     def outcomes(self, limit: int, *parameters: Array) -> Array | None:
-        found: list[Array] = [part.outcomes(limit, *own) for part, own in self._each(parameters)]
-        if any(values is None for values in found):
+        listed = (part.outcomes(limit, *own) for part, own in self._each(parameters))
+        if len(found := [values for values in listed if values is not None]) < len(self.parts):
             return None
-        values = (
-            np.unique(np.concatenate(found), axis=0) if self.event_rank else distinct(np.concatenate(found))
-        )
+        values = np.concatenate(found)
+        values = np.unique(values, axis=0) if self.event_rank else distinct(values)
         return values if len(values) <= limit else None
 
     def _exact(self, method: str, given: Sequence[Any], parameters: Sequence[Any]) -> Fraction | None:

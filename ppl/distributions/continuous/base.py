@@ -1,9 +1,11 @@
 """What families with a density share."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ppl.distributions.checked import Hook, PairHook
-from ppl.distributions.numerics.arrays import Array, Pair, Shape, leading, patch
+from ppl.distributions.numerics.arrays import UNKNOWN, Array, Pair, Real, Shape, leading, patch
 from ppl.distributions.numerics.calculus import panel_nodes
 from ppl.distributions.numerics.special import EPSILON, TINY
 from ppl.distributions.univariate import Univariate, unless_cancelled
@@ -12,7 +14,7 @@ _GAUSS_POINTS = 0.5 + np.sqrt(0.15) * np.array([-1, 0, 1])
 _GAUSS_WEIGHTS = np.array([5, 8, 5]) / 18
 
 
-def interior(x: Array, lower: Array, upper: Array) -> Array:
+def interior(x: Array, lower: Real, upper: Real) -> Array:
     """Move draws that round-off has put on an end of the support to just inside it."""
     least = np.where(lower == 0, TINY, np.nextafter(lower, np.inf))
     return np.clip(x, least, np.where(upper == 1, 1 - EPSILON, np.nextafter(upper, -np.inf)))
@@ -20,7 +22,7 @@ def interior(x: Array, lower: Array, upper: Array) -> Array:
 
 class Continuous(Univariate):
     # Maps (power, *parameters) to the parameters whose density is proportional to x^power times this one.
-    _tilted: Hook | None = None
+    _tilted: Callable[..., tuple[Array, ...]] | None = None
 
     def _draw(self, generator: np.random.Generator, shape: Shape, *parameters: Array) -> Array:
         return interior(self._sample(generator, shape, *parameters), *self._ends(*parameters))
@@ -47,7 +49,7 @@ class Continuous(Univariate):
 
     def _moments_by_tilting(self, lower: Array, upper: Array, *parameters: Array) -> Pair:
         if self._tilted is None:
-            return np.nan, np.nan
+            return UNKNOWN, UNKNOWN
         total = self.log_between(lower, upper, *parameters)
         once, twice = (self.log_between(lower, upper, *self._tilted(k, *parameters)) for k in (1, 2))
         mean, variance = self._moments(*parameters)

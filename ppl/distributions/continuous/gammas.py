@@ -1,5 +1,7 @@
 """The Gamma family, and the positive families that are made from it."""
 
+from typing import cast
+
 import numpy as np
 from numpy.random import Generator
 
@@ -8,7 +10,7 @@ from ppl.distributions.continuous.base import Continuous
 from ppl.distributions.continuous.intervals import Beta, beta_entropy
 from ppl.distributions.domains import POSITIVE
 from ppl.distributions.family import Parameter
-from ppl.distributions.numerics.arrays import Array, Pair, Shape, patch
+from ppl.distributions.numerics.arrays import Array, Mask, Pair, Shape, patch
 from ppl.distributions.numerics.special import (
     LARGE,
     TINY,
@@ -27,7 +29,7 @@ _RATE_OR_SCALE = (
     Parameter("rate", POSITIVE, 1.5),
     Parameter("scale", POSITIVE, 0.8, replaces="rate", convert=lambda scale: 1 / scale),
 )
-_HALF = np.float64(0.5)
+_HALF = np.array(0.5)
 
 
 def draw_log_gamma(generator: Generator, size: Shape, shape: Array) -> Array:
@@ -91,6 +93,7 @@ class Exponential(Positive):
     scipy_name = "expon"
     rate_at = 0
     signature = _RATE_OR_SCALE
+    _mode = Positive._least_value
 
     def _log_density(self, x: Array, rate: Array) -> Array:
         return np.log(rate) - rate * x
@@ -163,8 +166,8 @@ class InverseGamma(Positive):
     scale_at = 1
     signature = (Parameter("shape", POSITIVE, 5.5), Parameter("scale", POSITIVE, 3))
 
-    def _inside(self, x: Array, *parameters: Array) -> Array:
-        return ~((x <= 0) | (x == np.inf))
+    def _inside(self, x: Array, *parameters: Array) -> Mask:
+        return cast(Mask, ~((x <= 0) | (x == np.inf)))
 
     def _log_density(self, x: Array, shape: Array, scale: Array) -> Array:
         value = (shape * np.log(scale) - lgamma(shape)) - (shape + 1) * np.log(x) - scale / x
@@ -260,6 +263,7 @@ class Lomax(Positive):
     scipy_name = "lomax"
     scale_at = 1
     signature = (Parameter("shape", POSITIVE, 6), Parameter("scale", POSITIVE, 3))
+    _mode = Positive._least_value
 
     def _log_density(self, x: Array, shape: Array, scale: Array) -> Array:
         return np.log(shape / scale) - (shape + 1) * np.log1p(x / scale)
@@ -282,7 +286,7 @@ class Lomax(Positive):
         return shape
 
     def _moments(self, shape: Array, scale: Array) -> Pair:
-        return instance(BetaPrime)._moments(1.0, shape, scale)
+        return instance(BetaPrime)._moments(np.ones(()), shape, scale)
 
     def _closed_moments(self, lower: Array, upper: Array, shape: Array, scale: Array) -> Pair:
         return instance(BetaPrime)._closed_moments(lower, upper, 1.0, shape, scale)

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from ppl.distributions.continuous.base import Continuous
 from ppl.distributions.domains import EXTENDED, INCREASING, POSITIVE, REAL
 from ppl.distributions.family import Parameter, Position
-from ppl.distributions.numerics.arrays import Array, Pair, Shape, patch
+from ppl.distributions.numerics.arrays import UNKNOWN, Array, Pair, Shape, patch
 from ppl.distributions.numerics.special import (
     LARGE,
     digamma,
@@ -56,7 +56,7 @@ class ConstantDensity(Continuous):
         return self.interval_quantile(q, lower, upper, lower, upper)
 
     def _mode(self, lower: Array, upper: Array) -> Array:
-        return np.float64(np.nan)
+        return UNKNOWN
 
 
 class Uniform(ConstantDensity):
@@ -101,7 +101,7 @@ class Flat(ConstantDensity):
         return 0 * x
 
     def _gradient(self, position: int, x: Array, lower: Array, upper: Array) -> Array:
-        return np.float64(0)
+        return np.zeros(())
 
     def _sample(self, generator: Generator, shape: Shape, lower: Array, upper: Array) -> Array:
         raise NotImplementedError("Flat is improper, so it has no draws")
@@ -116,7 +116,7 @@ class Flat(ConstantDensity):
         return super()._moments(np.where(upper - lower < np.inf, lower, np.nan), upper)
 
     def _entropy(self, lower: Array, upper: Array) -> Array:
-        return np.float64(np.nan)
+        return UNKNOWN
 
 
 class Beta(Continuous):

@@ -2,6 +2,7 @@
 
 import math
 from types import ModuleType
+from typing import cast
 
 import numpy as np
 from numpy.random import Generator
@@ -12,7 +13,7 @@ from ppl.distributions.continuous.gammas import Positive
 from ppl.distributions.continuous.real_line import Normal, log1p_square
 from ppl.distributions.domains import POSITIVE, REAL
 from ppl.distributions.family import Parameter, Position
-from ppl.distributions.numerics.arrays import Array, Pair, Shape, patch
+from ppl.distributions.numerics.arrays import Array, Mask, Pair, Shape, patch
 from ppl.distributions.numerics.special import (
     HALF_LOG_TWO_PI,
     LOG_TWO,
@@ -32,8 +33,8 @@ class LogNormal(Positive):
     log_family = instance(Normal)
     signature = (Parameter("mu", REAL, 0.3), Parameter("sigma", POSITIVE, 0.6))
 
-    def _inside(self, x: Array, *parameters: Array) -> Array:
-        return ~((x <= 0) | (x == np.inf))
+    def _inside(self, x: Array, *parameters: Array) -> Mask:
+        return cast(Mask, ~((x <= 0) | (x == np.inf)))
 
     def _log_density(self, x: Array, mu: Array, sigma: Array) -> Array:
         logs = np.log(x)
@@ -79,6 +80,7 @@ class HalfNormal(Positive):
     scipy_name = "halfnorm"
     scale_at = 0
     signature = (Parameter("scale", POSITIVE, 1.5),)
+    _mode = Positive._least_value
 
     def _log_density(self, x: Array, scale: Array) -> Array:
         return (LOG_TWO - HALF_LOG_TWO_PI - np.log(scale)) - np.square(x * (math.sqrt(0.5) / scale))
@@ -103,7 +105,7 @@ class HalfNormal(Positive):
         return scale * math.sqrt(2 / math.pi), scale * scale * (1 - 2 / math.pi)
 
     def _closed_moments(self, lower: Array, upper: Array, scale: Array) -> Pair:
-        return instance(Normal)._closed_moments(lower, upper, np.float64(0), scale)
+        return instance(Normal)._closed_moments(lower, upper, np.zeros(()), scale)
 
     def _entropy(self, scale: Array) -> Array:
         return np.log(scale) + 0.5 + HALF_LOG_TWO_PI - LOG_TWO
@@ -116,13 +118,14 @@ class HalfCauchy(Positive):
     scipy_name = "halfcauchy"
     scale_at = 0
     signature = (Parameter("scale", POSITIVE, 1.5),)
+    _mode = Positive._least_value
 
     def _log_density(self, x: Array, scale: Array) -> Array:
         return -np.log(np.pi / 2 * scale) - log1p_square(x / scale)
 
     def _gradient(self, position: int, x: Array, scale: Array) -> Array:
         share = 2 / (1 + np.square(x / scale))
-        return (1 - share) / scale if position else share * x / -(scale * scale)
+        return cast(Array, (1 - share) / scale if position else share * x / -(scale * scale))
 
     def _sample(self, generator: Generator, size: Shape, scale: Array) -> Array:
         return scale * np.abs(generator.standard_cauchy(size))
@@ -135,7 +138,7 @@ class HalfCauchy(Positive):
         return scale * np.where(q < 0.5, np.tan(np.pi / 2 * q), 1 / np.tan(np.pi / 2 * (1 - q)))
 
     def _tail_index(self, scale: Array) -> Array:
-        return np.float64(1)
+        return np.ones(())
 
     def _moments(self, scale: Array) -> Pair:
         return scale * np.inf, scale * np.inf
@@ -154,14 +157,14 @@ class Weibull(Positive):
 
     def _log_density(self, x: Array, shape: Array, scale: Array) -> Array:
         logs = np.log(x) - np.log(scale)
-        return times(shape - 1, logs) - np.exp(shape * logs) + np.log(shape / scale)
+        return cast(Array, times(shape - 1, logs) - np.exp(shape * logs) + np.log(shape / scale))
 
     def _gradient(self, position: int, x: Array, shape: Array, scale: Array) -> Array:
         logs = np.log(x) - np.log(scale)
         excess = np.exp(shape * logs) - 1
         if position == 0:
-            return (shape * excess + 1) / -x
-        return 1 / shape - logs * excess if position == 1 else excess * (shape / scale)
+            return cast(Array, (shape * excess + 1) / -x)
+        return cast(Array, 1 / shape - logs * excess if position == 1 else excess * (shape / scale))
 
     def _sample(self, generator: Generator, size: Shape, shape: Array, scale: Array) -> Array:
         return scale * generator.standard_exponential(size) ** (1 / shape)
@@ -195,9 +198,10 @@ class Pareto(Continuous):
     signature = (Parameter("shape", POSITIVE, 5.5), Parameter("scale", POSITIVE, 1.5))
     support_text = "real numbers from scale up"
     lower_end = Position(1)
+    _mode = Continuous._least_value
 
     def _log_density(self, x: Array, shape: Array, scale: Array) -> Array:
-        return np.log(shape / scale) - (shape + 1) * (np.log(x) - np.log(scale))
+        return cast(Array, np.log(shape / scale) - (shape + 1) * (np.log(x) - np.log(scale)))
 
     def _gradient(self, position: int, x: Array, shape: Array, scale: Array) -> Array:
         if position == 0:
@@ -224,4 +228,4 @@ class Pareto(Continuous):
         return shape - power, scale
 
     def _entropy(self, shape: Array, scale: Array) -> Array:
-        return np.log(scale / shape) + 1 + 1 / shape
+        return cast(Array, np.log(scale / shape) + 1 + 1 / shape)

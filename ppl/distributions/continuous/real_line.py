@@ -1,15 +1,17 @@
 """Symmetric families on the whole line, whose last two parameters are a location and a scale."""
 
 import math
+from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 from numpy.random import Generator
 
-from ppl.distributions.checked import Hook, PairHook
+from ppl.distributions.checked import Hook
 from ppl.distributions.continuous.base import Continuous
 from ppl.distributions.domains import POSITIVE, REAL
 from ppl.distributions.family import Parameter
-from ppl.distributions.numerics.arrays import Array, Pair, Shape, floats, patch
+from ppl.distributions.numerics.arrays import EVERYWHERE, Array, Mask, Pair, Real, Shape, floats, patch
 from ppl.distributions.numerics.special import (
     HALF_LOG_TWO_PI,
     LOG_TWO,
@@ -49,11 +51,11 @@ class Symmetric(Continuous):
     _log_tail: Hook  # above z >= 0
     _lower_quantile: Hook  # for q <= 1/2
     _standard_sample: Hook
-    _standard_moments: PairHook
-    _standard_entropy: Hook
+    _standard_moments: Callable[..., tuple[Real, Real]]
+    _standard_entropy: Callable[..., Real]
 
-    def _inside(self, x: Array, *parameters: Array) -> Array:
-        return np.True_
+    def _inside(self, x: Array, *parameters: Array) -> Mask:
+        return EVERYWHERE
 
     def _gradient(self, position: int, x: Array, *parameters: Array) -> Array:
         *shape, loc, scale = parameters
@@ -144,10 +146,10 @@ class Normal(Symmetric):
     def _standard_sample(self, generator: Generator, size: Shape) -> Array:
         return generator.standard_normal(size)
 
-    def _standard_moments(self) -> Pair:
+    def _standard_moments(self) -> tuple[float, float]:
         return 0.0, 1.0
 
-    def _standard_entropy(self) -> Array:
+    def _standard_entropy(self) -> float:
         return 0.5 + HALF_LOG_TWO_PI
 
     def _closed_moments(self, lower: Array, upper: Array, mean: Array, sd: Array) -> Pair:
@@ -184,7 +186,7 @@ class StudentT(Symmetric):
         df, loc, scale = parameters
         square = np.square((x - loc) / (scale * np.sqrt(df)))
         constant = digamma((df + 1) / 2) - digamma(df / 2) - 1 / df
-        return 0.5 * (constant - np.log1p(square) + (1 + 1 / df) * square / (1 + square))
+        return cast(Array, 0.5 * (constant - np.log1p(square) + (1 + 1 / df) * square / (1 + square)))
 
     def _negative_score(self, z: Array, df: Array) -> Array:
         return (df + 1) * z / (df + z * z)
@@ -194,7 +196,7 @@ class StudentT(Symmetric):
             return -df * np.log(z / np.sqrt(df)) - np.log(df / 2) - log_beta(df / 2, 0.5)
 
         square = z * z / df
-        outside, _ = beta_tails(df / 2, np.float64(0.5), 1 / (1 + square), 1 / (1 + 1 / square))
+        outside, _ = beta_tails(df / 2, np.array(0.5), 1 / (1 + square), 1 / (1 + 1 / square))
         return patch(outside, square > 1e200, power_law, z, df) - LOG_TWO
 
     def _lower_quantile(self, q: Array, df: Array) -> Array:
@@ -253,13 +255,13 @@ class Cauchy(Symmetric):
     def _standard_sample(self, generator: Generator, size: Shape) -> Array:
         return generator.standard_cauchy(size)
 
-    def _tail_index(self, loc: Array, scale: Array) -> Array:
-        return np.float64(1)
+    def _tail_index(self, loc: Array, scale: Array) -> float:
+        return 1.0
 
-    def _standard_moments(self) -> Pair:
+    def _standard_moments(self) -> tuple[float, float]:
         return np.nan, np.nan
 
-    def _standard_entropy(self) -> Array:
+    def _standard_entropy(self) -> float:
         return math.log(4 * math.pi)
 
 
@@ -286,10 +288,10 @@ class Laplace(Symmetric):
     def _standard_sample(self, generator: Generator, size: Shape) -> Array:
         return generator.laplace(size=size)
 
-    def _standard_moments(self) -> Pair:
+    def _standard_moments(self) -> tuple[float, float]:
         return 0.0, 2.0
 
-    def _standard_entropy(self) -> Array:
+    def _standard_entropy(self) -> float:
         return 1 + LOG_TWO
 
 
@@ -303,7 +305,7 @@ class Logistic(Symmetric):
 
     def _log_density(self, x: Array, loc: Array, scale: Array) -> Array:
         z = np.abs(x - loc) / -scale
-        return z - 2 * np.log1p(np.exp(z)) - np.log(scale)
+        return cast(Array, z - 2 * np.log1p(np.exp(z)) - np.log(scale))
 
     def _negative_score(self, z: Array) -> Array:
         return np.tanh(0.5 * z)
@@ -317,8 +319,8 @@ class Logistic(Symmetric):
     def _standard_sample(self, generator: Generator, size: Shape) -> Array:
         return generator.logistic(size=size)
 
-    def _standard_moments(self) -> Pair:
+    def _standard_moments(self) -> tuple[float, float]:
         return 0.0, math.pi**2 / 3
 
-    def _standard_entropy(self) -> Array:
+    def _standard_entropy(self) -> float:
         return 2.0

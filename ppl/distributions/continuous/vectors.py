@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.random import Generator
@@ -15,7 +15,16 @@ from ppl.distributions.continuous.real_line import Normal
 from ppl.distributions.domains import POSITIVE, REAL
 from ppl.distributions.family import Algebra, Family, Parameter, Requirement, Support
 from ppl.distributions.numerics import matrices
-from ppl.distributions.numerics.arrays import Array, Pair, Shape, floats, sums_of_others, vector_length
+from ppl.distributions.numerics.arrays import (
+    EVERYWHERE,
+    Array,
+    Mask,
+    Pair,
+    Shape,
+    floats,
+    sums_of_others,
+    vector_length,
+)
 from ppl.distributions.numerics.special import HALF_LOG_TWO_PI, digamma, gamma_entropy, lgamma, ratio, xlogy
 
 _MEAN = Parameter("mean", REAL, [0.5, -1, 2], rank=1)
@@ -39,11 +48,14 @@ class Dirichlet(CheckedFamily):
             raise ValueError("alpha must have at least two elements")
         return shapes[0]
 
-    def _inside(self, x: Array, *parameters: Array) -> Array:
-        return ~((x < 0).any(axis=-1) | (np.abs(x.sum(axis=-1) - 1) > 1e-6))
+    def _inside(self, x: Array, *parameters: Array) -> Mask:
+        return cast(Mask, ~((x < 0).any(axis=-1) | (np.abs(x.sum(axis=-1) - 1) > 1e-6)))
 
     def _log_density(self, x: Array, alpha: Array) -> Array:
-        return xlogy(alpha - 1, x).sum(axis=-1) + (lgamma(alpha.sum(axis=-1)) - lgamma(alpha).sum(axis=-1))
+        return cast(
+            Array,
+            xlogy(alpha - 1, x).sum(axis=-1) + (lgamma(alpha.sum(axis=-1)) - lgamma(alpha).sum(axis=-1)),
+        )
 
     def _gradient(self, position: int, x: Array, alpha: Array) -> Array:
         if position == 0:
@@ -60,18 +72,19 @@ class Dirichlet(CheckedFamily):
 
     def _covariance(self, alpha: Array) -> Array:
         total = alpha.sum(axis=-1, keepdims=True)
-        return matrices.share_covariance(alpha / total) / (total[..., None] + 1)
+        return cast(Array, matrices.share_covariance(alpha / total) / (total[..., None] + 1))
 
     def _mode(self, alpha: Array) -> Array:
         if alpha.shape[-1] == 2:
             return instance(Beta)._mode(alpha, alpha[..., ::-1])
         excess = np.where(alpha >= 1, alpha - 1, np.nan)
-        return excess / excess.sum(axis=-1, keepdims=True)
+        return cast(Array, excess / excess.sum(axis=-1, keepdims=True))
 
     def _entropy(self, alpha: Array) -> Array:
         total = alpha.sum(axis=-1)
-        return (
-            gamma_entropy(alpha).sum(axis=-1) - gamma_entropy(total) - (alpha.shape[-1] - 1) * digamma(total)
+        return cast(
+            Array,
+            gamma_entropy(alpha).sum(axis=-1) - gamma_entropy(total) - (alpha.shape[-1] - 1) * digamma(total),
         )
 
     def element(self, *parameters: Array) -> tuple[Family, tuple[Array, ...]]:
@@ -128,15 +141,15 @@ class MultivariateNormal(CheckedFamily):
             )
         return (length,)
 
-    def _inside(self, x: Array, *parameters: Array) -> Array:
+    def _inside(self, x: Array, *parameters: Array) -> Mask:
         infinite = np.isinf(x)
-        return ~infinite.any(axis=-1) if infinite.any() else np.True_
+        return cast(Mask, ~infinite.any(axis=-1) if infinite.any() else EVERYWHERE)
 
     def _log_density(self, x: Array, mean: Array, factor: Array) -> Array:
         """NaN if the covariance is singular, for then there is no density."""
         z = matrices.solve_lower(factor, x - mean)
         constant = matrices.log_diagonal(factor) + z.shape[-1] * HALF_LOG_TWO_PI
-        return -0.5 * np.einsum("...i,...i->...", z, z) - constant
+        return cast(Array, -0.5 * np.einsum("...i,...i->...", z, z) - constant)
 
     def _gradient(self, position: int, x: Array, mean: Array, factor: Array) -> Array:
         z = matrices.solve_lower(factor, x - mean)
@@ -161,7 +174,7 @@ class MultivariateNormal(CheckedFamily):
         return mean
 
     def _entropy(self, mean: Array, factor: Array) -> Array:
-        return matrices.log_diagonal(factor) + mean.shape[-1] * (0.5 + HALF_LOG_TWO_PI)
+        return cast(Array, matrices.log_diagonal(factor) + mean.shape[-1] * (0.5 + HALF_LOG_TWO_PI))
 
     def element(self, *parameters: Array) -> tuple[Family, tuple[Array, ...]]:
         mean, variance = self._moments(*floats(*parameters))

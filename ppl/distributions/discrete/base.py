@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ppl.distributions.checked import PairHook
 from ppl.distributions.family import Position
-from ppl.distributions.numerics.arrays import Array, Pair, floats
+from ppl.distributions.numerics.arrays import Array, Mask, Pair, Real, floats
 from ppl.distributions.numerics.calculus import first_whole, panel_nodes
 from ppl.distributions.numerics.special import snap_to_whole
 from ppl.distributions.numerics.tails import both_tails, log_partial_sums
@@ -27,9 +27,9 @@ def multichoose(start: Any, count: int) -> Fraction:
     return rising(start, count) / math.factorial(count)
 
 
-def least_mode(threshold: Array, lower: Array, upper: Array) -> Array:
+def least_mode(threshold: Array, lower: Real = 0, upper: Real = np.inf) -> Array:
     """The mode of a mass that rises from k to k + 1 exactly while k < threshold."""
-    return np.clip(np.ceil(threshold - 1e-14 * (1 + np.abs(threshold))), lower, upper) + 0.0
+    return cast(Array, np.clip(np.ceil(threshold - 1e-14 * (1 + np.abs(threshold))), lower, upper) + 0.0)
 
 
 class IntegerValued(Univariate):
@@ -43,7 +43,7 @@ class IntegerValued(Univariate):
     def snap(self, x: Array, *parameters: Array) -> Array:
         return snap_to_whole(x)
 
-    def _inside(self, x: Array, *parameters: Array) -> Array:
+    def _inside(self, x: Array, *parameters: Array) -> Mask:
         return super()._inside(x, *parameters) & ~(np.floor(x) < x)
 
     def log_density(self, x: Array, *parameters: Array) -> Array:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from fractions import Fraction
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.random import Generator
@@ -41,7 +41,7 @@ def draw_binomial(generator: Generator, shape: Shape, n: Array, p: Array) -> Arr
 
     huge = n > 2.0**62
     draws = generator.binomial(np.where(huge, 0, n).astype(np.int64), p, shape)
-    return patch(draws, huge, beyond_integers, n, p)
+    return patch(draws.astype(np.float64), huge, beyond_integers, n, p)
 
 
 class Bernoulli(IntegerValued):
@@ -74,7 +74,7 @@ class Bernoulli(IntegerValued):
         return 1 / (p - (1 - x))
 
     def _sample(self, generator: Generator, shape: Shape, chance: Array) -> Array:
-        return generator.random(shape) < self._p_and_q(chance)[0]
+        return (generator.random(shape) < self._p_and_q(chance)[0]).astype(np.float64)
 
     def _whole_tails(self, x: Array, chance: Array) -> Pair:
         return self._log_density(0 * x, chance), self._log_density(0 * x + 1, chance)
@@ -203,6 +203,7 @@ class DiscreteUniform(IntegerValued):
     finite = True
     lower_end = Position(0)
     upper_end = Position(1)
+    _mode = IntegerValued._least_value
 
     def _log_density(self, x: Array, lower: Array, upper: Array) -> Array:
         return 0 * x - np.log1p(upper - lower)
@@ -222,7 +223,7 @@ class DiscreteUniform(IntegerValued):
         return np.log(np.maximum(stop - start, 0) / (upper - lower + 1))
 
     def _quantile(self, q: Array, lower: Array, upper: Array) -> Array:
-        return lower + np.maximum(np.ceil(snap_to_whole(q * (upper - lower + 1))) - 1, 0)
+        return cast(Array, lower + np.maximum(np.ceil(snap_to_whole(q * (upper - lower + 1))) - 1, 0))
 
     def _exact_mass(self, x: int, lower: Any, upper: Any) -> Fraction:
         return Fraction(1, int(upper - lower) + 1)
@@ -264,7 +265,7 @@ class BetaBinomial(IntegerValued):
         if np.broadcast(n, a, b).size > 1 or not 1000 < n.item() <= MOST_TERMS:
             return self._quantile_by_search(q, n, a, b)
         # One running sum from each end, where a search would sum the masses again at every step.
-        masses = np.exp(self.log_density(np.arange(n.item() + 1), n.item(), a.item(), b.item()))
+        masses = np.exp(self.log_density(np.arange(n.item() + 1), n.ravel(), a.ravel(), b.ravel()))
         below, above = (
             np.searchsorted(np.cumsum(masses), q - 1e-12 * q),
             np.searchsorted(np.cumsum(masses[::-1]), (1 - q) * (1 + 1e-12), "right"),
@@ -314,8 +315,8 @@ class Hypergeometric(IntegerValued):
     def _sample(self, generator: Generator, shape: Shape, total: Array, good: Array, draws: Array) -> Array:
         if np.max(total, initial=0) >= 1e9:  # NumPy's limit
             return self._quantile(*floats(generator.random(shape)), total, good, draws)
-        counts = (count.astype(np.int64) for count in (good, total - good, draws))
-        return generator.hypergeometric(next(counts), next(counts), next(counts), shape)
+        good_items, bad_items, taken = (count.astype(np.int64) for count in (good, total - good, draws))
+        return generator.hypergeometric(good_items, bad_items, taken, shape).astype(np.float64)
 
     def _exact_mass(self, x: int, total: Any, good: Any, draws: Any) -> Fraction:
         ways = math.comb(int(good), x) * math.comb(int(total - good), int(draws) - x)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.random import Generator
@@ -11,7 +11,18 @@ from numpy.random import Generator
 from ppl.distributions.checked import PairHook
 from ppl.distributions.domains import EXTENDED, NON_NEGATIVE, SHARE, SOME_WEIGHT, SUMS_TO_ONE
 from ppl.distributions.family import Algebra, Family, Parameter, Position
-from ppl.distributions.numerics.arrays import Array, Pair, Shape, floats, gather, vector_length
+from ppl.distributions.numerics.arrays import (
+    EVERYWHERE,
+    Array,
+    Indices,
+    Mask,
+    Pair,
+    Real,
+    Shape,
+    floats,
+    gather,
+    vector_length,
+)
 from ppl.distributions.numerics.special import EPSILON, TINY, nearly_equal, ratio, snap_to_whole
 from ppl.distributions.univariate import ROUND_OFF, Univariate, weighted_moments, weighted_sum
 
@@ -22,17 +33,17 @@ def distinct(values: Array) -> Array:
     return np.concatenate([values[:1], values[1:][~nearly_equal(values[1:], values[:-1])]])
 
 
-def _count_below(ordered: Array, x: Array, inclusive: bool = False) -> Array:
+def _count_below(ordered: Array, x: Array, inclusive: bool = False) -> Indices:
     if ordered.size == ordered.shape[-1]:
         return np.searchsorted(ordered.ravel(), x, side="right" if inclusive else "left")
-    return (ordered <= x[..., None] if inclusive else ordered < x[..., None]).sum(axis=-1)
+    return cast(Indices, (ordered <= x[..., None] if inclusive else ordered < x[..., None]).sum(axis=-1))
 
 
 def _running_total(weights: Array) -> Array:
     return np.concatenate([np.zeros_like(weights[..., :1]), np.cumsum(weights, axis=-1)], axis=-1)
 
 
-def choose(u: Array, weights: Array) -> Array:
+def choose(u: Array, weights: Array) -> Indices:
     """The first index, of positive weight, at which the running share of the weights reaches u."""
     totals = np.cumsum(weights, axis=-1)
     return _count_below(totals / totals[..., -1:], np.maximum(u, TINY))
@@ -53,8 +64,8 @@ class Tabulated(Univariate):
         order = np.argsort(values, axis=-1)
         return np.take_along_axis(values, order, axis=-1), np.take_along_axis(weights, order, axis=-1)
 
-    def _inside(self, x: Array, *parameters: Array) -> Array:
-        return np.True_
+    def _inside(self, x: Array, *parameters: Array) -> Mask:
+        return EVERYWHERE
 
     def snap(self, x: Array, *parameters: Array) -> Array:
         values = np.sort(self._table(*parameters)[0], axis=-1)
@@ -68,9 +79,9 @@ class Tabulated(Univariate):
     def _mass(self, x: Array, values: Array, weights: Array) -> Array:
         length = values.shape[-1]
         if length <= 32 or values.size > length or weights.size > length:
-            return (nearly_equal(x[..., None], values) * weights).sum(axis=-1)
+            return cast(Array, (nearly_equal(x[..., None], values) * weights).sum(axis=-1))
         values, index = np.unique(values.ravel(), return_inverse=True)
-        totals, start, mass = np.bincount(index, weights.ravel()), np.searchsorted(values, x), 0.0
+        totals, start, mass = np.bincount(index, weights.ravel()), np.searchsorted(values, x), np.zeros(())
         for at, step in ((start, 1), (start - 1, -1)):
             while (
                 hit := (at >= 0) & (at < len(values)) & nearly_equal(x, values.take(at, mode="clip"))
@@ -128,7 +139,7 @@ class Tabulated(Univariate):
     def _mode(self, *parameters: Array) -> Array:
         values, _ = self._columns(*parameters)
         masses = self._log_density(values, *parameters)
-        return np.where(masses >= masses.max(axis=0) - ROUND_OFF, values, np.inf).min(axis=0)
+        return cast(Array, np.where(masses >= masses.max(axis=0) - ROUND_OFF, values, np.inf).min(axis=0))
 
     def _entropy(self, *parameters: Array) -> Array:
         values, weights = self._columns(*parameters)
@@ -173,10 +184,10 @@ class Categorical(Tabulated):
         vector_length("p", shapes[0])
         return ()
 
-    def valid(self, *parameters: Array) -> Array:
+    def valid(self, *parameters: Array) -> Mask:
         return super().valid(*parameters) & SOME_WEIGHT.holds(parameters[0])
 
-    def _ends(self, p: Array) -> Pair:
+    def _ends(self, p: Array) -> tuple[Real, Real]:
         return 0.0, p.shape[-1] - 1.0
 
     def _table(self, p: Array) -> Pair:
@@ -188,8 +199,8 @@ class Categorical(Tabulated):
     def snap(self, x: Array, *parameters: Array) -> Array:
         return snap_to_whole(x)
 
-    def _index(self, x: Array, p: Array) -> Array:
-        return np.rint(np.fmin(np.fmax(x, 0), p.shape[-1] - 1)).astype(np.intp)
+    def _index(self, x: Array, p: Array) -> Indices:
+        return cast(Indices, np.rint(np.fmin(np.fmax(x, 0), p.shape[-1] - 1)).astype(np.intp))
 
     def _log_density(self, x: Array, p: Array) -> Array:
         index = self._index(x, p)
@@ -226,7 +237,7 @@ class Empirical(Tabulated):
             raise ValueError(f"values has length {values} but weights has length {weights}")
         return ()
 
-    def valid(self, *parameters: Array) -> Array:
+    def valid(self, *parameters: Array) -> Mask:
         return super().valid(*parameters) & SOME_WEIGHT.holds(parameters[1])
 
     def _ends(self, values: Array, weights: Array) -> Pair:
@@ -263,4 +274,4 @@ class Dirac(Tabulated):
         return np.where(np.isnan(x) | np.isnan(value), np.nan, np.where(nearly_equal(x, value), 0.0, -np.inf))
 
     def _gradient(self, position: int, x: Array, value: Array) -> Array:
-        return np.float64(0)
+        return np.zeros(())

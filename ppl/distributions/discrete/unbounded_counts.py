@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from fractions import Fraction
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.random import Generator
@@ -37,7 +37,7 @@ def draw_poisson(generator: Generator, shape: Shape, rate: Array) -> Array:
         return np.rint(rate * (1 + generator.standard_normal(rate.shape) / np.sqrt(rate)))
 
     huge = np.asarray(rate > 1e12)  # NumPy's rejection test loses its digits, and the skew is negligible
-    return patch(generator.poisson(np.where(huge, 0, rate), shape), huge, normal, rate)
+    return patch(generator.poisson(np.where(huge, 0, rate), shape).astype(np.float64), huge, normal, rate)
 
 
 class Poisson(IntegerValued):
@@ -78,7 +78,7 @@ class Poisson(IntegerValued):
         return self._rate(rate), self._rate(rate)
 
     def _mode(self, rate: Array) -> Array:
-        return least_mode(self._rate(rate) - 1, 0, np.inf)
+        return least_mode(self._rate(rate) - 1)
 
     def _to_scipy(self, stats: ModuleType, rate: Array) -> object:
         return stats.poisson(self._rate(rate))
@@ -117,6 +117,7 @@ class Geometric(IntegerValued):
     signature = (Parameter("p", POSITIVE_PROBABILITY, 0.3),)
     support_text = "1, 2, 3, ..."
     lower_end = 1.0
+    _mode = IntegerValued._least_value
 
     def _log_density(self, x: Array, p: Array) -> Array:
         return times(x - 1, np.log1p(-p)) + np.log(p)
@@ -137,7 +138,7 @@ class Geometric(IntegerValued):
         return 1 / p, (1 - p) / (p * p)
 
     def _entropy(self, p: Array) -> Array:
-        return 0 - np.log(p) - times(1 - p, np.log1p(-p)) / p
+        return cast(Array, 0 - np.log(p) - times(1 - p, np.log1p(-p)) / p)
 
 
 class NegativeBinomial(IntegerValued):
@@ -178,7 +179,7 @@ class NegativeBinomial(IntegerValued):
         return mean, mean / p
 
     def _mode(self, r: Array, p: Array) -> Array:
-        return least_mode((r - 1) * (1 - p) / p - 1, 0, np.inf)
+        return least_mode((r - 1) * (1 - p) / p - 1)
 
 
 class BetaNegativeBinomial(IntegerValued):
@@ -204,13 +205,13 @@ class BetaNegativeBinomial(IntegerValued):
 
     def _far_tail(self, x: Array, r: Array, a: Array, b: Array) -> Array:
         """log P(X > x) as the sum of its decreases from a to a + 1, a + 2, ..., which fall like j^-x."""
-        total, start, count = np.float64(-np.inf), 0, 32
+        total, start, count = np.array(-np.inf), 0, 32
         while True:
             shape = a + leading(np.arange(start, start + count), x, r, a, b)
             terms = log_multichoose(b, shape) + log_beta(r + shape, x + 1 + b) - log_beta(r, x + 1)
             total = np.logaddexp(total, logsumexp(terms, axis=0))
             if not ((terms[-1] > total - 45) | (terms[-1] > terms[-2])).any():
-                return total
+                return cast(Array, total)
             start, count = start + count, min(2 * count, max(2**20 // np.size(total), 2))
 
     def _whole_tails(self, x: Array, r: Array, a: Array, b: Array) -> Pair:
@@ -244,7 +245,7 @@ class BetaNegativeBinomial(IntegerValued):
         return unless_cancelled(first, second - first * first, second, total)
 
     def _mode(self, r: Array, a: Array, b: Array) -> Array:
-        return least_mode((r * b - a - r - b) / (a + 1), 0, np.inf)
+        return least_mode((r * b - a - r - b) / (a + 1))
 
     def _to_scipy(self, stats: ModuleType, r: Array, a: Array, b: Array) -> object:
         return None if np.any(r % 1) else stats.betanbinom(r.astype(np.int64), a, b)

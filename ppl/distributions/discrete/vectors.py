@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from fractions import Fraction
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.random import Generator
@@ -18,6 +18,7 @@ from ppl.distributions.domains import COUNT, EXTENDED, POSITIVE, SHARE, SUMS_TO_
 from ppl.distributions.family import Family, Parameter, Position, literal
 from ppl.distributions.numerics.arrays import (
     Array,
+    Mask,
     Pair,
     Shape,
     floats,
@@ -42,7 +43,7 @@ from ppl.distributions.univariate import weighted_sum
 
 def _average(term: Hook, most: Array, family: Family, *parameters: Array) -> Array:
     """The expectation of a function of a count that is at most `most`."""
-    total, stop = 0.0, int(np.max(most, initial=0)) + 1
+    total, stop = np.zeros(()), int(np.max(most, initial=0)) + 1
     block = max(2**18 // max(np.broadcast(*parameters).size, 1), 1)
     for start in range(0, stop, block):
         counts = leading(np.arange(start, min(start + block, stop), dtype=np.float64), *parameters)
@@ -68,7 +69,7 @@ def _apportion(n: Array, weights: Array) -> Array:
         gain = weights / (counts + 1)
         best = np.where(gain >= gain.max(axis=-1, keepdims=True) * (1 - 1e-14), places, 0).max(axis=-1)
         counts = counts + (short[..., None] & (places == best[..., None]))
-    return counts
+    return cast(Array, counts)
 
 
 class CountVector(CheckedFamily):
@@ -90,8 +91,10 @@ class CountVector(CheckedFamily):
     def log_density(self, x: Array, *parameters: Array) -> Array:
         return super().log_density(snap_to_whole(floats(x)[0]), *parameters)
 
-    def _inside(self, x: Array, *parameters: Array) -> Array:
-        return ~(((x < 0) | (np.floor(x) < x)).any(axis=-1) | (np.abs(x.sum(axis=-1) - parameters[0]) > 0))
+    def _inside(self, x: Array, *parameters: Array) -> Mask:
+        return cast(
+            Mask, ~(((x < 0) | (np.floor(x) < x)).any(axis=-1) | (np.abs(x.sum(axis=-1) - parameters[0]) > 0))
+        )
 
     def _sample(self, generator: Generator, shape: Shape, n: Array, weights: Array) -> Array:
         later, left, counts = sums_after(weights), np.broadcast_to(n, shape), []
@@ -131,7 +134,7 @@ class Multinomial(CountVector):
         return instance(Binomial), (n, ratio(own, own + others))
 
     def _log_density(self, x: Array, n: Array, p: Array) -> Array:
-        return xlogy(x, p).sum(axis=-1) + (log_factorial(n) - log_factorial(x).sum(axis=-1))
+        return cast(Array, xlogy(x, p).sum(axis=-1) + (log_factorial(n) - log_factorial(x).sum(axis=-1)))
 
     def _gradient(self, position: int, x: Array, n: Array, p: Array) -> Array:
         return ratio(x, p)
@@ -153,7 +156,7 @@ class Multinomial(CountVector):
         # The counts are independent Poissons given their sum; in that form no term is large.
         family, given = self.element(n, p)
         terms = _average(lambda count: log_poisson(count, n[..., None] * p), n, family, *given)
-        return log_poisson(n, n) - terms.sum(axis=-1)
+        return cast(Array, log_poisson(n, n) - terms.sum(axis=-1))
 
 
 class DirichletMultinomial(CountVector):
@@ -168,7 +171,7 @@ class DirichletMultinomial(CountVector):
         return instance(BetaBinomial), (n, own, others)
 
     def _log_density(self, x: Array, n: Array, alpha: Array) -> Array:
-        return log_multichoose(alpha, x).sum(axis=-1) - log_multichoose(alpha.sum(axis=-1), n)
+        return cast(Array, log_multichoose(alpha, x).sum(axis=-1) - log_multichoose(alpha.sum(axis=-1), n))
 
     def _gradient(self, position: int, x: Array, n: Array, alpha: Array) -> Array:
         total = alpha.sum(axis=-1, keepdims=True)
@@ -182,7 +185,10 @@ class DirichletMultinomial(CountVector):
 
     def _covariance(self, n: Array, alpha: Array) -> Array:
         total = alpha.sum(axis=-1)
-        return (n * (total + n) / (total + 1))[..., None, None] * share_covariance(alpha / total[..., None])
+        return cast(
+            Array,
+            (n * (total + n) / (total + 1))[..., None, None] * share_covariance(alpha / total[..., None]),
+        )
 
     def _mode(self, n: Array, alpha: Array) -> Array:
         # With no alpha above 1, the mass is greatest when one outcome takes every trial.
@@ -193,13 +199,13 @@ class DirichletMultinomial(CountVector):
     def _entropy(self, n: Array, alpha: Array) -> Array:
         family, given = self.element(n, alpha)
         terms = _average(lambda count: log_multichoose(alpha, count), n, family, *given)
-        return log_multichoose(alpha.sum(axis=-1), n) - terms.sum(axis=-1)
+        return cast(Array, log_multichoose(alpha.sum(axis=-1), n) - terms.sum(axis=-1))
 
     def _to_scipy(self, stats: ModuleType, n: Array, alpha: Array) -> object:
         return stats.dirichlet_multinomial(alpha, n.astype(np.int64))
 
 
-def _matches(x: Array, values: Array) -> Array:
+def _matches(x: Array, values: Array) -> Mask:
     return nearly_equal(x[..., None], values[..., None, :])
 
 
@@ -241,7 +247,7 @@ class Shuffle(CheckedFamily):
     def _log_density(self, x: Array, values: Array) -> Array:
         left = _matches(x, values).sum(axis=-1) - np.tril(_matches(x, x), -1).sum(axis=-1)
         logs = np.log(np.maximum(left, 0) / (values.shape[-1] - np.arange(x.shape[-1])))
-        return np.where(np.isnan(x), np.nan, logs).sum(axis=-1)
+        return cast(Array, np.where(np.isnan(x), np.nan, logs).sum(axis=-1))
 
     def _gradient(self, position: int, x: Array, values: Array) -> Array:
         return np.zeros(values.shape[-1])
@@ -280,7 +286,7 @@ class Shuffle(CheckedFamily):
     def _covariance(self, values: Array) -> Array:
         available = values.shape[-1]
         correlation = np.where(np.eye(self._length(available)), 1, -1 / max(available - 1, 1))
-        return np.asarray(values.var(axis=-1))[..., None, None] * correlation
+        return cast(Array, np.asarray(values.var(axis=-1))[..., None, None] * correlation)
 
     def _mode(self, values: Array) -> Array:
         values = np.sort(values, axis=-1)
@@ -296,7 +302,9 @@ class Shuffle(CheckedFamily):
             return log_factorial(stock) - log_factorial(stock - taken)
 
         repeats = _average(log_ways, stock, instance(Hypergeometric), available, stock, length) / stock
-        return log_factorial(available) - log_factorial(available - length) - repeats.sum(axis=-1)
+        return cast(
+            Array, log_factorial(available) - log_factorial(available - length) - repeats.sum(axis=-1)
+        )
 
     def element(self, *parameters: Array) -> tuple[Family, tuple[Array, ...]]:
         (values,) = floats(*parameters)

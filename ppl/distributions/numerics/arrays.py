@@ -1,20 +1,28 @@
 """Working on some of the independent copies in arrays that broadcast."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-Array = Any  # an ndarray or NumPy scalar; NumPy's own types cannot follow broadcasting
+Array = NDArray[np.float64]  # NumPy's scalars serve as the arrays of no axes
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+Real = Array | float
+_Element = TypeVar("_Element", bound=np.generic)
 Shape = tuple[int, ...]
 Pair = tuple[Array, Array]
+INFINITY: Array = np.broadcast_to(np.inf, ())
+UNKNOWN: Array = np.broadcast_to(np.nan, ())
+EVERYWHERE: Mask = np.broadcast_to(True, ())
 
 
-def floats(*values: Array) -> tuple[Array, ...]:
+def floats(*values: ArrayLike) -> tuple[Array, ...]:
     return tuple(np.asarray(value, dtype=np.float64) for value in values)
 
 
-def select(mask: Array, arrays: Sequence[Array], ranks: Sequence[int] = ()) -> list[Array]:
+def select(mask: Mask, arrays: Sequence[Real | Mask], ranks: Sequence[int] = ()) -> list[Array]:
     """The copies where the mask holds, along one axis. `ranks` counts each array's own axes."""
     return [
         np.broadcast_to(array, mask.shape + np.shape(array)[np.ndim(array) - rank :])[mask]
@@ -22,7 +30,7 @@ def select(mask: Array, arrays: Sequence[Array], ranks: Sequence[int] = ()) -> l
     ]
 
 
-def select_shared(mask: Array, arrays: Sequence[Array], ranks: Sequence[int]) -> list[Array]:
+def select_shared(mask: Mask, arrays: Sequence[Array], ranks: Sequence[int]) -> list[Array]:
     """As `select`, but an array that every copy shares is not repeated."""
     chosen = []
     for array, rank in zip(arrays, ranks):
@@ -33,7 +41,7 @@ def select_shared(mask: Array, arrays: Sequence[Array], ranks: Sequence[int]) ->
 
 
 def patch(
-    values: Array, mask: Array, function: Callable[..., Array], *arrays: Array, ranks: Sequence[int] = ()
+    values: Array, mask: Mask, function: Callable[..., Array], *arrays: Real | Mask, ranks: Sequence[int] = ()
 ) -> Array:
     """`where(mask, function(*arrays), values)`, with the function run only where it is needed."""
     if not mask.any():
@@ -51,7 +59,7 @@ def in_chunks(function: Callable[..., Array], arrays: Sequence[Array], size: int
     return np.concatenate([function(*(array[at : at + size] for array in arrays)) for at in starts], axis=-1)
 
 
-def gather(table: Array, index: Array) -> Array:
+def gather(table: Array, index: Indices) -> Array:
     """Element `index` of the last axis, for tables and indices that broadcast."""
     if table.ndim == 1:
         return table.take(index)
@@ -59,7 +67,7 @@ def gather(table: Array, index: Array) -> Array:
     return table.take(starts + index)
 
 
-def leading(values: Array, *others: Array) -> Array:
+def leading(values: ArrayLike, *others: Array) -> Array:
     """A vector as a new first axis, before all the axes of the others."""
     return np.reshape(values, (-1,) + (1,) * max(map(np.ndim, others)))
 
@@ -75,7 +83,7 @@ def sums_of_others(weights: Array) -> Array:
     return sums_after(weights) + sums_after(weights[..., ::-1])[..., ::-1]
 
 
-def append_axes(array: Array, rank: int) -> Array:
+def append_axes(array: NDArray[_Element], rank: int) -> NDArray[_Element]:
     """Add axes at the end, to broadcast against a value's own."""
     return np.asarray(array)[(..., *[None] * rank)]
 

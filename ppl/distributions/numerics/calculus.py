@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ppl.distributions.numerics.arrays import Array, Pair, floats, leading
+from ppl.distributions.numerics.arrays import Array, Mask, Pair, Real, floats, leading
 
 _LARGEST = float(np.finfo(np.float64).max)
 _REACH = 6  # of the double exponential rules: to 1e-275 of a finite end, and 1e137 towards an infinite one
@@ -42,9 +43,9 @@ def _panel_sums(function: Callable[[Array], Array], breakpoints: Array, per_unit
     finite = np.isfinite(terms)
     first, last = finite.argmax(axis=0), len(terms) - 1 - finite[::-1].argmax(axis=0)
     node, panel = np.arange(len(terms))[:, None], np.arange(terms.shape[1])
-    beyond = sum(
-        np.abs(terms[end, panel]) * per_unit + 8 * np.abs(values[end, panel] * np.spacing(points[end, panel]))
-        for end in (first, last)
+    ends = np.stack([first, last]), panel
+    beyond = (np.abs(terms[ends]) * per_unit + 8 * np.abs(values[ends] * np.spacing(points[ends]))).sum(
+        axis=0
     )
     return np.where((node >= first) & (node <= last), terms, 0.0).sum(axis=0), beyond
 
@@ -70,12 +71,12 @@ def integrate(function: Callable[[Array], Array], breakpoints: Array) -> tuple[f
     return float(sums.sum()), float(change + beyond.sum())
 
 
-def _ordered(bits: Array) -> Array:
+def _ordered(bits: NDArray[np.int64]) -> NDArray[np.int64]:
     """Swaps the bits of floats with integers that sort as the floats do."""
     return bits ^ ((bits >> 63) & np.int64(2**63 - 1))
 
 
-def first_real(holds: Callable[[Array], Array], lower: Array, upper: Array) -> Array:
+def first_real(holds: Callable[[Array], Mask], lower: Array, upper: Array) -> Array:
     """The least float in [lower, upper] from which on a condition holds; `upper` if there is none."""
     low, high = (_ordered(end.view(np.int64)) for end in floats(lower, upper))
     low = low - 1
@@ -87,7 +88,7 @@ def first_real(holds: Callable[[Array], Array], lower: Array, upper: Array) -> A
     return np.asarray(_ordered(high)).view(np.float64) + 0.0
 
 
-def first_whole(holds: Callable[[Array], Array], lower: Array, upper: Array) -> Array:
+def first_whole(holds: Callable[[Array], Mask], lower: Array, upper: Array) -> Array:
     """`first_real` among whole numbers, from a finite `lower`. It tries the values near `lower` first."""
     ceiling = 1e300
     low, high = floats(0, np.minimum(upper - lower + 1, ceiling))
@@ -105,8 +106,8 @@ def differentiate(
     function: Callable[..., Array],
     arguments: Sequence[Array],
     position: int,
-    lower: Array = -np.inf,
-    upper: Array = np.inf,
+    lower: Real = -np.inf,
+    upper: Real = np.inf,
     rank: int = 0,
 ) -> Array:
     """Central differences by one argument, which stays in [lower, upper]. Its own axes come last."""

@@ -1,8 +1,10 @@
 """Triangular factors of batches of matrices. Nothing raises: a matrix that has none gives NaN."""
 
+from typing import cast
+
 import numpy as np
 
-from ppl.distributions.numerics.arrays import Array, floats
+from ppl.distributions.numerics.arrays import UNKNOWN, Array, Mask, floats
 
 _ROUND_OFF = 1e-9
 
@@ -11,33 +13,33 @@ def _correlation_eigenvalue(matrix: Array) -> Array:
     """The least eigenvalue once the diagonal is scaled to 1, or NaN if the matrix is not symmetric."""
     (matrix,) = floats(matrix)
     if matrix.ndim < 2 or matrix.shape[-1] != matrix.shape[-2]:
-        return np.float64(np.nan)
+        return UNKNOWN
     size = np.sqrt(np.abs(np.diagonal(matrix, axis1=-2, axis2=-1)))
     size = np.where(size > 0, size, size.max(axis=-1, keepdims=True) + (size == 0).all(-1, keepdims=True))
     scaled = matrix / size[..., None] / size[..., None, :]
-    symmetric = (np.abs(scaled - scaled.mT) <= _ROUND_OFF).all(axis=(-2, -1))
+    symmetric = np.asarray((np.abs(scaled - scaled.mT) <= _ROUND_OFF).all(axis=(-2, -1)))
     least = np.linalg.eigvalsh(np.where(symmetric[..., None, None], scaled, 0.0))[..., 0]
     return np.where(symmetric, least, np.nan)
 
 
-def is_semi_definite(matrix: Array) -> Array:
+def is_semi_definite(matrix: Array) -> Mask:
     return _correlation_eigenvalue(matrix) >= -_ROUND_OFF
 
 
-def is_definite(matrix: Array) -> Array:
+def is_definite(matrix: Array) -> Mask:
     return _correlation_eigenvalue(matrix) > 1e-15
 
 
-def is_lower_factor(matrix: Array) -> Array:
+def is_lower_factor(matrix: Array) -> Mask:
     diagonal = np.diagonal(matrix, axis1=-2, axis2=-1)
-    return (np.triu(matrix, 1) == 0).all(axis=(-2, -1)) & (diagonal >= 0).all(axis=-1)
+    return cast(Mask, (np.triu(matrix, 1) == 0).all(axis=(-2, -1)) & (diagonal >= 0).all(axis=-1))
 
 
 def cholesky(matrix: Array) -> Array:
     """The lower factor of a semi-definite matrix: a direction without variance gets a zero column."""
     (matrix,) = floats(matrix)
     try:
-        return np.linalg.cholesky(matrix)
+        return cast(Array, np.linalg.cholesky(matrix))
     except np.linalg.LinAlgError:
         factor = np.zeros_like(matrix)
     for j in range(matrix.shape[-1]):
@@ -63,7 +65,7 @@ def solve_transposed(factor: Array, vector: Array) -> Array:
 
 def log_diagonal(factor: Array) -> Array:
     """The log determinant of a triangular matrix."""
-    return np.log(np.diagonal(factor, axis1=-2, axis2=-1)).sum(axis=-1)
+    return cast(Array, np.log(np.diagonal(factor, axis1=-2, axis2=-1)).sum(axis=-1))
 
 
 def share_covariance(shares: Array) -> Array:

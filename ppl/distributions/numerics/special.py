@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cache, reduce
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ppl.distributions.numerics.arrays import Array, floats, patch
+from ppl.distributions.numerics.arrays import Array, Mask, Real, floats, patch
 
 EPSILON = float(np.finfo(np.float64).eps)
 TINY = float(np.finfo(np.float64).tiny)
@@ -34,13 +35,13 @@ def _scalar_lgamma(x: float) -> float:
         return math.inf
 
 
-def lgamma(x: Array) -> Array:
+def lgamma(x: ArrayLike) -> Array:
     (x,) = floats(x)
     return _each(_scalar_lgamma, x) if x.size <= _FEW else scipy_special().gammaln(x)
 
 
 def digamma(x: Array) -> Array:
-    return scipy_special().digamma(x)
+    return cast(Array, scipy_special().digamma(x))
 
 
 def erf(x: Array) -> Array:
@@ -59,7 +60,7 @@ def normal_log_sf(z: Array) -> Array:
 
     def asymptotic(z: Array) -> Array:
         series = np.polyval([10395, -945, 105, -15, 3, -1, 0], 1 / (z * z))
-        return np.log1p(series) - 0.5 * z * z - np.log(z) - HALF_LOG_TWO_PI
+        return cast(Array, np.log1p(series) - 0.5 * z * z - np.log(z) - HALF_LOG_TWO_PI)
 
     return patch(np.log(ndtr(-z)), z > 35, asymptotic, z)
 
@@ -68,7 +69,7 @@ def ndtri(q: Array) -> Array:
     """The standard normal quantile."""
     (q,) = floats(q)
     if q.size > _FEW:
-        return scipy_special().ndtri(q)
+        return cast(Array, scipy_special().ndtri(q))
     from statistics import NormalDist
 
     inverse, ends = NormalDist().inv_cdf, {0.0: -math.inf, 1.0: math.inf}
@@ -112,7 +113,7 @@ def logsumexp(x: Array, axis: int | tuple[int, ...] | None = None) -> Array:
     (x,) = floats(x)
     top = np.max(x, axis=axis, keepdims=True, initial=-np.inf)
     top = np.where(np.isfinite(top), top, 0.0)
-    return np.log(np.exp(x - top).sum(axis=axis)) + np.squeeze(top, axis=axis)
+    return cast(Array, np.log(np.exp(x - top).sum(axis=axis)) + np.squeeze(top, axis=axis))
 
 
 def logaddexp_all(terms: Sequence[Array]) -> Array:
@@ -123,13 +124,13 @@ def logaddexp_all(terms: Sequence[Array]) -> Array:
     return np.log(reduce(np.add, (np.exp(term - top) for term in terms))) + top
 
 
-def nearly_equal(a: Array, b: Array) -> Array:
+def nearly_equal(a: Real, b: Real) -> Mask:
     """Whether two reals are one outcome: a few units in the last place apart, and not both whole."""
     a, b = floats(a, b)
     with np.errstate(invalid="ignore", over="ignore"):
         gap = np.abs(a - b)
     close = (gap <= 8 * EPSILON * np.maximum(np.abs(a), np.abs(b))) & (gap < np.inf)
-    return (a == b) | (close & ((a != np.floor(a)) | (b != np.floor(b))))
+    return cast(Mask, (a == b) | (close & ((a != np.floor(a)) | (b != np.floor(b)))))
 
 
 def snap_to_whole(x: Array) -> Array:
@@ -177,10 +178,10 @@ def _large_log_beta(a: Array, b: Array) -> Array:
     total = a + b
     errors = stirling_error(a) + stirling_error(b) - stirling_error(total)
     powers = (small - 0.5) * (np.log(small) - np.log(total)) - (large - 0.5) * np.log1p(small / large)
-    return powers - 0.5 * np.log(total) + HALF_LOG_TWO_PI + errors
+    return cast(Array, powers - 0.5 * np.log(total) + HALF_LOG_TWO_PI + errors)
 
 
-def log_beta(a: Array, b: Array) -> Array:
+def log_beta(a: Real, b: Real) -> Array:
     a, b = floats(a, b)
     total = a + b
     return patch(lgamma(a) + lgamma(b) - lgamma(total), total > LARGE, _large_log_beta, a, b)

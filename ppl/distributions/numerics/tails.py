@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ppl.distributions.numerics.arrays import Array, Pair, leading, patch
+from ppl.distributions.numerics.arrays import EVERYWHERE, Array, Mask, Pair, Real, leading, patch
 from ppl.distributions.numerics.special import log1mexp, log_binomial, log_poisson, scipy_special
 from ppl.errors import PplError
 
@@ -12,17 +12,17 @@ MOST_TERMS = 10**7
 _NEAR_UNDERFLOW = 1e-200
 
 
-def both_tails(log_tail: Array, is_lower: Array) -> Pair:
+def both_tails(log_tail: Array, is_lower: Mask | bool) -> Pair:
     """From one tail, best the smaller."""
     log_tail = np.minimum(log_tail, 0)
     other = log1mexp(log_tail)
     return np.where(is_lower, log_tail, other), np.where(is_lower, other, log_tail)
 
 
-def _log_continued_fraction(first: Array, term: Callable[[int], Pair]) -> Array:
+def _log_continued_fraction(first: Array, term: Callable[[int], tuple[Array, Real]]) -> Array:
     """The log of first + a1 / (b1 + a2 / (b2 + ...)), by Lentz's recurrence; NaN if it does not settle."""
     value = ahead = first
-    behind, settled, quiet = 0.0, np.False_, np.False_
+    behind, settled, quiet = np.zeros(()), ~EVERYWHERE, ~EVERYWHERE
     for step in range(1, 20_000):
         a, b = term(step)
         behind, ahead = 1 / (b + a * behind), b + a / ahead
@@ -37,7 +37,7 @@ def _log_continued_fraction(first: Array, term: Callable[[int], Pair]) -> Array:
 
 
 def _lower_gamma(a: Array, x: Array) -> Array:
-    def term(step: int) -> Pair:
+    def term(step: int) -> tuple[Array, Real]:
         half = step // 2
         return (-(a + half) if step % 2 else half) / (a + (step - 1)) * (x / (a + step)), 1.0
 
@@ -61,11 +61,11 @@ def gamma_tails(a: Array, x: Array) -> Pair:
     return both_tails(patch(log_tail, far & (x > a + 1), _upper_gamma, a, x), is_lower)
 
 
-def _beta_tail(a: Array, b: Array, x: Array, y: Array, is_lower: Array) -> Array:
+def _beta_tail(a: Array, b: Array, x: Array, y: Array, is_lower: Mask) -> Array:
     a, b = np.where(is_lower, a, b), np.where(is_lower, b, a)
     x, y = np.where(is_lower, x, y), np.where(is_lower, y, x)
 
-    def term(step: int) -> Pair:
+    def term(step: int) -> tuple[Array, Real]:
         half = step // 2
         top, bottom = (-(a + half), a + b + half) if step % 2 else (half, b - half)
         return top / (a + (step - 1)) * (bottom * x / (a + step)), 1.0
