@@ -14,7 +14,8 @@ import numpy as np
 
 from ppl.distributions.domains import EXTENDED, REAL
 from ppl.distributions.family import Family, Parameter
-from ppl.distributions.numerics.arrays import EVERYWHERE, Array, Mask, Pair, Real, Shape, append_axes, floats
+from ppl.distributions.numerics.arrays import append_axes, floats
+from ppl.distributions.numerics.types import EVERYWHERE, Array, Mask, Pair, Real, Shape
 
 Hook = Callable[..., Array]
 PairHook = Callable[..., Pair]

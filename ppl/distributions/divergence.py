@@ -6,9 +6,10 @@ from typing import cast
 import numpy as np
 
 from ppl.distributions.family import Family
-from ppl.distributions.numerics.arrays import Array, Real, floats
+from ppl.distributions.numerics.arrays import floats
 from ppl.distributions.numerics.matrices import log_diagonal, solve_lower
 from ppl.distributions.numerics.special import digamma, lgamma, log_beta, softplus, times, xlogy
+from ppl.distributions.numerics.types import Array, Real
 
 
 def _relative(p: Array, q: Array) -> Array:
@@ -37,9 +38,8 @@ def _normal(mean_p: Real, sd_p: Array, mean_q: Real, sd_q: Array) -> Array:
 def _multivariate_normal(mean_p: Array, factor_p: Array, mean_q: Array, factor_q: Array) -> Array:
     spread = np.square(solve_lower(factor_q[..., None, :, :], factor_p.mT)).sum(axis=(-2, -1))
     shift = np.square(solve_lower(factor_q, mean_p - mean_q)).sum(axis=-1)
-    return cast(
-        Array, log_diagonal(factor_q) - log_diagonal(factor_p) + (spread - mean_p.shape[-1] + shift) / 2
-    )
+    value: Array = log_diagonal(factor_q) - log_diagonal(factor_p) + (spread - mean_p.shape[-1] + shift) / 2
+    return value
 
 
 def _gamma(shape_p: Array, rate_p: Array, shape_q: Array, rate_q: Array) -> Array:

@@ -18,8 +18,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ppl.distributions.numerics.arrays import Array, Mask, Real, Shape, floats
+from ppl.distributions.numerics.arrays import floats
 from ppl.distributions.numerics.calculus import differentiate
+from ppl.distributions.numerics.types import Array, Mask, Real, Shape
 
 __all__ = ["Algebra", "Array", "Domain", "Family", "Parameter", "Position", "Shape", "Support"]
 

@@ -13,20 +13,10 @@ from typing import Any, cast
 import numpy as np
 
 from ppl.distributions.checked import CheckedFamily, Hook, PairHook
-from ppl.distributions.numerics.arrays import (
-    UNKNOWN,
-    Array,
-    Mask,
-    Pair,
-    Real,
-    floats,
-    in_chunks,
-    leading,
-    patch,
-    select,
-)
+from ppl.distributions.numerics.arrays import floats, in_chunks, leading, patch, select
 from ppl.distributions.numerics.calculus import differentiate, first_real, first_whole
 from ppl.distributions.numerics.special import EPSILON, TINY, log1mexp, logsumexp
+from ppl.distributions.numerics.types import UNKNOWN, Array, Mask, Pair, Real
 
 ROUND_OFF = 1e-12  # a CDF this close to a level, in proportion, has reached it
 _SUMMED_ROUND_OFF = 1e-10  # the same, for masses that come from differences of log gammas
@@ -61,9 +51,8 @@ class Univariate(CheckedFamily):
         """A point with P(X <= point) = P(X < x)."""
         if not (self.discrete or self.mixed):
             return x
-        return cast(
-            Array, np.minimum(x - np.clip(np.abs(x) * 16 * EPSILON, TINY, 1), np.nextafter(x, -np.inf))
-        )
+        value: Array = np.minimum(x - np.clip(np.abs(x) * 16 * EPSILON, TINY, 1), np.nextafter(x, -np.inf))
+        return value
 
     def _inside(self, x: Array, *parameters: Array) -> Mask:
         lower, upper = self._ends(*parameters)
@@ -241,9 +230,8 @@ class Univariate(CheckedFamily):
     def _no_closed_moments(self, lower: Array, upper: Array, *parameters: Array) -> Pair:
         return UNKNOWN, UNKNOWN
 
-    _tail_index: Callable[..., Real] = (
-        _every_moment  # moments of this order and above diverge on an unbounded side
-    )
+    # Moments of this order and above diverge on an unbounded side.
+    _tail_index: Callable[..., Real] = _every_moment
     _closed_moments: PairHook = _no_closed_moments  # on an interval; NaN leaves them to the `quadrature_rule`
 
     def _moments_by_rule(self, lower: Array, upper: Array, *parameters: Array) -> Array:

@@ -1,10 +1,12 @@
 """What the families that are built on other families share."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from ppl.distributions.family import Domain, Family, Parameter
-from ppl.distributions.numerics.arrays import INFINITY, UNKNOWN, Array, Mask, Pair, Real
 from ppl.distributions.numerics.calculus import first_real
+from ppl.distributions.numerics.types import INFINITY, UNKNOWN, Array, Mask, Pair, Real
 from ppl.distributions.univariate import ROUND_OFF, Univariate, softmax, weighted_moments, weighted_sum
 
 DISTRIBUTION = Domain("a distribution")
@@ -15,7 +17,7 @@ def inner_parameters(label: str, family: Family) -> tuple[Parameter, ...]:
     return tuple(one._replace(name=f"{label}.{one.name}", default=None) for one in family.parameters)
 
 
-def pooled_moments(pieces: list[tuple[Array, Array, Real]]) -> Pair:
+def pooled_moments(pieces: Iterable[tuple[Array, Array, Real]]) -> Pair:
     """The mean and variance of a mixture, from each piece's log weight, mean and variance."""
     columns = np.stack(np.broadcast_arrays(*(number for piece in pieces for number in piece)))
     log_weights, means, variances = columns[0::3], columns[1::3], columns[2::3]
@@ -44,17 +46,15 @@ class Combinator(Univariate):
     def _search_mode(self, lower: Array, upper: Array, *parameters: Array) -> Array:
         def falling(x: Array) -> Mask:
             if self.discrete:
-                return self.log_density(np.floor(x) + 1, *parameters) <= self.log_density(
-                    np.floor(x), *parameters
-                )
+                k = np.floor(x)
+                return self.log_density(k + 1, *parameters) <= self.log_density(k, *parameters)
             return self.gradient(0, x, *parameters) <= 0
 
         marks = np.sort(self.breakpoints(lower, upper, *parameters), axis=0)
         points = np.concatenate([marks, first_real(falling, marks[:-1], marks[1:])])
         if self.discrete or self.mixed:
-            atoms = np.concatenate(
-                [np.floor(points), self.quadrature_rule(lower, upper, None, *parameters)[0]]
-            )
+            listed, _ = self.quadrature_rule(lower, upper, None, *parameters)
+            atoms = np.concatenate([np.floor(points), listed])
             masses = np.fmax(self.log_mass(atoms, *parameters), -np.inf)
             heaviest = np.where(masses >= masses.max(axis=0) - ROUND_OFF, atoms, np.inf).min(axis=0)
             heaviest = self.snap(heaviest, *parameters)

@@ -12,18 +12,10 @@ from ppl.distributions.combinators.base import DISTRIBUTION, Combinator, inner_p
 from ppl.distributions.continuous.base import Continuous, interior
 from ppl.distributions.domains import EXTENDED, INCREASING, NOT_DECREASING
 from ppl.distributions.family import Family, Parameter, Position, Requirement, literal
-from ppl.distributions.numerics.arrays import (
-    INFINITY,
-    Array,
-    Mask,
-    Pair,
-    Shape,
-    append_axes,
-    floats,
-    select_shared,
-)
+from ppl.distributions.numerics.arrays import append_axes, floats, select_shared
 from ppl.distributions.numerics.special import nearly_equal
 from ppl.distributions.numerics.tails import both_tails
+from ppl.distributions.numerics.types import INFINITY, Array, Mask, Pair, Shape
 from ppl.distributions.univariate import Univariate
 
 _WHOLE_BOUNDS = Requirement(
@@ -79,6 +71,11 @@ class WithBounds(Combinator):
     def breakpoints(self, lower: Array, upper: Array, *parameters: Array) -> Array:
         *inner, least, greatest = parameters
         return self.base.breakpoints(np.maximum(lower, least), np.minimum(upper, greatest), *inner)
+
+    def quadrature_rule(self, lower: Array, upper: Array, breaks: Array | None, *parameters: Array) -> Pair:
+        *inner, least, greatest = parameters
+        lower, upper = np.maximum(lower, least), np.minimum(upper, greatest)
+        return self.base.quadrature_rule(lower, upper, breaks, *inner)
 
     def outcomes(self, limit: int, *parameters: Array) -> Array | None:
         if not self.whole:
@@ -142,9 +139,8 @@ class Truncated(WithBounds):
         if position == 0:
             return self.base.gradient(0, x, *inner)
         if position <= len(inner):
-            derivative = self.base.gradient(position, x, *inner) - self.base.within_gradient(
-                position, lower, upper, *inner
-            )
+            of_normaliser = self.base.within_gradient(position, lower, upper, *inner)
+            derivative = self.base.gradient(position, x, *inner) - of_normaliser
         elif self.discrete:
             return np.zeros(())
         else:
@@ -174,17 +170,13 @@ class Truncated(WithBounds):
 
     def _log_between(self, start: Array, stop: Array, *parameters: Array) -> Array:
         *inner, lower, upper = parameters
-        mass = self.base.log_between(
-            np.maximum(start, self.just_below(lower)), np.minimum(stop, upper), *inner
-        )
-        return mass - self._log_normaliser(*parameters)
+        start, stop = np.maximum(start, self.just_below(lower)), np.minimum(stop, upper)
+        return self.base.log_between(start, stop, *inner) - self._log_normaliser(*parameters)
 
     def _log_tails(self, x: Array, *parameters: Array) -> Pair:
         *inner, lower, upper = parameters
-        below, above = (
-            self.base.log_between(self.just_below(lower), x, *inner),
-            self.base.log_between(x, upper, *inner),
-        )
+        below = self.base.log_between(self.just_below(lower), x, *inner)
+        above = self.base.log_between(x, upper, *inner)
         total = np.logaddexp(below, above)
         return both_tails(np.where(total < np.inf, np.minimum(below, above) - total, np.nan), below < above)
 
@@ -199,10 +191,7 @@ class Truncated(WithBounds):
         return self.base.interval_moments(np.maximum(start, lower), np.minimum(stop, upper), *inner)
 
     def quadrature_rule(self, lower: Array, upper: Array, breaks: Array | None, *parameters: Array) -> Pair:
-        *inner, least, greatest = parameters
-        points, log_weights = self.base.quadrature_rule(
-            np.maximum(lower, least), np.minimum(upper, greatest), breaks, *inner
-        )
+        points, log_weights = super().quadrature_rule(lower, upper, breaks, *parameters)
         return points, log_weights - self._log_normaliser(*parameters)
 
     def exact_within(self, lower: Any, upper: Any, *parameters: Any) -> Fraction | None:
@@ -313,10 +302,7 @@ class Censored(WithBounds):
         )
 
     def quadrature_rule(self, lower: Array, upper: Array, breaks: Array | None, *parameters: Array) -> Pair:
-        *inner, least, greatest = parameters
-        points, log_weights = self.base.quadrature_rule(
-            np.maximum(lower, least), np.minimum(upper, greatest), breaks, *inner
-        )
+        points, log_weights = super().quadrature_rule(lower, upper, breaks, *parameters)
         bounds, masses = zip(*self._moved(lower, upper, *parameters))
         return np.vstack([points, *bounds]), np.vstack([log_weights, *masses])
 

@@ -13,18 +13,10 @@ from ppl.distributions.combinators.base import DISTRIBUTION, Combinator, inner_p
 from ppl.distributions.discrete.tables import choose, distinct
 from ppl.distributions.domains import NON_NEGATIVE, SOME_WEIGHT
 from ppl.distributions.family import Family, Parameter, Position, Support, literal
-from ppl.distributions.numerics.arrays import (
-    Array,
-    Mask,
-    Pair,
-    Shape,
-    append_axes,
-    floats,
-    select_shared,
-    vector_length,
-)
+from ppl.distributions.numerics.arrays import append_axes, floats, select_shared, vector_length
 from ppl.distributions.numerics.special import logaddexp_all
 from ppl.distributions.numerics.tails import both_tails
+from ppl.distributions.numerics.types import Array, Mask, Pair, Shape
 from ppl.distributions.univariate import Univariate
 
 
@@ -37,10 +29,17 @@ def _common_end(
     return None
 
 
-def _weighted(log_weight: Array, value: Array) -> Array:
+def _log_shares(weights: Array) -> Array:
+    """Normalised, with the parts along the first axis."""
+    return np.moveaxis(np.log(weights / np.sum(weights, axis=-1, keepdims=True)), -1, 0)
+
+
+def _weighted(weights: Array, logs: Sequence[Array]) -> list[Array]:
     """A part of no weight counts for nothing, even where its density is infinite."""
-    absent = log_weight == -np.inf
-    return np.where(absent, -np.inf, log_weight + value) if absent.any() else log_weight + value
+    terms = zip(_log_shares(weights), logs)
+    if np.all(weights):
+        return [share + value for share, value in terms]
+    return [np.where(share == -np.inf, -np.inf, share + value) for share, value in terms]
 
 
 class Mixture(Combinator):
@@ -77,14 +76,12 @@ class Mixture(Combinator):
         for part, start, stop in zip(self.parts, self._starts, self._starts[1:]):
             yield part, parameters[start:stop]
 
-    def _log_weights(self, weights: Array) -> Array:
-        """Normalised, with the parts along the first axis."""
-        return cast(Array, np.moveaxis(np.log(weights / np.sum(weights, axis=-1, keepdims=True)), -1, 0))
+    def _ask(self, method: str, given: Sequence[Array | None], parameters: Sequence[Array]) -> list[Any]:
+        return [getattr(part, method)(*given, *own) for part, own in self._each(parameters)]
 
     def _terms(self, method: str, given: Sequence[Array], parameters: Sequence[Array]) -> list[Array]:
         """What a method that gives a log probability gives for each part, with the part's weight."""
-        values = (getattr(part, method)(*given, *own) for part, own in self._each(parameters))
-        return list(map(_weighted, self._log_weights(parameters[0]), values))
+        return _weighted(parameters[0], self._ask(method, given, parameters))
 
     def event_shape(self, *shapes: Shape) -> Shape:
         if (count := vector_length("weights", shapes[0])) != len(self.parts):
@@ -97,10 +94,10 @@ class Mixture(Combinator):
     def valid(self, *parameters: Array) -> Mask:
         (weights,) = floats(parameters[0])
         valid = NON_NEGATIVE.contains(weights).all(axis=-1) & SOME_WEIGHT.holds(weights)
-        return reduce(np.logical_and, (part.valid(*own) for part, own in self._each(parameters)), valid)
+        return reduce(np.logical_and, self._ask("valid", (), parameters), valid)
 
     def _ends(self, *parameters: Array) -> Pair:
-        lowers, uppers = zip(*(part.support(*own) for part, own in self._each(parameters)))
+        lowers, uppers = zip(*self._ask("support", (), parameters))
         return reduce(np.minimum, lowers), reduce(np.maximum, uppers)
 
     def snap(self, x: Array, *parameters: Array) -> Array:
@@ -154,50 +151,39 @@ class Mixture(Combinator):
         return draws
 
     def _log_tails(self, x: Array, *parameters: Array) -> Pair:
-        tails = zip(*(part.log_tails(x, *own) for part, own in self._each(parameters)))
-        below, above = (
-            logaddexp_all(list(map(_weighted, self._log_weights(parameters[0]), side))) for side in tails
-        )
+        tails = zip(*self._ask("log_tails", (x,), parameters))
+        below, above = (logaddexp_all(_weighted(parameters[0], side)) for side in tails)
         return both_tails(np.minimum(below, above), below < above)
 
     def _log_between(self, lower: Array, upper: Array, *parameters: Array) -> Array:
         return logaddexp_all(self._terms("log_between", (lower, upper), parameters))
 
     def _moments(self, *parameters: Array) -> Pair:
-        pieces = zip(self._log_weights(parameters[0]), self._each(parameters))
+        shares = append_axes(_log_shares(parameters[0]), self.event_rank)
         return pooled_moments(
-            [
-                (append_axes(weight, self.event_rank), part.mean(*own), part.variance(*own))
-                for weight, (part, own) in pieces
-            ]
+            zip(shares, *(self._ask(each, (), parameters) for each in ("mean", "variance")))
         )
 
     def _covariance(self, *parameters: Array) -> Array:
         mean, total = self._moments(*parameters)[0], np.zeros(())
-        for log_weight, (part, own) in zip(self._log_weights(parameters[0]), self._each(parameters)):
+        for log_weight, (part, own) in zip(_log_shares(parameters[0]), self._each(parameters)):
             gap = part.mean(*own) - mean
             second = part.covariance(*own) + gap[..., None] * gap[..., None, :]
             total = total + append_axes(np.exp(log_weight), 2) * second
         return total
 
     def _interval_moments(self, lower: Array, upper: Array, *parameters: Array) -> Pair:
-        pieces = zip(self._terms("log_within", (lower, upper), parameters), self._each(parameters))
-        return pooled_moments(
-            [(mass, *part.interval_moments(lower, upper, *own)) for mass, (part, own) in pieces]
-        )
+        means, variances = zip(*self._ask("interval_moments", (lower, upper), parameters))
+        return pooled_moments(zip(self._terms("log_within", (lower, upper), parameters), means, variances))
 
     def breakpoints(self, lower: Array, upper: Array, *parameters: Array) -> Array:
-        return np.concatenate([part.breakpoints(lower, upper, *own) for part, own in self._each(parameters)])
+        return np.concatenate(self._ask("breakpoints", (lower, upper), parameters))
 
     def quadrature_rule(self, lower: Array, upper: Array, breaks: Array | None, *parameters: Array) -> Pair:
         if breaks is None and not self.discrete:
             breaks = self.breakpoints(lower, upper, *parameters)
-        points, logs = zip(
-            *(part.quadrature_rule(lower, upper, breaks, *own) for part, own in self._each(parameters))
-        )
-        return np.concatenate(points), np.concatenate(
-            list(map(_weighted, self._log_weights(parameters[0]), logs))
-        )
+        points, logs = zip(*self._ask("quadrature_rule", (lower, upper, breaks), parameters))
+        return np.concatenate(points), np.concatenate(_weighted(parameters[0], logs))
 
     def outcomes(self, limit: int, *parameters: Array) -> Array | None:
         listed = (part.outcomes(limit, *own) for part, own in self._each(parameters))

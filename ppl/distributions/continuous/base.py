@@ -5,9 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from ppl.distributions.checked import Hook, PairHook
-from ppl.distributions.numerics.arrays import UNKNOWN, Array, Pair, Real, Shape, leading, patch
+from ppl.distributions.numerics.arrays import leading, patch
 from ppl.distributions.numerics.calculus import panel_nodes
 from ppl.distributions.numerics.special import EPSILON, TINY
+from ppl.distributions.numerics.types import UNKNOWN, Array, Pair, Real, Shape
 from ppl.distributions.univariate import Univariate, unless_cancelled
 
 _GAUSS_POINTS = 0.5 + np.sqrt(0.15) * np.array([-1, 0, 1])

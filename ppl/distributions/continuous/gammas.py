@@ -10,7 +10,7 @@ from ppl.distributions.continuous.base import Continuous
 from ppl.distributions.continuous.intervals import Beta, beta_entropy
 from ppl.distributions.domains import POSITIVE
 from ppl.distributions.family import Parameter
-from ppl.distributions.numerics.arrays import Array, Mask, Pair, Shape, patch
+from ppl.distributions.numerics.arrays import patch
 from ppl.distributions.numerics.special import (
     LARGE,
     TINY,
@@ -24,6 +24,7 @@ from ppl.distributions.numerics.special import (
     xlogy,
 )
 from ppl.distributions.numerics.tails import beta_tails, both_tails, gamma_tails
+from ppl.distributions.numerics.types import Array, Mask, Pair, Shape
 
 _RATE_OR_SCALE = (
     Parameter("rate", POSITIVE, 1.5),

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from ppl.distributions.continuous.base import Continuous
 from ppl.distributions.domains import EXTENDED, INCREASING, POSITIVE, REAL
 from ppl.distributions.family import Parameter, Position
-from ppl.distributions.numerics.arrays import UNKNOWN, Array, Pair, Shape, patch
+from ppl.distributions.numerics.arrays import patch
 from ppl.distributions.numerics.special import (
     LARGE,
     digamma,
@@ -21,6 +21,7 @@ from ppl.distributions.numerics.special import (
     xlogy,
 )
 from ppl.distributions.numerics.tails import beta_tails, both_tails
+from ppl.distributions.numerics.types import UNKNOWN, Array, Pair, Shape
 
 
 def beta_entropy(a: Array, b: Array) -> Array:

@@ -13,7 +13,7 @@ from ppl.distributions.continuous.gammas import Positive
 from ppl.distributions.continuous.real_line import Normal, log1p_square
 from ppl.distributions.domains import POSITIVE, REAL
 from ppl.distributions.family import Parameter, Position
-from ppl.distributions.numerics.arrays import Array, Mask, Pair, Shape, patch
+from ppl.distributions.numerics.arrays import patch
 from ppl.distributions.numerics.special import (
     HALF_LOG_TWO_PI,
     LOG_TWO,
@@ -24,6 +24,7 @@ from ppl.distributions.numerics.special import (
     times,
 )
 from ppl.distributions.numerics.tails import both_tails
+from ppl.distributions.numerics.types import Array, Mask, Pair, Shape
 
 
 class LogNormal(Positive):

@@ -11,7 +11,7 @@ from ppl.distributions.checked import Hook
 from ppl.distributions.continuous.base import Continuous
 from ppl.distributions.domains import POSITIVE, REAL
 from ppl.distributions.family import Parameter
-from ppl.distributions.numerics.arrays import EVERYWHERE, Array, Mask, Pair, Real, Shape, floats, patch
+from ppl.distributions.numerics.arrays import floats, patch
 from ppl.distributions.numerics.special import (
     HALF_LOG_TWO_PI,
     LOG_TWO,
@@ -24,6 +24,7 @@ from ppl.distributions.numerics.special import (
     times,
 )
 from ppl.distributions.numerics.tails import beta_tails, both_tails
+from ppl.distributions.numerics.types import EVERYWHERE, Array, Mask, Pair, Real, Shape
 from ppl.distributions.univariate import unless_cancelled
 
 _LOCATION_AND_SCALE = (Parameter("loc", REAL, 0.5), Parameter("scale", POSITIVE, 1.5))

@@ -15,17 +15,9 @@ from ppl.distributions.continuous.real_line import Normal
 from ppl.distributions.domains import POSITIVE, REAL
 from ppl.distributions.family import Algebra, Family, Parameter, Requirement, Support
 from ppl.distributions.numerics import matrices
-from ppl.distributions.numerics.arrays import (
-    EVERYWHERE,
-    Array,
-    Mask,
-    Pair,
-    Shape,
-    floats,
-    sums_of_others,
-    vector_length,
-)
+from ppl.distributions.numerics.arrays import floats, sums_of_others, vector_length
 from ppl.distributions.numerics.special import HALF_LOG_TWO_PI, digamma, gamma_entropy, lgamma, ratio, xlogy
+from ppl.distributions.numerics.types import EVERYWHERE, Array, Mask, Pair, Shape
 
 _MEAN = Parameter("mean", REAL, [0.5, -1, 2], rank=1)
 _CHOLESKY = Parameter("cholesky", REAL, [[1.5, 0, 0], [0.5, 1, 0], [-0.3, 0.4, 0.8]], rank=2)

@@ -9,10 +9,11 @@ import numpy as np
 
 from ppl.distributions.checked import PairHook
 from ppl.distributions.family import Position
-from ppl.distributions.numerics.arrays import Array, Mask, Pair, Real, floats
+from ppl.distributions.numerics.arrays import floats
 from ppl.distributions.numerics.calculus import first_whole, panel_nodes
 from ppl.distributions.numerics.special import snap_to_whole
 from ppl.distributions.numerics.tails import both_tails, log_partial_sums
+from ppl.distributions.numerics.types import Array, Mask, Pair, Real
 from ppl.distributions.univariate import Univariate
 
 _SUMMED = 2**15  # terms from each end of a range; a sum over any between them is taken as an integral

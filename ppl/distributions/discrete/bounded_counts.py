@@ -14,7 +14,7 @@ from ppl.distributions.discrete.base import IntegerValued, least_mode, multichoo
 from ppl.distributions.discrete.unbounded_counts import draw_poisson
 from ppl.distributions.domains import COUNT, EXTENDED, INTEGER, NOT_DECREASING, POSITIVE, PROBABILITY
 from ppl.distributions.family import Algebra, Family, Parameter, Position, Requirement
-from ppl.distributions.numerics.arrays import Array, Pair, Shape, floats, patch
+from ppl.distributions.numerics.arrays import floats, patch
 from ppl.distributions.numerics.special import (
     LARGE,
     digamma,
@@ -29,6 +29,7 @@ from ppl.distributions.numerics.special import (
     xlogy,
 )
 from ppl.distributions.numerics.tails import MOST_TERMS, beta_tails, both_tails, moderate_beta_tails
+from ppl.distributions.numerics.types import Array, Pair, Shape
 
 
 def draw_binomial(generator: Generator, shape: Shape, n: Array, p: Array) -> Array:

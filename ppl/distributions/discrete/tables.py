@@ -11,19 +11,9 @@ from numpy.random import Generator
 from ppl.distributions.checked import PairHook
 from ppl.distributions.domains import EXTENDED, NON_NEGATIVE, SHARE, SOME_WEIGHT, SUMS_TO_ONE
 from ppl.distributions.family import Algebra, Family, Parameter, Position
-from ppl.distributions.numerics.arrays import (
-    EVERYWHERE,
-    Array,
-    Indices,
-    Mask,
-    Pair,
-    Real,
-    Shape,
-    floats,
-    gather,
-    vector_length,
-)
+from ppl.distributions.numerics.arrays import floats, gather, vector_length
 from ppl.distributions.numerics.special import EPSILON, TINY, nearly_equal, ratio, snap_to_whole
+from ppl.distributions.numerics.types import EVERYWHERE, Array, Indices, Mask, Pair, Real, Shape
 from ppl.distributions.univariate import ROUND_OFF, Univariate, weighted_moments, weighted_sum
 
 
@@ -63,6 +53,9 @@ class Tabulated(Univariate):
         values, weights = np.broadcast_arrays(values, weights)
         order = np.argsort(values, axis=-1)
         return np.take_along_axis(values, order, axis=-1), np.take_along_axis(weights, order, axis=-1)
+
+    def valid(self, *parameters: Array) -> Mask:
+        return super().valid(*parameters) & SOME_WEIGHT.holds(self._table(*floats(*parameters))[1])
 
     def _inside(self, x: Array, *parameters: Array) -> Mask:
         return EVERYWHERE
@@ -128,10 +121,8 @@ class Tabulated(Univariate):
 
     def quadrature_rule(self, lower: Array, upper: Array, breaks: Array | None, *parameters: Array) -> Pair:
         values, weights = self._columns(*parameters)
-        inside = (values > self.snap(self.just_below(lower), *parameters)) & (
-            values <= self.snap(upper, *parameters)
-        )
-        return values, np.log(inside * weights)
+        lower, upper = self.snap(self.just_below(lower), *parameters), self.snap(upper, *parameters)
+        return values, np.log(((values > lower) & (values <= upper)) * weights)
 
     def breakpoints(self, lower: Array, upper: Array, *parameters: Array) -> Array:
         return np.clip(np.stack(self.support(*parameters)), lower, upper)
@@ -184,9 +175,6 @@ class Categorical(Tabulated):
         vector_length("p", shapes[0])
         return ()
 
-    def valid(self, *parameters: Array) -> Mask:
-        return super().valid(*parameters) & SOME_WEIGHT.holds(parameters[0])
-
     def _ends(self, p: Array) -> tuple[Real, Real]:
         return 0.0, p.shape[-1] - 1.0
 
@@ -236,9 +224,6 @@ class Empirical(Tabulated):
         if values != weights:
             raise ValueError(f"values has length {values} but weights has length {weights}")
         return ()
-
-    def valid(self, *parameters: Array) -> Mask:
-        return super().valid(*parameters) & SOME_WEIGHT.holds(parameters[1])
 
     def _ends(self, values: Array, weights: Array) -> Pair:
         return values.min(axis=-1), values.max(axis=-1)

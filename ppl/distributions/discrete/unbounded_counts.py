@@ -13,7 +13,7 @@ from ppl.distributions.checked import instance
 from ppl.distributions.discrete.base import IntegerValued, least_mode, multichoose, rising
 from ppl.distributions.domains import NON_NEGATIVE, POSITIVE, POSITIVE_PROBABILITY
 from ppl.distributions.family import Algebra, Domain, Family, Parameter
-from ppl.distributions.numerics.arrays import Array, Pair, Shape, leading, patch
+from ppl.distributions.numerics.arrays import leading, patch
 from ppl.distributions.numerics.special import (
     TINY,
     digamma,
@@ -27,6 +27,7 @@ from ppl.distributions.numerics.special import (
     xlogy,
 )
 from ppl.distributions.numerics.tails import beta_tails, both_tails, gamma_tails, log_partial_sums
+from ppl.distributions.numerics.types import Array, Pair, Shape
 from ppl.distributions.univariate import unless_cancelled
 
 _LOG_RATE = Domain("less than infinity", open_lower=False)

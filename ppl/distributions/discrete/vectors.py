@@ -16,17 +16,7 @@ from ppl.distributions.discrete.bounded_counts import BetaBinomial, Binomial, Hy
 from ppl.distributions.discrete.tables import Empirical, distinct
 from ppl.distributions.domains import COUNT, EXTENDED, POSITIVE, SHARE, SUMS_TO_ONE
 from ppl.distributions.family import Family, Parameter, Position, literal
-from ppl.distributions.numerics.arrays import (
-    Array,
-    Mask,
-    Pair,
-    Shape,
-    floats,
-    leading,
-    sums_after,
-    sums_of_others,
-    vector_length,
-)
+from ppl.distributions.numerics.arrays import floats, leading, sums_after, sums_of_others, vector_length
 from ppl.distributions.numerics.matrices import share_covariance
 from ppl.distributions.numerics.special import (
     digamma,
@@ -38,6 +28,7 @@ from ppl.distributions.numerics.special import (
     snap_to_whole,
     xlogy,
 )
+from ppl.distributions.numerics.types import Array, Mask, Pair, Shape
 from ppl.distributions.univariate import weighted_sum
 
 
@@ -302,9 +293,8 @@ class Shuffle(CheckedFamily):
             return log_factorial(stock) - log_factorial(stock - taken)
 
         repeats = _average(log_ways, stock, instance(Hypergeometric), available, stock, length) / stock
-        return cast(
-            Array, log_factorial(available) - log_factorial(available - length) - repeats.sum(axis=-1)
-        )
+        value: Array = log_factorial(available) - log_factorial(available - length) - repeats.sum(axis=-1)
+        return value
 
     def element(self, *parameters: Array) -> tuple[Family, tuple[Array, ...]]:
         (values,) = floats(*parameters)

@@ -6,16 +6,9 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Array = NDArray[np.float64]  # NumPy's scalars serve as the arrays of no axes
-Mask = NDArray[np.bool_]
-Indices = NDArray[np.intp]
-Real = Array | float
+from ppl.distributions.numerics.types import Array, Indices, Mask, Real, Shape
+
 _Element = TypeVar("_Element", bound=np.generic)
-Shape = tuple[int, ...]
-Pair = tuple[Array, Array]
-INFINITY: Array = np.broadcast_to(np.inf, ())
-UNKNOWN: Array = np.broadcast_to(np.nan, ())
-EVERYWHERE: Mask = np.broadcast_to(True, ())
 
 
 def floats(*values: ArrayLike) -> tuple[Array, ...]:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl.distributions.numerics.arrays import Array, Mask, Pair, Real, floats, leading
+from ppl.distributions.numerics.arrays import floats, leading
+from ppl.distributions.numerics.types import Array, Mask, Pair, Real
 
 _LARGEST = float(np.finfo(np.float64).max)
 _REACH = 6  # of the double exponential rules: to 1e-275 of a finite end, and 1e137 towards an infinite one
@@ -44,10 +45,8 @@ def _panel_sums(function: Callable[[Array], Array], breakpoints: Array, per_unit
     first, last = finite.argmax(axis=0), len(terms) - 1 - finite[::-1].argmax(axis=0)
     node, panel = np.arange(len(terms))[:, None], np.arange(terms.shape[1])
     ends = np.stack([first, last]), panel
-    beyond = (np.abs(terms[ends]) * per_unit + 8 * np.abs(values[ends] * np.spacing(points[ends]))).sum(
-        axis=0
-    )
-    return np.where((node >= first) & (node <= last), terms, 0.0).sum(axis=0), beyond
+    beyond = np.abs(terms[ends]) * per_unit + 8 * np.abs(values[ends] * np.spacing(points[ends]))
+    return np.where((node >= first) & (node <= last), terms, 0.0).sum(axis=0), beyond.sum(axis=0)
 
 
 def integrate(function: Callable[[Array], Array], breakpoints: Array) -> tuple[float, float]:

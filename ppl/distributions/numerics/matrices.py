@@ -4,7 +4,8 @@ from typing import cast
 
 import numpy as np
 
-from ppl.distributions.numerics.arrays import UNKNOWN, Array, Mask, floats
+from ppl.distributions.numerics.arrays import floats
+from ppl.distributions.numerics.types import UNKNOWN, Array, Mask
 
 _ROUND_OFF = 1e-9
 

@@ -8,7 +8,8 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ppl.distributions.numerics.arrays import Array, Mask, Real, floats, patch
+from ppl.distributions.numerics.arrays import floats, patch
+from ppl.distributions.numerics.types import Array, Mask, Real
 
 EPSILON = float(np.finfo(np.float64).eps)
 TINY = float(np.finfo(np.float64).tiny)

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ppl.distributions.numerics.arrays import EVERYWHERE, Array, Mask, Pair, Real, leading, patch
+from ppl.distributions.numerics.arrays import leading, patch
 from ppl.distributions.numerics.special import log1mexp, log_binomial, log_poisson, scipy_special
+from ppl.distributions.numerics.types import EVERYWHERE, Array, Mask, Pair, Real
 from ppl.errors import PplError
 
 MOST_TERMS = 10**7
