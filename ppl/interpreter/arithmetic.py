@@ -43,8 +43,8 @@ from ppl.interpreter.values.types import (
 _MAX_BITS = 2**20
 _MAX_EXACT_ELEMENTS = 10**6
 _ON_NUMBERS: dict[str, Callable[[Any, Any], Any]] = {"+": add, "-": sub, "*": mul}
-_INTEGER_OPERATORS = _ON_NUMBERS | {"//": floordiv, "%": mod}
-_REAL_OPERATORS = _ON_NUMBERS | {"/": truediv}
+_INTEGER_OPERATORS: dict[str, Callable[[int, int], int]] = _ON_NUMBERS | {"//": floordiv, "%": mod}
+_REAL_OPERATORS: dict[str, Callable[[float, float], float]] = _ON_NUMBERS | {"/": truediv}
 _REAL_PAIRS = {(float, float), (float, int), (int, float)}
 _ORDERS: dict[str, Callable[[Any, Any], bool]] = {"<": lt, "<=": le, ">": gt, ">=": ge}
 _ZERO = Tensor(constant(0))
@@ -193,14 +193,14 @@ def _of_reals(symbol: str, left: Any, right: Any) -> float | None:
         return None
     size = max(abs(left), abs(right))
     result = _REAL_OPERATORS[symbol](left, right) if size < EXACT_INTEGERS else math.nan
-    return float(result) if 1e-13 * min(size, EXACT_INTEGERS) < abs(result) < math.inf else None
+    return result if 1e-13 * min(size, EXACT_INTEGERS) < abs(result) < math.inf else None
 
 
 def arithmetic(context: Context, symbol: str, left: Value, right: Value) -> Value:
-    if type(left) is int and type(right) is int and symbol in _INTEGER_OPERATORS and right:
+    if type(left) is int and type(right) is int and symbol in (_INTEGER_OPERATORS if right else _ON_NUMBERS):
         if left.bit_length() + right.bit_length() > _MAX_BITS:
             raise _too_large()
-        return int(_INTEGER_OPERATORS[symbol](left, right))
+        return _INTEGER_OPERATORS[symbol](left, right)
     if (real := _of_reals(symbol, left, right)) is not None:
         return real
     if symbol == "+" and type(left) is str and type(right) is str:

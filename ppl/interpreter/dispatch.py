@@ -22,7 +22,7 @@ class TreeWalker(Interpreter):
                     outcome = STATEMENTS[type(statement)](self, statement)
                 except PplError as error:
                     raise locate(error, statement.span) from error.__cause__
-                if exits.leaves(outcome):
+                if outcome is not None and exits.leaves(outcome):
                     break
         return exits.outcome()
 

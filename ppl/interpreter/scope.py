@@ -36,7 +36,7 @@ class Scope:
 
     def value(self, name: str) -> Value:
         """A variable's value, which is not to be had if an earlier round of a loop may have bound it."""
-        found = self.find(name)
+        found = self.names[name] if name in self.names else self.find(name)
         if isinstance(found, (Marker, frozenset)):
             raise UnrollNeededError
         return found

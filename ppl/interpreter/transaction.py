@@ -21,10 +21,9 @@ class Frame:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, error: type[BaseException] | None, *_: object) -> bool | None:
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         c = self.context
         c.scope, c.guard, c.mask, c.rounds, c.loops, c.repeats = self._position
-        return None
 
 
 class Transaction(Frame):

@@ -16,7 +16,7 @@ from ppl.errors import PplError, did_you_mean
 from ppl.graph import build
 from ppl.graph.analysis.patterns import is_on_simplex
 from ppl.graph.node import TRUE, Node, apply, as_floats, constant
-from ppl.graph.operation import Array, Kind, Operation
+from ppl.graph.operation import Array, Kind, Operand, Operation
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.ops.linear_algebra import Cholesky, Inverse
 from ppl.graph.stochastic import not_rational, parameter_ranks
@@ -79,10 +79,10 @@ class _RequirementHolds(Operation):
     def __init__(self, requirement: Requirement, ranks: tuple[int, ...]) -> None:
         self.requirement, self.ranks = requirement, ranks
 
-    def kind(self, args: Sequence[Node]) -> Kind:
+    def kind(self, args: Sequence[Operand]) -> Kind:
         return Kind.BOOL
 
-    def bounds(self, args: Sequence[Node]) -> tuple[float, float]:
+    def bounds(self, args: Sequence[Operand]) -> tuple[float, float]:
         """Requirements on single numbers are orderings, which hold everywhere if at the corners."""
         if any(self.ranks or ()):
             return 0.0, 1.0

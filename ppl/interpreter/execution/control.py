@@ -110,25 +110,26 @@ def _merged(condition: Tensor, a: Value | Marker, b: Value | Marker) -> Binding:
     return merged
 
 
-class Exits(Frame):
+class Exits:
     """The returns met along a sequence of steps. What follows one runs only where it was not taken."""
 
     def __init__(self, run: Interpreter) -> None:
-        super().__init__(run)
+        self._run, self._guard = run, run.guard
         self._exits: list[Exit] = []
 
-    def leaves(self, outcome: Exit | None) -> bool:
+    def leaves(self, outcome: Exit) -> bool:
         """Note a step's return, and tell whether every world has now left."""
-        if outcome is None:
-            return False
         self._exits.append(outcome)
         if outcome.when is True:
             return True
-        self.context.guard = lifted(build.both, self.context.guard, negation(numbers(outcome.when, "")))
+        self._run.guard = lifted(build.both, self._run.guard, negation(numbers(outcome.when, "")))
         return False
 
+    def __enter__(self) -> Exits:
+        return self
+
     def __exit__(self, error: type[BaseException] | None, *_: object) -> bool:
-        super().__exit__(error)
+        self._run.guard = self._guard
         if error is CutOffError and self._exits:
             self._exits.append(Exit(True, UNREACHED))
             return True

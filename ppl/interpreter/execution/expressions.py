@@ -29,6 +29,7 @@ from ppl.interpreter.values.types import (
     Entry,
     Key,
     Map,
+    Partial,
     Tensor,
     UnrollNeededError,
     Value,
@@ -56,7 +57,7 @@ def _name(run: Interpreter, node: tree.Name) -> Value:
     name = node.name
     value = run.scope.value(name)
     if value is not UNBOUND:
-        return readable(run, value, f"`{name}`")
+        return readable(run, value, f"`{name}`") if type(value) is Partial else value
     if ("query", name) in run.top.names:
         return run.queries.named(run, name)
     if name in CONSTANTS and name not in run.inputs.supplied:

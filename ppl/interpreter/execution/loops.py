@@ -22,7 +22,7 @@ from ppl.interpreter.execution.endless import MAX_WHILE_ROUNDS, never_ends, refu
 from ppl.interpreter.indexing import as_family
 from ppl.interpreter.interpreter import Exit, Interpreter
 from ppl.interpreter.scope import Binding, LoopCarried, Marker, Name, PendingFamily
-from ppl.interpreter.transaction import Transaction
+from ppl.interpreter.transaction import Frame, Transaction
 from ppl.interpreter.values.arrays import (
     Columns,
     array_of,
@@ -206,7 +206,7 @@ def run_for(run: Interpreter, loop: tree.For) -> Exit | None:
     if bound is not None and vectorised(run, loop, items, partial(_all_rounds, run, loop), bound):
         return None
     check_unrolled(run, length(items))
-    with Exits(run) as exits:
+    with Frame(run), Exits(run) as exits:
         run.repeats *= max(1, length(items))
         run.loops = (*run.loops, _heading(loop))
         visited = elements(items)
@@ -214,7 +214,8 @@ def run_for(run: Interpreter, loop: tree.For) -> Exit | None:
             return None
         for item in visited:
             assign(run, loop.target, item)
-            if exits.leaves(run.execute(loop.body)):
+            outcome = run.execute(loop.body)
+            if outcome is not None and exits.leaves(outcome):
                 break
     return exits.outcome()
 
@@ -281,7 +282,7 @@ def _unroll(
                     outcome = branch(run, running, body, lambda: None)
                     assumed.append(running.node)
                     run.assumed.add(running.node)
-                if exits.leaves(outcome):
+                if outcome is not None and exits.leaves(outcome):
                     break
     finally:
         run.assumed.difference_update(assumed)

@@ -21,7 +21,6 @@ Value: TypeAlias = (
     "Number | str | tuple[Value, ...] | list[Value] | Tensor | Map | Partial | RandomRange"
     " | DistributionValue | Unreached | None"
 )
-Positions = int | Sequence[int] | Array
 Labels = tuple[Key, ...]
 NUMBERS = (bool, int, float, Fraction)
 SCALARS = (*NUMBERS, str)
@@ -77,17 +76,17 @@ class Tensor:
         ones = (1,) * (ndim - self.node.ndim)
         return build.reshape(self.node, self.rounds + ones + self.shape) if self.depth else self.node
 
-    def taken(self, index: Positions) -> Tensor:
+    def taken(self, index: Array | int) -> Tensor:
         """By positions in the flattened array that the program sees."""
         if self.depth:
             index = np.add.outer(build.positions(self.rounds) * math.prod(self.shape), index)
         return self.like(build.take(self.node, index))
 
-    def rows(self, index: Positions) -> Tensor:
+    def rows(self, index: Array | Sequence[int] | int) -> Tensor:
         rest = self.shape[1:]
         if rest:
             index = np.add.outer(np.multiply(index, math.prod(rest)), build.positions(rest))
-        return self.taken(index)
+        return self.taken(index if isinstance(index, int) else np.asarray(index, np.intp))
 
 
 @final
