@@ -10,11 +10,15 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from time import monotonic
 
 from ppl.options import Options
 
 GRACE = 1.5  # seconds past --max-time, in which queries are answered from the draws that there are
+_RESERVE = 0.05  # of --max-time, kept back from the samplers for the same purpose
+_LEAST = 0.1  # seconds for a sampler that starts late
+_WINDING_UP = 0.3
 _QUIET, _REFRESH = 0.5, 0.1  # seconds before the first report of progress, and between reports
 
 
@@ -66,6 +70,24 @@ def remaining() -> float:
     """Seconds until --max-time; negative during the grace."""
     clock = _CLOCK.get()
     return math.inf if clock is None else clock.remaining
+
+
+def wind_up() -> None:
+    """After an OutOfTimeError, allow a last moment in which to keep what has been answered."""
+    clock = _CLOCK.get()
+    if clock is not None and clock.grace == GRACE:
+        clock.grace = _WINDING_UP - clock.remaining
+
+
+def is_winding_up() -> bool:
+    clock = _CLOCK.get()
+    return clock is not None and clock.grace != GRACE
+
+
+def allotted(options: Options, share: float = 1.0) -> Options:
+    """The options for a sampler or optimiser that may take this share of the time that is left."""
+    left = min(remaining(), options.max_time) - _RESERVE * options.max_time
+    return replace(options, max_time=max(share * left, min(_LEAST, options.max_time)))
 
 
 @contextmanager

@@ -30,6 +30,10 @@ class Options:
     progress: Callable[[str, float], None] | None = None
     how_to_supply: str = BY_FLAGS
 
+    @property
+    def must_be_exact(self) -> bool:
+        return self.method == "exact" or self.fractions
+
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise PplError(f"method must be one of {', '.join(METHODS)}, not {self.method!r}")

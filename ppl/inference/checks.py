@@ -13,18 +13,20 @@ from ppl.graph.evidence import NO_EVIDENCE, Check
 from ppl.graph.node import CONTINUOUS, ESTIMATED, Node, apply
 from ppl.graph.ops import elementwise, structural
 from ppl.inference.engine import Engine
-from ppl.inference.errors import TooLargeError, UnboundedError
+from ppl.inference.errors import IntractableError
 from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.prior_sampling import log_weight, prior_draws, satisfied
 
 _DRAWS = 2000
+_SHARE_OF_WORK = 1 / 4  # the rest is kept for the queries
 
 
 def validate(engine: Engine, checks: Sequence[Check]) -> None:
     """By enumeration where it can, and otherwise by draws from the prior."""
     options = engine.context.options
     listed = [each for each in checks if not each.violated.sources & CONTINUOUS]
-    met = _met_exactly(engine, listed) if listed and options.method != "importance" else {}
+    with engine.context.budget.attempt(_SHARE_OF_WORK):
+        met = _met_exactly(engine, listed) if listed and options.method != "importance" else {}
     drawn = [check for check in checks if check not in met]
     if drawn:
         met |= _met_by_draws(drawn, np.random.default_rng([options.seed, 2**21]))
@@ -45,7 +47,7 @@ def screen(posterior: FactoredPosterior, checks: Sequence[Check]) -> None:
     ]
     if not new:
         return
-    weight = log_weight([*plan.exact.terms, *(each for part in plan.sampled for each in part.terms)])
+    weight = log_weight([*plan.exact.terms, *(each for part in plan.numerical for each in part.terms)])
     events = plan.rewriting.substitute(build.join([_broken(check) for check in new]))
     seen, weights = prior_draws([events, weight], _DRAWS // 4, posterior.generator(2))
     for check, hits in zip(new, seen[weights > -np.inf].T):
@@ -56,11 +58,11 @@ def screen(posterior: FactoredPosterior, checks: Sequence[Check]) -> None:
 
 def _met_exactly(engine: Engine, checks: Sequence[Check]) -> dict[Check, bool]:
     prior, met = engine.posterior(NO_EVIDENCE).exact, dict[Check, bool]()
-    with suppress(TooLargeError, UnboundedError):
+    with suppress(IntractableError):
         if not np.any(prior.mean(build.join([check.violated for check in checks])) > 0):
             return dict.fromkeys(checks, False)
     for check in checks:
-        with suppress(TooLargeError, UnboundedError):
+        with suppress(IntractableError):
             if not np.any(prior.mean(check.violated) > 0):
                 met[check] = False
                 continue

@@ -19,13 +19,15 @@ from ppl.graph.stochastic import Condition, is_cut, origin_of
 from ppl.graph.traverse import ancestors, same
 from ppl.inference.conjugacy.gaussian.networks import UNBOUNDED_WEIGHT
 from ppl.inference.errors import ImpossibleError, NoWeightError
-from ppl.inference.planner import InferenceContext, plan
+from ppl.inference.planner import plan
 from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.prior_sampling import prior_draws, satisfied
 from ppl.inference.report import Report
+from ppl.inference.strategy import InferenceContext
 
 _REMEMBERED = 24
 _LOSS_DRAWS = 20_000
+_CELLS_PER_NODE = 5000  # the work of making, lowering and eliminating a node of an unrolled loop
 
 
 class Engine:
@@ -45,7 +47,7 @@ class Engine:
     def _holds(self, posterior: FactoredPosterior) -> bool:
         if posterior.exact.log_evidence == -math.inf:
             return False
-        for number, part in enumerate(posterior.plan.sampled):
+        for number, part in enumerate(posterior.plan.numerical):
             if not satisfied(part.terms, posterior.generator(1)):
                 try:
                     posterior.simulation(frozenset([number]), Report())
@@ -86,7 +88,7 @@ class Engine:
             if proven:
                 holds = earlier.exact.log_evidence > -math.inf
             else:
-                holds = all(satisfied(part.terms, earlier.generator(1)) for part in earlier.plan.sampled)
+                holds = all(satisfied(part.terms, earlier.generator(1)) for part in earlier.plan.numerical)
             fine, failing = (middle, failing) if holds else (fine, middle)
         culprit = terms[failing - 1]
         span, hint = origin_of(culprit).span, None
@@ -108,11 +110,12 @@ class Engine:
     def lost_mass(self, evidence: Evidence) -> float:
         """The prior probability of running past the point to which random loops were followed."""
         cuts = [each for each in evidence.terms() if is_cut(each)]
+        self.context.budget.spent += _CELLS_PER_NODE * len(ancestors(cuts))
         if not sources_of(cuts) & CONTINUOUS and self.context.options.method != "importance":
             alone = evidence if len(cuts) == evidence.count else reduce(Evidence, cuts, NO_EVIDENCE)
             with suppress(PplError):
                 posterior = self._posteriors.get(alone) or self._planned(cuts)
-                if not posterior.plan.sampled:
+                if not posterior.plan.numerical:
                     if posterior.exact.log_evidence > -math.inf:
                         self._posteriors[alone] = posterior
                     return max(0.0, -math.expm1(posterior.exact.log_evidence))

@@ -1,21 +1,25 @@
 """The ways in which inference fails."""
 
-from ppl.errors import PplError
+from ppl.errors import PplError, Span
 
 
-class TooLargeError(Exception):
-    """An exact computation would need this many table cells."""
+class IntractableError(Exception):
+    """Enumeration cannot do this. Its text says why."""
 
-    def __init__(self, cells: float) -> None:
-        super().__init__(cells)
-        self.cells = cells
+
+class TooLargeError(IntractableError):
+    """Enumeration would need this many table cells."""
+
+    def __init__(self, cells: float, need: str = "a table of at least {cells} cells ({size})") -> None:
+        super().__init__(cells, need)
+        self.cells, self._need = min(cells, 1e300), need
 
     def __str__(self) -> str:
-        cells = min(self.cells, 1e300)
-        return f"a table of at least {cells:.3g} cells ({cells * 8 / 2**30:.3g} GB)"
+        size = f"{self.cells * 8 / 2**30:.3g} GB"
+        return "enumeration would need " + self._need.format(cells=f"{self.cells:.3g}", size=size)
 
 
-class UnboundedError(Exception):
+class UnboundedError(IntractableError):
     """A variable's states cannot be listed."""
 
 
@@ -25,3 +29,9 @@ class NoWeightError(PplError):
 
 class ImpossibleError(PplError):
     """The evidence leaves no world."""
+
+
+def no_exact_answer(reason: str, span: Span | None = None) -> PplError:
+    return PplError(
+        f"there is no exact answer: {reason}", span, "without --method exact or --fractions, it is sampled"
+    )

@@ -35,18 +35,18 @@ class Part(NamedTuple):
     family: Family | None
     parameters: list[Array]
 
-    def only(self, rows: Array) -> Part:
+    def only(self, rows: Array | int) -> Part:
         own = [each[rows] for each in self.parameters]
         elements, weights, shift, scale = (each[rows] for each in self[:4])
         return Part(elements, weights, shift, scale, self.power, self.family, own)
 
     @property
     def rises(self) -> Array:
-        return (self.scale > 0) == (self.power > 0)
+        return np.asarray((self.scale > 0) == (self.power > 0))
 
     def _origin(self, x: Array) -> Array:
         powered = (x - self.shift) / self.scale
-        return powered if self.power == 1 else np.maximum(powered, 0.0) ** (1 / self.power)
+        return np.asarray(powered if self.power == 1 else np.maximum(powered, 0.0) ** (1 / self.power))
 
     def tail(self, x: Array, upper: bool) -> Array:
         """P(value > x) or P(value <= x)."""
@@ -54,7 +54,7 @@ class Part(NamedTuple):
             return self.shift > x if upper else self.shift <= x
         at, below = self._origin(x), self.rises != upper
         if below.all():
-            return np.exp(self.family.log_cdf(at, *self.parameters))
+            return np.asarray(np.exp(self.family.log_cdf(at, *self.parameters)))
         above = self.family.log_sf(at, *self.parameters)
         return np.exp(
             np.where(below, self.family.log_cdf(at, *self.parameters), above) if below.any() else above
@@ -62,16 +62,16 @@ class Part(NamedTuple):
 
     def quantile(self, level: Array) -> Array:
         if self.family is None:
-            return self.shift + 0 * level
+            return np.asarray(self.shift + 0 * level)
         at = self.family.quantile(np.where(self.rises, level, 1 - level), *self.parameters)
-        return self.shift + self.scale * at**self.power
+        return np.asarray(self.shift + self.scale * at**self.power)
 
     def log_density(self, x: Array) -> Array:
         assert self.family is not None
         at = self._origin(x)
         density = self.family.log_density(at, *self.parameters) - np.log(np.abs(self.scale))
         if self.power == 1:
-            return density
+            return np.asarray(density)
         return np.where(
             (at > 0) & (at < np.inf),
             density + (1 - self.power) * np.log(at) - math.log(abs(self.power)),
@@ -152,7 +152,7 @@ class Marginals:
         steps[ends[:-1]] -= np.bincount(elements, weights, self.size)[:-1]
         short = np.cumsum(steps) < levels[:, elements[order]] * (1 - 1e-12)
         skipped = np.where(levels == 1, self._counts, np.add.reduceat(short, ends - self._counts, axis=1))
-        return values[order][ends - self._counts + np.minimum(skipped, self._counts - 1)]
+        return np.asarray(values[order][ends - self._counts + np.minimum(skipped, self._counts - 1)])
 
     def breakpoints(self) -> Array:
         """For integrals over a single element: within its heaviest parts, and around the isolated ones."""
@@ -164,7 +164,7 @@ class Marginals:
             points += [each[apart[:_MOST_PEAKS]] for each in (lower, middle, upper)]
             points.append(heavy.quantile(np.concatenate([[0, 1], _LEVELS])[:, None]).ravel())
         found = np.concatenate(points)
-        return found[~np.isnan(found)]
+        return np.asarray(found[~np.isnan(found)])
 
     def standard(self) -> Standard | None:
         """The one family of all elements, with parameters in their order."""

@@ -1,155 +1,161 @@
-"""Decides, for each part of the evidence, what is integrated, what is summed and what is sampled."""
+"""The list of exact methods, and the driver that offers each of them what the earlier ones left."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
-from ppl.errors import PplError, Span
 from ppl.graph.analysis.components import connected_components, sources_of
 from ppl.graph.node import CONTINUOUS, DISCRETE, Node
 from ppl.graph.stochastic import origin_of
 from ppl.graph.traverse import draws_under
+from ppl.inference.budget import Declined
 from ppl.inference.conjugacy.conditioning.equalities import resolve_equalities
 from ppl.inference.conjugacy.passes import integrate
 from ppl.inference.conjugacy.rewriting import Rewriting
 from ppl.inference.enumeration.solver import DiscreteSolver
-from ppl.inference.errors import TooLargeError, UnboundedError
-from ppl.options import Options
+from ppl.inference.errors import no_exact_answer
+from ppl.inference.strategy import Component, InferenceContext, Solution, Strategy, merged
 
-_MOST_PARTS = 6  # more than this many are planned, or sampled, as one
-
-
-class InferenceContext(NamedTuple):
-    """Infinite supports are cut where exp(-tail) of their mass remains. `draws` are all of the model's."""
-
-    options: Options
-    tail: float
-    draws: Callable[[], list[Node]]
-
-
-class Sampled(NamedTuple):
-    terms: list[Node]
-    reason: str | None = None  # why its discrete draws are not enumerated
-    improper: PplError | None = None
+_MOST_COMPONENTS = 6  # more than this many are planned, or sampled, as one
+_HYBRID = CONTINUOUS | DISCRETE
 
 
 class Plan(NamedTuple):
-    """`integrated` are the original draws of the parts that hold a continuous one."""
+    """`numerical` is what no exact method took: it is sampled or, for a MAP or MLE, maximised.
+
+    `integrated` are the original draws of the components that hold both kinds of draw.
+    """
 
     rewriting: Rewriting
     exact: DiscreteSolver
-    sampled: list[Sampled]
+    numerical: list[Component]
     integrated: set[Node]
 
 
+def _solver(terms: Sequence[Node], context: InferenceContext, coupled: bool = False) -> DiscreteSolver:
+    return DiscreteSolver(
+        terms, context.tail, context.options.fractions, context.draws, context.budget, coupled
+    )
+
+
+def _collapse(component: Component, context: InferenceContext) -> Solution | Declined:
+    """Integrate every continuous draw out, if the discrete draws that this couples can still be summed."""
+    state = integrate(Rewriting(component.terms, component.maximised))
+    if component.maximised:
+        return Solution(state, [component._replace(terms=state.terms)])
+    if sources_of(state.terms) & CONTINUOUS:
+        return Declined()
+    solver = _solver(state.terms, context, coupled=True)
+    if context.options.method != "exact" and not solver.is_quick():
+        return Declined()
+    return Solution(state, [Component(state.terms, coupled=True, solver=solver)])
+
+
+def _conjugacy(component: Component, _: InferenceContext) -> Solution:
+    """Integrate out the continuous draws that couple no discrete ones."""
+    state = integrate(Rewriting(component.terms, component.maximised, bool(component.sources & DISCRETE)))
+    if component.maximised or not sources_of(state.terms) & CONTINUOUS:
+        return Solution(state, [component._replace(terms=state.terms)])
+    parts = connected_components(state.terms)
+    return Solution(state, [Component(terms, improper=state.improper) for terms in parts])
+
+
+def _enumeration(component: Component, context: InferenceContext) -> Solution:
+    solver = component.solver or _solver(component.terms, context, component.coupled)
+    _ = solver.log_evidence
+    return Solution(solver=solver)
+
+
+STRATEGIES = (
+    Strategy(lambda sources: sources == _HYBRID, _collapse),
+    Strategy(lambda sources: bool(sources & CONTINUOUS), _conjugacy),
+    Strategy(lambda sources: not sources & CONTINUOUS, _enumeration, jointly=True),
+)
+# Under --method importance, only constant terms are summed.
+_WITHOUT_EXACT_METHODS = (Strategy(lambda sources: not sources, _enumeration, jointly=True),)
+
+
 def plan(
-    terms: Sequence[Node], context: InferenceContext, is_possible: Callable[[Sequence[Node]], bool]
+    terms: Sequence[Node],
+    context: InferenceContext,
+    is_possible: Callable[[Sequence[Node]], bool],
+    maximised: Sequence[Node] = (),
 ) -> Plan:
-    options, sources = context.options, sources_of(terms)
-    whole = Rewriting(terms)
-    integrated: set[Node] = set()
-    if sources & CONTINUOUS:
-        hybrid = (
-            [part for part in connected_components(terms) if sources_of(part) & CONTINUOUS]
-            if sources & DISCRETE
-            else []
-        )
-        integrated.update(draws_under(each for part in hybrid for each in part))
+    whole, integrated = Rewriting(terms, maximised), _hybrid_draws(terms)
+    if sources_of(terms) & CONTINUOUS:
         whole = resolve_equalities(whole, is_possible)
-
-    def tabulation(own: Sequence[Node], coupled: bool = False) -> DiscreteSolver:
-        return DiscreteSolver(
-            own, context.tail, options.fractions, lambda: [] if integrated else context.draws(), coupled
-        )
-
-    if options.method == "importance":
-        random = [each for each in whole.terms if each.sources]
-        constant = tabulation([each for each in whole.terms if not each.sources])
-        return Plan(
-            whole, constant, _gathered([Sampled(part) for part in connected_components(random)]), integrated
-        )
-    exact, sampled, tables = list[Node](), list[Sampled](), list[DiscreteSolver]()
-    for part in _by_kind(whole.terms):
-        state, table = Rewriting(part), None
-        if sources_of(part) & CONTINUOUS:
-            state, table = _integrated(state, lambda own: tabulation(own, coupled=True), options)
-            whole = whole._replace(stages=whole.stages + state.stages, steps=whole.steps + state.steps)
-        tables += [table] if table else []
-        left = (
-            connected_components(state.terms) if sources_of(state.terms) & CONTINUOUS else [list(state.terms)]
-        )
-        for own in left:
-            if sources_of(own) & CONTINUOUS:
-                sampled.append(Sampled(own, improper=state.improper))
-            else:
-                exact += own
-    table = (
-        tables[0]
-        if len(tables) == 1 and len(tables[0].all_terms) == len(exact)
-        else tabulation(exact, bool(tables))
-    )
-    if (reason := _obstacle(table)) is not None:
-        parts = connected_components(exact)
-        failing = [p for p in parts if _obstacle(tabulation(p))] if 1 < len(parts) <= _MOST_PARTS else []
-        if not failing or _obstacle(
-            tabulation([each for part in parts if part not in failing for each in part])
-        ):
-            failing = [part for part in parts if sources_of(part)]
-        if options.method == "exact" or options.fractions:
-            raise refusal(reason, origin_of(failing[-1][-1]).span)
-        sampled += [Sampled(part, f"{reason}, so it is sampled") for part in failing]
-        table = tabulation([each for part in parts if part not in failing for each in part])
-    return Plan(whole, table, _gathered(sampled), integrated)
-
-
-def refusal(reason: str, span: Span | None = None) -> PplError:
-    return PplError(
-        f"there is no exact answer: {reason}", span, "without --method exact or --fractions, it is sampled"
+    if integrated:
+        context = context._replace(draws=list)
+    components = [Component(whole.terms, maximised)] if maximised else _grouped(whole.terms, context)
+    exact = _solver([], context)
+    for strategy in _WITHOUT_EXACT_METHODS if context.options.method == "importance" else STRATEGIES:
+        suited = [each for each in components if strategy.suits(each.sources)]
+        components = [each for each in components if not strategy.suits(each.sources)]
+        for solution in _solutions(strategy, suited, context):
+            if (own := solution.rewriting) is not None:
+                whole = whole._replace(stages=whole.stages + own.stages, steps=whole.steps + own.steps)
+            components += solution.remaining
+            exact = solution.solver or exact
+    for each in components if context.options.must_be_exact else ():
+        if each.reasons:
+            raise no_exact_answer(each.reasons[0], origin_of(each.terms[-1]).span)
+    return Plan(
+        whole, exact, components if len(components) <= _MOST_COMPONENTS else [merged(components)], integrated
     )
 
 
-def obstacle_text(failure: Exception) -> str:
-    return f"enumeration would need {failure}" if isinstance(failure, TooLargeError) else str(failure)
+def _solutions(
+    strategy: Strategy, components: list[Component], context: InferenceContext
+) -> Iterator[Solution]:
+    """What the strategy makes of the components. Those that it declines remain, with its reason."""
+
+    def attempt(component: Component) -> Solution | Declined:
+        return context.budget.first_solution([partial(strategy.attempt, component, context)])
+
+    for component in [merged(components)] if strategy.jointly and components else components:
+        outcome, parts = attempt(component), [component]
+        if isinstance(outcome, Solution):
+            yield outcome
+            continue
+        if strategy.jointly:
+            solution, parts = _tractable_parts(component, attempt)
+            yield solution
+        reasons = (*component.reasons, outcome.reason) if outcome.reason else component.reasons
+        yield Solution(remaining=[part._replace(reasons=reasons) for part in parts])
 
 
-def _obstacle(table: DiscreteSolver) -> str | None:
-    try:
-        _ = table.log_evidence
-    except (TooLargeError, UnboundedError) as failure:
-        return obstacle_text(failure)
-    return None
+def _tractable_parts(
+    component: Component, attempt: Callable[[Component], Solution | Declined]
+) -> tuple[Solution, list[Component]]:
+    """A solution for some parts, and the others: one intractable part need not spoil the rest."""
+    parts = [Component(terms) for terms in connected_components(component.terms)]
+    few = 1 < len(parts) <= _MOST_COMPONENTS
+    for easy in (
+        [not part.sources or (few and isinstance(attempt(part), Solution)) for part in parts],
+        [not part.sources for part in parts],
+    ):
+        solution = attempt(merged(list(compress(parts, easy))))
+        if isinstance(solution, Solution):
+            return solution, [part for part, solved in zip(parts, easy) if not solved]
+    raise AssertionError("constant terms can always be summed")
 
 
-def _by_kind(terms: Sequence[Node]) -> list[list[Node]]:
-    """Parts that mix both kinds of draw stand alone, as each may need a plan of its own."""
-    if sources_of(terms) != CONTINUOUS | DISCRETE:
-        return [list(terms)]
-    kinds: dict[int, list[list[Node]]] = {DISCRETE: [], CONTINUOUS: [], CONTINUOUS | DISCRETE: []}
+def _hybrid_draws(terms: Sequence[Node]) -> set[Node]:
+    parts = connected_components(terms) if sources_of(terms) == _HYBRID else []
+    return set(draws_under(each for part in parts if sources_of(part) & CONTINUOUS for each in part))
+
+
+def _grouped(terms: Sequence[Node], context: InferenceContext) -> list[Component]:
+    """Components of one kind of draw are planned together. Those of both may each need their own plan."""
+    if context.options.method == "importance":
+        return [Component(part) for part in connected_components(terms)]
+    if sources_of(terms) != _HYBRID:
+        return [Component(terms)]
+    kinds: dict[int, list[Component]] = {DISCRETE: [], CONTINUOUS: [], _HYBRID: []}
     for part in connected_components(terms):
-        kinds[sources_of(part) or DISCRETE].append(part)
-    mixed = kinds[CONTINUOUS | DISCRETE]
-    alone = kinds.pop(CONTINUOUS | DISCRETE) if len(mixed) <= _MOST_PARTS else []
-    return [[each for part in parts for each in part] for parts in kinds.values() if parts] + alone
-
-
-def _integrated(
-    state: Rewriting, tabulation: Callable[[Sequence[Node]], DiscreteSolver], options: Options
-) -> tuple[Rewriting, DiscreteSolver | None]:
-    closed = integrate(state)
-    if not sources_of(state.terms) & DISCRETE:
-        return closed, None
-    if not sources_of(closed.terms) & CONTINUOUS:
-        table = tabulation(closed.terms)
-        if options.method == "exact" or table.is_quick():
-            return closed, table
-    return integrate(state._replace(uncoupled=True)), None
-
-
-def _gathered(parts: list[Sampled]) -> list[Sampled]:
-    return [joined(parts)] if len(parts) > _MOST_PARTS else parts
-
-
-def joined(parts: Sequence[Sampled]) -> Sampled:
-    reason, improper = (next((part[field] for part in parts if part[field]), None) for field in (1, 2))
-    return Sampled([each for part in parts for each in part.terms], reason, improper)  # type: ignore[arg-type]
+        kinds[sources_of(part) or DISCRETE].append(Component(part))
+    alone = kinds.pop(_HYBRID) if len(kinds[_HYBRID]) <= _MOST_COMPONENTS else []
+    return [merged(parts) for parts in kinds.values() if parts] + alone

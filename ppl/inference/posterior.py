@@ -5,13 +5,15 @@ Numbers come as rows: one if they are exact, and otherwise as `worlds` describes
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
 
-from ppl.distributions.numerics.tails import TooManyTermsError
+from ppl import clock
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
@@ -22,21 +24,24 @@ from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import family_of, origin_of
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import Substitution, ancestors, dependence, draws_under
+from ppl.inference.budget import Declined
 from ppl.inference.conjugacy.predicting import discrete_first
 from ppl.inference.conjugacy.rewriting import counted, title
 from ppl.inference.enumeration.elimination.factor_graph import FactorGraph
-from ppl.inference.errors import TooLargeError, UnboundedError
+from ppl.inference.errors import IntractableError, no_exact_answer
 from ppl.inference.estimators.weighted_sample import WeightedSample
-from ppl.inference.estimators.weights import GROUPS
-from ppl.inference.planner import InferenceContext, Plan, joined, obstacle_text, refusal
+from ppl.inference.estimators.weights import GROUPS, effective_size, resampled
+from ppl.inference.planner import Plan
 from ppl.inference.report import Report
 from ppl.inference.sampled_component import SampledComponent, reasons
+from ppl.inference.strategy import InferenceContext, merged
 from ppl.inference.symbolic.laws import Laws
 from ppl.inference.symbolic.moments import Moments
 
 T = TypeVar("T")
 _MANY_STATES = 10_000
 _LOGARITHMS, _UNDERFLOWING = (elementwise.LOG, elementwise.LOG2, elementwise.LOG10), 1e-3
+_SLOWEST_ELEMENTS_PER_SECOND = 2e6
 _CHEAP_ELEMENTS, _MOST_ELEMENTS, _MOST_DRAWS = 4 * 10**6, 5 * 10**7, 2 * 10**6
 
 
@@ -47,7 +52,7 @@ class FactoredPosterior:
         self.screened: set[Check] = set()
         self._summed = set(draws_under(plan.exact.terms))
         self._part_of = {
-            each: number for number, part in enumerate(plan.sampled) for each in draws_under(part.terms)
+            each: number for number, part in enumerate(plan.numerical) for each in draws_under(part.terms)
         }
         self._simulations: dict[frozenset[int], SampledComponent] = {}
         self.is_sampled = dependence(self._part_of.__contains__)
@@ -67,7 +72,7 @@ class FactoredPosterior:
         """Calibrate once for many questions about single variables."""
         finite = [n for n in nodes if n.sources == DISCRETE and n.bounds[1] - n.bounds[0] < _MANY_STATES]
         if len(finite) > 1 and not (
-            self.plan.sampled or self.plan.integrated or self.options.method == "importance"
+            self.plan.numerical or self.plan.integrated or self.options.method == "importance"
         ):
             self.exact.attempt(
                 lambda e: e.probabilities([t for t in e.lowering.tables(finite) if len(t.slots) == 1])
@@ -125,26 +130,25 @@ class FactoredPosterior:
         """
         if self.options.method == "importance" and any(node.sources for node in nodes):
             return None
-        obstacle, tried = None, set()
-        for moments, own in self._formulations(nodes, listed):
+        tried = set()
+
+        def attempt(moments: Moments, own: list[Node]) -> T | Declined:
             key = (*own, moments if any(map(moments.depends, own)) else None)
             if key in tried:
-                continue
+                return Declined()
             tried.add(key)
             self.exact.latest = None
-            try:
-                found = action(moments, own)
-            except (DeclinedError, TooManyTermsError):
-                continue
-            except (TooLargeError, UnboundedError) as failure:
-                obstacle = obstacle_text(failure)
-                continue
+            return action(moments, own)
+
+        attempts = (partial(attempt, *each) for each in self._formulations(nodes, listed))
+        outcome = self.context.budget.first_solution(attempts)
+        if not isinstance(outcome, Declined):
             self.note_enumeration(report)
-            return found
-        if obstacle and (self.options.method == "exact" or self.options.fractions):
-            raise refusal(obstacle)
-        if obstacle:
-            report.steps.append(f"{obstacle}, so the answer is from draws")
+            return outcome
+        if outcome.reason and self.options.must_be_exact:
+            raise no_exact_answer(outcome.reason)
+        if outcome.reason:
+            report.steps.append(f"{outcome.reason}, so the answer is from draws")
         return None
 
     def note_enumeration(self, report: Report) -> None:
@@ -156,13 +160,14 @@ class FactoredPosterior:
 
     def simulation(self, parts: frozenset[int], report: Report) -> SampledComponent:
         if parts not in self._simulations:
-            part = joined([self.plan.sampled[number] for number in sorted(parts)])
+            part = merged([self.plan.numerical[number] for number in sorted(parts)])
             if self.options.method == "exact":
-                raise part.improper or refusal(
+                raise part.improper or no_exact_answer(
                     next(iter(reasons(part)), "this evidence has no closed form"),
                     origin_of(part.terms[-1]).span,
                 )
-            self._simulations[parts] = SampledComponent(part, self.options)
+            waiting = 1 + len(set(range(len(self.plan.numerical))).difference(parts, *self._simulations))
+            self._simulations[parts] = SampledComponent(part, self.options, 1 / waiting)
         simulation = self._simulations[parts]
         report.sampled(simulation.particles.ess, simulation.particles.khat)
         report.problems += simulation.particles.problems
@@ -175,7 +180,7 @@ class FactoredPosterior:
             report.use("conjugate")
         report.steps += self.plan.rewriting.steps
         self.note_enumeration(report)
-        for number in range(len(self.plan.sampled)):
+        for number in range(len(self.plan.numerical)):
             rows = rows + self.simulation(frozenset([number]), report).particles.log_evidence
         return rows
 
@@ -186,7 +191,7 @@ class FactoredPosterior:
         self, nodes: Sequence[Node], report: Report, count: int | None = None, rare: bool = False
     ) -> WeightedSample:
         """Joint draws of substituted nodes: `count` of equal weight, or as many as the options ask for."""
-        draws, generator = draws_under(nodes), self.generator(0)
+        draws, generator, fixed_count = draws_under(nodes), self.generator(0), count is not None
         for each in draws:
             if self.is_free(each) and not family_of(each).proper:
                 message = (
@@ -207,7 +212,11 @@ class FactoredPosterior:
             rows = np.flatnonzero(particles.weights > 0)
             weights = particles.weights[rows]
             if count is not None or len(rows) * size > _MOST_ELEMENTS:
-                rows = rows[_resampled(weights, count or max(10 * GROUPS, _MOST_ELEMENTS // size), generator)]
+                rows = rows[
+                    generator.permutation(
+                        resampled(weights, count or max(10 * GROUPS, _MOST_ELEMENTS // size), generator)
+                    )
+                ]
                 weights = np.ones(len(rows))
             elif len(rows) * Tape(nodes).elements > _MOST_ELEMENTS:
                 rows, weights = _thinned(rows, weights, generator)
@@ -221,14 +230,20 @@ class FactoredPosterior:
                 known.update(
                     zip(summed, self.exact.attempt(lambda e: e.sample(summed, len(weights), generator)))
                 )
-            except (TooLargeError, UnboundedError) as failure:
-                raise PplError(
-                    f"this cannot be drawn: {obstacle_text(failure)}", hint="try --method importance"
-                ) from None
+            except IntractableError as failure:
+                raise PplError(f"this cannot be drawn: {failure}", hint="try --method importance") from None
         if self.exact.truncated:
             report.truncated.append(self.exact.log_evidence)
         tape = Tape([*nodes, _underflows(nodes)], list(known))
-        *values, underflows = tape.run(len(weights), list(known.values()), generator)
+        inputs = list(known.values())
+        if not fixed_count and (affordable := _affordable_rows(tape, inputs, len(weights))) < len(weights):
+            rows = resampled(weights, affordable, generator)
+            inputs, weights, groups = [each[rows] for each in inputs], np.ones(affordable), groups[rows]
+        if not fixed_count and len(weights) < min(self.options.ess, (report.ess or math.inf) - 1):
+            report.problems.append(
+                "fewer draws than --ess fit the time and memory; raise --max-time or ask for less"
+            )
+        *values, underflows = tape.run(len(weights), inputs, generator)
         worlds = WeightedSample(values, weights, groups)
         if worlds.weights @ underflows > _UNDERFLOWING:
             report.problems.append(
@@ -238,21 +253,13 @@ class FactoredPosterior:
         return worlds
 
     def _count(self, nodes: Sequence[Node], size: int, rare: bool, report: Report) -> int:
-        if self.options.method == "exact" or self.options.fractions:
-            raise refusal("this has no closed form")
+        if self.options.must_be_exact:
+            raise no_exact_answer("this has no closed form")
         work, ess = Tape(nodes).elements, max(self.options.ess, 4 * GROUPS)
         wanted = (
             min(_MOST_DRAWS, 25 * _CHEAP_ELEMENTS // work) if rare else min(5 * ess, _CHEAP_ELEMENTS // work)
         )
-        count = max(
-            4 * GROUPS,
-            min(max(wanted, ess), _MOST_ELEMENTS // size, int(self.options.max_time * 3e7) // work),
-        )
-        if count < self.options.ess:
-            report.problems.append(
-                f"only {count:,} draws fit the time and memory, fewer than --ess; "
-                "raise --max-time or ask for less"
-            )
+        count = max(4 * GROUPS, min(max(wanted, ess), _MOST_ELEMENTS // size))
         exactly = "exact posterior" if self.plan.rewriting.terms else "prior"
         report.steps.append(f"the answer is from {count:,} independent draws of the {exactly}")
         return count
@@ -265,19 +272,22 @@ def _underflows(nodes: Sequence[Node]) -> Node:
     return build.reduce(structural.ANY, build.join(small))
 
 
-def _resampled(weights: Array, count: int, generator: np.random.Generator) -> Array:
-    """Systematically, and then in random order."""
-    running = np.cumsum(weights)
-    points = (np.arange(count) + generator.random()) / count * running[-1]
-    return generator.permutation(np.minimum(np.searchsorted(running, points), len(weights) - 1))
+def _affordable_rows(tape: Tape, inputs: list[Array], count: int) -> int:
+    """How many rows the tape can run in half of the time that is left, so that later queries get some."""
+    pilot, seconds = max(2, min(tape.chunk, count // 50)), (clock.remaining() + clock.GRACE) / 2
+    if count * tape.elements < _SLOWEST_ELEMENTS_PER_SECOND * seconds or pilot >= count:
+        return count
+    started = time.monotonic()
+    tape.run(pilot, [each[:pilot] for each in inputs], np.random.default_rng(0))
+    return int(min(count, max(4 * GROUPS, pilot * seconds / (time.monotonic() - started + 1e-9))))
 
 
 def _thinned(rows: Array, weights: Array, generator: np.random.Generator) -> tuple[Array, Array]:
     """Without most of the particles that weigh next to nothing, and with nearly the same effective size."""
-    count = max(10 * GROUPS, int(10 * weights.sum() ** 2 / (weights @ weights)))
+    count = max(10 * GROUPS, int(10 * effective_size(weights)))
     if count >= len(rows):
         return rows, weights
-    kept, copies = np.unique(_resampled(weights, count, generator), return_counts=True)
+    kept, copies = np.unique(resampled(weights, count, generator), return_counts=True)
     return rows[kept], copies.astype(float)
 
 

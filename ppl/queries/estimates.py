@@ -15,29 +15,23 @@ from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.analysis.piecewise import Piecewise
 from ppl.graph.evidence import NO_EVIDENCE, Evidence
-from ppl.graph.node import DISCRETE, Node, as_floats, constant
+from ppl.graph.node import Node, as_floats, constant
 from ppl.graph.operation import TINY, Array
 from ppl.graph.ops.structural import Take
 from ppl.graph.stochastic import Draw, Factor, draw, family_of, observation, origin_of
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import Substitution, ancestors, draws_under
-from ppl.inference.conjugacy.conditioning.equalities import resolve_equalities
-from ppl.inference.conjugacy.passes import integrate
-from ppl.inference.conjugacy.rewriting import Rewriting, factor, title, titles
-from ppl.inference.enumeration.enumerator import values_at
-from ppl.inference.enumeration.lowering.lower import Lowering
-from ppl.inference.enumeration.marginalisation import Marginalisation
-from ppl.inference.errors import TooLargeError, UnboundedError
+from ppl.inference.conjugacy.rewriting import Rewriting, title
+from ppl.inference.errors import no_exact_answer
 from ppl.inference.estimators.weighted_sample import standard_error
 from ppl.inference.marginals import Marginals, exact_marginals
-from ppl.inference.planner import obstacle_text, refusal
+from ppl.inference.maximised_component import maximum
 from ppl.inference.symbolic.moments import Moments
 from ppl.interpreter.values.arrays import array_of
 from ppl.interpreter.values.types import Map, Value, plain
 from ppl.queries.context import QueryContext, flattened, leaves, restructured
 from ppl.queries.forms import gaussian, independent_blocks
 
-_TAIL, _CELLS = 700.0, 2**23
 _WIDEST = 10**5  # values over which a count with no upper bound is searched
 
 
@@ -92,9 +86,9 @@ def maximum_likelihood(query: QueryContext, x: Value, *more: Value) -> Value:
 
 def _value_at(node: Node, draws: list[Node], flat: Array) -> Array:
     parts = np.split(as_floats(flat), np.cumsum([each.size for each in draws])[:-1])
-    return Tape([node], draws).run(1, [part.reshape(1, *each.shape) for part, each in zip(parts, draws)])[0][
-        0
-    ]
+    return np.asarray(
+        Tape([node], draws).run(1, [part.reshape(1, *each.shape) for part, each in zip(parts, draws)])[0][0]
+    )
 
 
 def _answer(query: QueryContext, named: tuple[Value, ...], flat: Array) -> Value:
@@ -139,7 +133,7 @@ def _discrete_mode(query: QueryContext, nodes: list[Node]) -> Array:
         query.report.problems.append(
             "the two likeliest values are within Monte Carlo error of each other; raise --ess"
         )
-    return outcomes[order[0]]
+    return np.asarray(outcomes[order[0]])
 
 
 def _closed_mode(query: QueryContext, node: Node) -> Array | None:
@@ -180,7 +174,9 @@ def _peak(marginals: Marginals) -> Array:
     root = first_real(
         lambda x: marginals.log_density(x + step) <= marginals.log_density(x - step), lower, upper
     )
-    return root if marginals.log_density(root) >= marginals.log_density(grid[[best]]) else grid[[best]]
+    return np.asarray(
+        root if marginals.log_density(root) >= marginals.log_density(grid[[best]]) else grid[[best]]
+    )
 
 
 def _level(node: Node) -> Node:
@@ -222,16 +218,14 @@ def _flat(node: Node) -> Node:
 
 
 def _optimised(query: QueryContext, named: tuple[Value, ...], prior: bool) -> Array:
-    from ppl.inference.optimisation.optimiser import maximise
-
-    options, whole = query.posterior.options, flattened(named)
+    whole = flattened(named)
     chosen = {} if prior else {leaf.node: _flat(leaf.node) for leaf in leaves(named) if _is_chosen(leaf.node)}
     unmixed = Substitution(chosen)
     whole = unmixed(whole)
     draws = _direct_draws([whole])
     _require_whole(whole, draws)
-    if options.method == "exact":
-        raise refusal("this maximum has no closed form")
+    if query.posterior.options.method == "exact":
+        raise no_exact_answer("this maximum has no closed form")
     level = {each: _level(each) for each in draws if each.smooth or not prior}
     terms = [
         unmixed(t)
@@ -242,42 +236,14 @@ def _optimised(query: QueryContext, named: tuple[Value, ...], prior: bool) -> Ar
         terms += [observation(family_of(each), each, each.args, origin_of(each)) for each in level]
     state = Rewriting(terms).then(level, terms)
     kept, whole = [state.substitute(each) for each in draws], state.substitute(whole)
-    state = integrate(resolve_equalities(Rewriting(state.terms, kept), query.engine.is_possible))
-    continuous = [each for each in kept if each.smooth]
-    others = [each for each in draws_under([*state.terms, *kept]) if each.smooth and each not in continuous]
-    if others:
-        raise PplError(
-            f"{titles(others)} cannot be integrated out exactly",
-            hint="name it too, to maximise over all of them together",
-        )
-    discrete, terms, summed = [each for each in kept if not each.smooth], list(state.terms), None
-    mixed = [each for each in terms if each.sources & DISCRETE]
-    if mixed or discrete:
-        try:
-            summed = Marginalisation(Lowering(_CELLS, _TAIL), mixed, discrete, maximised=bool(discrete))
-        except (TooLargeError, UnboundedError) as failure:
-            raise PplError(f"the discrete variables cannot be summed out: {obstacle_text(failure)}") from None
-        terms = [*(each for each in terms if not each.sources & DISCRETE), factor(summed.log_weight, kept[0])]
-    terms = [t for t in terms if not (isinstance(t.op, Factor) and t.op.of_prior)]
-    fit = maximise(terms, continuous, options)
-    query.report.use("optimization")
-    query.report.problems += fit.problems
-    query.report.steps += [
-        *state.steps,
-        f"{titles(continuous)}: maximised numerically, from several starts",
-    ]
-    values = [each[None] for each in fit.values]
-    if summed is not None and discrete:
-        tables = Tape(summed.inputs, continuous).run(1, values)
-        states = summed.op.upward(*tables).assignments(1, None)
-        values += values_at(summed.tables, summed.network.clamped, states, 1)
-    tape = Tape([whole], continuous + discrete)
+    values, fit = maximum(state.terms, kept, query.engine, query.report)
+    tape, discrete = Tape([whole], list(values)), len(values) > len(fit.values)
     query.shown["log_density"] = fit.log_density
     if all(route.is_plain for route in Piecewise(lambda node: bool(node.sources)).of(whole)) and not discrete:
         errors = tape.run(1, [each[None] for each in fit.standard_errors])[0][0]
         shaped = restructured(named, errors, lambda own, _: own.tolist())
         query.shown["standard_errors"] = shaped[0] if len(named) == 1 else list(shaped)
-    return tape.run(1, values)[0][0]
+    return np.asarray(tape.run(1, list(values.values()))[0][0])
 
 
 def _require_whole(whole: Node, draws: list[Node]) -> None:

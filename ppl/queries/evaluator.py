@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from functools import partial
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -10,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ppl import clock
 from ppl.errors import PplError, Span
 from ppl.graph.evidence import Check, Evidence
 from ppl.graph.node import CONTINUOUS, DISCRETE, ESTIMATED, Node, constant
@@ -204,7 +207,10 @@ class QueryEvaluator(Queries):
         self.asked.append(query.span)
         if self.only_named and query.name is None:
             return
-        report, before = Report(), run.evidence
+        self._answer(query.text, partial(self._query_fields, run, query, value))
+
+    def _query_fields(self, run: Interpreter, query: tree.Query, value: Value, report: Report) -> Fields:
+        before = run.evidence
         with self._opened(_OpenQuery(report)) as opened, self._given(run, query.conditions) as own:
             opened.conditions = query.conditions
             value = own.evaluate(query.value) if value is None else value
@@ -221,15 +227,30 @@ class QueryEvaluator(Queries):
                 fields |= opened.shown[1] if opened.shown and opened.shown[0] is value else {}
         if query.name is not None:
             run.top.bind(("query", query.name), _NamedQuery(value, report, not (random and query.conditions)))
-        self.answers.append(_answer(query.text, fields, report))
+        return fields
 
     def summary(self, run: Interpreter, name: str, value: Value) -> None:
-        with self._opened(_OpenQuery(Report())) as opened:
-            if any(leaf.node.sources for leaf in leaves(value)):
-                fields = distribution_fields(self._context(run), value)
-            else:
-                fields = value_fields(value, run.fractions)
-        self.answers.append(_answer(name, fields, opened.report))
+        def fields(report: Report) -> Fields:
+            with self._opened(_OpenQuery(report)):
+                if any(leaf.node.sources for leaf in leaves(value)):
+                    return distribution_fields(self._context(run), value)
+                return value_fields(value, run.fractions)
+
+        self._answer(name, fields)
+
+    def _answer(self, text: str, fields: Callable[[Report], Fields]) -> None:
+        """When the time runs out, the answers so far are kept, and the others are flagged."""
+        report = Report()
+        try:
+            if not clock.is_winding_up():
+                self.answers.append(_answer(text, fields(report), report))
+                return
+        except clock.OutOfTimeError:
+            if not self.answers:
+                raise
+            clock.wind_up()
+        report = Report(problems=["the time ran out before it was answered; raise --max-time"])
+        self.answers.append(_answer(text, {"value": math.nan}, report))
 
     def named(self, run: Interpreter, name: str) -> Value:
         named = run.top.names["query", name]

@@ -72,7 +72,7 @@ def gaussian(query: QueryContext, node: Node, any_scale: bool = False) -> tuple[
         if any_scale:
             if not set(leaves).isdisjoint(draws_under(leaf.args[1] for leaf in leaves)):
                 raise DeclinedError
-            return as_floats(offset.value), None
+            return as_floats(offset.value), np.empty((0, 0))
         if node.size > _LARGEST_GAUSSIAN or any(leaf.args[1].sources for leaf in leaves):
             raise DeclinedError
         return as_floats(offset.value), moments.covariance_matrix(nodes[0]).value

@@ -104,7 +104,7 @@ def _joint_entropy(query: QueryContext, *values: Value) -> Array:
     for outcome, chance in zip(outcomes, rows.T) if smooth.size else ():
         event = build.reduce(structural.ALL, build.equal(discrete, constant(outcome)))
         total = total + chance * _differential_entropy(query.given(event), smooth)
-    return total
+    return np.asarray(total)
 
 
 def _differential_entropy(query: QueryContext, node: Node) -> Array:
@@ -174,8 +174,9 @@ def _divergence(query: QueryContext, p: Node, q: Node) -> Array:
         and all(np.array_equal(a.at, b.at) for a, b in zip(mine, theirs))
     ):
         parts = [kl(a.family, a.parameters, b.family, b.parameters) for a, b in zip(mine, theirs)]
-        if all(part is not None for part in parts):
-            return np.array([sum(block.spread(part).sum() for block, part in zip(mine, parts))])
+        totals = [block.spread(part).sum() for block, part in zip(mine, parts) if part is not None]
+        if len(totals) == len(parts):
+            return np.array([sum(totals)])
     if p.smooth:
         return _continuous_divergence(query, p, q)
     outcomes, rows, shortfall = _table(query, p)
@@ -189,7 +190,7 @@ def _divergence(query: QueryContext, p: Node, q: Node) -> Array:
         log_masses = np.log(masses[:, codes[: len(outcomes)]])
         if np.isinf(log_masses).any() and (len(other_rows) > 1 or q.bounds[1] == math.inf):
             query.report.problems.append("some outcome of p lies beyond the draws, or the table, of q")
-    return np.where(rows > 0, rows * (np.log(rows) - log_masses), 0.0).sum(axis=1) - shortfall
+    return np.asarray(np.where(rows > 0, rows * (np.log(rows) - log_masses), 0.0).sum(axis=1) - shortfall)
 
 
 def _continuous_divergence(query: QueryContext, p: Node, q: Node) -> Array:

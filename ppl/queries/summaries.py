@@ -251,9 +251,7 @@ def _closed_form(query: QueryContext, value: Value, node: Node, marginals: Margi
         copies = shape[: len(shape) - family.event_rank]
         cores = [each.shape[each.ndim - rank :] for each, rank in zip(blocks[0].parameters, family.ranks)]
         count = int(np.prod(copies))
-        if len(shape) >= family.event_rank and (
-            family.name != "Categorical" or leaves(value)[0].labels is None
-        ):
+        if len(shape) >= family.event_rank and (not family.categorical or leaves(value)[0].labels is None):
             form = (
                 family,
                 [

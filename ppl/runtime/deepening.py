@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from ppl import clock
 from ppl.errors import PplError
+from ppl.inference.budget import CELLS_PER_SECOND
 from ppl.inference.errors import ImpossibleError
 from ppl.interpreter.interpreter import UnrollLimitError
 from ppl.queries.evaluator import Answer
@@ -17,8 +18,8 @@ from ppl.runtime.execution import WORTH_ANSWERING, Depth, Execution, TooShallowE
 
 _TOLERANCE, _ROUND_OFF = 1e-9, 1e-14
 _DEEPEST = Depth(unroll_depth=8192, tail=736.0)
-_SHARE_OF_TIME = 1 / 8  # of --max-time: an execution that took longer is not followed by a deeper one
-_SECONDS_IF_STUCK = 1.0
+# An execution that did more work than this is not followed by a deeper one. Work is in nominal seconds.
+_SHARE_OF_TIME, _LEAST_SECONDS, _SECONDS_IF_STUCK = 1 / 8, 1.5, 1.0
 _SLOWING_DEPTH = 128
 _RAREST = 100.0  # an event of log probability down to minus this is looked for
 
@@ -37,9 +38,9 @@ def deepen(first: Execution, attempt: Callable[[Execution], Outcome]) -> Outcome
     outcomes: list[Outcome] = []
     impossible: PplError | None = None
     while True:
-        started, (unroll_depth, tail) = time.process_time(), execution.depth
+        started, before, (unroll_depth, tail) = clock.remaining(), _work(execution), execution.depth
         seconds, depth = (
-            _SHARE_OF_TIME * execution.model.options.max_time,
+            max(_SHARE_OF_TIME * execution.model.options.max_time, _LEAST_SECONDS),
             Depth(2 * unroll_depth, min(2 * tail, tail + _DEEPEST.tail / 4)),
         )
         try:
@@ -58,6 +59,10 @@ def deepen(first: Execution, attempt: Callable[[Execution], Outcome]) -> Outcome
             if execution is first:
                 raise
             break
+        except clock.OutOfTimeError:
+            if not outcomes:
+                raise
+            break
         else:
             if not any(_unsettled(outcomes)):
                 if not _may_hide_more(outcomes):
@@ -73,7 +78,7 @@ def deepen(first: Execution, attempt: Callable[[Execution], Outcome]) -> Outcome
             Depth(min(depth.unroll_depth, _DEEPEST.unroll_depth), min(depth.tail, _DEEPEST.tail)),
         )
         grows = depth.tail > tail if execution.cut is None else depth.unroll_depth > 1.2 * unroll_depth
-        if not grows or time.process_time() - started > seconds:
+        if not grows or _work(execution) - before > seconds or _samples_past_the_limit(outcomes, started):
             break
         execution = Execution(execution.model, depth)
     if not outcomes:
@@ -97,6 +102,16 @@ def deepen(first: Execution, attempt: Callable[[Execution], Outcome]) -> Outcome
         for each, bad in zip(final.answers, _unsettled(outcomes))
     ]
     return final._replace(answers=answers, execution=outcomes[-2:][0].execution)
+
+
+def _work(execution: Execution) -> float:
+    return execution.engine.context.budget.spent / CELLS_PER_SECOND
+
+
+def _samples_past_the_limit(outcomes: list[Outcome], started: float) -> bool:
+    """Only a sampled answer may depend on the clock."""
+    sampled = outcomes and any(each.result.method == "importance" for each in outcomes[-1].answers)
+    return bool(sampled) and clock.remaining() < 2 * (started - clock.remaining())
 
 
 def _may_hide_more(outcomes: list[Outcome]) -> bool:

@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from ppl import clock
 from ppl.errors import PplError, Span
 from ppl.graph.evidence import Evidence
 from ppl.graph.stochastic import origin_of
+from ppl.inference.budget import Budget
 from ppl.inference.engine import Engine
-from ppl.inference.planner import InferenceContext
 from ppl.inference.report import Report
+from ppl.inference.strategy import InferenceContext
 from ppl.interpreter.dispatch import TreeWalker
 from ppl.interpreter.interpreter import Interpreter, Queries
 from ppl.interpreter.intervention import Intervention
@@ -75,7 +77,9 @@ class Execution:
     def __init__(self, model: ModelState, depth: Depth) -> None:
         self.depth, self.patient = depth, True
         self.model, self._steps = model, list[Step]()
-        self.engine = Engine(InferenceContext(model.options, depth.tail, lambda: self.run.draws))
+        self.engine = Engine(
+            InferenceContext(model.options, depth.tail, lambda: self.run.draws, Budget.of(model.options))
+        )
         self.evaluator = QueryEvaluator(self.engine, self._replayed, self._before_inference)
         self.run = self._interpreter(self.evaluator)
         self.lost = 0.0  # the mass that is still in a random loop
@@ -132,6 +136,8 @@ class Execution:
 
     def verify(self) -> None:
         """Raise the errors that no query has brought out."""
+        if clock.is_winding_up():
+            return
         self._before_inference(self.run, Report())
         self.evaluator.validate(self.run)
         self.engine.posterior(self.run.evidence)

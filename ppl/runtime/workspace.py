@@ -14,10 +14,11 @@ from typing import Any
 
 import numpy as np
 
+from ppl import clock
 from ppl.errors import PplError, locate
 from ppl.graph.evidence import NO_EVIDENCE
 from ppl.graph.node import Node
-from ppl.inference.errors import TooLargeError, UnboundedError
+from ppl.inference.errors import IntractableError
 from ppl.inference.report import Report, explanation, warnings_of
 from ppl.interpreter.values.types import Value
 from ppl.options import Options
@@ -32,6 +33,12 @@ from ppl.syntax.tree import Program
 __all__ = ["Observed", "Workspace"]
 
 _RECURSION_LIMIT, _COLLECTIONS = 120_000, (50_000, 20, 100)
+_EXHAUSTION: dict[type[BaseException], str] = {
+    OverflowError: "this number is too large to compute with",
+    MemoryError: "this is too large: there is not enough memory for it",
+    RecursionError: "this is too large: there is not enough stack for it",
+    clock.OutOfTimeError: "the time ran out here; raise --max-time",
+}
 
 
 class _RoomForGraphs:
@@ -92,25 +99,20 @@ class Workspace:
 
     @contextmanager
     def _working(self) -> Iterator[Execution]:
-        with _ROOM, np.errstate(all="ignore"):
+        with _ROOM, np.errstate(all="ignore"), clock.running(self.options):
             execution, self._execution = self._execution, None  # so an interrupt leaves nothing half done
-            if execution is None:
-                execution = Execution(self._model, self._depth)
-                execution.catch_up()
+            fresh, execution = execution is None, execution or Execution(self._model, self._depth)
             try:
-                yield execution
-            except PplError:
-                self._execution = self._execution or execution
-                raise
-            except OverflowError:
-                raise locate(
-                    PplError("this number is too large to compute with"), execution.run.span
-                ) from None
-            except (MemoryError, RecursionError) as failure:
-                lack = "memory" if isinstance(failure, MemoryError) else "stack"
-                raise locate(
-                    PplError(f"this is too large: there is not enough {lack} for it"), execution.run.span
-                ) from None
+                if fresh:
+                    execution.catch_up()
+                try:
+                    yield execution
+                except PplError:
+                    self._execution = self._execution or execution
+                    raise
+            except tuple(_EXHAUSTION) as failure:
+                message = next(text for kind, text in _EXHAUSTION.items() if isinstance(failure, kind))
+                raise locate(PplError(message), execution.run.span) from None
             self._execution = self._execution or execution
 
     def _deepened(self, action: Callable[[Execution], None], step: Step | None = None) -> Outcome:
@@ -163,7 +165,7 @@ class Workspace:
         def action(execution: Execution) -> None:
             variables = _variables(execution)
             execution.verify()
-            with suppress(TooLargeError, UnboundedError):
+            with suppress(IntractableError):
                 nodes = [leaf.node for value in variables.values() for leaf in leaves(value)]
                 execution.engine.posterior(execution.run.evidence).prepare(nodes)
             for name, value in variables.items():

@@ -14,6 +14,7 @@ from ppl.graph.analysis.expansions import addends
 from ppl.graph.node import Node
 from ppl.graph.operation import Array
 from ppl.graph.stochastic import Factor, term
+from ppl.inference.budget import Cost
 from ppl.inference.enumeration.elimination.bucket_tree import UpwardPass
 from ppl.inference.enumeration.elimination.factor_graph import FactorGraph
 from ppl.inference.enumeration.elimination.schedule import BUCKET_OVERHEAD
@@ -21,9 +22,9 @@ from ppl.inference.enumeration.elimination.semirings import LogSemiring, Rationa
 from ppl.inference.enumeration.lowering.factors import FactorBatch, id_shape, probe_factors, weight_factors
 from ppl.inference.enumeration.lowering.lower import Lowering
 from ppl.inference.enumeration.lowering.tables import NO_VARIABLE, Slot, Table
-from ppl.inference.errors import TooLargeError, UnboundedError
+from ppl.inference.errors import IntractableError, TooLargeError
 
-MEMORY_CELLS = 4 * 2**30 // 8
+_MOST_WORK = 2.5e10  # cells, or some ten minutes: beyond it even --method exact declines
 
 
 def term_factors(lowering: Lowering, terms: Sequence[Node]) -> list[FactorBatch]:
@@ -44,14 +45,8 @@ def variables_of(slots: Iterable[Slot]) -> list[int]:
 class Enumerator:
     """`draws` lists all that later questions may be about, so that one calibration can serve them all."""
 
-    def __init__(
-        self,
-        lowering: Lowering,
-        terms: Sequence[Node],
-        draws: Callable[[], list[Node]],
-        memory: float = MEMORY_CELLS,
-    ) -> None:
-        self.lowering, self._draws, self._memory = lowering, draws, memory
+    def __init__(self, lowering: Lowering, terms: Sequence[Node], draws: Callable[[], list[Node]]) -> None:
+        self.lowering, self._draws = lowering, draws
         self._weights = term_factors(lowering, terms)
         self._marginals: dict[int, Array] = {NO_VARIABLE: np.ones(1, object if lowering.fractions else float)}
         self._joints: dict[tuple[Hashable, ...], Array] = {}  # of the latest question
@@ -65,12 +60,15 @@ class Enumerator:
         self, probes: Sequence[FactorBatch] = (), wanted: Iterable[int] = (), maximised: Iterable[int] = ()
     ) -> FactorGraph:
         network = FactorGraph(self.lowering, [*self._weights, *probes], wanted, maximised)
-        if network.schedule.memory > self._memory or network.schedule.cost > 50 * self._memory:
-            raise TooLargeError(max(network.schedule.largest, network.schedule.memory / 3))
+        schedule = network.schedule
+        if schedule.memory > self.lowering.budget.limit.memory or schedule.cost > _MOST_WORK:
+            raise TooLargeError(max(schedule.largest, schedule.memory / 3))
+        self.lowering.budget.require(Cost(schedule.cost))
         return network
 
     def _upward(self, network: FactorGraph, maximising: bool = False) -> UpwardPass:
         self.truncated |= network.truncated
+        self.lowering.budget.spent += network.schedule.cost
         self.latest, tables = network, network.constant_tables()
         if self.lowering.fractions:
             return UpwardPass(network.tree, tables, RationalSemiring())
@@ -129,7 +127,7 @@ class Enumerator:
             len(self.lowering.groups), len(self._draws()) / 4
         ):
             self._whole_tried = True
-            with suppress(TooLargeError, UnboundedError):
+            with suppress(IntractableError):
                 whole = self._network(
                     wanted=variables_of(t.slots[0] for t in self.lowering.tables(self._draws()) if t.slots)
                 )

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ppl.graph.node import Node, apply, constant
+from ppl.graph.node import DISCRETE, Node, apply, constant
 from ppl.graph.operation import Array, Operation, Shape
+from ppl.graph.stochastic import Factor, origin_of, term
+from ppl.graph.tape import Tape
 from ppl.inference.enumeration.elimination.bucket_tree import UpwardPass
 from ppl.inference.enumeration.elimination.factor_graph import FactorGraph, without_nan
 from ppl.inference.enumeration.elimination.semirings import LogSemiring
-from ppl.inference.enumeration.enumerator import term_factors, variables_of
+from ppl.inference.enumeration.enumerator import term_factors, values_at, variables_of
 from ppl.inference.enumeration.lowering.lower import Lowering
 from ppl.inference.enumeration.lowering.tables import Table
 from ppl.inference.errors import TooLargeError
@@ -19,6 +21,12 @@ from ppl.inference.errors import TooLargeError
 _RUNS = 10_000  # about how many particles a schedule will serve
 _CELLS_PER_FACTOR = 2_000
 _CELLS_IN_ANY_CASE = 30_000
+_CELLS = 2**23  # in one table, and in all tables of the particles that are summed together
+_TAIL = 300.0  # no second run checks this cut of an infinite support, so it is deep
+
+
+def particle_lowering() -> Lowering:
+    return Lowering(_CELLS, _TAIL)
 
 
 class SumOut(Operation):
@@ -90,6 +98,7 @@ class Marginalisation:
     def __init__(
         self, lowering: Lowering, terms: Sequence[Node], kept: Sequence[Node] = (), maximised: bool = False
     ) -> None:
+        self._origin = origin_of([*kept, *terms][-1])
         self.tables: list[Table] = lowering.tables(kept)
         variables = variables_of(slot for table in self.tables for slot in table.slots)
         self.network = FactorGraph(
@@ -111,3 +120,23 @@ class Marginalisation:
     @property
     def log_weight(self) -> Node:
         return apply(self.op, *self.inputs) if self.inputs else constant(self.op.value())
+
+    def in_place_of(self, terms: Sequence[Node]) -> list[Node]:
+        """The terms, with the sum for those that hold a discrete draw."""
+        return [
+            *(each for each in terms if not each.sources & DISCRETE),
+            term(Factor(self._origin), self.log_weight),
+        ]
+
+    def assignments(
+        self, known: Mapping[Node, Array], count: int, generator: np.random.Generator | None
+    ) -> list[Array]:
+        """The kept draws for each row of the known values: drawn, or without a generator the likeliest."""
+        tape, parts = Tape(self.inputs, list(known)), []
+        size = max(1, _CELLS // (tape.elements + self.op.cells))
+        for start in range(0, count, size):
+            rows = min(size, count - start)
+            tables = tape.run(rows, [values[start : start + rows] for values in known.values()])
+            states = self.op.upward(*tables).assignments(rows, generator)
+            parts.append(values_at(self.tables, self.network.clamped, states, rows))
+        return [np.concatenate(pieces) for pieces in zip(*parts)]

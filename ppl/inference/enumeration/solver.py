@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from copy import copy
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
@@ -16,11 +17,12 @@ from ppl.graph.operation import Array, Kind
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.ops.linear_algebra import MatrixVector
 from ppl.graph.traverse import ancestors, draws_under
+from ppl.inference.budget import Budget, Declined
 from ppl.inference.enumeration.enumerator import Enumerator
 from ppl.inference.enumeration.lowering.lower import Lowering
 from ppl.inference.enumeration.lowering.outcomes import distinct
 from ppl.inference.enumeration.lowering.tables import Table
-from ppl.inference.errors import TooLargeError, UnboundedError
+from ppl.inference.errors import IntractableError, TooLargeError
 
 T = TypeVar("T")
 TABLE_CELLS = 2**26
@@ -51,15 +53,18 @@ class DiscreteSolver:
         tail: float,
         fractions: bool,
         draws: Callable[[], list[Node]],
+        budget: Budget,
         coupled: bool = False,
     ) -> None:
         self.all_terms, self.terms = terms, [each for each in terms if each.sources]
         self._constants = [each for each in terms if not each.sources]
         self._tail, self._fractions, self._draws = tail, fractions, draws
+        self._budget = budget
         self._is_few = coupled and sum(each.size for each in draws_under(terms)) <= _FEW_VARIABLES
         fused_first = coupled and _fused_work(terms) <= _COUPLED_WORK * (16 if self._is_few else 1)
         self._fusing = (True, False) if fused_first else (False, True)
-        self._enumerators: dict[bool, Enumerator | TooLargeError] = {}
+        self._enumerators: dict[bool, Enumerator] = {}
+        self._failures: dict[bool, TooLargeError] = {}
         self._trial_limits: dict[bool, int] = {}
         self.latest: Enumerator | None = None
 
@@ -72,38 +77,41 @@ class DiscreteSolver:
             }
         try:
             return self.log_evidence < math.inf
-        except (TooLargeError, UnboundedError):
+        except IntractableError:
             return False
         finally:
             self._trial_limits = {}
 
     def attempt(self, action: Callable[[Enumerator], T]) -> T:
-        failures = []
-        for fuse in self._fusing:
-            limit = self._trial_limits.get(fuse, TABLE_CELLS)
+        """Raises IntractableError if neither way of tabulating can do it."""
+        outcome = self._budget.first_solution(partial(self._attempt, action, fuse) for fuse in self._fusing)
+        if isinstance(outcome, Declined):
+            raise IntractableError(outcome.reason)
+        return outcome
+
+    def _attempt(self, action: Callable[[Enumerator], T], fuse: bool) -> T:
+        limit = self._trial_limits.get(fuse, TABLE_CELLS)
+        if fuse in self._failures:
+            raise self._failures[fuse]
+        if fuse not in self._enumerators:
             try:
-                if fuse not in self._enumerators:
-                    self._enumerators[fuse] = TooLargeError(0)
-                    try:
-                        lowering = Lowering(limit, self._tail, self._fractions, fuse)
-                        self._enumerators[fuse] = Enumerator(lowering, self.terms, self._draws)
-                    except TooLargeError as failure:
-                        self._enumerators[fuse] = failure
-                    except BaseException:
-                        del self._enumerators[fuse]
-                        raise
-                enumerator = self._enumerators[fuse]
-                if isinstance(enumerator, TooLargeError):
-                    raise enumerator
-                enumerator.lowering.limit, self.latest = limit, enumerator
-                return action(enumerator)
+                lowering = Lowering(limit, self._tail, self._fractions, fuse, self._budget)
+                self._enumerators[fuse] = Enumerator(lowering, self.terms, self._draws)
             except TooLargeError as failure:
-                failures.append(failure.cells)
-        raise TooLargeError(failures[self._fusing.index(False)])
+                self._failures[fuse] = copy(failure)  # without the traceback, which holds the tables
+                raise
+        self.latest = self._enumerators[fuse]
+        self.latest.lowering.limit = limit
+        try:
+            return action(self.latest)
+        except MemoryError:
+            self.latest = None
+            del self._enumerators[fuse]
+            raise
 
     @property
     def truncated(self) -> bool:
-        return any(isinstance(each, Enumerator) and each.truncated for each in self._enumerators.values())
+        return any(each.truncated for each in self._enumerators.values())
 
     @cached_property
     def log_evidence(self) -> float:

@@ -12,6 +12,7 @@ from functools import partial, reduce
 
 import numpy as np
 
+from ppl.clock import tick
 from ppl.graph.operation import Array
 from ppl.inference.enumeration.elimination.order import Scope
 from ppl.inference.enumeration.elimination.schedule import MAXIMISED, PLATED, Bucket, Schedule
@@ -118,9 +119,9 @@ class UpwardPass:
     `total` is the evidence in the arithmetic's own terms, less `log_scale`.
     """
 
-    def __init__(self, tree: BucketTree, tables: Sequence[Array], semiring: LogSemiring) -> None:
+    def __init__(self, tree: BucketTree, tables: Sequence[Array | None], semiring: LogSemiring) -> None:
         self.tree, self.semiring = tree, semiring
-        self.tables: list[Array] = []
+        self.tables: list[Array | None] = []
         self.log_scale = 0.0
         self._messages: list[Array] = []  # as they left their buckets: by row, and not rescaled
         self._small: dict[int, tuple[_Clique, Array]] = {}
@@ -146,14 +147,15 @@ class UpwardPass:
                 self.log_scale += scale
 
     def _product(self, number: int) -> tuple[_Clique, Array]:
+        tick()
         if number in self._small:
             return self._small[number]
         bucket = self.tree.buckets[number]
         clique = _Clique(self.tree, bucket)
         parts = [
-            clique.spread(self.tables[n], self.tree.scopes[n])
+            clique.spread(table, self.tree.scopes[n])
             for n in bucket.inputs
-            if self.tables[n] is not None
+            if (table := self.tables[n]) is not None
         ]
         parts.sort(key=lambda part: part.size)
         product = parts[0] if parts else self.semiring.one.reshape(1, 1)
@@ -210,7 +212,9 @@ class UpwardPass:
         """Under a maximum, the cells that attain it share all the weight."""
         separator = self.tree.buckets[number].separator
         best = self._product(number)[1] == clique.spread(self._messages[number], separator)
-        return belief * best / np.maximum(clique.spread(clique.marginal(best * 1.0, separator), separator), 1)
+        return np.asarray(
+            belief * best / np.maximum(clique.spread(clique.marginal(best * 1.0, separator), separator), 1)
+        )
 
     def assignments(self, count: int, generator: np.random.Generator | None) -> dict[int, Array]:
         """States [count, rows] drawn backwards; without a generator, the maximised variables' best."""
@@ -258,4 +262,4 @@ def _drawn_cells(conditional: Array, separator_of: Array, wanted: Array, uniform
     sought = wanted + width * np.arange(rows)
     start, end = (np.searchsorted(keys, sought, side) + offset for side in ("left", "right"))
     found = np.searchsorted(running, running[start] + uniforms * (running[end] - running[start]), "right") - 1
-    return order.ravel()[np.clip(found, start, np.maximum(end - 1, start)) % (rows * cells)]
+    return np.asarray(order.ravel()[np.clip(found, start, np.maximum(end - 1, start)) % (rows * cells)])

@@ -29,15 +29,15 @@ def clamped_variables(
     clamped: dict[int, int] = {}
     forced: dict[Node, list[tuple[int, int, int]]] = {}
     for batch in weights:
-        if batch.node is not None and batch.node.value is not None:
+        if batch.node is not None and (table := batch.table()) is not None:
             if batch.node not in forced:
-                forced[batch.node] = _forced(batch.table() != zero)
+                forced[batch.node] = _forced(table != zero)
             for axis, row, state in forced[batch.node]:
                 variable = batch.ids[axis] if type(batch.ids[axis]) is int else int(batch.ids[axis][row])
                 clamped[variable] = min(state, sizes[variable] - 1)
     for batch in definitions if clamped else ():
         for row, (*parents, output) in batch.scopes():
-            if output in clamped:
-                for axis, _, state in _forced(batch.index[..., row, None] == clamped[output]):
+            if output in clamped and batch.codes is not None:
+                for axis, _, state in _forced(batch.codes[..., row, None] == clamped[output]):
                     clamped[parents[axis]] = min(state, sizes[parents[axis]] - 1)
     return clamped

@@ -41,7 +41,7 @@ class _Hand:
     def is_lumped(self) -> bool:
         return bool(self.classes[-1] < len(self.classes) - 1)
 
-    def tell_apart(self, table: Array, axis: int) -> None:
+    def tell_apart(self, table: Array | None, axis: int) -> None:
         """Part the values whose slices differ; all of them if the table is not known."""
         if table is None:
             self.classes = np.arange(len(self.counts))

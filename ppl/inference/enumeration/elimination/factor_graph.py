@@ -22,7 +22,7 @@ from ppl.inference.enumeration.elimination.schedule import (
 )
 from ppl.inference.enumeration.lowering.factors import FactorBatch, flat_ids
 from ppl.inference.enumeration.lowering.lower import Lowering
-from ppl.inference.enumeration.lowering.tables import NO_VARIABLE
+from ppl.inference.enumeration.lowering.tables import NO_VARIABLE, Ids
 
 _MIN_PLATE = 8
 
@@ -65,7 +65,7 @@ class FactorGraph:
         self.clamped = {v: 0 for v, size in self._sizes.items() if size == 1 and v not in self.plates}
         self.clamped |= clamped_variables(
             [batch for is_weight, batch in loose if is_weight],
-            [batch for _, batch in loose if batch.index is not None],
+            [batch for _, batch in loose if batch.codes is not None],
             self._sizes,
             0 if lowering.fractions else -np.inf,
         )
@@ -123,7 +123,7 @@ class FactorGraph:
                     [*ids, group.first + np.arange(rows) if rows > 1 else group.first],
                     rows,
                     None,
-                    group.index,
+                    group.codes,
                     used,
                 )
             else:
@@ -140,7 +140,7 @@ class FactorGraph:
             return plates
         firsts = np.array([group.first for group in self.lowering.groups])
 
-        def owners(ids: Any) -> set[int]:
+        def owners(ids: Ids) -> set[int]:
             if type(ids) is int:
                 return {self.lowering.groups[self.lowering.group_of(ids)].first}
             return set(firsts[np.unique(np.searchsorted(firsts, ids, "right") - 1)].tolist())
@@ -180,7 +180,7 @@ class FactorGraph:
             self._add(number, variables, slice(row, row + 1))
 
     def _add(self, number: int, variables: list[int], rows: slice) -> None:
-        index, clamped, sizes = self.batches[number].index, self.clamped, self._sizes
+        index, clamped, sizes = self.batches[number].codes, self.clamped, self._sizes
         output = None if index is None else variables.pop()
         examples = {}
         if number in self.dealing.lumped_batches:
@@ -191,11 +191,11 @@ class FactorGraph:
         scope = tuple(dict.fromkeys(free))
         if examples or len(scope) < len(free):
             axes = dict(zip(scope, np.ix_(*[examples.get(v, np.arange(sizes[v])) for v in scope])))
-            at = [clamped[v] if v in clamped else axes[v] for v in variables]
+            at: list[int | slice | Array] = [clamped[v] if v in clamped else axes[v] for v in variables]
         else:
             at = [clamped[v] if v in clamped else slice(sizes[v]) for v in variables]
         cut = Cut(number, (*at, slice(None), rows))
-        if output is not None:
+        if output is not None and index is not None:
             states = index[..., None, :][cut.at]
             if output in self.clamped:
                 self._indicators[len(self.scopes)] = states == self.clamped[output]
@@ -204,13 +204,13 @@ class FactorGraph:
         self.scopes.append(scope)
         self.cuts.append(cut)
 
-    def constant_tables(self) -> list[Array]:
+    def constant_tables(self) -> list[Array | None]:
         """Each factor's table, or None where it has none or it varies by particle."""
         fractions, laid_out = self.lowering.fractions, {}
         for batch in self.batches:
             node = batch.node
-            if node is not None and node.value is not None and node not in laid_out:
-                values = batch.table()[..., None, :]
+            if node is not None and node not in laid_out and (table := batch.table()) is not None:
+                values = table[..., None, :]
                 laid_out[node] = values if fractions else without_nan(values)
         tables = [
             laid_out[n][cut.at] if (n := self.batches[cut.batch].node) in laid_out else None

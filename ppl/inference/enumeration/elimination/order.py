@@ -7,6 +7,8 @@ import math
 import random
 from collections.abc import Container, Iterator, Mapping, Sequence
 
+from ppl.clock import tick
+
 Scope = tuple[int, ...]
 _HUB = 40  # scoring a variable with more neighbours than this costs more than it can save
 _HOPELESS = 64
@@ -88,6 +90,7 @@ def _greedy(
         variable = entry[-1]
         if scores.get(variable) is not entry:
             continue
+        tick()
         del scores[variable]
         order.append(variable)
         around = neighbours.pop(variable)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
+from ppl.clock import tick
 from ppl.inference.enumeration.elimination import order as orders
 from ppl.inference.enumeration.elimination.order import Scope
 
@@ -104,6 +105,7 @@ def _schedule(
     for variable in order:
         if variable in rank:
             continue
+        tick()
         inputs, tier, width = set(mentions[variable]), tiers[variable], rows.get(variable, 1)
         clique = {variable}.union(*[live[number] for number in inputs])
         eliminated = [variable]

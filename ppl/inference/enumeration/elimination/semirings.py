@@ -17,7 +17,7 @@ _SMALL = 256  # below this, the number of NumPy calls matters more than their sp
 def sum_axes(x: Array, summed: Sequence[bool]) -> Array:
     """Sum the marked leading axes away. Matrix products do that far faster than sums over short axes."""
     if x.size < 8 * _SMALL or x.dtype == object:
-        return np.add.reduce(x, tuple([axis for axis, goes in enumerate(summed) if goes]))
+        return np.asarray(np.add.reduce(x, tuple([axis for axis, goes in enumerate(summed) if goes])))
     marks = [*summed, *[False] * (x.ndim - len(summed))]
     kept, before, after = [size for size, goes in zip(x.shape, marks) if not goes], 1, x.size
     for goes, run in groupby(zip(marks, x.shape), key=lambda each: each[0]):
@@ -47,7 +47,7 @@ class LogSemiring:
 
     one: Array = np.zeros(())
     zero = -math.inf
-    times: Array = np.add
+    times: np.ufunc = np.add
 
     def prepare(self, table: Array) -> tuple[Array, float]:
         return table, 0.0
@@ -58,12 +58,12 @@ class LogSemiring:
     def fold(self, x: Array, maximise: bool) -> Array:
         """Over the first axis."""
         if maximise:
-            return x.max(axis=0)
+            return np.asarray(x.max(axis=0))
         if x.size < _SMALL:
-            return np.logaddexp.reduce(x, axis=0)
+            return np.asarray(np.logaddexp.reduce(x, axis=0))
         top = np.maximum(x.max(axis=0), -1e300)
         shifted = x - top
-        return np.log(np.exp(shifted, out=shifted).sum(axis=0)) + top
+        return np.asarray(np.log(np.exp(shifted, out=shifted).sum(axis=0)) + top)
 
     def fold_at(self, values: Array, targets: Array, size: int, maximise: bool) -> Array:
         top = np.full(size, -np.inf if maximise else -1e300)
@@ -72,10 +72,10 @@ class LogSemiring:
             return top
         shifted = top.take(targets)
         np.subtract(values, shifted, out=shifted)
-        return np.log(np.bincount(targets, np.exp(shifted, out=shifted), size)) + top
+        return np.asarray(np.log(np.bincount(targets, np.exp(shifted, out=shifted), size)) + top)
 
     def ratio(self, marginal: Array, message: Array) -> Array:
-        return np.fmax(np.log(marginal) - message, -np.inf)
+        return np.asarray(np.fmax(np.log(marginal) - message, -np.inf))
 
     def probabilities(self, x: Array) -> Array:
         return np.exp(x)
@@ -97,7 +97,7 @@ class RationalSemiring(LogSemiring):
         return top
 
     def ratio(self, marginal: Array, message: Array) -> Array:
-        return np.frompyfunc(lambda a, b: Fraction(a) / b if b else 0, 2, 1)(marginal, message)
+        return np.asarray(np.frompyfunc(lambda a, b: Fraction(a) / b if b else 0, 2, 1)(marginal, message))
 
     def probabilities(self, x: Array) -> Array:
         return x

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,24 +12,24 @@ from ppl.graph import build
 from ppl.graph.node import Node, apply
 from ppl.graph.operation import Array, Shape, broadcast_shapes
 from ppl.graph.ops import structural
-from ppl.inference.enumeration.lowering.tables import Slot, Table
+from ppl.inference.enumeration.lowering.tables import Ids, Slot, Table
 
 
 class FactorBatch(NamedTuple):
     """Like factors side by side.
 
-    `ids` has a variable, or one a row, for each state axis of `node` or `index`.
+    `ids` has a variable, or one a row, for each state axis of `node` or `codes`.
     """
 
-    ids: list[Any]
+    ids: list[Ids]
     rows: int
     node: Node | None = None
-    index: Array = None
-    used: Array = None  # the rows that matter, if not all do
+    codes: Array | None = None
+    used: Array | None = None  # the rows that matter, if not all do
 
     @property
     def is_probe(self) -> bool:
-        return self.node is None and self.index is None
+        return self.node is None and self.codes is None
 
     @property
     def variables(self) -> list[int]:
@@ -46,10 +46,10 @@ class FactorBatch(NamedTuple):
         rows = range(self.rows) if self.used is None else self.used.tolist()
         return ((row, [column[row] for column in columns]) for row in rows)
 
-    def table(self) -> Array:
+    def table(self) -> Array | None:
         """[states..., rows]: the index map or the weights, or None if there are none that are constant."""
         if self.node is None or self.node.value is None:
-            return self.index
+            return self.codes
         return self.node.value.reshape(*self.node.shape[: len(self.ids)], self.rows)
 
 
@@ -61,7 +61,7 @@ def id_shape(table: Table) -> Shape:
     return (1,) * (len(table.shape) - len(shape)) + shape
 
 
-def flat_ids(slots: Iterable[Slot], shape: Shape) -> list[Any]:
+def flat_ids(slots: Iterable[Slot], shape: Shape) -> list[Ids]:
     return [np.broadcast_to(slot.ids, shape).ravel() if slot.shape else slot.ids for slot in slots]
 
 

@@ -19,6 +19,7 @@ from ppl.graph.operation import Array, Kind, Operation, Shape
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Deck, Draw, ExactWeight, Observe, Term, deck_of
 from ppl.graph.traverse import ancestors
+from ppl.inference.budget import Budget, Cost
 from ppl.inference.enumeration.lowering import noisy_or
 from ppl.inference.enumeration.lowering.supports import states_of
 from ppl.inference.enumeration.lowering.tables import (
@@ -44,6 +45,7 @@ _SEPARATED_CELLS = 256  # an operation that has a cheaper expansion is not tabul
 _PRODUCT_CELLS = 2**13  # nor is a product of probabilities beyond this
 _HOPELESS_CELLS = 2**20  # a running total with this many distinct values will not start to merge
 _MAX_SLOTS = 48
+_WORTH_PREDICTING = 2**22  # cells; less is done before a prediction could save anything
 
 Places = list[tuple[int, ...]]
 
@@ -51,14 +53,23 @@ Places = list[tuple[int, ...]]
 class Lowering(Variables):
     """With `fuse`, worlds are counted over draws alone, which suits a few tightly coupled ones."""
 
-    def __init__(self, limit: int, tail: float, fractions: bool = False, fuse: bool = False) -> None:
+    def __init__(
+        self,
+        limit: int,
+        tail: float,
+        fractions: bool = False,
+        fuse: bool = False,
+        budget: Budget | None = None,
+    ) -> None:
         super().__init__()
+        self.budget = budget or Budget()
         self.limit, self.tail, self.fractions, self.fuse = limit, tail, fractions, fuse
         self._tables: dict[Node, Table] = {}
         # These three let the like steps of a chain be computed once.
         self._shared: dict[Hashable, Node] = {}
         self._results: dict[Hashable, tuple[Node, Sequence[int]]] = {}
         self._priors: dict[Hashable, tuple[Node, Node, bool]] = {}
+        self._too_large: dict[Node, float] = {}  # so that no later question works its way up to it again
         self._reused: set[int] = set()
         self._has_cut_tail = False
         self._work = 0
@@ -70,10 +81,17 @@ class Lowering(Variables):
     def _lowered(self, nodes: Sequence[Node]) -> list[Table]:
         uses = self._fresh(nodes)
         fresh, ahead = sorted(uses, key=attrgetter("serial")), None
+        if (cells := max([self._too_large.get(node, 0) for node in fresh], default=0)) > self.limit:
+            raise TooLargeError(cells)
+        so_far = [Cost(self._work)]
         for node in fresh:
             if node in self._tables:
                 continue
-            table = self._lower(node)
+            try:
+                table = self._lower(node)
+            except TooLargeError as failure:
+                self._too_large[node] = failure.cells
+                raise
             if len(table.slots) > 4 and table.node.size > _HOPELESS_CELLS:
                 ahead = ahead or steps_ahead(fresh)
                 self._foresee(table, ahead[node])
@@ -82,6 +100,9 @@ class Lowering(Variables):
                 table = self.compressed(table) if table.cells > _REUSED_CELLS else table
                 self._reused.add(id(table))
             self._tables[node] = table
+            so_far.append(Cost(self._work, so_far[-1].memory + table.node.size))
+            if self._work > _WORTH_PREDICTING:
+                self.budget.require(_extrapolated(so_far, len(fresh)))
         return [self._table(node) for node in nodes]
 
     def _fresh(self, roots: Sequence[Node]) -> dict[Node, int]:
@@ -177,6 +198,7 @@ class Lowering(Variables):
             raise TooLargeError(cells)
         if self._work > 16 * self.limit:
             raise TooLargeError(self._work)
+        self.budget.spend(Cost(cells))
 
     def aligned(
         self, tables: Sequence[Table], ranks: Sequence[int], core: int = 0
@@ -292,7 +314,7 @@ class Lowering(Variables):
         own = Slot(self._next, len(states))
         self._afford([own, *slots], node.shape)
         values = self._values(node, states)
-        if op.family.name == "Categorical":
+        if op.family.categorical:
             chances = build.broadcast(nodes[0], (*(slot.size for slot in slots), *node.shape, own.size))
             chances = build.move_axis(chances, -1, 0)
             return values, chances if self.fractions else build.log(chances), truncated
@@ -372,6 +394,16 @@ class Lowering(Variables):
                 pieces[part.node] = padded(part, sizes)
         flat = structural.Join(tuple((end - start,) for start, end in zip(op.ends, op.ends[1:])), op.after)
         return self._tidy(Table(slots, apply(flat, *[pieces[part.node] for part in parts])))
+
+
+def _extrapolated(so_far: list[Cost], steps: int) -> Cost:
+    """The work still to do and the memory in the end, if the pace of the last two quarters keeps up."""
+    quarter = len(so_far) // 4
+    if quarter < 4:
+        return Cost(0, so_far[-1].memory)
+    early, middle, now = (np.array(so_far[-1 - back * quarter]) for back in (2, 1, 0))
+    work, memory = np.minimum(middle - early, now - middle) * max(0, steps - len(so_far)) / quarter
+    return Cost(work, 2 * (now[1] + memory))  # beside its tables, a lowering keeps their inputs and indices
 
 
 def _plain_union(tables: Sequence[Table]) -> tuple[tuple[Slot, ...], Places] | None:

@@ -46,7 +46,7 @@ def _cut_at(family: Family, parameters: list[Array], lower: float, tail: float) 
 
 def states_of(family: Family, parameters: Sequence[Node], tail: float, limit: int) -> tuple[Array, bool]:
     """Every value that a draw can take, and whether a tail of mass below exp(-tail) was cut off."""
-    if family.name == "Categorical":
+    if family.categorical:
         return np.arange(parameters[0].shape[-1], dtype=float), False
     if family.boolean:
         return np.arange(2.0), False

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppl.graph import build
 from ppl.graph.node import Node, apply, constant
-from ppl.graph.operation import Array, Shape
+from ppl.graph.operation import Shape
 from ppl.graph.ops.structural import Pick
 
 NO_VARIABLE = 0  # fills a slot for an element that needs none; it has one state
+Ids = Any  # an int or an array of them; hot loops tell which by `type` or a shape, which mypy cannot follow
 _SEARCHED_ELEMENTS = 512
 
 
@@ -25,7 +26,7 @@ class Slot:
 
     __slots__ = ("ids", "key", "shape", "size")
 
-    def __init__(self, ids: Array, size: int) -> None:
+    def __init__(self, ids: Ids, size: int) -> None:
         if type(ids) is not int:
             for axis in range(ids.ndim):
                 first = ids[(slice(None),) * axis + (slice(1),)]
@@ -34,7 +35,7 @@ class Slot:
             while ids.ndim and ids.shape[0] == 1:
                 ids = ids[0]
             ids = ids if ids.ndim else int(ids)
-        self.ids: Array = ids
+        self.ids: Ids = ids
         self.size = size
         self.key: Hashable = (ids, size) if type(ids) is int else (ids.shape, ids.tobytes(), size)
         self.shape: Shape = () if type(ids) is int else ids.shape

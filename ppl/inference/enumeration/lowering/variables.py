@@ -23,15 +23,15 @@ _INTERNED_ELEMENTS = 256
 class VariableGroup(NamedTuple):
     """Variables numbered from `first`, each with `size` states.
 
-    Over the states of `slots`, a draw has the table of its `prior`, and a derived variable an `index`
-    that gives its own state. A card of a `deck` has neither: each network deals the cards that it needs.
+    Over the states of `slots`, a draw has the table of its `prior`, and a derived variable `codes`
+    that give its own state. A card of a `deck` has neither: each network deals the cards that it needs.
     """
 
     first: int
     shape: Shape
     size: int
     slots: tuple[Slot, ...] = ()
-    index: Array = None
+    codes: Array | None = None
     prior: Node | None = None
     truncated: bool = False
     deck: Deck | None = None
