@@ -50,7 +50,7 @@ class Engine:
         for number, part in enumerate(posterior.plan.numerical):
             if not satisfied(part.terms, posterior.generator(1)):
                 try:
-                    posterior.simulation(frozenset([number]), Report())
+                    posterior.sampled_component(frozenset([number]), Report())
                 except NoWeightError:
                     return False
         return True

@@ -37,35 +37,35 @@ class Expectations:
         return self.drawn(node) if self.posterior.is_sampled(node) else self.posterior.exact.mean(node)[None]
 
     def drawn(self, node: Node) -> Array:
-        worlds = self.posterior.worlds([node], self.report)
+        sample = self.posterior.weighted_sample([node], self.report)
         if node.kind == Kind.BOOL and not node.shape:
-            return self._chance(node, worlds)
-        if not node.shape and _can_jump(node) and worlds.departures() < _FEWEST_HITS:
+            return self._chance(node, sample)
+        if not node.shape and _can_jump(node) and sample.departures() < _FEWEST_HITS:
             if not self.posterior.is_sampled(node):
-                worlds = self.posterior.worlds([node], self.report, rare=True)
-            if worlds.departures() < _FEWEST_HITS:
+                sample = self.posterior.weighted_sample([node], self.report, rare=True)
+            if sample.departures() < _FEWEST_HITS:
                 self.report.problems.append(
                     "the quantity is the same in nearly every draw, "
                     "so too few draws show what else it can be; raise --ess"
                 )
         if node.bounds[1] - node.bounds[0] == math.inf or node.smooth:
-            worlds.check_tail(worlds.values[0], self.report)
-        return worlds.mean(worlds.values[0])
+            sample.check_tail(sample.values[0], self.report)
+        return sample.mean(sample.values[0])
 
-    def _chance(self, event: Node, worlds: WeightedSample) -> Array:
+    def _chance(self, event: Node, sample: WeightedSample) -> Array:
         def too_few(rows: Array) -> float | None:
-            rarest, hits = worlds.fewest_hits(rows[0])
+            rarest, hits = sample.fewest_hits(rows[0])
             return hits if hits < (_HITS_IF_RARE if rarest < _RARE else _FEWEST_HITS) else None
 
-        rows = worlds.mean(worlds.values[0])
+        rows = sample.mean(sample.values[0])
         hits = too_few(rows)
         if hits is not None and (hits > 0 or not self.posterior.is_sampled(event)):
-            worlds = self.posterior.worlds([event], self.report, rare=True)
-            self.report.ess, rows = worlds.ess, worlds.mean(worlds.values[0])
+            sample = self.posterior.weighted_sample([event], self.report, rare=True)
+            self.report.ess, rows = sample.ess, sample.mean(sample.values[0])
             hits = too_few(rows)
         if hits is not None:
             self.report.problems.append(
-                f"this probability rests on too few draws: about {hits:.0f} of {worlds.ess:,.0f} "
+                f"this probability rests on too few draws: about {hits:.0f} of {sample.ess:,.0f} "
                 "fell on its rarer side; raise --ess"
             )
         return np.clip(rows, 0, 1)
@@ -143,12 +143,12 @@ class Expectations:
 
     def _smoothed(self, node: Node, at: Array) -> Array:
         """A kernel estimate of fourth order, narrow enough for its bias to lie well within its error."""
-        worlds = self.posterior.worlds([node], self.report)
-        x = worlds.values[0]
+        sample = self.posterior.weighted_sample([node], self.report)
+        x = sample.values[0]
         quartiles = np.quantile(x, [0.25, 0.75], axis=0)
-        width = np.minimum(x.std(axis=0), (quartiles[1] - quartiles[0]) / 1.35) * worlds.ess**-0.2 / 2
+        width = np.minimum(x.std(axis=0), (quartiles[1] - quartiles[0]) / 1.35) * sample.ess**-0.2 / 2
         z = (x - at) / width
-        near = [(np.abs(z - centre) < 1).mean(axis=0) * worlds.ess for centre in (-2.5, 0, 2.5)]
+        near = [(np.abs(z - centre) < 1).mean(axis=0) * sample.ess for centre in (-2.5, 0, 2.5)]
         if not np.all(np.minimum.reduce(near) >= 20) or np.any(
             np.abs(near[0] + near[2] - 2 * near[1]) > near[1] / 2
         ):
@@ -156,4 +156,4 @@ class Expectations:
                 "this density is estimated where the draws are few, or near an edge or a spike; "
                 "ask for the probability of an interval"
             )
-        return worlds.mean((3 - z * z) / 2 * np.exp(-z * z / 2) / (width * math.sqrt(math.tau)))
+        return sample.mean((3 - z * z) / 2 * np.exp(-z * z / 2) / (width * math.sqrt(math.tau)))

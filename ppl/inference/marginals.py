@@ -24,7 +24,7 @@ _MOST_PEAKS = 500
 _LEVELS = np.array([1e-12, 1e-6, 1e-3, 0.05, 0.25, 0.5, 0.75, 0.95, 1 - 1e-3, 1 - 1e-6])
 
 
-class Part(NamedTuple):
+class MixturePart(NamedTuple):
     """Rows that each give an `element`, with some weight, the law of `shift + scale * x ^ power`."""
 
     elements: Array
@@ -35,10 +35,10 @@ class Part(NamedTuple):
     family: Family | None
     parameters: list[Array]
 
-    def only(self, rows: Array | int) -> Part:
+    def only(self, rows: Array | int) -> MixturePart:
         own = [each[rows] for each in self.parameters]
         elements, weights, shift, scale = (each[rows] for each in self[:4])
-        return Part(elements, weights, shift, scale, self.power, self.family, own)
+        return MixturePart(elements, weights, shift, scale, self.power, self.family, own)
 
     @property
     def rises(self) -> Array:
@@ -85,7 +85,7 @@ class Part(NamedTuple):
 
 
 class Marginals:
-    def __init__(self, parts: list[Part], size: int) -> None:
+    def __init__(self, parts: list[MixturePart], size: int) -> None:
         self.parts, self.size = [part for part in parts if len(part.weights)], size
         self._counts = np.bincount(np.concatenate([part.elements for part in parts]), minlength=size)
 
@@ -97,7 +97,7 @@ class Marginals:
     def has_atoms(self) -> bool:
         return any(part.family is None or part.family.discrete for part in self.parts)
 
-    def _total(self, function: Callable[[Part, Array], Array], x: Array) -> Array:
+    def _total(self, function: Callable[[MixturePart, Array], Array], x: Array) -> Array:
         """For x of shape [count, size]."""
         total = np.zeros((self.size, len(x)))
         for part in self.parts:
@@ -207,13 +207,15 @@ def exact_marginals(posterior: FactoredPosterior, node: Node, report: Report) ->
             kept = weights > 0
             shift, scale, *numbers = (as_floats(each[kept]) for each in values)
             elements = np.broadcast_to(route.at, kept.shape)[kept]
-            parts.append(_distinct(Part(elements, weights[kept], shift, scale, route.power, family, numbers)))
+            parts.append(
+                _distinct(MixturePart(elements, weights[kept], shift, scale, route.power, family, numbers))
+            )
         return Marginals(parts, node.size)
 
     return None if posterior.is_sampled(node) else posterior.try_closed_form([node], tabulated, report)
 
 
-def _distinct(part: Part) -> Part:
+def _distinct(part: MixturePart) -> MixturePart:
     if part.family is None or len(np.unique(part.elements)) == len(part.elements):
         return part
     columns = [

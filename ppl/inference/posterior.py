@@ -1,6 +1,6 @@
 """The posterior under some evidence. It answers in closed form if it can, and otherwise from draws.
 
-Numbers come as rows: one if they are exact, and otherwise as `worlds` describes.
+Numbers come as rows: one if they are exact, and otherwise as `WeightedSample` describes.
 """
 
 from __future__ import annotations
@@ -54,7 +54,7 @@ class FactoredPosterior:
         self._part_of = {
             each: number for number, part in enumerate(plan.numerical) for each in draws_under(part.terms)
         }
-        self._simulations: dict[frozenset[int], SampledComponent] = {}
+        self._sampled: dict[frozenset[int], SampledComponent] = {}
         self.is_sampled = dependence(self._part_of.__contains__)
         self._calculi: dict[Callable[[Node], bool], Moments] = {}
         self._integrated = dependence(plan.integrated.__contains__)
@@ -85,24 +85,26 @@ class FactoredPosterior:
     def _is_continuous(self, node: Node) -> bool:
         return node.smooth and self.is_free(node)
 
-    def _is_awkward(self, node: Node) -> bool:
+    def _is_better_integrated(self, node: Node) -> bool:
         """A free draw that is better integrated than listed."""
         lower, upper = node.bounds
         many = upper - lower > _MANY_STATES or bool(family_of(node).event_rank)
-        return self.is_free(node) and (node.smooth or many or any(map(self._awkward.depends, node.args)))
+        return self.is_free(node) and (
+            node.smooth or many or any(map(self._better_integrated.depends, node.args))
+        )
 
     @cached_property
-    def _awkward(self) -> Laws:
-        return self._calculus(self._is_awkward).laws
+    def _better_integrated(self) -> Laws:
+        return self._calculus(self._is_better_integrated).laws
 
-    def _calculus(self, is_loose: Callable[[Node], bool]) -> Moments:
-        if is_loose not in self._calculi:
-            self._calculi[is_loose] = Moments(Laws(is_loose))
-        return self._calculi[is_loose]
+    def _calculus(self, is_integrable: Callable[[Node], bool]) -> Moments:
+        if is_integrable not in self._calculi:
+            self._calculi[is_integrable] = Moments(Laws(is_integrable))
+        return self._calculi[is_integrable]
 
     def _formulations(self, nodes: list[Node], listed: bool) -> Iterator[tuple[Moments, list[Node]]]:
         if not (listed or self.options.fractions):
-            yield self._calculus(self._is_awkward), nodes
+            yield self._calculus(self._is_better_integrated), nodes
         continuous = self._calculus(self._is_continuous)
         if any(node.sources & CONTINUOUS for node in nodes):
             try:
@@ -112,7 +114,7 @@ class FactoredPosterior:
             if replacements:
                 nodes = list(map(Substitution(replacements), nodes))
                 if not listed:
-                    yield self._calculus(self._is_awkward), nodes
+                    yield self._calculus(self._is_better_integrated), nodes
         yield continuous, nodes
         if not (listed or self.options.fractions):
             yield self._calculus(self.is_free), nodes
@@ -158,21 +160,21 @@ class FactoredPosterior:
         if enumerator is not None:
             report.steps.append(partial(_enumeration_step, enumerator.latest, self.context.draws))
 
-    def simulation(self, parts: frozenset[int], report: Report) -> SampledComponent:
-        if parts not in self._simulations:
+    def sampled_component(self, parts: frozenset[int], report: Report) -> SampledComponent:
+        if parts not in self._sampled:
             part = merged([self.plan.numerical[number] for number in sorted(parts)])
             if self.options.method == "exact":
                 raise part.improper or no_exact_answer(
                     next(iter(reasons(part)), "this evidence has no closed form"),
                     origin_of(part.terms[-1]).span,
                 )
-            waiting = 1 + len(set(range(len(self.plan.numerical))).difference(parts, *self._simulations))
-            self._simulations[parts] = SampledComponent(part, self.options, 1 / waiting)
-        simulation = self._simulations[parts]
-        report.sampled(simulation.particles.ess, simulation.particles.khat)
-        report.problems += simulation.particles.problems
-        report.steps += simulation.steps
-        return simulation
+            waiting = 1 + len(set(range(len(self.plan.numerical))).difference(parts, *self._sampled))
+            self._sampled[parts] = SampledComponent(part, self.options, 1 / waiting)
+        component = self._sampled[parts]
+        report.sampled(component.particles.ess, component.particles.khat)
+        report.problems += component.particles.problems
+        report.steps += component.steps
+        return component
 
     def log_evidence(self, report: Report) -> Array:
         rows = np.array([self.exact.log_evidence])
@@ -181,13 +183,13 @@ class FactoredPosterior:
         report.steps += self.plan.rewriting.steps
         self.note_enumeration(report)
         for number in range(len(self.plan.numerical)):
-            rows = rows + self.simulation(frozenset([number]), report).particles.log_evidence
+            rows = rows + self.sampled_component(frozenset([number]), report).particles.log_evidence
         return rows
 
     def generator(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([self.options.seed, 2**20 + stream])
 
-    def worlds(
+    def weighted_sample(
         self, nodes: Sequence[Node], report: Report, count: int | None = None, rare: bool = False
     ) -> WeightedSample:
         """Joint draws of substituted nodes: `count` of equal weight, or as many as the options ask for."""
@@ -207,8 +209,8 @@ class FactoredPosterior:
         )
         known: dict[Node, Array] = {}
         if parts:
-            simulation = self.simulation(parts, report)
-            particles = simulation.extended() if rare else simulation.particles
+            component = self.sampled_component(parts, report)
+            particles = component.extended() if rare else component.particles
             rows = np.flatnonzero(particles.weights > 0)
             weights = particles.weights[rows]
             if count is not None or len(rows) * size > _MOST_ELEMENTS:
@@ -220,7 +222,7 @@ class FactoredPosterior:
                 weights = np.ones(len(rows))
             elif len(rows) * Tape(nodes).elements > _MOST_ELEMENTS:
                 rows, weights = _thinned(rows, weights, generator)
-            groups, known = particles.groups[rows], simulation.values(particles, rows, draws, generator)
+            groups, known = particles.groups[rows], component.values(particles, rows, draws, generator)
         else:
             count = count or self._count(nodes, size, rare, report)
             weights, groups = np.ones(count), np.arange(count) % GROUPS
@@ -244,13 +246,13 @@ class FactoredPosterior:
                 "fewer draws than --ess fit the time and memory; raise --max-time or ask for less"
             )
         *values, underflows = tape.run(len(weights), inputs, generator)
-        worlds = WeightedSample(values, weights, groups)
-        if worlds.weights @ underflows > _UNDERFLOWING:
+        sample = WeightedSample(values, weights, groups)
+        if sample.weights @ underflows > _UNDERFLOWING:
             report.problems.append(
                 "it takes the logarithm of draws that are too small for a float; use a less vague prior"
             )
-        report.sampled(worlds.ess, None)
-        return worlds
+        report.sampled(sample.ess, None)
+        return sample
 
     def _count(self, nodes: Sequence[Node], size: int, rare: bool, report: Report) -> int:
         if self.options.must_be_exact:

@@ -38,9 +38,13 @@ def leaves(value: Value) -> list[Tensor]:
     tensor = None if type(value) is tuple else maybe_tensor(value)
     if tensor is not None:
         return [tensor]
-    if type(value) not in (tuple, list, Map):
+    return [leaf for item in _items(value) for leaf in leaves(item)]
+
+
+def _items(value: Value) -> Sequence[Value]:
+    if not isinstance(value, tuple | list | Map):
         raise PplError(f"this cannot be asked about: it is {described(value)}")
-    return [leaf for item in (values_of(value) if type(value) is Map else value) for leaf in leaves(item)]
+    return values_of(value) if isinstance(value, Map) else value
 
 
 def restructured(value: Value, flat: Array, convert: Callable[[Array, Tensor], Any]) -> Any:
@@ -56,7 +60,7 @@ def restructured(value: Value, flat: Array, convert: Callable[[Array, Tensor], A
                 flat[start - tensor.node.size : start].reshape(tensor.shape + flat.shape[1:]), tensor
             )
         else:
-            items = [visit(item) for item in (values_of(part) if type(part) is Map else part)]
+            items = [visit(item) for item in _items(part)]
         if type(part) is Map and not (part.is_array and tensor is not None):
             return dict(zip(part.key_list(), items))
         return tuple(items) if type(part) is tuple else items
@@ -102,10 +106,10 @@ class QueryContext:
         marginals = exact_marginals(self.posterior, flat, self.report)
         if marginals is not None:
             return marginals.quantiles(levels)[None]
-        worlds = self.posterior.worlds([flat], self.report)
-        if worlds.fewest_hits(levels)[1] < 10:
+        sample = self.posterior.weighted_sample([flat], self.report)
+        if sample.fewest_hits(levels)[1] < 10:
             self.report.problems.append("this quantile rests on too few draws beyond it; raise --ess")
-        return worlds.quantiles(worlds.values[0], levels)
+        return sample.quantiles(sample.values[0], levels)
 
     def exact_table(self, node: Node) -> tuple[Array, Array] | None:
         """The joint outcomes of a discrete vector, one a row, and their probabilities."""
@@ -132,10 +136,10 @@ class QueryContext:
             chances = [self.expectations.mean(each) for each in (build.negation(event), event)]
             rows = np.stack(np.broadcast_arrays(*chances), axis=1)
             return np.arange(2.0)[rows[0] > 0, None], rows[:, rows[0] > 0]
-        worlds = self.posterior.worlds([self.substituted(node)], self.report)
-        outcomes, codes = outcome_codes(worlds.values[0].reshape(len(worlds.weights), -1))
-        return outcomes, worlds.frequencies(codes, len(outcomes))
+        sample = self.posterior.weighted_sample([self.substituted(node)], self.report)
+        outcomes, codes = outcome_codes(sample.values[0].reshape(len(sample.weights), -1))
+        return outcomes, sample.frequencies(codes, len(outcomes))
 
-    def irrational(self, rows: Array) -> Array:
+    def as_decimal(self, rows: Array) -> Array:
         self.report.rational = False
         return as_floats(rows)

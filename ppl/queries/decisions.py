@@ -41,4 +41,4 @@ def decide(query: QueryContext, losses: Value, maximize: Value = False) -> Value
                     f"{pair} are within Monte Carlo error of each other; raise --ess"
                 )
                 break
-    return keys[order[0]]
+    return keys[int(order[0])]

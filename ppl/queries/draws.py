@@ -51,8 +51,8 @@ def _typed(values: Array, tensor: Tensor) -> Array:
 
 def _drawn(query: QueryContext, tensors: list[Tensor], count: int) -> list[Array]:
     nodes = query.posterior.substituted([each.node for each in tensors], query.report)
-    worlds = query.posterior.worlds(nodes, query.report, count)
-    return [_typed(values, tensor) for values, tensor in zip(worlds.values, tensors)]
+    sample = query.posterior.weighted_sample(nodes, query.report, count)
+    return [_typed(values, tensor) for values, tensor in zip(sample.values, tensors)]
 
 
 def _all_columns(variables: Mapping[str, Value]) -> dict[str, Tensor]:

@@ -28,7 +28,7 @@ from ppl.inference.marginals import Marginals, exact_marginals
 from ppl.inference.maximised_component import maximum
 from ppl.inference.symbolic.moments import Moments
 from ppl.interpreter.values.arrays import array_of
-from ppl.interpreter.values.types import Map, Value, plain
+from ppl.interpreter.values.types import Key, Map, Value, plain
 from ppl.queries.context import QueryContext, flattened, leaves, restructured
 from ppl.queries.forms import gaussian, independent_blocks
 
@@ -69,7 +69,7 @@ def maximum_likelihood(query: QueryContext, x: Value, *more: Value) -> Value:
         return _answer(query, named, _optimised(query, named, prior=False))
     whole, draws = build.join(nodes), _direct_draws(nodes)
     _require_whole(whole, draws)
-    level = {each: _level(each) for each in draws}
+    level = {each: _flat_like(each) for each in draws}
     without_priors, evidence = Substitution(level), NO_EVIDENCE
     for each in query.evidence.terms():
         evidence = Evidence(evidence, without_priors(each))
@@ -92,7 +92,7 @@ def _value_at(node: Node, draws: list[Node], flat: Array) -> Array:
 
 
 def _answer(query: QueryContext, named: tuple[Value, ...], flat: Array) -> Value:
-    def as_value(part: object) -> Value:
+    def as_value(part: Value | dict[Key, Value]) -> Value:
         if isinstance(part, dict):
             return Map({key: as_value(item) for key, item in part.items()}, family=True)
         if isinstance(part, tuple):
@@ -179,7 +179,7 @@ def _peak(marginals: Marginals) -> Array:
     )
 
 
-def _level(node: Node) -> Node:
+def _flat_like(node: Node) -> Node:
     """A draw over the same values that favours none."""
     assert isinstance(node.op, Draw)
     family, origin = node.op.family, node.op.origin
@@ -226,7 +226,7 @@ def _optimised(query: QueryContext, named: tuple[Value, ...], prior: bool) -> Ar
     _require_whole(whole, draws)
     if query.posterior.options.method == "exact":
         raise no_exact_answer("this maximum has no closed form")
-    level = {each: _level(each) for each in draws if each.smooth or not prior}
+    level = {each: _flat_like(each) for each in draws if each.smooth or not prior}
     terms = [
         unmixed(t)
         for t in query.evidence.terms()

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from functools import partial
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from dataclasses import fields as fields_of
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -39,7 +39,7 @@ def _refusal() -> PplError:
 def _in_base(query: QueryContext, nats: Array, base: Value) -> Value:
     if base is not None and not (isinstance(base, NUMBERS) and 0 < base < math.inf and base != 1):
         raise PplError("the base must be a positive constant other than 1")
-    return simplified(number(query.irrational(nats) / (1 if base is None else math.log(base)) + 0.0))
+    return simplified(number(query.as_decimal(nats) / (1 if base is None else math.log(base)) + 0.0))
 
 
 def _table(query: QueryContext, node: Node) -> tuple[Array, Array, float]:

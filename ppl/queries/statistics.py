@@ -65,7 +65,7 @@ def deviations(query: QueryContext, node: Node) -> Array:
 
 def standard_deviation(query: QueryContext, x: Value) -> Value:
     """The standard deviation."""
-    return query.each("SD", lambda node: query.irrational(deviations(query, node)), x)
+    return query.each("SD", lambda node: query.as_decimal(deviations(query, node)), x)
 
 
 def _matrix(query: QueryContext, x: Value, name: str) -> Array:
@@ -94,13 +94,13 @@ def correlation(query: QueryContext, x: Value, y: Value = None) -> Value:
     """The correlation of two values, or the correlation matrix of a vector."""
 
     def of_pair(a: Node, b: Node) -> Array:
-        rows = query.irrational(_covariance(query, a, b))
+        rows = query.as_decimal(_covariance(query, a, b))
         first, second = (deviations(query, build.broadcast(node, rows.shape[1:])) for node in (a, b))
         return _scaled(rows, first * second)
 
     if y is not None:
         return query.each("Corr", of_pair, x, y)
-    matrix = query.irrational(_matrix(query, x, "Corr"))
+    matrix = query.as_decimal(_matrix(query, x, "Corr"))
     sds = np.sqrt(np.diagonal(matrix, axis1=1, axis2=2))
     return number(_scaled(matrix, sds[:, None] * sds[..., None]))
 
@@ -157,7 +157,7 @@ def density(query: QueryContext, x: Value, at: Value) -> Value:
     """The density at a value, or the mass there if x is discrete."""
     tensor = None if type(x) is tuple else maybe_tensor(x)
     if tensor is None or not tensor.node.smooth:
-        if tensor is None and any(isinstance(part, Tensor) and part.node.smooth for part in x):
+        if isinstance(x, tuple | list) and any(isinstance(part, Tensor) and part.node.smooth for part in x):
             raise PplError(
                 "Density goes element by element", hint="ask for each value's density, or use an array"
             )
@@ -178,4 +178,4 @@ def log_evidence(query: QueryContext) -> Value:
             f"there is no marginal likelihood under an improper prior: `{origin.name or 'a draw'}` is Flat",
             hint="give it a proper prior",
         )
-    return simplified(number(query.irrational(query.posterior.log_evidence(query.report))))
+    return simplified(number(query.as_decimal(query.posterior.log_evidence(query.report))))

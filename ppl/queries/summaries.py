@@ -22,7 +22,7 @@ from ppl.graph.tape import Tape
 from ppl.graph.traverse import ancestors
 from ppl.inference.enumeration.solver import bits_of
 from ppl.inference.estimators.weighted_sample import standard_error
-from ppl.inference.marginals import Marginals, Part, exact_marginals
+from ppl.inference.marginals import Marginals, MixturePart, exact_marginals
 from ppl.inference.report import Report
 from ppl.inference.symbolic.text import written
 from ppl.interpreter.values.types import Map, Tensor, Value, plain, shown
@@ -188,17 +188,17 @@ def _statistics(query: QueryContext, value: Value, node: Node) -> Fields:
     if marginals is None and node.kind == Kind.BOOL and report.method != "importance":
         marginals = _of_events(query.expectations.mean(node))
     if marginals is None:
-        worlds = posterior.worlds([substituted], report)
-        (x,) = worlds.values
+        sample = posterior.weighted_sample([substituted], report)
+        (x,) = sample.values
         if node.smooth or node.bounds[1] - node.bounds[0] == np.inf:
-            worlds.check_tail(x, report)
-        means = worlds.mean(x)
-        sds = np.sqrt(worlds.weights @ (x - means[0]) ** 2)
-        quantiles = worlds.quantiles(x, levels, errors=False)[0]
+            sample.check_tail(x, report)
+        means = sample.mean(x)
+        sds = np.sqrt(sample.weights @ (x - means[0]) ** 2)
+        quantiles = sample.quantiles(x, levels, errors=False)[0]
         fields["mcse"] = restructured(value, standard_error(means), _floats)
 
         def histogram(edges: Array) -> Array:
-            return np.histogram(x[:, 0], edges, weights=worlds.weights)[0]
+            return np.histogram(x[:, 0], edges, weights=sample.weights)[0]
     else:
         exact = marginals
         means, sds = query.expectations.mean(node), deviations(query, node)[0]
@@ -230,7 +230,8 @@ def _of_events(chances: Array) -> Marginals | None:
     size = chances.shape[1]
     weights, values = np.concatenate([1 - chances[0], chances[0]]), np.repeat([0.0, 1.0], size)
     return Marginals(
-        [Part(np.tile(np.arange(size), 2), weights, values, values, 1.0, None, []).only(weights > 0)], size
+        [MixturePart(np.tile(np.arange(size), 2), weights, values, values, 1.0, None, []).only(weights > 0)],
+        size,
     )
 
 

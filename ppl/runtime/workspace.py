@@ -212,7 +212,7 @@ class Workspace:
     def names(self) -> list[str]:
         """Every variable, function, named query and data name in reach."""
         with self._working() as execution:
-            bound = (name if isinstance(name, str) else name[1] for name in execution.run.top.names)
+            bound = (name if isinstance(name, str) else str(name[1]) for name in execution.run.top.names)
             return list(dict.fromkeys([*bound, *self.data]))
 
     def variables(self) -> list[str]:
@@ -263,7 +263,7 @@ def _variables(execution: Execution) -> dict[str, Value]:
     """A name that only some branches bind has no distribution of its own."""
     found = {}
     for name in execution.run.drawn:
-        with suppress(PplError, KeyError):
-            if leaves(execution.run.top.names[name]):
-                found[name] = execution.run.top.names[name]
+        with suppress(PplError):
+            if leaves(value := execution.run.top.value(name)):
+                found[name] = value
     return found

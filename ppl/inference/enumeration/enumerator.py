@@ -54,28 +54,28 @@ class Enumerator:
         self._whole: FactorGraph | None = None
         self._whole_tried = self._asked = False
         self.truncated = False
-        self.base = self.latest = self._network()
+        self.base = self.latest = self._factor_graph()
 
-    def _network(
+    def _factor_graph(
         self, probes: Sequence[FactorBatch] = (), wanted: Iterable[int] = (), maximised: Iterable[int] = ()
     ) -> FactorGraph:
-        network = FactorGraph(self.lowering, [*self._weights, *probes], wanted, maximised)
-        schedule = network.schedule
+        graph = FactorGraph(self.lowering, [*self._weights, *probes], wanted, maximised)
+        schedule = graph.schedule
         if schedule.memory > self.lowering.budget.limit.memory or schedule.cost > _MOST_WORK:
             raise TooLargeError(max(schedule.largest, schedule.memory / 3))
         self.lowering.budget.require(Cost(schedule.cost))
-        return network
+        return graph
 
-    def _upward(self, network: FactorGraph, maximising: bool = False) -> UpwardPass:
-        self.truncated |= network.truncated
-        self.lowering.budget.spent += network.schedule.cost
-        self.latest, tables = network, network.constant_tables()
+    def _upward(self, graph: FactorGraph, maximising: bool = False) -> UpwardPass:
+        self.truncated |= graph.truncated
+        self.lowering.budget.spent += graph.schedule.cost
+        self.latest, tables = graph, graph.constant_tables()
         if self.lowering.fractions:
-            return UpwardPass(network.tree, tables, RationalSemiring())
-        if not (network.plates or maximising) and network.schedule.largest > 1000:
+            return UpwardPass(graph.tree, tables, RationalSemiring())
+        if not (graph.plates or maximising) and graph.schedule.largest > 1000:
             with suppress(FloatingPointError), np.errstate(under="raise"):
-                return UpwardPass(network.tree, tables, ScaledSemiring())
-        return UpwardPass(network.tree, tables, LogSemiring())
+                return UpwardPass(graph.tree, tables, ScaledSemiring())
+        return UpwardPass(graph.tree, tables, LogSemiring())
 
     @cached_property
     def _base_pass(self) -> UpwardPass:
@@ -107,8 +107,8 @@ class Enumerator:
         single = variables_of(slot for table in tables if len(table.slots) == 1 for slot in table.slots)
         wanted = [variable for variable in single if variable not in self._marginals]
         if joint:
-            network = self._network([probe_factors(table) for table in joint.values()], wanted)
-            self._joints = dict(zip(joint, self._calibrate(network, wanted, list(joint.values()))))
+            graph = self._factor_graph([probe_factors(table) for table in joint.values()], wanted)
+            self._joints = dict(zip(joint, self._calibrate(graph, wanted, list(joint.values()))))
             known |= self._joints
         elif wanted:
             self._calibrate_for(wanted)
@@ -128,7 +128,7 @@ class Enumerator:
         ):
             self._whole_tried = True
             with suppress(IntractableError):
-                whole = self._network(
+                whole = self._factor_graph(
                     wanted=variables_of(t.slots[0] for t in self.lowering.tables(self._draws()) if t.slots)
                 )
                 self._whole = whole if not whole.truncated or self.base.truncated else None
@@ -137,15 +137,15 @@ class Enumerator:
             self._calibrate(whole, wanted)
             wanted = [variable for variable in wanted if variable not in self._marginals]
         if wanted:
-            network = self._network(wanted=wanted)
-            self._spent += network.cost
-            self._calibrate(network, wanted)
+            graph = self._factor_graph(wanted=wanted)
+            self._spent += graph.cost
+            self._calibrate(graph, wanted)
 
-    def _calibrate(self, network: FactorGraph, wanted: list[int], joint: Sequence[Table] = ()) -> list[Array]:
+    def _calibrate(self, graph: FactorGraph, wanted: list[int], joint: Sequence[Table] = ()) -> list[Array]:
         """The first question may be the last. From the second on, all marginals are kept."""
         first = len(self._weights)
-        probes = {n for n, cut in enumerate(network.cuts) if first <= cut.batch < first + len(joint)}
-        done = self._base_pass if network is self.base else self._upward(network)
+        probes = {n for n, cut in enumerate(graph.cuts) if first <= cut.batch < first + len(joint)}
+        done = self._base_pass if graph is self.base else self._upward(graph)
         of_factor, of_variable = done.marginals(
             probes, True, None if self._asked and not joint else set(wanted)
         )
@@ -153,12 +153,12 @@ class Enumerator:
         dtype = self._marginals[NO_VARIABLE].dtype
         for variable, marginal in of_variable.items():
             self._marginals.update(enumerate(marginal[:, 0, :].T, variable))
-        for variable, state in network.clamped.items():
+        for variable, state in graph.clamped.items():
             size = self.lowering.size_of(variable)
             self._marginals[variable] = (np.arange(size) == state).astype(int).astype(dtype)
         found = [np.zeros((*table.states, 1, math.prod(id_shape(table))), dtype) for table in joint]
         for number in probes:
-            cut = network.cuts[number]
+            cut = graph.cuts[number]
             found[cut.batch - first][cut.at] = of_factor[number]
         return found
 
@@ -174,10 +174,10 @@ class Enumerator:
 
     def sample(self, draws: Sequence[Node], count: int, generator: np.random.Generator) -> list[Array]:
         tables = self.lowering.tables(draws)
-        network = self._network(wanted=variables_of(slot for table in tables for slot in table.slots))
-        states = self._upward(network).assignments(count, generator)
-        network.dealing.redeal(states, generator)
-        return values_at(tables, network.clamped, states, count)
+        graph = self._factor_graph(wanted=variables_of(slot for table in tables for slot in table.slots))
+        states = self._upward(graph).assignments(count, generator)
+        graph.dealing.redeal(states, generator)
+        return values_at(tables, graph.clamped, states, count)
 
     def most_probable(self, nodes: Sequence[Node]) -> list[Array]:
         """The joint mode of the nodes, with all else summed out."""
@@ -185,11 +185,11 @@ class Enumerator:
             self.lowering.compressed(t, always=True) if not self._names_its_variables(t) else t
             for t in self.lowering.tables(nodes)
         ]
-        network = self._network(
+        graph = self._factor_graph(
             maximised=set(variables_of(slot for table in tables for slot in table.slots)) - {NO_VARIABLE}
         )
-        states = self._upward(network, maximising=True).assignments(1, None)
-        return [values[0] for values in values_at(tables, network.clamped, states, 1)]
+        states = self._upward(graph, maximising=True).assignments(1, None)
+        return [values[0] for values in values_at(tables, graph.clamped, states, 1)]
 
     def _names_its_variables(self, table: Table) -> bool:
         """Whether different states always give different values."""

@@ -37,22 +37,20 @@ class SumOut(Operation):
 
     name = "sum out"
 
-    def __init__(self, network: FactorGraph) -> None:
-        self.tree, self.clamped, self._constants = network.tree, network.clamped, network.constant_tables()
+    def __init__(self, graph: FactorGraph) -> None:
+        self.tree, self.clamped, self._constants = graph.tree, graph.clamped, graph.constant_tables()
         batches = {
-            s.node: (len(s.ids), s.rows)
-            for s in network.batches
-            if s.node is not None and s.node.value is None
+            s.node: (len(s.ids), s.rows) for s in graph.batches if s.node is not None and s.node.value is None
         }
         places = {node: place for place, node in enumerate(batches)}
         self._layouts = list(batches.values())
         self._cuts = {
             n: (places[node], cut.at)
-            for n, cut in enumerate(network.cuts)
-            if (node := network.batches[cut.batch].node) in places
+            for n, cut in enumerate(graph.cuts)
+            if (node := graph.batches[cut.batch].node) in places
         }
         self.ranks = tuple(node.ndim for node in batches)
-        self.cells = int(2 * network.schedule.cost)
+        self.cells = int(2 * graph.schedule.cost)
         self._latest: tuple[Array, UpwardPass] | None = None
 
     def __getstate__(self) -> dict[str, object]:
@@ -101,7 +99,7 @@ class Marginalisation:
         self._origin = origin_of([*kept, *terms][-1])
         self.tables: list[Table] = lowering.tables(kept)
         variables = variables_of(slot for table in self.tables for slot in table.slots)
-        self.network = FactorGraph(
+        self.graph = FactorGraph(
             lowering,
             term_factors(lowering, terms),
             variables,
@@ -109,12 +107,12 @@ class Marginalisation:
             _RUNS,
             lumping=not kept,
         )
-        factors = sum(batch.rows for batch in self.network.batches)
-        if self.network.schedule.cost > _CELLS_IN_ANY_CASE + _CELLS_PER_FACTOR * factors:
-            raise TooLargeError(self.network.schedule.largest)
-        self.op = SumOut(self.network)
+        factors = sum(batch.rows for batch in self.graph.batches)
+        if self.graph.schedule.cost > _CELLS_IN_ANY_CASE + _CELLS_PER_FACTOR * factors:
+            raise TooLargeError(self.graph.schedule.largest)
+        self.op = SumOut(self.graph)
         self.inputs = list(
-            dict.fromkeys(s.node for s in self.network.batches if s.node is not None and s.node.value is None)
+            dict.fromkeys(s.node for s in self.graph.batches if s.node is not None and s.node.value is None)
         )
 
     @property
@@ -138,5 +136,5 @@ class Marginalisation:
             rows = min(size, count - start)
             tables = tape.run(rows, [values[start : start + rows] for values in known.values()])
             states = self.op.upward(*tables).assignments(rows, generator)
-            parts.append(values_at(self.tables, self.network.clamped, states, rows))
+            parts.append(values_at(self.tables, self.graph.clamped, states, rows))
         return [np.concatenate(pieces) for pieces in zip(*parts)]

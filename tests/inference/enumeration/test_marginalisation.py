@@ -57,7 +57,7 @@ def test_each_particle_draws_from_its_own_conditional(name):
     summed, count = Marginalisation(Lowering(10**7, 46.0), run.evidence.terms(), discrete), 2 * repeats
     tables = Tape(summed.inputs, [x]).run(count, [np.repeat(PARTICLES[:2], repeats, axis=0)])
     states = summed.op.upward(*tables).assignments(count, np.random.default_rng(1))
-    drawn = values_at(summed.tables, summed.network.clamped, states, count)
+    drawn = values_at(summed.tables, summed.graph.clamped, states, count)
     for particle, at in enumerate(PARTICLES[:2]):
         weights, worlds = brute_force(run, discrete, {x: at})
         for found, values in zip(drawn, worlds):
