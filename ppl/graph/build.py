@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce as fold
 
 import numpy as np
@@ -101,6 +101,14 @@ def spread_rows(x: Node, rank: int, shape: Shape, index: Array) -> Node:
     return take(x, np.add.outer(index * math.prod(core), positions(core)))
 
 
+def grouped(x: Node, groups: Array, count: int, filler: Node) -> Node:
+    """A matrix with a row for each group, which holds that group's elements of x and then the filler."""
+    sizes = np.bincount(groups, minlength=count)
+    places = np.full((count, sizes.max()), len(groups))
+    places[np.arange(sizes.max()) < sizes[:, None]] = np.argsort(groups, kind="stable")
+    return take(join([x, filler]), places)
+
+
 def pick(x: Node, *indices: Node) -> Node:
     """Index the first axes by whole numbers that broadcast against each other."""
     if x.value is not None or any(index.value is None or index.missing is not None for index in indices):
@@ -109,6 +117,14 @@ def pick(x: Node, *indices: Node) -> Node:
     check_size(math.prod(broadcast_shapes([index.shape for index in indices]) + rest))
     rows = np.ravel_multi_index([i.value.astype(np.intp) for i in indices], x.shape[: len(indices)], "clip")
     return take(x, np.add.outer(rows * math.prod(rest), positions(rest)))
+
+
+def placed(values: Node, at: Array, size: int, elsewhere: float = 0) -> Node:
+    """A vector with the values at distinct positions."""
+    values = broadcast(values, (len(at),))
+    places = np.full(size, len(at))
+    places[at] = np.arange(len(at))
+    return take(values if len(at) == size else join([values, constant(elsewhere)]), places)
 
 
 def join(parts: Sequence[Node], shape: Shape | None = None) -> Node:
@@ -146,9 +162,7 @@ def scatter(x: Node, index: Array, size: int) -> Node:
     if size == 1:
         return reshape(total(x), (1,))
     if x.value is None and len(index) <= size and np.bincount(index).max() == 1:
-        origins = np.full(size, len(index))
-        origins[index] = np.arange(len(index))
-        return take(x if len(index) == size else join([x, zeros(())]), origins)
+        return placed(flatten(x), index, size)
     return apply(structural.Scatter(index, size), flatten(x))
 
 
@@ -265,3 +279,15 @@ def at_most(a: Node | float, b: Node | float) -> Node:
 
 def equal(a: Node | float, b: Node | float) -> Node:
     return _compare(elementwise.EQUAL, elementwise.SAME_OUTCOME, a, b)
+
+
+def simplified(op: Operation, *args: Node) -> Node:
+    """`apply`, without a product by one or a choice that is settled."""
+    return _SIMPLIFYING[op](*args) if op in _SIMPLIFYING else apply(op, *args)
+
+
+_SIMPLIFYING: dict[Operation, Callable[..., Node]] = {
+    elementwise.MULTIPLY: Node.__mul__,
+    elementwise.DIVIDE: Node.__truediv__,
+    elementwise.SELECT: where,
+}

@@ -48,11 +48,11 @@ class RandomSource(Operation):
     source: int
 
 
-class Constant(Operation):
+class _Constant(Operation):
     name = "constant"
 
 
-_CONSTANT = Constant()
+_CONSTANT = _Constant()
 
 
 class Node:
@@ -122,7 +122,8 @@ class Node:
         return self if _is(other, 1) else apply(elementwise.POWER, self, other)
 
     def __neg__(self) -> Node:
-        return apply(elementwise.NEGATE, self)
+        twice = self.op is elementwise.NEGATE and self.args[0].kind == self.kind
+        return self.args[0] if twice else apply(elementwise.NEGATE, self)
 
     def __radd__(self, other: float) -> Node:
         return constant(other) + self
@@ -194,14 +195,11 @@ def as_node(value: Node | Any) -> Node:
 
 def in_floats(nodes: tuple[Node, ...]) -> tuple[Node, ...]:
     """Beside a continuous value, a huge whole number is a real like any other."""
-    for place, node in enumerate(nodes):
-        if node.value is not None and node.value.dtype.hasobject:
-            nodes = (
-                *nodes[:place],
-                constant(as_floats(node.value), node.kind, node.missing),
-                *nodes[place + 1 :],
-            )
-    return nodes
+    return tuple([constant(as_floats(n.value), n.kind, n.missing) if _is_exact(n) else n for n in nodes])
+
+
+def _is_exact(node: Node) -> bool:
+    return node.value is not None and bool(node.value.dtype.hasobject)
 
 
 def apply(op: Operation, *args: Node) -> Node:
@@ -254,12 +252,12 @@ def _missing(op: Operation, args: Sequence[Node], shape: Shape) -> Array | None:
     elif op is elementwise.SELECT and args[0].value is not None:
         mask = masks[0] | op.value(args[0].value, *masks[1:])
     elif op.name == "matvec":
-        mask = masks[0].any(axis=-1) | masks[1].any(axis=-1, keepdims=True)
+        mask = np.logical_or(masks[0].any(axis=-1), masks[1].any(axis=-1, keepdims=True))
     else:
         ranks = op.ranks or (0,) * len(args)
         loops = [each.any(axis=tuple(range(-rank, 0))) for each, rank in zip(masks, ranks)]
-        rows: Array = np.asarray(np.any(np.broadcast_arrays(*loops), axis=0))
-        mask = np.reshape(rows, rows.shape + (1,) * (len(shape) - rows.ndim))
+        mask = np.asarray(np.any(np.broadcast_arrays(*loops), axis=0))
+        mask = mask.reshape(mask.shape + (1,) * (len(shape) - mask.ndim))
     return np.broadcast_to(mask, shape) if np.any(mask) else None
 
 

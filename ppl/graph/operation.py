@@ -70,11 +70,24 @@ class Operation:
     ranks: tuple[int, ...] | None = None  # how many last axes of each argument; None if element-wise
     moves = False  # only moves or copies the elements of its first argument
     rational = False  # `exact` works on arrays of Python integers and fractions
+    settings: Hashable | None = None  # with the name, what fixes the function; None if only identity does
+
+    linear_in: Sequence[Sequence[int]] = ()  # groups of arguments, in each of which it is jointly linear
+    signs: tuple[int, ...] = ()  # of its arguments, if it is their signed sum
+    inverse: Operation | None = None  # if it is a strictly increasing function of one number
+    image: Bounds = UNBOUNDED  # of such a function, and so the domain of its inverse
 
     @property
     def key(self) -> Hashable:
         """Equal for operations that compute the same function."""
-        return self
+        return self if self.settings is None else (self.name, self.settings)
+
+    def linear_group(self, positions: Sequence[int]) -> Sequence[int]:
+        """The group of `linear_in` that holds all these positions; empty if there is none."""
+        for group in [[0]] if self.moves else self.linear_in:
+            if all(position in group for position in positions):
+                return group
+        return ()
 
     def core_shape(self, *cores: Shape) -> Shape:
         return ()

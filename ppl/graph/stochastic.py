@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ import numpy as np
 
 from ppl.distributions.family import Family, Position
 from ppl.errors import PplError, Span
+from ppl.graph import build
 from ppl.graph.node import (
     CONTINUOUS,
     DISCRETE,
@@ -40,7 +41,7 @@ AS_VALUE = Origin("a value")  # of a density that is computed with, and is no ev
 
 @cache
 def parameter_ranks(family: Family) -> tuple[int, ...]:
-    return tuple(parameter.rank for parameter in family.parameters)
+    return family.ranks
 
 
 class Draw(RandomSource):
@@ -65,7 +66,7 @@ class Draw(RandomSource):
 
     def bounds(self, args: Sequence[Operand]) -> Bounds:
         family = self.family
-        if family.name == "Categorical":
+        if family.categorical:
             return 0.0, args[0].shape[-1] - 1.0
         lower, upper = family.lower_end, family.upper_end
         lower = args[lower.at].bounds[0] if isinstance(lower, Position) else lower
@@ -73,10 +74,8 @@ class Draw(RandomSource):
         if (lower is None or upper is None) and all(arg.value is not None for arg in args):
             lowers, uppers = family.support(*(as_floats(arg.value) for arg in args))
             lower, upper = (np.min(lowers), np.max(uppers)) if np.size(lowers) else (0.0, 0.0)
-        lower, upper = (
-            float(-math.inf if lower is None else lower),
-            float(math.inf if upper is None else upper),
-        )
+        lower = -math.inf if lower is None else float(lower)
+        upper = math.inf if upper is None else float(upper)
         if family.discrete:
             return lower, upper
         return (TINY if lower == 0 else lower), (ALMOST_ONE if upper == 1 else upper)
@@ -154,13 +153,10 @@ class Condition(Term):
     """
 
     name = "condition"
+    settings = ()
 
     def __init__(self, origin: Origin, cut: bool = False) -> None:
         self.origin, self.cut = origin, cut
-
-    @property
-    def key(self) -> Hashable:
-        return self.name
 
     def value(self, *args: Array) -> Array:
         return np.where(args[1] >= args[0], 0.0, -np.inf)
@@ -191,12 +187,8 @@ class Observe(Term):
     ranks: tuple[int, ...]
 
     def __init__(self, family: Family, origin: Origin) -> None:
-        self.family, self.origin = family, origin
+        self.family, self.origin, self.settings = family, origin, family
         self.ranks = (0, family.event_rank, *parameter_ranks(family))
-
-    @property
-    def key(self) -> Hashable:
-        return self.name, self.family
 
     def value(self, *args: Array) -> Array:
         density = self.family.log_density(*args[1:])
@@ -237,12 +229,8 @@ class FamilyMethod(Operation):
     """One of a family's numerical methods, whose first `extra` arguments come before the parameters."""
 
     def __init__(self, family: Family, method: str, extra: int = 0, core: Shape = (), extra_rank: int = 0):
-        self.name, self.family, self.core = method, family, core
+        self.name, self.family, self.core, self.settings = method, family, core, family
         self.ranks = (extra_rank,) * extra + parameter_ranks(family)
-
-    @property
-    def key(self) -> Hashable:
-        return self.name, self.family
 
     def core_shape(self, *cores: Shape) -> Shape:
         return self.core
@@ -262,6 +250,11 @@ class FamilyMethod(Operation):
             return self.numerical_gradient(position, cotangent, args)
         domain = self.family.parameters[own].domain
         return self.numerical_gradient(position, cotangent, args, (domain.lower, domain.upper))
+
+
+def parameters_at(family: Family, parameters: Sequence[Node], copies: Shape, index: Array) -> list[Node]:
+    """Those of the copies at some flat positions."""
+    return [build.spread_rows(each, rank, copies, index) for each, rank in zip(parameters, family.ranks)]
 
 
 def draw(family: Family, parameters: Sequence[Node], copies: Shape, origin: Origin) -> Node:

@@ -9,14 +9,13 @@ import numpy as np
 
 from ppl.graph import build
 from ppl.graph.analysis.expansions import expansion
+from ppl.graph.analysis.linear import Test, carried
 from ppl.graph.node import Node, as_floats, constant
 from ppl.graph.operation import Array
-from ppl.graph.ops import elementwise, structural
+from ppl.graph.ops import structural
 from ppl.graph.ops.linear_algebra import MatrixVector
 from ppl.graph.traverse import rebuilt
 
-Test = Callable[[Node], bool]
-SUMS = (elementwise.ADD, elementwise.ADD_OUTCOMES, elementwise.SUBTRACT, elementwise.NEGATE)
 MAX_ENTRIES = 6 * 10**7
 _CANCELLED = 1e-13
 
@@ -89,16 +88,8 @@ def merged(parts: Sequence[Entries], cancel: bool = True) -> Entries:
 
 def linear_positions(node: Node, depends: Test) -> list[int] | None:
     """The arguments that pass the test, if the node is affine in those together."""
-    op, varying = node.op, [position for position, arg in enumerate(node.args) if depends(arg)]
-    if op in SUMS or op is structural.SUM:
-        return varying
-    if isinstance(op, structural.Join | structural.Scatter | structural.CumulativeSum):
-        return varying
-    if op is elementwise.MULTIPLY or isinstance(op, MatrixVector):
-        return varying if len(varying) < 2 else None
-    if op is elementwise.SELECT:
-        return None if 0 in varying else varying
-    return varying if (op.moves or op is elementwise.DIVIDE) and varying == [0] else None
+    varying = [position for position, arg in enumerate(node.args) if depends(arg)]
+    return varying if node.op.linear_group(varying) else None
 
 
 class Affines:
@@ -120,13 +111,16 @@ class Affines:
 
     def owners(self, columns: Array) -> list[int]:
         """The numbers of the leaves that these columns belong to."""
-        return np.unique(np.searchsorted(self.starts, columns, "right") - 1).tolist()  # type: ignore[no-any-return]
+        return [int(number) for number in np.unique(np.searchsorted(self.starts, columns, "right") - 1)]
+
+    def leaves_of(self, columns: Array) -> dict[Node, int]:
+        """The leaves that these columns belong to, each with its first column."""
+        return {self.leaves[number]: self.starts[number] for number in self.owners(columns)}
 
     def by_column(self, columns: Array, of_leaf: Callable[[Node], Node]) -> Node:
         """For each column, its element of an array that is shaped like its leaf."""
-        numbers = self.owners(columns)
-        firsts = np.array([self.starts[number] for number in numbers], np.intp)
-        leaves = [self.leaves[number] for number in numbers]
+        leaves = self.leaves_of(columns)
+        firsts = np.array(list(leaves.values()), np.intp)
         packed = np.cumsum([0, *(leaf.size for leaf in leaves)])[:-1]
         owner = np.searchsorted(firsts, columns, "right") - 1
         whole = build.join([build.broadcast(of_leaf(leaf), leaf.shape) for leaf in leaves])
@@ -159,7 +153,9 @@ class Affines:
             return self.of(expanded)
         forms = {position: self.of(args[position]) for position in positions}
         parts = [self._moved(node, position, form.entries) for position, form in forms.items()]
-        scaled = op in (elementwise.MULTIPLY, elementwise.DIVIDE) and forms[positions[0]].offset.always(0)
+        scaled = (
+            op.ranks is None and len(op.linear_group(positions)) == 1 and forms[positions[0]].offset.always(0)
+        )
         offsets = [forms[place].offset if place in forms else arg for place, arg in enumerate(args)]
         offset = None if scaled else rebuilt(node, offsets)
         if offset is None or (offset.value is None and offset.always(0)):
@@ -174,9 +170,8 @@ class Affines:
             raise DeclinedError
         if len(used) == len(rows) and len(np.unique(rows)) == len(rows):
             order = np.argsort(columns)
-            product = build.take(matrix, build.positions(matrix.shape)[:, rows[order]]) * build.take(
-                weights, order
-            )
+            reordered = build.take(matrix, build.positions(matrix.shape)[:, rows[order]])
+            product = reordered * build.take(weights, order)
         else:
             product = build.matmul(matrix, Entries(rows, places, weights).dense(width, len(used)))
         entries = Entries(
@@ -198,16 +193,9 @@ class Affines:
         if (op.moves and not isinstance(op, structural.Reshape)) or arg.size != node.size:
             rows, picks = matches(entries.rows, origins(node, arg), arg.size)
             entries = entries.only(picks)._replace(rows=rows)
-        weights = entries.weights
-        if op is elementwise.NEGATE or (op is elementwise.SUBTRACT and position):
-            weights = -weights
-        elif op is elementwise.MULTIPLY:
-            weights = weights * elements_at(node.args[1 - position], node.shape, entries.rows)
-        elif op is elementwise.DIVIDE:
-            weights = weights / elements_at(node.args[1], node.shape, entries.rows)
-        elif op is elementwise.SELECT:
-            taken = elements_at(node.args[0], node.shape, entries.rows)
-            weights = build.where(taken, *((weights, 0) if position == 1 else (0, weights)))
+        if op.moves:
+            return entries
+        weights = carried(node, position, entries.weights, lambda x: elements_at(x, node.shape, entries.rows))
         return entries._replace(weights=weights)
 
 

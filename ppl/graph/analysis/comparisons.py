@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 from ppl.graph import build
+from ppl.graph.analysis.linear import Test
 from ppl.graph.node import DISCRETE, ZERO, Node, apply, constant
 from ppl.graph.operation import Operation
 from ppl.graph.ops import elementwise
 
 LOWEST, HIGHEST = constant(-math.inf), constant(math.inf)
-_STRICT = (elementwise.LESS, elementwise.LESS_OUTCOME)
-_WEAK = (elementwise.AT_MOST, elementwise.AT_MOST_OUTCOME)
-_INVERSES: dict[Operation, Callable[[Node], Node]] = {
-    elementwise.EXP: lambda y: build.log(build.maximum(y, 0.0)),
-    elementwise.LOG: build.exp,
-    elementwise.SIGMOID: lambda y: apply(elementwise.LOGIT, build.minimum(build.maximum(y, 0.0), 1.0)),
-    elementwise.LOGIT: lambda y: apply(elementwise.SIGMOID, y),
+_IS_STRICT: dict[Operation, bool] = {
+    elementwise.LESS: True,
+    elementwise.LESS_OUTCOME: True,
+    elementwise.AT_MOST: False,
+    elementwise.AT_MOST_OUTCOME: False,
 }
 
 
@@ -35,14 +33,27 @@ class Interval(NamedTuple):
         return build.both(above(lower, value), below(value, upper))
 
 
-def _compared(condition: Node, varies: Callable[[Node], bool]) -> Interval | None:
-    negated = condition.op is elementwise.NOT
-    comparison = condition.args[0] if negated else condition
-    equality = comparison.op is elementwise.EQUAL and not negated
-    if comparison.op not in _STRICT + _WEAK and not equality:
+def inequality(condition: Node) -> tuple[Node, Node, bool] | None:
+    """Its smaller side, its larger side, and whether it is strict."""
+    if condition.op in _IS_STRICT:
+        return condition.args[0], condition.args[1], _IS_STRICT[condition.op]
+    if condition.op is elementwise.NOT and (inner := condition.args[0]).op in _IS_STRICT:
+        return inner.args[1], inner.args[0], not _IS_STRICT[inner.op]
+    return None
+
+
+def preimage(op: Operation, y: Node) -> Node:
+    """Where an increasing function reaches y; infinite beyond its image."""
+    assert op.inverse is not None
+    return apply(op.inverse, build.minimum(build.maximum(y, op.image[0]), op.image[1]))
+
+
+def _compared(condition: Node, varies: Test) -> Interval | None:
+    equality = condition.op is elementwise.EQUAL
+    sides = (condition.args[0], condition.args[1], False) if equality else inequality(condition)
+    if sides is None:
         return None
-    low, high = comparison.args[:: -1 if negated else 1]
-    closed = (comparison.op in _STRICT) == negated
+    low, high, closed = sides[0], sides[1], not sides[2]
     if varies(low) and varies(high):
         low, high = low - high, ZERO
     if equality:
@@ -61,8 +72,8 @@ def _radius(x: Node, bound: Node) -> Node | None:
     return bound if x.op is elementwise.ABSOLUTE else None
 
 
-def interval_of(condition: Node, varies: Callable[[Node], bool]) -> Interval | None:
-    """On the innermost value that varies, through rising functions of a draw and absolute values."""
+def interval_of(condition: Node, varies: Test) -> Interval | None:
+    """On the innermost value that varies, through increasing functions of a draw and absolute values."""
     found = _compared(condition, varies)
     if found is None or found.lower is found.upper:
         return found
@@ -71,13 +82,13 @@ def interval_of(condition: Node, varies: Callable[[Node], bool]) -> Interval | N
     if radius is not None:
         return Interval(x.args[0], -radius, radius, (closed[1], closed[1]))
     # A point mass at the very end could be lost to round-off, so only plain draws are unwrapped.
-    if x.op in _INVERSES and x.smooth and not x.sources & DISCRETE:
-        ends = [end if end in (LOWEST, HIGHEST) else _INVERSES[x.op](end) for end in (lower, upper)]
+    if x.op.inverse and x.smooth and not x.sources & DISCRETE:
+        ends = [end if end in (LOWEST, HIGHEST) else preimage(x.op, end) for end in (lower, upper)]
         return Interval(x.args[0], ends[0], ends[1], closed)
     return found
 
 
-def two_tails(condition: Node, varies: Callable[[Node], bool]) -> list[Interval] | None:
+def two_tails(condition: Node, varies: Test) -> list[Interval] | None:
     """For a lower bound on an absolute value or a square."""
     found = _compared(condition, varies)
     radius = _radius(found.x, found.lower) if found and found.upper is HIGHEST else None

@@ -5,23 +5,20 @@ from __future__ import annotations
 import numpy as np
 
 from ppl.graph import build
+from ppl.graph.analysis.linear import like_terms
 from ppl.graph.node import Node
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Draw
-from ppl.graph.traverse import same
-
-
-def _is_complement(a: Node, b: Node) -> bool:
-    return a.op is elementwise.SUBTRACT and a.args[0].always(1) and same(a.args[1], b)
 
 
 def second_of_pair(vector: Node) -> Node | None:
-    """For probabilities written `[p, 1 - p]` or `[1 - p, p]`: the second."""
+    """For two probabilities that are seen to sum to one, as `[1 - p, p]` are: the second."""
     if vector.shape[-1:] != (2,) or not vector.smooth:
         return None
     places = build.positions(vector.shape)
     first, second = build.take(vector, places[..., 0]), build.take(vector, places[..., 1])
-    paired = _is_complement(first, second) or _is_complement(second, first)
+    total, terms = like_terms(first + second, lambda node: bool(node.sources))
+    paired = total.always(1) and not terms
     return second if paired and min(first.bounds[0], second.bounds[0]) >= 0 else None
 
 

@@ -1,20 +1,25 @@
-"""The paths by which the elements of a node come from single elements of others."""
+"""Nodes as piecewise functions, in which each element comes from a single element of another node."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from ppl.graph import build
-from ppl.graph.analysis.affine import SUMS, Test, elements_at, origins
-from ppl.graph.node import ONE, TRUE, ZERO, Node, apply, constant
-from ppl.graph.operation import Array
+from ppl.graph.analysis.affine import Affine, Affines, DeclinedError, elements_at, linear_positions, origins
+from ppl.graph.analysis.expansions import picked_row
+from ppl.graph.analysis.linear import Test, carried, representative
+from ppl.graph.node import ONE, TRUE, ZERO, Node, apply
+from ppl.graph.operation import Array, Shape
 from ppl.graph.ops import elementwise, structural
 
-_MOST_ROUTES = 128
+_POWERS = (elementwise.POWER, elementwise.SQRT)
+_MOST_PIECES = 128
+_MOST_TERMS = 3  # in each element of a partial sum, of which all but one may yet cancel
 
 
 class Piece(NamedTuple):
@@ -43,12 +48,12 @@ class Piece(NamedTuple):
         return Piece(self.at[picks], guard, shift, self.source, places, scale, self.power)
 
     def where(self, condition: Node) -> list[Piece]:
-        route = self._replace(guard=build.both(self.guard, condition))
-        if route.guard.always(0):
+        piece = self._replace(guard=build.both(self.guard, condition))
+        if piece.guard.always(0):
             return []
-        if route.guard.value is not None and route.guard.shape:
-            return [route._replace(guard=TRUE).only(np.flatnonzero(route.guard.value))]
-        return [route]
+        if piece.guard.value is not None and piece.guard.shape:
+            return [piece._replace(guard=TRUE).only(np.flatnonzero(piece.guard.value))]
+        return [piece]
 
     def preimage(self, lower: Node, upper: Node) -> tuple[Node, Node]:
         """The interval of the source that is taken to this one. The scale must not be zero."""
@@ -60,44 +65,60 @@ class Piece(NamedTuple):
         return (first, second) if self.power > 0 else (second, first)
 
 
-def without_zero_scales(routes: Sequence[Piece]) -> list[Piece]:
+def without_zero_scales(pieces: Sequence[Piece]) -> list[Piece]:
     """Where a scale is zero, the source plays no part."""
     found = []
-    for route in routes:
-        lower, upper = route.scale.bounds
-        if route.source is None or lower > 0 or upper < 0:
-            found.append(route)
+    for piece in pieces:
+        lower, upper = piece.scale.bounds
+        if piece.source is None or lower > 0 or upper < 0:
+            found.append(piece)
             continue
-        zero = apply(elementwise.EQUAL, route.scale, ZERO)
-        found += Piece(route.at, route.guard, route.shift).where(zero)
-        found += route._replace(scale=build.where(zero, 1, route.scale)).where(build.negation(zero))
+        zero = apply(elementwise.EQUAL, piece.scale, ZERO)
+        found += Piece(piece.at, piece.guard, piece.shift).where(zero)
+        found += piece._replace(scale=build.where(zero, 1, piece.scale)).where(build.negation(zero))
     return found
 
 
-def placed(values: Node, at: Array, size: int, elsewhere: float = 0.0) -> Node:
-    """A vector with the values at distinct positions."""
-    values = build.broadcast(values, (len(at),))
-    places = np.full(size, len(at))
-    places[at] = np.arange(len(at))
-    filler = ZERO if elsewhere == 0 else constant(elsewhere)
-    return build.take(values if len(at) == size else build.join([values, filler]), places)
-
-
-def assembled(routes: Sequence[Piece], values: Sequence[Node], shape: tuple[int, ...]) -> Node:
-    """The array that has each route's values where that route is taken."""
+def assembled(pieces: Sequence[Piece], values: Sequence[Node], shape: tuple[int, ...]) -> Node:
+    """The array that has each piece's values where that piece is taken."""
     size = math.prod(shape)
-    if sum(len(route.at) for route in routes) == size:
-        parts = [build.broadcast(value, route.at.shape) for route, value in zip(routes, values)]
-        order = np.argsort(np.concatenate([route.at for route in routes] or [np.zeros(0)]))
+    if sum(len(piece.at) for piece in pieces) == size:
+        parts = [build.broadcast(value, piece.at.shape) for piece, value in zip(pieces, values)]
+        order = np.argsort(np.concatenate([piece.at for piece in pieces] or [np.zeros(0)]))
         return build.take(build.join(parts), order.reshape(shape))
-    whole = placed(values[0], routes[0].at, size)
-    for route, value in zip(routes[1:], values[1:]):
-        whole = build.where(placed(route.guard, route.at, size), placed(value, route.at, size), whole)
+    whole = build.placed(values[0], pieces[0].at, size)
+    for piece, value in zip(pieces[1:], values[1:]):
+        whole = build.where(
+            build.placed(piece.guard, piece.at, size), build.placed(value, piece.at, size), whole
+        )
     return build.reshape(whole, shape)
 
 
+def snapped(x: Node) -> Node:
+    """A number that only round-off parts from a whole number is that number."""
+    whole = apply(elementwise.ROUND, x)
+    return x if x.smooth else build.where(build.equal(x, whole), whole, x)
+
+
+class _ShortSums(Affines):
+    """A sum of many different terms is a leaf, so that a long one takes linear time."""
+
+    def _opaque(self, node: Node) -> Affine:
+        first = representative(node, self.leaves)
+        return self.leaf(node) if first is node else self.of(first)
+
+    def _linear(self, node: Node, positions: list[int]) -> Affine:
+        if isinstance(node.op, structural.Pick):  # its pieces keep the rows apart
+            return self._opaque(node)
+        with suppress(DeclinedError):
+            form = super()._linear(node, positions)
+            if len(form.entries.rows) <= _MOST_TERMS * node.size:
+                return form
+        return self.leaf(node)
+
+
 class Piecewise:
-    """Every element has routes whose guards exclude each other and cover all worlds.
+    """Every element has pieces whose guards exclude each other and cover all worlds.
 
     A node that passes the test and cannot be seen through is a source, unless it has a `stand_in`.
     """
@@ -105,6 +126,7 @@ class Piecewise:
     def __init__(self, depends: Test, stand_in: Callable[[Node], Node | None] = lambda node: None) -> None:
         self._depends, self._stand_in = depends, stand_in
         self._known: dict[Node, list[Piece]] = {}
+        self._sums = _ShortSums(depends)
 
     def of(self, node: Node) -> list[Piece]:
         if node not in self._known:
@@ -115,89 +137,105 @@ class Piecewise:
         everything = np.arange(node.size)
         if not self._depends(node):
             return [Piece(everything, TRUE, build.reshape(node, () if node.size == 1 else (node.size,)))]
-        routes = self._through(node, [self._depends(arg) for arg in node.args])
-        if routes is not None and len(routes) <= _MOST_ROUTES + node.size:
-            return routes
+        pieces = self._through(node, [self._depends(arg) for arg in node.args])
+        if pieces is not None and len(pieces) <= _MOST_PIECES + node.size:
+            return pieces
         other = self._stand_in(node)
-        return [Piece(everything, TRUE, ZERO, node, everything)] if other is None else self.of(other)
+        if other is not None:
+            return self.of(other)
+        return self._collected(node) or [Piece(everything, TRUE, ZERO, node, everything)]
+
+    def _collected(self, node: Node) -> list[Piece]:
+        """For a sum whose like terms leave at most one term in each element; otherwise nothing."""
+        if linear_positions(node, self._depends) is None:
+            return []
+        offset, (rows, columns, weights) = self._sums.of(node)
+        leaves = self._sums.leaves_of(columns)
+        if node in leaves or np.any(np.diff(rows) == 0):
+            return []
+        bare = np.setdiff1d(np.arange(node.size), rows)
+        found = [Piece(bare, TRUE, elements_at(offset, node.shape, bare))] if len(bare) else []
+        for leaf, start in leaves.items():
+            own = np.flatnonzero((columns >= start) & (columns < start + leaf.size))
+            for piece in self._gathered(leaf, columns[own] - start):
+                at, weight = rows[own[piece.at]], build.take(weights, own[piece.at])
+                shift = elements_at(offset, node.shape, at) + (
+                    ZERO if piece.shift.always(0) else weight * piece.shift
+                )
+                found.append(piece._replace(at=at, shift=shift, scale=snapped(weight * piece.scale)))
+        return found
 
     def _gathered(self, arg: Node, taken: Array) -> list[Piece]:
         if len(taken) == arg.size and np.array_equal(taken, np.arange(arg.size)):
             return self.of(arg)
         found = []
-        for route in self.of(arg):
+        for piece in self.of(arg):
             picks = np.full(arg.size, -1)
-            picks[route.at] = np.arange(len(route.at))
+            picks[piece.at] = np.arange(len(piece.at))
             picks = picks[taken]
             at = np.flatnonzero(picks >= 0)
             if len(at):
-                found.append(route.only(picks[at])._replace(at=at))
+                found.append(piece.only(picks[at])._replace(at=at))
         return found
 
     def _chosen(self, node: Node, arg: Node, taken: Array, condition: Node) -> list[Piece]:
-        routes = self._gathered(arg, taken)
+        pieces = self._gathered(arg, taken)
         return [
-            each for route in routes for each in route.where(elements_at(condition, node.shape, route.at))
+            each for piece in pieces for each in piece.where(elements_at(condition, node.shape, piece.at))
         ]
 
     def _through(self, node: Node, varying: list[bool]) -> list[Piece] | None:
         op, args = node.op, node.args
         if isinstance(op, structural.Join):
-            return [r._replace(at=r.at + start) for arg, start in zip(args, op.ends) for r in self.of(arg)]
+            return [
+                piece._replace(at=piece.at + start)
+                for arg, start in zip(args, op.ends)
+                for piece in self.of(arg)
+            ]
         if op.moves and len(args) == 1:
             return self._gathered(args[0], origins(node, args[0]))
         if isinstance(op, structural.Pick) and not any(varying[1:]):
-            return self._picked(node, op.count)
+            return self._picked(node, args[0].shape[op.count :])
         if op is elementwise.SELECT and not varying[0]:
             sides = zip(args[1:], (args[0], build.negation(args[0])))
-            return [r for arg, taken in sides for r in self._chosen(node, arg, origins(node, arg), taken)]
-        scalings = (elementwise.MULTIPLY, elementwise.DIVIDE, elementwise.POWER, elementwise.SQRT)
-        if sum(varying) != 1 or not (op in SUMS or op in scalings):
+            return [
+                piece for arg, taken in sides for piece in self._chosen(node, arg, origins(node, arg), taken)
+            ]
+        if sum(varying) != 1 or op.ranks or not (op.linear_in or op in _POWERS) or op is elementwise.SELECT:
             return None
         position = varying.index(True)
-        routes = [
-            _stepped(node, position, r) for r in self._gathered(args[position], origins(node, args[position]))
-        ]
-        found = [route for route in routes if route is not None]
-        return found if len(found) == len(routes) else None
+        inner = self._gathered(args[position], origins(node, args[position]))
+        pieces = [_stepped(node, position, piece) for piece in inner]
+        found = [piece for piece in pieces if piece is not None]
+        return found if len(found) == len(pieces) else None
 
-    def _picked(self, node: Node, count: int) -> list[Piece] | None:
-        source, *indices = node.args
-        rows, rest = math.prod(source.shape[:count]), source.shape[count:]
-        if rows > _MOST_ROUTES:
+    def _picked(self, node: Node, rest: Shape) -> list[Piece] | None:
+        row, rows = picked_row(node)
+        if rows > _MOST_PIECES:
             return None
-        row = ZERO
-        for index, size in zip(indices, source.shape):
-            row = row * size + index
-        row = build.reshape(row, row.shape + (1,) * len(rest))
         within = np.broadcast_to(build.positions(rest), node.shape).reshape(-1)
-        return [
-            route
-            for number in range(rows)
-            for route in self._chosen(
-                node, source, within + number * math.prod(rest), build.equal(row, number)
+        found = []
+        for number in range(rows):
+            found += self._chosen(
+                node, node.args[0], within + number * math.prod(rest), build.equal(row, number)
             )
-        ]
+        return found
 
 
-def _stepped(node: Node, position: int, route: Piece) -> Piece | None:
-    """A route of one argument, carried through an arithmetic operation."""
+def _stepped(node: Node, position: int, piece: Piece) -> Piece | None:
+    """A piece of one argument, carried through an arithmetic operation."""
     op = node.op
     args = [
-        route.shift if p == position else elements_at(a, node.shape, route.at)
+        piece.shift if p == position else elements_at(a, node.shape, piece.at)
         for p, a in enumerate(node.args)
     ]
-    if route.source is None:
-        return route._replace(shift=apply(op, *args))
-    if op in SUMS:
-        flips = op is elementwise.NEGATE or (op is elementwise.SUBTRACT and position == 1)
-        return route._replace(shift=apply(op, *args), scale=-route.scale if flips else route.scale)
-    scaled = [route.scale if place == position else arg for place, arg in enumerate(args)]
-    if op is elementwise.MULTIPLY or (op is elementwise.DIVIDE and position == 0):
-        return route._replace(
-            shift=ZERO if route.shift.always(0) else apply(op, *args), scale=apply(op, *scaled)
-        )
-    if not route.shift.always(0) or route.source.bounds[0] < 0 or route.scale.bounds[0] < 0:
+    if piece.source is None:
+        return piece._replace(shift=apply(op, *args))
+    if op.linear_group([position]):
+        shift = ZERO if piece.shift.always(0) and not op.signs else apply(op, *args)
+        scale = carried(node, position, piece.scale, lambda x: elements_at(x, node.shape, piece.at))
+        return piece._replace(shift=shift, scale=scale)
+    if not piece.shift.always(0) or piece.source.bounds[0] < 0 or piece.scale.bounds[0] < 0:
         return None
     if op is elementwise.POWER:
         exponent, greatest = args[1].bounds
@@ -205,4 +243,5 @@ def _stepped(node: Node, position: int, route: Piece) -> Piece | None:
             return None
     else:
         exponent = 0.5 if op is elementwise.SQRT else -1.0
-    return route._replace(scale=apply(op, *scaled), power=route.power * exponent)
+    args[position] = piece.scale
+    return piece._replace(scale=apply(op, *args), power=piece.power * exponent)

@@ -1,4 +1,4 @@
-"""The table of element-wise operations: value, derivatives, bounds and exact form."""
+"""The table of element-wise operations: value, derivatives, bounds, exact form and algebra."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from ppl.graph import intervals
 from ppl.graph.operation import TINY, UNBOUNDED, Array, Bounds, Kind, Operand, Operation
 
 Function = Callable[..., Array]
+Enclosure = Callable[..., Bounds] | Bounds  # from the arguments' bounds, or whatever they are
 ELEMENTWISE: dict[str, Elementwise] = {}
 
 
@@ -30,16 +31,17 @@ class Elementwise(Operation):
         name: str,
         function: Function,
         vjps: Sequence[Function | None] = (),
-        bounds: Callable[..., Bounds] | Bounds = UNBOUNDED,
+        bounds: Enclosure = UNBOUNDED,
         kind: Kind | Callable[[Sequence[Operand]], Kind] | None = Kind.REAL,
         exact: Function | None = None,
+        linear_in: Sequence[Sequence[int]] = (),
     ) -> None:
         self.name, self.vjps, self._bounds, self._kind = name, vjps, bounds, kind
         self._function, self._exact = function, exact
-        self.rational = exact is not None
+        self.rational, self.linear_in = exact is not None, linear_in
         ELEMENTWISE[name] = self
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[Callable[[str], Elementwise], tuple[str]]:
         return _named, (self.name,)
 
     def kind(self, args: Sequence[Operand]) -> Kind:
@@ -121,11 +123,15 @@ def _each(function: Callable[..., Any], arity: int = 2) -> Function:
     return each
 
 
-def _test(name: str, test: Function, bounds: Any = intervals.EITHER, exact: Any = None) -> Elementwise:
+def _test(
+    name: str, test: Function, bounds: Enclosure = intervals.EITHER, exact: Function | None = None
+) -> Elementwise:
     return Elementwise(name, lambda *args: test(*args).astype(float), (), bounds, Kind.BOOL, exact or test)
 
 
-def _smooth(name: str, function: Function, derivative: Function, bounds: Any = UNBOUNDED) -> Elementwise:
+def _smooth(
+    name: str, function: Function, derivative: Function, bounds: Enclosure = UNBOUNDED
+) -> Elementwise:
     return Elementwise(name, function, [lambda cotangent, y, x: cotangent * derivative(y, x)], bounds)
 
 
@@ -138,8 +144,13 @@ def _same(cotangent: Array, *_: Array) -> Array:
     return cotangent
 
 
-def _opposite(cotangent: Array, *_: Array) -> Array:
-    return -cotangent
+def _signed_sum(
+    name: str, function: Function, signs: tuple[int, ...], bounds: Enclosure, exact: Function
+) -> Elementwise:
+    vjps = [_same if sign > 0 else lambda cotangent, *_: -cotangent for sign in signs]
+    op = Elementwise(name, function, vjps, bounds, None, exact, [range(len(signs))])
+    op.signs = signs
+    return op
 
 
 def _widest(args: Sequence[Operand]) -> Kind:
@@ -168,20 +179,14 @@ def _remainder(a: Array, b: Array) -> Array:
     return np.asarray(a - b * np.floor(a / b))
 
 
-def _remainder_vjp(cotangent: Array, _: Array, a: Array, b: Array) -> Array:
-    return -cotangent * np.floor(a / b)
-
-
 def _select(condition: Array, then: Array | float, otherwise: Array | float) -> Array:
     return np.where(condition != 0, then, otherwise)
 
 
-ADD = Elementwise("add", np.add, [_same, _same], intervals.add, None, np.add)
-SUBTRACT = Elementwise("subtract", np.subtract, [_same, _opposite], intervals.subtract, None, np.subtract)
-ADD_OUTCOMES = Elementwise(
-    "add outcomes", lambda a, b: _snapped(a + b, a, -b), [_same, _same], intervals.add, None, np.add
-)
-NEGATE = Elementwise("negate", np.negative, [_opposite], intervals.negate, None, np.negative)
+ADD = _signed_sum("add", np.add, (1, 1), intervals.add, np.add)
+SUBTRACT = _signed_sum("subtract", np.subtract, (1, -1), intervals.subtract, np.subtract)
+ADD_OUTCOMES = _signed_sum("add outcomes", lambda a, b: _snapped(a + b, a, -b), (1, 1), intervals.add, np.add)
+NEGATE = _signed_sum("negate", np.negative, (-1,), intervals.negate, np.negative)
 MULTIPLY = Elementwise(
     "multiply",
     np.multiply,
@@ -189,6 +194,7 @@ MULTIPLY = Elementwise(
     intervals.multiply,
     None,
     np.multiply,
+    linear_in=[[0], [1]],
 )
 DIVIDE = Elementwise(
     "divide",
@@ -196,6 +202,7 @@ DIVIDE = Elementwise(
     [lambda cotangent, _, a, b: cotangent / b, lambda cotangent, y, a, b: -cotangent * y / b],
     intervals.divide,
     exact=_each(lambda a, b: Fraction(a) / b),
+    linear_in=[[0]],
 )
 POWER = Elementwise(
     "power",
@@ -209,7 +216,12 @@ POWER = Elementwise(
     _each(_exact_power),
 )
 REMAINDER = Elementwise(
-    "remainder", _remainder, [_same, _remainder_vjp], intervals.remainder, None, _each(operator.mod)
+    "remainder",
+    _remainder,
+    [_same, lambda cotangent, _, a, b: -cotangent * np.floor(a / b)],
+    intervals.remainder,
+    None,
+    _each(operator.mod),
 )
 ABSOLUTE = Elementwise(
     "abs", np.abs, [lambda cotangent, _, x: cotangent * np.sign(x)], intervals.absolute, None, np.abs
@@ -241,6 +253,7 @@ SELECT = _Select(
     UNBOUNDED,
     lambda args: _widest(args[1:]),
     _select,
+    linear_in=[[1, 2]],
 )
 
 FLOOR = Elementwise("floor", np.floor, (), intervals.increasing(math.floor), Kind.INT, _each(math.floor, 1))
@@ -295,3 +308,10 @@ LOG_ADD_EXP = Elementwise(
         lambda cotangent, y, a, b: cotangent * np.exp(b - y),
     ],
 )
+
+for _forward, _backward, _image in [
+    (EXP, LOG, (0, math.inf)),
+    (EXPM1, LOG1P, (-1, math.inf)),
+    (SIGMOID, LOGIT, (0, 1)),
+]:
+    _forward.inverse, _backward.inverse, _forward.image = _backward, _forward, _image

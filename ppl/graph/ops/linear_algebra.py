@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -33,10 +33,7 @@ def _cholesky_gradient(cotangent: Array, lower: Array) -> Array:
 
 class _OnMatrix(Operation):
     ranks: tuple[int, ...] = (2,)
-
-    @property
-    def key(self) -> Hashable:
-        return self.name
+    settings = ()
 
     def core_shape(self, *cores: Shape) -> Shape:
         return cores[0]
@@ -45,6 +42,7 @@ class _OnMatrix(Operation):
 class MatrixVector(_OnMatrix):
     name = "matvec"
     ranks = (2, 1)
+    linear_in = ((0,), (1,))
     rational = True
 
     def core_shape(self, *cores: Shape) -> Shape:

@@ -61,10 +61,7 @@ class _Move(Operation):
 
     def __init__(self, before: Shape, after: Shape) -> None:
         self.before, self.after, self.ranks = before, after, (len(before),)
-
-    @property
-    def key(self) -> Hashable:
-        return self.name, self.before, self.after
+        self.settings = before, after
 
     def core_shape(self, *cores: Shape) -> Shape:
         return self.after
@@ -99,11 +96,7 @@ class Transpose(_Move):
 
     def __init__(self, before: Shape, axes: tuple[int, ...]) -> None:
         super().__init__(before, tuple(before[axis] for axis in axes))
-        self.axes = axes
-
-    @property
-    def key(self) -> Hashable:
-        return self.name, self.before, self.axes
+        self.axes, self.settings = axes, (before, axes)
 
     def _permuted(self, x: Array, axes: Sequence[int] | Array) -> Array:
         lead = x.ndim - len(axes)
@@ -144,10 +137,7 @@ class Pick(Operation):
 
     def __init__(self, rank: int, count: int) -> None:
         self.rank, self.count, self.ranks = rank, count, (rank,) + (0,) * count
-
-    @property
-    def key(self) -> Hashable:
-        return self.name, self.ranks
+        self.settings = self.ranks
 
     def core_shape(self, *cores: Shape) -> Shape:
         return cores[0][self.count :]
@@ -178,10 +168,7 @@ class Join(Operation):
     def __init__(self, shapes: tuple[Shape, ...], after: Shape) -> None:
         self.shapes, self.after, self.ranks = shapes, after, tuple(map(len, shapes))
         self.ends = np.cumsum([0, *map(math.prod, shapes)]).tolist()
-
-    @property
-    def key(self) -> Hashable:
-        return self.name, self.shapes, self.after
+        self.settings, self.linear_in = (shapes, after), [range(len(shapes))]
 
     def core_shape(self, *cores: Shape) -> Shape:
         return self.after
@@ -208,6 +195,7 @@ class Scatter(Operation):
     """Adds each element of a vector into a constant place of another."""
 
     name = "scatter"
+    linear_in = ((0,),)
     ranks = (1,)
     rational = True
 
@@ -232,6 +220,7 @@ class Reduce(Operation):
     def __init__(self, pair: elementwise.Elementwise, identity: float, fold: elementwise.Function) -> None:
         self.name, self.rational = f"reduce {pair.name}", pair.rational
         self.pair, self.identity, self._fold = pair, identity, fold
+        self.linear_in = ((0,),) if pair.signs else ()
 
     def __reduce__(self) -> tuple[Callable[[str], Reduce], tuple[str]]:
         return _reduction, (self.name,)
@@ -281,12 +270,9 @@ def _reduction(name: str) -> Reduce:
 
 
 class _Along(Operation):
+    settings = ()
     ranks = (1,)
     rational = True
-
-    @property
-    def key(self) -> Hashable:
-        return self.name
 
     def core_shape(self, *cores: Shape) -> Shape:
         return cores[0]
@@ -294,6 +280,7 @@ class _Along(Operation):
 
 class CumulativeSum(_Along):
     name = "cumsum"
+    linear_in = ((0,),)
 
     def kind(self, args: Sequence[Operand]) -> Kind:
         return max(args[0].kind, Kind.INT)

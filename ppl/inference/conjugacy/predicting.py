@@ -1,4 +1,7 @@
-"""Predictive draws: a draw is made from its marginal, and its parameter is then drawn given it."""
+"""Predictive draws: a draw is made from its marginal, and its parameter is then drawn given it.
+
+This is the marginalisation step of delayed sampling (Murray, Lundén, Kudlicka, Broman and Schön 2018).
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.analysis.patterns import has_whole_rows
 from ppl.graph.analysis.piecewise import Piece, assembled
 from ppl.graph.node import Node
-from ppl.graph.stochastic import Draw, Origin, draw, family_of, observation, origin_of
+from ppl.graph.stochastic import Draw, Origin, draw, family_of, observation, origin_of, parameters_at
 from ppl.graph.traverse import draws_under
 from ppl.inference.conjugacy.priors import BetaPrior, FlatPrior, Prior
 from ppl.inference.conjugacy.rules import RULES, Rule, standard_form
@@ -49,9 +52,7 @@ class Predictions:
             raise DeclinedError
         made = []
         for batch in batches:
-            own = [
-                build.spread_rows(each, rank, copies, batch) for each, rank in zip(parameters, family.ranks)
-            ]
+            own = parameters_at(family, parameters, copies, batch)
             made.append(self._predicted(family, own, batch.shape, origin))
             for prior, addition in self.pairs.match(observation(family, made[-1], own, origin)).additions:
                 self.beliefs[prior] = self.beliefs.get(prior, prior.belief) + addition
@@ -61,7 +62,7 @@ class Predictions:
         """Each parameter, drawn given the joint predictions so far."""
         return {prior.of: prior.posterior(belief) for prior, belief in self.beliefs.items()}
 
-    def _routes(
+    def _pieces(
         self, family: Family, parameters: Sequence[Node], copies: tuple[int, ...]
     ) -> tuple[Rule, list[Piece]]:
         rule = RULES.get(family.name)
@@ -71,46 +72,46 @@ class Predictions:
             raise DeclinedError
         parameter = parameters[rule.position]
         core = parameter.shape[-1:] if family.ranks[rule.position] else ()
-        return rule, self.pairs.routes.of(build.broadcast(parameter, copies + core))
+        return rule, self.pairs.pieces.of(build.broadcast(parameter, copies + core))
 
     def _shares_parameters(self, family: Family, parameters: Sequence[Node], copies: tuple[int, ...]) -> bool:
-        rule, routes = self._routes(family, parameters, copies)
+        rule, pieces = self._pieces(family, parameters, copies)
         width = parameters[rule.position].shape[-1] if family.ranks[rule.position] else 1
         users: dict[tuple[Node, int], int] = {}
-        for route in routes:
-            if route.source is not None:
-                own = route.source.shape[-1] if rule.prior == "Dirichlet" and route.source.shape else 1
-                for place, copy in zip((route.places // own).tolist(), (route.at // width).tolist()):
-                    if users.setdefault((route.source, place), copy) != copy:
+        for piece in pieces:
+            if piece.source is not None:
+                own = piece.source.shape[-1] if rule.prior == "Dirichlet" and piece.source.shape else 1
+                for place, copy in zip((piece.places // own).tolist(), (piece.at // width).tolist()):
+                    if users.setdefault((piece.source, place), copy) != copy:
                         return True
         return False
 
-    def _belief(self, rule: Rule, route: Piece) -> tuple[Prior, Node]:
-        prior = self.pairs.prior(rule, route)
+    def _belief(self, rule: Rule, piece: Piece) -> tuple[Prior, Node]:
+        prior = self.pairs.prior(rule, piece)
         if isinstance(prior, FlatPrior) or any(map(self.pairs.depends, prior.of.args)):
             raise DeclinedError
-        prior.statistics(route, rule.exponent, [route.scale] * 2)  # declines a path that is not conjugate
+        prior.statistics(piece, rule.exponent, [piece.scale] * 2)  # declines a path that is not conjugate
         return prior, self.beliefs.get(prior, prior.belief)
 
     def _predicted(
         self, family: Family, parameters: Sequence[Node], copies: tuple[int, ...], origin: Origin
     ) -> Node:
-        rule, routes = self._routes(family, parameters, copies)
+        rule, pieces = self._pieces(family, parameters, copies)
         core = parameters[rule.position].shape[-1:] if family.ranks[rule.position] else ()
         if rule.linear:
-            means = [route.shift if route.source is None else self._mean(rule, route) for route in routes]
-            return draw(family, [assembled(routes, means, copies + core)], copies, origin)
-        values = [self._along(rule, route, family, parameters, copies, origin) for route in routes]
-        return assembled(routes, values, copies + core)
+            means = [piece.shift if piece.source is None else self._mean(rule, piece) for piece in pieces]
+            return draw(family, [assembled(pieces, means, copies + core)], copies, origin)
+        values = [self._along(rule, piece, family, parameters, copies, origin) for piece in pieces]
+        return assembled(pieces, values, copies + core)
 
-    def _mean(self, rule: Rule, route: Piece) -> Node:
-        prior, belief = self._belief(rule, route)
-        return route.shift + route.scale * prior.mean(belief, route.places)
+    def _mean(self, rule: Rule, piece: Piece) -> Node:
+        prior, belief = self._belief(rule, piece)
+        return piece.shift + piece.scale * prior.mean(belief, piece.places)
 
     def _along(
         self,
         rule: Rule,
-        route: Piece,
+        piece: Piece,
         family: Family,
         parameters: Sequence[Node],
         copies: tuple[int, ...],
@@ -118,27 +119,27 @@ class Predictions:
     ) -> Node:
         width = parameters[rule.position].shape[-1] if family.event_rank else 1
         if rule.predictive is None or not has_whole_rows(
-            route.at[: len(route.at) // width * width].reshape(-1, width), width
+            piece.at[: len(piece.at) // width * width].reshape(-1, width), width
         ):
             raise DeclinedError
-        at = route.at[::width] // width
-        own = [build.spread_rows(each, rank, copies, at) for each, rank in zip(parameters, family.ranks)]
-        if route.source is None:
-            shift = build.broadcast(route.shift, route.at.shape)
+        at = piece.at[::width] // width
+        own = parameters_at(family, parameters, copies, at)
+        if piece.source is None:
+            shift = build.broadcast(piece.shift, piece.at.shape)
             own[rule.position] = build.reshape(shift, (len(at), width)) if family.event_rank else shift
             return build.flatten(draw(family, own, at.shape, origin))
-        prior, belief = self._belief(rule, route)
-        given = prior.parameters(belief, route.places)
+        prior, belief = self._belief(rule, piece)
+        given = prior.parameters(belief, piece.places)
         if family.event_rank:
-            if not route.is_plain or not has_whole_rows(
-                route.places.reshape(-1, width), route.source.shape[-1]
+            if not piece.is_plain or not has_whole_rows(
+                piece.places.reshape(-1, width), piece.source.shape[-1]
             ):
                 raise DeclinedError
             given = [build.reshape(given[0], (len(at), width))]
         elif isinstance(prior, BetaPrior):
-            given = prior.oriented(route, given)
+            given = prior.oriented(piece, given)
         else:
-            given = [given[0], given[1] / route.scale ** float(rule.exponent)]
+            given = [given[0], given[1] / piece.scale ** float(rule.exponent)]
         del own[rule.position]
         return build.flatten(draw(*rule.predictive(*given, *own), at.shape, origin))
 

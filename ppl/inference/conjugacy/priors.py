@@ -51,8 +51,8 @@ class Prior:
         places = build.positions(self.of.shape) if places is None else places
         return [build.take(belief, places + row * self.of.size) for row in range(self._count)]
 
-    def statistics(self, route: Piece, exponent: float, given: Sequence[Node]) -> tuple[Node, list[Node]]:
-        """A log factor and the draw's own statistics, from those of the parameter at the route's end."""
+    def statistics(self, piece: Piece, exponent: float, given: Sequence[Node]) -> tuple[Node, list[Node]]:
+        """A log factor and the draw's own statistics, from those of the parameter at the piece's end."""
         raise NotImplementedError
 
     def log_normaliser(self, *parameters: Node) -> Node:
@@ -77,15 +77,15 @@ class BetaPrior(Prior):
 
     name = "Beta"
 
-    def oriented(self, route: Piece, pair: Sequence[Node]) -> list[Node]:
-        if route.is_plain:
+    def oriented(self, piece: Piece, pair: Sequence[Node]) -> list[Node]:
+        if piece.is_plain:
             return list(pair)
-        if route.shift.always(1) and route.scale.always(-1) and route.power == 1:
+        if piece.shift.always(1) and piece.scale.always(-1) and piece.power == 1:
             return list(pair[::-1])
         raise DeclinedError
 
-    def statistics(self, route: Piece, exponent: float, given: Sequence[Node]) -> tuple[Node, list[Node]]:
-        return ZERO, self.oriented(route, given)
+    def statistics(self, piece: Piece, exponent: float, given: Sequence[Node]) -> tuple[Node, list[Node]]:
+        return ZERO, self.oriented(piece, given)
 
     def log_normaliser(self, *parameters: Node) -> Node:
         return apply(LOG_BETA, *parameters)
@@ -98,10 +98,10 @@ class BetaPrior(Prior):
 class DirichletPrior(Prior):
     name = "Dirichlet"
 
-    def statistics(self, route: Piece, exponent: float, given: Sequence[Node]) -> tuple[Node, list[Node]]:
-        if not route.shift.always(0) or route.power != 1:
+    def statistics(self, piece: Piece, exponent: float, given: Sequence[Node]) -> tuple[Node, list[Node]]:
+        if not piece.shift.always(0) or piece.power != 1:
             raise DeclinedError
-        return times_log(given[0], route.scale), list(given)
+        return times_log(given[0], piece.scale), list(given)
 
     def log_normaliser(self, *parameters: Node) -> Node:
         return build.total(build.lgamma(parameters[0]), 1) - build.lgamma(build.total(parameters[0], 1))
@@ -120,10 +120,10 @@ class GammaPrior(Prior):
         super().__init__(of, parameters)
         self.power = power
 
-    def statistics(self, route: Piece, exponent: float, given: Sequence[Node]) -> tuple[Node, list[Node]]:
-        if not route.shift.always(0) or route.power * exponent != self.power:
+    def statistics(self, piece: Piece, exponent: float, given: Sequence[Node]) -> tuple[Node, list[Node]]:
+        if not piece.shift.always(0) or piece.power * exponent != self.power:
             raise DeclinedError
-        scale = route.scale if exponent == 1 else route.scale ** float(exponent)
+        scale = piece.scale if exponent == 1 else piece.scale ** float(exponent)
         return times_log(given[0], scale), [given[0], given[1] * scale]
 
     def log_normaliser(self, *parameters: Node) -> Node:

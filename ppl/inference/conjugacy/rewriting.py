@@ -55,6 +55,11 @@ def is_a(node: Node | None, *families: str) -> bool:
     return node is not None and isinstance(node.op, Draw) and node.op.family.name in families
 
 
+def is_normal(node: Node) -> bool:
+    """Whether it is a draw of independent Gaussian elements."""
+    return isinstance(node.op, Draw) and node.op.family.gaussian and not node.op.family.event_rank
+
+
 def title(node: Node) -> str:
     origin = origin_of(node)
     return origin.name or f"the {family_of(node).name} draw{on_line(origin)}"

@@ -141,5 +141,5 @@ def standard_form(family: Family, parameters: list[Node]) -> tuple[Family, list[
     """The family that the rules know, its parameters, and what is added to its values to give these."""
     if family.name == "Geometric":
         return FAMILIES["NegativeBinomial"], [ONE, *parameters], 1
-    second = second_of_pair(parameters[0]) if family.name == "Categorical" else None
+    second = second_of_pair(parameters[0]) if family.categorical else None
     return (family, parameters, 0) if second is None else (FAMILIES["Bernoulli"], [second], 0)

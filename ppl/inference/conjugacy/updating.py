@@ -1,6 +1,7 @@
 """Bayes' rule for the conjugate pairs: an observation moves into the prior of its parameter.
 
 That is valid whatever else uses the draw, as long as the rest of the observation does not rest on it.
+What is left for a sampler is thereby Rao-Blackwellised (Casella and Robert 1996).
 """
 
 from __future__ import annotations
@@ -23,17 +24,6 @@ from ppl.inference.conjugacy.priors import Prior, prior_of, times_log
 from ppl.inference.conjugacy.rewriting import Rewriting, counted, factor, title, titles
 from ppl.inference.conjugacy.rules import RULES, Rule, standard_form
 
-_PRIOR_FAMILIES = (
-    "Beta",
-    "Uniform",
-    "Dirichlet",
-    "Gamma",
-    "InverseGamma",
-    "Exponential",
-    "ChiSquared",
-    "Flat",
-)
-
 
 class Match(NamedTuple):
     """What one observation adds to each belief, the terms that it leaves, and all else that it reads."""
@@ -50,15 +40,15 @@ class Pairs:
         self.depends = dependence(
             lambda node: isinstance(node.op, Draw) and is_target(node), through_draws=False
         )
-        self.routes = Piecewise(self.depends)
+        self.pieces = Piecewise(self.depends)
         self._priors: dict[Node, Prior | None] = {}
 
-    def prior(self, rule: Rule, route: Piece) -> Prior:
-        source = route.source
+    def prior(self, rule: Rule, piece: Piece) -> Prior:
+        source = piece.source
         if source is None or not isinstance(source.op, Draw):
             raise DeclinedError
         if source not in self._priors:
-            self._priors[source] = prior_of(source, route.power * rule.exponent)
+            self._priors[source] = prior_of(source, piece.power * rule.exponent)
         prior = self._priors[source]
         if prior is None or prior.name != rule.prior:
             raise DeclinedError
@@ -84,32 +74,32 @@ class Pairs:
         if core:
             weigh(guard, kernel.base, shape)
             guard, shape = build.unsqueeze(guard), shape + core
-        for route in self.routes.of(build.broadcast(parameter, shape)):
-            at, taken = route.at, build.both(route.guard, elements_at(guard, shape, route.at))
+        for piece in self.pieces.of(build.broadcast(parameter, shape)):
+            at, taken = piece.at, build.both(piece.guard, elements_at(guard, shape, piece.at))
             given = [elements_at(each, shape, at) for each in kernel.statistics]
-            match.inputs.extend([route.guard, route.shift, route.scale])
-            if route.source is None and core:
-                weigh(taken, times_log(given[0], route.shift), at.shape)
-            elif route.source is None:
+            match.inputs.extend([piece.guard, piece.shift, piece.scale])
+            if piece.source is None and core:
+                weigh(taken, times_log(given[0], piece.shift), at.shape)
+            elif piece.source is None:
                 own = [
-                    route.shift if p == rule.position else elements_at(e, shape, at)
+                    piece.shift if p == rule.position else elements_at(e, shape, at)
                     for p, e in enumerate(parameters)
                 ]
                 seen = build.broadcast(elements_at(value, shape, at), at.shape)
                 match.terms.append(observation(family, seen, own, origin_of(observed), taken))
             else:
-                prior = self.prior(rule, route)
-                weight, statistics = prior.statistics(route, rule.exponent, given)
+                prior = self.prior(rule, piece)
+                weight, statistics = prior.statistics(piece, rule.exponent, given)
                 weigh(taken, weight if core else weight + elements_at(kernel.base, shape, at), at.shape)
                 counts = [build.broadcast(build.where(taken, each, 0), at.shape) for each in statistics]
-                sums = [build.scatter(each, route.places, prior.of.size) for each in counts]
+                sums = [build.scatter(each, piece.places, prior.of.size) for each in counts]
                 match.additions.append((prior, build.join(sums, prior.belief.shape)))
                 match.inputs.extend(prior.of.args)
         return match
 
 
 def update_priors(state: Rewriting) -> Rewriting:
-    targets = {each for each in state.replaceable() if family_of(each).name in _PRIOR_FAMILIES}
+    targets = {each for each in state.replaceable() if prior_of(each, 1.0) is not None}
     observed = [
         each
         for each in state.terms

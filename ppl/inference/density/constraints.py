@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +13,14 @@ import numpy as np
 from ppl.distributions.combinators.bounded import Truncated
 from ppl.distributions.family import Family, Position
 from ppl.graph import build
+from ppl.graph.analysis.comparisons import inequality
+from ppl.graph.analysis.linear import like_terms
 from ppl.graph.node import Node, apply, constant
-from ppl.graph.operation import Array, Kind, broadcast_shapes
+from ppl.graph.operation import Array, Kind
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Condition, Draw, Observe
 from ppl.graph.traverse import Fold
 
-_STRICT = (elementwise.LESS, elementwise.LESS_OUTCOME)
-_ORDERS = (*_STRICT, elementwise.AT_MOST, elementwise.AT_MOST_OUTCOME)
 EQUALITIES = (elementwise.EQUAL, elementwise.SAME_OUTCOME)
 MOVES = (structural.Take, structural.Reshape, structural.Broadcast, structural.Transpose)
 _TIE = 1e-100  # how far a strict inequality is missed when its sides are equal
@@ -69,15 +70,6 @@ def elements(node: Node) -> tuple[Node, Array]:
     return node, places
 
 
-def _sides(truth: Node) -> tuple[Node, Node, bool] | None:
-    """For an inequality: its smaller side, its larger side, and whether it is strict."""
-    if truth.op in _ORDERS:
-        return truth.args[0], truth.args[1], truth.op in _STRICT
-    if truth.op is elementwise.NOT and (inner := truth.args[0]).op in _ORDERS:
-        return inner.args[1], inner.args[0], inner.op not in _STRICT
-    return None
-
-
 def _supported(term: Node) -> list[tuple[Node, Node]]:
     """The inequalities, smaller side first, that keep an observed value in its support."""
     if not isinstance(term.op, Observe) or term.op.family.event_rank:
@@ -89,27 +81,8 @@ def _supported(term: Node) -> list[tuple[Node, Node]]:
 def _inequalities(terms: Sequence[Node]) -> Iterator[tuple[Node, Node]]:
     for term in terms:
         if isinstance(term.op, Condition | Observe) and term.args[0].always(1):
-            sides = _sides(term.args[1]) if isinstance(term.op, Condition) else None
+            sides = inequality(term.args[1]) if isinstance(term.op, Condition) else None
             yield from [sides[:2]] if sides else _supported(term)
-
-
-def _isolated(inner: Node, side: int, by: Node, latest: Fold[int]) -> tuple[Node, int, Node]:
-    """Move what is added to the latest draw, or scales it, to the other side of an inequality."""
-    while inner.op in (elementwise.ADD, elementwise.SUBTRACT, elementwise.MULTIPLY):
-        own = int(latest(inner.args[1]) > latest(inner.args[0]))
-        other = inner.args[1 - own]
-        if latest(other) == latest(inner):
-            break
-        if inner.op is elementwise.MULTIPLY:
-            if other.bounds[0] <= 0 <= other.bounds[1]:
-                break
-            by, side = by / other, side if other.bounds[0] > 0 else 1 - side
-        elif inner.op is elementwise.ADD:
-            by = by - other
-        else:
-            by, side = (other - by, 1 - side) if own else (by + other, side)
-        inner = inner.args[own]
-    return inner, side, by
 
 
 def limits(terms: Sequence[Node]) -> dict[Node, Limits]:
@@ -120,21 +93,30 @@ def limits(terms: Sequence[Node]) -> dict[Node, Limits]:
             return node.serial
         return max((latest.known[arg] for arg in node.args), default=-1)
 
+    def holds_draw(serial: int, node: Node) -> bool:
+        return latest(node) == serial
+
     latest = Fold(latest_draw)
     found: dict[Node, Limits] = defaultdict(lambda: Limits([], []))
     for small, large in _inequalities(terms):
-        later = (large, 0, small) if latest(large) >= latest(small) else (small, 1, large)
-        inner, side, by = _isolated(*later, latest)
+        gap = large - small
+        offset, own = like_terms(gap, partial(holds_draw, latest(gap)))
+        if not own or len(own) > 2:
+            continue
+        (inner, weight), *others = own.items()
         draw, places = elements(inner)
         if not (isinstance(draw.op, Draw) and draw.smooth) or draw.op.family.event_rank:
             continue
-        shape = broadcast_shapes([inner.shape, by.shape])
-        places = np.broadcast_to(places, shape).ravel()
-        if latest(by) < draw.serial:
-            found[draw].by_earlier_draws.append(Limit(places, side, build.broadcast(by, shape)))
-        elif (partner := elements(by))[0] is draw and draw.size <= _LONGEST_ORDERING:
-            others = np.broadcast_to(partner[1], shape).ravel().tolist()
-            found[draw].ordered.extend(zip(places.tolist(), others) if side else zip(others, places.tolist()))
+        if weight.bounds[0] <= 0 <= weight.bounds[1]:
+            continue
+        side, places = int(weight.bounds[0] < 0), np.broadcast_to(places, gap.shape).ravel()
+        if not others:
+            by = offset / -weight if side else -offset / weight
+            found[draw].by_earlier_draws.append(Limit(places, side, build.broadcast(by, gap.shape)))
+        elif offset.always(0) and (weight + others[0][1]).always(0) and draw.size <= _LONGEST_ORDERING:
+            partner, theirs = elements(others[0][0])
+            pairs = zip(places.tolist(), np.broadcast_to(theirs, gap.shape).ravel().tolist())
+            found[draw].ordered.extend((a, b) if side else (b, a) for a, b in pairs if partner is draw)
     return dict(found)
 
 
@@ -145,10 +127,7 @@ def tightest(side: int, given: Sequence[Limit], size: int) -> Node:
     if not given:
         return free
     places = np.concatenate([limit.places for limit in given])
-    order, counts = np.argsort(places, kind="stable"), np.bincount(places, minlength=size)
-    table = np.full((size, counts.max()), len(places))
-    table[np.arange(counts.max()) < counts[:, None]] = order
-    candidates = build.take(build.join([*(limit.by for limit in given), free]), table)
+    candidates = build.grouped(build.join([limit.by for limit in given]), places, size, free)
     return build.reduce((structural.GREATEST, structural.LEAST)[side], candidates)
 
 
@@ -164,7 +143,7 @@ def shortfalls(term: Node) -> list[Node]:
 
 def _distance(truth: Node, depth: int = 20) -> Node:
     op = truth.op
-    if sides := _sides(truth):
+    if sides := inequality(truth):
         small, large, strict = sides
         whole = max(small.kind, large.kind) < Kind.REAL
         return build.where(truth, 0, small - large + int(strict and whole))

@@ -7,13 +7,14 @@ from collections.abc import Callable
 import numpy as np
 
 from ppl.graph import build
-from ppl.graph.analysis.affine import Affine, Affines, DeclinedError, Test, merged
+from ppl.graph.analysis.affine import Affine, Affines, DeclinedError, merged
+from ppl.graph.analysis.linear import Test
 from ppl.graph.node import ONE, ZERO, Node, apply
 from ppl.graph.ops.linear_algebra import Cholesky
 from ppl.graph.stochastic import Draw, FamilyMethod, draw, family_of
 from ppl.inference.conjugacy.conditioning.isolating import standardised
 from ppl.inference.conjugacy.gaussian.sufficient import NORMAL
-from ppl.inference.conjugacy.rewriting import is_a
+from ppl.inference.conjugacy.rewriting import is_normal
 
 # Means and variances as graphs, so that they can be averaged over the parameters in turn.
 GIVEN_PARAMETERS: dict[str, Callable[..., tuple[Node, Node]]] = {
@@ -55,13 +56,13 @@ class Innovations(Affines):
         self._second_order: set[Node] = set()  # noise that has the right covariance but is not Gaussian
 
     def is_gaussian(self, leaf: Node) -> bool:
-        return is_a(leaf, "Normal") and leaf not in self._second_order
+        return is_normal(leaf) and leaf not in self._second_order
 
     def _opaque(self, node: Node) -> Affine:
         if not isinstance(node.op, Draw) or not node.op.family.proper:
             raise DeclinedError
         inherits = any(map(self.depends, node.args))
-        if is_a(node, "MultivariateNormal"):
+        if node.op.family.gaussian and node.op.family.event_rank:
             return self.of(standardised(node))
         if node.op.family.event_rank:
             if inherits:
@@ -70,10 +71,10 @@ class Innovations(Affines):
             self._second_order.add(noise)
             spread = build.matvec(apply(Cholesky(), own_moment(node, "covariance")), noise)
             return self.of(own_moment(node, "mean") + spread)
-        if not (inherits or is_a(node, "Normal")):
+        if not (inherits or is_normal(node)):
             return self.leaf(node)
         mean = self.of(
-            build.broadcast(node.args[0], node.shape) if is_a(node, "Normal") else given_parameters(node)[0]
+            build.broadcast(node.args[0], node.shape) if is_normal(node) else given_parameters(node)[0]
         )
         return Affine(mean.offset, merged([mean.entries, self.leaf(node).entries]))
 

@@ -13,22 +13,22 @@ from ppl.distributions.registry import FAMILIES, Truncated
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError, elements_at
 from ppl.graph.analysis.comparisons import Interval
-from ppl.graph.analysis.piecewise import Piece, Piecewise, assembled, without_zero_scales
+from ppl.graph.analysis.piecewise import Piece, Piecewise, assembled, snapped, without_zero_scales
 from ppl.graph.node import ONE, ZERO, Node, apply
 from ppl.graph.operation import Kind
 from ppl.graph.ops import elementwise
-from ppl.graph.stochastic import Draw, FamilyMethod, Origin, draw, family_of, log_density
+from ppl.graph.stochastic import Draw, FamilyMethod, Origin, draw, family_of, log_density, parameters_at
 from ppl.graph.traverse import ancestors, dependence
 from ppl.inference.conjugacy.gaussian.networks import common_scale
 from ppl.inference.conjugacy.gaussian.sufficient import NORMAL
 from ppl.inference.conjugacy.predicting import Predictions
 from ppl.inference.conjugacy.priors import LOG_BETA
-from ppl.inference.conjugacy.rewriting import is_a
+from ppl.inference.conjugacy.rewriting import is_a, is_normal
 from ppl.inference.symbolic.innovations import Innovations
 
 
 class Component(NamedTuple):
-    """A route, with the distribution of its source. Without a family it is a point mass."""
+    """A piece, with the distribution of its source. Without a family it is a point mass."""
 
     route: Piece
     family: Family | None = None
@@ -74,8 +74,8 @@ class Component(NamedTuple):
         return whole.power_mean(power) * build.exp(masses[0] - masses[1])
 
     def mean(self) -> Node:
-        route = self.route
-        return route.shift + route.scale * self.power_mean(route.power) if self.family else route.shift
+        piece = self.route
+        return piece.shift + piece.scale * self.power_mean(piece.power) if self.family else piece.shift
 
     def variance(self) -> Node:
         if self.family is None:
@@ -98,7 +98,7 @@ class Component(NamedTuple):
         shift = self.route.shift
         if not (self.route._replace(shift=ZERO).is_plain and self.family.whole and shift.kind < Kind.REAL):
             raise DeclinedError
-        lower, upper = _snapped(lower) - shift, _snapped(upper) - shift
+        lower, upper = snapped(lower) - shift, snapped(upper) - shift
         below, top = (
             apply(elementwise.CEIL, end) - 1 if steps_down else apply(elementwise.FLOOR, end)
             for end, steps_down in ((lower, interval.closed[0]), (upper, not interval.closed[1]))
@@ -109,21 +109,15 @@ class Component(NamedTuple):
         """Of the continuous part."""
         if self.family is None or self.family.discrete:
             return ZERO
-        route = self.route
-        powered = (at - route.shift) / route.scale
-        x = powered ** (1 / route.power)
+        piece = self.route
+        powered = (at - piece.shift) / piece.scale
+        x = powered ** (1 / piece.power)
         density = build.exp(log_density(self.family, x, self.parameters)) / apply(
-            elementwise.ABSOLUTE, route.scale
+            elementwise.ABSOLUTE, piece.scale
         )
-        if route.power == 1:
+        if piece.power == 1:
             return density
-        return build.where(build.less(0, powered), density * x / powered / abs(route.power), 0.0)
-
-
-def _snapped(end: Node) -> Node:
-    """A bound that only round-off parts from a whole number is that number."""
-    whole = apply(elementwise.ROUND, end)
-    return build.where(build.equal(end, whole), whole, end)
+        return build.where(build.less(0, powered), density * x / powered / abs(piece.power), 0.0)
 
 
 def _rising(a: Node, count: float) -> Node:
@@ -132,18 +126,16 @@ def _rising(a: Node, count: float) -> Node:
 
 
 class Laws:
-    """`is_loose` picks the draws to integrate. No other draw may rest on one of them."""
+    """`is_integrable` picks the draws to integrate. No other draw may rest on one of them."""
 
-    def __init__(self, is_loose: Callable[[Node], bool]) -> None:
-        self._standing_in: set[Node] = (
-            set()
-        )  # these are not tied to the other draws, so they cannot be listed
+    def __init__(self, is_integrable: Callable[[Node], bool]) -> None:
+        self._standing_in = set[Node]()  # not tied to the other draws, so they cannot be enumerated
         self.depends = dependence(
-            lambda node: isinstance(node.op, Draw) and (node in self._standing_in or is_loose(node))
+            lambda node: isinstance(node.op, Draw) and (node in self._standing_in or is_integrable(node))
         )
         self.innovations = Innovations(self.depends)
-        self.plain_routes = Piecewise(self.depends)
-        self._routes = Piecewise(self.depends, self._stand_in)
+        self.plain_pieces = Piecewise(self.depends)
+        self._pieces = Piecewise(self.depends, self._stand_in)
 
     def is_standard(self, node: Node | None) -> bool:
         if node is None or not isinstance(node.op, Draw) or any(map(self.depends, node.args)):
@@ -152,19 +144,15 @@ class Laws:
 
     def of(self, node: Node) -> list[Component]:
         components = []
-        for route in without_zero_scales(self._routes.of(node)):
-            source = route.source
+        for piece in without_zero_scales(self._pieces.of(node)):
+            source = piece.source
             if source is None:
-                components.append(Component(route))
+                components.append(Component(piece))
                 continue
             if not self.is_standard(source):
                 raise DeclinedError
-            family = family_of(source)
-            own = (
-                build.spread_rows(a, rank, source.shape, route.places)
-                for a, rank in zip(source.args, family.ranks)
-            )
-            components.append(Component(route, family, tuple(own)))
+            own = parameters_at(family_of(source), source.args, source.shape, piece.places)
+            components.append(Component(piece, family_of(source), tuple(own)))
         return components
 
     def each(self, node: Node, function: Callable[[Component], Node]) -> Node:
@@ -185,12 +173,13 @@ class Laws:
     def _simplified(self, node: Node) -> Node:
         if node.op is elementwise.EXP:
             return self._exponentiated(node.args[0])
-        if not isinstance(node.op, Draw) or is_a(node, "MultivariateNormal"):
+        if not isinstance(node.op, Draw):
             return self._gaussian(node)
-        if is_a(node, "Normal") and self.depends(node.args[0]):
+        family = node.op.family
+        if family.gaussian and (family.event_rank or self.depends(node.args[0])):
             return self._gaussian(node)
-        if is_a(node, "LogNormal"):
-            return self._exponentiated(draw(NORMAL, node.args, node.shape, Origin()))
+        if family.log_family:
+            return self._exponentiated(draw(family.log_family, node.args, node.shape, Origin()))
         if not any(map(self.depends, node.args)):
             return self._elements(node)
         if node.op.family.event_rank:
@@ -199,12 +188,8 @@ class Laws:
 
     def _elements(self, vector: Node) -> Node:
         if is_a(vector, "Multinomial"):
-            return draw(
-                FAMILIES["Binomial"],
-                [build.unsqueeze(vector.args[0]), vector.args[1]],
-                vector.shape,
-                Origin(),
-            )
+            n, p = vector.args
+            return draw(FAMILIES["Binomial"], [build.unsqueeze(n), p], vector.shape, Origin())
         if not is_a(vector, "Dirichlet", "DirichletMultinomial") or vector.shape[-1] < 2:
             raise DeclinedError
         *counts, alpha = vector.args
@@ -213,30 +198,27 @@ class Laws:
 
     def _exponentiated(self, exponent: Node) -> Node:
         values, components = [], self.of(exponent)
-        for route, family, parameters in components:
+        for piece, family, parameters in components:
             if family is None:
-                values.append(build.exp(route.shift))
+                values.append(build.exp(piece.shift))
                 continue
             if family is not NORMAL:
                 raise DeclinedError
-            mean, sd = route.shift + route.scale * parameters[0], route.scale * parameters[1]
+            mean, sd = piece.shift + piece.scale * parameters[0], piece.scale * parameters[1]
             values.append(
-                draw(FAMILIES["LogNormal"], [mean, apply(elementwise.ABSOLUTE, sd)], route.at.shape, Origin())
+                draw(FAMILIES["LogNormal"], [mean, apply(elementwise.ABSOLUTE, sd)], piece.at.shape, Origin())
             )
         return assembled([each.route for each in components], values, exponent.shape)
 
     def _gaussian(self, node: Node) -> Node:
         innovations = self.innovations
         offset, (rows, columns, weights) = innovations.of(node)
-        leaves = [innovations.leaves[number] for number in innovations.owners(columns)]
+        leaves = list(innovations.leaves_of(columns))
         if not leaves:
             return offset
         if not all(map(innovations.is_gaussian, leaves)):
-            if len(np.unique(rows)) < len(rows) or not all(
-                self.is_standard(e) and not is_a(e, "Normal") for e in leaves
-            ):
-                raise DeclinedError
-            if len(rows) < node.size:
+            standard = all(self.is_standard(leaf) and not is_normal(leaf) for leaf in leaves)
+            if not (standard and np.array_equal(rows, np.arange(node.size))):
                 raise DeclinedError
             return offset + build.reshape(
                 weights * innovations.by_column(columns, lambda leaf: leaf), node.shape
@@ -252,7 +234,7 @@ class Laws:
             return {leaf: leaf.args[1] for leaf in leaves}, lambda shape: draw(
                 NORMAL, [ZERO, ONE], shape, Origin()
             )
-        found = {leaf: common_scale(leaf.args[1], self.plain_routes) for leaf in leaves}
+        found = {leaf: common_scale(leaf.args[1], self.plain_pieces) for leaf in leaves}
         factored = {leaf: each for leaf, each in found.items() if each is not None}
         if len(factored) < len(leaves) or len({scale for _, scale in factored.values()}) > 1:
             raise DeclinedError

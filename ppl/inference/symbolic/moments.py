@@ -26,7 +26,7 @@ _FEW_ELEMENTS = 64
 
 
 class Moments:
-    """Each answer is a node that rests on no loose draw. Where there is no closed form, it declines."""
+    """Each answer is a node that rests on no integrable draw. Where there is no closed form, it declines."""
 
     def __init__(self, laws: Laws) -> None:
         self.laws, self.depends = laws, laws.depends
@@ -86,7 +86,7 @@ class Moments:
             raise DeclinedError
         if not any(map(self.depends, node.args)):
             return own_moment(node, "mean")
-        if is_a(node, "Normal", "MultivariateNormal", "Laplace"):
+        if node.op.family.gaussian or is_a(node, "Laplace"):
             mean, spread = self.mean(node.args[0]), node.args[1]
             if not self.depends(spread):
                 return mean
@@ -108,10 +108,10 @@ class Moments:
         """The independent elements of draws that small nodes come from."""
         if any(node.size > _FEW_ELEMENTS for node in nodes):
             return None
-        routes = [route for node in nodes for route in self.laws.plain_routes.of(node)]
-        if not all(route.source is None or self.laws.is_standard(route.source) for route in routes):
+        pieces = [piece for node in nodes for piece in self.laws.plain_pieces.of(node)]
+        if not all(piece.source is None or self.laws.is_standard(piece.source) for piece in pieces):
             return None
-        return {(route.source, place) for route in routes if route.source for place in route.places.tolist()}
+        return {(piece.source, place) for piece in pieces if piece.source for place in piece.places.tolist()}
 
     def _probability(self, event: Node) -> Node:
         op, args = event.op, event.args
@@ -139,7 +139,7 @@ class Moments:
         return chance
 
     def _given(self, event: Node) -> Node:
-        """The conjuncts that rest on no loose draw."""
+        """The conjuncts that rest on no integrable draw."""
         if event.op is elementwise.AND and self.depends(event):
             return build.both(self._given(event.args[0]), self._given(event.args[1]))
         return build.negation(ZERO) if self.depends(event) else event
@@ -170,10 +170,10 @@ class Moments:
     def _of_all(self, events: Node) -> Node:
         """Of conditions on different elements of one draw."""
         groups = self._intervals(events)
-        routes = self.laws.plain_routes.of(build.broadcast(groups[0][0].x, events.shape))
-        if len(groups) > 1 or len(routes) > 1 or not self.laws.is_standard(routes[0].source):
+        pieces = self.laws.plain_pieces.of(build.broadcast(groups[0][0].x, events.shape))
+        if len(groups) > 1 or len(pieces) > 1 or not self.laws.is_standard(pieces[0].source):
             raise DeclinedError
-        if len(np.unique(routes[0].places)) < events.size:
+        if len(np.unique(pieces[0].places)) < events.size:
             raise DeclinedError
         return build.reduce(structural.PRODUCT, self.mean(events))
 

@@ -10,18 +10,6 @@ from ppl.distributions.family import Family, literal
 from ppl.distributions.registry import FAMILIES, Truncated
 from ppl.graph.operation import Array
 
-_LOCATED = ("Normal", "StudentT", "Cauchy", "Laplace", "Logistic")
-_POWER_OF_SCALE = {  # how the last parameter follows a scaling
-    "Gamma": -1,
-    "Exponential": -1,
-    "InverseGamma": 1,
-    "HalfNormal": 1,
-    "HalfCauchy": 1,
-    "Weibull": 1,
-    "Pareto": 1,
-    "Lomax": 1,
-    "BetaPrime": 1,
-}
 Standard = tuple[Family, Sequence[Array]]
 
 
@@ -36,9 +24,12 @@ def standard(
         return None
     if np.all(shift == 0) and np.all(scale == 1):
         return family, parameters
-    if name in _LOCATED:
-        return family, [*first[:-1], shift + scale * first[-1], np.abs(scale) * last]
-    if name in ("Uniform", "Truncated"):
+    moved = list(parameters)
+    if family.symmetric and family.location_at is not None and family.scale_at is not None:
+        moved[family.location_at] = shift + scale * parameters[family.location_at]
+        moved[family.scale_at] = np.abs(scale) * parameters[family.scale_at]
+        return family, moved
+    if family.truncated and family.proper:
         ends = shift + scale * first[-1], shift + scale * last
         ordered = [np.minimum(*ends), np.maximum(*ends)]
         if not isinstance(family, Truncated):
@@ -47,11 +38,15 @@ def standard(
         return base and (Truncated(base[0]), [*base[1], *ordered])
     if name == "Beta" and np.all(shift == 1) and np.all(scale == -1):
         return family, parameters[::-1]
-    if np.all(shift == 0) and np.all(scale > 0):
-        if name == "LogNormal":
-            return family, [first[0] + np.log(scale), last]
-        if name in _POWER_OF_SCALE:
-            return family, [*first, last * scale ** _POWER_OF_SCALE[name]]
+    if np.any(shift != 0) or not np.all(scale > 0):
+        return None
+    if family.log_family:
+        logged = standard(family.log_family, parameters, np.log(scale), np.ones(()), 1)
+        return logged and (family, logged[1])
+    for position, factor in ((family.scale_at, scale), (family.rate_at, 1 / scale)):
+        if position is not None:
+            moved[position] = parameters[position] * factor
+            return family, moved
     return None
 
 

@@ -15,7 +15,7 @@ from ppl.graph.analysis.piecewise import Piece, Piecewise, assembled, without_ze
 from ppl.graph.node import CONTINUOUS, FALSE, TRUE, Node, apply
 from ppl.graph.ops import elementwise
 from ppl.graph.stochastic import Condition, Draw, family_of, origin_of, term
-from ppl.graph.traverse import ancestors, draws_under
+from ppl.graph.traverse import ancestors, draws_under, rebuilt
 from ppl.inference.conjugacy.conditioning.equations import (
     Equation,
     as_choice,
@@ -87,41 +87,41 @@ class _Round:
         x, target = (
             build.broadcast(side, holds.shape) for side in sorted(sides, key=lambda side: not side.smooth)
         )
-        routes = without_zero_scales(self._smooth.of(x))
-        if not all(route.source is None or isinstance(route.source.op, Draw) for route in routes):
+        pieces = without_zero_scales(self._smooth.of(x))
+        if not all(piece.source is None or isinstance(piece.source.op, Draw) for piece in pieces):
             return None
-        differs = [build.negation(hit) for hit in point_masses(routes, target)]
-        return [term(Condition(origin_of(each)), guard, assembled(routes, differs, holds.shape))]
+        differs = [build.negation(hit) for hit in point_masses(pieces, target)]
+        return [term(Condition(origin_of(each)), guard, assembled(pieces, differs, holds.shape))]
 
     def _discrete(self, equality: Equation) -> list[Node] | None:
-        routes = self._random.of(equality.x)
-        if equality.guard.sources or equality.target.sources or not all(map(self._can_pin, routes)):
+        pieces = self._random.of(equality.x)
+        if equality.guard.sources or equality.target.sources or not all(map(self._can_pin, pieces)):
             return None
         return (
-            self._pin(equality, routes)
-            if all(r.source and r.source.sources & CONTINUOUS for r in routes)
+            self._pin(equality, pieces)
+            if all(piece.source and piece.source.sources & CONTINUOUS for piece in pieces)
             else None
         )
 
-    def _can_pin(self, route: Piece) -> bool:
-        source = route.source
-        if source is None or not isinstance(source.op, Draw) or not route.is_plain or source in self._frozen:
+    def _can_pin(self, piece: Piece) -> bool:
+        source = piece.source
+        if source is None or not isinstance(source.op, Draw) or not piece.is_plain or source in self._frozen:
             return False
-        return not source.op.family.event_rank or (len(route.at) == source.size and route.guard.always(1))
+        return not source.op.family.event_rank or (len(piece.at) == source.size and piece.guard.always(1))
 
     def _continuous(self, equality: Equation, position: int) -> list[Node] | None:
-        routes = without_zero_scales(self._smooth.of(equality.x))
+        pieces = without_zero_scales(self._smooth.of(equality.x))
         size = equality.x.size
-        hits = point_masses(routes, equality.target)
+        hits = point_masses(pieces, equality.target)
         if not all(each.always(0) for each in hits):
             if self.changed:
                 return None
             if size > 1:
                 return equality.one_by_one()
-            ways = (build.both(route.guard, hit) for route, hit in zip(routes, hits))
+            ways = (build.both(piece.guard, hit) for piece, hit in zip(pieces, hits))
             by_mass = equality.condition(reduce(build.either, ways, FALSE))
             later = [each for each in self._terms[position + 1 :] if not is_continuous_equality(each)]
-            sure = all(route.source is None for route in routes)
+            sure = all(piece.source is None for piece in pieces)
             if sure or self._is_possible([*self._terms[:position], *later, _in_force(by_mass)]):
                 if any(
                     isinstance(node.op, Alternative) for node in ancestors([equality.x], through_draws=False)
@@ -139,18 +139,18 @@ class _Round:
                     "which outweighs any density"
                 )
                 return [by_mass]
-        dense = [route for route in routes if route.source is not None]
+        dense = [piece for piece in pieces if piece.source is not None]
         if all(map(self._can_pin, dense)):
-            has_density = assembled(routes, [TRUE if route.source else FALSE for route in routes], (size,))
-            if sum(len(route.at) for route in dense) == len(
-                {at for route in dense for at in route.at.tolist()}
+            has_density = assembled(pieces, [TRUE if piece.source else FALSE for piece in pieces], (size,))
+            if sum(len(piece.at) for piece in dense) == len(
+                {at for piece in dense for at in piece.at.tolist()}
             ):
                 # The only way to the value must be taken, so its guard may rest on the draw itself.
-                dense = [route._replace(guard=TRUE) for route in dense]
+                dense = [piece._replace(guard=TRUE) for piece in dense]
             found = self._pin(equality, dense)
             return found if found is None or found else [equality.condition(has_density)]
-        if len(routes) > 1 and not all(route.guard.always(1) for route in routes):
-            return [equality.along(route) for route in routes]
+        if len(pieces) > 1 and not all(piece.guard.always(1) for piece in pieces):
+            return [equality.along(piece) for piece in pieces]
         if self.changed:
             return None
         try:
@@ -158,19 +158,19 @@ class _Round:
         except DeclinedError:
             raise equality.refusal() from None
 
-    def _pin(self, equality: Equation, routes: Sequence[Piece]) -> list[Node] | None:
+    def _pin(self, equality: Equation, pieces: Sequence[Piece]) -> list[Node] | None:
         shape, pins = equality.x.shape, []
         users: dict[tuple[Node, int], int] = {}
-        for route in routes:
-            assert route.source is not None
-            for place, at in zip(route.places.tolist(), route.at.tolist()):
-                if users.setdefault((route.source, place), at) != at:
+        for piece in pieces:
+            assert piece.source is not None
+            for place, at in zip(piece.places.tolist(), piece.at.tolist()):
+                if users.setdefault((piece.source, place), at) != at:
                     return equality.one_by_one()
-            guard = build.both(route.guard, elements_at(equality.guard, shape, route.at))
+            guard = build.both(piece.guard, elements_at(equality.guard, shape, piece.at))
             pins.append(
                 (
-                    route.source,
-                    Pin(equality.of, route.places, guard, elements_at(equality.target, shape, route.at)),
+                    piece.source,
+                    Pin(equality.of, piece.places, guard, elements_at(equality.target, shape, piece.at)),
                 )
             )
         inputs = [node for _, pin in pins for node in (pin.guard, pin.value) if node.sources]
@@ -196,9 +196,7 @@ class _Round:
         """An affine function of Gaussians is solved for the latest of them."""
         affines = Affines(lambda node: node.smooth)
         offset, entries = affines.of(equality.x - equality.target)
-        leaves = {
-            affines.leaves[number]: affines.starts[number] for number in affines.owners(entries.columns)
-        }
+        leaves = affines.leaves_of(entries.columns)
         if not leaves:
             gap, scale = apply(elementwise.ABSOLUTE, offset), apply(elementwise.ABSOLUTE, equality.target)
             return [equality.condition(apply(elementwise.AT_MOST, gap, _ROUND_OFF * (1 + scale)))]
@@ -233,4 +231,4 @@ class _Round:
 
 def _in_force(condition: Node) -> Node:
     """The same condition, in the worlds that reach it alone."""
-    return term(condition.op, TRUE, build.both(*condition.args))  # type: ignore[arg-type]
+    return rebuilt(condition, [TRUE, build.both(*condition.args)])

@@ -33,14 +33,14 @@ class Equation(NamedTuple):
         sides = ((build.take(self.x, at), build.take(self.target, at), at) for at in range(self.x.size))
         return [self.condition(apply(elementwise.EQUAL, x, target), at) for x, target, at in sides]
 
-    def along(self, route: Piece) -> Node:
-        """The part of it that one route takes, where a point mass is known not to count."""
-        guard, target = (build.take(node, route.at) for node in (self.guard, self.target))
+    def along(self, piece: Piece) -> Node:
+        """The part of it that one piece takes, where a point mass is known not to count."""
+        guard, target = (build.take(node, piece.at) for node in (self.guard, self.target))
         holds = FALSE
-        if route.source is not None:
-            x = route.shift + route.scale * build.take(route.source, route.places) ** route.power
+        if piece.source is not None:
+            x = piece.shift + piece.scale * build.take(piece.source, piece.places) ** piece.power
             holds = apply(elementwise.EQUAL, x, target)
-        return term(Condition(origin_of(self.of)), build.both(guard, route.guard), holds)
+        return term(Condition(origin_of(self.of)), build.both(guard, piece.guard), holds)
 
     def refusal(self) -> PplError:
         return PplError(
@@ -82,10 +82,11 @@ def as_choice(node: Node) -> Node | None:
     return build.where(build.less(*node.args), low, high)
 
 
-def point_masses(routes: Sequence[Piece], target: Node) -> list[Node]:
-    """For each route, whether it is a point mass at the target."""
+def point_masses(pieces: Sequence[Piece], target: Node) -> list[Node]:
+    """For each piece, whether it is a point mass at the target."""
     return [
-        FALSE if r.source else build.equal(r.shift, elements_at(target, target.shape, r.at)) for r in routes
+        FALSE if piece.source else build.equal(piece.shift, elements_at(target, target.shape, piece.at))
+        for piece in pieces
     ]
 
 
@@ -95,8 +96,8 @@ def has_no_mass(condition: Node) -> bool:
         return all(map(has_no_mass, args))
     if op is not elementwise.EQUAL or args[0].smooth == args[1].smooth:
         return False
-    routes = Piecewise(lambda node: node.smooth).of(args[args[1].smooth])
-    return all(route.source and isinstance(route.source.op, Draw) for route in without_zero_scales(routes))
+    pieces = Piecewise(lambda node: node.smooth).of(args[args[1].smooth])
+    return all(piece.source and isinstance(piece.source.op, Draw) for piece in without_zero_scales(pieces))
 
 
 def is_continuous_equality(each: Node) -> bool:

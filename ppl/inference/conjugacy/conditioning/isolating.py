@@ -10,15 +10,15 @@ from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
 from ppl.graph.analysis.affine import Affines, DeclinedError
 from ppl.graph.analysis.comparisons import Interval
-from ppl.graph.analysis.piecewise import Piecewise, placed
+from ppl.graph.analysis.piecewise import Piecewise
 from ppl.graph.node import CONTINUOUS, ONE, ZERO, Node, apply
 from ppl.graph.ops import elementwise
-from ppl.graph.stochastic import Condition, Draw, draw, origin_of, term
+from ppl.graph.stochastic import Condition, Draw, draw, family_of, origin_of, term
 from ppl.graph.traverse import Substitution
 from ppl.inference.conjugacy.gaussian.networks import Scale, common_scale
 from ppl.inference.conjugacy.gaussian.sufficient import NORMAL
 from ppl.inference.conjugacy.predicting import Predictions
-from ppl.inference.conjugacy.rewriting import Rewriting, is_a
+from ppl.inference.conjugacy.rewriting import Rewriting, is_a, is_normal
 
 
 def standardised(node: Node, spread: Node | None = None, sd: Node = ONE) -> Node:
@@ -30,13 +30,13 @@ def standardised(node: Node, spread: Node | None = None, sd: Node = ONE) -> Node
 
 def isolated(state: Rewriting, bounds: Mapping[Node, Interval]) -> Rewriting:
     """For terms that all bound the same single number."""
-    route, *others = Piecewise(lambda node: node.smooth).of(next(iter(bounds.values())).x)
-    if others or route.source is None:
+    piece, *others = Piecewise(lambda node: node.smooth).of(next(iter(bounds.values())).x)
+    if others or piece.source is None:
         return _along_one_direction(state, bounds)
-    if is_a(route.source, "Dirichlet") and route.source.ndim == 1:
-        return state.then({route.source: _broken_off(route.source, int(route.places[0]))}, state.terms)
-    if is_a(route.source, "Exponential", "Gamma", "InverseGamma"):
-        return _predicted(state, route.source)
+    if is_a(piece.source, "Dirichlet") and piece.source.ndim == 1:
+        return state.then({piece.source: _broken_off(piece.source, int(piece.places[0]))}, state.terms)
+    if is_a(piece.source, "Exponential", "Gamma", "InverseGamma"):
+        return _predicted(state, piece.source)
     return _along_one_direction(state, bounds)
 
 
@@ -58,10 +58,10 @@ def _predicted(state: Rewriting, child: Node) -> Rewriting:
 
 
 def _with_standard_noise(state: Rewriting) -> Rewriting:
-    routes, sds, replacements = Piecewise(lambda node: node.smooth), dict[Scale, Node](), {}
+    pieces, sds, replacements = Piecewise(lambda node: node.smooth), dict[Scale, Node](), {}
     for each in state.replaceable():
-        if is_a(each, "Normal", "MultivariateNormal"):
-            found = common_scale(each.args[1], routes) if each.args[1].smooth else None
+        if family_of(each).gaussian:
+            found = common_scale(each.args[1], pieces) if each.args[1].smooth else None
             parts = (found[0], sds.setdefault(found[1], found[1].node)) if found else ()
             replacements[each] = standardised(each, *parts)
     return state.then(replacements, state.terms)
@@ -73,8 +73,8 @@ def _along_one_direction(state: Rewriting, bounds: Mapping[Node, Interval]) -> R
     standard = state.stages[-1] if state.stages and state.terms != before else Substitution({})
     affines = Affines(lambda node: node.smooth)
     _, (_, columns, weights) = affines.of(standard(next(iter(bounds.values())).x))
-    leaves = {affines.leaves[number]: affines.starts[number] for number in affines.owners(columns)}
-    if weights.value is None or not all(is_a(leaf, "Normal") for leaf in leaves):
+    leaves = affines.leaves_of(columns)
+    if weights.value is None or not all(is_normal(leaf) for leaf in leaves):
         raise DeclinedError
     if len({leaf.args[1] for leaf in leaves}) != 1:
         raise DeclinedError
@@ -83,7 +83,7 @@ def _along_one_direction(state: Rewriting, bounds: Mapping[Node, Interval]) -> R
     fresh = {leaf: draw(NORMAL, last.args, leaf.shape, origin_of(leaf)) for leaf in leaves}
     along = draw(NORMAL, last.args, (), origin_of(last)._replace(name="the bounded combination"))
     change = along - build.total(unit * affines.by_column(columns, fresh.__getitem__))
-    direction = placed(unit, columns, affines.starts[-1])
+    direction = build.placed(unit, columns, affines.starts[-1])
     replacements = {
         leaf: fresh[leaf] + build.take(direction, start + build.positions(leaf.shape)) * change
         for leaf, start in leaves.items()
@@ -94,7 +94,7 @@ def _along_one_direction(state: Rewriting, bounds: Mapping[Node, Interval]) -> R
             terms.append(each)
             continue
         offset, (_, columns, weights) = after.of(turned(standard(bounds[old].x)))
-        if [after.leaves[number] for number in after.owners(columns)] != [along]:
+        if list(after.leaves_of(columns)) != [along]:
             raise DeclinedError
         x = offset + build.reshape(weights, ()) * along
         for low, high in ((standard(bounds[old].lower), x), (x, standard(bounds[old].upper))):

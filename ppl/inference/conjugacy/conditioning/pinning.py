@@ -11,11 +11,10 @@ import numpy as np
 from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
 from ppl.graph.analysis.affine import Entries
-from ppl.graph.analysis.piecewise import placed
 from ppl.graph.node import TRUE, Node, apply, constant
 from ppl.graph.operation import Array, Kind
 from ppl.graph.ops import elementwise, structural
-from ppl.graph.stochastic import Condition, Draw, draw, family_of, observation, origin_of, term
+from ppl.graph.stochastic import Condition, Draw, draw, family_of, observation, origin_of, parameters_at, term
 from ppl.graph.traverse import Substitution
 from ppl.inference.conjugacy.conditioning.equations import Equation
 from ppl.inference.conjugacy.rewriting import factor
@@ -32,33 +31,22 @@ class Alternative(Draw):
     """Stands for a draw in the worlds where it is not fixed. In the others, its value is no point mass."""
 
 
-def _where_not_fixed(source: Node, places: Array) -> Node:
-    fresh = redrawn(source, places)
-    assert isinstance(fresh.op, Draw)
-    return apply(Alternative(fresh.op.family, fresh.op.copies, fresh.op.origin), *fresh.args)
-
-
-def redrawn(source: Node, places: Array) -> Node:
+def redrawn(source: Node, places: Array, op: type[Draw] = Draw) -> Node:
     """Some elements of a draw, made anew. A vector's are flat, as its density is then observed whole."""
-    assert isinstance(source.op, Draw)
-    family, origin = source.op.family, source.op.origin
+    family, origin = family_of(source), origin_of(source)
     if not len(places):
         return build.zeros((0,))
     if family.event_rank:
         return draw(FAMILIES["Flat"], [constant(-math.inf), constant(math.inf)], places.shape, origin)
-    parameters = [
-        build.spread_rows(arg, rank, source.shape, places) for arg, rank in zip(source.args, family.ranks)
-    ]
-    return draw(family, parameters, places.shape, origin)
+    parameters = parameters_at(family, source.args, source.shape, places)
+    return apply(op(family, places.shape, origin), *parameters)
 
 
 def observed_at(source: Node, pin: Pin, whole: Node) -> Node:
     family, origin = family_of(source), origin_of(pin.of)._replace(name=origin_of(source).name)
     if family.event_rank:
         return observation(family, whole, source.args, origin)
-    parameters = [
-        build.spread_rows(arg, rank, source.shape, pin.places) for arg, rank in zip(source.args, family.ranks)
-    ]
+    parameters = parameters_at(family, source.args, source.shape, pin.places)
     return observation(family, pin.value, parameters, origin, TRUE if pin.guard.always(1) else pin.guard)
 
 
@@ -68,7 +56,7 @@ def pinned(source: Node, pins: list[Pin]) -> tuple[Node, Node]:
     places, numbers = np.unique(every, return_inverse=True)
     guards = build.join([build.broadcast(pin.guard, pin.places.shape) for pin in pins])
     values = build.join([build.broadcast(pin.value, pin.places.shape) for pin in pins])
-    if len(places) < len(every):  # these are routes to one element, and at most one is taken
+    if len(places) < len(every):  # these are pieces to one element, and at most one is taken
         values = build.scatter(build.where(guards, values, 0), numbers, len(places))
         guards = build.less(0, build.scatter(guards, numbers, len(places)))
     else:
@@ -78,7 +66,7 @@ def pinned(source: Node, pins: list[Pin]) -> tuple[Node, Node]:
     rest = np.setdiff1d(np.arange(source.size), places)
     if family_of(source).event_rank and not guards.always(1):
         raise Equation(pins[0].of, guards, values, values).refusal()
-    chosen = values if guards.always(1) else build.where(guards, values, _where_not_fixed(source, places))
+    chosen = values if guards.always(1) else build.where(guards, values, redrawn(source, places, Alternative))
     order = np.argsort(np.concatenate([places, rest])).reshape(source.shape)
     whole = build.take(build.join([chosen, redrawn(source, rest)]), order)
     return whole, observed_at(source, Pin(pins[-1].of, places, guards, values), whole)
@@ -102,15 +90,15 @@ def pivot_entries(
     return None
 
 
-def solved_for(pivot: Node, places: Array, slopes: Node, equation: Equation) -> tuple[Node, list[Node]]:
+def solved_for(pivot: Node, places: Array, coefficients: Node, equation: Equation) -> tuple[Node, list[Node]]:
     """What replaces the draw, and the terms that weigh it."""
     rest = np.setdiff1d(np.arange(pivot.size), places)
-    others = placed(redrawn(pivot, rest), rest, pivot.size)
+    others = build.placed(redrawn(pivot, rest), rest, pivot.size)
     without = Substitution({pivot: build.reshape(others, pivot.shape)})(equation.x - equation.target)
-    slopes = build.where(equation.guard, slopes, 1.0)
-    solved = -without / slopes
+    coefficients = build.where(equation.guard, coefficients, 1.0)
+    solved = -without / coefficients
     if not equation.guard.always(1):
-        solved = build.where(equation.guard, solved, _where_not_fixed(pivot, places))
-    whole = build.reshape(others + placed(solved, places, pivot.size), pivot.shape)
-    jacobian = factor(-build.log(apply(elementwise.ABSOLUTE, slopes)), equation.of)
+        solved = build.where(equation.guard, solved, redrawn(pivot, places, Alternative))
+    whole = build.reshape(others + build.placed(solved, places, pivot.size), pivot.shape)
+    jacobian = factor(-build.log(apply(elementwise.ABSOLUTE, coefficients)), equation.of)
     return whole, [observed_at(pivot, Pin(equation.of, places, equation.guard, solved), whole), jacobian]

@@ -12,7 +12,7 @@ from ppl.distributions.registry import FAMILIES, Truncated
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError, elements_at
 from ppl.graph.analysis.comparisons import HIGHEST, LOWEST, Interval, interval_of
-from ppl.graph.analysis.piecewise import Piece, Piecewise, placed, without_zero_scales
+from ppl.graph.analysis.piecewise import Piece, Piecewise, without_zero_scales
 from ppl.graph.node import CONTINUOUS, DISCRETE, Node, apply
 from ppl.graph.ops import structural
 from ppl.graph.stochastic import Condition, FamilyMethod, draw, family_of, origin_of, term
@@ -45,12 +45,12 @@ def truncate(state: Rewriting) -> Rewriting:
     return plain
 
 
-def _can_truncate(route: Piece, replaceable: set[Node], condition: Node) -> bool:
-    source, inputs = route.source, [route.guard, route.shift, route.scale]
+def _can_truncate(piece: Piece, replaceable: set[Node], condition: Node) -> bool:
+    source, inputs = piece.source, [piece.guard, piece.shift, piece.scale]
     if source is not None:
         if source not in replaceable or family_of(source).event_rank:
             return False
-        if source.size > 1 and len(np.unique(route.places)) < len(route.places):
+        if source.size > 1 and len(np.unique(piece.places)) < len(piece.places):
             return False
         if not family_of(source).proper and condition.sources & DISCRETE:
             return False
@@ -58,17 +58,17 @@ def _can_truncate(route: Piece, replaceable: set[Node], condition: Node) -> bool
     return not any(each.sources & CONTINUOUS for each in inputs)
 
 
-def _ends(route: Piece, source: Node, guard: Node, lower: Node, upper: Node) -> tuple[Node, Node]:
-    """The bounds that one route puts on each element of its source."""
-    lower, upper = route.preimage(lower, upper)
+def _ends(piece: Piece, source: Node, guard: Node, lower: Node, upper: Node) -> tuple[Node, Node]:
+    """The bounds that one piece puts on each element of its source."""
+    lower, upper = piece.preimage(lower, upper)
     lower, upper = build.where(guard, lower, LOWEST), build.where(guard, upper, HIGHEST)
     if source.size == 1:
         return build.reduce(structural.GREATEST, lower, lower.ndim), build.reduce(
             structural.LEAST, upper, upper.ndim
         )
     return (
-        build.reshape(placed(lower, route.places, source.size, -math.inf), source.shape),
-        build.reshape(placed(upper, route.places, source.size, math.inf), source.shape),
+        build.reshape(build.placed(lower, piece.places, source.size, -math.inf), source.shape),
+        build.reshape(build.placed(upper, piece.places, source.size, math.inf), source.shape),
     )
 
 
@@ -78,21 +78,21 @@ def _truncated(state: Rewriting) -> Rewriting:
     terms = []
     for each in state.terms:
         interval = None if state.uncoupled and each.sources & DISCRETE else _bound(each)
-        routes = without_zero_scales(finder.of(build.broadcast(interval.x, each.shape))) if interval else []
-        if interval is None or not all(_can_truncate(route, replaceable, each) for route in routes):
+        pieces = without_zero_scales(finder.of(build.broadcast(interval.x, each.shape))) if interval else []
+        if interval is None or not all(_can_truncate(piece, replaceable, each) for piece in pieces):
             terms.append(each)
             continue
-        for route in routes:
+        for piece in pieces:
             guard, lower, upper = (
-                elements_at(n, each.shape, route.at) for n in (each.args[0], *interval[1:3])
+                elements_at(n, each.shape, piece.at) for n in (each.args[0], *interval[1:3])
             )
-            guard = build.both(guard, route.guard)
-            if route.source is None:
+            guard = build.both(guard, piece.guard)
+            if piece.source is None:
                 terms.append(
-                    term(Condition(origin_of(each)), guard, interval.holds(route.shift, lower, upper))
+                    term(Condition(origin_of(each)), guard, interval.holds(piece.shift, lower, upper))
                 )
             else:
-                ends[route.source].append((*_ends(route, route.source, guard, lower, upper), each))
+                ends[piece.source].append((*_ends(piece, piece.source, guard, lower, upper), each))
     replacements, steps = {}, []
     for source, bounds in ends.items():
         lower, upper, last = bounds[-1]
@@ -107,7 +107,7 @@ def _truncated(state: Rewriting) -> Rewriting:
 def _within(source: Node, lower: Node, upper: Node) -> tuple[Node, Node]:
     family, parameters = family_of(source), list(source.args)
     weight = apply(FamilyMethod(family, "log_between", 2), lower, upper, *parameters)
-    if family.name in ("Truncated", "Uniform", "Flat"):
+    if family.truncated:
         parameters[-2:] = build.maximum(parameters[-2], lower), build.minimum(parameters[-1], upper)
     else:
         family, parameters = Truncated(family), [*parameters, lower, upper]

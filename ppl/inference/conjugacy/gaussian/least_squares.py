@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppl.clock import tick
 from ppl.graph import build
 from ppl.graph.analysis.affine import Entries, matches, merged
-from ppl.graph.analysis.piecewise import placed
 from ppl.graph.node import Node, apply, constant
 from ppl.graph.operation import Array
 from ppl.graph.ops import structural
@@ -37,32 +37,24 @@ class _Round(NamedTuple):
     links: Entries | None = None
 
 
-class Factorisation:
+class SparseQR:
     """Of the rows `entries @ unknowns + offsets`. A pivot below `tolerance` times its column is zero."""
 
     def __init__(self, entries: Entries, offsets: Node, width: int, tolerance: float) -> None:
         self._width, self._rounds = width, list[_Round]()
         self._entries, self._offsets = entries, offsets
-        values = entries.weights.value
-        least = (
-            None if values is None else tolerance * np.sqrt(np.bincount(entries.columns, values**2, width))
-        )
-        self._least: Callable[[], Node] = lambda: (
-            tolerance * build.sqrt(build.scatter(entries.weights**2, entries.columns, width))
-        )
+        self._least = tolerance * build.sqrt(build.scatter(entries.weights**2, entries.columns, width))
         left = np.ones(width, bool)
         self.squares = [offsets**2]
         while left.any():
+            tick()
             if len(np.unique(self._entries.columns)) < left.sum():
                 raise SingularError
-            chosen = self._unlinked(left)
+            chosen = self._independent_set(left)
             dense = left.sum() > _FEW and (len(chosen) == 1 or 32 * len(chosen) < left.sum())
             done = self._dense(np.flatnonzero(left)) if dense else self._sparse(chosen)
-            if (
-                least is not None
-                and done.pivots.value is not None
-                and np.any(done.pivots.value <= least[done.unknowns])
-            ):
+            known = not (self._least.sources or done.pivots.sources)
+            if known and np.any(done.pivots.value <= self._least.value[done.unknowns]):
                 raise SingularError
             self._rounds.append(done)
             left[done.unknowns] = False
@@ -73,10 +65,10 @@ class Factorisation:
 
     def is_regular(self) -> Node:
         """For weights that differ between worlds: whether no pivot is zero."""
-        least = build.take(self._least(), np.concatenate([each.unknowns for each in self._rounds]))
+        least = build.take(self._least, np.concatenate([each.unknowns for each in self._rounds]))
         return build.reduce(structural.ALL, build.less(least, build.join(self.pivots)))
 
-    def _unlinked(self, left: Array) -> Array:
+    def _independent_set(self, left: Array) -> Array:
         """The unknowns that would cause less fill than any that they share a row with."""
         rows, columns, _ = self._entries
         height = self._offsets.size
@@ -98,7 +90,9 @@ class Factorisation:
         squares = build.scatter(own.weights**2, owners, count)
         unit = own.weights / build.take(squares, owners)
         centre = build.scatter(unit * build.take(offsets, own.rows), owners, count)
-        self._offsets = offsets - placed(own.weights * build.take(centre, owners), own.rows, offsets.size)
+        self._offsets = offsets - build.placed(
+            own.weights * build.take(centre, owners), own.rows, offsets.size
+        )
         self.squares = [self._offsets**2]
         mine, theirs = matches(rest.rows, own.rows, offsets.size)
         products = build.take(unit, mine) * build.take(rest.weights, theirs)

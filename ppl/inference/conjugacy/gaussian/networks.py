@@ -11,28 +11,19 @@ import numpy as np
 
 from ppl.errors import PplError
 from ppl.graph import build
-from ppl.graph.analysis.affine import (
-    Affines,
-    DeclinedError,
-    Entries,
-    Test,
-    elements_at,
-    linear_positions,
-    merged,
-)
+from ppl.graph.analysis.affine import Affines, DeclinedError, Entries, elements_at, linear_positions, merged
 from ppl.graph.analysis.components import UnionFind
+from ppl.graph.analysis.linear import Test
 from ppl.graph.analysis.piecewise import Piecewise
-from ppl.graph.node import DISCRETE, ONE, TRUE, ZERO, Node, apply, as_floats, constant
-from ppl.graph.ops import elementwise
-from ppl.graph.ops.linear_algebra import Cholesky, Inverse, MatrixVector
+from ppl.graph.node import DISCRETE, ONE, TRUE, ZERO, Node, apply, constant
+from ppl.graph.ops.linear_algebra import Cholesky, Inverse
 from ppl.graph.stochastic import Draw, Observe, draw, family_of, observation, origin_of
 from ppl.graph.traverse import ancestors, dependence
-from ppl.inference.conjugacy.gaussian.least_squares import Factorisation, SingularError
+from ppl.inference.conjugacy.gaussian.least_squares import SingularError, SparseQR
 from ppl.inference.conjugacy.gaussian.sufficient import NORMAL, RESIDUALS
-from ppl.inference.conjugacy.rewriting import Rewriting, counted, factor, is_a, titles
+from ppl.inference.conjugacy.rewriting import Rewriting, counted, factor, titles
 from ppl.inference.conjugacy.rules import HALF_LOG_TAU
 
-_NORMALS = ("Normal", "MultivariateNormal")
 UNBOUNDED_WEIGHT = 1e250  # the log weight of an improper world: finite, so that a condition can rule it out
 _SINGULAR = 1e-12
 _FAR = 1e5  # offsets of this many sds cost digits, so the solution is refined
@@ -50,7 +41,7 @@ class Scale(NamedTuple):
         return build.take(self.source, np.asarray(self.place)) ** self.power
 
 
-class _Statement(NamedTuple):
+class _Residual(NamedTuple):
     """Where the guard holds, value - mean is Normal with this sd or Cholesky factor."""
 
     of: Node
@@ -61,23 +52,25 @@ class _Statement(NamedTuple):
 
 
 def is_gaussian(node: Node) -> bool:
-    unbounded = is_a(node, "Flat") and node.args[0].always(-math.inf) and node.args[1].always(math.inf)
-    return unbounded or is_a(node, *_NORMALS)
+    """A flat prior on the whole line counts, as the limit of a wide Gaussian."""
+    if not isinstance(node.op, Draw) or node.op.family.proper:
+        return isinstance(node.op, Draw) and node.op.family.gaussian
+    return node.args[0].always(-math.inf) and node.args[1].always(math.inf)
 
 
-def common_scale(spread: Node, routes: Piecewise) -> tuple[Node, Scale] | None:
-    """An sd or a Cholesky factor as something that passes no test of the routes, times one number."""
+def common_scale(spread: Node, pieces: Piecewise) -> tuple[Node, Scale] | None:
+    """An sd or a Cholesky factor as something that passes no test of the pieces, times one number."""
     if isinstance(spread.op, Cholesky | Inverse):
-        inner = common_scale(spread.args[0], routes)
+        inner = common_scale(spread.args[0], pieces)
         power = 0.5 if isinstance(spread.op, Cholesky) else -1.0
         return inner and (apply(spread.op, inner[0]), inner[1]._replace(power=inner[1].power * power))
-    route, *others = routes.of(spread)
-    if others or route.source is None or not route.shift.always(0) or np.ptp(route.places):
+    piece, *others = pieces.of(spread)
+    if others or piece.source is None or not piece.shift.always(0) or np.ptp(piece.places):
         return None
-    if route.source.bounds[0] < 0:
+    if piece.source.bounds[0] < 0:
         return None
-    rest = build.reshape(build.broadcast(route.scale, (spread.size,)), spread.shape)
-    return rest, Scale(route.source, int(route.places[0]), route.power)
+    rest = build.reshape(build.broadcast(piece.scale, (spread.size,)), spread.shape)
+    return rest, Scale(piece.source, int(piece.places[0]), piece.power)
 
 
 def _unknowns(observed: Collection[Node], candidates: set[Node]) -> list[Node]:
@@ -93,10 +86,9 @@ def _unknowns(observed: Collection[Node], candidates: set[Node]) -> list[Node]:
             linear.add(node)
         elif not linear.isdisjoint(node.args):
             found = linear_positions(node, linear.__contains__)
-            if found is None and (node.op is elementwise.MULTIPLY or isinstance(node.op, MatrixVector)):
-                found = [int(node.args[1].size > node.args[0].size)]
-            elif found is None and (node.op.moves or node.op is elementwise.DIVIDE):
-                found = [0]
+            if found is None:  # of a product's factors, the larger stays unknown
+                alone = [p for p in range(len(node.args)) if len(node.op.linear_group([p])) == 1]
+                found = sorted(alone, key=lambda p: -node.args[p].size)[:1]
             if found:
                 positions[node] = found
                 linear.add(node)
@@ -110,7 +102,7 @@ def update_gaussians(state: Rewriting) -> Rewriting:
     observed = dict.fromkeys(
         each
         for each in state.terms
-        if isinstance(each.op, Observe) and each.smooth and each.op.family.name in _NORMALS
+        if isinstance(each.op, Observe) and each.smooth and each.op.family.gaussian
         if not (state.uncoupled and each.sources & DISCRETE)
     )
     candidates = {each for each in state.replaceable() if is_gaussian(each)} if observed else set()
@@ -119,19 +111,19 @@ def update_gaussians(state: Rewriting) -> Rewriting:
         return state
     members = set(unknowns)
     depends = dependence(members.__contains__, through_draws=False)
-    statements = [_Statement(each, TRUE, each, *each.args) for each in unknowns if not is_a(each, "Flat")]
-    statements += [_Statement(each, *each.args) for each in observed if depends(each)]
+    residuals = [_Residual(each, TRUE, each, *each.args) for each in unknowns if family_of(each).proper]
+    residuals += [_Residual(each, *each.args) for each in observed if depends(each)]
     replacements: dict[Node, Node] = {}
     absorbed: dict[Node, list[Node]] = {}
     steps = []
-    for scale, group, own in _networks(statements, unknowns, depends):
+    for scale, group, own in _networks(residuals, unknowns, depends):
         seen = [each.of for each in group if each.of not in members]
         try:
             solved, terms = _solved(group, own, scale, Affines(depends))
         except DeclinedError:
             continue
         except SingularError:
-            flat = [each for each in own if is_a(each, "Flat")]
+            flat = [each for each in own if not family_of(each).proper]
             message = (
                 f"the posterior is improper: the data do not determine {titles(flat)}, and the prior is flat"
             )
@@ -152,22 +144,22 @@ def update_gaussians(state: Rewriting) -> Rewriting:
 
 
 def _networks(
-    statements: list[_Statement], unknowns: list[Node], depends: Test
-) -> list[tuple[Scale | None, list[_Statement], list[Node]]]:
+    residuals: list[_Residual], unknowns: list[Node], depends: Test
+) -> list[tuple[Scale | None, list[_Residual], list[Node]]]:
     """Connected networks, gathered by the unknown scale that all of a network's sds share."""
     parts: UnionFind[Node] = UnionFind()
-    for node in ancestors([each.of for each in statements]):
+    for node in ancestors([each.of for each in residuals]):
         for arg in node.args:
             if depends(arg):
                 parts.unite(node, arg)
-    routes = Piecewise(lambda node: node.smooth)
-    factored = [common_scale(each.spread, routes) if each.spread.smooth else None for each in statements]
+    pieces = Piecewise(lambda node: node.smooth)
+    factored = [common_scale(each.spread, pieces) if each.spread.smooth else None for each in residuals]
     scales: dict[Node, set[Scale | None]] = defaultdict(set)
-    for each, found in zip(statements, factored):
+    for each, found in zip(residuals, factored):
         scales[parts.find(each.of)].add(found and found[1])
     shared = {root: next(iter(found)) if len(found) == 1 else None for root, found in scales.items()}
-    groups: dict[Scale | None, tuple[list[_Statement], list[Node]]] = defaultdict(lambda: ([], []))
-    for each, found in zip(statements, factored):
+    groups: dict[Scale | None, tuple[list[_Residual], list[Node]]] = defaultdict(lambda: ([], []))
+    for each, found in zip(residuals, factored):
         scale = shared[parts.find(each.of)]
         groups[scale][0].append(each._replace(spread=found[0]) if scale and found else each)
     for unknown in unknowns:
@@ -175,53 +167,45 @@ def _networks(
     return [(scale, group, own) for scale, (group, own) in groups.items()]
 
 
-def _rows(statements: list[_Statement]) -> tuple[Node, Node, Node]:
-    """All statements as one vector of residuals, with a guard and an sd for each."""
+def _rows(residuals: list[_Residual]) -> tuple[Node, Node, Node]:
+    """All residuals as one vector, with a guard and an sd for each."""
     values, means, guards, sds = (list[Node]() for _ in range(4))
-    for of, guard, value, mean, spread in statements:
+    for of, guard, value, mean, spread in residuals:
+        shape = of.shape
         if family_of(of).event_rank:
+            shape += () if isinstance(of.op, Draw) else value.shape[-1:]
             pivots = build.diagonal(spread)
             value = build.matvec(apply(Inverse(), spread), value - mean) * pivots
             guard, mean, spread = build.unsqueeze(guard), ZERO, pivots
-        shape = (
-            of.shape + value.shape[-1:]
-            if family_of(of).event_rank and not isinstance(of.op, Draw)
-            else of.shape
-        )
         for parts, node in zip((values, means, guards, sds), (value, mean, guard, spread)):
             parts.append(build.broadcast(node, shape))
     return build.join(values) - build.join(means), build.join(guards), build.join(sds)
 
 
 def _solved(
-    statements: list[_Statement], unknowns: list[Node], scale: Scale | None, affines: Affines
+    residuals: list[_Residual], unknowns: list[Node], scale: Scale | None, affines: Affines
 ) -> tuple[dict[Node, Node], list[Node]]:
     for each in unknowns:
         affines.of(each)
-    width, last = affines.starts[-1], statements[-1].of
-    residuals, guards, sds = _rows(statements)
-    offsets, entries = affines.of(residuals)
+    width, last = affines.starts[-1], residuals[-1].of
+    whole, guards, sds = _rows(residuals)
+    offsets, entries = affines.of(whole)
     if len(affines.leaves) > len(unknowns):
         raise DeclinedError
-    tolerance = _SINGULAR if any(is_a(each, "Flat") for each in unknowns) else 0.0
+    tolerance = 0.0 if all(family_of(each).proper for each in unknowns) else _SINGULAR
     weights = entries.weights / elements_at(sds, sds.shape, entries.rows)
     taken = elements_at(guards, guards.shape, entries.rows)
     whitened = merged([Entries(entries.rows, entries.columns, build.where(taken, weights, 0.0))])
     centre = build.zeros((width,))
     standard = build.where(guards, offsets / sds, 0.0)
-    if (
-        standard.value is not None
-        and whitened.weights.value is not None
-        and np.abs(as_floats(standard.value)).max() > _FAR
-    ):
-        centre = Factorisation(whitened, standard, width, tolerance).unknowns(
-            lambda count: build.zeros((count,))
-        )
+    if not (standard.sources or whitened.weights.sources) and max(map(abs, standard.bounds)) > _FAR:
+        rough = SparseQR(whitened, standard, width, tolerance)
+        centre = rough.unknowns(lambda count: build.zeros((count,)))
         moved = build.scatter(
             entries.weights * build.take(centre, entries.columns), entries.rows, offsets.size
         )
         standard = build.where(guards, (offsets + moved) / sds, 0.0)
-    factors = Factorisation(whitened, standard, width, tolerance)
+    factors = SparseQR(whitened, standard, width, tolerance)
     sd = scale.node if scale else ONE
     origin = origin_of(unknowns[0])._replace(name=titles(unknowns))
     solution = factors.unknowns(lambda count: draw(NORMAL, [ZERO, sd], (count,), origin))

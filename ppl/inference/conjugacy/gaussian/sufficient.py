@@ -47,7 +47,9 @@ def to_statistics(state: Rewriting) -> Rewriting:
     terms, steps = [], []
     for each in state.terms:
         if not (
-            isinstance(each.op, Observe) and each.smooth and each.op.family.name in ("Normal", "LogNormal")
+            isinstance(each.op, Observe)
+            and each.smooth
+            and (each.op.family.log_family or each.op.family) is NORMAL
         ):
             terms.append(each)
             continue
@@ -80,7 +82,7 @@ def _reduced(observed: Node) -> list[Node]:
     count, offsets = observed.size, as_floats(offset.value).ravel()
     few = _by_pattern(design, offsets) if len(used) > _NARROW else None
     if few is None or 2 * len(few.offsets) > count:
-        few = _at_once(design, offsets, len(used))
+        few = _by_dense_qr(design, offsets, len(used))
     origin, sd, left = origin_of(observed), build.reshape(sd, ()), count - len(few.offsets)
     terms = [
         observation(RESIDUALS, constant(few.squares), [constant(left), sd], origin),
@@ -97,7 +99,7 @@ def _reduced(observed: Node) -> list[Node]:
     return terms
 
 
-class _Few(NamedTuple):
+class _Compressed(NamedTuple):
     """Rows whose sum of squares, plus `squares`, is that of all the rows."""
 
     design: Entries
@@ -105,7 +107,7 @@ class _Few(NamedTuple):
     squares: float
 
 
-def _at_once(design: Entries, offsets: Array, width: int) -> _Few:
+def _by_dense_qr(design: Entries, offsets: Array, width: int) -> _Compressed:
     count = len(offsets)
     if width > min(_MOST_COLUMNS, count // 4) or count * width > MAX_ENTRIES:
         raise DeclinedError
@@ -118,14 +120,14 @@ def _at_once(design: Entries, offsets: Array, width: int) -> _Few:
     upper = np.asarray(np.linalg.qr(np.concatenate(blocks), mode="r"))
     square = upper[:width, :width]
     rows, columns = np.nonzero(np.abs(square) > 1e-15 * np.linalg.norm(square, axis=0))
-    return _Few(
+    return _Compressed(
         Entries(rows, columns, constant(square[rows, columns])),
         upper[:width, width],
         upper[width, width] ** 2,
     )
 
 
-def _by_pattern(design: Entries, offsets: Array) -> _Few | None:
+def _by_pattern(design: Entries, offsets: Array) -> _Compressed | None:
     """Gram-Schmidt within each group of rows that use the same columns, so that a hierarchy stays sparse."""
     counts = np.bincount(design.rows, minlength=len(offsets))
     width = int(counts.max())
@@ -151,4 +153,4 @@ def _by_pattern(design: Entries, offsets: Array) -> _Few | None:
     kept = upper[group, place]
     rows, places = np.nonzero(kept[:, :width])
     entries = Entries(rows, patterns[group[rows], places].astype(np.intp), constant(kept[rows, places]))
-    return _Few(entries, kept[:, width], values[width] @ values[width])
+    return _Compressed(entries, kept[:, width], values[width] @ values[width])

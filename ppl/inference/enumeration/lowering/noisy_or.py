@@ -6,20 +6,25 @@ The product has a value for every set of causes, but the trials form a chain of 
 from __future__ import annotations
 
 from ppl.graph import build
+from ppl.graph.analysis.linear import like_terms
 from ppl.graph.node import DISCRETE, Node
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Condition, Draw, Observe, draw, family_of, origin_of, term
 
 _FEWEST_CAUSES = 6
-_SUMS = (elementwise.ADD, elementwise.ADD_OUTCOMES)
+_FEW_STEPS = 4  # enough for 1 - scale * product; a running total is not worth opening
+
+
+def _is_discrete(node: Node) -> bool:
+    return bool(node.sources & DISCRETE)
 
 
 def _complement_of(chance: Node) -> Node | None:
-    if chance.op is elementwise.SUBTRACT and chance.args[0].always(1):
-        return chance.args[1]
-    if chance.op in _SUMS and chance.args[0].always(1) and chance.args[1].op is elementwise.NEGATE:
-        return chance.args[1].args[0]
-    return None
+    offset, terms = like_terms(chance, _is_discrete, _FEW_STEPS)
+    if not offset.always(1) or len(terms) != 1:
+        return None
+    product, weight = terms.popitem()
+    return -weight * product
 
 
 def _pair_of(node: Node) -> tuple[Node, ...] | None:
@@ -52,24 +57,18 @@ def may_apply(node: Node) -> bool:
 
 
 def _is_sum(node: Node) -> bool:
-    op = node.args[0].op if node.op is elementwise.NEGATE else node.op
-    return op in (*_SUMS, elementwise.SUBTRACT, structural.SUM)
+    terms = like_terms(node, _is_discrete, _FEW_STEPS)[1]
+    return len(terms) > 1 or any(each.op is structural.SUM for each in terms)
 
 
 def _exponent_terms(exponent: Node) -> list[Node]:
     """Terms whose sum, over the list and over a last axis, is the exponent."""
-    found, pending, opened = [], [(exponent, False)], set()
-    while pending:
-        node, negated = pending.pop()
-        if (node.op in _SUMS or node.op is elementwise.SUBTRACT) and node not in opened:
-            opened.add(node)
-            pending += [(node.args[0], negated), (node.args[1], negated != (node.op not in _SUMS))]
-        elif node.op is elementwise.NEGATE:
-            pending.append((node.args[0], not negated))
-        else:
-            terms = node.args[0] if node.op is structural.SUM else build.unsqueeze(node)
-            found.append(-terms if negated else terms)
-    return found
+    offset, terms = like_terms(exponent, _is_discrete)
+    rows = [(each.args[0] if each.op is structural.SUM else build.unsqueeze(each)) for each in terms]
+    return [
+        build.unsqueeze(offset),
+        *(build.unsqueeze(weight) * row for weight, row in zip(terms.values(), rows)),
+    ]
 
 
 def _factors(product: Node) -> list[Node]:
