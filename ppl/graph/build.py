@@ -86,9 +86,7 @@ def positions(shape: Shape) -> Array:
 
 def spread(x: Node, shape: Shape, index: Array) -> Node:
     """`take` from the array that x broadcasts to, without making that array."""
-    return take(
-        x, index if x.shape == shape else np.broadcast_to(positions(x.shape), shape).reshape(-1)[index]
-    )
+    return take(x, index if x.shape == shape else np.broadcast_to(positions(x.shape), shape).ravel()[index])
 
 
 def spread_rows(x: Node, rank: int, shape: Shape, index: Array) -> Node:
@@ -213,6 +211,10 @@ def sqrt(x: Node) -> Node:
 
 def lgamma(x: Node) -> Node:
     return apply(elementwise.LGAMMA, x)
+
+
+def absolute(x: Node) -> Node:
+    return apply(elementwise.ABSOLUTE, x)
 
 
 def minimum(a: Node, b: Node | float) -> Node:

@@ -273,6 +273,11 @@ def term(op: Term, *args: Node) -> Node:
     return node
 
 
+def condition_like(other: Node, guard: Node, holds: Node) -> Node:
+    """A condition, written where the other draw or term was."""
+    return term(Condition(origin_of(other)), guard, holds)
+
+
 def observation(
     family: Family, value: Node, parameters: Sequence[Node], origin: Origin, guard: Node = TRUE
 ) -> Node:

@@ -23,7 +23,7 @@ ALL_FAMILIES = {**FAMILIES, **VARIANTS}
 
 
 def arity(op):
-    return len(op.vjps) or (1 if op.name in UNARY_TESTS else 2)
+    return len(op.partials or op.signs) or (3 if op.name == "select" else 1 if op.name in UNARY_TESTS else 2)
 
 
 def assert_gradient(function, at):
@@ -44,7 +44,7 @@ def points(*shape):
     return np.random.default_rng(0).uniform(0.1, 0.9, (PARTICLES, *shape))
 
 
-@pytest.mark.parametrize("name", [name for name, op in ELEMENTWISE.items() if op.vjps])
+@pytest.mark.parametrize("name", [name for name, op in ELEMENTWISE.items() if op.partials or op.linear_in])
 def test_elementwise_gradients_sum_over_broadcast_axes(name):
     op = ELEMENTWISE[name]
 

@@ -34,6 +34,9 @@ class Entries(NamedTuple):
     def only(self, picks: Array) -> Entries:
         return Entries(self.rows[picks], self.columns[picks], build.take(self.weights, picks))
 
+    def times(self, vector: Node, height: int) -> Node:
+        return build.scatter(self.weights * build.take(vector, self.columns), self.rows, height)
+
     def dense(self, height: int, width: int) -> Node:
         if height * width > MAX_ENTRIES:
             raise DeclinedError
@@ -49,6 +52,10 @@ class Affine(NamedTuple):
 
 
 NO_ENTRIES = Entries(np.zeros(0, np.intp), np.zeros(0, np.intp), constant(np.zeros(0)))
+
+
+def is_distinct(indices: Array) -> bool:
+    return len(np.unique(indices)) == len(indices)
 
 
 def matches(keys: Array, wanted: Array, size: int) -> tuple[Array, Array]:
@@ -153,9 +160,7 @@ class Affines:
             return self.of(expanded)
         forms = {position: self.of(args[position]) for position in positions}
         parts = [self._moved(node, position, form.entries) for position, form in forms.items()]
-        scaled = (
-            op.ranks is None and len(op.linear_group(positions)) == 1 and forms[positions[0]].offset.always(0)
-        )
+        scaled = len(op.linear_group(positions)) == 1 and forms[positions[0]].offset.always(0)
         offsets = [forms[place].offset if place in forms else arg for place, arg in enumerate(args)]
         offset = None if scaled else rebuilt(node, offsets)
         if offset is None or (offset.value is None and offset.always(0)):
@@ -168,15 +173,13 @@ class Affines:
         used, places = np.unique(columns, return_inverse=True)
         if height * len(used) > MAX_ENTRIES:
             raise DeclinedError
-        if len(used) == len(rows) and len(np.unique(rows)) == len(rows):
+        if len(used) == len(rows) and is_distinct(rows):
             order = np.argsort(columns)
             reordered = build.take(matrix, build.positions(matrix.shape)[:, rows[order]])
             product = reordered * build.take(weights, order)
         else:
             product = build.matmul(matrix, Entries(rows, places, weights).dense(width, len(used)))
-        entries = Entries(
-            np.repeat(np.arange(height), len(used)), np.tile(used, height), build.flatten(product)
-        )
+        entries = Entries(np.arange(height).repeat(len(used)), np.tile(used, height), build.flatten(product))
         offset = build.zeros((height,)) if vector.offset.always(0) else build.matvec(matrix, vector.offset)
         return Affine(offset, merged([entries]))
 

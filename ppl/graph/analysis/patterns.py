@@ -49,7 +49,6 @@ def is_on_simplex(node: Node, depth: int = 6) -> bool:
 
 def has_whole_rows(index: np.ndarray, width: int) -> bool:
     """Whether flat positions keep the rows of that width together, in any order within each."""
-    ordered = np.sort(index, axis=-1) if index.shape[-1:] == (width,) else None
-    return ordered is not None and np.array_equal(
-        ordered, ordered[..., :1] // width * width + np.arange(width)
-    )
+    if index.shape[-1:] != (width,):
+        return False
+    return np.array_equal(np.sort(index, axis=-1), index[..., :1] // width * width + np.arange(width))

@@ -41,9 +41,8 @@ class Piece(NamedTuple):
         return self.shift.always(0) and self.scale.always(1) and self.power == 1
 
     def only(self, picks: Array) -> Piece:
-        guard, shift, scale = (
-            build.take(node, picks) if node.shape else node for node in (self.guard, self.shift, self.scale)
-        )
+        nodes = self.guard, self.shift, self.scale
+        guard, shift, scale = (build.take(node, picks) if node.shape else node for node in nodes)
         places = self.places if self.source is None else self.places[picks]
         return Piece(self.at[picks], guard, shift, self.source, places, scale, self.power)
 
@@ -88,9 +87,8 @@ def assembled(pieces: Sequence[Piece], values: Sequence[Node], shape: tuple[int,
         return build.take(build.join(parts), order.reshape(shape))
     whole = build.placed(values[0], pieces[0].at, size)
     for piece, value in zip(pieces[1:], values[1:]):
-        whole = build.where(
-            build.placed(piece.guard, piece.at, size), build.placed(value, piece.at, size), whole
-        )
+        taken = build.placed(piece.guard, piece.at, size)
+        whole = build.where(taken, build.placed(value, piece.at, size), whole)
     return build.reshape(whole, shape)
 
 
@@ -159,9 +157,8 @@ class Piecewise:
             own = np.flatnonzero((columns >= start) & (columns < start + leaf.size))
             for piece in self._gathered(leaf, columns[own] - start):
                 at, weight = rows[own[piece.at]], build.take(weights, own[piece.at])
-                shift = elements_at(offset, node.shape, at) + (
-                    ZERO if piece.shift.always(0) else weight * piece.shift
-                )
+                moved = ZERO if piece.shift.always(0) else weight * piece.shift
+                shift = elements_at(offset, node.shape, at) + moved
                 found.append(piece._replace(at=at, shift=shift, scale=snapped(weight * piece.scale)))
         return found
 
@@ -187,20 +184,15 @@ class Piecewise:
     def _through(self, node: Node, varying: list[bool]) -> list[Piece] | None:
         op, args = node.op, node.args
         if isinstance(op, structural.Join):
-            return [
-                piece._replace(at=piece.at + start)
-                for arg, start in zip(args, op.ends)
-                for piece in self.of(arg)
-            ]
+            parts = zip(map(self.of, args), op.ends)
+            return [piece._replace(at=piece.at + start) for pieces, start in parts for piece in pieces]
         if op.moves and len(args) == 1:
             return self._gathered(args[0], origins(node, args[0]))
         if isinstance(op, structural.Pick) and not any(varying[1:]):
             return self._picked(node, args[0].shape[op.count :])
         if op is elementwise.SELECT and not varying[0]:
-            sides = zip(args[1:], (args[0], build.negation(args[0])))
-            return [
-                piece for arg, taken in sides for piece in self._chosen(node, arg, origins(node, arg), taken)
-            ]
+            then = self._chosen(node, args[1], origins(node, args[1]), args[0])
+            return then + self._chosen(node, args[2], origins(node, args[2]), build.negation(args[0]))
         if sum(varying) != 1 or op.ranks or not (op.linear_in or op in _POWERS) or op is elementwise.SELECT:
             return None
         position = varying.index(True)
@@ -214,21 +206,17 @@ class Piecewise:
         if rows > _MOST_PIECES:
             return None
         within = np.broadcast_to(build.positions(rest), node.shape).reshape(-1)
-        found = []
+        found, width = [], math.prod(rest)
         for number in range(rows):
-            found += self._chosen(
-                node, node.args[0], within + number * math.prod(rest), build.equal(row, number)
-            )
+            found += self._chosen(node, node.args[0], within + number * width, build.equal(row, number))
         return found
 
 
 def _stepped(node: Node, position: int, piece: Piece) -> Piece | None:
     """A piece of one argument, carried through an arithmetic operation."""
     op = node.op
-    args = [
-        piece.shift if p == position else elements_at(a, node.shape, piece.at)
-        for p, a in enumerate(node.args)
-    ]
+    args = [elements_at(arg, node.shape, piece.at) for p, arg in enumerate(node.args) if p != position]
+    args.insert(position, piece.shift)
     if piece.source is None:
         return piece._replace(shift=apply(op, *args))
     if op.linear_group([position]):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
@@ -20,52 +21,58 @@ Enclosure = Callable[..., Bounds] | Bounds  # from the arguments' bounds, or wha
 ELEMENTWISE: dict[str, Elementwise] = {}
 
 
+@dataclass(eq=False, repr=False)
 class Elementwise(Operation):
-    """Each argument's vector-Jacobian product takes (cotangent, result, *arguments).
+    """Each partial derivative takes (result, *arguments). Without a kind, whole numbers stay whole."""
 
-    Without a kind, whole numbers stay whole.
-    """
+    name: str
+    function: Function
+    partials: Sequence[Function] = ()
+    enclosure: Enclosure = UNBOUNDED
+    result_kind: Kind | Callable[[Sequence[Operand]], Kind] | None = Kind.REAL
+    on_fractions: Function | None = None
+    linear_in: Sequence[Sequence[int]] = ()
 
-    def __init__(
-        self,
-        name: str,
-        function: Function,
-        vjps: Sequence[Function | None] = (),
-        bounds: Enclosure = UNBOUNDED,
-        kind: Kind | Callable[[Sequence[Operand]], Kind] | None = Kind.REAL,
-        exact: Function | None = None,
-        linear_in: Sequence[Sequence[int]] = (),
-    ) -> None:
-        self.name, self.vjps, self._bounds, self._kind = name, vjps, bounds, kind
-        self._function, self._exact = function, exact
-        self.rational, self.linear_in = exact is not None, linear_in
-        ELEMENTWISE[name] = self
+    def __post_init__(self) -> None:
+        self.rational = self.on_fractions is not None
+        ELEMENTWISE[self.name] = self
 
     def __reduce__(self) -> tuple[Callable[[str], Elementwise], tuple[str]]:
         return _named, (self.name,)
 
     def kind(self, args: Sequence[Operand]) -> Kind:
-        if self._kind is None:
+        if self.result_kind is None:
             return max(Kind.INT, *[arg.kind for arg in args])
-        return self._kind if isinstance(self._kind, Kind) else self._kind(args)
+        return self.result_kind if isinstance(self.result_kind, Kind) else self.result_kind(args)
 
     def bounds(self, args: Sequence[Operand]) -> Bounds:
-        return self._bounds(*[arg.bounds for arg in args]) if callable(self._bounds) else self._bounds
+        return self.enclosure(*[arg.bounds for arg in args]) if callable(self.enclosure) else self.enclosure
 
     def value(self, *args: Array) -> Array:
-        return self._function(*args)
+        return self.function(*args)
 
     def exact(self, *args: Array) -> Array:
-        assert self._exact is not None
-        return self._exact(*args)
+        assert self.on_fractions is not None
+        return self.on_fractions(*args)
 
     def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array | None:
-        vjp = self.vjps[position] if self.vjps else None
-        return None if vjp is None else vjp(cotangent, result, *args)
+        return cotangent * self.partials[position](result, *args) if self.partials else None
+
+
+class _SignedSum(Elementwise):
+    def __init__(self, name: str, function: Function, signs: tuple[int, ...], enclosure: Enclosure) -> None:
+        super().__init__(name, function, (), enclosure, None, function, [range(len(signs))])
+        self.signs = signs
+
+    def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
+        return cotangent if self.signs[position] > 0 else -cotangent
 
 
 class _Select(Elementwise):
     """Its bounds heed the condition, so that `while k > 0 { k -= 1 }` is seen to end."""
+
+    def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array | None:
+        return np.where((args[0] != 0) == (position == 1), cotangent, 0.0) if position else None
 
     def bounds(self, args: Sequence[Operand]) -> Bounds:
         condition, then, otherwise = args
@@ -129,28 +136,9 @@ def _test(
     return Elementwise(name, lambda *args: test(*args).astype(float), (), bounds, Kind.BOOL, exact or test)
 
 
-def _smooth(
-    name: str, function: Function, derivative: Function, bounds: Enclosure = UNBOUNDED
-) -> Elementwise:
-    return Elementwise(name, function, [lambda cotangent, y, x: cotangent * derivative(y, x)], bounds)
-
-
 def _snapped(total: Array, a: Array, b: Array) -> Array:
     """What is left of cancelling reals is round-off: 0.1 + 0.2 - 0.3 is 0."""
     return np.where(special.nearly_equal(a, b) & np.isfinite(total), 0.0, total)
-
-
-def _same(cotangent: Array, *_: Array) -> Array:
-    return cotangent
-
-
-def _signed_sum(
-    name: str, function: Function, signs: tuple[int, ...], bounds: Enclosure, exact: Function
-) -> Elementwise:
-    vjps = [_same if sign > 0 else lambda cotangent, *_: -cotangent for sign in signs]
-    op = Elementwise(name, function, vjps, bounds, None, exact, [range(len(signs))])
-    op.signs = signs
-    return op
 
 
 def _widest(args: Sequence[Operand]) -> Kind:
@@ -175,22 +163,19 @@ def _choose(n: Array, k: Array) -> Array:
     return np.where((n % 1 == 0) & (k % 1 == 0), np.round(value), value)
 
 
-def _remainder(a: Array, b: Array) -> Array:
-    return np.asarray(a - b * np.floor(a / b))
-
-
-def _select(condition: Array, then: Array | float, otherwise: Array | float) -> Array:
+def _select(condition: Array, then: Array, otherwise: Array) -> Array:
     return np.where(condition != 0, then, otherwise)
 
 
-ADD = _signed_sum("add", np.add, (1, 1), intervals.add, np.add)
-SUBTRACT = _signed_sum("subtract", np.subtract, (1, -1), intervals.subtract, np.subtract)
-ADD_OUTCOMES = _signed_sum("add outcomes", lambda a, b: _snapped(a + b, a, -b), (1, 1), intervals.add, np.add)
-NEGATE = _signed_sum("negate", np.negative, (-1,), intervals.negate, np.negative)
+ADD = _SignedSum("add", np.add, (1, 1), intervals.add)
+SUBTRACT = _SignedSum("subtract", np.subtract, (1, -1), intervals.subtract)
+NEGATE = _SignedSum("negate", np.negative, (-1,), intervals.negate)
+ADD_OUTCOMES = _SignedSum("add outcomes", lambda a, b: _snapped(a + b, a, -b), (1, 1), intervals.add)
+ADD_OUTCOMES.on_fractions = np.add
 MULTIPLY = Elementwise(
     "multiply",
     np.multiply,
-    [lambda cotangent, _, a, b: cotangent * b, lambda cotangent, _, a, b: cotangent * a],
+    [lambda y, a, b: b, lambda y, a, b: a],
     intervals.multiply,
     None,
     np.multiply,
@@ -199,62 +184,32 @@ MULTIPLY = Elementwise(
 DIVIDE = Elementwise(
     "divide",
     np.divide,
-    [lambda cotangent, _, a, b: cotangent / b, lambda cotangent, y, a, b: -cotangent * y / b],
+    [lambda y, a, b: 1 / b, lambda y, a, b: -y / b],
     intervals.divide,
-    exact=_each(lambda a, b: Fraction(a) / b),
+    on_fractions=_each(lambda a, b: Fraction(a) / b),
     linear_in=[[0]],
 )
 POWER = Elementwise(
     "power",
     _power,
-    [
-        lambda cotangent, _, a, b: cotangent * b * _power(a, b - 1),
-        lambda cotangent, y, a, b: cotangent * y * np.log(np.where(a == 0, 1.0, a)),
-    ],
+    [lambda y, a, b: b * _power(a, b - 1), lambda y, a, b: y * np.log(np.where(a == 0, 1.0, a))],
     intervals.power,
     _power_kind,
     _each(_exact_power),
 )
 REMAINDER = Elementwise(
     "remainder",
-    _remainder,
-    [_same, lambda cotangent, _, a, b: -cotangent * np.floor(a / b)],
+    lambda a, b: a - b * np.floor(a / b),
+    [lambda y, a, b: np.ones(()), lambda y, a, b: -np.floor(a / b)],
     intervals.remainder,
     None,
     _each(operator.mod),
 )
-ABSOLUTE = Elementwise(
-    "abs", np.abs, [lambda cotangent, _, x: cotangent * np.sign(x)], intervals.absolute, None, np.abs
-)
-MINIMUM = Elementwise(
-    "minimum",
-    np.minimum,
-    [lambda cotangent, _, a, b: cotangent * (a <= b), lambda cotangent, _, a, b: cotangent * (b < a)],
-    intervals.least,
-    _widest,
-    np.minimum,
-)
-MAXIMUM = Elementwise(
-    "maximum",
-    np.maximum,
-    [lambda cotangent, _, a, b: cotangent * (a >= b), lambda cotangent, _, a, b: cotangent * (b > a)],
-    intervals.greatest,
-    _widest,
-    np.maximum,
-)
-SELECT = _Select(
-    "select",
-    _select,
-    [
-        None,
-        lambda cotangent, _, c, a, b: _select(c, cotangent, 0.0),
-        lambda cotangent, _, c, a, b: _select(c, 0.0, cotangent),
-    ],
-    UNBOUNDED,
-    lambda args: _widest(args[1:]),
-    _select,
-    linear_in=[[1, 2]],
-)
+ABSOLUTE = Elementwise("abs", np.abs, [lambda y, x: np.sign(x)], intervals.absolute, None, np.abs)
+_FIRST_OR_SECOND = [lambda y, a, b: y == a, lambda y, a, b: y != a]
+MINIMUM = Elementwise("minimum", np.minimum, _FIRST_OR_SECOND, intervals.least, _widest, np.minimum)
+MAXIMUM = Elementwise("maximum", np.maximum, _FIRST_OR_SECOND, intervals.greatest, _widest, np.maximum)
+SELECT = _Select("select", _select, (), UNBOUNDED, lambda args: _widest(args[1:]), _select, [[1, 2]])
 
 FLOOR = Elementwise("floor", np.floor, (), intervals.increasing(math.floor), Kind.INT, _each(math.floor, 1))
 CEIL = Elementwise("ceil", np.ceil, (), intervals.increasing(math.ceil), Kind.INT, _each(math.ceil, 1))
@@ -263,8 +218,8 @@ CHOOSE = Elementwise(
     "choose",
     _choose,
     [
-        lambda cotangent, y, n, k: cotangent * y * (special.digamma(n + 1) - special.digamma(n - k + 1)),
-        lambda cotangent, y, n, k: cotangent * y * (special.digamma(n - k + 1) - special.digamma(k + 1)),
+        lambda y, n, k: y * (special.digamma(n + 1) - special.digamma(n - k + 1)),
+        lambda y, n, k: y * (special.digamma(n - k + 1) - special.digamma(k + 1)),
     ],
     (0.0, math.inf),
     None,
@@ -284,29 +239,26 @@ NOT = _test("not", lambda a: np.equal(a, 0), lambda a: (1 - a[1], 1 - a[0]))
 AND = Elementwise("and", np.minimum, (), intervals.least, Kind.BOOL, np.minimum)
 OR = Elementwise("or", np.maximum, (), intervals.greatest, Kind.BOOL, np.maximum)
 
-EXP = _smooth("exp", np.exp, lambda y, x: y, intervals.increasing(math.exp, (TINY, math.inf)))
-EXPM1 = _smooth("expm1", np.expm1, lambda y, x: y + 1, intervals.increasing(math.expm1, (-1, math.inf)))
-LOG = _smooth("log", np.log, lambda y, x: 1 / x, intervals.increasing(math.log))
-LOG2 = _smooth("log2", np.log2, lambda y, x: 1 / (x * math.log(2)), intervals.increasing(math.log2))
-LOG10 = _smooth("log10", np.log10, lambda y, x: 1 / (x * math.log(10)), intervals.increasing(math.log10))
-LOG1P = _smooth("log1p", np.log1p, lambda y, x: 1 / (1 + x), intervals.increasing(math.log1p))
-SQRT = _smooth("sqrt", np.sqrt, lambda y, x: 0.5 / y, intervals.increasing(math.sqrt, (0, math.inf)))
-SIN = _smooth("sin", np.sin, lambda y, x: np.cos(x), (-1.0, 1.0))
-COS = _smooth("cos", np.cos, lambda y, x: -np.sin(x), (-1.0, 1.0))
-TAN = _smooth("tan", np.tan, lambda y, x: 1 + y * y)
-TANH = _smooth("tanh", np.tanh, lambda y, x: 1 - y * y, intervals.increasing(math.tanh, (-1, 1)))
-SIGMOID = _smooth("sigmoid", special.sigmoid, lambda y, x: y * (1 - y), intervals.sigmoid)
-SOFTPLUS = _smooth("softplus", special.softplus, lambda y, x: special.sigmoid(x), (TINY, math.inf))
-LOGIT = _smooth("logit", lambda x: np.log(x) - np.log1p(-x), lambda y, x: 1 / (x * (1 - x)))
-LGAMMA = _smooth("lgamma", special.lgamma, lambda y, x: special.digamma(x))
-ERF = _smooth("erf", special.erf, lambda y, x: 2 / math.sqrt(math.pi) * np.exp(-x * x), (-1.0, 1.0))
+EXP = Elementwise("exp", np.exp, [lambda y, x: y], intervals.increasing(math.exp, (TINY, math.inf)))
+EXPM1 = Elementwise("expm1", np.expm1, [lambda y, x: y + 1], intervals.increasing(math.expm1, (-1, math.inf)))
+LOG = Elementwise("log", np.log, [lambda y, x: 1 / x], intervals.increasing(math.log))
+LOG2 = Elementwise("log2", np.log2, [lambda y, x: 1 / (x * math.log(2))], intervals.increasing(math.log2))
+LOG10 = Elementwise(
+    "log10", np.log10, [lambda y, x: 1 / (x * math.log(10))], intervals.increasing(math.log10)
+)
+LOG1P = Elementwise("log1p", np.log1p, [lambda y, x: 1 / (1 + x)], intervals.increasing(math.log1p))
+SQRT = Elementwise("sqrt", np.sqrt, [lambda y, x: 0.5 / y], intervals.increasing(math.sqrt, (0, math.inf)))
+SIN = Elementwise("sin", np.sin, [lambda y, x: np.cos(x)], (-1.0, 1.0))
+COS = Elementwise("cos", np.cos, [lambda y, x: -np.sin(x)], (-1.0, 1.0))
+TAN = Elementwise("tan", np.tan, [lambda y, x: 1 + y * y])
+TANH = Elementwise("tanh", np.tanh, [lambda y, x: 1 - y * y], intervals.increasing(math.tanh, (-1, 1)))
+SIGMOID = Elementwise("sigmoid", special.sigmoid, [lambda y, x: y * (1 - y)], intervals.sigmoid)
+SOFTPLUS = Elementwise("softplus", special.softplus, [lambda y, x: special.sigmoid(x)], (TINY, math.inf))
+LOGIT = Elementwise("logit", lambda x: np.log(x) - np.log1p(-x), [lambda y, x: 1 / (x * (1 - x))])
+LGAMMA = Elementwise("lgamma", special.lgamma, [lambda y, x: special.digamma(x)])
+ERF = Elementwise("erf", special.erf, [lambda y, x: 2 / math.sqrt(math.pi) * np.exp(-x * x)], (-1.0, 1.0))
 LOG_ADD_EXP = Elementwise(
-    "logaddexp",
-    np.logaddexp,
-    [
-        lambda cotangent, y, a, b: cotangent * np.exp(a - y),
-        lambda cotangent, y, a, b: cotangent * np.exp(b - y),
-    ],
+    "logaddexp", np.logaddexp, [lambda y, a, b: np.exp(a - y), lambda y, a, b: np.exp(b - y)]
 )
 
 for _forward, _backward, _image in [

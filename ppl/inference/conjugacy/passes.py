@@ -29,9 +29,6 @@ def _predict(state: Rewriting) -> Rewriting:
         with suppress(DeclinedError):
             replacements = discrete_first(state.terms, set(state.replaceable()).__contains__)
             children = [each for each in replacements if family_of(each).discrete]
-            steps = [
-                f"{titles(children)}: drawn from the predictive distribution, "
-                "with its parameter integrated out"
-            ]
-            return state.then(replacements, state.terms, steps if children else [])
+            how = "drawn from the predictive distribution, with its parameter integrated out"
+            return state.then(replacements, state.terms, [f"{titles(children)}: {how}"] if children else [])
     return state

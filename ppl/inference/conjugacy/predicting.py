@@ -66,9 +66,8 @@ class Predictions:
         self, family: Family, parameters: Sequence[Node], copies: tuple[int, ...]
     ) -> tuple[Rule, list[Piece]]:
         rule = RULES.get(family.name)
-        if rule is None or any(
-            self.pairs.depends(p) for place, p in enumerate(parameters) if place != rule.position
-        ):
+        varying = {position for position, each in enumerate(parameters) if self.pairs.depends(each)}
+        if rule is None or varying - {rule.position}:
             raise DeclinedError
         parameter = parameters[rule.position]
         core = parameter.shape[-1:] if family.ranks[rule.position] else ()
@@ -118,8 +117,10 @@ class Predictions:
         origin: Origin,
     ) -> Node:
         width = parameters[rule.position].shape[-1] if family.event_rank else 1
-        if rule.predictive is None or not has_whole_rows(
-            piece.at[: len(piece.at) // width * width].reshape(-1, width), width
+        if (
+            rule.predictive is None
+            or len(piece.at) % width
+            or not has_whole_rows(piece.at.reshape(-1, width), width)
         ):
             raise DeclinedError
         at = piece.at[::width] // width
@@ -131,9 +132,8 @@ class Predictions:
         prior, belief = self._belief(rule, piece)
         given = prior.parameters(belief, piece.places)
         if family.event_rank:
-            if not piece.is_plain or not has_whole_rows(
-                piece.places.reshape(-1, width), piece.source.shape[-1]
-            ):
+            rows = piece.places.reshape(-1, width)
+            if not (piece.is_plain and has_whole_rows(rows, piece.source.shape[-1])):
                 raise DeclinedError
             given = [build.reshape(given[0], (len(at), width))]
         elif isinstance(prior, BetaPrior):

@@ -59,9 +59,8 @@ class Prior:
         raise NotImplementedError
 
     def log_marginal(self, belief: Node) -> Node:
-        return self.log_normaliser(*self.parameters(belief)) - self.log_normaliser(
-            *self.parameters(self.belief)
-        )
+        after, before = self.parameters(belief), self.parameters(self.belief)
+        return self.log_normaliser(*after) - self.log_normaliser(*before)
 
     def mean(self, belief: Node, places: Array) -> Node:
         raise DeclinedError
@@ -131,9 +130,8 @@ class GammaPrior(Prior):
 
     def posterior(self, belief: Node) -> Node:
         family = FAMILIES["Gamma" if self.power > 0 else "InverseGamma"]
-        return draw(family, self.parameters(belief), self.of.shape, origin_of(self.of)) ** (
-            1 / abs(self.power)
-        )
+        powered = draw(family, self.parameters(belief), self.of.shape, origin_of(self.of))
+        return powered ** (1 / abs(self.power))
 
 
 class FlatPrior(GammaPrior):

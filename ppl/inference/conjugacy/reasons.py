@@ -6,7 +6,7 @@ from ppl.graph.node import Node
 from ppl.graph.ops import elementwise
 from ppl.graph.stochastic import Condition, Draw, Observe, family_of, origin_of
 from ppl.graph.traverse import ancestors
-from ppl.inference.conjugacy.rewriting import title, titles
+from ppl.inference.conjugacy.rewriting import likelihood_name, title, titles
 
 _LINKS = {"BernoulliLogit": "a logit", "BinomialLogit": "a logit", "PoissonLog": "a logarithm"}
 _VERBS = {"multiply": "is scaled", "add": "is shifted", "subtract": "is shifted", "divide": "is in a ratio"}
@@ -18,10 +18,8 @@ def why_not_conjugate(each: Node) -> str | None:
     span = origin_of(each).span
     if not draws or span is None:
         return None
-    return (
-        f"line {span.line} is not conjugate because {_reason(each, nodes, draws)}, "
-        f"so {titles(draws)} must be sampled"
-    )
+    reason = _reason(each, nodes, draws)
+    return f"line {span.line} is not conjugate because {reason}, so {titles(draws)} must be sampled"
 
 
 def _reason(each: Node, nodes: list[Node], draws: list[Node]) -> str:
@@ -31,18 +29,13 @@ def _reason(each: Node, nodes: list[Node], draws: list[Node]) -> str:
         return "its condition is not an interval of one closed form"
     if not isinstance(each.op, Observe):
         return f"what is left of its likelihood has no rule for {priors}"
-    likelihood = each.op.family.name.replace("Residuals", "Normal")
+    likelihood = likelihood_name(each)
     if any(isinstance(node.op, Draw) and not node.smooth for node in nodes):
         return "either no rule fits, or a closed form would tie too many discrete draws together"
     if likelihood in _LINKS:
         return f"its parameter is given by {_LINKS[likelihood]}"
-    steps = [
-        (node, arg)
-        for node in nodes[:-1]
-        if node.smooth and not node.op.moves
-        for arg in node.args
-        if arg in draws
-    ]
+    uses = [node for node in nodes[:-1] if node.smooth and not node.op.moves]
+    steps = [(node, arg) for node in uses for arg in node.args if arg in draws]
     for node, arg in steps:
         squared = node.op is elementwise.POWER and node.args[1].always(2)
         if squared or (node.op is elementwise.MULTIPLY and node.args[0] is node.args[1]):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ppl.errors import PplError
 from ppl.graph import build
-from ppl.graph.node import Node
-from ppl.graph.stochastic import Draw, Factor, Origin, family_of, origin_of, term
+from ppl.graph.node import DISCRETE, Node
+from ppl.graph.stochastic import Draw, Factor, Observe, Origin, family_of, origin_of, term
 from ppl.graph.traverse import Substitution, draws_under
 from ppl.inference.report import Step
 
@@ -36,10 +36,20 @@ class Rewriting(NamedTuple):
         stage = Substitution(replacements)
         return after._replace(terms=[stage(each) for each in after.terms], stages=(*self.stages, stage))
 
+    def replacing(
+        self, terms: Mapping[Node, list[Node]], draws: Mapping[Node, Node], steps: Iterable[Step]
+    ) -> Rewriting:
+        return self.then(draws, (new for each in self.terms for new in terms.get(each, [each])), steps)
+
     def substitute(self, node: Node) -> Node:
         for stage in self.stages:
             node = stage(node)
         return node
+
+    def observations(self) -> list[Node]:
+        """Those that a rewrite may absorb."""
+        found = [each for each in self.terms if isinstance(each.op, Observe) and each.smooth]
+        return [each for each in found if not (self.uncoupled and each.sources & DISCRETE)]
 
     def replaceable(self) -> list[Node]:
         frozen = set(draws_under(self.kept))
@@ -58,6 +68,10 @@ def is_a(node: Node | None, *families: str) -> bool:
 def is_normal(node: Node) -> bool:
     """Whether it is a draw of independent Gaussian elements."""
     return isinstance(node.op, Draw) and node.op.family.gaussian and not node.op.family.event_rank
+
+
+def likelihood_name(observed: Node) -> str:
+    return family_of(observed).name.replace("Residuals", "Normal")
 
 
 def title(node: Node) -> str:

@@ -17,11 +17,11 @@ from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError, elements_at
 from ppl.graph.analysis.piecewise import Piece, Piecewise
-from ppl.graph.node import DISCRETE, Node
-from ppl.graph.stochastic import Draw, Observe, family_of, observation, origin_of
+from ppl.graph.node import Node
+from ppl.graph.stochastic import Draw, family_of, observation, origin_of
 from ppl.graph.traverse import ancestors, dependence, draws_under
 from ppl.inference.conjugacy.priors import Prior, prior_of, times_log
-from ppl.inference.conjugacy.rewriting import Rewriting, counted, factor, title, titles
+from ppl.inference.conjugacy.rewriting import Rewriting, counted, factor, likelihood_name, title, titles
 from ppl.inference.conjugacy.rules import RULES, Rule, standard_form
 
 
@@ -37,9 +37,7 @@ class Pairs:
     """Finds the conjugate uses of the draws that pass a test."""
 
     def __init__(self, is_target: Callable[[Node], bool]) -> None:
-        self.depends = dependence(
-            lambda node: isinstance(node.op, Draw) and is_target(node), through_draws=False
-        )
+        self.depends = dependence(lambda n: isinstance(n.op, Draw) and is_target(n), through_draws=False)
         self.pieces = Piecewise(self.depends)
         self._priors: dict[Node, Prior | None] = {}
 
@@ -81,10 +79,8 @@ class Pairs:
             if piece.source is None and core:
                 weigh(taken, times_log(given[0], piece.shift), at.shape)
             elif piece.source is None:
-                own = [
-                    piece.shift if p == rule.position else elements_at(e, shape, at)
-                    for p, e in enumerate(parameters)
-                ]
+                own = [elements_at(each, shape, at) for each in others]
+                own.insert(rule.position, piece.shift)
                 seen = build.broadcast(elements_at(value, shape, at), at.shape)
                 match.terms.append(observation(family, seen, own, origin_of(observed), taken))
             else:
@@ -100,11 +96,7 @@ class Pairs:
 
 def update_priors(state: Rewriting) -> Rewriting:
     targets = {each for each in state.replaceable() if prior_of(each, 1.0) is not None}
-    observed = [
-        each
-        for each in state.terms
-        if isinstance(each.op, Observe) and each.smooth and not (state.uncoupled and each.sources & DISCRETE)
-    ]
+    observed = state.observations()
     while targets and observed:
         pairs, found = Pairs(targets.__contains__), {}
         for each in observed:
@@ -147,9 +139,7 @@ def _written(family: Family, parameters: Sequence[Node]) -> str:
 
 
 def _step(prior: Prior, gained: Node, belief: Node, observed: list[Node]) -> str:
-    names = " and ".join(
-        dict.fromkeys(family_of(each).name.replace("Residuals", "Normal") for each in observed)
-    )
+    names = " and ".join(dict.fromkeys(map(likelihood_name, observed)))
     data, power = f"the {names} observations", getattr(prior, "power", 1.0)
     if gained.value is not None and prior.name == "Beta" and prior.of.size == 1:
         successes, failures = gained.value.ravel().tolist()
@@ -158,13 +148,11 @@ def _step(prior: Prior, gained: Node, belief: Node, observed: list[Node]) -> str
         data = f"the {names} counts {literal(gained.value[0])}"
     elif gained.value is not None and prior.of.size == 1:
         shape, rate = gained.value.ravel().tolist()
-        data += (
-            f", which add {shape:.6g} to its shape and {rate:.6g} to its {'scale' if power < 0 else 'rate'},"
-        )
+        last = "scale" if power < 0 else "rate"
+        data += f", which add {shape:.6g} to its shape and {rate:.6g} to its {last},"
     after = _written(FAMILIES["InverseGamma" if power < 0 else prior.name], prior.parameters(belief))
     notes = f" for its power {abs(power):g}" if abs(power) != 1 else ""
     given = [each for each in ancestors([belief], through_draws=False) if isinstance(each.op, Draw)]
     notes += f", for each value of {titles(given)}" if given else ""
-    return (
-        f"{title(prior.of)}: {_written(family_of(prior.of), prior.of.args)} with {data} gives {after}{notes}"
-    )
+    before = _written(family_of(prior.of), prior.of.args)
+    return f"{title(prior.of)}: {before} with {data} gives {after}{notes}"

@@ -15,7 +15,7 @@ from ppl.distributions.family import Family, Position
 from ppl.graph import build
 from ppl.graph.analysis.comparisons import inequality
 from ppl.graph.analysis.linear import like_terms
-from ppl.graph.node import Node, apply, constant
+from ppl.graph.node import Node, constant
 from ppl.graph.operation import Array, Kind
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Condition, Draw, Observe
@@ -148,7 +148,7 @@ def _distance(truth: Node, depth: int = 20) -> Node:
         whole = max(small.kind, large.kind) < Kind.REAL
         return build.where(truth, 0, small - large + int(strict and whole))
     if op in EQUALITIES:
-        return build.where(truth, 0, apply(elementwise.ABSOLUTE, truth.args[0] - truth.args[1]))
+        return build.where(truth, 0, build.absolute(truth.args[0] - truth.args[1]))
     if depth and op in (elementwise.AND, elementwise.OR):
         a, b = (_distance(arg, depth - 1) for arg in truth.args)
         return a + b if op is elementwise.AND else build.where(truth, 0, build.minimum(a, b))

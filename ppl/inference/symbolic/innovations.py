@@ -73,9 +73,7 @@ class Innovations(Affines):
             return self.of(own_moment(node, "mean") + spread)
         if not (inherits or is_normal(node)):
             return self.leaf(node)
-        mean = self.of(
-            build.broadcast(node.args[0], node.shape) if is_normal(node) else given_parameters(node)[0]
-        )
+        mean = self.of(given_parameters(node)[0])
         return Affine(mean.offset, merged([mean.entries, self.leaf(node).entries]))
 
     def shared(self, a: Node, b: Node) -> tuple[np.ndarray, np.ndarray, Node]:

@@ -84,17 +84,15 @@ class Component(NamedTuple):
         if power == 1:
             return scale**2 * self.method("variance")
         second = self.power_mean(2 * power)
-        return scale**2 * build.where(
-            build.less(second, math.inf), second - self.power_mean(power) ** 2, second
-        )
+        spread = second - self.power_mean(power) ** 2
+        return scale**2 * build.where(build.less(second, math.inf), spread, second)
 
     def probability(self, interval: Interval, lower: Node, upper: Node) -> Node:
         if self.family is None:
             return interval.holds(self.route.shift, lower, upper)
         if not self.family.discrete:
-            return build.exp(
-                self.method("log_between", *self.route.preimage(lower, build.maximum(lower, upper)))
-            )
+            ends = self.route.preimage(lower, build.maximum(lower, upper))
+            return build.exp(self.method("log_between", *ends))
         shift = self.route.shift
         if not (self.route._replace(shift=ZERO).is_plain and self.family.whole and shift.kind < Kind.REAL):
             raise DeclinedError
@@ -112,9 +110,7 @@ class Component(NamedTuple):
         piece = self.route
         powered = (at - piece.shift) / piece.scale
         x = powered ** (1 / piece.power)
-        density = build.exp(log_density(self.family, x, self.parameters)) / apply(
-            elementwise.ABSOLUTE, piece.scale
-        )
+        density = build.exp(log_density(self.family, x, self.parameters)) / build.absolute(piece.scale)
         if piece.power == 1:
             return density
         return build.where(build.less(0, powered), density * x / powered / abs(piece.power), 0.0)
@@ -205,9 +201,7 @@ class Laws:
             if family is not NORMAL:
                 raise DeclinedError
             mean, sd = piece.shift + piece.scale * parameters[0], piece.scale * parameters[1]
-            values.append(
-                draw(FAMILIES["LogNormal"], [mean, apply(elementwise.ABSOLUTE, sd)], piece.at.shape, Origin())
-            )
+            values.append(draw(FAMILIES["LogNormal"], [mean, build.absolute(sd)], piece.at.shape, Origin()))
         return assembled([each.route for each in components], values, exponent.shape)
 
     def _gaussian(self, node: Node) -> Node:
@@ -220,30 +214,24 @@ class Laws:
             standard = all(self.is_standard(leaf) and not is_normal(leaf) for leaf in leaves)
             if not (standard and np.array_equal(rows, np.arange(node.size))):
                 raise DeclinedError
-            return offset + build.reshape(
-                weights * innovations.by_column(columns, lambda leaf: leaf), node.shape
-            )
-        sds, noise = self._scales(leaves)
+            terms = weights * innovations.by_column(columns, lambda leaf: leaf)
+            return offset + build.reshape(terms, node.shape)
+        sds, noise = self._scales(leaves, node.shape)
         variances = (weights * innovations.by_column(columns, sds.__getitem__)) ** 2
         spread = build.reshape(build.sqrt(build.scatter(variances, rows, node.size)), node.shape)
-        return offset + spread * noise(node.shape)
+        return offset + spread * noise
 
-    def _scales(self, leaves: list[Node]) -> tuple[dict[Node, Node], Callable[[tuple[int, ...]], Node]]:
+    def _scales(self, leaves: list[Node], shape: tuple[int, ...]) -> tuple[dict[Node, Node], Node]:
         """Each leaf's sd, and standard noise: Normal, or Student's t if they share a Gamma precision."""
         if not any(self.depends(leaf.args[1]) for leaf in leaves):
-            return {leaf: leaf.args[1] for leaf in leaves}, lambda shape: draw(
-                NORMAL, [ZERO, ONE], shape, Origin()
-            )
+            return {leaf: leaf.args[1] for leaf in leaves}, draw(NORMAL, [ZERO, ONE], shape, Origin())
         found = {leaf: common_scale(leaf.args[1], self.plain_pieces) for leaf in leaves}
         factored = {leaf: each for leaf, each in found.items() if each is not None}
         if len(factored) < len(leaves) or len({scale for _, scale in factored.values()}) > 1:
             raise DeclinedError
         sd = next(iter(factored.values()))[1].node
-        predictions = Predictions(self.depends)
-        return (
-            {leaf: rest for leaf, (rest, _) in factored.items()},
-            lambda shape: predictions.marginal(draw(NORMAL, [ZERO, sd], shape, Origin())),
-        )
+        noise = Predictions(self.depends).marginal(draw(NORMAL, [ZERO, sd], shape, Origin()))
+        return {leaf: rest for leaf, (rest, _) in factored.items()}, noise
 
     def probability(self, interval: Interval, shape: tuple[int, ...]) -> Node:
         def of(component: Component) -> Node:

@@ -184,11 +184,8 @@ class Moments:
             return self.mean(node) * self.mean(build.negation(node))
         with suppress(DeclinedError):
             return self.laws.each(node, Component.variance)
-        if (
-            node.op is elementwise.MULTIPLY
-            and all(map(self.depends, node.args))
-            and self._independent(*node.args)
-        ):
+        is_product = node.op is elementwise.MULTIPLY and all(map(self.depends, node.args))
+        if is_product and self._independent(*node.args):
             (a, b), (u, v) = map(self.mean, node.args), map(self.variance, node.args)
             return u * v + u * b**2 + v * a**2
         return self.covariance(node, node)

@@ -10,15 +10,16 @@ import numpy as np
 
 from ppl.errors import PplError
 from ppl.graph import build
-from ppl.graph.analysis.affine import Affines, DeclinedError, elements_at
+from ppl.graph.analysis.affine import Affines, DeclinedError, elements_at, is_distinct
 from ppl.graph.analysis.piecewise import Piece, Piecewise, assembled, without_zero_scales
 from ppl.graph.node import CONTINUOUS, FALSE, TRUE, Node, apply
 from ppl.graph.ops import elementwise
-from ppl.graph.stochastic import Condition, Draw, family_of, origin_of, term
+from ppl.graph.stochastic import Draw, condition_like, family_of, origin_of
 from ppl.graph.traverse import ancestors, draws_under, rebuilt
 from ppl.inference.conjugacy.conditioning.equations import (
     Equation,
     as_choice,
+    continuous_and_fixed,
     equation_of,
     has_no_mass,
     is_continuous_equality,
@@ -27,7 +28,7 @@ from ppl.inference.conjugacy.conditioning.equations import (
 from ppl.inference.conjugacy.conditioning.isolating import standardised
 from ppl.inference.conjugacy.conditioning.pinning import Alternative, Pin, pinned, pivot_entries, solved_for
 from ppl.inference.conjugacy.gaussian.networks import is_gaussian
-from ppl.inference.conjugacy.rewriting import Rewriting, on_line, titles
+from ppl.inference.conjugacy.rewriting import Rewriting, titles
 
 _ROUND_OFF = 1e-9
 
@@ -50,10 +51,8 @@ class _Round:
     def __init__(self, state: Rewriting, is_possible: Callable[[Sequence[Node]], bool]) -> None:
         self._terms, self._is_possible = state.terms, is_possible
         self._frozen = set(draws_under(state.kept))
-        self._smooth, self._random = (
-            Piecewise(lambda node: node.smooth, as_choice),
-            Piecewise(lambda node: bool(node.sources)),
-        )
+        self._smooth = Piecewise(lambda node: node.smooth, as_choice)
+        self._random = Piecewise(lambda node: bool(node.sources))
         self._claimed: dict[Node, set[int]] = defaultdict(set)
         self._closed = self.changed = False
         self.pins: dict[Node, list[Pin]] = defaultdict(list)
@@ -77,31 +76,21 @@ class _Round:
     def _inequality(self, each: Node) -> list[Node] | None:
         """Only a point mass can fail to differ from a value."""
         guard, holds = each.args
-        sides = (
-            holds.args[0].args
-            if holds.op is elementwise.NOT and holds.args[0].op is elementwise.EQUAL
-            else ()
-        )
-        if not sides or sides[0].smooth == sides[1].smooth:
+        if holds.op is not elementwise.NOT or (sides := continuous_and_fixed(holds.args[0])) is None:
             return None
-        x, target = (
-            build.broadcast(side, holds.shape) for side in sorted(sides, key=lambda side: not side.smooth)
-        )
+        x, target = (build.broadcast(side, holds.shape) for side in sides)
         pieces = without_zero_scales(self._smooth.of(x))
         if not all(piece.source is None or isinstance(piece.source.op, Draw) for piece in pieces):
             return None
         differs = [build.negation(hit) for hit in point_masses(pieces, target)]
-        return [term(Condition(origin_of(each)), guard, assembled(pieces, differs, holds.shape))]
+        return [condition_like(each, guard, assembled(pieces, differs, holds.shape))]
 
     def _discrete(self, equality: Equation) -> list[Node] | None:
         pieces = self._random.of(equality.x)
         if equality.guard.sources or equality.target.sources or not all(map(self._can_pin, pieces)):
             return None
-        return (
-            self._pin(equality, pieces)
-            if all(piece.source and piece.source.sources & CONTINUOUS for piece in pieces)
-            else None
-        )
+        weighs = all(piece.source and piece.source.sources & CONTINUOUS for piece in pieces)
+        return self._pin(equality, pieces) if weighs else None
 
     def _can_pin(self, piece: Piece) -> bool:
         source = piece.source
@@ -135,16 +124,13 @@ class _Round:
                     )
                 self._closed = True
                 self.steps.append(
-                    f"the value{on_line(origin_of(equality.of))} has positive mass, "
-                    "which outweighs any density"
+                    f"the value{equality.on_line} has positive mass, which outweighs any density"
                 )
                 return [by_mass]
         dense = [piece for piece in pieces if piece.source is not None]
         if all(map(self._can_pin, dense)):
             has_density = assembled(pieces, [TRUE if piece.source else FALSE for piece in pieces], (size,))
-            if sum(len(piece.at) for piece in dense) == len(
-                {at for piece in dense for at in piece.at.tolist()}
-            ):
+            if dense and is_distinct(np.concatenate([piece.at for piece in dense])):
                 # The only way to the value must be taken, so its guard may rest on the draw itself.
                 dense = [piece._replace(guard=TRUE) for piece in dense]
             found = self._pin(equality, dense)
@@ -167,12 +153,8 @@ class _Round:
                 if users.setdefault((piece.source, place), at) != at:
                     return equality.one_by_one()
             guard = build.both(piece.guard, elements_at(equality.guard, shape, piece.at))
-            pins.append(
-                (
-                    piece.source,
-                    Pin(equality.of, piece.places, guard, elements_at(equality.target, shape, piece.at)),
-                )
-            )
+            target = elements_at(equality.target, shape, piece.at)
+            pins.append((piece.source, Pin(equality.of, piece.places, guard, target)))
         inputs = [node for _, pin in pins for node in (pin.guard, pin.value) if node.sources]
         if any(place in self._claimed[source] for source, place in users):
             return None
@@ -187,8 +169,7 @@ class _Round:
             self.pins[source].append(pin)
         if equality.x.smooth and pins:
             self.steps.append(
-                f"{titles(s for s, _ in pins)}: fixed{on_line(origin_of(equality.of))}, "
-                "and weighed by its density there"
+                f"{titles(s for s, _ in pins)}: fixed{equality.on_line}, and weighed by its density there"
             )
         return []
 
@@ -198,32 +179,26 @@ class _Round:
         offset, entries = affines.of(equality.x - equality.target)
         leaves = affines.leaves_of(entries.columns)
         if not leaves:
-            gap, scale = apply(elementwise.ABSOLUTE, offset), apply(elementwise.ABSOLUTE, equality.target)
+            gap, scale = build.absolute(offset), build.absolute(equality.target)
             return [equality.condition(apply(elementwise.AT_MOST, gap, _ROUND_OFF * (1 + scale)))]
         if not all(map(is_gaussian, leaves)):
             raise DeclinedError
         for pivot in sorted(leaves, key=lambda leaf: -leaf.serial):
-            others = [leaf for leaf in leaves if leaf is not pivot]
-            if pivot in self._frozen or pivot in draws_under(
-                [equality.guard, offset, entries.weights, *others]
-            ):
+            others = [equality.guard, offset, entries.weights, *leaves.keys() - {pivot}]
+            if pivot in self._frozen or pivot in draws_under(others):
                 continue
             if family_of(pivot).event_rank and not equality.guard.always(1):
                 self.replacements[pivot], self._closed = standardised(pivot), True
                 return [equality.of]
             places = entries.columns - leaves[pivot]
             own = entries._replace(columns=places).only(np.flatnonzero((places >= 0) & (places < pivot.size)))
-            size = equality.x.size
-            if size > 1 and not (
-                np.array_equal(own.rows, np.arange(size)) and len(np.unique(own.columns)) == size
-            ):
+            one_each = np.array_equal(own.rows, np.arange(equality.x.size))
+            if equality.x.size > 1 and not (one_each and is_distinct(own.columns)):
                 return equality.one_by_one()
             chosen = pivot_entries(equality, own, self._is_possible)
             if chosen is not None:
                 self.replacements[pivot], terms = solved_for(pivot, chosen.columns, chosen.weights, equality)
-                self.steps.append(
-                    f"the equality{on_line(origin_of(equality.of))} is solved for {titles([pivot])}"
-                )
+                self.steps.append(f"the equality{equality.on_line} is solved for {titles([pivot])}")
                 self._closed = True
                 return terms
         raise DeclinedError

@@ -14,7 +14,8 @@ from ppl.graph.analysis.piecewise import Piece, Piecewise, without_zero_scales
 from ppl.graph.node import CONTINUOUS, FALSE, TRUE, Node, apply, constant
 from ppl.graph.operation import Operation
 from ppl.graph.ops import elementwise, structural
-from ppl.graph.stochastic import Condition, Draw, origin_of, term
+from ppl.graph.stochastic import Condition, Draw, condition_like, origin_of
+from ppl.inference.conjugacy.rewriting import on_line
 
 
 class Equation(NamedTuple):
@@ -25,9 +26,13 @@ class Equation(NamedTuple):
     x: Node
     target: Node
 
+    @property
+    def on_line(self) -> str:
+        return on_line(origin_of(self.of))
+
     def condition(self, holds: Node, at: int | None = None) -> Node:
         guard = self.guard if at is None else build.take(self.guard, at)
-        return term(Condition(origin_of(self.of)), TRUE if guard.always(1) else guard, holds)
+        return condition_like(self.of, TRUE if guard.always(1) else guard, holds)
 
     def one_by_one(self) -> list[Node]:
         sides = ((build.take(self.x, at), build.take(self.target, at), at) for at in range(self.x.size))
@@ -40,7 +45,7 @@ class Equation(NamedTuple):
         if piece.source is not None:
             x = piece.shift + piece.scale * build.take(piece.source, piece.places) ** piece.power
             holds = apply(elementwise.EQUAL, x, target)
-        return term(Condition(origin_of(self.of)), build.both(guard, piece.guard), holds)
+        return condition_like(self.of, build.both(guard, piece.guard), holds)
 
     def refusal(self) -> PplError:
         return PplError(
@@ -90,13 +95,20 @@ def point_masses(pieces: Sequence[Piece], target: Node) -> list[Node]:
     ]
 
 
+def continuous_and_fixed(condition: Node) -> tuple[Node, ...] | None:
+    """The sides of an equality of which only one is continuous, with that one first."""
+    if condition.op is not elementwise.EQUAL or condition.args[0].smooth == condition.args[1].smooth:
+        return None
+    return condition.args if condition.args[0].smooth else condition.args[::-1]
+
+
 def has_no_mass(condition: Node) -> bool:
     op, args = condition.op, condition.args
     if op is elementwise.OR or op is structural.ANY or isinstance(op, structural.Join | structural.Reshape):
         return all(map(has_no_mass, args))
-    if op is not elementwise.EQUAL or args[0].smooth == args[1].smooth:
+    if (sides := continuous_and_fixed(condition)) is None:
         return False
-    pieces = Piecewise(lambda node: node.smooth).of(args[args[1].smooth])
+    pieces = Piecewise(lambda node: node.smooth).of(sides[0])
     return all(piece.source and isinstance(piece.source.op, Draw) for piece in without_zero_scales(pieces))
 
 

@@ -13,7 +13,7 @@ from ppl.graph.analysis.comparisons import Interval
 from ppl.graph.analysis.piecewise import Piecewise
 from ppl.graph.node import CONTINUOUS, ONE, ZERO, Node, apply
 from ppl.graph.ops import elementwise
-from ppl.graph.stochastic import Condition, Draw, draw, family_of, origin_of, term
+from ppl.graph.stochastic import Draw, condition_like, draw, family_of, origin_of
 from ppl.graph.traverse import Substitution
 from ppl.inference.conjugacy.gaussian.networks import Scale, common_scale
 from ppl.inference.conjugacy.gaussian.sufficient import NORMAL
@@ -98,7 +98,5 @@ def _along_one_direction(state: Rewriting, bounds: Mapping[Node, Interval]) -> R
             raise DeclinedError
         x = offset + build.reshape(weights, ()) * along
         for low, high in ((standard(bounds[old].lower), x), (x, standard(bounds[old].upper))):
-            terms.append(
-                term(Condition(origin_of(each)), each.args[0], apply(elementwise.AT_MOST, low, high))
-            )
+            terms.append(condition_like(each, each.args[0], apply(elementwise.AT_MOST, low, high)))
     return _predicted(state.then(replacements, terms), along)

@@ -13,8 +13,8 @@ from ppl.graph import build
 from ppl.graph.analysis.affine import Entries
 from ppl.graph.node import TRUE, Node, apply, constant
 from ppl.graph.operation import Array, Kind
-from ppl.graph.ops import elementwise, structural
-from ppl.graph.stochastic import Condition, Draw, draw, family_of, observation, origin_of, parameters_at, term
+from ppl.graph.ops import structural
+from ppl.graph.stochastic import Draw, condition_like, draw, family_of, observation, origin_of, parameters_at
 from ppl.graph.traverse import Substitution
 from ppl.inference.conjugacy.conditioning.equations import Equation
 from ppl.inference.conjugacy.rewriting import factor
@@ -84,7 +84,7 @@ def pivot_entries(
         candidates = [own.only(np.array([np.abs(own.weights.value).argmax()]))]
     for each in candidates:
         vanishes = build.both(equation.guard, build.equal(each.weights, 0))
-        event = term(Condition(origin_of(equation.of)), TRUE, build.reduce(structural.ANY, vanishes))
+        event = condition_like(equation.of, TRUE, build.reduce(structural.ANY, vanishes))
         if vanishes.always(0) or not is_possible([event]):
             return each
     return None
@@ -100,5 +100,5 @@ def solved_for(pivot: Node, places: Array, coefficients: Node, equation: Equatio
     if not equation.guard.always(1):
         solved = build.where(equation.guard, solved, redrawn(pivot, places, Alternative))
     whole = build.reshape(others + build.placed(solved, places, pivot.size), pivot.shape)
-    jacobian = factor(-build.log(apply(elementwise.ABSOLUTE, coefficients)), equation.of)
+    jacobian = factor(-build.log(build.absolute(coefficients)), equation.of)
     return whole, [observed_at(pivot, Pin(equation.of, places, equation.guard, solved), whole), jacobian]

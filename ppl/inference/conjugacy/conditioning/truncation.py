@@ -6,16 +6,15 @@ import math
 from collections import defaultdict
 from contextlib import suppress
 
-import numpy as np
-
 from ppl.distributions.registry import FAMILIES, Truncated
 from ppl.graph import build
-from ppl.graph.analysis.affine import DeclinedError, elements_at
+from ppl.graph.analysis.affine import DeclinedError, elements_at, is_distinct
 from ppl.graph.analysis.comparisons import HIGHEST, LOWEST, Interval, interval_of
+from ppl.graph.analysis.components import sources_of
 from ppl.graph.analysis.piecewise import Piece, Piecewise, without_zero_scales
 from ppl.graph.node import CONTINUOUS, DISCRETE, Node, apply
 from ppl.graph.ops import structural
-from ppl.graph.stochastic import Condition, FamilyMethod, draw, family_of, origin_of, term
+from ppl.graph.stochastic import Condition, FamilyMethod, condition_like, draw, family_of, origin_of
 from ppl.inference.conjugacy.conditioning.isolating import isolated
 from ppl.inference.conjugacy.rewriting import Rewriting, factor, on_line, title
 
@@ -33,14 +32,10 @@ def truncate(state: Rewriting) -> Rewriting:
     plain = _truncated(state)
     continuous = [each for each in state.terms if each.sources & CONTINUOUS]
     bounds = {each: bound for each in continuous if (bound := _bound(each)) and each.size == 1}
-    if (
-        any(each.sources & CONTINUOUS for each in plain.terms)
-        and len(bounds) == len(continuous)
-        and not state.kept
-    ):
+    if sources_of(plain.terms) & CONTINUOUS and len(bounds) == len(continuous) and not state.kept:
         with suppress(DeclinedError):
             turned = _truncated(isolated(state, bounds))
-            if not any(each.sources & CONTINUOUS for each in turned.terms):
+            if not sources_of(turned.terms) & CONTINUOUS:
                 return turned
     return plain
 
@@ -50,12 +45,12 @@ def _can_truncate(piece: Piece, replaceable: set[Node], condition: Node) -> bool
     if source is not None:
         if source not in replaceable or family_of(source).event_rank:
             return False
-        if source.size > 1 and len(np.unique(piece.places)) < len(piece.places):
+        if source.size > 1 and not is_distinct(piece.places):
             return False
         if not family_of(source).proper and condition.sources & DISCRETE:
             return False
         inputs += source.args
-    return not any(each.sources & CONTINUOUS for each in inputs)
+    return not sources_of(inputs) & CONTINUOUS
 
 
 def _ends(piece: Piece, source: Node, guard: Node, lower: Node, upper: Node) -> tuple[Node, Node]:
@@ -63,9 +58,8 @@ def _ends(piece: Piece, source: Node, guard: Node, lower: Node, upper: Node) -> 
     lower, upper = piece.preimage(lower, upper)
     lower, upper = build.where(guard, lower, LOWEST), build.where(guard, upper, HIGHEST)
     if source.size == 1:
-        return build.reduce(structural.GREATEST, lower, lower.ndim), build.reduce(
-            structural.LEAST, upper, upper.ndim
-        )
+        lower = build.reduce(structural.GREATEST, lower, lower.ndim)
+        return lower, build.reduce(structural.LEAST, upper, upper.ndim)
     return (
         build.reshape(build.placed(lower, piece.places, source.size, -math.inf), source.shape),
         build.reshape(build.placed(upper, piece.places, source.size, math.inf), source.shape),
@@ -83,14 +77,10 @@ def _truncated(state: Rewriting) -> Rewriting:
             terms.append(each)
             continue
         for piece in pieces:
-            guard, lower, upper = (
-                elements_at(n, each.shape, piece.at) for n in (each.args[0], *interval[1:3])
-            )
-            guard = build.both(guard, piece.guard)
+            lower, upper = (elements_at(end, each.shape, piece.at) for end in interval[1:3])
+            guard = build.both(elements_at(each.args[0], each.shape, piece.at), piece.guard)
             if piece.source is None:
-                terms.append(
-                    term(Condition(origin_of(each)), guard, interval.holds(piece.shift, lower, upper))
-                )
+                terms.append(condition_like(each, guard, interval.holds(piece.shift, lower, upper)))
             else:
                 ends[piece.source].append((*_ends(piece, piece.source, guard, lower, upper), each))
     replacements, steps = {}, []

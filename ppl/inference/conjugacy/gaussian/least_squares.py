@@ -90,18 +90,15 @@ class SparseQR:
         squares = build.scatter(own.weights**2, owners, count)
         unit = own.weights / build.take(squares, owners)
         centre = build.scatter(unit * build.take(offsets, own.rows), owners, count)
-        self._offsets = offsets - build.placed(
-            own.weights * build.take(centre, owners), own.rows, offsets.size
-        )
+        self._offsets = offsets - own._replace(columns=owners).times(centre, offsets.size)
         self.squares = [self._offsets**2]
         mine, theirs = matches(rest.rows, own.rows, offsets.size)
         products = build.take(unit, mine) * build.take(rest.weights, theirs)
         links = merged([Entries(owners[mine], rest.columns[theirs], products)])
         mine, theirs = matches(links.rows, owners, count)
         products = build.take(own.weights, mine) * build.take(links.weights, theirs)
-        self._entries = merged(
-            [rest, Entries(own.rows[mine], links.columns[theirs], -products)], cancel=False
-        )
+        fill = Entries(own.rows[mine], links.columns[theirs], -products)
+        self._entries = merged([rest, fill], cancel=False)
         pivots = build.sqrt(squares)
         return _Round(chosen, pivots, lambda noise: noise / pivots - centre, links)
 
@@ -135,8 +132,8 @@ class SparseQR:
         for unknowns, _, solve, links in reversed(self._rounds):
             values = solve(noise(len(unknowns)))
             if links is not None and len(links.rows):
-                later = build.take(build.join(solved), places[links.columns])
-                values = values - build.scatter(links.weights * later, links.rows, len(unknowns))
+                later = links._replace(columns=places[links.columns])
+                values = values - later.times(build.join(solved), len(unknowns))
             places[unknowns] = count + np.arange(len(unknowns))
             count += len(unknowns)
             solved.append(values)

@@ -99,12 +99,7 @@ def _unknowns(observed: Collection[Node], candidates: set[Node]) -> list[Node]:
 
 
 def update_gaussians(state: Rewriting) -> Rewriting:
-    observed = dict.fromkeys(
-        each
-        for each in state.terms
-        if isinstance(each.op, Observe) and each.smooth and each.op.family.gaussian
-        if not (state.uncoupled and each.sources & DISCRETE)
-    )
+    observed = dict.fromkeys(each for each in state.observations() if family_of(each).gaussian)
     candidates = {each for each in state.replaceable() if is_gaussian(each)} if observed else set()
     unknowns = _unknowns(observed, candidates) if candidates else []
     if not unknowns:
@@ -138,9 +133,7 @@ def update_gaussians(state: Rewriting) -> Rewriting:
             f"{titles(own)}: a linear-Gaussian network of {size}, so the posterior is Normal"
             + (", given its scales" if any(each.smooth for each in terms) else "")
         )
-    return state.then(
-        replacements, (new for each in state.terms for new in absorbed.get(each, [each])), steps
-    )
+    return state.replacing(absorbed, replacements, steps)
 
 
 def _networks(
@@ -201,9 +194,7 @@ def _solved(
     if not (standard.sources or whitened.weights.sources) and max(map(abs, standard.bounds)) > _FAR:
         rough = SparseQR(whitened, standard, width, tolerance)
         centre = rough.unknowns(lambda count: build.zeros((count,)))
-        moved = build.scatter(
-            entries.weights * build.take(centre, entries.columns), entries.rows, offsets.size
-        )
+        moved = entries.times(centre, offsets.size)
         standard = build.where(guards, (offsets + moved) / sds, 0.0)
     factors = SparseQR(whitened, standard, width, tolerance)
     sd = scale.node if scale else ONE

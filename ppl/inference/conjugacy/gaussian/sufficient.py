@@ -44,33 +44,24 @@ RESIDUALS = Residuals()
 
 
 def to_statistics(state: Rewriting) -> Rewriting:
-    terms, steps = [], []
+    replaced, steps = dict[Node, list[Node]](), []
     for each in state.terms:
-        if not (
-            isinstance(each.op, Observe)
-            and each.smooth
-            and (each.op.family.log_family or each.op.family) is NORMAL
-        ):
-            terms.append(each)
+        family = each.op.family if isinstance(each.op, Observe) and each.smooth else None
+        if family is None or NORMAL not in (family, family.log_family):
             continue
-        guard, value, mean, sd = each.args
-        if each.op.family is not NORMAL:
+        (guard, value, mean, sd), normal, jacobian = each.args, each, []
+        if family is not NORMAL:
             if value.bounds[0] <= 0:
-                terms.append(each)
                 continue
-            value = build.log(value)
-            terms.append(factor(build.where(guard, -value, 0.0), each))
-            each = observation(NORMAL, value, [mean, sd], origin_of(each), guard)
-        reduced = [each]
+            jacobian = [factor(build.where(guard, -build.log(value), 0.0), each)]
+            normal = observation(NORMAL, build.log(value), [mean, sd], origin_of(each), guard)
+        replaced[each] = [*jacobian, normal]
         if each.size >= _FEWEST_ROWS and each.sources == CONTINUOUS and guard.always(1) and sd.size == 1:
             with suppress(DeclinedError):
-                reduced = _reduced(each)
-                steps.append(
-                    f"the {each.size:,} observations{on_line(origin_of(each))} reduce to "
-                    "sufficient statistics"
-                )
-        terms += reduced
-    return state.then({}, terms, steps)
+                replaced[each] = jacobian + _reduced(normal)
+                line = on_line(origin_of(each))
+                steps.append(f"the {each.size:,} observations{line} reduce to sufficient statistics")
+    return state.replacing(replaced, {}, steps)
 
 
 def _reduced(observed: Node) -> list[Node]:
@@ -89,10 +80,9 @@ def _reduced(observed: Node) -> list[Node]:
         factor(constant(-left * HALF_LOG_TAU), observed),
     ]
     if len(few.offsets):
-        rows, columns, weights = few.design
         leaves = affines.by_column(used, lambda leaf: leaf)
         if len(used) > _NARROW:
-            fitted = build.scatter(weights * build.take(leaves, columns), rows, len(few.offsets))
+            fitted = few.design.times(leaves, len(few.offsets))
         else:
             fitted = build.matvec(few.design.dense(len(used), len(used)), leaves)
         terms.append(observation(NORMAL, constant(-few.offsets), [fitted, sd], origin))
@@ -113,18 +103,13 @@ def _by_dense_qr(design: Entries, offsets: Array, width: int) -> _Compressed:
         raise DeclinedError
     matrix = np.zeros((count, width + 1))
     matrix[design.rows, design.columns], matrix[:, width] = design.weights.value, offsets
-    # Blocks that fit in the cache factorise several times faster than the whole does.
-    blocks = [
-        np.linalg.qr(matrix[start : start + _BLOCK_ROWS], mode="r") for start in range(0, count, _BLOCK_ROWS)
-    ]
+    # Tall-skinny QR: blocks that fit in the cache factorise several times faster than the whole does.
+    blocks = [np.linalg.qr(block, mode="r") for block in np.array_split(matrix, count // _BLOCK_ROWS + 1)]
     upper = np.asarray(np.linalg.qr(np.concatenate(blocks), mode="r"))
     square = upper[:width, :width]
     rows, columns = np.nonzero(np.abs(square) > 1e-15 * np.linalg.norm(square, axis=0))
-    return _Compressed(
-        Entries(rows, columns, constant(square[rows, columns])),
-        upper[:width, width],
-        upper[width, width] ** 2,
-    )
+    entries = Entries(rows, columns, constant(square[rows, columns]))
+    return _Compressed(entries, upper[:width, width], upper[width, width] ** 2)
 
 
 def _by_pattern(design: Entries, offsets: Array) -> _Compressed | None:
@@ -135,11 +120,8 @@ def _by_pattern(design: Entries, offsets: Array) -> _Compressed | None:
         return None
     places = np.arange(len(design.rows)) - (np.cumsum(counts) - counts)[design.rows]
     columns, values = np.full((len(offsets), width), -1), np.zeros((width + 1, len(offsets)))
-    columns[design.rows, places], values[places, design.rows], values[width] = (
-        design.columns,
-        design.weights.value,
-        offsets,
-    )
+    columns[design.rows, places] = design.columns
+    values[places, design.rows], values[width] = design.weights.value, offsets
     patterns, groups = distinct_rows(columns.astype(float), Kind.INT)
     before = [np.bincount(groups, each**2) for each in values[:width]]
     upper = np.zeros((len(patterns), width, width + 1))

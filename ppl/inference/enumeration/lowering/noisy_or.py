@@ -9,7 +9,7 @@ from ppl.graph import build
 from ppl.graph.analysis.linear import like_terms
 from ppl.graph.node import DISCRETE, Node
 from ppl.graph.ops import elementwise, structural
-from ppl.graph.stochastic import Condition, Draw, Observe, draw, family_of, origin_of, term
+from ppl.graph.stochastic import Draw, Observe, condition_like, draw, family_of, origin_of
 
 _FEWEST_CAUSES = 6
 _FEW_STEPS = 4  # enough for 1 - scale * product; a running total is not worth opening
@@ -61,14 +61,15 @@ def _is_sum(node: Node) -> bool:
     return len(terms) > 1 or any(each.op is structural.SUM for each in terms)
 
 
+def _folded(node: Node, reduction: structural.Reduce) -> Node:
+    """The array whose last axis reduces to the node."""
+    return node.args[0] if node.op is reduction else build.unsqueeze(node)
+
+
 def _exponent_terms(exponent: Node) -> list[Node]:
     """Terms whose sum, over the list and over a last axis, is the exponent."""
     offset, terms = like_terms(exponent, _is_discrete)
-    rows = [(each.args[0] if each.op is structural.SUM else build.unsqueeze(each)) for each in terms]
-    return [
-        build.unsqueeze(offset),
-        *(build.unsqueeze(weight) * row for weight, row in zip(terms.values(), rows)),
-    ]
+    return [build.unsqueeze(offset), *(build.unsqueeze(terms[x]) * _folded(x, structural.SUM) for x in terms)]
 
 
 def _factors(product: Node) -> list[Node]:
@@ -83,7 +84,7 @@ def _factors(product: Node) -> list[Node]:
         elif node.op is elementwise.EXP:
             found += map(build.exp, _exponent_terms(node.args[0]))
         else:
-            found.append(node.args[0] if node.op is structural.PRODUCT else build.unsqueeze(node))
+            found.append(_folded(node, structural.PRODUCT))
     return found[::-1]
 
 
@@ -101,4 +102,4 @@ def as_trials(node: Node) -> Node | None:
     outcome = heads if complement is None else build.negation(heads)
     if isinstance(node.op, Draw):
         return outcome
-    return term(Condition(origin_of(node)), node.args[0], build.equal(node.args[1], outcome))
+    return condition_like(node, node.args[0], build.equal(node.args[1], outcome))
