@@ -3,8 +3,6 @@
 Long computations call `tick`. Outside a `Clock`, and in other threads and processes, that does nothing.
 """
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Iterator

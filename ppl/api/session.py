@@ -1,7 +1,5 @@
 """A model built a step at a time, as in the REPL or a notebook."""
 
-from __future__ import annotations
-
 import json
 import shlex
 from collections.abc import Mapping

@@ -3,8 +3,6 @@
 A family defines the hooks (`_log_density`, `_sample`, `_moments`, ...) with its parameters by name.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from types import ModuleType

@@ -102,7 +102,6 @@ class Family:
     rate_at: int | None = None
     symmetric: bool = False  # about its location
     gaussian: bool = False  # its parameters are a location and a scale, and Z is standard normal
-    constant_density: bool = False  # the same at every value of the support
     categorical: bool = False  # a value is an index into its one parameter, a vector of probabilities
     truncated: bool = False  # its last two parameters are bounds, and narrowing them conditions on them
 

@@ -28,8 +28,6 @@ from ppl.distributions.discrete.unbounded_counts import (
 from ppl.distributions.discrete.vectors import DirichletMultinomial, Multinomial, Shuffle
 from ppl.distributions.family import Family
 
-__all__ = ["FAMILIES", "VARIANTS", "Censored", "Mixture", "Shuffle", "Truncated"]
-
 
 def _by_name(*kinds: type[Family]) -> dict[str, Family]:
     return {kind.name: instance(kind) for kind in kinds}

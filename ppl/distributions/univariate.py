@@ -4,8 +4,6 @@ Beyond the common interface they answer questions about a closed interval (`log_
 `interval_moments`, `quadrature_rule`, ...), which is all that truncating, censoring and mixing need.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any, cast

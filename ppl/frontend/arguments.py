@@ -1,7 +1,5 @@
 """The command line's commands and flags."""
 
-from __future__ import annotations
-
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The `ppl` command: its entry point and exit statuses."""
 
-from __future__ import annotations
-
 import gc
 import os
 import sys

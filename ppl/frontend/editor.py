@@ -1,7 +1,5 @@
 """The REPL's line editor: history, highlighting, completion and blocks of several lines."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping

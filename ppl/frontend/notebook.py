@@ -1,7 +1,5 @@
 """The `%%ppl` cell magic for IPython and Jupyter."""
 
-from __future__ import annotations
-
 import shlex
 from argparse import ArgumentParser
 from typing import Any, NoReturn

@@ -1,7 +1,5 @@
 """What `:help` and completion say about the language, taken from its registries."""
 
-from __future__ import annotations
-
 import inspect
 import math
 import textwrap

@@ -1,7 +1,5 @@
 """The read-eval-print loop and its commands."""
 
-from __future__ import annotations
-
 import io
 import os
 import re

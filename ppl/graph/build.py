@@ -1,7 +1,5 @@
 """Array functions on nodes, each of which leaves out a step that would change nothing."""
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Sequence

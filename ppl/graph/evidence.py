@@ -17,15 +17,12 @@ class Evidence:
         self.earlier, self.latest = earlier, latest
         self.count: int = 0 if earlier is None else earlier.count + 1
 
-    def prefixes(self) -> list[Evidence]:
-        """Every stage of this evidence, from the empty one to itself."""
-        stages = [self]
-        while stages[-1].earlier is not None:
-            stages.append(stages[-1].earlier)
-        return stages[::-1]
-
     def terms(self) -> list[Node]:
-        return [stage.latest for stage in self.prefixes() if stage.latest is not None]
+        found, stage = [], self
+        while stage.earlier is not None and stage.latest is not None:
+            found.append(stage.latest)
+            stage = stage.earlier
+        return found[::-1]
 
 
 NO_EVIDENCE = Evidence()

@@ -1,7 +1,5 @@
 """Interval arithmetic. It proves most parameters valid, so that they need no check."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

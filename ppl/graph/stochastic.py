@@ -1,7 +1,5 @@
 """Draws, the terms of the evidence, and functions of distributions."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from fractions import Fraction

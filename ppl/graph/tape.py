@@ -1,7 +1,5 @@
 """Evaluation of a graph for a batch of particles, and its gradient by reverse mode."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

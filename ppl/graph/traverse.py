@@ -1,7 +1,5 @@
 """Walking and rewriting the graph, without recursion: a chain may be a million nodes long."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Container, Iterable, Mapping
 from operator import attrgetter
 from typing import Generic, TypeVar

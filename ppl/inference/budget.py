@@ -66,10 +66,6 @@ class Budget:
         if self.spent + cost.work > self._ceiling:
             raise TooLargeError(0, "more work than --max-time allows; --method exact tries it all the same")
 
-    def spend(self, cost: Cost) -> None:
-        self.require(cost)
-        self.spent += cost.work
-
     def first_solution(self, attempts: Iterable[Callable[[], T | Declined]]) -> T | Declined:
         """What the first attempt that does not decline gives. To run out of memory is to decline."""
         reason = ""

@@ -1,7 +1,5 @@
 """Raises the errors that occur in worlds which the evidence before them leaves possible."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy

@@ -1,7 +1,5 @@
 """Posteriors for evidence, made once each, and the observation to blame if there is none."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from contextlib import suppress

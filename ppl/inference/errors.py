@@ -19,10 +19,6 @@ class TooLargeError(IntractableError):
         return "enumeration would need " + self._need.format(cells=f"{self.cells:.3g}", size=size)
 
 
-class UnboundedError(IntractableError):
-    """A variable's states cannot be listed."""
-
-
 class NoWeightError(PplError):
     """No draw satisfied the evidence."""
 

@@ -1,7 +1,5 @@
 """Moments and densities under a posterior. What has a closed form is integrated, even inside a sample."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 
@@ -124,9 +122,8 @@ class Expectations:
 
         def try_closed_form(moments: Moments, nodes: list[Node]) -> Array:
             x = build.broadcast(nodes[0], shape)
-            if any(
-                each.family is None and self._is_particle(each.route.shift) for each in moments.laws.of(x)
-            ):
+            points = [each.route.shift for each in moments.laws.of(x) if each.family is None]
+            if any(point.smooth and self.posterior.is_sampled(point) for point in points):
                 raise DeclinedError
             return self.average(moments.laws.each(x, lambda c: c.density(elements_at(at, shape, c.route.at))))
 
@@ -137,9 +134,6 @@ class Expectations:
             if found is None
             else found
         )
-
-    def _is_particle(self, node: Node) -> bool:
-        return node.smooth and self.posterior.is_sampled(node)
 
     def _smoothed(self, node: Node, at: Array) -> Array:
         """A kernel estimate of fourth order, narrow enough for its bias to lie well within its error."""

@@ -1,10 +1,7 @@
 """The maximum of some evidence over given draws, with all others integrated or summed out exactly."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from ppl import clock
 from ppl.errors import PplError
@@ -16,19 +13,15 @@ from ppl.inference.conjugacy.rewriting import titles
 from ppl.inference.engine import Engine
 from ppl.inference.enumeration.marginalisation import Marginalisation, particle_lowering
 from ppl.inference.errors import IntractableError
+from ppl.inference.optimisation.optimiser import Optimum, maximise
 from ppl.inference.planner import plan
 from ppl.inference.report import Report
-
-if TYPE_CHECKING:
-    from ppl.inference.optimisation.optimiser import Optimum
 
 
 def maximum(
     terms: Sequence[Node], draws: Sequence[Node], engine: Engine, report: Report
 ) -> tuple[dict[Node, Array], Optimum]:
     """Each draw's best value as a batch of one, the continuous ones first, and the optimiser's findings."""
-    from ppl.inference.optimisation.optimiser import maximise
-
     options = replace(engine.context.options, method="auto")  # there is no sampling a maximum
     planned = plan(terms, engine.context._replace(options=options), engine.is_possible, draws)
     (component,) = planned.numerical

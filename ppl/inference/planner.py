@@ -1,7 +1,5 @@
 """The list of exact methods, and the driver that offers each of them what the earlier ones left."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import compress

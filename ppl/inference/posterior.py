@@ -3,12 +3,10 @@
 Numbers come as rows: one if they are exact, and otherwise as `WeightedSample` describes.
 """
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -89,13 +87,8 @@ class FactoredPosterior:
         """A free draw that is better integrated than listed."""
         lower, upper = node.bounds
         many = upper - lower > _MANY_STATES or bool(family_of(node).event_rank)
-        return self.is_free(node) and (
-            node.smooth or many or any(map(self._better_integrated.depends, node.args))
-        )
-
-    @cached_property
-    def _better_integrated(self) -> Laws:
-        return self._calculus(self._is_better_integrated).laws
+        inherits = map(self._calculus(self._is_better_integrated).depends, node.args)
+        return self.is_free(node) and (node.smooth or many or any(inherits))
 
     def _calculus(self, is_integrable: Callable[[Node], bool]) -> Moments:
         if is_integrable not in self._calculi:
@@ -295,7 +288,7 @@ def _thinned(rows: Array, weights: Array, generator: np.random.Generator) -> tup
 
 def _enumeration_step(network: FactorGraph, draws: Callable[[], list[Node]]) -> str:
     lowering = network.lowering
-    used = sum(lowering.groups[lowering.group_of(each)].prior is not None for each in network.variables)
+    used = sum(lowering.groups[lowering.group_of(each)].prior is not None for each in network.sizes)
     drawn = sum(each.size for each in draws() if not each.smooth)
     pruned = (
         f"{drawn - used:,} of {drawn:,} discrete variables cannot affect the query; " if drawn > used else ""

@@ -1,7 +1,5 @@
 """Draws from the prior, to look for errors and for worlds that the evidence allows."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

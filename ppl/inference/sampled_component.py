@@ -1,7 +1,5 @@
 """A sampled component: its particles, Rao-Blackwellised over the discrete draws that can be summed out."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace

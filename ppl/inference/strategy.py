@@ -1,7 +1,5 @@
 """What a method of inference is given, and what it gives back."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The operators of the language on numbers, strings and tuples."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from operator import add, floordiv, ge, gt, le, lt, mod, mul, sub, truediv

@@ -1,7 +1,5 @@
 """Where in the model the interpreter stands: its scope, guard and loops, and the model so far."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

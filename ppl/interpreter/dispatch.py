@@ -1,7 +1,5 @@
 """Hands each statement and expression to its handler."""
 
-from __future__ import annotations
-
 from ppl.clock import tick
 from ppl.errors import PplError, locate
 from ppl.interpreter.execution.control import Exits

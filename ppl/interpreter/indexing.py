@@ -1,7 +1,5 @@
 """Reading and replacing the elements of arrays and the members of maps."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias, TypeGuard

@@ -1,7 +1,5 @@
 """`do(x = v)`: the program is run again with x's latest binding overridden."""
 
-from __future__ import annotations
-
 from collections.abc import Container
 
 from ppl.interpreter.context import Context
@@ -20,7 +18,6 @@ class DoAssignment:
     def __init__(self, name: str, key: Part, value: Value) -> None:
         self.name, self.key, self.value = name, key, value
         self.overridden: Bindings = frozenset()
-        self.first_step = 0  # when the earliest of those bindings is made
 
 
 class Intervention:

@@ -1,7 +1,5 @@
 """The one way in which the interpreter's state is restored."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 from ppl.interpreter.context import Context

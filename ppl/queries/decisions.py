@@ -1,7 +1,5 @@
 """Choosing the action of least expected loss."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ppl.errors import PplError

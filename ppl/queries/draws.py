@@ -1,7 +1,5 @@
 """Joint draws of a model's variables, and of its observations replicated."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, NamedTuple

@@ -1,15 +1,14 @@
 """Point estimates: the posterior's mode, and the maximum of the likelihood."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from ppl.distributions.combinators.bounded import Truncated
 from ppl.distributions.family import Position
 from ppl.distributions.numerics.calculus import first_real
-from ppl.distributions.registry import FAMILIES, Truncated
+from ppl.distributions.registry import FAMILIES
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
@@ -25,7 +24,6 @@ from ppl.inference.conjugacy.rewriting import Rewriting, title
 from ppl.inference.errors import no_exact_answer
 from ppl.inference.estimators.weighted_sample import standard_error
 from ppl.inference.marginals import Marginals, exact_marginals
-from ppl.inference.maximised_component import maximum
 from ppl.inference.symbolic.moments import Moments
 from ppl.interpreter.values.arrays import array_of
 from ppl.interpreter.values.types import Key, Map, Value, plain
@@ -218,6 +216,8 @@ def _flat(node: Node) -> Node:
 
 
 def _optimised(query: QueryContext, named: tuple[Value, ...], prior: bool) -> Array:
+    from ppl.inference.maximised_component import maximum
+
     whole = flattened(named)
     chosen = {} if prior else {leaf.node: _flat(leaf.node) for leaf in leaves(named) if _is_chosen(leaf.node)}
     unmixed = Substitution(chosen)

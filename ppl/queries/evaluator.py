@@ -1,7 +1,5 @@
 """Answers the interpreter's queries: it sets up their conditions, and turns their values into results."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Joint closed forms: independent standard draws, and Gaussians."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Entropy, mutual information and divergence."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

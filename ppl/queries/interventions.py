@@ -1,7 +1,5 @@
 """`do(x = v)`: the program is run again up to the query, with x's latest binding overridden."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from ppl.errors import PplError, did_you_mean

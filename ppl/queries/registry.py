@@ -1,7 +1,5 @@
 """The query operators by name. Each takes a Question, then its arguments, then its named options."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from ppl.interpreter.values.types import Value

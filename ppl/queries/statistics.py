@@ -1,7 +1,5 @@
 """Probabilities, moments, quantiles, densities and the evidence."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ppl.errors import PplError

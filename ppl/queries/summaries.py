@@ -1,7 +1,5 @@
 """The result of a query: its value, or a summary of its distribution."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal

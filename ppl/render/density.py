@@ -1,7 +1,5 @@
 """The stretch of a continuous distribution that is worth drawing, and its density there."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """A model as Graphviz DOT: observed nodes are shaded, and loops and arrays are plates."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import count

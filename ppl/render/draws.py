@@ -1,7 +1,5 @@
 """Draws as a CSV file, a pandas frame or ArviZ's data."""
 
-from __future__ import annotations
-
 import csv
 import os
 import re
@@ -12,9 +10,9 @@ import numpy as np
 
 from ppl.errors import PplError
 from ppl.graph.operation import Array
+from ppl.queries.draws import Observed
 from ppl.render.extras import require
 from ppl.render.spelling import Item, literal, subscript
-from ppl.runtime.workspace import Observed
 
 
 def _nonempty(draws: Mapping[str, Array]) -> Mapping[str, Array]:

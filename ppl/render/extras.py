@@ -1,7 +1,5 @@
 """Libraries that ppl uses only if they are installed."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from types import ModuleType
 

@@ -1,7 +1,5 @@
 """A long table of probabilities, in few enough rows to read."""
 
-from __future__ import annotations
-
 import heapq
 import math
 from itertools import accumulate, groupby

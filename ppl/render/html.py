@@ -1,7 +1,5 @@
 """Results as HTML, for notebooks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from html import escape
 

@@ -1,7 +1,5 @@
 """Results arranged as grids of cells, for text and HTML alike."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator

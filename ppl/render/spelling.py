@@ -1,7 +1,5 @@
 """Numbers and values as people read them."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterator, Sequence

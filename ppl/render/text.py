@@ -1,7 +1,5 @@
 """Results as aligned text, with bars and sketches for a terminal."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A session's programs and data as one program, which gives the same answers when run as a file."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 

@@ -1,7 +1,5 @@
 """Reads a model ever deeper until its answers stop changing."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace

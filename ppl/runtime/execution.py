@@ -1,7 +1,5 @@
 """One execution of a model's steps, with random loops and infinite supports followed to a given depth."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager

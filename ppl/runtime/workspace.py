@@ -3,8 +3,6 @@
 The command line, the REPL and the Python API all run on this.
 """
 
-from __future__ import annotations
-
 import gc
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -29,8 +27,6 @@ from ppl.record import Record
 from ppl.runtime.deepening import Outcome, deepen
 from ppl.runtime.execution import Depth, Execution, ModelState, Step
 from ppl.syntax.tree import Program
-
-__all__ = ["Observed", "Workspace"]
 
 _RECURSION_LIMIT, _COLLECTIONS = 120_000, (50_000, 20, 100)
 _EXHAUSTION: dict[type[BaseException], str] = {

@@ -10,8 +10,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, special, stats
 
+from ppl.distributions.discrete.vectors import Shuffle
 from ppl.distributions.numerics.matrices import cholesky, is_definite, is_semi_definite
-from ppl.distributions.registry import FAMILIES, VARIANTS, Shuffle
+from ppl.distributions.registry import FAMILIES, VARIANTS
 
 EVERY = {**FAMILIES, **VARIANTS}
 

@@ -58,12 +58,6 @@ def test_the_log_follows_the_log_family(family):
     assert_allclose(family.log_cdf(x, *parameters), family.log_family.log_cdf(np.log(x), *parameters))
 
 
-@those(lambda family: family.constant_density)
-def test_a_constant_density_is_constant(family):
-    parameters, x = example(family)
-    assert np.ptp(family.log_density(x, *parameters)) == 0
-
-
 @those(lambda family: family.categorical)
 def test_a_categorical_value_indexes_its_probabilities(family):
     (p,), x = example(family)

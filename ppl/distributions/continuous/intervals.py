@@ -33,7 +33,6 @@ class ConstantDensity(Continuous):
 
     requirements = (INCREASING,)
     support_text = "from lower to upper"
-    constant_density = True
     truncated = True
     lower_end = Position(0)
     upper_end = Position(1)

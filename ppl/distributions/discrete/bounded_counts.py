@@ -197,7 +197,6 @@ class DiscreteUniform(IntegerValued):
     """Each whole number from lower to upper, both included, equally likely."""
 
     name = "DiscreteUniform"
-    constant_density = True
     signature = (Parameter("lower", INTEGER, -2), Parameter("upper", INTEGER, 6))
     requirements = (NOT_DECREASING,)
     support_text = "lower, lower + 1, ..., upper"

@@ -1,7 +1,5 @@
 """What a cell of text means: a number, a truth value, a label or nothing."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Sequence

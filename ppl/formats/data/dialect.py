@@ -3,8 +3,6 @@
 DuckDB's sniffer is not asked, because it takes the rows above a ragged one for a title and drops them.
 """
 
-from __future__ import annotations
-
 import csv
 from typing import NamedTuple
 

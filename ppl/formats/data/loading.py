@@ -1,7 +1,5 @@
 """Data from files and from `NAME=VALUE` settings."""
 
-from __future__ import annotations
-
 import csv
 import json
 import os

@@ -4,8 +4,6 @@ Frames are known by their attributes, so neither library is imported. Everything
 a later change to the user's object cannot alter a model that has read it.
 """
 
-from __future__ import annotations
-
 import datetime
 import math
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """CSV, TSV and Parquet tables, read by DuckDB."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Comparisons as intervals."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Evidence split into parts that share no draw."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Generic, TypeVar

@@ -1,7 +1,5 @@
 """Wide operations written as reductions, which enumeration can take one element at a time."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from itertools import accumulate

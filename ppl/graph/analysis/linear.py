@@ -3,8 +3,6 @@
 `like_terms` treats arrays as wholes. `affine.Affines` applies the same rules element by element.
 """
 
-from __future__ import annotations
-
 import heapq
 import math
 from collections.abc import Callable, Reversible

@@ -1,7 +1,5 @@
 """Shapes of graph that say more than their parts' bounds do."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ppl.graph import build

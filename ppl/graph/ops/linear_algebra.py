@@ -1,7 +1,5 @@
 """Matrix operations. A matrix that fails gives NaN for itself alone, not an error for its batch."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The rewrites, in the order that lets each prepare the next."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 
 from ppl.graph.analysis.affine import DeclinedError

@@ -3,8 +3,6 @@
 This is the marginalisation step of delayed sampling (Murray, Lundén, Kudlicka, Broman and Schön 2018).
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 

@@ -1,7 +1,5 @@
 """The conjugate priors. A belief has a row for each natural parameter, which statistics add to."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Why a term has no closed form, in a teacher's words."""
 
-from __future__ import annotations
-
 from ppl.graph.node import Node
 from ppl.graph.ops import elementwise
 from ppl.graph.stochastic import Condition, Draw, Observe, family_of, origin_of

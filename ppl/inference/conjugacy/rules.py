@@ -1,7 +1,5 @@
 """The conjugate pairs. To add one, register the kernel of its likelihood."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import NamedTuple

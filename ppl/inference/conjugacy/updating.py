@@ -4,8 +4,6 @@ That is valid whatever else uses the draw, as long as the rest of the observatio
 What is left for a sampler is thereby Rao-Blackwellised (Casella and Robert 1996).
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress

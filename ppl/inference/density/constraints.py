@@ -1,7 +1,5 @@
 """Hard evidence: the bounds that it puts on draws, and how far it is missed."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

@@ -4,8 +4,6 @@ Its coordinates are about standard normal: the non-centred form without evidence
 much of it. Either of those alone leaves a funnel in the other case.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Rewrites that keep a posterior as it is, and make it easier to sample."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from ppl.graph import build

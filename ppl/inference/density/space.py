@@ -11,7 +11,7 @@ import numpy as np
 
 from ppl.graph import build
 from ppl.graph.node import DISCRETE, Node, apply, constant
-from ppl.graph.operation import Array, Bounds, Kind, Operation, Shape
+from ppl.graph.operation import Array, Bounds, Kind, Operand, Operation, Shape
 from ppl.graph.stochastic import Condition, Input, Origin, draw, family_of, log_density
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import Substitution
@@ -36,10 +36,10 @@ class VectorSlice(Operation):
     def core_shape(self, *cores: Shape) -> Shape:
         return self._shape
 
-    def kind(self, args: Sequence[Node]) -> Kind:
+    def kind(self, args: Sequence[Operand]) -> Kind:
         return self._kind
 
-    def bounds(self, args: Sequence[Node]) -> Bounds:
+    def bounds(self, args: Sequence[Operand]) -> Bounds:
         return self._bounds
 
     def value(self, *args: Array) -> Array:

@@ -1,7 +1,5 @@
 """A compiled density, and the tempered densities that lead up to it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Each continuous draw as a smooth function of unconstrained coordinates."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Exact answers about discrete variables under fixed evidence, sharing work between questions."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
@@ -119,7 +117,7 @@ class Enumerator:
 
     def _calibrate_for(self, wanted: list[int]) -> None:
         """Use pruned trees until they have cost as much as the tree of everything would."""
-        known = self.base.variables
+        known = self.base.sizes
         if all(variable in known for variable in wanted):
             self._calibrate(self.base, wanted)
             return

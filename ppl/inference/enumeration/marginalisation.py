@@ -1,7 +1,5 @@
 """The sum over discrete variables as an operation of the graph, so that it can be done per particle."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import numpy as np

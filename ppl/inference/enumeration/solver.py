@@ -1,7 +1,5 @@
 """Exact answers about nodes that rest on discrete draws alone."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from copy import copy
@@ -56,7 +54,7 @@ class DiscreteSolver:
         budget: Budget,
         coupled: bool = False,
     ) -> None:
-        self.all_terms, self.terms = terms, [each for each in terms if each.sources]
+        self.terms = [each for each in terms if each.sources]
         self._constants = [each for each in terms if not each.sources]
         self._tail, self._fractions, self._draws = tail, fractions, draws
         self._budget = budget

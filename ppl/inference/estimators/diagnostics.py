@@ -1,7 +1,5 @@
 """Effective sample sizes of moments, and how well independent chains and runs agree."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Pareto-smoothed importance sampling (PSIS) and its k-hat diagnostic (Vehtari et al., 2024)."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Statistics of weighted draws. Each comes as rows: the estimate, then the same without each group."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Arithmetic on importance weights: effective sample sizes, resampling and the grouped jackknife."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

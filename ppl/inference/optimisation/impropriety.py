@@ -1,7 +1,5 @@
 """Looking far out from a maximum, for directions in which the density never falls away."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ppl.graph.operation import Array

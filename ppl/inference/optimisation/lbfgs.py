@@ -1,7 +1,5 @@
 """L-BFGS (Liu and Nocedal, 1989) from many starts at once. In many dimensions it saves Newton's rounds."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ppl.graph.operation import Array

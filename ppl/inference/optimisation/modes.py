@@ -1,7 +1,5 @@
 """A multi-start search for modes, with basin hopping (Wales and Doye, 1997) and Laplace approximations."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Newton's method from many starts at once, saddle-free (Dauphin et al., 2014), with a trust region."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 

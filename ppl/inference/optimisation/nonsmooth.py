@@ -3,8 +3,6 @@
 BFGS with a weak Wolfe line search does this well (Lewis and Overton, 2013), once walls are made penalties.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The maximum of a likelihood or a posterior density, in the space where its draws were written."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The evidence by bridge sampling (Meng and Wong, 1996), with a proposal fitted to the posterior's draws."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ppl.distributions.numerics.special import sigmoid

@@ -1,7 +1,5 @@
 """Independent SMC runs, whose particles go on as many short Markov chains until they agree."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Hamiltonian Monte Carlo (Neal, 2011) for a whole population, and its tuning from that population."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

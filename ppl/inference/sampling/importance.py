@@ -1,7 +1,5 @@
 """Importance sampling: likelihood weighting from the prior, and adaptive importance sampling."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """Metropolis-Hastings moves (Hastings, 1970) of discrete outcomes: site by site, and with dependants."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """What the sampler hands back."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ppl.graph.node import Node

@@ -1,7 +1,5 @@
 """What the modes of one space tell about better coordinates for the next."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ppl.graph import build

@@ -1,7 +1,5 @@
 """The samplers, cheapest first. Each is tried only if the one before fails its diagnostics."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """One run of an SMC sampler (Del Moral, Doucet and Jasra, 2006) with adaptive tempering, and then chains."""
 
-from __future__ import annotations
-
 import math
 import time
 from dataclasses import dataclass, field

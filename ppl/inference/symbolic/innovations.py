@@ -1,7 +1,5 @@
 """Each draw is its mean given its parents, plus an innovation that is uncorrelated with all the others."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,15 +1,14 @@
 """The distribution of each element of a node, as guarded transforms of standard families."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from ppl.distributions.combinators.bounded import Truncated
 from ppl.distributions.family import Family
-from ppl.distributions.registry import FAMILIES, Truncated
+from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError, elements_at
 from ppl.graph.analysis.comparisons import Interval

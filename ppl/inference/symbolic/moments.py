@@ -1,7 +1,5 @@
 """Means, variances and covariances, by linearity, independence and the tower rule."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from contextlib import suppress

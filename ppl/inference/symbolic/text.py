@@ -1,13 +1,12 @@
 """Closed forms as ppl text."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
 
+from ppl.distributions.combinators.bounded import Truncated
 from ppl.distributions.family import Family, literal
-from ppl.distributions.registry import FAMILIES, Truncated
+from ppl.distributions.registry import FAMILIES
 from ppl.graph.operation import Array
 
 Standard = tuple[Family, Sequence[Array]]

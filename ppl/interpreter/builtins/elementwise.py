@@ -1,7 +1,5 @@
 """Functions that work element by element."""
 
-from __future__ import annotations
-
 import math
 
 from ppl.errors import PplError

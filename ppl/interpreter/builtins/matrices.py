@@ -1,7 +1,5 @@
 """Functions of matrices."""
 
-from __future__ import annotations
-
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.node import Node, apply, constant

@@ -1,7 +1,5 @@
 """Functions that fold, accumulate or order an axis."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

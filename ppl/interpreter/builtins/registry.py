@@ -1,7 +1,5 @@
 """The table of built-in functions. Each takes the context, then the arguments as they are written."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import TypeVar
 

@@ -1,7 +1,5 @@
 """Functions that measure, make and join arrays."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Making distribution values from calls such as `Normal(0, 1)`, and their purely numerical form."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Drawing from a distribution value."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Weighing the worlds by a distribution's mass or density at a value."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

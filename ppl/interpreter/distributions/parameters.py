@@ -1,7 +1,5 @@
 """Checking a distribution's parameters, and bringing them to its canonical form."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Binding names, tuples of names, and the members of families."""
 
-from __future__ import annotations
-
 from ppl.errors import PplError
 from ppl.interpreter.indexing import readable, unpacked, with_member
 from ppl.interpreter.interpreter import Interpreter

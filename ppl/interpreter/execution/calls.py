@@ -1,7 +1,5 @@
 """Calls: of the program's own functions, of built-in and lent ones, and of distributions."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from functools import cache

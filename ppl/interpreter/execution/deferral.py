@@ -4,8 +4,6 @@ No round reads what an observation does. So each round only notes the values tha
 read, and they are then made for all rounds at once: a hidden Markov model has one emission step.
 """
 
-from __future__ import annotations
-
 from contextlib import suppress
 
 from ppl.errors import PplError

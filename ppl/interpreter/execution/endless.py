@@ -1,7 +1,5 @@
 """Finds out cheaply that a `while` will not end, by running ahead only what its condition rests on."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from contextlib import suppress
 

@@ -1,7 +1,5 @@
 """Expressions other than calls."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from fractions import Fraction

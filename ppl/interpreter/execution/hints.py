@@ -1,7 +1,5 @@
 """What a name that ppl does not know probably meant, to someone who comes from another system."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

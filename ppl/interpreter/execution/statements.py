@@ -1,7 +1,5 @@
 """Statements other than loops: drawing, observing, branching, and declaring."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Distributions as values of the language."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The supplied data, as values of the language."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from fractions import Fraction

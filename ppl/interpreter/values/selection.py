@@ -1,7 +1,5 @@
 """Choosing between values by a random condition or index. A choice distributes over their structure."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Evidence that a draw equals a value: the value replaces the draw, and its density is the weight."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import reduce

@@ -1,7 +1,5 @@
 """Conditions that are equalities, seen as vectors of equations."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

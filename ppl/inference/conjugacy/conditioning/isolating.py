@@ -1,7 +1,5 @@
 """Changes of variables after which a bounded quantity is one draw with fixed parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

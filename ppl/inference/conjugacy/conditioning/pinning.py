@@ -1,7 +1,5 @@
 """Draws with some elements fixed, at a value or by an affine equation."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

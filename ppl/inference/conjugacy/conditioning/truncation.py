@@ -1,12 +1,11 @@
 """Evidence that a draw lies in an interval: the draw is truncated, and the interval's mass is the weight."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from contextlib import suppress
 
-from ppl.distributions.registry import FAMILIES, Truncated
+from ppl.distributions.combinators.bounded import Truncated
+from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError, elements_at, is_distinct
 from ppl.graph.analysis.comparisons import HIGHEST, LOWEST, Interval, interval_of

@@ -5,8 +5,6 @@ logarithmic number of rounds. What is left is factorised densely. All of it is b
 runs once for constants, or per world and per particle.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

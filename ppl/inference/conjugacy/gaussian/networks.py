@@ -1,7 +1,5 @@
 """Linear-Gaussian networks: Normal draws that are seen through Normal observations become affine in noise."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence

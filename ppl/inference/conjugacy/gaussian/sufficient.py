@@ -1,7 +1,5 @@
 """Many Normal observations with one sd reduce to a few, and a sum of squares."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The variables that the evidence leaves only one state. They need no axis in any table."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 
 import numpy as np

@@ -5,8 +5,6 @@ factors tells apart form a class, and a chain of variables counts the classes de
 in a bridge hand take five states a card, however many hands there are.
 """
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The factors that a question needs, cut out of the lowering's tables, with their bucket tree."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -51,22 +49,22 @@ class FactorGraph:
     ) -> None:
         self.lowering, self.batches = lowering, list(batches)
         self.truncated = False
-        self._sizes: dict[int, int] = {}
+        self.sizes: dict[int, int] = {}
         self._cards: list[int] = []
         maximised = set(maximised)
         self._add_ancestors([*wanted, *maximised, *(v for batch in batches for v in batch.variables)])
         self.plates = {} if maximised else self._plates()
         self.dealing = Dealing(lowering, self._cards, self.batches, lumping and not maximised)
         self.batches += self.dealing.batches
-        self._sizes.update(self.dealing.sizes)
+        self.sizes.update(self.dealing.sizes)
         loose = [
             (n < len(batches), batch) for n, batch in enumerate(self.batches) if not self._is_plated(batch)
         ]
-        self.clamped = {v: 0 for v, size in self._sizes.items() if size == 1 and v not in self.plates}
+        self.clamped = {v: 0 for v, size in self.sizes.items() if size == 1 and v not in self.plates}
         self.clamped |= clamped_variables(
             [batch for is_weight, batch in loose if is_weight],
             [batch for _, batch in loose if batch.codes is not None],
-            self._sizes,
+            self.sizes,
             0 if lowering.fractions else -np.inf,
         )
         self.scopes: list[Scope] = []
@@ -84,14 +82,10 @@ class FactorGraph:
             if all(tiers[parent] == MAXIMISED for parent in parents):
                 tiers[output] = MAXIMISED
         defined = [number in self._indices for number in range(len(self.scopes))]
-        sizes = {variable: self._sizes[variable] for variable in variables}
+        sizes = {variable: self.sizes[variable] for variable in variables}
         self.schedule = best_schedule(self.scopes, defined, sizes, tiers, self.plates, runs)
         self.tree = BucketTree(self.schedule, self.scopes, self._indices, sizes, self.plates)
         self.cost = self.schedule.cost + BUCKET_OVERHEAD * len(self.scopes)
-
-    @property
-    def variables(self) -> Iterable[int]:
-        return self._sizes.keys()
 
     def _add_ancestors(self, variables: list[int]) -> None:
         needed: dict[int, set[int]] = {}
@@ -99,14 +93,14 @@ class FactorGraph:
 
         def need(each: Iterable[int]) -> None:
             for variable in each:
-                if variable not in self._sizes:
+                if variable not in self.sizes:
                     number = self.lowering.group_of(variable)
-                    self._sizes[variable] = self.lowering.groups[number].size
+                    self.sizes[variable] = self.lowering.groups[number].size
                     if number not in needed:
                         heapq.heappush(pending, -number)
                     needed.setdefault(number, set()).add(variable)
 
-        self._sizes[NO_VARIABLE] = 1
+        self.sizes[NO_VARIABLE] = 1
         self._arrays: list[int] = []
         need(variables)
         while pending:
@@ -180,7 +174,7 @@ class FactorGraph:
             self._add(number, variables, slice(row, row + 1))
 
     def _add(self, number: int, variables: list[int], rows: slice) -> None:
-        index, clamped, sizes = self.batches[number].codes, self.clamped, self._sizes
+        index, clamped, sizes = self.batches[number].codes, self.clamped, self.sizes
         output = None if index is None else variables.pop()
         examples = {}
         if number in self.dealing.lumped_batches:

@@ -1,7 +1,5 @@
 """Elimination orders. The order decides the cost more than anything else does."""
 
-from __future__ import annotations
-
 import heapq
 import math
 import random

@@ -1,7 +1,5 @@
 """The bucket tree's shape and cost, worked out before any table is allocated."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from itertools import chain

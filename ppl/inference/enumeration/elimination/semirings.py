@@ -1,7 +1,5 @@
 """The number systems of elimination: logarithms, rescaled floats and exact fractions."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """Factors as they come from the lowering: many alike, side by side."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from typing import NamedTuple

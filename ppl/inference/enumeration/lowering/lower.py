@@ -4,8 +4,6 @@ Deterministic steps are fused into their consumer's table while that stays small
 step's distinct values become a variable of their own, defined by an index map over its parents.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable, Sequence
 from operator import attrgetter
@@ -198,7 +196,8 @@ class Lowering(Variables):
             raise TooLargeError(cells)
         if self._work > 16 * self.limit:
             raise TooLargeError(self._work)
-        self.budget.spend(Cost(cells))
+        self.budget.require(Cost(cells))
+        self.budget.spent += cells
 
     def aligned(
         self, tables: Sequence[Table], ranks: Sequence[int], core: int = 0

@@ -3,8 +3,6 @@
 The product has a value for every set of causes, but the trials form a chain of two-state variables.
 """
 
-from __future__ import annotations
-
 from ppl.graph import build
 from ppl.graph.analysis.linear import like_terms
 from ppl.graph.node import DISCRETE, Node

@@ -1,7 +1,5 @@
 """The distinct values in a table."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ppl.distributions.numerics.special import nearly_equal

@@ -1,7 +1,5 @@
 """The states of a discrete draw."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 
@@ -10,7 +8,7 @@ import numpy as np
 from ppl.distributions.family import Family
 from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array
-from ppl.inference.errors import TooLargeError, UnboundedError
+from ppl.inference.errors import IntractableError, TooLargeError
 
 _STATES_PER_NAT = 10**4
 _SHALLOWEST = 23.0  # a tail of mass 1e-10
@@ -58,12 +56,14 @@ def states_of(family: Family, parameters: Sequence[Node], tail: float, limit: in
             raise TooLargeError(limit)
         return outcomes, False
     lower = np.min(np.nan_to_num(family.support(*lows)[0], nan=math.inf, posinf=math.inf, neginf=-math.inf))
-    upper = np.max(np.nan_to_num(family.support(*highs)[1], nan=-math.inf, posinf=math.inf, neginf=-math.inf))
+    upper: float = np.max(
+        np.nan_to_num(family.support(*highs)[1], nan=-math.inf, posinf=math.inf, neginf=-math.inf)
+    )
     cut = upper == math.inf
     if cut and fixed:
         upper = _cut_at(family, highs, lower, tail)
     if upper == math.inf or lower == -math.inf or not (family.whole or fixed):
-        raise UnboundedError(f"the values of a {family.name} draw cannot be listed")
+        raise IntractableError(f"the values of a {family.name} draw cannot be listed")
     if lower > upper:
         return np.zeros(1), False
     listed = np.concatenate([value.ravel() for value in highs])

@@ -1,7 +1,5 @@
 """The scalar discrete variables of a lowering, numbered in the order in which they are made."""
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_right
 from collections.abc import Hashable
