@@ -90,7 +90,7 @@ def _value_at(node: Node, draws: list[Node], flat: Array) -> Array:
 
 
 def _answer(query: QueryContext, named: tuple[Value, ...], flat: Array) -> Value:
-    def as_value(part: Value | dict[Key, Value]) -> Value:
+    def as_value(part: "Value | dict[Key, Value]") -> Value:
         if isinstance(part, dict):
             return Map({key: as_value(item) for key, item in part.items()}, family=True)
         if isinstance(part, tuple):
