@@ -9,8 +9,8 @@ from ppl.graph.operation import Array, Operation, Shape
 from ppl.graph.stochastic import Factor, origin_of, term
 from ppl.graph.tape import Tape
 from ppl.inference.enumeration.elimination.bucket_tree import UpwardPass
-from ppl.inference.enumeration.elimination.factor_graph import FactorGraph, without_nan
-from ppl.inference.enumeration.elimination.semirings import LogSemiring
+from ppl.inference.enumeration.elimination.factor_graph import FactorGraph
+from ppl.inference.enumeration.elimination.semirings import LogSemiring, absorbable, with_infinities
 from ppl.inference.enumeration.enumerator import term_factors, values_at, variables_of
 from ppl.inference.enumeration.lowering.lower import Lowering
 from ppl.inference.enumeration.lowering.tables import Table
@@ -59,7 +59,7 @@ class SumOut(Operation):
 
     def upward(self, *args: Array) -> UpwardPass:
         batches = [
-            without_nan(np.ascontiguousarray(np.moveaxis(arg.reshape(*arg.shape[: 1 + states], rows), 0, -2)))
+            absorbable(np.ascontiguousarray(np.moveaxis(arg.reshape(*arg.shape[: 1 + states], rows), 0, -2)))
             for arg, (states, rows) in zip(args, self._layouts)
         ]
         tables = list(self._constants)
@@ -69,7 +69,7 @@ class SumOut(Operation):
 
     def value(self, *args: Array) -> Array:
         done = self.upward(*args)
-        total = done.total if args else done.total[0]
+        total = with_infinities(done.total if args else done.total[0])
         self._latest = total, done
         return total
 

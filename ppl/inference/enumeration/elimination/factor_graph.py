@@ -18,6 +18,7 @@ from ppl.inference.enumeration.elimination.schedule import (
     SUMMED,
     best_schedule,
 )
+from ppl.inference.enumeration.elimination.semirings import absorbable
 from ppl.inference.enumeration.lowering.factors import FactorBatch, flat_ids
 from ppl.inference.enumeration.lowering.lower import Lowering
 from ppl.inference.enumeration.lowering.tables import NO_VARIABLE, Ids
@@ -205,7 +206,7 @@ class FactorGraph:
             node = batch.node
             if node is not None and node not in laid_out and (table := batch.table()) is not None:
                 values = table[..., None, :]
-                laid_out[node] = values if fractions else without_nan(values)
+                laid_out[node] = values if fractions else absorbable(values)
         tables = [
             laid_out[n][cut.at] if (n := self.batches[cut.batch].node) in laid_out else None
             for cut in self.cuts
@@ -213,8 +214,3 @@ class FactorGraph:
         for number, holds in self._indicators.items():
             tables[number] = holds.astype(int).astype(object) if fractions else np.where(holds, 0.0, -np.inf)
         return tables
-
-
-def without_nan(log_weights: Array) -> Array:
-    """Invalid parameters occur only in worlds that checks have shown to be impossible."""
-    return np.fmax(log_weights, -np.inf)

@@ -10,6 +10,21 @@ import numpy as np
 from ppl.graph.operation import Array
 
 _SMALL = 256  # below this, the number of NumPy calls matters more than their speed
+_INFINITE = 1e290  # stands for an infinite log weight; any number of them still have a finite sum
+
+
+def absorbable(log_weights: Array) -> Array:
+    """Log weights that give zero when multiplied by zero, so that other evidence can exclude any world.
+
+    Invalid parameters occur only in worlds that checks have shown to be impossible.
+    """
+    weights = np.fmax(log_weights, -np.inf)
+    return np.minimum(weights, _INFINITE, out=weights)
+
+
+def with_infinities(log_totals: Array) -> Array:
+    """Totals of `absorbable` weights, infinite again where no evidence has excluded an infinite weight."""
+    return np.where(log_totals > _INFINITE / 2, np.inf, log_totals)
 
 
 def sum_axes(x: Array, summed: Sequence[bool]) -> Array:
@@ -108,6 +123,8 @@ class ScaledSemiring(RationalSemiring):
 
     def prepare(self, table: Array) -> tuple[Array, float]:
         top = max(float(table.max()), -1e300)
+        if top == _INFINITE:
+            raise FloatingPointError("beside an infinite weight, all others underflow")
         return np.exp(table - top), top
 
     def rescale(self, message: Array) -> tuple[Array, float]:
