@@ -7,21 +7,44 @@ import numpy as np
 
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError, elements_at
-from ppl.graph.node import Node, constant
+from ppl.graph.node import Node, as_floats, constant
 from ppl.graph.operation import Array, Kind
 from ppl.graph.ops.elementwise import MAXIMUM, MINIMUM
 from ppl.graph.traverse import ancestors
 from ppl.inference.estimators.weighted_sample import WeightedSample
+from ppl.inference.estimators.weights import GROUPS, standard_error
 from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.report import Report
 from ppl.inference.symbolic.moments import Moments
 
 _RARE, _HITS_IF_RARE, _FEWEST_HITS = 0.005, 100, 10
+_MOST_INSPECTED = 1000  # elements that are examined one by one for being constant
 
 
 def _can_jump(node: Node) -> bool:
     steps = ancestors([node], through_draws=False)
     return any(each.sources and (not each.smooth or each.op in (MINIMUM, MAXIMUM)) for each in steps)
+
+
+def _unseen(node: Node, sample: WeightedSample) -> Array:
+    """Which elements can jump, but did so in too few draws to tell how often."""
+    if not _can_jump(node):
+        return np.zeros(node.shape, bool)
+    (x,) = sample.values
+    unseen = np.array(
+        np.tensordot(sample.weights, x != np.median(x[:1000], axis=0), 1) * sample.ess < _FEWEST_HITS
+    )
+    for place in np.flatnonzero(unseen)[:_MOST_INSPECTED] if node.shape else ():
+        element = build.take(node, np.asarray(place))
+        unseen.flat[place] = element.bounds[0] < element.bounds[1] and _can_jump(element)
+    return unseen
+
+
+def _at_least(rows: Array, error: Array | float) -> Array:
+    """The same estimate, with a standard error of at least this much."""
+    short = np.sqrt(np.maximum(np.square(error) - standard_error(rows) ** 2, 0) / (GROUPS - 1))
+    signs = np.concatenate([[0], (-1) ** np.arange(GROUPS)])
+    return np.asarray(rows + np.multiply.outer(signs, short))
 
 
 class Expectations:
@@ -34,46 +57,68 @@ class Expectations:
         """Of a substituted node in which no free continuous draw is left."""
         return self.drawn(node) if self.posterior.is_sampled(node) else self.posterior.exact.mean(node)[None]
 
-    def drawn(self, node: Node) -> Array:
+    def drawn(self, node: Node, relative: bool = True) -> Array:
+        """A value that hardly varies in the draws may yet jump, and its error allows for that.
+
+        It is flagged if that error is large beside it, except in an array where no `relative` error matters.
+        """
+        lower, upper = node.bounds
+        if lower == upper:
+            return np.full((1, *node.shape), lower)
         sample = self.posterior.weighted_sample([node], self.report)
         if node.kind == Kind.BOOL and not node.shape:
             return self._chance(node, sample)
-        if not node.shape and _can_jump(node) and sample.departures() < _FEWEST_HITS:
-            if not self.posterior.is_sampled(node):
-                sample = self.posterior.weighted_sample([node], self.report, rare=True)
-            if sample.departures() < _FEWEST_HITS:
-                self.report.problems.append(
-                    "the quantity is the same in nearly every draw, "
-                    "so too few draws show what else it can be; raise --ess"
-                )
-        if node.bounds[1] - node.bounds[0] == math.inf or node.smooth:
+
+        def is_doubtful(unseen: Array) -> bool:
+            large = (upper - lower) * _FEWEST_HITS > np.abs(sample.values[0].mean(axis=0)) * sample.ess / 10
+            return bool(np.any(unseen & large)) and (relative or not node.shape or upper - lower == math.inf)
+
+        unseen = _unseen(node, sample)
+        if unseen.any() and is_doubtful(unseen) and not self.posterior.is_sampled(node):
+            sample = self.posterior.weighted_sample([node], self.report, rare=True)
+            unseen = _unseen(node, sample)
+        if unseen.any() and is_doubtful(unseen):
+            self.report.problems.append(
+                f"{'an element' if node.shape else 'the quantity'} is the same in nearly every draw, "
+                "so too few draws show what else it can be; raise --ess"
+            )
+        if upper - lower == math.inf or node.smooth:
             sample.check_tail(sample.values[0], self.report)
-        return sample.mean(sample.values[0])
+        rows = sample.mean(sample.values[0])
+        return _at_least(rows, unseen * (upper - lower) / sample.ess) if upper - lower < math.inf else rows
 
     def _chance(self, event: Node, sample: WeightedSample) -> Array:
-        def too_few(rows: Array) -> float | None:
-            rarest, hits = sample.fewest_hits(rows[0])
-            return hits if hits < (_HITS_IF_RARE if rarest < _RARE else _FEWEST_HITS) else None
+        """A small probability needs enough hits. One near 1 is right whatever it is short by."""
+
+        def is_too_rare(chance: float) -> bool:
+            return chance * sample.ess < (_HITS_IF_RARE if chance < _RARE else _FEWEST_HITS) and chance < 0.5
 
         rows = sample.mean(sample.values[0])
-        hits = too_few(rows)
-        if hits is not None and (hits > 0 or not self.posterior.is_sampled(event)):
+        if is_too_rare(rows[0]) and (rows[0] > 0 or not self.posterior.is_sampled(event)):
             sample = self.posterior.weighted_sample([event], self.report, rare=True)
             self.report.ess, rows = sample.ess, sample.mean(sample.values[0])
-            hits = too_few(rows)
-        if hits is not None:
+        if is_too_rare(rows[0]):
             self.report.problems.append(
-                f"this probability rests on too few draws: about {hits:.0f} of {sample.ess:,.0f} "
-                "fell on its rarer side; raise --ess"
+                f"this probability rests on too few draws: about {max(rows[0], 0) * sample.ess:.0f} of "
+                f"{sample.ess:,.0f} fell on its rarer side; raise --ess"
             )
-        return np.clip(rows, 0, 1)
+        rows = np.clip(rows, 0, 1)
+        misses = (1 - rows[0]) * sample.ess
+        return _at_least(rows, math.sqrt(1 + misses) / sample.ess) if misses < _FEWEST_HITS else rows
 
-    def mean(self, node: Node) -> Array:
+    def mean(self, node: Node, relative: bool = False) -> Array:
         nodes = self.posterior.substituted([node], self.report)
-        found = self.posterior.try_closed_form(
-            nodes, lambda m, own: self.average(m.mean(own[0])), self.report
-        )
-        return self.drawn(nodes[0]) if found is None else found
+
+        def closed(moments: Moments, own: list[Node]) -> Array:
+            mean = moments.mean(own[0])
+            return self.drawn(mean, relative) if self.posterior.is_sampled(mean) else self.average(mean)
+
+        found = self.posterior.try_closed_form(nodes, closed, self.report)
+        if found is None:
+            return self.drawn(nodes[0], relative)
+        if len(found) == 1 and nodes[0].bounds[1] > 0 <= nodes[0].bounds[0]:
+            self.report.rarest = float(np.min(as_floats(found), initial=self.report.rarest))
+        return found
 
     def _second_moment(
         self, a: Node, b: Node, within: Callable[[Moments, Node, Node], Node], outer: bool = False

@@ -13,15 +13,14 @@ import numpy as np
 
 from ppl import clock
 from ppl.errors import PplError
-from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.evidence import Check
 from ppl.graph.node import CONTINUOUS, DISCRETE, Node
 from ppl.graph.operation import Array
-from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import family_of, origin_of
 from ppl.graph.tape import Tape
-from ppl.graph.traverse import Substitution, ancestors, dependence, draws_under
+from ppl.graph.traverse import Substitution, dependence, draws_under
+from ppl.inference import saturation
 from ppl.inference.budget import Declined
 from ppl.inference.conjugacy.predicting import discrete_first
 from ppl.inference.conjugacy.rewriting import counted, title
@@ -38,7 +37,6 @@ from ppl.inference.symbolic.moments import Moments
 
 T = TypeVar("T")
 _MANY_STATES = 10_000
-_LOGARITHMS, _UNDERFLOWING = (elementwise.LOG, elementwise.LOG2, elementwise.LOG10), 1e-3
 _SLOWEST_ELEMENTS_PER_SECOND = 2e6
 _CHEAP_ELEMENTS, _MOST_ELEMENTS, _MOST_DRAWS = 4 * 10**6, 5 * 10**7, 2 * 10**6
 
@@ -229,7 +227,7 @@ class FactoredPosterior:
                 raise PplError(f"this cannot be drawn: {failure}", hint="try --method importance") from None
         if self.exact.truncated:
             report.truncated.append(self.exact.log_evidence)
-        tape = Tape([*nodes, _underflows(nodes)], list(known))
+        tape = Tape([*nodes, saturation.saturated(nodes)], list(known))
         inputs = list(known.values())
         if not fixed_count and (affordable := _affordable_rows(tape, inputs, len(weights))) < len(weights):
             rows = resampled(weights, affordable, generator)
@@ -238,12 +236,10 @@ class FactoredPosterior:
             report.problems.append(
                 "fewer draws than --ess fit the time and memory; raise --max-time or ask for less"
             )
-        *values, underflows = tape.run(len(weights), inputs, generator)
+        *values, saturated = tape.run(len(weights), inputs, generator)
         sample = WeightedSample(values, weights, groups)
-        if sample.weights @ underflows > _UNDERFLOWING:
-            report.problems.append(
-                "it takes the logarithm of draws that are too small for a float; use a less vague prior"
-            )
+        if sample.weights @ saturated > saturation.TOLERATED:
+            report.problems.append(saturation.PROBLEM)
         report.sampled(sample.ess, None)
         return sample
 
@@ -258,13 +254,6 @@ class FactoredPosterior:
         exactly = "exact posterior" if self.plan.rewriting.terms else "prior"
         report.steps.append(f"the answer is from {count:,} independent draws of the {exactly}")
         return count
-
-
-def _underflows(nodes: Sequence[Node]) -> Node:
-    """Whether the argument of a logarithm is too close to zero to have kept its digits."""
-    logged = [each.args[0] for each in ancestors(nodes) if each.op in _LOGARITHMS and each.smooth]
-    small = [build.both(build.less(0, x), build.less(x, 1e-300)) for x in logged if x.bounds[0] < 1e-300]
-    return build.reduce(structural.ANY, build.join(small))
 
 
 def _affordable_rows(tape: Tape, inputs: list[Array], count: int) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ class Report:
     khat: float | None = None
     truncated: list[float] = field(default_factory=list)
     rational: bool = True
+    rarest: float = math.inf  # the least exact probability, or mean of a positive value, that it rests on
 
     def use(self, method: str) -> None:
         self.method = max(self.method, method, key=list(METHODS).index)
@@ -45,6 +47,7 @@ class Report:
         self.steps += other.steps
         self.truncated += other.truncated
         self.rational &= other.rational
+        self.rarest = min(self.rarest, other.rarest)
 
 
 def _listed(names: Iterable[str]) -> str:

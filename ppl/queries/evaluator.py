@@ -37,6 +37,7 @@ from ppl.record import Details, Record
 from ppl.syntax import tree
 
 _OTHER_WORLD = Partial(False, None, "it was drawn on the other side of do(...); use the variable's own name")
+_INFORMATION_MEASURES = ("Entropy", "CondEntropy", "MutualInfo", "KL")
 _DETAILS = {field.name for field in fields_of(Details)}
 
 
@@ -127,6 +128,7 @@ class QueryEvaluator(Queries):
         self.warnings: list[str] = []
         self.asked: list[Span] = []  # the query statements so far
         self.only_named = False
+        self.settled: dict[int, Answer] = {}  # by position: answers that a shallower execution has given
         self._stack: list[_OpenQuery] = []
 
     @property
@@ -205,7 +207,7 @@ class QueryEvaluator(Queries):
         self.asked.append(query.span)
         if self.only_named and query.name is None:
             return
-        self._answer(query.text, partial(self._query_fields, run, query, value))
+        self._answer(query.text, partial(self._query_fields, run, query, value), query.name is not None)
 
     def _query_fields(self, run: Interpreter, query: tree.Query, value: Value, report: Report) -> Fields:
         before = run.evidence
@@ -221,7 +223,7 @@ class QueryEvaluator(Queries):
                 self.validate(own)
                 if own.evidence is not before:
                     self._context(own)
-                fields = value_fields(value, own.fractions and report.rational)
+                fields = value_fields(value, own.fractions and report.rational and not report.truncated)
                 fields |= opened.shown[1] if opened.shown and opened.shown[0] is value else {}
         if query.name is not None:
             run.top.bind(("query", query.name), _NamedQuery(value, report, not (random and query.conditions)))
@@ -236,8 +238,11 @@ class QueryEvaluator(Queries):
 
         self._answer(name, fields)
 
-    def _answer(self, text: str, fields: Callable[[Report], Fields]) -> None:
+    def _answer(self, text: str, fields: Callable[[Report], Fields], named: bool = False) -> None:
         """When the time runs out, the answers so far are kept, and the others are flagged."""
+        if len(self.answers) in self.settled and not named:
+            self.answers.append(self.settled[len(self.answers)])
+            return
         report = Report()
         try:
             if not clock.is_winding_up():
@@ -274,9 +279,9 @@ class QueryEvaluator(Queries):
                     f"equality is written ==, as in {keyword.target.span.text} == {keyword.value.span.text}"
                 )
                 raise PplError(f"{name} has no option `{keyword.target.span.text}`", keyword.span, hint)
-        if name == "Entropy" and any(isinstance(each, tree.Name) for each in call.conditions):
-            self._offer_conditional_entropy(run, call)
         opened = self._stack[-1]
+        if name in _INFORMATION_MEASURES or opened.outside:
+            self._offer_given(run, call)
         inner = replace(opened, outside=opened.outside or (run, run.evidence, run.latest_cut))
         with self._given(run, call.conditions) as own:
             with self._opened(inner):
@@ -291,15 +296,21 @@ class QueryEvaluator(Queries):
         opened.shown = value, context.shown
         return value
 
-    def _offer_conditional_entropy(self, run: Interpreter, call: tree.Call) -> None:
-        bare = next(each for each in call.conditions if isinstance(each, tree.Name))
-        offer = f"for the entropy that remains once `{bare.name}` is known, write CondEntropy(x, {bare.name})"
-        if any(
-            leaf.node.kind > Kind.BOOL and (leaf.labels or leaf.node.bounds != (0, 1))
-            for leaf in leaves(run.evaluate(bare))
-        ):
-            raise PplError(f"`{bare.name}` is not a condition", bare.span, offer)
-        self.warnings.append(f"{bare.span.place}: this is the entropy where `{bare.name}` is true; {offer}")
+    def _offer_given(self, run: Interpreter, call: tree.Call) -> None:
+        """In a textbook, `E(E(x | y))` and `I(a; b | c)` go over every value of what follows the bar."""
+        for bare in (each for each in call.conditions if isinstance(each, tree.Name)):
+            offer = f"to go over every value of `{bare.name}`, write given={bare.name} in place of the bar"
+            if call.function == "Entropy":
+                offer += f", or CondEntropy(x, {bare.name})"
+                if any(
+                    leaf.node.kind > Kind.BOOL and (leaf.labels or leaf.node.bounds != (0, 1))
+                    for leaf in leaves(run.evaluate(bare))
+                ):
+                    raise PplError(f"`{bare.name}` is not a condition", bare.span, offer)
+            self.warnings.append(
+                f"{bare.span.place}: this is {call.function} where `{bare.name}` is true; {offer}; "
+                f"`{bare.name} == true` gets no warning"
+            )
 
 
 def _applied(

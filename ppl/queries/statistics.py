@@ -1,5 +1,7 @@
 """Probabilities, moments, quantiles, densities and the evidence."""
 
+from fractions import Fraction
+
 import numpy as np
 
 from ppl.errors import PplError
@@ -14,12 +16,14 @@ from ppl.interpreter.values.arrays import common_shape, known, lifted, maybe_ten
 from ppl.interpreter.values.types import NUMBERS, Tensor, Value, shown_shape, simplified
 from ppl.queries.context import QueryContext, number
 
+_NEARLY_SURE = 1e-5
+
 
 def probability(query: QueryContext, event: Value, *more: Value) -> Value:
     """The probability that all the conditions hold."""
 
     def chance(node: Node) -> Array:
-        rows = query.expectations.mean(node)
+        rows = query.expectations.mean(node, relative=True)
         if not np.any(rows[0]) and any(
             each.op is elementwise.EQUAL and (each.args[0].smooth or each.args[1].smooth)
             for each in ancestors([node], through_draws=False)
@@ -28,7 +32,14 @@ def probability(query: QueryContext, event: Value, *more: Value) -> Value:
                 "a continuous value equals any one number with probability 0; Density(x, "
                 "at) gives its density"
             )
-        return rows if rows.dtype == object else np.clip(rows, 0, 1)
+        if rows.dtype == object or len(rows) > 1:
+            return rows
+        if not node.shape and node.sources and rows[0] > 1 - _NEARLY_SURE:
+            # As a fraction, it leaves `1 - P(...)` all of its digits.
+            rest = query.expectations.mean(build.negation(node))
+            if len(rest) == 1 and 0 < rest[0] < 2 * _NEARLY_SURE:
+                return np.array([1 - Fraction(rest[0])], object)
+        return np.clip(rows, 0, 1)
 
     def conjunction(*tensors: Tensor) -> Tensor:
         whole = truth(query.run, tensors[0])

@@ -123,11 +123,12 @@ def _table(query: QueryContext, value: Value, node: Node, needed: bool) -> Field
     else:
         values = [restructured(value, outcome, _own) for outcome in outcomes]
     kept = np.flatnonzero(chances > (_NEGLIGIBLE if query.report.truncated else 0)).tolist()
+    query.report.rarest = min(query.report.rarest, chances[kept].min(initial=1))
     kept.sort(key=lambda row: _sort_key(values[row]))
     fields: Fields = {"table": [[values[row], float(chances[row])] for row in kept]}
     if len(rows) > 1:
         fields["table_errors"] = standard_error(rows)[kept].tolist()
-    elif rows.dtype == object:
+    elif rows.dtype == object and not query.report.truncated:
         fields["table_fractions"] = [_as_fraction(rows[0, row]) for row in kept]
     return fields
 

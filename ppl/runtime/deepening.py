@@ -1,10 +1,11 @@
-"""Reads a model ever deeper until its answers stop changing."""
+"""Iterative deepening: a model that was cut off is executed ever deeper, until each answer has settled."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ppl import clock
 from ppl.errors import PplError
@@ -12,14 +13,13 @@ from ppl.inference.budget import CELLS_PER_SECOND
 from ppl.inference.errors import ImpossibleError
 from ppl.interpreter.interpreter import UnrollLimitError
 from ppl.queries.evaluator import Answer
+from ppl.runtime import convergence
 from ppl.runtime.execution import WORTH_ANSWERING, Depth, Execution, TooShallowError
 
-_TOLERANCE, _ROUND_OFF = 1e-9, 1e-14
 _DEEPEST = Depth(unroll_depth=8192, tail=736.0)
 # An execution that did more work than this is not followed by a deeper one. Work is in nominal seconds.
 _SHARE_OF_TIME, _LEAST_SECONDS, _SECONDS_IF_STUCK = 1 / 8, 1.5, 1.0
 _SLOWING_DEPTH = 128
-_RAREST = 100.0  # an event of log probability down to minus this is looked for
 
 
 class Outcome(NamedTuple):
@@ -29,116 +29,132 @@ class Outcome(NamedTuple):
     changed: bool
 
 
-def deepen(first: Execution, attempt: Callable[[Execution], Outcome]) -> Outcome:
-    """The outcome's execution is the shallowest that gave these answers."""
-    execution = last = first
-    losses: list[tuple[int, float]] = []
-    outcomes: list[Outcome] = []
-    impossible: PplError | None = None
-    while True:
-        started, before, (unroll_depth, tail) = clock.remaining(), _work(execution), execution.depth
-        seconds, depth = (
-            max(_SHARE_OF_TIME * execution.model.options.max_time, _LEAST_SECONDS),
-            Depth(2 * unroll_depth, min(2 * tail, tail + _DEEPEST.tail / 4)),
-        )
+Attempt = Callable[[Execution], Outcome]
+
+
+def deepen(first: Execution, attempt: Attempt) -> Outcome:
+    """The outcome's execution is the shallowest that nearly gave these answers."""
+    return _Deepening(first, attempt).outcome()
+
+
+class _Deepening:
+    def __init__(self, first: Execution, attempt: Attempt) -> None:
+        self._first, self._attempt = first, attempt
+        self._last = first  # the deepest that could be executed
+        self._outcomes: list[Outcome] = []
+        self._histories: dict[int, list[Answer]] = defaultdict(list)  # of each query, by its position
+        self._settled: dict[int, Answer] = {}
+        self._losses: list[tuple[int, float]] = []  # each depth that was too shallow, and its running mass
+        self._impossible: PplError | None = None
+
+    def outcome(self) -> Outcome:
+        execution = self._first
+        while (depth := self._deeper_than(execution)) is not None:
+            execution = Execution(execution.model, depth)
+        execution = self._last
+        if not self._outcomes:
+            self._raise_if_hopeless(execution)
+            execution.patient = False
+            self._record(self._attempt(execution))
+        final = self._outcomes[-1]
+        answers = [self._final_answer(position, final.execution) for position in range(len(final.answers))]
+        warnings = [warning for outcome in self._outcomes for warning in outcome.warnings]
+        return Outcome(self._outcomes[-2:][0].execution, answers, warnings, final.changed)
+
+    def _deeper_than(self, execution: Execution) -> Depth | None:
+        """Try an execution. Gives the depth to try next, if that is needed and affordable."""
+        budget, (rounds, tail) = execution.engine.context.budget, execution.depth[:2]
+        started, spent = clock.remaining(), budget.spent
+        seconds = max(_SHARE_OF_TIME * execution.model.options.max_time, _LEAST_SECONDS)
+        deeper_rounds, deeper_tail = 2 * rounds, min(2 * tail, tail + _DEEPEST.tail / 4)
         try:
-            if execution is not first:
+            if execution is not self._first:
                 execution.catch_up()
-            outcomes.append(attempt(execution))
+            execution.evaluator.settled = dict(self._settled)
+            self._record(self._attempt(execution))
         except TooShallowError:
-            losses.append((unroll_depth, execution.lost))
-            depth = Depth(_unroll_depth_needed(losses), tail)
-            seconds = _SECONDS_IF_STUCK if _is_stuck(losses) else seconds / 3
+            self._losses.append((rounds, execution.lost))
+            deeper_rounds, deeper_tail = _unroll_depth_needed(self._losses), tail
+            seconds = _SECONDS_IF_STUCK if _is_stuck(self._losses) else seconds / 3
         except ImpossibleError as error:
-            if execution.cut is None and not execution.engine.truncated:
+            if not (execution.is_cut or execution.engine.truncated):
                 raise
-            impossible, seconds = error, _SECONDS_IF_STUCK
-        except UnrollLimitError:
-            if execution is first:
+            self._impossible, seconds = error, _SECONDS_IF_STUCK
+        except (UnrollLimitError, clock.OutOfTimeError) as error:
+            if execution is self._first or not (self._outcomes or isinstance(error, UnrollLimitError)):
                 raise
-            break
-        except clock.OutOfTimeError:
-            if not outcomes:
-                raise
-            break
+            return None
         else:
-            if not any(_unsettled(outcomes)):
-                if not _may_hide_more(outcomes):
-                    return outcomes[-1]._replace(execution=outcomes[-2:][0].execution)
+            histories = [each for position, each in self._histories.items() if position not in self._settled]
+            if not histories or self._samples_past_the_limit(started):
+                return None
+            if len(self._outcomes) < 3 and not all(map(convergence.has_converged, histories)):
+                deeper_rounds = rounds + 4 + rounds // 3
+                seconds = math.inf if len(self._outcomes) == 1 else seconds
+            elif execution.is_cut and all(map(convergence.is_growing, histories)):
                 seconds = _SECONDS_IF_STUCK
-            elif len(outcomes) < 3:
-                depth = depth._replace(unroll_depth=unroll_depth + 4 + unroll_depth // 3)
-                seconds = math.inf if len(outcomes) == 1 else seconds
-            elif execution.cut is not None and _is_growing(outcomes):
-                seconds = _SECONDS_IF_STUCK
-        last, depth = (
-            execution,
-            Depth(min(depth.unroll_depth, _DEEPEST.unroll_depth), min(depth.tail, _DEEPEST.tail)),
+        finally:
+            execution.evaluator.settled = {}
+        self._last = execution
+        depth = execution.depth._replace(
+            unroll_depth=min(deeper_rounds, _DEEPEST.unroll_depth), tail=min(deeper_tail, _DEEPEST.tail)
         )
-        grows = depth.tail > tail if execution.cut is None else depth.unroll_depth > 1.2 * unroll_depth
-        if not grows or _work(execution) - before > seconds or _samples_past_the_limit(outcomes, started):
-            break
-        execution = Execution(execution.model, depth)
-    if not outcomes:
-        if impossible is not None:
-            raise impossible
-        if _is_stuck(losses):
+        grows = depth.unroll_depth > 1.2 * rounds if execution.is_cut else depth.tail > tail
+        return depth if grows and (budget.spent - spent) / CELLS_PER_SECOND <= seconds else None
+
+    def _record(self, outcome: Outcome) -> None:
+        self._outcomes.append(outcome)
+        for position, answer in enumerate(outcome.answers):
+            if position not in self._settled:
+                history = self._histories[position]
+                history.append(answer)
+                if convergence.has_converged(history) and self._nats_lost(
+                    outcome.execution
+                ) >= convergence.nats_needed(answer):
+                    self._settled[position] = answer
+
+    def _nats_lost(self, execution: Execution) -> float:
+        """Minus the log of the mass that is cut off, if a loop's goes on falling as it did at first."""
+        if execution.cut is None:
+            return math.inf if execution.depth.tail >= _DEEPEST.tail else execution.depth.tail
+        ratio = execution.depth.unroll_depth / self._outcomes[0].execution.depth.unroll_depth
+        return -math.log(WORTH_ANSWERING) * ratio
+
+    def _samples_past_the_limit(self, started: float) -> bool:
+        """Only a sampled answer may depend on the clock."""
+        sampled = any(each.result.method == "importance" for each in self._outcomes[-1].answers)
+        return sampled and clock.remaining() < 2 * (started - clock.remaining())
+
+    def _raise_if_hopeless(self, last: Execution) -> None:
+        if self._impossible is not None:
+            raise self._impossible
+        if _is_stuck(self._losses):
+            rounds, lost = self._losses[-1]
             share = (
-                "no world has left it"
-                if last.lost == 1
-                else f"it is still running with probability {last.lost:.3g}"
+                "no world has left it" if lost == 1 else f"it is still running with probability {lost:.3g}"
             )
-            raise PplError(
-                f"this loop or recursion may never end: after {last.depth.unroll_depth:,} rounds {share}",
-                last.cut,
+            raise PplError(f"this loop or recursion may never end: after {rounds:,} rounds {share}", last.cut)
+
+    def _final_answer(self, position: int, execution: Execution) -> Answer:
+        history = self._histories[position]
+        if position in self._settled or convergence.is_good_enough(history, self._nats_lost(execution)):
+            return history[-1]
+        if execution.cut is None:
+            problem = (
+                "it has not settled as an infinite support is extended, so it may be infinite or far out in "
+                "the tail; bound the variable with Truncated"
             )
-        last.patient = False
-        outcomes.append(attempt(last))
-    final = outcomes[-1]
-    answers = [
-        _flagged(each, final.execution) if bad else each
-        for each, bad in zip(final.answers, _unsettled(outcomes))
-    ]
-    return final._replace(answers=answers, execution=outcomes[-2:][0].execution)
-
-
-def _work(execution: Execution) -> float:
-    return execution.engine.context.budget.spent / CELLS_PER_SECOND
-
-
-def _samples_past_the_limit(outcomes: list[Outcome], started: float) -> bool:
-    """Only a sampled answer may depend on the clock."""
-    sampled = outcomes and any(each.result.method == "importance" for each in outcomes[-1].answers)
-    return bool(sampled) and clock.remaining() < 2 * (started - clock.remaining())
-
-
-def _may_hide_more(outcomes: list[Outcome]) -> bool:
-    """Two executions also agree if both stop short of what matters: unlikely evidence, or a rare event."""
-    first, last = outcomes[0].execution, outcomes[-1].execution
-    exact = [
-        each for each in outcomes[-1].answers if each.report.truncated and each.result.method != "importance"
-    ]
-    if not exact:
-        return False
-    needed = -math.log(_TOLERANCE) - min(each.report.truncated[0] for each in exact)
-    if any(not _finite(each) or 0 in _numbers(each.result.value) for each in exact):
-        needed = max(needed, _RAREST)
-    if last.cut is None:
-        return last.depth.tail < needed
-    return last.depth.unroll_depth * -math.log(WORTH_ANSWERING) < first.depth.unroll_depth * min(
-        needed, _RAREST
-    )
-
-
-def _is_growing(outcomes: list[Outcome]) -> bool:
-    sizes = [
-        max(
-            (abs(x) for x in _numbers([a.result.value for a in each.answers]) if isinstance(x, float)),
-            default=0,
-        )
-        for each in outcomes[-3:]
-    ]
-    return sizes[2] - sizes[1] >= sizes[1] - sizes[0] > _TOLERANCE * sizes[0]
+        else:
+            running = (
+                f", which is still running with probability {execution.lost:.2g}" if execution.lost else ""
+            )
+            problem = (
+                f"it has not settled after {execution.run.unroll_depth:,} rounds of the loop or recursion on "
+                f"line {execution.cut.line}{running}; give the loop a limit"
+            )
+        result, report = history[-1]
+        report.problems.append(problem)
+        return Answer(replace(result, reliable=False), report)
 
 
 def _is_stuck(losses: list[tuple[int, float]]) -> bool:
@@ -147,78 +163,11 @@ def _is_stuck(losses: list[tuple[int, float]]) -> bool:
 
 def _unroll_depth_needed(losses: list[tuple[int, float]]) -> int:
     """If the running mass goes on falling at its latest rate."""
-    unroll_depth, lost = losses[-1]
+    rounds, lost = losses[-1]
     if len(losses) == 1 or _is_stuck(losses):
-        return unroll_depth * (4 if _is_stuck(losses) else 2)
+        return rounds * (4 if _is_stuck(losses) else 2)
     rates = [math.log(a[1] / b[1]) / (b[0] - a[0]) for a, b in pairwise(losses[-3:])]
     rate = rates[-1]
-    if unroll_depth >= _SLOWING_DEPTH and rate < rates[0] / 2:
-        return unroll_depth  # it falls like a power, so no depth would do
-    return unroll_depth + math.ceil(
-        min(max(math.log(20 * lost / WORTH_ANSWERING) / rate, unroll_depth / 4), 3 * unroll_depth)
-    )
-
-
-def _flagged(answer: Answer, execution: Execution) -> Answer:
-    if execution.cut is None:
-        problem = (
-            "it has not settled as an infinite support is extended, so it may be infinite; "
-            "bound the variable with Truncated"
-        )
-    else:
-        running = f", which is still running with probability {execution.lost:.2g}" if execution.lost else ""
-        problem = (
-            f"it has not settled after {execution.run.unroll_depth:,} rounds of the loop or recursion on "
-            f"line {execution.cut.line}{running}; give the loop a limit"
-        )
-    answer.report.problems.append(problem)
-    return answer._replace(result=replace(answer.result, reliable=False))
-
-
-def _unsettled(outcomes: list[Outcome]) -> list[bool]:
-    answers = outcomes[-1].answers
-    if len(outcomes) == 1 or len(outcomes[-2].answers) != len(answers):
-        return [bool(answer.report.truncated) for answer in answers]
-    return [
-        bool(new.report.truncated) and not (_agree(old, new) and _finite(first) <= _finite(new))
-        for first, old, new in zip(outcomes[0].answers, outcomes[-2].answers, answers)
-    ]
-
-
-def _numbers(value: Any) -> Iterator[Any]:
-    if isinstance(value, list | tuple | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _numbers(item)
-    elif value is not None:
-        yield value
-
-
-def _finite(answer: Answer) -> bool:
-    """An overflow that comes with depth agrees with itself, but is no answer."""
-    result = answer.result
-    return not any(
-        isinstance(x, float) and not math.isfinite(x)
-        for x in _numbers([result.value, result.mean, result.sd])
-    )
-
-
-def _close(a: Any, b: Any, slack: float) -> bool:
-    if isinstance(a, str) or isinstance(b, str) or a == b:
-        return bool(a == b)
-    return (math.isnan(a) and math.isnan(b)) or math.isclose(a, b, rel_tol=_TOLERANCE, abs_tol=slack)
-
-
-def _agree(old: Answer, new: Answer) -> bool:
-    if not all(_close(a, b, _TOLERANCE) for a, b in zip(old.report.truncated[:1], new.report.truncated[:1])):
-        return False
-    first, second = old.result, new.result
-    slack = 6 * max(_numbers([first.mcse, second.mcse, 0.0])) + _ROUND_OFF
-    fields = (
-        ("value", "mean")
-        if "importance" in (first.method, second.method)
-        else ("value", "mean", "sd", "interval", "losses")
-    )
-    mine, theirs = (
-        list(_numbers([getattr(result, field) for field in fields])) for result in (first, second)
-    )
-    return len(mine) == len(theirs) and all(_close(a, b, slack) for a, b in zip(mine, theirs))
+    if rounds >= _SLOWING_DEPTH and rate < rates[0] / 2:
+        return rounds  # it falls like a power, so no depth would do
+    return rounds + math.ceil(min(max(math.log(20 * lost / WORTH_ANSWERING) / rate, rounds / 4), 3 * rounds))

@@ -84,6 +84,10 @@ class Execution:
         self.cut: Span | None = None  # where that loop is
         self._losses: dict[Evidence, float] = {}
 
+    @property
+    def is_cut(self) -> bool:
+        return self.cut is not None
+
     def _interpreter(self, queries: Queries, intervention: Intervention | None = None) -> Interpreter:
         model = self.model
         inputs = Inputs(model.data, model.options.fractions, model.options.how_to_supply)

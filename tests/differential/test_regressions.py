@@ -62,7 +62,7 @@ def test_a_choice_of_equalities_is_refused_as_one_is():
 
 
 def test_evidence_that_may_be_impossible_is_not_passed_over_by_the_exact_method():
-    text = "r ~ Gamma(2, 1); b ~ Bernoulli(0.5); query P(b | r < 0.75 * r)"
+    text = "r ~ Gamma(2, 1); b ~ Bernoulli(0.5); query P(b | r < sin(r))"
     with pytest.raises(ppl.PplError, match="no exact answer"):
         ppl.infer(text, method="exact")
     assert ppl.infer(text.replace("<", ">"), method="exact").results[0].value == 0.5

@@ -1,0 +1,44 @@
+"""What too few draws can and cannot show."""
+
+import warnings
+
+import pytest
+from scipy import stats
+
+import ppl
+
+
+def sampled(query):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ppl.PplWarning)
+        return ppl.infer(f"x ~ Normal(0, 1); query {query}", method="importance").results[0]
+
+
+@pytest.mark.parametrize("edge", [4, 8])
+def test_a_probability_near_one_is_no_cause_for_alarm(edge):
+    result = sampled(f"P(x < {edge})")
+    assert result.reliable
+    assert 0 < result.mcse < 1e-3
+    assert abs(result.value - stats.norm.cdf(edge)) < 4 * result.mcse
+
+
+@pytest.mark.parametrize("query", ["P(x > 8)", "P(x > [0, 8])", "Cov([x > 0, x > 8])", "E([x, x * (x > 8)])"])
+def test_a_zero_that_no_draw_could_contradict_is_flagged(query):
+    assert not sampled(query).reliable
+
+
+def test_no_element_of_a_mean_has_an_error_of_zero_unless_it_is_constant():
+    result = sampled("E([x > 0, x > 8, false])")
+    assert result.reliable
+    assert result.mcse[1] > stats.norm.sf(8)
+    assert result.mcse[2] == 0
+
+
+@pytest.mark.parametrize("query", ["E(E(x | y))", "MutualInfo(x > 0, y | y)", "Entropy(x > 0 | y)"])
+def test_a_bar_that_a_textbook_would_read_otherwise_gets_a_warning(query):
+    model = "y ~ Bernoulli(0.5); x ~ Bernoulli(0.2 + y / 2); query "
+    with pytest.warns(ppl.PplWarning, match="given=y"):
+        ppl.infer(model + query)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        ppl.infer(model + query.replace("| y", "| y == true"))
