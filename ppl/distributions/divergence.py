@@ -29,6 +29,12 @@ def _poisson(p: Array, q: Array) -> Array:
     return _relative(p, q) + q - p
 
 
+def _negative_binomial_by_mean(r_p: Array, mean_p: Array, r_q: Array, mean_q: Array) -> Array | None:
+    if np.any(r_p != r_q):
+        return None
+    return _relative(mean_p, mean_q) + (r_p + mean_p) * np.log1p((mean_q - mean_p) / (r_p + mean_p))
+
+
 def _normal(mean_p: Real, sd_p: Array, mean_q: Real, sd_q: Array) -> Array:
     return cast(
         Array, np.log(sd_q / sd_p) + (np.square(sd_p / sd_q) - 1 + np.square((mean_p - mean_q) / sd_q)) / 2
@@ -113,6 +119,7 @@ _FORMS: dict[str, Callable[..., Array | None]] = {
     "Multinomial": _same_count(lambda p, q: _relative(p, q).sum(axis=-1)),
     "MultivariateNormal": _multivariate_normal,
     "NegativeBinomial": _same_count(lambda p, q: _bernoulli(p, q) / p),
+    "NegativeBinomialMean": _negative_binomial_by_mean,
     "Normal": _normal,
     "Pareto": _pareto,
     "Poisson": _poisson,

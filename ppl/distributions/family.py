@@ -103,6 +103,7 @@ class Family:
     symmetric: bool = False  # about its location
     gaussian: bool = False  # its parameters are a location and a scale, and Z is standard normal
     categorical: bool = False  # a value is an index into its one parameter, a vector of probabilities
+    log_space: bool = False  # it has `sample_log` and `log_moments`
     truncated: bool = False  # its last two parameters are bounds, and narrowing them conditions on them
 
     @property
@@ -197,6 +198,14 @@ class Family:
 
     def sample(self, generator: np.random.Generator, shape: Shape, *parameters: Array) -> Array:
         """Floats of shape `shape + event_shape`; NaN where the parameters are invalid."""
+        raise NotImplementedError
+
+    def sample_log(self, generator: np.random.Generator, shape: Shape, *parameters: Array) -> Array:
+        """If `log_space`: the logs of draws, right even where the draws would underflow or round to 1."""
+        raise NotImplementedError
+
+    def log_moments(self, *parameters: Array) -> tuple[Array, Array]:
+        """If `log_space`: the mean and variance of log X, element by element."""
         raise NotImplementedError
 
     def log_cdf(self, x: Array, *parameters: Array) -> Array:

@@ -22,6 +22,7 @@ from ppl.distributions.discrete.unbounded_counts import (
     BetaNegativeBinomial,
     Geometric,
     NegativeBinomial,
+    NegativeBinomialMean,
     Poisson,
     PoissonLog,
 )
@@ -47,5 +48,5 @@ FAMILIES: dict[str, Family] = {
 
 # Families that a program cannot name: named alternatives, and the predictions of conjugate pairs.
 VARIANTS: dict[str, Family] = _by_name(
-    BernoulliLogit, BinomialLogit, PoissonLog, Lomax, BetaPrime, BetaNegativeBinomial
+    BernoulliLogit, BinomialLogit, PoissonLog, NegativeBinomialMean, Lomax, BetaPrime, BetaNegativeBinomial
 )

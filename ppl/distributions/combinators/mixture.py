@@ -14,7 +14,7 @@ from ppl.distributions.discrete.tables import choose, distinct
 from ppl.distributions.domains import NON_NEGATIVE, SOME_WEIGHT
 from ppl.distributions.family import Family, Parameter, Position, Support, literal
 from ppl.distributions.numerics.arrays import append_axes, floats, select_shared, vector_length
-from ppl.distributions.numerics.special import logaddexp_all
+from ppl.distributions.numerics.special import log_ratio, logaddexp_all
 from ppl.distributions.numerics.tails import both_tails
 from ppl.distributions.numerics.types import Array, Mask, Pair, Shape
 from ppl.distributions.univariate import Univariate
@@ -31,7 +31,7 @@ def _common_end(
 
 def _log_shares(weights: Array) -> Array:
     """Normalised, with the parts along the first axis."""
-    return cast(Array, np.moveaxis(np.log(weights / np.sum(weights, axis=-1, keepdims=True)), -1, 0))
+    return cast(Array, np.moveaxis(log_ratio(weights, np.sum(weights, axis=-1, keepdims=True)), -1, 0))
 
 
 def _weighted(weights: Array, logs: Sequence[Array]) -> list[Array]:

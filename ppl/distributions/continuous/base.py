@@ -7,12 +7,12 @@ import numpy as np
 from ppl.distributions.checked import Hook, PairHook
 from ppl.distributions.numerics.arrays import leading, patch
 from ppl.distributions.numerics.calculus import panel_nodes
+from ppl.distributions.numerics.gamma_steps import GAUSS_POINTS, GAUSS_WEIGHTS
 from ppl.distributions.numerics.special import EPSILON, TINY
 from ppl.distributions.numerics.types import UNKNOWN, Array, Pair, Real, Shape
 from ppl.distributions.univariate import Univariate, unless_cancelled
 
-_GAUSS_POINTS = 0.5 + np.sqrt(0.15) * np.array([-1, 0, 1])
-_GAUSS_WEIGHTS = np.array([5, 8, 5]) / 18
+SMALL_SHAPE = 0.1  # a Gamma draw of a greater shape underflows with probability below 1e-30
 
 
 def interior(x: Array, lower: Real, upper: Real) -> Array:
@@ -31,8 +31,8 @@ class Continuous(Univariate):
     def _between_even_if_narrow(self, lower: Array, upper: Array, *parameters: Array) -> Array:
         def by_density(rough: Array, lower: Array, upper: Array, *parameters: Array) -> Array:
             width = upper - lower
-            logs = self.log_density(lower + width * leading(_GAUSS_POINTS, width), *parameters)
-            value = np.log(width) + logs[1] + np.log(_GAUSS_WEIGHTS @ np.exp(logs - logs[1]))
+            logs = self.log_density(lower + width * leading(GAUSS_POINTS, width), *parameters)
+            value = np.log(width) + logs[1] + np.log(GAUSS_WEIGHTS @ np.exp(logs - logs[1]))
             return np.where(np.ptp(logs, axis=0) < 1e-3, value, rough)
 
         value, share = self._difference_of_tails(lower, upper, *parameters)

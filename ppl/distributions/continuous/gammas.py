@@ -1,41 +1,51 @@
 """The Gamma family, and the positive families that are made from it."""
 
+from collections.abc import Callable
 from typing import cast
 
 import numpy as np
 from numpy.random import Generator
 
 from ppl.distributions.checked import instance
-from ppl.distributions.continuous.base import Continuous
+from ppl.distributions.continuous.base import SMALL_SHAPE, Continuous, interior
 from ppl.distributions.continuous.intervals import Beta, beta_entropy
 from ppl.distributions.domains import POSITIVE
 from ppl.distributions.family import Parameter
 from ppl.distributions.numerics.arrays import patch
+from ppl.distributions.numerics.gamma_steps import digamma_step, log_rising, trigamma_step
 from ppl.distributions.numerics.special import (
     LARGE,
-    TINY,
+    UNDERFLOW,
     digamma,
+    draw_log_gamma,
     gamma_entropy,
     lgamma,
+    log1p_ratio,
     log_beta,
+    log_beta_kernel,
     log_poisson,
+    log_ratio,
     ratio,
     scipy_special,
+    shares_by_odds,
+    times,
+    times_exp,
     xlogy,
 )
-from ppl.distributions.numerics.tails import beta_tails, both_tails, gamma_tails
-from ppl.distributions.numerics.types import Array, Mask, Pair, Shape
+from ppl.distributions.numerics.tails import (
+    beta_tails_by_odds,
+    both_tails,
+    gamma_tails,
+    log_gamma_near_zero,
+    where_underflowed,
+)
+from ppl.distributions.numerics.types import INFINITY, Array, Mask, Pair, Shape
 
 _RATE_OR_SCALE = (
     Parameter("rate", POSITIVE, 1.5),
     Parameter("scale", POSITIVE, 0.8, replaces="rate", convert=lambda scale: 1 / scale),
 )
-_HALF = np.array(0.5)
-
-
-def draw_log_gamma(generator: Generator, size: Shape, shape: Array) -> Array:
-    """The log of a Gamma(shape, 1) draw, which for a small shape would itself underflow."""
-    return np.log(generator.standard_gamma(shape + 1, size)) - generator.standard_exponential(size) / shape
+_HALF, _ONE = np.array(0.5), np.array(1.0)
 
 
 class Positive(Continuous):
@@ -43,7 +53,38 @@ class Positive(Continuous):
     lower_end = 0.0
 
 
-class Gamma(Positive):
+class GammaRatio(Positive):
+    """A scale times G / H, for independent Gamma draws of rate 1. Either of them may be absent."""
+
+    log_space = True
+    _factors: Callable[..., tuple[Array, Array | None, Array | None]]  # the log scale, and the two shapes
+
+    def _terms(self, *parameters: Array) -> tuple[Array, list[tuple[int, Array]]]:
+        """The log scale, and each draw's power and shape."""
+        log_scale, top, bottom = self._factors(*parameters)
+        return log_scale, [(power, shape) for power, shape in ((1, top), (-1, bottom)) if shape is not None]
+
+    def _sample_log(self, generator: Generator, size: Shape, *parameters: Array) -> Array:
+        log_scale, draws = self._terms(*parameters)
+        return sum((power * draw_log_gamma(generator, size, shape) for power, shape in draws), log_scale)
+
+    def _draw(self, generator: Generator, shape: Shape, *parameters: Array) -> Array:
+        if all((each >= SMALL_SHAPE).all() for _, each in self._terms(*parameters)[1]):
+            return super()._draw(generator, shape, *parameters)
+        return interior(np.exp(self._sample_log(generator, shape, *parameters)), 0.0, np.inf)
+
+    def _log_moments(self, *parameters: Array) -> Pair:
+        log_scale, draws = self._terms(*parameters)
+        mean = sum((power * digamma(shape) for power, shape in draws), log_scale)
+        return mean, sum((trigamma_step(shape, INFINITY) for _, shape in draws), np.zeros(()))
+
+
+def _log_small_quantile(log_q: Array, shape: Array) -> Array:
+    """The inverse of `log_gamma_near_zero`."""
+    return (log_q + log_rising(_ONE, shape)) / shape
+
+
+class Gamma(GammaRatio):
     """The wait for event number `shape`, when events come at this rate."""
 
     name = "Gamma"
@@ -66,11 +107,21 @@ class Gamma(Positive):
     def _sample(self, generator: Generator, size: Shape, shape: Array, rate: Array) -> Array:
         return generator.standard_gamma(shape, size) / rate
 
+    def _factors(self, shape: Array, rate: Array) -> tuple[Array, Array, None]:
+        return -np.log(rate), shape, None
+
     def _log_tails(self, x: Array, shape: Array, rate: Array) -> Pair:
-        return gamma_tails(shape, rate * x)
+        def near_zero(x: Array, shape: Array, rate: Array) -> Array:
+            return log_gamma_near_zero(shape, np.log(rate) + np.log(x))
+
+        return where_underflowed(gamma_tails(shape, rate * x), rate * x, near_zero, x, shape, rate)
 
     def _quantile(self, q: Array, shape: Array, rate: Array) -> Array:
-        x = scipy_special().gammaincinv(shape, q) / rate
+        def small(q: Array, shape: Array, rate: Array) -> Array:
+            return times_exp(1 / rate, _log_small_quantile(np.log(q), shape))
+
+        standard = scipy_special().gammaincinv(shape, q)
+        x = patch(standard / rate, standard < UNDERFLOW, small, q, shape, rate)
         inexact = (shape > 1e5) & (np.minimum(q, 1 - q) < 1e-4)
         return patch(x, inexact, self._quantile_by_search, q, shape, rate)
 
@@ -87,7 +138,7 @@ class Gamma(Positive):
         return gamma_entropy(shape) - np.log(rate)
 
 
-class Exponential(Positive):
+class Exponential(GammaRatio):
     """The wait for the next event, when events come at this rate."""
 
     name = "Exponential"
@@ -105,8 +156,13 @@ class Exponential(Positive):
     def _sample(self, generator: Generator, size: Shape, rate: Array) -> Array:
         return generator.standard_exponential(size) / rate
 
+    def _factors(self, rate: Array) -> tuple[Array, Array, None]:
+        return -np.log(rate), _ONE, None
+
     def _log_tails(self, x: Array, rate: Array) -> Pair:
-        return both_tails(-rate * x, False)
+        return where_underflowed(
+            both_tails(-rate * x, False), rate * x, lambda x, r: np.log(r) + np.log(x), x, rate
+        )
 
     def _quantile(self, q: Array, rate: Array) -> Array:
         return -np.log1p(-q) / rate
@@ -124,7 +180,7 @@ class Exponential(Positive):
         return 1 - np.log(rate)
 
 
-class ChiSquared(Positive):
+class ChiSquared(GammaRatio):
     """The sum of the squares of df standard normal draws."""
 
     name = "ChiSquared"
@@ -140,8 +196,11 @@ class ChiSquared(Positive):
     def _sample(self, generator: Generator, size: Shape, df: Array) -> Array:
         return generator.chisquare(df, size)
 
+    def _factors(self, df: Array) -> tuple[Array, Array, None]:
+        return -np.log(_HALF), df / 2, None
+
     def _log_tails(self, x: Array, df: Array) -> Pair:
-        return gamma_tails(df / 2, x / 2)
+        return instance(Gamma)._log_tails(x, df / 2, _HALF)
 
     def _quantile(self, q: Array, df: Array) -> Array:
         return instance(Gamma)._quantile(q, df / 2, _HALF)
@@ -159,7 +218,7 @@ class ChiSquared(Positive):
         return instance(Gamma)._entropy(df / 2, _HALF)
 
 
-class InverseGamma(Positive):
+class InverseGamma(GammaRatio):
     """One over a draw from Gamma(shape, rate=scale): the usual prior for a variance."""
 
     name = "InverseGamma"
@@ -182,14 +241,24 @@ class InverseGamma(Positive):
         return np.log(scale) - digamma(shape) - np.log(x) if position == 1 else shape / scale - 1 / x
 
     def _sample(self, generator: Generator, size: Shape, shape: Array, scale: Array) -> Array:
-        return scale / np.maximum(generator.standard_gamma(shape, size), TINY)
+        return scale / generator.standard_gamma(shape, size)
+
+    def _factors(self, shape: Array, scale: Array) -> tuple[Array, None, Array]:
+        return np.log(scale), None, shape
 
     def _log_tails(self, x: Array, shape: Array, scale: Array) -> Pair:
-        above, below = gamma_tails(shape, scale / x)
+        def far(x: Array, shape: Array, scale: Array) -> Array:
+            return log_gamma_near_zero(shape, log_ratio(scale, x))
+
+        above, below = where_underflowed(gamma_tails(shape, scale / x), scale / x, far, x, shape, scale)
         return below, above
 
     def _quantile(self, q: Array, shape: Array, scale: Array) -> Array:
-        x = scale / scipy_special().gammainccinv(shape, q)
+        def large(q: Array, shape: Array, scale: Array) -> Array:
+            return times_exp(scale, -_log_small_quantile(np.log1p(-q), shape))
+
+        standard = scipy_special().gammainccinv(shape, q)
+        x = patch(scale / standard, standard < UNDERFLOW, large, q, shape, scale)
         inexact = (shape > 1e5) & (np.minimum(q, 1 - q) < 1e-4)
         return patch(x, inexact, self._quantile_by_search, q, shape, scale)
 
@@ -210,7 +279,7 @@ class InverseGamma(Positive):
         return gamma_entropy(shape) - 2 * digamma(shape) + np.log(scale)
 
 
-class BetaPrime(Positive):
+class BetaPrime(GammaRatio):
     """A draw from Gamma(a, rate), where the rate is drawn from Gamma(b, rate=scale)."""
 
     name = "BetaPrime"
@@ -219,26 +288,45 @@ class BetaPrime(Positive):
     signature = (Parameter("a", POSITIVE, 2.5), Parameter("b", POSITIVE, 6), Parameter("scale", POSITIVE, 3))
 
     def _log_density(self, x: Array, a: Array, b: Array, scale: Array) -> Array:
-        z = x / scale
-        return xlogy(a - 1, z / (1 + z)) - (b + 1) * np.log1p(z) - (log_beta(a, b) + np.log(scale))
+        def concentrated(x: Array, a: Array, b: Array, scale: Array) -> Array:
+            return cast(Array, log_beta_kernel(a, b, *shares_by_odds(x, scale)) - np.log(x))
+
+        value = times(1 - a, log1p_ratio(scale, x)) - (b + 1) * log1p_ratio(x, scale)
+        value -= log_beta(a, b) + np.log(scale)
+        return patch(
+            value,
+            (np.minimum(a, b) > LARGE) & (np.abs(log_ratio(x, scale)) < 600),
+            concentrated,
+            x,
+            a,
+            b,
+            scale,
+        )
 
     def _gradient(self, position: int, x: Array, a: Array, b: Array, scale: Array) -> Array:
+        share, rest = shares_by_odds(x, scale)
         if position == 0:
-            return ratio(a - 1, x) - (a + b) / (scale + x)
+            return ratio((a - 1) * rest, x) - (b + 1) / (scale + x)
         if position == 3:
-            return b / scale - (a + b) / (scale + x)
-        own, odds = (a, scale / x) if position == 1 else (b, x / scale)
-        return digamma(a + b) - digamma(own) - np.log1p(odds)
+            return (b * share - a * rest) / scale
+        if position == 1:
+            return digamma_step(a, b) - log1p_ratio(scale, x)
+        return digamma_step(b, a) - log1p_ratio(x, scale)
 
     def _sample(self, generator: Generator, size: Shape, a: Array, b: Array, scale: Array) -> Array:
-        return scale * np.exp(draw_log_gamma(generator, size, a) - draw_log_gamma(generator, size, b))
+        return times_exp(scale, draw_log_gamma(generator, size, a) - draw_log_gamma(generator, size, b))
+
+    def _factors(self, a: Array, b: Array, scale: Array) -> tuple[Array, Array, Array]:
+        return np.log(scale), a, b
 
     def _log_tails(self, x: Array, a: Array, b: Array, scale: Array) -> Pair:
-        return beta_tails(a, b, x / (scale + x), scale / (scale + x))
+        return beta_tails_by_odds(a, b, x, scale)
 
     def _quantile(self, q: Array, a: Array, b: Array, scale: Array) -> Array:
         share = instance(Beta)._quantile(q, a, b)
-        return scale * share / patch(1 - share, share > 0.99, scipy_special().betainccinv, b, a, q)
+        rest = patch(1 - share, share > 0.99, scipy_special().betainccinv, b, a, q)
+        inexact = ~(np.minimum(share, rest) > UNDERFLOW) | (share > 0.99) & ((q < 1e-50) | (b > LARGE))
+        return patch(scale * share / rest, inexact, self._quantile_by_search, q, a, b, scale)
 
     def _tail_index(self, a: Array, b: Array, scale: Array) -> Array:
         return b
@@ -257,7 +345,7 @@ class BetaPrime(Positive):
         return beta_entropy(a, b) + 2 * (digamma(a + b) - digamma(b)) + np.log(scale)
 
 
-class Lomax(Positive):
+class Lomax(GammaRatio):
     """A draw from Exponential(rate), where the rate is drawn from Gamma(shape, rate=scale)."""
 
     name = "Lomax"
@@ -267,30 +355,37 @@ class Lomax(Positive):
     _mode = Positive._least_value
 
     def _log_density(self, x: Array, shape: Array, scale: Array) -> Array:
-        return np.log(shape / scale) - (shape + 1) * np.log1p(x / scale)
+        return log_ratio(shape, scale) - (shape + 1) * log1p_ratio(x, scale)
 
     def _gradient(self, position: int, x: Array, shape: Array, scale: Array) -> Array:
         if position == 1:
-            return 1 / shape - np.log1p(x / scale)
-        return (shape / scale if position else 0) - (shape + 1) / (scale + x)
+            return 1 / shape - log1p_ratio(x, scale)
+        return (shape / (1 + scale / x) / scale if position else -shape / (scale + x)) - 1 / (scale + x)
 
     def _sample(self, generator: Generator, size: Shape, shape: Array, scale: Array) -> Array:
         return scale * np.expm1(generator.standard_exponential(size) / shape)
 
+    def _factors(self, shape: Array, scale: Array) -> tuple[Array, Array, Array]:
+        return np.log(scale), _ONE, shape
+
     def _log_tails(self, x: Array, shape: Array, scale: Array) -> Pair:
-        return both_tails(-shape * np.log1p(x / scale), False)
+        tails = both_tails(-shape * log1p_ratio(x, scale), False)
+        return where_underflowed(
+            tails, x / scale, lambda x, a, s: np.log(a) + log_ratio(x, s), x, shape, scale
+        )
 
     def _quantile(self, q: Array, shape: Array, scale: Array) -> Array:
-        return scale * np.expm1(-np.log1p(-q) / shape)
+        power = -np.log1p(-q) / shape
+        return patch(scale * np.expm1(power), power > 700, times_exp, scale, power)
 
     def _tail_index(self, shape: Array, scale: Array) -> Array:
         return shape
 
     def _moments(self, shape: Array, scale: Array) -> Pair:
-        return instance(BetaPrime)._moments(np.ones(()), shape, scale)
+        return instance(BetaPrime)._moments(_ONE, shape, scale)
 
     def _closed_moments(self, lower: Array, upper: Array, shape: Array, scale: Array) -> Pair:
         return instance(BetaPrime)._closed_moments(lower, upper, 1.0, shape, scale)
 
     def _entropy(self, shape: Array, scale: Array) -> Array:
-        return 1 + 1 / shape + np.log(scale / shape)
+        return 1 + 1 / shape + log_ratio(scale, shape)

@@ -9,14 +9,18 @@ from ppl.distributions.continuous.base import Continuous
 from ppl.distributions.domains import EXTENDED, INCREASING, POSITIVE, REAL
 from ppl.distributions.family import Parameter, Position
 from ppl.distributions.numerics.arrays import patch
+from ppl.distributions.numerics.gamma_steps import digamma_step, fine_digamma_step, trigamma_step
 from ppl.distributions.numerics.special import (
     LARGE,
+    LOG_TWO,
     digamma,
+    draw_log_gamma,
     gamma_entropy,
     log_beta,
     log_binomial,
     ratio,
     scipy_special,
+    softplus,
     times,
     xlogy,
 )
@@ -26,6 +30,12 @@ from ppl.distributions.numerics.types import UNKNOWN, Array, Pair, Shape
 
 def beta_entropy(a: Array, b: Array) -> Array:
     return gamma_entropy(a) + gamma_entropy(b) - gamma_entropy(a + b) - digamma(a + b)
+
+
+def _log_width(lower: Array, upper: Array) -> Array:
+    """Also where the width overflows."""
+    value = np.log(upper - lower)
+    return patch(value, value == np.inf, lambda a, b: np.log(b / 2 - a / 2) + LOG_TWO, lower, upper)
 
 
 class ConstantDensity(Continuous):
@@ -39,10 +49,10 @@ class ConstantDensity(Continuous):
 
     def _log_length(self, start: Array, stop: Array, lower: Array, upper: Array) -> Array:
         start, stop = np.maximum(start, lower), np.minimum(stop, upper)
-        return np.where(stop <= start, -np.inf, np.log(stop - start))
+        return np.where(stop <= start, -np.inf, _log_width(start, stop))
 
     def _moments(self, lower: Array, upper: Array) -> Pair:
-        return (lower + upper) / 2, np.square(upper - lower) / 12
+        return lower / 2 + upper / 2, np.square(upper - lower) / 12
 
     def _interval_moments(self, start: Array, stop: Array, lower: Array, upper: Array) -> Pair:
         start, stop = self.clip_to_support(start, stop, lower, upper)
@@ -50,7 +60,9 @@ class ConstantDensity(Continuous):
 
     def interval_quantile(self, q: Array, lower: Array, upper: Array, *parameters: Array) -> Array:
         lower, upper = self.clip_to_support(lower, upper, *parameters)
-        return np.where(upper - lower < np.inf, np.minimum(lower + q * (upper - lower), upper), np.nan)
+        half = upper / 2 - lower / 2
+        x = np.where(q <= 0.5, lower + 2 * q * half, upper - 2 * (1 - q) * half)
+        return np.where(half < np.inf, np.minimum(x, upper), np.nan)
 
     def _quantile(self, q: Array, lower: Array, upper: Array) -> Array:
         return self.interval_quantile(q, lower, upper, lower, upper)
@@ -66,22 +78,24 @@ class Uniform(ConstantDensity):
     signature = (Parameter("lower", REAL, -1), Parameter("upper", REAL, 2.5))
 
     def _log_density(self, x: Array, lower: Array, upper: Array) -> Array:
-        return 0 * x - np.log(upper - lower)
+        return 0 * x - _log_width(lower, upper)
 
     def _gradient(self, position: int, x: Array, lower: Array, upper: Array) -> Array:
         return (0, 1, -1)[position] / (upper - lower)
 
     def _sample(self, generator: Generator, shape: Shape, lower: Array, upper: Array) -> Array:
-        return lower + (upper - lower) * generator.random(shape)
+        u, width = generator.random(shape), upper - lower
+        return patch(lower + width * u, width == np.inf, self._quantile, u, lower, upper)
 
     def _log_tails(self, x: Array, lower: Array, upper: Array) -> Pair:
-        return both_tails(np.log(np.minimum(x - lower, upper - x) / (upper - lower)), x - lower < upper - x)
+        nearer = np.minimum(x - lower, upper - x)
+        return both_tails(np.log(nearer) - _log_width(lower, upper), x - lower < upper - x)
 
     def _log_between(self, start: Array, stop: Array, lower: Array, upper: Array) -> Array:
-        return self._log_length(start, stop, lower, upper) - np.log(upper - lower)
+        return self._log_length(start, stop, lower, upper) - _log_width(lower, upper)
 
     def _entropy(self, lower: Array, upper: Array) -> Array:
-        return np.log(upper - lower)
+        return _log_width(lower, upper)
 
     def _to_scipy(self, stats: ModuleType, lower: Array, upper: Array) -> object:
         return stats.uniform(lower, upper - lower)
@@ -123,6 +137,7 @@ class Beta(Continuous):
     """A probability, as if after a - 1 successes and b - 1 failures."""
 
     name = "Beta"
+    log_space = True
     scipy_name = "beta"
     signature = (Parameter("a", POSITIVE, 2.5), Parameter("b", POSITIVE, 4))
     support_text = "from 0 to 1"
@@ -139,18 +154,24 @@ class Beta(Continuous):
     def _gradient(self, position: int, x: Array, a: Array, b: Array) -> Array:
         if position == 0:
             return ratio(a - 1, x) - ratio(b - 1, 1 - x)
-        own, logs = (a, np.log(x)) if position == 1 else (b, np.log1p(-x))
-        return logs + (digamma(a + b) - digamma(own))
+        return np.log(x) + digamma_step(a, b) if position == 1 else np.log1p(-x) + digamma_step(b, a)
 
     def _sample(self, generator: Generator, shape: Shape, a: Array, b: Array) -> Array:
         return generator.beta(a, b, shape)
+
+    def _sample_log(self, generator: Generator, shape: Shape, a: Array, b: Array) -> Array:
+        return -softplus(draw_log_gamma(generator, shape, b) - draw_log_gamma(generator, shape, a))
+
+    def _log_moments(self, a: Array, b: Array) -> Pair:
+        return -fine_digamma_step(a, b), trigamma_step(a, b)
 
     def _log_tails(self, x: Array, a: Array, b: Array) -> Pair:
         return beta_tails(a, b, x, 1 - x)
 
     def _quantile(self, q: Array, a: Array, b: Array) -> Array:
         x = scipy_special().betaincinv(a, b, q)
-        return patch(x, np.isnan(x) | (q < 1e-50), self._quantile_by_search, q, a, b)
+        inexact = np.isnan(x) | (q < 1e-50) | (np.minimum(a, b) > 1e8)
+        return patch(x, inexact, self._quantile_by_search, q, a, b)
 
     def _moments(self, a: Array, b: Array) -> Pair:
         total = a + b

@@ -10,18 +10,24 @@ from numpy.random import Generator
 from ppl.distributions.checked import instance
 from ppl.distributions.continuous.base import Continuous
 from ppl.distributions.continuous.gammas import Positive
-from ppl.distributions.continuous.real_line import Normal, log1p_square
+from ppl.distributions.continuous.real_line import Normal, log1p_square, log_angle
 from ppl.distributions.domains import POSITIVE, REAL
 from ppl.distributions.family import Parameter, Position
 from ppl.distributions.numerics.arrays import patch
+from ppl.distributions.numerics.gamma_steps import SHORT_STEP, log_gamma_cross
 from ppl.distributions.numerics.special import (
     HALF_LOG_TWO_PI,
     LOG_TWO,
+    UNDERFLOW,
     erf,
     lgamma,
+    log1mexp,
+    log1p_ratio,
+    log_ratio,
     ndtri,
     normal_log_sf,
     times,
+    times_exp,
 )
 from ppl.distributions.numerics.tails import both_tails
 from ppl.distributions.numerics.types import Array, Mask, Pair, Shape
@@ -57,8 +63,8 @@ class LogNormal(Positive):
         return np.exp(mu + sigma * ndtri(q))
 
     def _moments(self, mu: Array, sigma: Array) -> Pair:
-        mean = np.exp(mu + sigma * sigma / 2)
-        return mean, mean * mean * np.expm1(sigma * sigma)
+        square = sigma * sigma
+        return np.exp(mu + square / 2), np.exp(2 * (mu + square) + log1mexp(-square))
 
     def _tilted(self, power: int, mu: Array, sigma: Array) -> Pair:
         # A second moment that overflows is no use as a factor.
@@ -87,7 +93,7 @@ class HalfNormal(Positive):
         return (LOG_TWO - HALF_LOG_TWO_PI - np.log(scale)) - np.square(x * (math.sqrt(0.5) / scale))
 
     def _gradient(self, position: int, x: Array, scale: Array) -> Array:
-        return (np.square(x / scale) - 1) / scale if position else x / -(scale * scale)
+        return (np.square(x / scale) - 1) / scale if position else x / scale / -scale
 
     def _sample(self, generator: Generator, size: Shape, scale: Array) -> Array:
         return scale * np.abs(generator.standard_normal(size))
@@ -96,6 +102,7 @@ class HalfNormal(Positive):
         z = x / scale
         near = z < 0.5
         tail = patch(LOG_TWO + normal_log_sf(z), near, lambda z: np.log(erf(z / math.sqrt(2))), z)
+        tail = patch(tail, z < UNDERFLOW, lambda x, s: log_ratio(x, s) + LOG_TWO - HALF_LOG_TWO_PI, x, scale)
         return both_tails(tail, near)
 
     def _quantile(self, q: Array, scale: Array) -> Array:
@@ -122,18 +129,19 @@ class HalfCauchy(Positive):
     _mode = Positive._least_value
 
     def _log_density(self, x: Array, scale: Array) -> Array:
-        return -np.log(np.pi / 2 * scale) - log1p_square(x / scale)
+        return -np.log(np.pi / 2 * scale) - log1p_square(x, scale)
 
     def _gradient(self, position: int, x: Array, scale: Array) -> Array:
-        share = 2 / (1 + np.square(x / scale))
-        return cast(Array, (1 - share) / scale if position else share * x / -(scale * scale))
+        z = x / scale
+        return (1 - 2 / (1 + z * z)) / scale if position else -2 / (1 / z + z) / scale
 
     def _sample(self, generator: Generator, size: Shape, scale: Array) -> Array:
         return scale * np.abs(generator.standard_cauchy(size))
 
     def _log_tails(self, x: Array, scale: Array) -> Pair:
-        angle = np.arctan2(np.minimum(x, scale), np.maximum(x, scale))
-        return both_tails(np.log(angle * (2 / np.pi)), x < scale)
+        return both_tails(
+            log_angle(np.minimum(x, scale), np.maximum(x, scale)) + math.log(2 / math.pi), x < scale
+        )
 
     def _quantile(self, q: Array, scale: Array) -> Array:
         return scale * np.where(q < 0.5, np.tan(np.pi / 2 * q), 1 / np.tan(np.pi / 2 * (1 - q)))
@@ -157,37 +165,38 @@ class Weibull(Positive):
     signature = (Parameter("shape", POSITIVE, 1.7), Parameter("scale", POSITIVE, 2.5))
 
     def _log_density(self, x: Array, shape: Array, scale: Array) -> Array:
-        logs = np.log(x) - np.log(scale)
-        return cast(Array, times(shape - 1, logs) - np.exp(shape * logs) + np.log(shape / scale))
+        logs = log_ratio(x, scale)
+        return cast(Array, times(shape - 1, logs) - np.exp(shape * logs) + log_ratio(shape, scale))
 
     def _gradient(self, position: int, x: Array, shape: Array, scale: Array) -> Array:
-        logs = np.log(x) - np.log(scale)
+        logs = log_ratio(x, scale)
         excess = np.exp(shape * logs) - 1
         if position == 0:
             return cast(Array, (shape * excess + 1) / -x)
         return cast(Array, 1 / shape - logs * excess if position == 1 else excess * (shape / scale))
 
     def _sample(self, generator: Generator, size: Shape, shape: Array, scale: Array) -> Array:
-        return scale * generator.standard_exponential(size) ** (1 / shape)
+        return times_exp(scale, np.log(generator.standard_exponential(size)) / shape)
 
     def _log_tails(self, x: Array, shape: Array, scale: Array) -> Pair:
-        log_hazard = shape * np.log(x / scale)
+        log_hazard = shape * log_ratio(x, scale)
         early = log_hazard < -40
         return both_tails(np.where(early, log_hazard, -np.exp(log_hazard)), early)
 
     def _quantile(self, q: Array, shape: Array, scale: Array) -> Array:
-        return scale * (-np.log1p(-q)) ** (1 / shape)
+        return times_exp(scale, np.log(-np.log1p(-q)) / shape)
 
     def _moments(self, shape: Array, scale: Array) -> Pair:
-        once, twice = lgamma(1 + 1 / shape), lgamma(1 + 2 / shape)
-        mean = scale * np.exp(once)
-        return mean, mean * mean * np.expm1(twice - 2 * once)
+        step = 1 / shape
+        once, twice = lgamma(1 + step), lgamma(1 + 2 * step)
+        excess = patch(twice - 2 * once, step < SHORT_STEP, log_gamma_cross, np.ones(()), step, step)
+        return times_exp(scale, once), np.square(times_exp(scale, (twice + log1mexp(-excess)) / 2))
 
     def _mode(self, shape: Array, scale: Array) -> Array:
         return scale * np.maximum(1 - 1 / shape, 0) ** (1 / shape)
 
     def _entropy(self, shape: Array, scale: Array) -> Array:
-        return np.euler_gamma * (1 - 1 / shape) + np.log(scale / shape) + 1
+        return np.euler_gamma * (1 - 1 / shape) + log_ratio(scale, shape) + 1
 
 
 class Pareto(Continuous):
@@ -202,31 +211,31 @@ class Pareto(Continuous):
     _mode = Continuous._least_value
 
     def _log_density(self, x: Array, shape: Array, scale: Array) -> Array:
-        return cast(Array, np.log(shape / scale) - (shape + 1) * (np.log(x) - np.log(scale)))
+        return cast(Array, log_ratio(shape, scale) - (shape + 1) * log_ratio(x, scale))
 
     def _gradient(self, position: int, x: Array, shape: Array, scale: Array) -> Array:
         if position == 0:
             return -(shape + 1) / x
-        return 1 / shape + np.log(scale) - np.log(x) if position == 1 else shape / scale
+        return 1 / shape - log_ratio(x, scale) if position == 1 else shape / scale
 
     def _sample(self, generator: Generator, size: Shape, shape: Array, scale: Array) -> Array:
-        return scale * np.exp(generator.standard_exponential(size) / shape)
+        return times_exp(scale, generator.standard_exponential(size) / shape)
 
     def _log_tails(self, x: Array, shape: Array, scale: Array) -> Pair:
-        return both_tails(-shape * np.log1p((x - scale) / scale), False)
+        return both_tails(-shape * log1p_ratio(x - scale, scale), False)
 
     def _quantile(self, q: Array, shape: Array, scale: Array) -> Array:
-        return scale * np.exp(-np.log1p(-q) / shape)
+        return times_exp(scale, -np.log1p(-q) / shape)
 
     def _tail_index(self, shape: Array, scale: Array) -> Array:
         return shape
 
     def _moments(self, shape: Array, scale: Array) -> Pair:
         mean = np.where(shape > 1, scale * shape / (shape - 1), np.inf)
-        return mean, np.where(shape > 2, mean * mean / (shape * (shape - 2)), np.inf)
+        return mean, np.where(shape > 2, mean / shape * (mean / (shape - 2)), np.inf)
 
     def _tilted(self, power: int, shape: Array, scale: Array) -> Pair:
         return shape - power, scale
 
     def _entropy(self, shape: Array, scale: Array) -> Array:
-        return cast(Array, np.log(scale / shape) + 1 + 1 / shape)
+        return cast(Array, log_ratio(scale, shape) + 1 + 1 / shape)

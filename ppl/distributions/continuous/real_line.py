@@ -8,32 +8,44 @@ import numpy as np
 from numpy.random import Generator
 
 from ppl.distributions.checked import Hook
-from ppl.distributions.continuous.base import Continuous
+from ppl.distributions.continuous.base import SMALL_SHAPE, Continuous
 from ppl.distributions.domains import POSITIVE, REAL
 from ppl.distributions.family import Parameter
 from ppl.distributions.numerics.arrays import floats, patch
+from ppl.distributions.numerics.gamma_steps import digamma_step, fine_digamma_step
 from ppl.distributions.numerics.special import (
     HALF_LOG_TWO_PI,
     LOG_TWO,
-    digamma,
+    UNDERFLOW,
+    draw_log_gamma,
     log_beta,
+    log_ratio,
     ndtri,
     normal_log_sf,
     scipy_special,
+    shares_by_odds,
     softplus,
     times,
 )
-from ppl.distributions.numerics.tails import beta_tails, both_tails
+from ppl.distributions.numerics.tails import beta_tails, both_tails, log_beta_near_zero
 from ppl.distributions.numerics.types import EVERYWHERE, Array, Mask, Pair, Real, Shape
 from ppl.distributions.univariate import unless_cancelled
 
 _LOCATION_AND_SCALE = (Parameter("loc", REAL, 0.5), Parameter("scale", POSITIVE, 1.5))
 
 
-def log1p_square(z: Array) -> Array:
-    """log(1 + z^2), also where the square overflows."""
-    value = np.log1p(z * z)
-    return patch(value, value == np.inf, lambda z: 2 * np.log(np.abs(z)), z)
+def log1p_square(gap: Array, width: Array) -> Array:
+    """log(1 + (gap / width)^2), also where the square or the ratio overflows."""
+    z = gap / width
+    z *= z
+    value = np.log1p(z)
+    return patch(value, value == np.inf, lambda gap, width: 2 * log_ratio(np.abs(gap), width), gap, width)
+
+
+def log_angle(rise: Array, run: Array) -> Array:
+    """log(arctan(rise / run)), also where the angle underflows."""
+    angle = np.arctan2(rise, run)
+    return patch(np.log(angle), angle < UNDERFLOW, log_ratio, rise, run)
 
 
 def _scaled_gap(x: Array, loc: Array, factor: Array) -> Array:
@@ -130,12 +142,11 @@ class Normal(Symmetric):
     def _gradient(self, position: int, x: Array, *parameters: Array) -> Array:
         mean, sd = parameters
         inverse = 1 / sd
-        if position < 2:
-            return _scaled_gap(x, mean, inverse * (inverse if position else -inverse))
         z = _scaled_gap(x, mean, inverse)
-        z *= z
-        z -= 1
-        z *= inverse
+        if position == 2:
+            z *= z
+            z -= 1
+        z *= inverse if position else -inverse
         return z
 
     def _log_tail(self, z: Array) -> Array:
@@ -176,7 +187,7 @@ class StudentT(Symmetric):
 
     def _log_density(self, x: Array, df: Array, loc: Array, scale: Array) -> Array:
         width = scale * np.sqrt(df)
-        value = log1p_square(_scaled_gap(x, loc, 1 / width))
+        value = log1p_square(x - loc, width)
         value *= -0.5 * (df + 1)
         value -= np.log(width) + log_beta(df / 2, 0.5)
         return value
@@ -185,30 +196,37 @@ class StudentT(Symmetric):
         if position != 1:
             return super()._gradient(position, x, *parameters)
         df, loc, scale = parameters
-        square = np.square((x - loc) / (scale * np.sqrt(df)))
-        constant = digamma((df + 1) / 2) - digamma(df / 2) - 1 / df
-        return cast(Array, 0.5 * (constant - np.log1p(square) + (1 + 1 / df) * square / (1 + square)))
+        logs = log1p_square(x - loc, scale * np.sqrt(df))
+        constant = digamma_step(df / 2, np.array(0.5)) - 1 / df
+        return cast(Array, 0.5 * (constant - logs - (1 + 1 / df) * np.expm1(-logs)))
 
     def _negative_score(self, z: Array, df: Array) -> Array:
-        return (df + 1) * z / (df + z * z)
+        return (df + 1) / (df / z + z)
 
-    def _log_tail(self, z: Array, df: Array) -> Array:
-        def power_law(z: Array, df: Array) -> Array:
-            return -df * np.log(z / np.sqrt(df)) - np.log(df / 2) - log_beta(df / 2, 0.5)
+    def _log_tails(self, x: Array, *parameters: Array) -> Pair:
+        df, loc, scale = parameters
+        half, log_inside = np.array(0.5), -log1p_square(x - loc, scale * np.sqrt(df))
+        square = np.square((x - loc) / scale) / df
+        outside, _ = beta_tails(df / 2, half, *shares_by_odds(np.ones(()), square))
+        outside = patch(outside, square > 1e200, log_beta_near_zero, df / 2, half, log_inside)
+        return both_tails(outside - LOG_TWO, x < loc)
 
-        square = z * z / df
-        outside, _ = beta_tails(df / 2, np.array(0.5), 1 / (1 + square), 1 / (1 + 1 / square))
-        return patch(outside, square > 1e200, power_law, z, df) - LOG_TWO
+    def _quantile(self, q: Array, *parameters: Array) -> Array:
+        x = super()._quantile(q, *parameters)
+        return patch(x, np.isnan(x), self._quantile_by_search, q, *parameters)
 
     def _lower_quantile(self, q: Array, df: Array) -> Array:
+        """NaN where it is too far out to invert."""
         special = scipy_special()
         share = special.betaincinv(df / 2, 0.5, 2 * q)
         rest = patch(1 - share, share > 0.99, special.betainccinv, 0.5, df / 2, 2 * q)
-        z = -np.sqrt(df * rest / share)
-        return patch(z, share < 1e-290, self._quantile_by_search, q, df, 0.0, 1.0)
+        return np.where(share < UNDERFLOW, np.nan, -np.sqrt(df * rest / share))
 
     def _standard_sample(self, generator: Generator, size: Shape, df: Array) -> Array:
-        return generator.standard_t(df, size)
+        if (df >= 2 * SMALL_SHAPE).all():
+            return generator.standard_t(df, size)
+        log_precision = draw_log_gamma(generator, size, df / 2) - np.log(df / 2)
+        return cast(Array, generator.standard_normal(size) * np.exp(-log_precision / 2))
 
     def _tail_index(self, df: Array, loc: Array, scale: Array) -> Array:
         return df
@@ -228,8 +246,7 @@ class StudentT(Symmetric):
         return loc + scale * first, scale * scale * variance
 
     def _standard_entropy(self, df: Array) -> Array:
-        series = 1 / df + 1 / (2 * df**2) - 1 / (4 * df**4)
-        step = np.where(df > 1e3, series, digamma((df + 1) / 2) - digamma(df / 2))
+        step = fine_digamma_step(df / 2, np.array(0.5))
         return (df + 1) / 2 * step + 0.5 * np.log(df) + log_beta(df / 2, 0.5)
 
 
@@ -242,13 +259,14 @@ class Cauchy(Symmetric):
     signature = _LOCATION_AND_SCALE
 
     def _log_density(self, x: Array, loc: Array, scale: Array) -> Array:
-        return -np.log(np.pi * scale) - log1p_square((x - loc) / scale)
+        return -np.log(np.pi * scale) - log1p_square(x - loc, scale)
 
     def _negative_score(self, z: Array) -> Array:
-        return 2 * z / (1 + z * z)
+        return 2 / (1 / z + z)
 
-    def _log_tail(self, z: Array) -> Array:
-        return np.log(np.arctan2(1, z) / np.pi)
+    def _log_tails(self, x: Array, *parameters: Array) -> Pair:
+        loc, scale = parameters
+        return both_tails(log_angle(scale, np.abs(x - loc)) - math.log(math.pi), x < loc)
 
     def _lower_quantile(self, q: Array) -> Array:
         return np.where(q < 0.25, -1 / np.tan(np.pi * q), np.tan(np.pi * (q - 0.5)))
@@ -315,7 +333,7 @@ class Logistic(Symmetric):
         return -softplus(z)
 
     def _lower_quantile(self, q: Array) -> Array:
-        return np.log(q / (1 - q))
+        return np.where(q < 0.25, np.log(q / (1 - q)), 2 * np.arctanh(2 * q - 1))
 
     def _standard_sample(self, generator: Generator, size: Shape) -> Array:
         return generator.logistic(size=size)

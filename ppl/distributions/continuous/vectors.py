@@ -15,8 +15,19 @@ from ppl.distributions.continuous.real_line import Normal
 from ppl.distributions.domains import POSITIVE, REAL
 from ppl.distributions.family import Algebra, Family, Parameter, Requirement, Support
 from ppl.distributions.numerics import matrices
-from ppl.distributions.numerics.arrays import floats, sums_of_others, vector_length
-from ppl.distributions.numerics.special import HALF_LOG_TWO_PI, digamma, gamma_entropy, lgamma, ratio, xlogy
+from ppl.distributions.numerics.arrays import floats, patch, sums_of_others, vector_length
+from ppl.distributions.numerics.gamma_steps import digamma_step
+from ppl.distributions.numerics.special import (
+    HALF_LOG_TWO_PI,
+    LARGE,
+    digamma,
+    gamma_entropy,
+    lgamma,
+    log_poisson,
+    log_ratio,
+    ratio,
+    xlogy,
+)
 from ppl.distributions.numerics.types import EVERYWHERE, Array, Mask, Pair, Shape
 
 _MEAN = Parameter("mean", REAL, [0.5, -1, 2], rank=1)
@@ -28,6 +39,7 @@ class Dirichlet(CheckedFamily):
     """Probabilities that sum to 1, as if after alpha - 1 counts of each outcome."""
 
     name = "Dirichlet"
+    log_space = True
     signature = (Parameter("alpha", POSITIVE, [2, 3.5, 1.5], rank=1),)
     support_text = "positive vectors that sum to 1"
     support_kind = Support.SIMPLEX
@@ -44,20 +56,35 @@ class Dirichlet(CheckedFamily):
         return cast(Mask, ~((x < 0).any(axis=-1) | (np.abs(x.sum(axis=-1) - 1) > 1e-6)))
 
     def _log_density(self, x: Array, alpha: Array) -> Array:
-        return cast(
-            Array,
-            xlogy(alpha - 1, x).sum(axis=-1) + (lgamma(alpha.sum(axis=-1)) - lgamma(alpha).sum(axis=-1)),
-        )
+        def concentrated(x: Array, alpha: Array) -> Array:
+            total = alpha.sum(axis=-1)
+            terms = log_poisson(alpha, total[..., None] * x) + log_ratio(alpha, x)
+            return cast(Array, terms.sum(axis=-1) - log_poisson(total, total) - np.log(total))
+
+        total = alpha.sum(axis=-1)
+        value = xlogy(alpha - 1, x).sum(axis=-1) + (lgamma(total) - lgamma(alpha).sum(axis=-1))
+        if not (large := total > LARGE).any():
+            return cast(Array, value)
+        return patch(value, large & (x > 0).all(axis=-1), concentrated, x, alpha, ranks=(1, 1))
 
     def _gradient(self, position: int, x: Array, alpha: Array) -> Array:
         if position == 0:
             return ratio(alpha - 1, x)
-        return np.log(x) + (digamma(alpha.sum(axis=-1, keepdims=True)) - digamma(alpha))
+        return np.log(x) + digamma_step(alpha, sums_of_others(alpha))
 
     def _sample(self, generator: Generator, shape: Shape, alpha: Array) -> Array:
         logs = draw_log_gamma(generator, (*shape, alpha.shape[-1]), alpha)
         weights = np.exp(logs - logs.max(axis=-1, keepdims=True))
         return interior(weights / weights.sum(axis=-1, keepdims=True), 0.0, 1.0)
+
+    def _sample_log(self, generator: Generator, shape: Shape, alpha: Array) -> Array:
+        logs = draw_log_gamma(generator, (*shape, alpha.shape[-1]), alpha)
+        logs -= logs.max(axis=-1, keepdims=True)
+        others = sums_of_others(np.exp(logs)).min(axis=-1, keepdims=True)  # beside the greatest, which is 1
+        return cast(Array, logs - np.log1p(others))
+
+    def _log_moments(self, alpha: Array) -> Pair:
+        return instance(Beta)._log_moments(alpha, sums_of_others(alpha))
 
     def _moments(self, alpha: Array) -> Pair:
         return instance(Beta)._moments(alpha, sums_of_others(alpha))

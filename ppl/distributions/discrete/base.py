@@ -9,10 +9,11 @@ import numpy as np
 
 from ppl.distributions.checked import PairHook
 from ppl.distributions.family import Position
-from ppl.distributions.numerics.arrays import floats
+from ppl.distributions.numerics.arrays import floats, patch
 from ppl.distributions.numerics.calculus import first_whole, panel_nodes
-from ppl.distributions.numerics.special import snap_to_whole
-from ppl.distributions.numerics.tails import both_tails, log_partial_sums
+from ppl.distributions.numerics.gamma_steps import log_gamma_cross
+from ppl.distributions.numerics.special import log_beta_kernel, shares_by_odds, snap_to_whole
+from ppl.distributions.numerics.tails import both_tails, log_falling_sum, log_partial_sums
 from ppl.distributions.numerics.types import Array, Mask, Pair, Real
 from ppl.distributions.univariate import Univariate
 
@@ -31,6 +32,22 @@ def multichoose(start: Any, count: int) -> Fraction:
 def least_mode(threshold: Array, lower: Real = 0, upper: Real = np.inf) -> Array:
     """The mode of a mass that rises from k to k + 1 exactly while k < threshold."""
     return cast(Array, np.clip(np.ceil(threshold - 1e-14 * (1 + np.abs(threshold))), lower, upper) + 0.0)
+
+
+def unless_nearly_certain(
+    log_mass: Array, cross: Callable[..., tuple[Array, Array, Array]], *arrays: Array
+) -> Array:
+    """Restore the digits of a log mass near 0, where it is minus `log_gamma_cross` of `cross(*arrays)`."""
+    return patch(log_mass, log_mass > -1e-2, lambda *given: -log_gamma_cross(*cross(*given)), *arrays)
+
+
+def log_beta_evidence(a: Array, b: Array, successes: Array, failures: Array) -> tuple[Array, Array, Array]:
+    """The prior density over the posterior one, in logs, at the posterior mean p; then p and 1 - p.
+
+    By Bayes' rule, adding the log likelihood at p gives the log marginal one, and no term is large.
+    """
+    p, q = shares_by_odds(a + successes, b + failures)
+    return log_beta_kernel(a, b, p, q) - log_beta_kernel(a + successes, b + failures, p, q), p, q
 
 
 class IntegerValued(Univariate):
@@ -63,16 +80,27 @@ class IntegerValued(Univariate):
         above = log_partial_sums(lambda k: self.log_density(upper - k, *parameters), counts, *parameters)
         return both_tails(np.where(from_below, below, above), from_below)
 
+    def _outward_tails(self, x: Array, *parameters: Array) -> Pair:
+        """For a mass with one peak and light tails: the sum from x away from the mode."""
+        from_below = x < self._mode(*parameters)
+        start, step = np.where(from_below, x, x + 1), np.where(from_below, -1.0, 1.0)
+        tail = log_falling_sum(lambda k: self.log_density(start + step * k, *parameters), start)
+        return both_tails(tail, from_below)
+
     _whole_tails: PairHook = _summed_tails
 
     def _log_tails(self, x: Array, *parameters: Array) -> Pair:
         return self._whole_tails(np.floor(x), *parameters)
 
     def _bulk(self, lower: Array, upper: Array, *parameters: Array) -> Pair:
-        """The part of an interval outside which its mass is negligible."""
+        """The part of an interval outside which the mass is negligible, even beside that off the mode."""
         if np.max(upper - lower, initial=0) < 512:
             return lower, upper
-        cut = self.log_within(lower, upper, *parameters) + _NEGLIGIBLE
+        peak = np.clip(self._mode(*parameters), lower, upper)
+        below, above = (
+            self.log_within(*side, *parameters) for side in ((lower, peak - 1), (peak + 1, upper))
+        )
+        cut = np.logaddexp(below, above) + _NEGLIGIBLE
         first = first_whole(lambda x: self.log_cdf(x, *parameters) >= cut, lower, upper)
         if np.isfinite(self._tail_index(*parameters)).any():
             return first, upper

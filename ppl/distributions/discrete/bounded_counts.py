@@ -10,17 +10,25 @@ import numpy as np
 from numpy.random import Generator
 
 from ppl.distributions.checked import instance
-from ppl.distributions.discrete.base import IntegerValued, least_mode, multichoose
+from ppl.distributions.discrete.base import (
+    IntegerValued,
+    least_mode,
+    log_beta_evidence,
+    multichoose,
+    unless_nearly_certain,
+)
 from ppl.distributions.discrete.unbounded_counts import draw_poisson
 from ppl.distributions.domains import COUNT, EXTENDED, INTEGER, NOT_DECREASING, POSITIVE, PROBABILITY
 from ppl.distributions.family import Algebra, Family, Parameter, Position, Requirement
 from ppl.distributions.numerics.arrays import floats, patch
+from ppl.distributions.numerics.gamma_steps import digamma_step
 from ppl.distributions.numerics.special import (
     LARGE,
-    digamma,
+    draw_log_gamma,
     log_binomial,
     log_choose,
     log_multichoose,
+    log_share,
     ratio,
     sigmoid,
     snap_to_whole,
@@ -28,21 +36,32 @@ from ppl.distributions.numerics.special import (
     times,
     xlogy,
 )
-from ppl.distributions.numerics.tails import MOST_TERMS, beta_tails, both_tails, moderate_beta_tails
+from ppl.distributions.numerics.tails import (
+    MOST_TERMS,
+    beta_tails,
+    both_tails,
+    log_beta_near_zero,
+    moderate_beta_tails,
+    where_underflowed,
+)
 from ppl.distributions.numerics.types import Array, Pair, Shape
 
+_SURE_LOGIT = 10  # above this, formulas in p alone lose the tenth digit of 1 - p
 
-def draw_binomial(generator: Generator, shape: Shape, n: Array, p: Array) -> Array:
-    def beyond_integers(n: Array, p: Array) -> Array:
-        # With so many trials, the count is Poisson if it is small and Normal if it is not.
-        rare = np.minimum(p, 1 - p)
-        normal = np.rint(generator.normal(n * rare, np.sqrt(n * p * (1 - p))))
-        count = np.where(rare < 1e-9, draw_poisson(generator, n.shape, n * rare), normal)
-        return np.where(p <= 0.5, count, n - count)
 
-    huge = n > 2.0**62
-    draws = generator.binomial(np.where(huge, 0, n).astype(np.int64), p, shape)
-    return patch(draws.astype(np.float64), huge, beyond_integers, n, p)
+def draw_binomial(generator: Generator, shape: Shape, n: Array, p: Array, q: Array) -> Array:
+    """Given both p and q = 1 - p, it counts the rarer outcome."""
+
+    def by_limit(n: Array, rare: Array) -> Array:
+        normal = np.rint(generator.normal(n * rare, np.sqrt(n * rare * (1 - rare))))
+        return np.where(rare < 1e-9, draw_poisson(generator, n.shape, n * rare), normal)
+
+    # Where NumPy's sampler loses digits, the count is as good as Poisson or Normal.
+    rare = np.minimum(p, q)
+    huge = (n > 2.0**62) | (n * rare > 1e12) | ((n > 1e9) & (rare < 1e-9))
+    counts = generator.binomial(np.where(huge, 0, n).astype(np.int64), rare, shape).astype(np.float64)
+    counts = patch(counts, huge, by_limit, n, rare)
+    return np.where(p <= q, counts, n - counts)
 
 
 class Bernoulli(IntegerValued):
@@ -92,7 +111,7 @@ class Bernoulli(IntegerValued):
 
     def _entropy(self, chance: Array) -> Array:
         p, q = self._p_and_q(chance)
-        return 0 - xlogy(p, p) - xlogy(q, q)
+        return 0 - times(p, log_share(p, q)) - times(q, log_share(q, p))
 
     def _to_scipy(self, stats: ModuleType, chance: Array) -> object:
         return stats.bernoulli(self._p_and_q(chance)[0])
@@ -111,7 +130,8 @@ class BernoulliLogit(Bernoulli):
         return -softplus((1 - 2 * x) * logit)
 
     def _gradient(self, position: int, x: Array, logit: Array, /) -> Array:
-        return x - sigmoid(logit)
+        sign = 2 * x - 1
+        return cast(Array, sign / (1 + np.exp(sign * logit)))
 
     def _exact_mass(self, x: int, logit: Any, /) -> Fraction | None:
         return super()._exact_mass(x, Fraction(1, 2)) if logit == 0 else None
@@ -147,9 +167,9 @@ class Binomial(IntegerValued):
         return ratio(x, p) - ratio(n - x, 1 - p)
 
     def _sample(self, generator: Generator, shape: Shape, n: Array, chance: Array) -> Array:
-        return draw_binomial(generator, shape, n, self._p_and_q(chance)[0])
+        return draw_binomial(generator, shape, n, *self._p_and_q(chance))
 
-    def _whole_tails(self, x: Array, n: Array, chance: Array) -> Pair:
+    def _whole_tails(self, x: Array, n: Array, chance: Array, /) -> Pair:
         tails = moderate_beta_tails if np.max(n, initial=0) <= 1e5 else beta_tails
         above, below = tails(x + 1, np.maximum(n - x, 1), *self._p_and_q(chance))
         return below, above
@@ -178,13 +198,29 @@ class BinomialLogit(Binomial):
         return sigmoid(logit), sigmoid(-logit)
 
     def _log_density(self, x: Array, n: Array, logit: Array, /) -> Array:
+        def large(x: Array, n: Array, logit: Array) -> Array:
+            return log_binomial(x, n - x, *self._p_and_q(logit))
+
         failure = softplus(logit)
-        if np.max(failure, initial=0) < 30 and np.min(logit, initial=0) > -np.inf:
-            return x * logit - n * failure + log_choose(n, x)
-        return log_choose(n, x) - times(x, softplus(-logit)) - times(n - x, failure)
+        if np.max(failure, initial=0) < _SURE_LOGIT and np.min(logit, initial=0) > -np.inf:
+            value = x * logit - n * failure + log_choose(n, x)
+        else:
+            value = log_choose(n, x) - times(x, softplus(-logit)) - times(n - x, failure)
+        if not (many := n > LARGE).any():
+            return value
+        return patch(value, many & (np.abs(logit) < 600), large, x, n, logit)
 
     def _gradient(self, position: int, x: Array, n: Array, logit: Array, /) -> Array:
-        return x - n * sigmoid(logit)
+        def by_failures(x: Array, n: Array, logit: Array) -> Array:
+            return n * sigmoid(-logit) - (n - x)
+
+        return patch(x - n * sigmoid(logit), logit > _SURE_LOGIT, by_failures, x, n, logit)
+
+    def _whole_tails(self, x: Array, n: Array, logit: Array, /) -> Pair:
+        p, q = self._p_and_q(logit)
+        tails, failures = super()._whole_tails(x, n, logit), np.maximum(n - x, 1)
+        tails = where_underflowed(tails, p, log_beta_near_zero, x + 1, failures, logit, lower=False)
+        return where_underflowed(tails, q, log_beta_near_zero, failures, x + 1, -logit)
 
     def _exact_mass(self, x: int, n: Any, logit: Any, /) -> Fraction | None:
         return super()._exact_mass(x, n, Fraction(1, 2)) if logit == 0 or n == 0 else None
@@ -252,14 +288,33 @@ class BetaBinomial(IntegerValued):
     upper_end = Position(0)
 
     def _log_density(self, x: Array, n: Array, a: Array, b: Array) -> Array:
-        return log_multichoose(a, x) + log_multichoose(b, n - x) - log_multichoose(a + b, n)
+        def large(x: Array, n: Array, a: Array, b: Array) -> Array:
+            evidence, p, q = log_beta_evidence(a, b, x, n - x)
+            return evidence + log_binomial(x, n - x, p, q)
+
+        def at_an_end(x: Array, n: Array, a: Array, b: Array) -> tuple[Array, Array, Array]:
+            return np.where(x == 0, b, a), np.where(x == 0, a, b), n
+
+        value = log_multichoose(a, x) + log_multichoose(b, n - x) - log_multichoose(a + b, n)
+        value = patch(value, np.minimum(n, a + b) > LARGE, large, x, n, a, b)
+        return unless_nearly_certain(value, at_an_end, x, n, a, b)
 
     def _gradient(self, position: int, x: Array, n: Array, a: Array, b: Array) -> Array:
         own, count = (a, x) if position == 2 else (b, n - x)
-        return digamma(own + count) - digamma(own) - (digamma(a + b + n) - digamma(a + b))
+        return digamma_step(own, count) - digamma_step(a + b, n)
 
     def _sample(self, generator: Generator, shape: Shape, n: Array, a: Array, b: Array) -> Array:
-        return draw_binomial(generator, shape, n, generator.beta(a, b, shape))
+        if (n < 1e9).all():  # so few trials cannot tell that 1 - p has lost digits
+            p = generator.beta(a, b, shape)
+            return draw_binomial(generator, shape, n, p, 1 - p)
+        logit = draw_log_gamma(generator, shape, a) - draw_log_gamma(generator, shape, b)
+        return draw_binomial(generator, shape, n, sigmoid(logit), sigmoid(-logit))
+
+    def _whole_tails(self, x: Array, n: Array, a: Array, b: Array) -> Pair:
+        # The mass is log-concave if a, b >= 1, so that a tail ends within some 50 standard deviations.
+        terms = 50 * np.size(x) * np.sqrt(self._moments(n, a, b)[1])
+        outward = ((np.minimum(a, b) >= 1) & (n > np.maximum(terms, 1000))).all()
+        return (self._outward_tails if outward else self._summed_tails)(x, n, a, b)
 
     def _quantile(self, q: Array, n: Array, a: Array, b: Array) -> Array:
         if np.broadcast(n, a, b).size > 1 or not 1000 < n.item() <= MOST_TERMS:
@@ -309,8 +364,21 @@ class Hypergeometric(IntegerValued):
             bad = log_binomial(draws - x, total - good - draws + x, *chances)
             return log_binomial(x, good - x, *chances) + bad - log_binomial(draws, total - draws, *chances)
 
+        def with_an_empty_cell(
+            x: Array, total: Array, good: Array, draws: Array
+        ) -> tuple[Array, Array, Array]:
+            # Of the two by two table, the cell opposite the empty one and the two beside it.
+            cells = np.stack([x, good - x, total - good - draws + x, draws - x])
+            _, before, opposite, after = np.take_along_axis(
+                cells, (cells.argmin(axis=0) + np.arange(4)[:, None]) % 4, 0
+            )
+            return opposite + 1, before, after
+
         value = log_choose(good, x) + log_choose(total - good, draws - x) - log_choose(total, draws)
-        return patch(value, total > LARGE, large, x, total, good, draws)
+        value = patch(value, total > LARGE, large, x, total, good, draws)
+        return unless_nearly_certain(value, with_an_empty_cell, x, total, good, draws)
+
+    _whole_tails = IntegerValued._outward_tails
 
     def _sample(self, generator: Generator, shape: Shape, total: Array, good: Array, draws: Array) -> Array:
         if np.max(total, initial=0) >= 1e9:  # NumPy's limit

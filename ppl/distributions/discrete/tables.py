@@ -12,7 +12,8 @@ from ppl.distributions.checked import PairHook
 from ppl.distributions.domains import EXTENDED, NON_NEGATIVE, SHARE, SOME_WEIGHT, SUMS_TO_ONE
 from ppl.distributions.family import Algebra, Family, Parameter, Position
 from ppl.distributions.numerics.arrays import floats, gather, vector_length
-from ppl.distributions.numerics.special import EPSILON, TINY, nearly_equal, ratio, snap_to_whole
+from ppl.distributions.numerics.special import EPSILON, TINY, log_ratio, nearly_equal, ratio, snap_to_whole
+from ppl.distributions.numerics.tails import both_tails
 from ppl.distributions.numerics.types import EVERYWHERE, Array, Indices, Mask, Pair, Real, Shape
 from ppl.distributions.univariate import ROUND_OFF, Univariate, weighted_moments, weighted_sum
 
@@ -94,7 +95,7 @@ class Tabulated(Univariate):
         count = _count_below(values, x, inclusive=True)
         below = gather(_running_total(weights), count)
         above = gather(_running_total(weights[..., ::-1]), values.shape[-1] - count)
-        return np.log(below / (below + above)), np.log(above / (below + above))
+        return both_tails(log_ratio(np.minimum(below, above), below + above), below < above)
 
     def _log_between(self, lower: Array, upper: Array, *parameters: Array) -> Array:
         values, weights = self._table(*parameters)
@@ -134,7 +135,11 @@ class Tabulated(Univariate):
 
     def _entropy(self, *parameters: Array) -> Array:
         values, weights = self._columns(*parameters)
-        return 0 - weighted_sum(weights, self._log_density(values, *parameters))
+        logs = self._log_density(values, *parameters)
+        # The log of a mass near 1 has its digits only in the other masses.
+        common = logs > -1e-3
+        rest = np.where(common, 0.0, weights).sum(axis=0)
+        return 0 - weighted_sum(weights, np.where(common, np.log1p(-rest), logs))
 
     def outcomes(self, limit: int, *parameters: Array) -> Array | None:
         values = distinct(self._table(*floats(*parameters))[0])

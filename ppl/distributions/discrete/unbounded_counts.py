@@ -10,23 +10,44 @@ import numpy as np
 from numpy.random import Generator
 
 from ppl.distributions.checked import instance
-from ppl.distributions.discrete.base import IntegerValued, least_mode, multichoose, rising
+from ppl.distributions.discrete.base import (
+    IntegerValued,
+    least_mode,
+    log_beta_evidence,
+    multichoose,
+    rising,
+    unless_nearly_certain,
+)
 from ppl.distributions.domains import NON_NEGATIVE, POSITIVE, POSITIVE_PROBABILITY
-from ppl.distributions.family import Algebra, Domain, Family, Parameter
-from ppl.distributions.numerics.arrays import leading, patch
+from ppl.distributions.family import Algebra, Domain, Family, Parameter, literal
+from ppl.distributions.numerics.arrays import patch
+from ppl.distributions.numerics.gamma_steps import digamma_step
 from ppl.distributions.numerics.special import (
-    TINY,
+    HUGE,
+    LARGE,
     digamma,
+    draw_log_gamma,
+    log1p_ratio,
     log_beta,
+    log_binomial,
     log_factorial,
     log_multichoose,
     log_poisson,
-    logsumexp,
+    log_ratio,
     ratio,
+    shares_by_odds,
     times,
     xlogy,
 )
-from ppl.distributions.numerics.tails import beta_tails, both_tails, gamma_tails, log_partial_sums
+from ppl.distributions.numerics.tails import (
+    beta_tails_by_odds,
+    both_tails,
+    gamma_tails,
+    log_falling_sum,
+    log_gamma_near_zero,
+    log_partial_sums,
+    where_underflowed,
+)
 from ppl.distributions.numerics.types import Array, Pair, Shape
 from ppl.distributions.univariate import unless_cancelled
 
@@ -35,7 +56,7 @@ _LOG_RATE = Domain("less than infinity", open_lower=False)
 
 def draw_poisson(generator: Generator, shape: Shape, rate: Array) -> Array:
     def normal(rate: Array) -> Array:
-        return np.rint(rate * (1 + generator.standard_normal(rate.shape) / np.sqrt(rate)))
+        return np.minimum(np.rint(rate * (1 + generator.standard_normal(rate.shape) / np.sqrt(rate))), HUGE)
 
     huge = np.asarray(rate > 1e12)  # NumPy's rejection test loses its digits, and the skew is negligible
     return patch(generator.poisson(np.where(huge, 0, rate), shape).astype(np.float64), huge, normal, rate)
@@ -68,7 +89,7 @@ class Poisson(IntegerValued):
     def _sample(self, generator: Generator, shape: Shape, rate: Array) -> Array:
         return draw_poisson(generator, shape, self._rate(rate))
 
-    def _whole_tails(self, x: Array, rate: Array) -> Pair:
+    def _whole_tails(self, x: Array, rate: Array, /) -> Pair:
         above, below = gamma_tails(x + 1, self._rate(rate))
         return below, above
 
@@ -98,10 +119,20 @@ class PoissonLog(Poisson):
         value = times(x, log_rate)
         value -= np.exp(log_rate)
         value -= log_factorial(x)
-        return patch(value, x > 1e6, lambda x, log_rate: log_poisson(x, np.exp(log_rate)), x, log_rate)
+        return patch(
+            value,
+            (x > LARGE) & (log_rate > 0),
+            lambda x, log_rate: log_poisson(x, np.exp(log_rate)),
+            x,
+            log_rate,
+        )
 
     def _gradient(self, position: int, x: Array, log_rate: Array, /) -> Array:
         return x - np.exp(log_rate)
+
+    def _whole_tails(self, x: Array, log_rate: Array, /) -> Pair:
+        tails = super()._whole_tails(x, log_rate)
+        return where_underflowed(tails, np.exp(log_rate), log_gamma_near_zero, x + 1, log_rate, lower=False)
 
     def _exact_mass(self, x: int, log_rate: Any, /) -> Fraction | None:
         return Fraction(x == 0) if log_rate == -math.inf else None
@@ -136,10 +167,15 @@ class Geometric(IntegerValued):
         return Fraction(p) * Fraction(1 - p) ** (x - 1)
 
     def _moments(self, p: Array) -> Pair:
-        return 1 / p, (1 - p) / (p * p)
+        return 1 / p, (1 - p) / p / p
 
     def _entropy(self, p: Array) -> Array:
         return cast(Array, 0 - np.log(p) - times(1 - p, np.log1p(-p)) / p)
+
+
+def _log_failures(x: Array, r: Array, p: Array, q: Array) -> Array:
+    """The negative binomial mass for counts of any size, given both p and q = 1 - p."""
+    return log_binomial(r, x, p, q) - log1p_ratio(x, r)
 
 
 class NegativeBinomial(IntegerValued):
@@ -147,7 +183,7 @@ class NegativeBinomial(IntegerValued):
 
     name = "NegativeBinomial"
     scipy_name = "nbinom"
-    signature = (
+    signature: tuple[Parameter, ...] = (
         Parameter("r", POSITIVE, 3),
         Parameter("p", POSITIVE_PROBABILITY, 0.35),
         Parameter("mean", NON_NEGATIVE, 4.5, replaces="p"),
@@ -155,32 +191,81 @@ class NegativeBinomial(IntegerValued):
     support_text = "0, 1, 2, ..."
 
     def canonical(self, written: Mapping[str, Any], algebra: Algebra) -> tuple[Family, tuple[Any, ...]]:
-        r = written["r"]
-        return self, (r, r / (r + written["mean"]) if "mean" in written else written["p"])
+        if "mean" in written:
+            return instance(NegativeBinomialMean), (written["r"], written["mean"])
+        return self, (written["r"], written["p"])
 
-    def _log_density(self, x: Array, r: Array, p: Array) -> Array:
-        return log_multichoose(r, x) + times(x, np.log1p(-p)) + xlogy(r, p)
+    def _odds(self, r: Array, p: Array, /) -> Pair:
+        """Two numbers in the ratio of success to failure."""
+        return p, 1 - p
 
-    def _gradient(self, position: int, x: Array, r: Array, p: Array) -> Array:
-        return digamma(r + x) + (np.log(p) - digamma(r)) if position == 1 else r / p - ratio(x, 1 - p)
+    def _log_density(self, x: Array, r: Array, p: Array, /) -> Array:
+        value = log_multichoose(r, x) + times(x, np.log1p(-p)) + xlogy(r, p)
+        return patch(value, np.minimum(r, x) > LARGE, lambda x, r, p: _log_failures(x, r, p, 1 - p), x, r, p)
 
-    def _sample(self, generator: Generator, shape: Shape, r: Array, p: Array) -> Array:
-        return draw_poisson(generator, shape, generator.standard_gamma(r, shape) * (1 - p) / p)
+    def _gradient(self, position: int, x: Array, r: Array, p: Array, /) -> Array:
+        return digamma_step(r, x) + np.log(p) if position == 1 else r / p - ratio(x, 1 - p)
 
-    def _whole_tails(self, x: Array, r: Array, p: Array) -> Pair:
-        return beta_tails(r, x + 1, p, 1 - p)
+    def _sample(self, generator: Generator, shape: Shape, r: Array, second: Array) -> Array:
+        success, failure = self._odds(r, second)
+        return draw_poisson(generator, shape, generator.standard_gamma(r, shape) / success * failure)
 
-    def _exact_mass(self, x: int, r: Any, p: Any) -> Fraction | None:
+    def _whole_tails(self, x: Array, r: Array, second: Array) -> Pair:
+        return beta_tails_by_odds(r, x + 1, *self._odds(r, second))
+
+    def _exact_mass(self, x: int, r: Any, p: Any, /) -> Fraction | None:
         if r % 1 and p != 1:
             return None
         return multichoose(r, x) * Fraction(p) ** int(r) * Fraction(1 - p) ** x
 
-    def _moments(self, r: Array, p: Array) -> Pair:
-        mean = r * (1 - p) / p
-        return mean, mean / p
+    def _moments(self, r: Array, second: Array) -> Pair:
+        success, failure = self._odds(r, second)
+        mean = r / success * failure
+        return mean, mean * (1 + failure / success)
 
-    def _mode(self, r: Array, p: Array) -> Array:
-        return least_mode((r - 1) * (1 - p) / p - 1)
+    def _mode(self, r: Array, second: Array) -> Array:
+        success, failure = self._odds(r, second)
+        return least_mode((r - 1) / success * failure - 1)
+
+
+class NegativeBinomialMean(NegativeBinomial):
+    """NegativeBinomial by its mean, which p = r / (r + mean) would lose when it rounds to 1."""
+
+    name = "NegativeBinomialMean"
+    signature = (Parameter("r", POSITIVE, 3), Parameter("mean", NON_NEGATIVE, 4.5))
+
+    def _odds(self, r: Array, mean: Array, /) -> Pair:
+        return r, mean
+
+    def _log_density(self, x: Array, r: Array, mean: Array, /) -> Array:
+        def large(x: Array, r: Array, mean: Array) -> Array:
+            return _log_failures(x, r, *shares_by_odds(r, mean))
+
+        value = log_multichoose(r, x) - times(x, log1p_ratio(r, mean)) - r * log1p_ratio(mean, r)
+        return patch(value, np.minimum(r, x) > LARGE, large, x, r, mean)
+
+    def _gradient(self, position: int, x: Array, r: Array, mean: Array, /) -> Array:
+        def by_large_r(x: Array, r: Array, mean: Array) -> Array:
+            excess = (x - mean) / (r + mean)
+            logs = np.where(excess > -0.5, np.log1p(excess), log_ratio(r + x, r + mean))
+            return logs - excess + x / (r + x) / (2 * r) + (1 / r / r - 1 / (r + x) / (r + x)) / 12
+
+        if position == 2:
+            return (ratio(x, mean) - 1) * (r / (r + mean))
+        value = digamma(r + x) - digamma(r) - log1p_ratio(mean, r) + (mean - x) / (r + mean)
+        return patch(value, r > LARGE, by_large_r, x, r, mean)
+
+    def _exact_mass(self, x: int, r: Any, mean: Any, /) -> Fraction | None:
+        return super()._exact_mass(x, r, Fraction(r) / (r + mean))
+
+    def _to_scipy(self, stats: ModuleType, r: Array, mean: Array) -> object:
+        return stats.nbinom(r, r / (r + mean))
+
+    def text(self, *parameters: Array) -> str:
+        r, mean = parameters
+        if mean < 1e-3 * r:  # the digits of p would not give the mean back
+            return f"NegativeBinomial({literal(r)}, mean={literal(mean)})"
+        return instance(NegativeBinomial).text(r, r / (r + mean))
 
 
 class BetaNegativeBinomial(IntegerValued):
@@ -191,33 +276,37 @@ class BetaNegativeBinomial(IntegerValued):
     support_text = "0, 1, 2, ..."
 
     def _log_density(self, x: Array, r: Array, a: Array, b: Array) -> Array:
-        return log_multichoose(r, x) + log_beta(a + r, b + x) - log_beta(a, b)
+        def large(x: Array, r: Array, a: Array, b: Array) -> Array:
+            evidence, p, q = log_beta_evidence(a, b, r, x)
+            return evidence + _log_failures(x, r, p, q)
+
+        value = log_multichoose(r, x) + log_beta(a + r, b + x) - log_beta(a, b)
+        value = patch(value, np.minimum(a + r, b + x) > LARGE, large, x, r, a, b)
+        return unless_nearly_certain(value, lambda r, a, b: (a, r, b), r, a, b)
 
     def _gradient(self, position: int, x: Array, r: Array, a: Array, b: Array) -> Array:
-        shared = digamma(a + r + b + x)
         if position == 1:
-            return digamma(r + x) - digamma(r) + digamma(a + r) - shared
-        own, count = (a, r) if position == 2 else (b, x)
-        return digamma(own + count) - digamma(own) + digamma(a + b) - shared
+            return digamma_step(r, x) - digamma_step(a + r, b + x)
+        return digamma_step(*((a, r) if position == 2 else (b, x))) - digamma_step(a + b, r + x)
 
     def _sample(self, generator: Generator, shape: Shape, r: Array, a: Array, b: Array) -> Array:
-        odds = generator.standard_gamma(b, shape) / np.maximum(generator.standard_gamma(a, shape), TINY)
-        return draw_poisson(generator, shape, times(generator.standard_gamma(r, shape), odds))
+        log_r, log_a, log_b = (draw_log_gamma(generator, shape, each) for each in (r, a, b))
+        return draw_poisson(generator, shape, np.exp(log_r + log_b - log_a))
 
     def _far_tail(self, x: Array, r: Array, a: Array, b: Array) -> Array:
         """log P(X > x) as the sum of its decreases from a to a + 1, a + 2, ..., which fall like j^-x."""
-        total, start, count = np.array(-np.inf), 0, 32
-        while True:
-            shape = a + leading(np.arange(start, start + count), x, r, a, b)
-            terms = log_multichoose(b, shape) + log_beta(r + shape, x + 1 + b) - log_beta(r, x + 1)
-            total = np.logaddexp(total, logsumexp(terms, axis=0))
-            if not ((terms[-1] > total - 45) | (terms[-1] > terms[-2])).any():
-                return cast(Array, total)
-            start, count = start + count, min(2 * count, max(2**20 // np.size(total), 2))
+
+        def log_term(step: Array) -> Array:
+            return log_multichoose(b, a + step) + log_beta(r + a + step, x + 1 + b) - log_beta(r, x + 1)
+
+        return log_falling_sum(log_term, x, r, a, b)
 
     def _whole_tails(self, x: Array, r: Array, a: Array, b: Array) -> Pair:
         # The tail is too heavy to sum to its end: sum up to `reach`, and take the rest by the other series.
         reach = np.ceil(64 + 6 * np.sqrt(r + a + b))
+        # With a this large the tail is light until far out, and sums that end early are the shorter.
+        if ((a > 1e6) & (self._moments(r, a, b)[1] < reach) & (x <= reach)).all():
+            return self._outward_tails(x, r, a, b)
         near = log_partial_sums(lambda k: self.log_density(reach - k, r, a, b), reach - x, r, a, b)
         above = np.logaddexp(near, self._far_tail(reach, r, a, b))
         above = patch(above, x > reach, self._far_tail, x, r, a, b)

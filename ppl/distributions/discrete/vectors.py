@@ -16,10 +16,19 @@ from ppl.distributions.discrete.bounded_counts import BetaBinomial, Binomial, Hy
 from ppl.distributions.discrete.tables import Empirical, distinct
 from ppl.distributions.domains import COUNT, EXTENDED, POSITIVE, SHARE, SUMS_TO_ONE
 from ppl.distributions.family import Family, Parameter, Position, literal
-from ppl.distributions.numerics.arrays import floats, leading, sums_after, sums_of_others, vector_length
+from ppl.distributions.numerics.arrays import (
+    floats,
+    leading,
+    patch,
+    sums_after,
+    sums_of_others,
+    vector_length,
+)
+from ppl.distributions.numerics.gamma_steps import digamma_step
 from ppl.distributions.numerics.matrices import share_covariance
 from ppl.distributions.numerics.special import (
-    digamma,
+    LARGE,
+    log1p_ratio,
     log_factorial,
     log_multichoose,
     log_poisson,
@@ -40,6 +49,11 @@ def _average(term: Hook, most: Array, family: Family, *parameters: Array) -> Arr
         counts = leading(np.arange(start, min(start + block, stop), dtype=np.float64), *parameters)
         total = total + weighted_sum(np.exp(family.log_density(counts, *parameters)), term(counts))
     return total
+
+
+def _large_log_multinomial(x: Array, n: Array, p: Array) -> Array:
+    """As independent Poisson counts given their sum, in which form no term is large."""
+    return cast(Array, log_poisson(x, n[..., None] * p).sum(axis=-1) - log_poisson(n, n))
 
 
 def _compositions(total: int, length: int) -> Array:
@@ -125,7 +139,8 @@ class Multinomial(CountVector):
         return instance(Binomial), (n, ratio(own, own + others))
 
     def _log_density(self, x: Array, n: Array, p: Array) -> Array:
-        return cast(Array, xlogy(x, p).sum(axis=-1) + (log_factorial(n) - log_factorial(x).sum(axis=-1)))
+        value = xlogy(x, p).sum(axis=-1) + (log_factorial(n) - log_factorial(x).sum(axis=-1))
+        return patch(value, n > LARGE, _large_log_multinomial, x, n, p, ranks=(1, 0, 1))
 
     def _gradient(self, position: int, x: Array, n: Array, p: Array) -> Array:
         return ratio(x, p)
@@ -162,11 +177,30 @@ class DirichletMultinomial(CountVector):
         return instance(BetaBinomial), (n, own, others)
 
     def _log_density(self, x: Array, n: Array, alpha: Array) -> Array:
-        return cast(Array, log_multichoose(alpha, x).sum(axis=-1) - log_multichoose(alpha.sum(axis=-1), n))
+        def large(x: Array, n: Array, alpha: Array) -> Array:
+            # Bayes' rule at the posterior mean: likelihood times prior over posterior.
+            total = alpha.sum(axis=-1)
+            p = (alpha + x) / (total + n)[..., None]
+            prior, posterior = (
+                _large_log_multinomial(alpha, total, p),
+                _large_log_multinomial(alpha + x, total + n, p),
+            )
+            return cast(
+                Array,
+                _large_log_multinomial(x, n, p)
+                + prior
+                - posterior
+                + np.log1p(n / total)
+                - log1p_ratio(x, alpha).sum(axis=-1),
+            )
+
+        total = alpha.sum(axis=-1)
+        value = log_multichoose(alpha, x).sum(axis=-1) - log_multichoose(total, n)
+        return patch(value, np.minimum(n, total) > LARGE, large, x, n, alpha, ranks=(1, 0, 1))
 
     def _gradient(self, position: int, x: Array, n: Array, alpha: Array) -> Array:
         total = alpha.sum(axis=-1, keepdims=True)
-        return digamma(alpha + x) - digamma(alpha) - (digamma(total + n[..., None]) - digamma(total))
+        return digamma_step(alpha, x) - digamma_step(total, n[..., None])
 
     def _exact_mass(self, x: list[int], n: int, alpha: Any) -> Fraction:
         return math.prod(map(multichoose, alpha, x), start=1 / multichoose(sum(alpha), n))

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from ppl.distributions.numerics.arrays import floats, leading
 from ppl.distributions.numerics.types import Array, Mask, Pair, Real
 
-_LARGEST = float(np.finfo(np.float64).max)
 _REACH = 6  # of the double exponential rules: to 1e-275 of a finite end, and 1e137 towards an infinite one
 
 

@@ -4,7 +4,7 @@ from typing import cast
 
 import numpy as np
 
-from ppl.distributions.numerics.arrays import floats
+from ppl.distributions.numerics.arrays import floats, sums_of_others
 from ppl.distributions.numerics.types import UNKNOWN, Array, Mask
 
 _ROUND_OFF = 1e-9
@@ -71,4 +71,5 @@ def log_diagonal(factor: Array) -> Array:
 
 def share_covariance(shares: Array) -> Array:
     """The covariance matrix of the indicators of one choice with these probabilities."""
-    return shares[..., None] * (np.eye(shares.shape[-1]) - shares[..., None, :])
+    others = np.where(np.eye(shares.shape[-1]), sums_of_others(shares)[..., None, :], -shares[..., None, :])
+    return shares[..., None] * others

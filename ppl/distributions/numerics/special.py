@@ -6,13 +6,16 @@ from functools import cache, reduce
 from typing import Any, cast
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from ppl.distributions.numerics.arrays import floats, patch
-from ppl.distributions.numerics.types import Array, Mask, Real
+from ppl.distributions.numerics.types import Array, Mask, Pair, Real, Shape
 
 EPSILON = float(np.finfo(np.float64).eps)
 TINY = float(np.finfo(np.float64).tiny)
+HUGE = float(np.finfo(np.float64).max)
+UNDERFLOW = 1e-290  # a smaller number may have lost digits, so its log is taken from its factors
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 LOG_TWO = math.log(2)
 LARGE = 2e4  # above this, differences of log gammas lose the tenth decimal
@@ -90,6 +93,38 @@ def xlogy(x: Array, y: Array) -> Array:
 def ratio(x: Array, y: Array) -> Array:
     """The quotient, in which 0 / 0 is 0."""
     return x / y if np.all(y) else np.where(x == 0, 0.0, x / y)
+
+
+def _difference_of_logs(x: Array, y: Array) -> Array:
+    return cast(Array, np.log(x) - np.log(y))
+
+
+def log_ratio(x: Array, y: Array) -> Array:
+    """log(x / y), also where the quotient is beyond the range of floats."""
+    value = np.log(x / y)
+    return patch(value, np.abs(value) > 700, _difference_of_logs, x, y)
+
+
+def log1p_ratio(x: Array, y: Array) -> Array:
+    """log(1 + x / y), also where the quotient overflows."""
+    value = np.log1p(x / y)
+    return patch(value, value == np.inf, _difference_of_logs, x, y)
+
+
+def log_share(p: Array, q: Array) -> Array:
+    """log p, from whichever of p and q = 1 - p has all its digits."""
+    return np.where(p < q, np.log(p), np.log1p(-q))
+
+
+def shares_by_odds(top: Array, bottom: Array) -> Pair:
+    """Each one's share of their sum."""
+    return 1 / (1 + bottom / top), 1 / (1 + top / bottom)
+
+
+def times_exp(scale: Array, power: Array) -> Array:
+    """scale * exp(power), also where the second factor alone is beyond the range of floats."""
+    value = scale * np.exp(power)
+    return patch(value, np.abs(power) > 700, lambda scale, power: np.exp(np.log(scale) + power), scale, power)
 
 
 def sigmoid(x: Array) -> Array:
@@ -203,8 +238,8 @@ def log_multichoose(a: Array, k: Array) -> Array:
 
 def _large_log_poisson(x: Array, rate: Array) -> Array:
     gap = rate - x
-    log_ratio = np.where(np.abs(gap) < x / 2, np.log1p(gap / x), np.log(rate) - np.log(x))
-    return x * log_ratio - gap - 0.5 * np.log(x) - HALF_LOG_TWO_PI - stirling_error(x)
+    logs = np.where(np.abs(gap) < x / 2, np.log1p(gap / x), np.log(rate) - np.log(x))
+    return x * logs - gap - 0.5 * np.log(x) - HALF_LOG_TWO_PI - stirling_error(x)
 
 
 def log_poisson(x: Array, rate: Array) -> Array:
@@ -216,9 +251,23 @@ def log_poisson(x: Array, rate: Array) -> Array:
 
 
 def log_binomial(successes: Array, failures: Array, p: Array, q: Array) -> Array:
-    """The binomial mass for real counts of any size, given both p and q = 1 - p."""
+    """The binomial mass for real counts of any size, given both p and q = 1 - p.
+
+    The saddle-point form of Loader (2000), "Fast and accurate computation of binomial probabilities".
+    """
+
+    def one_sided(successes: Array, failures: Array, p: Array, q: Array) -> Array:
+        return times(successes, log_share(p, q)) + times(failures, log_share(q, p))
+
     n = successes + failures
-    return log_poisson(successes, n * p) + log_poisson(failures, n * q) - log_poisson(n, n)
+    value = log_poisson(successes, n * p) + log_poisson(failures, n * q) - log_poisson(n, n)
+    return patch(value, (successes == 0) | (failures == 0), one_sided, successes, failures, p, q)
+
+
+def log_beta_kernel(a: Array, b: Array, p: Array, q: Array) -> Array:
+    """The log of p^a q^b / B(a, b), for a and b of any size."""
+    small, large = np.minimum(a, b), np.maximum(a, b)
+    return cast(Array, log_binomial(a, b, p, q) + np.log(small) - np.log1p(small / large))
 
 
 def gamma_entropy(shape: Array) -> Array:
@@ -226,3 +275,8 @@ def gamma_entropy(shape: Array) -> Array:
     series = np.polyval([1 / 252, 0, -1 / 120, 0, 1 / 12, 1 / 2, 0], 1 / shape)
     gap = np.where(shape > 100, series, np.log(shape) - digamma(shape))
     return 0.5 * np.log(shape) + HALF_LOG_TWO_PI + stirling_error(shape) + (shape - 1) * gap
+
+
+def draw_log_gamma(generator: Generator, size: Shape, shape: Array) -> Array:
+    """The log of a Gamma(shape, 1) draw, which for a small shape would itself underflow."""
+    return np.log(generator.standard_gamma(shape + 1, size)) - generator.standard_exponential(size) / shape
