@@ -8,16 +8,27 @@ import numpy as np
 from ppl.distributions.family import Family
 from ppl.distributions.numerics.arrays import floats
 from ppl.distributions.numerics.matrices import log_diagonal, solve_lower
-from ppl.distributions.numerics.special import digamma, lgamma, log_beta, softplus, times, xlogy
+from ppl.distributions.numerics.special import (
+    lgamma,
+    log_less_digamma,
+    log_ratio,
+    softplus,
+    stirling_error,
+    times,
+)
 from ppl.distributions.numerics.types import Array, Real
 
 
-def _relative(p: Array, q: Array) -> Array:
-    return xlogy(p, p) - xlogy(p, q)
+def _deviance(p: Array, q: Array, gap: Array) -> Array:
+    """p log(p / q) + q - p, given gap = q - p. It is never negative, so sums of it do not cancel."""
+    u = gap / p
+    series = gap * u * np.polyval([-1 / 5, 1 / 4, -1 / 3, 1 / 2], u)
+    direct = np.where(p == 0, gap, gap - p * np.where(np.abs(u) < 0.5, np.log1p(u), log_ratio(q, p)))
+    return np.where(np.abs(u) < 1e-3, series, direct)
 
 
 def _bernoulli(p: Array, q: Array) -> Array:
-    return _relative(p, q) + times(1 - p, np.log1p(-p)) - times(1 - p, np.log1p(-q))
+    return _poisson(p, q) + _deviance(1 - p, 1 - q, p - q)
 
 
 def _logit(logit_p: Array, logit_q: Array) -> Array:
@@ -26,19 +37,36 @@ def _logit(logit_p: Array, logit_q: Array) -> Array:
 
 
 def _poisson(p: Array, q: Array) -> Array:
-    return _relative(p, q) + q - p
+    return _deviance(p, q, q - p)
+
+
+def _exponential(p: Array, q: Array) -> Array:
+    return _poisson(p, q) / p
+
+
+def _categorical(p: Array, q: Array) -> Array:
+    return cast(Array, _poisson(p, q).sum(axis=-1))
+
+
+def _gamma_of_one_mean(p: Array, q: Array) -> Array:
+    """From the two shapes, with the large terms of Stirling's formula cancelled by hand."""
+    derivative = 0.5 / p - log_less_digamma(p)
+    return _exponential(p, q) / 2 + (stirling_error(q) - stirling_error(p) - (q - p) * derivative)
 
 
 def _negative_binomial_by_mean(r_p: Array, mean_p: Array, r_q: Array, mean_q: Array) -> Array | None:
     if np.any(r_p != r_q):
         return None
-    return _relative(mean_p, mean_q) + (r_p + mean_p) * np.log1p((mean_q - mean_p) / (r_p + mean_p))
+    total_p, total_q = r_p + mean_p, r_p + mean_q
+    gap = (mean_q - mean_p) / total_p * (r_p / total_q)
+    return total_p * (
+        _deviance(mean_p / total_p, mean_q / total_q, gap) + _deviance(r_p / total_p, r_p / total_q, -gap)
+    )
 
 
 def _normal(mean_p: Real, sd_p: Array, mean_q: Real, sd_q: Array) -> Array:
-    return cast(
-        Array, np.log(sd_q / sd_p) + (np.square(sd_p / sd_q) - 1 + np.square((mean_p - mean_q) / sd_q)) / 2
-    )
+    spread = _exponential(sd_q, sd_p) + np.square((sd_p - sd_q) / sd_q) / 2
+    return spread + np.square((mean_p - mean_q) / sd_q) / 2
 
 
 def _multivariate_normal(mean_p: Array, factor_p: Array, mean_q: Array, factor_q: Array) -> Array:
@@ -49,20 +77,18 @@ def _multivariate_normal(mean_p: Array, factor_p: Array, mean_q: Array, factor_q
 
 
 def _gamma(shape_p: Array, rate_p: Array, shape_q: Array, rate_q: Array) -> Array:
-    shapes = (shape_p - shape_q) * digamma(shape_p) - lgamma(shape_p) + lgamma(shape_q)
-    return shapes + shape_q * np.log(rate_p / rate_q) + shape_p * (rate_q - rate_p) / rate_p
+    return _gamma_of_one_mean(shape_p, shape_q) + _poisson(shape_q, shape_p * (rate_q / rate_p))
 
 
 def _beta(a_p: Array, b_p: Array, a_q: Array, b_q: Array) -> Array:
-    total = digamma(a_p + b_p)
-    logs = (a_p - a_q) * (digamma(a_p) - total) + (b_p - b_q) * (digamma(b_p) - total)
-    return logs + log_beta(a_q, b_q) - log_beta(a_p, b_p)
+    a_p, b_p, a_q, b_q = np.broadcast_arrays(a_p, b_p, a_q, b_q)
+    return _dirichlet(np.stack([a_p, b_p], axis=-1), np.stack([a_q, b_q], axis=-1))
 
 
 def _dirichlet(p: Array, q: Array) -> Array:
-    total = p.sum(axis=-1, keepdims=True)
-    terms = (p - q) * (digamma(p) - digamma(total)) + lgamma(q) - lgamma(p)
-    return cast(Array, terms.sum(axis=-1) + lgamma(total[..., 0]) - lgamma(q.sum(axis=-1)))
+    total_p, total_q = p.sum(axis=-1), q.sum(axis=-1)
+    shapes = _gamma_of_one_mean(p, q).sum(axis=-1) - _gamma_of_one_mean(total_p, total_q)
+    return cast(Array, shapes + _categorical(q, p * (total_q / total_p)[..., None]))
 
 
 def _uniform(lower_p: Array, upper_p: Array, lower_q: Array, upper_q: Array) -> Array:
@@ -104,11 +130,11 @@ _FORMS: dict[str, Callable[..., Array | None]] = {
     "Beta": _beta,
     "Binomial": _same_count(_bernoulli),
     "BinomialLogit": _same_count(_logit),
-    "Categorical": lambda p, q: _relative(p, q).sum(axis=-1),
+    "Categorical": _categorical,
     "Cauchy": _cauchy,
     "ChiSquared": lambda p, q: _gamma(p / 2, np.ones(()), q / 2, np.ones(())),
     "Dirichlet": _dirichlet,
-    "Exponential": lambda p, q: np.log(p / q) + q / p - 1,
+    "Exponential": _exponential,
     "Gamma": _gamma,
     "Geometric": lambda p, q: _bernoulli(p, q) / p,
     "HalfCauchy": lambda p, q: _cauchy(0, p, 0, q),
@@ -116,7 +142,7 @@ _FORMS: dict[str, Callable[..., Array | None]] = {
     "InverseGamma": _gamma,
     "Laplace": _laplace,
     "LogNormal": _normal,
-    "Multinomial": _same_count(lambda p, q: _relative(p, q).sum(axis=-1)),
+    "Multinomial": _same_count(_categorical),
     "MultivariateNormal": _multivariate_normal,
     "NegativeBinomial": _same_count(lambda p, q: _bernoulli(p, q) / p),
     "NegativeBinomialMean": _negative_binomial_by_mean,

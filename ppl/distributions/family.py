@@ -112,6 +112,11 @@ class Family:
         return None
 
     @property
+    def written_name(self) -> str:
+        """What a program calls it: a variant is written as the family that it derives from."""
+        return getattr(type(self).__base__, "name", self.name)
+
+    @property
     def support_kind(self) -> Support:
         unbounded = self.lower_end == -math.inf and self.upper_end == math.inf
         return Support.LINE if unbounded else Support.INTERVAL

@@ -8,16 +8,9 @@ from ppl.distributions.continuous.intervals import Beta, Flat, Uniform
 from ppl.distributions.continuous.positive import HalfCauchy, HalfNormal, LogNormal, Pareto, Weibull
 from ppl.distributions.continuous.real_line import Cauchy, Laplace, Logistic, Normal, StudentT
 from ppl.distributions.continuous.vectors import Dirichlet, MultivariateNormal
-from ppl.distributions.discrete.bounded_counts import (
-    Bernoulli,
-    BernoulliLogit,
-    BetaBinomial,
-    Binomial,
-    BinomialLogit,
-    DiscreteUniform,
-    Hypergeometric,
-)
+from ppl.distributions.discrete.bounded_counts import BetaBinomial, DiscreteUniform, Hypergeometric
 from ppl.distributions.discrete.tables import Categorical, Dirac, Empirical
+from ppl.distributions.discrete.trials import Bernoulli, BernoulliLogit, Binomial, BinomialLogit
 from ppl.distributions.discrete.unbounded_counts import (
     BetaNegativeBinomial,
     Geometric,

@@ -80,3 +80,13 @@ def test_the_kind_of_support(family):
         assert_allclose(x.sum(axis=-1), 1)
     else:
         assert np.isfinite(family.log_density(-50 * x, *parameters)).all()
+
+
+def test_a_variant_is_written_as_its_family():
+    renamed = {name: family.written_name for name, family in EVERY.items() if family.written_name != name}
+    assert renamed == {
+        "BernoulliLogit": "Bernoulli",
+        "BinomialLogit": "Binomial",
+        "PoissonLog": "Poisson",
+        "NegativeBinomialMean": "NegativeBinomial",
+    }

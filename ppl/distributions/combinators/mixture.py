@@ -31,7 +31,7 @@ def _common_end(
 
 def _log_shares(weights: Array) -> Array:
     """Normalised, with the parts along the first axis."""
-    return cast(Array, np.moveaxis(log_ratio(weights, np.sum(weights, axis=-1, keepdims=True)), -1, 0))
+    return np.moveaxis(log_ratio(weights, np.sum(weights, axis=-1, keepdims=True)), -1, 0)
 
 
 def _weighted(weights: Array, logs: Sequence[Array]) -> list[Array]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ppl.distributions.checked import instance
-from ppl.distributions.continuous.base import SMALL_SHAPE, Continuous, interior
+from ppl.distributions.continuous.base import SMALL_SHAPE, Continuous, exponential_moments, interior
 from ppl.distributions.continuous.intervals import Beta, beta_entropy
 from ppl.distributions.domains import POSITIVE
 from ppl.distributions.family import Parameter
@@ -57,24 +57,31 @@ class GammaRatio(Positive):
     """A scale times G / H, for independent Gamma draws of rate 1. Either of them may be absent."""
 
     log_space = True
-    _factors: Callable[..., tuple[Array, Array | None, Array | None]]  # the log scale, and the two shapes
+    _shapes: Callable[..., tuple[Array | None, Array | None]]  # of G and H
 
-    def _terms(self, *parameters: Array) -> tuple[Array, list[tuple[int, Array]]]:
-        """The log scale, and each draw's power and shape."""
-        log_scale, top, bottom = self._factors(*parameters)
-        return log_scale, [(power, shape) for power, shape in ((1, top), (-1, bottom)) if shape is not None]
+    def _draws(self, *parameters: Array) -> list[tuple[int, Array]]:
+        """Each draw's power and shape."""
+        return [
+            (power, shape) for power, shape in zip((1, -1), self._shapes(*parameters)) if shape is not None
+        ]
+
+    def _log_scale(self, *parameters: Array) -> Array:
+        if self.rate_at is not None:
+            return -np.log(parameters[self.rate_at])
+        assert self.scale_at is not None
+        return np.log(parameters[self.scale_at])
 
     def _sample_log(self, generator: Generator, size: Shape, *parameters: Array) -> Array:
-        log_scale, draws = self._terms(*parameters)
+        log_scale, draws = self._log_scale(*parameters), self._draws(*parameters)
         return sum((power * draw_log_gamma(generator, size, shape) for power, shape in draws), log_scale)
 
     def _draw(self, generator: Generator, shape: Shape, *parameters: Array) -> Array:
-        if all((each >= SMALL_SHAPE).all() for _, each in self._terms(*parameters)[1]):
+        if all((each >= SMALL_SHAPE).all() for _, each in self._draws(*parameters)):
             return super()._draw(generator, shape, *parameters)
         return interior(np.exp(self._sample_log(generator, shape, *parameters)), 0.0, np.inf)
 
     def _log_moments(self, *parameters: Array) -> Pair:
-        log_scale, draws = self._terms(*parameters)
+        log_scale, draws = self._log_scale(*parameters), self._draws(*parameters)
         mean = sum((power * digamma(shape) for power, shape in draws), log_scale)
         return mean, sum((trigamma_step(shape, INFINITY) for _, shape in draws), np.zeros(()))
 
@@ -107,8 +114,8 @@ class Gamma(GammaRatio):
     def _sample(self, generator: Generator, size: Shape, shape: Array, rate: Array) -> Array:
         return generator.standard_gamma(shape, size) / rate
 
-    def _factors(self, shape: Array, rate: Array) -> tuple[Array, Array, None]:
-        return -np.log(rate), shape, None
+    def _shapes(self, shape: Array, rate: Array) -> tuple[Array, None]:
+        return shape, None
 
     def _log_tails(self, x: Array, shape: Array, rate: Array) -> Pair:
         def near_zero(x: Array, shape: Array, rate: Array) -> Array:
@@ -156,8 +163,8 @@ class Exponential(GammaRatio):
     def _sample(self, generator: Generator, size: Shape, rate: Array) -> Array:
         return generator.standard_exponential(size) / rate
 
-    def _factors(self, rate: Array) -> tuple[Array, Array, None]:
-        return -np.log(rate), _ONE, None
+    def _shapes(self, rate: Array) -> tuple[Array, None]:
+        return _ONE, None
 
     def _log_tails(self, x: Array, rate: Array) -> Pair:
         return where_underflowed(
@@ -171,10 +178,8 @@ class Exponential(GammaRatio):
         return 1 / rate, 1 / rate / rate
 
     def _closed_moments(self, lower: Array, upper: Array, rate: Array) -> Pair:
-        span = np.minimum(rate * (upper - lower), 1e3)
-        span = np.where(span > 0.05, span, np.nan)  # over a shorter one the terms below cancel
-        mean, variance = 1 - span / np.expm1(span), 1 - np.square(span / 2 / np.sinh(span / 2))
-        return lower + mean / rate, variance / rate / rate
+        mean, variance = exponential_moments(rate, upper - lower)
+        return lower + mean, variance
 
     def _entropy(self, rate: Array) -> Array:
         return 1 - np.log(rate)
@@ -196,8 +201,11 @@ class ChiSquared(GammaRatio):
     def _sample(self, generator: Generator, size: Shape, df: Array) -> Array:
         return generator.chisquare(df, size)
 
-    def _factors(self, df: Array) -> tuple[Array, Array, None]:
-        return -np.log(_HALF), df / 2, None
+    def _shapes(self, df: Array) -> tuple[Array, None]:
+        return df / 2, None
+
+    def _log_scale(self, *parameters: Array) -> Array:
+        return cast(Array, -np.log(_HALF))
 
     def _log_tails(self, x: Array, df: Array) -> Pair:
         return instance(Gamma)._log_tails(x, df / 2, _HALF)
@@ -243,8 +251,8 @@ class InverseGamma(GammaRatio):
     def _sample(self, generator: Generator, size: Shape, shape: Array, scale: Array) -> Array:
         return scale / generator.standard_gamma(shape, size)
 
-    def _factors(self, shape: Array, scale: Array) -> tuple[Array, None, Array]:
-        return np.log(scale), None, shape
+    def _shapes(self, shape: Array, scale: Array) -> tuple[None, Array]:
+        return None, shape
 
     def _log_tails(self, x: Array, shape: Array, scale: Array) -> Pair:
         def far(x: Array, shape: Array, scale: Array) -> Array:
@@ -289,7 +297,7 @@ class BetaPrime(GammaRatio):
 
     def _log_density(self, x: Array, a: Array, b: Array, scale: Array) -> Array:
         def concentrated(x: Array, a: Array, b: Array, scale: Array) -> Array:
-            return cast(Array, log_beta_kernel(a, b, *shares_by_odds(x, scale)) - np.log(x))
+            return log_beta_kernel(a, b, *shares_by_odds(x, scale)) - np.log(x)
 
         value = times(1 - a, log1p_ratio(scale, x)) - (b + 1) * log1p_ratio(x, scale)
         value -= log_beta(a, b) + np.log(scale)
@@ -316,8 +324,8 @@ class BetaPrime(GammaRatio):
     def _sample(self, generator: Generator, size: Shape, a: Array, b: Array, scale: Array) -> Array:
         return times_exp(scale, draw_log_gamma(generator, size, a) - draw_log_gamma(generator, size, b))
 
-    def _factors(self, a: Array, b: Array, scale: Array) -> tuple[Array, Array, Array]:
-        return np.log(scale), a, b
+    def _shapes(self, a: Array, b: Array, scale: Array) -> tuple[Array, Array]:
+        return a, b
 
     def _log_tails(self, x: Array, a: Array, b: Array, scale: Array) -> Pair:
         return beta_tails_by_odds(a, b, x, scale)
@@ -365,8 +373,8 @@ class Lomax(GammaRatio):
     def _sample(self, generator: Generator, size: Shape, shape: Array, scale: Array) -> Array:
         return scale * np.expm1(generator.standard_exponential(size) / shape)
 
-    def _factors(self, shape: Array, scale: Array) -> tuple[Array, Array, Array]:
-        return np.log(scale), _ONE, shape
+    def _shapes(self, shape: Array, scale: Array) -> tuple[Array, Array]:
+        return _ONE, shape
 
     def _log_tails(self, x: Array, shape: Array, scale: Array) -> Pair:
         tails = both_tails(-shape * log1p_ratio(x, scale), False)

@@ -166,7 +166,7 @@ class Weibull(Positive):
 
     def _log_density(self, x: Array, shape: Array, scale: Array) -> Array:
         logs = log_ratio(x, scale)
-        return cast(Array, times(shape - 1, logs) - np.exp(shape * logs) + log_ratio(shape, scale))
+        return times(shape - 1, logs) - np.exp(shape * logs) + log_ratio(shape, scale)
 
     def _gradient(self, position: int, x: Array, shape: Array, scale: Array) -> Array:
         logs = log_ratio(x, scale)
@@ -211,7 +211,7 @@ class Pareto(Continuous):
     _mode = Continuous._least_value
 
     def _log_density(self, x: Array, shape: Array, scale: Array) -> Array:
-        return cast(Array, log_ratio(shape, scale) - (shape + 1) * log_ratio(x, scale))
+        return log_ratio(shape, scale) - (shape + 1) * log_ratio(x, scale)
 
     def _gradient(self, position: int, x: Array, shape: Array, scale: Array) -> Array:
         if position == 0:
@@ -238,4 +238,4 @@ class Pareto(Continuous):
         return shape - power, scale
 
     def _entropy(self, shape: Array, scale: Array) -> Array:
-        return cast(Array, log_ratio(scale, shape) + 1 + 1 / shape)
+        return log_ratio(scale, shape) + 1 + 1 / shape

@@ -196,9 +196,11 @@ class StudentT(Symmetric):
         if position != 1:
             return super()._gradient(position, x, *parameters)
         df, loc, scale = parameters
-        logs = log1p_square(x - loc, scale * np.sqrt(df))
+        gap, width = x - loc, scale * np.sqrt(df)
         constant = digamma_step(df / 2, np.array(0.5)) - 1 / df
-        return cast(Array, 0.5 * (constant - logs - (1 + 1 / df) * np.expm1(-logs)))
+        return cast(
+            Array, 0.5 * (constant - log1p_square(gap, width) + (1 + 1 / df) / (1 + np.square(width / gap)))
+        )
 
     def _negative_score(self, z: Array, df: Array) -> Array:
         return (df + 1) / (df / z + z)
@@ -226,7 +228,7 @@ class StudentT(Symmetric):
         if (df >= 2 * SMALL_SHAPE).all():
             return generator.standard_t(df, size)
         log_precision = draw_log_gamma(generator, size, df / 2) - np.log(df / 2)
-        return cast(Array, generator.standard_normal(size) * np.exp(-log_precision / 2))
+        return generator.standard_normal(size) * np.exp(-log_precision / 2)
 
     def _tail_index(self, df: Array, loc: Array, scale: Array) -> Array:
         return df

@@ -9,18 +9,18 @@ from numpy.random import Generator
 
 from ppl.distributions.checked import CheckedFamily, instance
 from ppl.distributions.continuous.base import interior
-from ppl.distributions.continuous.gammas import draw_log_gamma
 from ppl.distributions.continuous.intervals import Beta
 from ppl.distributions.continuous.real_line import Normal
 from ppl.distributions.domains import POSITIVE, REAL
 from ppl.distributions.family import Algebra, Family, Parameter, Requirement, Support
 from ppl.distributions.numerics import matrices
 from ppl.distributions.numerics.arrays import floats, patch, sums_of_others, vector_length
-from ppl.distributions.numerics.gamma_steps import digamma_step
+from ppl.distributions.numerics.gamma_steps import fine_digamma_step
 from ppl.distributions.numerics.special import (
     HALF_LOG_TWO_PI,
     LARGE,
     digamma,
+    draw_log_gamma,
     gamma_entropy,
     lgamma,
     log_poisson,
@@ -70,7 +70,10 @@ class Dirichlet(CheckedFamily):
     def _gradient(self, position: int, x: Array, alpha: Array) -> Array:
         if position == 0:
             return ratio(alpha - 1, x)
-        return np.log(x) + digamma_step(alpha, sums_of_others(alpha))
+        total = alpha.sum(axis=-1, keepdims=True)
+        if (total > LARGE).any():
+            return np.log(x) + fine_digamma_step(alpha, sums_of_others(alpha))
+        return np.log(x) + (digamma(total) - digamma(alpha))
 
     def _sample(self, generator: Generator, shape: Shape, alpha: Array) -> Array:
         logs = draw_log_gamma(generator, (*shape, alpha.shape[-1]), alpha)

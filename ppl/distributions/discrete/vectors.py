@@ -12,8 +12,9 @@ from numpy.random import Generator
 
 from ppl.distributions.checked import CheckedFamily, Hook, instance
 from ppl.distributions.discrete.base import multichoose
-from ppl.distributions.discrete.bounded_counts import BetaBinomial, Binomial, Hypergeometric
+from ppl.distributions.discrete.bounded_counts import BetaBinomial, Hypergeometric
 from ppl.distributions.discrete.tables import Empirical, distinct
+from ppl.distributions.discrete.trials import Binomial
 from ppl.distributions.domains import COUNT, EXTENDED, POSITIVE, SHARE, SUMS_TO_ONE
 from ppl.distributions.family import Family, Parameter, Position, literal
 from ppl.distributions.numerics.arrays import (

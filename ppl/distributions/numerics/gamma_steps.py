@@ -45,7 +45,7 @@ def trigamma_step(z: Array, step: Array) -> Array:
 
 def _short_integral(function: Callable[[Array], Array], z: Array, step: Array) -> Array:
     values = function(z + step * leading(GAUSS_POINTS, z, step))
-    return step * np.tensordot(GAUSS_WEIGHTS, values, 1)
+    return cast(Array, step * np.tensordot(GAUSS_WEIGHTS, values, 1))
 
 
 def log_rising(z: Array, step: Array) -> Array:

@@ -267,14 +267,19 @@ def log_binomial(successes: Array, failures: Array, p: Array, q: Array) -> Array
 def log_beta_kernel(a: Array, b: Array, p: Array, q: Array) -> Array:
     """The log of p^a q^b / B(a, b), for a and b of any size."""
     small, large = np.minimum(a, b), np.maximum(a, b)
-    return cast(Array, log_binomial(a, b, p, q) + np.log(small) - np.log1p(small / large))
+    return log_binomial(a, b, p, q) + np.log(small) - np.log1p(small / large)
+
+
+def log_less_digamma(x: Array) -> Array:
+    series = np.polyval([1 / 252, 0, -1 / 120, 0, 1 / 12, 1 / 2, 0], 1 / x)
+    return np.where(x > 100, series, np.log(x) - digamma(x))
 
 
 def gamma_entropy(shape: Array) -> Array:
     """The entropy of Gamma(shape, 1), from which those of its relatives follow without cancellation."""
-    series = np.polyval([1 / 252, 0, -1 / 120, 0, 1 / 12, 1 / 2, 0], 1 / shape)
-    gap = np.where(shape > 100, series, np.log(shape) - digamma(shape))
-    return 0.5 * np.log(shape) + HALF_LOG_TWO_PI + stirling_error(shape) + (shape - 1) * gap
+    return (
+        0.5 * np.log(shape) + HALF_LOG_TWO_PI + stirling_error(shape) + (shape - 1) * log_less_digamma(shape)
+    )
 
 
 def draw_log_gamma(generator: Generator, size: Shape, shape: Array) -> Array:

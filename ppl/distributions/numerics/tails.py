@@ -1,6 +1,7 @@
 """Both tails of a distribution in log space, as (log P(X <= x), log P(X > x)), far past underflow."""
 
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 
@@ -163,6 +164,6 @@ def log_falling_sum(log_term: Callable[[Array], Array], *arrays: Array) -> Array
         terms = log_term(leading(np.arange(start, start + count, dtype=np.float64), *arrays))
         total = np.logaddexp(total, logsumexp(terms, axis=0))
         if not ((terms[-1] > total - 45) | (terms[-1] > terms[-2])).any():
-            return total
+            return cast(Array, total)
         start, count = start + count, min(2 * count, max(2**20 // np.size(total), 2))
     raise TooManyTermsError(_TOO_MANY)
