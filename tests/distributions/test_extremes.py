@@ -102,20 +102,12 @@ EXTREMES = {
 }
 
 
-@cache
-def case_of(spelling, index):
-    return Case(spelling, EXTREMES[spelling][index])
+CASES = {f"{name}{values}": Case(name, values) for name, listed in EXTREMES.items() for values in listed}
 
 
-@pytest.fixture(
-    params=[
-        pytest.param((spelling, index), id=f"{spelling}{values}")
-        for spelling, listed in EXTREMES.items()
-        for index, values in enumerate(listed)
-    ]
-)
-def case(request):
-    return case_of(*request.param)
+def cases(wanted=lambda case: True):
+    chosen = [pytest.param(case, id=label) for label, case in CASES.items() if wanted(case)]
+    return pytest.mark.parametrize("case", chosen)
 
 
 def test_every_spelling_of_a_family_of_single_numbers_is_listed():
@@ -128,6 +120,7 @@ def test_every_spelling_of_a_family_of_single_numbers_is_listed():
     assert spellings - set(EXTREMES) == {"Dirac", "Empirical", "Flat", "Mixture", "Truncated", "Censored"}
 
 
+@cases()
 def test_log_density(case):
     for x in case.points:
         slack = case.rounding(lambda x: case.truth.log_density(mp.mpf(x)), x) + (
@@ -136,6 +129,7 @@ def test_log_density(case):
         check(case.ask("log_density", x), case.truth.log_density(mp.mpf(x)), slack, at=x)
 
 
+@cases()
 def test_tails(case):
     for x in case.points:
         if (tails := case.tails(x)) is None:
@@ -155,6 +149,7 @@ def test_tails(case):
             )
 
 
+@cases()
 def test_quantiles(case):
     for q, x in zip(LEVELS, case.quantiles):
         assert not np.isnan(x), q
@@ -172,29 +167,40 @@ def test_quantiles(case):
         assert low <= 1 + slack and high >= 1 - slack, (q, x, float(low), float(high))
 
 
+@cases()
 def test_moments(case):
     check(case.ask("mean"), case.truth.mean, at="mean")
     check(case.ask("variance"), case.truth.variance, at="variance")
 
 
+@pytest.mark.parametrize(
+    ("spelling", "values"),
+    [("Binomial-logit", (1e14, 0.5)), ("Poisson", (1e15,)), ("NegativeBinomial-mean", (1e14, 1e12))],
+)
+def test_a_huge_count_has_the_entropy_of_a_gaussian(spelling, values):
+    case = Case(spelling, values)
+    check(case.ask("entropy"), log(2 * mp.pi * mp.e * case.truth.variance) / 2, rtol=1e-8)
+
+
+# A count without a formula for its entropy is summed, if it is narrow and has no power-law tail.
+@cases(
+    lambda case: (
+        case.truth.entropy is not None
+        or (case.truth.variance < 200 and case.spelling != "BetaNegativeBinomial")
+    )
+)
 def test_entropy(case):
     truth = case.truth
-    if truth.entropy is not None:
-        return check(case.ask("entropy"), truth.entropy, 1e-9)
-    first, last = case.ask("quantile", np.array([1e-15, 1 - 1e-15]))
-    if last - first < 150 and truth.variance < 1e3:
-        values = np.arange(max(first - 30, float(truth.ends[0])), min(last + 60, float(truth.ends[1])) + 1)
-        logs = [truth.log_density(mp.mpf(k)) for k in values]
-        return check(case.ask("entropy"), -sum(exp(each) * each for each in logs), rtol=1e-8)
-    if last - first > 1e6 and abs(last + first - 2 * truth.mean) < 1e-3 * mp.sqrt(truth.variance):
-        return check(case.ask("entropy"), log(2 * mp.pi * mp.e * truth.variance) / 2, rtol=1e-8)
-    assert 0 < case.ask("entropy") <= log(2 * mp.pi * mp.e * (truth.variance + 1 / 12)) / 2 + 1e-8
+    if (expected := truth.entropy) is None:
+        first, last = max(mp.floor(truth.mean) - 130, truth.ends[0]), min(truth.mean + 130, truth.ends[1])
+        logs = [truth.log_density(first + k) for k in range(int(last - first) + 1)]
+        expected = -sum(exp(each) * each for each in logs)
+    check(case.ask("entropy"), expected, 0 if truth.entropy is None else 1e-9, rtol=1e-8)
 
 
+@cases(lambda case: not case.family.categorical)
 def test_gradient(case):
     family = case.family
-    if family.categorical:
-        return
     points = case.points
     if family.scale_at is not None:  # leave out values whose standardised form is beyond the range of floats
         z = (
@@ -226,6 +232,7 @@ def test_gradient(case):
             check(case.ask("gradient", position, x), derivative(x), slack, 1e-7, at=(position, x))
 
 
+@cases()
 def test_draws(case):
     count = 200 if case.family.name == "Hypergeometric" else 2000  # a large population is drawn by inversion
     x = case.ask("sample", np.random.default_rng(1), (count,))

@@ -19,7 +19,7 @@ from ppl.distributions.discrete.trials import draw_binomial
 from ppl.distributions.domains import COUNT, INTEGER, NOT_DECREASING, POSITIVE
 from ppl.distributions.family import Parameter, Position, Requirement
 from ppl.distributions.numerics.arrays import floats, patch
-from ppl.distributions.numerics.gamma_steps import digamma_step
+from ppl.distributions.numerics.gamma_steps import digamma_step, fine_digamma_step
 from ppl.distributions.numerics.special import (
     LARGE,
     draw_log_gamma,
@@ -105,8 +105,13 @@ class BetaBinomial(IntegerValued):
         return unless_nearly_certain(value, at_an_end, x, n, a, b)
 
     def _gradient(self, position: int, x: Array, n: Array, a: Array, b: Array) -> Array:
-        own, count = (a, x) if position == 2 else (b, n - x)
-        return digamma_step(own, count) - digamma_step(a + b, n)
+        def across(own: Array, other: Array, count: Array, n: Array) -> Array:
+            return fine_digamma_step(own, other) - fine_digamma_step(own + count, other + (n - count))
+
+        # Four digammas, paired so that the steps between them are the shorter ones.
+        own, other, count = (a, b, x) if position == 2 else (b, a, n - x)
+        value = digamma_step(own, count) - digamma_step(a + b, n)
+        return patch(value, count > np.maximum(other, LARGE), across, own, other, count, n)
 
     def _sample(self, generator: Generator, shape: Shape, n: Array, a: Array, b: Array) -> Array:
         if (n < 1e9).all():  # so few trials cannot tell that 1 - p has lost digits
