@@ -33,6 +33,8 @@ from ppl.distributions.numerics.special import (
 from ppl.distributions.numerics.tails import MOST_TERMS, both_tails
 from ppl.distributions.numerics.types import Array, Pair, Shape
 
+_FEW_TERMS = 1000  # so few masses are quickest summed from an end, whatever their shape
+
 
 class DiscreteUniform(IntegerValued):
     """Each whole number from lower to upper, both included, equally likely."""
@@ -123,11 +125,11 @@ class BetaBinomial(IntegerValued):
     def _whole_tails(self, x: Array, n: Array, a: Array, b: Array) -> Pair:
         # The mass is log-concave if a, b >= 1, so that a tail ends within some 50 standard deviations.
         terms = 50 * np.size(x) * np.sqrt(self._moments(n, a, b)[1])
-        outward = ((np.minimum(a, b) >= 1) & (n > np.maximum(terms, 1000))).all()
+        outward = ((np.minimum(a, b) >= 1) & (n > np.maximum(terms, _FEW_TERMS))).all()
         return (self._outward_tails if outward else self._summed_tails)(x, n, a, b)
 
     def _quantile(self, q: Array, n: Array, a: Array, b: Array) -> Array:
-        if np.broadcast(n, a, b).size > 1 or not 1000 < n.item() <= MOST_TERMS:
+        if np.broadcast(n, a, b).size > 1 or not _FEW_TERMS < n.item() <= MOST_TERMS:
             return self._quantile_by_search(q, n, a, b)
         # One running sum from each end, where a search would sum the masses again at every step.
         masses = np.exp(self.log_density(np.arange(n.item() + 1), n.ravel(), a.ravel(), b.ravel()))
@@ -188,7 +190,9 @@ class Hypergeometric(IntegerValued):
         value = patch(value, total > LARGE, large, x, total, good, draws)
         return unless_nearly_certain(value, with_an_empty_cell, x, total, good, draws)
 
-    _whole_tails = IntegerValued._outward_tails
+    def _whole_tails(self, x: Array, total: Array, good: Array, draws: Array) -> Pair:
+        long = np.max(np.minimum(good, draws), initial=0) > _FEW_TERMS
+        return (self._outward_tails if long else self._summed_tails)(x, total, good, draws)
 
     def _sample(self, generator: Generator, shape: Shape, total: Array, good: Array, draws: Array) -> Array:
         if np.max(total, initial=0) >= 1e9:  # NumPy's limit
