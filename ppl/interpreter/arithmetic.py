@@ -7,33 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from ppl.errors import PplError, did_you_mean
+from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.node import EXACT_INTEGERS, apply, as_exact, as_floats, check_size, constant
 from ppl.graph.operation import Kind, Operation
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import not_rational
+from ppl.interpreter import integers
 from ppl.interpreter.context import Context
-from ppl.interpreter.values.arrays import (
-    elements,
-    lifted,
-    maybe_tensor,
-    members,
-    numbers,
-    whole_number,
-    with_common_labels,
-)
+from ppl.interpreter.equality import equal_values, is_among
+from ppl.interpreter.pairing import aligned_by_key, paired, warn_if_by_position, with_keys
+from ppl.interpreter.values.arrays import lifted, numbers, whole_number
 from ppl.interpreter.values.types import (
     NUMBERS,
-    Map,
     RandomRange,
     Tensor,
     UnrollNeededError,
     Value,
-    described,
     is_keyed,
-    shown,
-    shown_list,
     shown_shape,
     simplified,
 )
@@ -54,25 +45,18 @@ def _too_large() -> PplError:
     )
 
 
-def keyed(function: Callable[..., Tensor], purpose: str, *values: Value) -> Value:
-    """Apply an element-wise function. A map of numbers gives a map, and several maps meet key by key."""
-    maps = [value for value in values if is_keyed(value)]
-    if not maps:
-        return simplified(function(*[numbers(value, purpose) for value in values]))
-    keys = maps[0].key_list()
-    if any(set(other.key_list()) != set(keys) for other in maps[1:]):
-        raise PplError(f"{purpose} needs maps with the same keys")
-    tensors = []
-    for value in values:
-        tensor = numbers(value, purpose)
-        if is_keyed(value):
-            places = {key: row for row, key in enumerate(value.key_list())}
-            tensor = tensor.rows([places[key] for key in keys])
-        tensors.append(tensor)
+def keyed(
+    function: Callable[..., Tensor], purpose: str, *values: Value, context: Context | None = None
+) -> Value:
+    """Apply an element-wise function. A map of numbers gives a map, and several maps meet key by key.
+
+    A function that leaves checks needs the context, whose mask may be a map too.
+    """
+    table, tensors = paired(purpose, values, context)
     result = function(*tensors)
-    if result.shape[:1] != (len(keys),):
+    if table is not None and result.shape[:1] != (len(table),):
         raise PplError(f"{purpose} cannot combine a map with an array of another shape")
-    return Map.of_rows(keys, result, maps[0].family)
+    return with_keys(table, result)
 
 
 def compute_exactly(context: Context, op: Operation, *tensors: Tensor) -> Tensor:
@@ -141,12 +125,12 @@ def _as_reals(context: Context, tensor: Tensor) -> Tensor:
 
 def _floor_divide(context: Context, a: Tensor, b: Tensor) -> Tensor:
     _nonzero(context, b)
-    return context.compute(elementwise.FLOOR, context.compute(elementwise.DIVIDE, a, b))
+    return integers.quotient(context, a, b)
 
 
 def _remainder(context: Context, a: Tensor, b: Tensor) -> Tensor:
     _nonzero(context, b)
-    return context.compute(elementwise.REMAINDER, a, b)
+    return integers.remainder(context, a, b)
 
 
 def is_whole(tensor: Tensor) -> Tensor:
@@ -215,7 +199,7 @@ def arithmetic(context: Context, symbol: str, left: Value, right: Value) -> Valu
             context.require(defined, f"`{symbol}` has no value here, as with inf - inf or 0 * inf")
         return result
 
-    return keyed(checked, f"`{symbol}`", left, right)
+    return keyed(checked, f"`{symbol}`", left, right, context=context)
 
 
 def negative(context: Context, value: Value) -> Value:
@@ -225,11 +209,20 @@ def negative(context: Context, value: Value) -> Value:
 
 
 def matrix_product(context: Context, left: Value, right: Value) -> Value:
+    if is_keyed(left) and numbers(left, "`@`").ndim == 1:
+        left, right = aligned_by_key("`@`", left, right)
+        if not is_keyed(right):
+            warn_if_by_position(context, "`@`", left)
+    else:  # a map on the left names its rows, which are not summed over
+        right = aligned_by_key("`@`", numbers(left, "`@`"), right)[1]
+        warn_if_by_position(context, "`@`", right)
     a, b = context.exact(numbers(left, "`@`")), context.exact(numbers(right, "`@`"))
     if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(2, b.ndim)]:
         raise PplError(
             f"`@` cannot multiply {shown_shape(a.shape)} by {shown_shape(b.shape)}: the sizes do not match"
         )
+    for operand in (b, a) if a.ndim == 1 else (b,):  # a matrix on the left keeps each gap in its row
+        context.note_spread("`@`", operand)
     if a.ndim == 1 and b.ndim == 1:
         return simplified(lifted(lambda u, v: build.total(u * v, 1), a, b, ranks=(1, 1)))
     if b.ndim == 1:
@@ -271,52 +264,8 @@ def truth(context: Context, value: Value) -> Tensor:
     return tensor.like(build.equal(node, 1))
 
 
-def every(tensor: Tensor) -> Tensor:
-    return tensor.like(build.reduce(structural.ALL, tensor.node, tensor.ndim))
-
-
 def negation(tensor: Tensor) -> Tensor:
     return tensor.like(build.negation(tensor.node))
-
-
-def _warn_if_never_equal(context: Context, variable: Value, string: Value) -> None:
-    if type(string) is not str or not isinstance(variable, Tensor) or string in (variable.labels or ()):
-        return
-    if variable.labels is None:
-        context.warn(f"this is a number, so it can never equal the string {shown(string)}")
-        return
-    hint = did_you_mean(string, [label for label in variable.labels if isinstance(label, str)])
-    listed = f"this can never equal {shown(string)}: its values are {shown_list(variable.labels)}"
-    context.warn(f"{listed}; {hint}" if hint else listed)
-
-
-def equality(context: Context, left: Value, right: Value) -> Tensor:
-    if type(left) is tuple or type(right) is tuple:
-        return _tuples_equal(context, left, right)
-    a, b = maybe_tensor(left), maybe_tensor(right)
-    if a is None or b is None:
-        raise PplError(f"{described(right if a else left)} cannot be compared")
-    _warn_if_never_equal(context, left, right)
-    _warn_if_never_equal(context, right, left)
-    alike = with_common_labels([a, b])
-    if alike is None:
-        return lifted(
-            lambda x, y: build.broadcast(constant(False), np.broadcast_shapes(x.shape, y.shape)), a, b
-        )
-    return lifted(build.equal, *alike)
-
-
-def _tuples_equal(context: Context, left: Value, right: Value) -> Tensor:
-    if type(left) is list or type(right) is list:
-        items, other = (left, right) if type(left) is list else (right, left)
-        return numbers([simplified(equality(context, item, other)) for item in elements(items)], "`==`")
-    lefts, rights = elements(left), elements(right)
-    if len(lefts) != len(rights):
-        raise PplError(f"a tuple of {len(lefts)} cannot be compared with one of {len(rights)}")
-    result = Tensor(constant(True))
-    for a, b in zip(lefts, rights):
-        result = lifted(build.both, result, every(equality(context, a, b)))
-    return result
 
 
 def _membership(context: Context, item: Value, collection: Value) -> Tensor:
@@ -326,19 +275,7 @@ def _membership(context: Context, item: Value, collection: Value) -> Tensor:
         at, start, stop = (numbers(value, "`in`") for value in (item, collection.start, collection.stop))
         inside = lifted(lambda x, a, b: build.both(build.at_most(a, x), build.less(x, b)), at, start, stop)
         return lifted(build.both, inside, is_whole(at))
-    if is_keyed(collection):
-        collection = elements(collection)
-    options, x = maybe_tensor(collection), maybe_tensor(item)
-    if type(item) is tuple or x is None or options is None or options.ndim != 1:
-        found = Tensor(constant(False))
-        for option in elements(collection):
-            found = lifted(build.either, found, every(equality(context, item, option)))
-        return found
-    if options.node.value is not None and x.node.value is None:
-        for label in options.labels or ():
-            _warn_if_never_equal(context, item, label)
-    matches = equality(context, x.reshaped((*x.shape, 1)), options)
-    return matches.like(build.reduce(structural.ANY, matches.node))
+    return is_among(context, item, collection)
 
 
 def compare(context: Context, symbol: str, left: Value, right: Value) -> Value:
@@ -346,22 +283,18 @@ def compare(context: Context, symbol: str, left: Value, right: Value) -> Value:
         return _ORDERS[symbol](left, right) if symbol in _ORDERS else (left == right) == (symbol == "==")
     if symbol in ("in", "not in"):
         found = _membership(context, left, right)
-        return simplified(found if symbol == "in" else negation(found))
+        table = left if is_keyed(left) and found.shape[:1] == (len(left),) else None
+        return with_keys(table, found if symbol == "in" else negation(found))
     if symbol in _ORDERS:
         if tuple in (type(left), type(right)):
             raise PplError(f"`{symbol}` cannot order tuples")
         a, b = (left, right) if "<" in symbol else (right, left)
         order = build.at_most if "=" in symbol else build.less
-        return keyed(lambda x, y: lifted(order, x, y), f"`{symbol}`", a, b)
-    if type(left) is Map and type(right) is Map:
-        same: Value = keyed(lambda x, y: lifted(build.equal, x, y), f"`{symbol}`", left, right)
-        return same if symbol == "==" else keyed(negation, "`!=`", same)
-    equal = equality(context, left, right)
-    result = equal if symbol == "==" else negation(equal)
-    for side in (left, right):
-        if is_keyed(side) and members(side) and result.shape[:1] == (len(side),):
-            return Map.of_rows(side.key_list(), result, side.family)
-    return simplified(result)
+        return keyed(
+            lambda x, y: integers.ordered(context, order, x, y), f"`{symbol}`", a, b, context=context
+        )
+    equal = equal_values(context, left, right)
+    return equal if symbol == "==" else keyed(negation, "`!=`", equal)
 
 
 def constant_truth(tensor: Tensor) -> bool | None:

@@ -11,11 +11,22 @@ from ppl.graph.node import FALSE, TRUE, Node, apply, as_exact, constant
 from ppl.graph.operation import Operation, Shape
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Condition, Factor, Origin, is_cut, not_rational, term
+from ppl.interpreter.modular import Growth
 from ppl.interpreter.scope import Scope
 from ppl.interpreter.values.arrays import expanded, lifted
-from ppl.interpreter.values.types import DistributionValue, Tensor, UnrollNeededError, Value, plain, shown
+from ppl.interpreter.values.types import (
+    DistributionValue,
+    Key,
+    Tensor,
+    UnrollNeededError,
+    Value,
+    plain,
+    shown,
+)
+from ppl.syntax import tree
 
 ALWAYS = Tensor(TRUE)
+Loop = tree.For | tree.While | tree.Comprehension
 
 
 def shown_place(index: tuple[int, ...]) -> str:
@@ -46,8 +57,10 @@ class Context:
         self.top = self.scope = Scope()
         self.guard = ALWAYS  # one truth value a round: whether this code is reached
         self.mask: Tensor | None = None  # under an array condition: the elements that are kept
+        self.mask_keys: list[Key] | None = None  # if that condition is a map
         self.rounds: Shape = ()  # of the loops that are being run all at once
         self.loops: tuple[str, ...] = ()
+        self.enclosing: tuple[Loop, ...] = ()  # the loops that this code is in, as they are written
         self.repeats = 1  # how many times the enclosing loops run this code one by one
         self.assumed: set[Node] = set()  # the conditions of the earlier rounds of random loops
         self.evidence = NO_EVIDENCE
@@ -63,6 +76,10 @@ class Context:
         self.drawn: dict[str, None] = {}  # the names drawn at top level, in order
         self.declared: dict[str, None] = {}  # the inputs whose `data` statement has been run
         self.declarations: dict[str, None] = {}  # and all that have one
+        # Why the value being computed lacks elements whose own data is there, as in "sum met ... in row 3".
+        self.spread_gap: str | None = None
+        self.growths: dict[Node, Growth] = {}  # of the whole numbers that may outgrow floats
+        self.residues: dict[Node, dict[Node, Node]] = {}  # the same numbers, by modulus
         self.valid_tables: dict[tuple[Node, str], Node | None] = {}
 
     def origin(self, name: str = "") -> Origin:
@@ -87,7 +104,12 @@ class Context:
         """The condition, where this code is reached."""
         mask = self.mask
         if mask is not None:
-            if mask.shape != condition.shape[condition.ndim - mask.ndim :]:
+            if self.mask_keys is not None and condition.ndim > mask.ndim == 1:
+                mask = mask.reshaped(mask.shape + (1,) * (condition.ndim - 1))
+                mismatched = mask.shape[0] != condition.shape[0]
+            else:
+                mismatched = mask.shape != condition.shape[condition.ndim - mask.ndim :]
+            if mismatched:
                 mask = Tensor(build.reduce(structural.ANY, mask.node, mask.ndim), mask.depth)
             condition = lifted(build.both, mask, condition)
         return lifted(build.both, self.guard, condition)
@@ -122,7 +144,8 @@ class Context:
         if not self.reached(Tensor(constant(gaps), tensor.depth)).node.always(0):
             place = f" in {shown_place(first_true(gaps))}" if gaps.ndim else ""
             raise PplError(
-                f"{purpose} rests on a missing value{place}",
+                f"{purpose} rests on a missing value"
+                + (f": {self.spread_gap}" if self.spread_gap else place),
                 hint="fill that value in, or remove its row; only observed values may be missing",
             )
         return tensor.like(_without_gaps(tensor.node))
@@ -134,9 +157,19 @@ class Context:
             return tensor, ALWAYS
         return tensor.like(_without_gaps(tensor.node)), Tensor(constant(~gaps), tensor.depth)
 
+    def note_spread(self, cause: str, tensor: Tensor) -> None:
+        """For an operation by which a gap in one element leaves other elements without a value."""
+        gaps = tensor.node.missing
+        if gaps is not None and self.spread_gap is None:
+            place = f" in {shown_place(first_true(gaps))}" if gaps.ndim else ""
+            self.spread_gap = f"{cause} met the missing value{place}"
+
     def count_left_out(self, kept: Tensor) -> None:
         if kept is not ALWAYS:
-            self.left_out.append((self.span, int((expanded(kept, self.rounds, kept.shape).value == 0).sum())))
+            dropped = kept.like(build.negation(kept.node))
+            if self.guard.node.value is not None:
+                dropped = lifted(build.both, self.guard, dropped)
+            self.left_out.append((self.span, int(expanded(dropped, self.rounds, kept.shape).value.sum())))
 
     def add_term(self, new_term: Node) -> None:
         if new_term.size:

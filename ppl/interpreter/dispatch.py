@@ -6,7 +6,7 @@ from ppl.interpreter.execution.control import Exits
 from ppl.interpreter.execution.expressions import EXPRESSIONS
 from ppl.interpreter.execution.statements import STATEMENTS
 from ppl.interpreter.interpreter import Exit, Interpreter
-from ppl.interpreter.values.types import Value
+from ppl.interpreter.values.types import DistributionValue, Value, may_have_gaps
 from ppl.syntax import tree
 
 
@@ -15,6 +15,8 @@ class TreeWalker(Interpreter):
         with Exits(self) as exits:
             for statement in block:
                 self.span = statement.span
+                if self.spread_gap and self.scope is self.top:
+                    self.spread_gap = None
                 tick()
                 try:
                     outcome = STATEMENTS[type(statement)](self, statement)
@@ -27,7 +29,13 @@ class TreeWalker(Interpreter):
     def evaluate(self, node: tree.Expression) -> Value:
         if node in self.deferred_reads:
             return self.deferred_reads[node]
+        earlier = self.spread_gap
         try:
-            return EXPRESSIONS[type(node)](self, node)
+            value = EXPRESSIONS[type(node)](self, node)
         except PplError as error:
             raise locate(error, node.span) from error.__cause__
+        if self.spread_gap is not earlier and not (
+            may_have_gaps(value) or isinstance(value, DistributionValue)
+        ):
+            self.spread_gap = earlier
+        return value

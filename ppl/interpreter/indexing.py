@@ -1,39 +1,42 @@
 """Reading and replacing the elements of arrays and the members of maps."""
 
-import math
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
 from ppl.errors import PplError, did_you_mean
 from ppl.graph import build
-from ppl.graph.node import apply, check_size, constant
+from ppl.graph.node import apply, constant
 from ppl.graph.operation import Kind
 from ppl.graph.ops import elementwise
 from ppl.interpreter.arithmetic import is_whole
 from ppl.interpreter.context import Context
+from ppl.interpreter.pairing import aligned_by_key, has_keys, paired, warn_if_by_position
 from ppl.interpreter.values.arrays import (
     array_of,
     common_shape,
     elements,
+    expanded,
     known,
     length,
+    maybe_array,
     maybe_tensor,
+    members,
     numbers,
-    recoded,
+    values_of,
     whole_number,
 )
+from ppl.interpreter.values.keys import KeyIndex
 from ppl.interpreter.values.selection import gather, picked
 from ppl.interpreter.values.types import (
-    NUMBERS,
     Key,
     Map,
     Partial,
     Tensor,
     Value,
     as_key,
-    as_keys,
     described,
     is_keyed,
     plain,
@@ -44,69 +47,6 @@ from ppl.interpreter.values.types import (
 )
 
 Index: TypeAlias = "Value | slice"  # None is a new axis
-
-
-class KeyIndex:
-    """Finds the positions of constant or random values among constant keys."""
-
-    def __init__(self, keys: Sequence[Key]) -> None:
-        self.keys = tuple(keys)
-        self.places = {key: place for place, key in enumerate(keys)}
-        self._grids: dict[int, tuple[list[KeyIndex], Tensor]] = {}
-
-    def find(self, value: Value) -> Tensor:
-        """Shaped like the value, with -1 where it is no key."""
-        key = as_key(value)
-        if key is not None:
-            return Tensor(constant(self.places.get(key, -1)))
-        if type(value) is tuple:
-            return self._find_tuple(value)
-        if type(value) is list:
-            return numbers([self.find(item) for item in value], "a key")
-        tensor = maybe_tensor(value)
-        if tensor is None:
-            raise PplError(f"{described(value)} cannot be a key")
-        node = tensor.node
-        if tensor.labels is not None:
-            return Tensor(recoded(tensor, self.keys).node, tensor.depth)
-        if node.value is not None:
-            distinct, codes = np.unique(node.value, return_inverse=True)
-            places = np.array(
-                [self.places.get(key, -1) for key in as_keys(plain(distinct, node.kind)) or ()], np.intp
-            )
-            return Tensor(constant(places[codes].reshape(node.shape), missing=node.missing), tensor.depth)
-        if node.smooth:
-            raise PplError("a continuous value cannot be a key", hint="round it first")
-        return self._find_number(tensor)
-
-    def _find_number(self, tensor: Tensor) -> Tensor:
-        node, (lower, upper) = tensor.node, tensor.node.bounds
-        if node.kind < Kind.REAL and upper - lower <= 4 * len(self.keys) + 64:
-            table = [self.places.get(whole, -1) for whole in range(int(lower), int(upper) + 1)]
-            return tensor.like(build.pick(constant(table), node - int(lower)))
-        numeric = {key: place + 1 for key, place in self.places.items() if isinstance(key, NUMBERS)}
-        matches = build.equal(build.unsqueeze(node), numbers(list(numeric), "a key").node)
-        return tensor.like(build.total(matches * constant(np.array(list(numeric.values()), int)), 1) - 1)
-
-    def _find_tuple(self, parts: tuple[Value, ...]) -> Tensor:
-        if len(parts) not in self._grids:
-            keys = [key for key in self.keys if type(key) is tuple and len(key) == len(parts)]
-            axes = [KeyIndex(list(dict.fromkeys(key[axis] for key in keys))) for axis in range(len(parts))]
-            shape = [len(axis.keys) + 1 for axis in axes]  # place 0 stands for any other value
-            check_size(math.prod(shape))
-            grid = np.full(shape, -1)
-            for key in keys:
-                grid[tuple(axis.places[part] + 1 for axis, part in zip(axes, key))] = self.places[key]
-            self._grids[len(parts)] = axes, Tensor(constant(grid))
-        axes, table = self._grids[len(parts)]
-        found = [axis.find(part) for axis, part in zip(axes, parts)]
-        common_shape([each.shape for each in found])
-        if all(each.node.bounds[0] >= 0 for each in found):
-            # Without the places for other values, a full table is seen to have no gaps.
-            return picked(
-                Tensor(constant(table.node.value[(slice(1, None),) * len(parts)], Kind.INT)), *found
-            )
-        return picked(table, *[each.like(each.node + 1) for each in found])
 
 
 def readable(context: Context, value: Value, name: str) -> Value:
@@ -212,9 +152,60 @@ def _no_such_key(base: Map, key: Any) -> tuple[str, str | None]:
     return f"{what} out of range or absent: the keys are {shown_list(keys) or 'none so far'}", hint
 
 
+def _within_members(context: Context, base: Value, indices: Sequence[Index]) -> Value:
+    """`base[i, j]` for a base that is no tensor: j indexes the members that i chooses, never i's own axis."""
+    first, rest = indices[0], indices[1:]
+    chosen = None if isinstance(first, slice) else maybe_array(first)
+    if chosen is None or not chosen.shape:
+        return subscript(context, subscript(context, base, [first]), rest)
+    block = members(base) if type(base) is Map else None
+    if type(base) is Map and block is not None:
+        return _index_tensor(context, block, [_places(context, base, chosen), *rest])
+    columns = [None if isinstance(index, slice) else maybe_array(index) for index in indices]
+    shape = common_shape([column.shape for column in columns if column is not None])
+    columns = [each and each.like(expanded(each, each.rounds, shape)) for each in columns]
+    rows = [
+        [index if column is None else simplified(column.rows(row)) for index, column in zip(indices, columns)]
+        for row in range(shape[0])
+    ]
+    return array_of([subscript(context, base, row) for row in rows])
+
+
+def _masked(context: Context, base: Map, mask: Value) -> Map | None:
+    """The members where a constant condition holds. Keys that are truth values are looked up instead."""
+    tensor = maybe_tensor(mask) if isinstance(mask, Tensor | Map) else None
+    if not (_is_mask(tensor) and tensor.shape == (len(base),)):
+        return None
+    found = [_key_index(base).place(truth) >= 0 for truth in (False, True)]
+    is_lookup = all(found) or sum(found) == len(base)
+    if is_lookup and not (is_keyed(mask) and has_keys(mask, base.key_list())):
+        return None
+    table, (_, kept) = paired("a mask", [Map.of_rows(base.key_list(), tensor), mask], context)
+    assert table is not None
+    keys = list(compress(table.key_list(), known(kept, "a mask").node.value))
+    return Map(dict(zip(keys, values_of(base, keys))), base.family)
+
+
+def _key_index(base: Map) -> KeyIndex:
+    if "keys" not in base.cache:
+        base.cache["keys"] = KeyIndex(base.key_list())
+    index: KeyIndex = base.cache["keys"]
+    return index
+
+
+def _places(context: Context, base: Map, value: Value) -> Tensor:
+    """Where these keys are, in the map's order of binding."""
+    place, key = _key_index(base).find(value), as_key(value)
+    if place.node.bounds[0] < 0:
+        if isinstance(value, Tensor) and value.node.value is not None and place.node.missing is None:
+            key = plain(value.node.value[place.node.value < 0][:1], value.node.kind, value.labels)[0]
+        context.require(place.like(build.at_most(0, place.node)), *_no_such_key(base, key))
+    return place
+
+
 def _index_map(context: Context, base: Map, indices: Sequence[Index]) -> Value:
     if len(indices) > 1 and not base.is_array and len(base) and type(next(iter(base.entries))) is not tuple:
-        return subscript(context, _index_map(context, base, indices[:1]), indices[1:])
+        return _within_members(context, base, indices)
     value = indices[0] if len(indices) == 1 else tuple(indices)
     key = as_key(value)
     if key is not None and key in base:
@@ -222,18 +213,23 @@ def _index_map(context: Context, base: Map, indices: Sequence[Index]) -> Value:
         return readable(context, member, f"member {shown(key)}") if type(member) is Partial else member
     if base.is_array and (key is None or len(indices) > 1) and len(base):
         return subscript(context, maybe_tensor(base) or elements(base), indices)
-    if any(index is None or isinstance(index, slice) for index in indices):
+    parts = [index for index in indices if index is not None and not isinstance(index, slice)]
+    if len(parts) < len(indices):
         raise PplError("only an array can be sliced", hint="values(...) gives a family's array")
     if not len(base):
         raise PplError(_no_such_key(base, key)[0])
-    if "keys" not in base.cache:
-        base.cache["keys"] = KeyIndex(base.key_list())
-    place = base.cache["keys"].find(value)
-    if place.node.bounds[0] < 0:
-        if isinstance(value, Tensor) and value.node.value is not None and place.node.missing is None:
-            key = plain(value.node.value[place.node.value < 0][:1], value.node.kind, value.labels)[0]
-        context.require(place.like(build.at_most(0, place.node)), *_no_such_key(base, key))
-    return gather(base, place)
+    if len(parts) == 1 and (kept := _masked(context, base, parts[0])) is not None:
+        return kept
+    keys = aligned_by_key("an index", *parts)
+    return gather(base, _places(context, base, keys[0] if len(keys) == 1 else tuple(keys)))
+
+
+def _positions_in(context: Context, family: Map) -> Tensor:
+    """A family that indexes an array. Its truth values are a mask, as an array's are."""
+    index = numbers(family, "an array's index")
+    if _is_mask(index):
+        warn_if_by_position(context, "this mask", family)
+    return index
 
 
 def subscript(context: Context, base: Value, indices: Sequence[Index]) -> Value:
@@ -243,6 +239,8 @@ def subscript(context: Context, base: Value, indices: Sequence[Index]) -> Value:
     if len(indices) == 1 and type(indices[0]) is tuple:
         indices = list(indices[0])
     if type(base) is Tensor:
+        if Map in map(type, indices):
+            indices = [_positions_in(context, index) if type(index) is Map else index for index in indices]
         return _index_tensor(context, base, indices)
     if not isinstance(base, tuple | list):
         raise PplError(f"{described(base)} cannot be indexed")
@@ -252,11 +250,13 @@ def subscript(context: Context, base: Value, indices: Sequence[Index]) -> Value:
         return part if type(base) is tuple else array_of(part)
     if first is None or isinstance(first, slice):
         return _index_tensor(context, numbers(base, "this index"), indices)
+    if len(indices) > 1:
+        return _within_members(context, base, indices)
     if type(first) is int and 0 <= first < len(base):
-        found = base[first]
-    else:
-        found = gather(array_of(base), _position(context, first, len(base)))
-    return subscript(context, found, indices[1:]) if len(indices) > 1 else found
+        return base[first]
+    if _is_mask(first) and first.shape == (len(base),):
+        return array_of(list(compress(base, known(first, "a mask").node.value)))
+    return gather(array_of(base), _position(context, first, len(base)))
 
 
 def as_family(base: Value) -> Map:

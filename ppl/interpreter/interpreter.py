@@ -69,6 +69,8 @@ class Interpreter(Context, ABC):
         self.undeferred: set[tree.For] = set()  # and those whose observations cannot wait for the end
         self.deferred_reads: dict[tree.Expression, Tensor] = {}  # what deferred observations read, by round
         self.active: dict[tree.Def, tuple[Tensor, int] | None] = {}  # each open call's guard and random depth
+        self.has_spread_gaps = False  # whether any name has been bound to a value with such gaps
+        self.latest_gap = ""  # where a single missing value was last read
         self.nested_calls = self.recursive_calls = self._while_rounds = 0
 
     @abstractmethod

@@ -14,14 +14,14 @@ class Frame:
 
     def __init__(self, context: Context) -> None:
         self.context = c = context
-        self._position = c.scope, c.guard, c.mask, c.rounds, c.loops, c.repeats
+        self._position = c.scope, c.guard, c.mask, c.mask_keys, c.rounds, c.loops, c.enclosing, c.repeats
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         c = self.context
-        c.scope, c.guard, c.mask, c.rounds, c.loops, c.repeats = self._position
+        c.scope, c.guard, c.mask, c.mask_keys, c.rounds, c.loops, c.enclosing, c.repeats = self._position
 
 
 class Transaction(Frame):

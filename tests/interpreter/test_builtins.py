@@ -9,6 +9,7 @@ from ppl.interpreter.builtins import BUILTINS
 
 # x is a number in (0, 1), v a vector of four and m a 3 x 3 matrix.
 CASES = {
+    "is_missing(concat(v, missing))": lambda v, **_: np.arange(5) == 4,
     **{
         f"{name}(v)": lambda v, name=name, **_: getattr(np, name)(v)
         for name in [

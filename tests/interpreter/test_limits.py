@@ -38,6 +38,7 @@ REFUSED = {
     'y = "a"; for i in 1..40 { y = y + y }': "too long",
     "y = [(1, 2)]; for i in 1..40 { y = concat(y, y) }": "too large",
     "y ~ Shuffle(x)": "too large",
+    "y = {(i, j): 0 for i in range(2000) for j in range(2000)}": "2,000,000",
 }
 
 

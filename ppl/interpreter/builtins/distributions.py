@@ -5,9 +5,10 @@ from ppl.graph import build
 from ppl.graph.stochastic import FamilyMethod
 from ppl.interpreter.builtins.registry import builtin, register
 from ppl.interpreter.context import Context
-from ppl.interpreter.distributions.constructors import as_distribution, numeric_form
+from ppl.interpreter.distributions.constructors import as_distribution, batch_shape, numeric_form
 from ppl.interpreter.distributions.drawing import sample as draw_from
 from ppl.interpreter.distributions.observing import density_at
+from ppl.interpreter.pairing import warn_if_by_position
 from ppl.interpreter.values.arrays import numbers
 from ppl.interpreter.values.types import Value, simplified
 
@@ -36,6 +37,8 @@ def _of_distribution(name: str, method: str, doc: str) -> None:
         if family.event_rank or not family.proper:
             raise PplError(f"{name} needs a proper distribution of single numbers, not {family.name}")
         at = numbers(x, name)
+        if batch_shape(as_distribution(distribution, name)):
+            warn_if_by_position(context, name, x)
         if name == "quantile":
             inside = build.both(build.at_most(0, at.node), build.at_most(at.node, 1))
             context.require(at.like(inside), "a quantile's probability must be between 0 and 1", of=at)

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.node import as_exact, constant
@@ -11,9 +13,10 @@ from ppl.interpreter import arithmetic
 from ppl.interpreter.arithmetic import keyed, truth
 from ppl.interpreter.builtins.registry import builtin, register
 from ppl.interpreter.context import Context
+from ppl.interpreter.pairing import paired, with_keys
 from ppl.interpreter.values import selection
-from ppl.interpreter.values.arrays import maybe_tensor, whole_number
-from ppl.interpreter.values.types import Tensor, Value, described, simplified
+from ppl.interpreter.values.arrays import array_of, maybe_tensor, tensor_of, whole_number
+from ppl.interpreter.values.types import Tensor, Value, described
 
 
 def _elementwise(
@@ -28,7 +31,9 @@ def _elementwise(
             context.require(x.like(inside), f"the argument of {name} must be {limits}", of=x)
         return context.compute(op, x)
 
-    register(name, doc, lambda context, x: keyed(lambda tensor: compute(context, tensor), name, x))
+    register(
+        name, doc, lambda context, x: keyed(lambda tensor: compute(context, tensor), name, x, context=context)
+    )
 
 
 _elementwise("abs", elementwise.ABSOLUTE, "The absolute value.")
@@ -77,15 +82,29 @@ def choose(context: Context, n: Value, k: Value) -> Value:
             top = top.like(constant(as_exact(top.node.value), Kind.INT, top.node.missing))
         return context.compute(elementwise.CHOOSE, top, bottom)
 
-    return keyed(compute, "choose", n, k)
+    return keyed(compute, "choose", n, k, context=context)
 
 
 @builtin
 def where(context: Context, condition: Value, a: Value, b: Value) -> Value:
     """a where the condition holds and b elsewhere, element by element."""
-    test, then, otherwise = truth(context, condition), maybe_tensor(a), maybe_tensor(b)
+    then, otherwise = maybe_tensor(a), maybe_tensor(b)
     if then is None or otherwise is None or tuple in (type(a), type(b)):
+        test = truth(context, condition)
         if test.shape:
             raise PplError(f"an array condition cannot choose {described(b if then else a)}")
         return selection.select(test, a, b)
-    return simplified(selection.where(test, then, otherwise))
+    table, (test, then, otherwise) = paired("where", [condition, a, b], context, tensor_of)
+    return with_keys(table, selection.where(truth(context, test), then, otherwise))
+
+
+@builtin
+def is_missing(context: Context, x: Value) -> Value:
+    """Whether a value is missing from the data, or is computed from one that is, element by element."""
+    if isinstance(x, tuple | list):
+        flags = [is_missing(context, item) for item in x]
+        return tuple(flags) if type(x) is tuple else array_of(flags)
+    table, (tensor,) = paired("is_missing", [x], context, tensor_of)
+    gaps = tensor.node.missing
+    flags_node = constant(np.broadcast_to(False if gaps is None else gaps, tensor.node.shape))
+    return with_keys(table, Tensor(flags_node, tensor.depth))

@@ -10,9 +10,10 @@ from ppl.interpreter.builtins.reductions import along_axis
 from ppl.interpreter.builtins.registry import builtin
 from ppl.interpreter.builtins.sequences import eye
 from ppl.interpreter.context import Context
+from ppl.interpreter.pairing import aligned_by_key, aligned_if_alike, warn_if_by_position
 from ppl.interpreter.values import selection
-from ppl.interpreter.values.arrays import maybe_tensor, numbers
-from ppl.interpreter.values.types import Tensor, Value, shown_shape, simplified
+from ppl.interpreter.values.arrays import numbers, tensor_of
+from ppl.interpreter.values.types import Tensor, Value, is_keyed, shown_shape, simplified
 
 
 @builtin
@@ -30,7 +31,7 @@ def diag(context: Context, x: Value) -> Value:
 @builtin
 def transpose(context: Context, x: Value) -> Value:
     """The array with its axes reversed."""
-    tensor = maybe_tensor(x) or numbers(x, "transpose")
+    tensor = tensor_of(x, "transpose")
     axes = [*range(tensor.depth), *range(tensor.node.ndim - 1, tensor.depth - 1, -1)]
     return simplified(tensor.like(build.transpose(tensor.node, axes)))
 
@@ -38,14 +39,16 @@ def transpose(context: Context, x: Value) -> Value:
 @builtin
 def outer(context: Context, a: Value, b: Value) -> Value:
     """The matrix of the products a[i] * b[j]."""
-    left, right = (along_axis(numbers(each, "outer"), None, "outer") for each in (a, b))
+    left, right = (along_axis(numbers(each, "outer"), None, "outer") for each in aligned_if_alike(a, b))
+    context.note_spread("`outer`", right)
     return arithmetic.arithmetic(context, "*", left.reshaped((*left.shape, 1)), right)
 
 
-def _square(x: Value, name: str) -> Tensor:
+def _square(context: Context, x: Value, name: str) -> Tensor:
     matrix = numbers(x, name)
     if matrix.ndim < 2 or matrix.shape[-1] != matrix.shape[-2] or not matrix.shape[-1]:
         raise PplError(f"{name} needs a square matrix, but this is {shown_shape(matrix.shape)}")
+    context.note_spread(f"`{name}`", matrix)
     return matrix
 
 
@@ -56,7 +59,7 @@ def _all_elements(node: Node) -> Node:
 @builtin
 def inv(context: Context, matrix: Value) -> Value:
     """The inverse of a matrix."""
-    square = _square(matrix, "inv")
+    square = _square(context, matrix, "inv")
     result = context.compute(linear_algebra.Inverse(), square)
     if not square.node.smooth:
         sizes = [apply(elementwise.ABSOLUTE, each.node) for each in (square, result)]
@@ -68,19 +71,22 @@ def inv(context: Context, matrix: Value) -> Value:
 @builtin
 def solve(context: Context, matrix: Value, b: Value) -> Value:
     """The x for which matrix @ x is b."""
-    return arithmetic.matrix_product(context, inv(context, matrix), b)
+    matrix, b = aligned_by_key("solve", matrix, b)
+    if is_keyed(matrix) != is_keyed(b):
+        warn_if_by_position(context, "solve", matrix if is_keyed(matrix) else b)
+    return arithmetic.matrix_product(context, inv(context, matrix), numbers(b, "solve"))
 
 
 @builtin
 def det(context: Context, matrix: Value) -> Value:
     """The determinant of a matrix."""
-    return simplified(context.compute(linear_algebra.Determinant(), _square(matrix, "det")))
+    return simplified(context.compute(linear_algebra.Determinant(), _square(context, matrix, "det")))
 
 
 @builtin
 def cholesky(context: Context, matrix: Value) -> Value:
     """The lower triangular L for which L @ transpose(L) is the matrix."""
-    square = _square(matrix, "cholesky")
+    square = _square(context, matrix, "cholesky")
     lower = context.compute(linear_algebra.Cholesky(), square)
     scale = build.unsqueeze(build.unsqueeze(build.total(apply(elementwise.ABSOLUTE, square.node), 2)))
     error = apply(

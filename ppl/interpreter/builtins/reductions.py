@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from ppl.interpreter.values.arrays import (
     recoded,
     whole_number,
 )
+from ppl.interpreter.values.inputs import MISSING
 from ppl.interpreter.values.types import Tensor, Value, as_keys, is_keyed, shown_shape, simplified
 
 
@@ -47,10 +49,58 @@ def _reduced(context: Context, reduction: structural.Reduce, x: Tensor) -> Tenso
     return compute_exactly(context, reduction, x)
 
 
+def _skips(skip_missing: Value) -> bool:
+    if not (isinstance(skip_missing, int) and skip_missing in (0, 1)):
+        raise PplError("skip_missing must be true or false")
+    return bool(skip_missing)
+
+
+def _over_axis(
+    context: Context,
+    name: str,
+    x: Tensor,
+    axis: Value,
+    skip_missing: Value,
+    function: Callable[[Tensor], Tensor],
+    least: int = 1,
+    gives_positions: bool = False,
+) -> Tensor:
+    """Apply a function that folds the last axis, and needs at least `least` elements."""
+    along = along_axis(x, axis, name)
+    if along.shape[-1] < least:
+        raise PplError(f"{name} needs at least {least} element{'s' * (least > 1)}, but has {along.shape[-1]}")
+    if not _skips(skip_missing) or along.node.missing is None:
+        context.note_spread(f"`{name}`", x)
+        return function(along)
+    return _over_present(along, function, least, gives_positions)
+
+
+def _over_present(
+    x: Tensor, function: Callable[[Tensor], Tensor], least: int, gives_positions: bool
+) -> Tensor:
+    """Rows with equally many elements present are folded together. A row with too few is missing."""
+    width = x.shape[-1]
+    present = ~x.node.missing.reshape(-1, width)
+    counts, parts = present.sum(axis=1), []
+    for count in np.unique(counts):
+        rows = np.flatnonzero(counts == count)
+        if count < least:
+            parts.append(build.broadcast(MISSING.node, rows.shape))
+            continue
+        columns = np.nonzero(present[rows])[1].reshape(len(rows), count)
+        folded = function(Tensor(build.take(x.node, rows[:, None] * width + columns))).node
+        if gives_positions:
+            folded = build.pick(constant(columns), constant(np.arange(len(rows))), folded)
+        parts.append(folded)
+    places = np.argsort(np.argsort(counts, kind="stable"))
+    return x.like(build.take(build.join(parts), places.reshape(x.node.shape[:-1])))
+
+
 def _reduction(name: str, reduction: structural.Reduce, doc: str) -> None:
-    def reduce(context: Context, x: Value, axis: Value = None) -> Value:
+    def reduce(context: Context, x: Value, axis: Value = None, skip_missing: Value = False) -> Value:
         tensor = truth(context, x) if reduction in (structural.ANY, structural.ALL) else numbers(x, name)
-        return simplified(_reduced(context, reduction, along_axis(tensor, axis, name)))
+        fold = partial(_reduced, context, reduction)
+        return simplified(_over_axis(context, name, tensor, axis, skip_missing, fold, least=0))
 
     register(name, doc, reduce)
 
@@ -62,33 +112,51 @@ _reduction("all", structural.ALL, "Whether every element is true.")
 _reduction("logsumexp", structural.LOG_SUM_EXP, "log(sum(exp(x))), without overflow.")
 
 
-def _filled(x: Value, axis: Value, name: str, least: int = 1) -> Tensor:
-    tensor = along_axis(numbers(x, name), axis, name)
-    if tensor.shape[-1] < least:
-        raise PplError(
-            f"{name} needs at least {least} element{'s' * (least > 1)}, but has {tensor.shape[-1]}"
-        )
-    return tensor
+def _warn_if_not_keys(context: Context, name: str, x: Value) -> None:
+    """Positions could pass for the keys of a map, if those are numbers."""
+    if is_keyed(x) and x.key_list() != [*range(len(x))] and str not in map(type, x.key_list()):
+        context.warn(f"{name} gives positions in values(...) here, which are not the map's keys")
+
+
+def _or_else(a: Tensor, b: Tensor) -> Tensor:
+    """a, with b in its gaps."""
+    gaps = a.node.missing
+    return a if gaps is None else selection.where(a.like(constant(gaps)), b, a)
 
 
 def _extreme(name: str, reduction: structural.Reduce, doc: str) -> None:
-    def extreme(context: Context, x: Value, *others: Value, axis: Value = None) -> Value:
+    def extreme(
+        context: Context, x: Value, *others: Value, axis: Value = None, skip_missing: Value = False
+    ) -> Value:
         if not others:
-            return simplified(_reduced(context, reduction, _filled(x, axis, name)))
+            fold = partial(_reduced, context, reduction)
+            return simplified(_over_axis(context, name, numbers(x, name), axis, skip_missing, fold))
         if axis is not None:
             raise PplError(f"{name} takes either several values or an axis")
+
+        def of_pair(a: Tensor, b: Tensor) -> Tensor:
+            pair = (_or_else(a, b), _or_else(b, a)) if _skips(skip_missing) else (a, b)
+            return context.compute(reduction.pair, *pair)
+
         for other in others:
-            x = keyed(lambda a, b: context.compute(reduction.pair, a, b), name, x, other)
+            x = keyed(of_pair, name, x, other, context=context)
         return x
 
-    def position(context: Context, x: Value, axis: Value = None) -> Value:
-        tensor = _filled(x, axis, f"arg{name}")
-        best = build.unsqueeze(build.reduce(reduction, tensor.node))
-        last = tensor.shape[-1] - 1
-        candidates = build.where(build.equal(tensor.node, best), constant(np.arange(last + 1)), last)
-        index = tensor.like(build.reduce(structural.LEAST, candidates))
-        if is_keyed(x) and numbers(x, name).ndim == 1:
+    def first_position(x: Tensor) -> Tensor:
+        best = build.unsqueeze(build.reduce(reduction, x.node))
+        last = x.shape[-1] - 1
+        candidates = build.where(build.equal(x.node, best), constant(np.arange(last + 1)), last)
+        return x.like(build.reduce(structural.LEAST, candidates))
+
+    def position(context: Context, x: Value, axis: Value = None, skip_missing: Value = False) -> Value:
+        tensor = numbers(x, f"arg{name}")
+        index = _over_axis(
+            context, f"arg{name}", tensor, axis, skip_missing, first_position, gives_positions=True
+        )
+        if is_keyed(x) and tensor.ndim == 1:
             return selection.gather(array_of(x.key_list()), index)
+        if axis is not None and _axis(tensor, axis, name) == tensor.depth:
+            _warn_if_not_keys(context, f"arg{name}", x)
         return simplified(index)
 
     register(name, f"The {doc} element, or the {doc} of several values element by element.", extreme)
@@ -99,44 +167,58 @@ _extreme("min", structural.LEAST, "least")
 _extreme("max", structural.GREATEST, "greatest")
 
 
-def _average(context: Context, x: Tensor, count: int) -> Tensor:
-    return divide(context, _reduced(context, structural.SUM, x), Tensor(constant(count)))
+def _average(context: Context, x: Tensor, lost: int = 0) -> Tensor:
+    return divide(context, _reduced(context, structural.SUM, x), Tensor(constant(x.shape[-1] - lost)))
 
 
 @builtin
-def mean(context: Context, x: Value, axis: Value = None) -> Value:
+def mean(context: Context, x: Value, axis: Value = None, skip_missing: Value = False) -> Value:
     """The average of the elements."""
-    tensor = _filled(x, axis, "mean")
-    return simplified(_average(context, tensor, tensor.shape[-1]))
+    fold = partial(_average, context)
+    return simplified(_over_axis(context, "mean", numbers(x, "mean"), axis, skip_missing, fold))
 
 
-@builtin
-def var(context: Context, x: Value, axis: Value = None, ddof: Value = 1) -> Value:
-    """The variance of the elements, dividing by n - ddof."""
+def _variance(context: Context, name: str, x: Value, axis: Value, ddof: Value, skip_missing: Value) -> Value:
     lost = whole_number(ddof, "ddof")
-    tensor = _filled(x, axis, "var", max(lost, 0) + 1)
-    centre = _average(context, tensor, tensor.shape[-1])
-    gaps = lifted(lambda a, b: (a - build.unsqueeze(b)) ** 2, tensor, centre, ranks=(1, 0))
-    return simplified(_average(context, gaps, tensor.shape[-1] - lost))
+
+    def fold(t: Tensor) -> Tensor:
+        squares = lifted(lambda a, b: (a - build.unsqueeze(b)) ** 2, t, _average(context, t), ranks=(1, 0))
+        return _average(context, squares, lost)
+
+    return simplified(_over_axis(context, name, numbers(x, name), axis, skip_missing, fold, max(lost, 0) + 1))
 
 
 @builtin
-def sd(context: Context, x: Value, axis: Value = None, ddof: Value = 1) -> Value:
+def var(
+    context: Context, x: Value, axis: Value = None, ddof: Value = 1, skip_missing: Value = False
+) -> Value:
+    """The variance of the elements, dividing by n - ddof."""
+    return _variance(context, "var", x, axis, ddof, skip_missing)
+
+
+@builtin
+def sd(context: Context, x: Value, axis: Value = None, ddof: Value = 1, skip_missing: Value = False) -> Value:
     """The standard deviation of the elements, dividing by n - ddof."""
-    return BUILTINS["sqrt"](context, var(context, x, axis, ddof))
+    return BUILTINS["sqrt"](context, _variance(context, "sd", x, axis, ddof, skip_missing))
 
 
 @builtin
-def median(context: Context, x: Value, axis: Value = None) -> Value:
+def median(context: Context, x: Value, axis: Value = None, skip_missing: Value = False) -> Value:
     """The middle element, or the average of the middle two."""
-    ordered = context.compute(structural.Sort(), _filled(x, axis, "median"))
-    count = ordered.shape[-1]
-    middle = ordered.taken(build.positions(ordered.shape)[..., (count - 1) // 2 : count // 2 + 1])
-    return simplified(middle.reshaped(middle.shape[:-1]) if count % 2 else _average(context, middle, 2))
+
+    def fold(t: Tensor) -> Tensor:
+        ordered, count = context.compute(structural.Sort(), t), t.shape[-1]
+        middle = ordered.taken(build.positions(t.shape)[..., (count - 1) // 2 : count // 2 + 1])
+        return middle.reshaped(middle.shape[:-1]) if count % 2 else _average(context, middle)
+
+    return simplified(_over_axis(context, "median", numbers(x, "median"), axis, skip_missing, fold))
 
 
-def _keeping_shape(x: Value, axis: Value, name: str, function: Callable[[Tensor], Tensor]) -> Tensor:
+def _keeping_shape(
+    context: Context, x: Value, axis: Value, name: str, function: Callable[[Tensor], Tensor]
+) -> Tensor:
     tensor = numbers(x, name)
+    context.note_spread(f"`{name}`", tensor)
     along = along_axis(tensor, axis, name)
     result = function(along) if along.node.size else along
     if axis is not None:
@@ -148,7 +230,7 @@ def _keeping_shape(x: Value, axis: Value, name: str, function: Callable[[Tensor]
 def cumsum(context: Context, x: Value, axis: Value = None) -> Value:
     """The running sums."""
     return _keeping_shape(
-        x, axis, "cumsum", lambda t: compute_exactly(context, structural.CumulativeSum(), t)
+        context, x, axis, "cumsum", lambda t: compute_exactly(context, structural.CumulativeSum(), t)
     )
 
 
@@ -159,7 +241,7 @@ def softmax(context: Context, x: Value, axis: Value = -1) -> Value:
     def scaled(t: Tensor) -> Tensor:
         return t.like(build.exp(t.node - build.unsqueeze(context.compute(structural.LOG_SUM_EXP, t).node)))
 
-    return keyed(lambda tensor: _keeping_shape(tensor, axis, "softmax", scaled), "softmax", x)
+    return keyed(lambda tensor: _keeping_shape(context, tensor, axis, "softmax", scaled), "softmax", x)
 
 
 def _ranked(x: Value, name: str) -> Tensor:
@@ -171,7 +253,7 @@ def _ranked(x: Value, name: str) -> Tensor:
 
 
 def _ordered(context: Context, op: Operation, x: Tensor, axis: Value, name: str) -> Tensor:
-    return _keeping_shape(Tensor(x.node, x.depth), axis, name, lambda t: context.compute(op, t))
+    return _keeping_shape(context, Tensor(x.node, x.depth), axis, name, lambda t: context.compute(op, t))
 
 
 @builtin
@@ -184,6 +266,7 @@ def sort(context: Context, x: Value, axis: Value = -1) -> Value:
 @builtin
 def argsort(context: Context, x: Value, axis: Value = -1) -> Value:
     """The indices that would sort the elements."""
+    _warn_if_not_keys(context, "argsort", x)
     return _ordered(context, structural.ArgSort(), _ranked(x, "argsort"), axis, "argsort")
 
 

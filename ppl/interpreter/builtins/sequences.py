@@ -11,6 +11,7 @@ from ppl.graph.operation import Kind
 from ppl.interpreter import arithmetic
 from ppl.interpreter.builtins.registry import builtin
 from ppl.interpreter.context import Context
+from ppl.interpreter.pairing import aligned_if_alike, warn_if_by_position
 from ppl.interpreter.values.arrays import (
     Columns,
     array_of,
@@ -23,7 +24,7 @@ from ppl.interpreter.values.arrays import (
     values_of,
     whole_number,
 )
-from ppl.interpreter.values.types import Map, Tensor, Value, check_items, simplified
+from ppl.interpreter.values.types import Map, Tensor, Value, check_items, is_keyed, simplified
 
 
 @builtin
@@ -57,7 +58,7 @@ def range_(context: Context, start: Value, stop: Value = None, step: Value = 1) 
 @builtin
 def zip_(context: Context, first: Value, *others: Value) -> Value:
     """An array of tuples, from arrays of one length."""
-    return Columns([first, *others]).rows()
+    return Columns(aligned_if_alike(first, *others)).rows()
 
 
 @builtin
@@ -79,6 +80,8 @@ def reverse(context: Context, x: Value) -> Value:
 @builtin
 def concat(context: Context, first: Value, *others: Value) -> Value:
     """The arguments joined into one array; a single value counts as an array of one."""
+    for part in (first, *others):
+        warn_if_by_position(context, "concat", part)
     filled = [part for part in (first, *others) if not (isinstance(part, Tensor) and part.shape == (0,))]
     parts = filled or [first]
     tensors = [None if type(part) is tuple else maybe_tensor(part) for part in parts]
@@ -91,6 +94,8 @@ def concat(context: Context, first: Value, *others: Value) -> Value:
 
 
 def _items_of(part: Value) -> list[Value]:
+    if is_keyed(part):
+        return values_of(part)
     several = isinstance(part, list | Map) or (isinstance(part, Tensor) and part.shape)
     return elements(part) if several else [part]
 

@@ -19,6 +19,7 @@ from ppl.graph.operation import Kind, Shape
 from ppl.graph.stochastic import FamilyMethod, parameter_ranks
 from ppl.interpreter.context import Context
 from ppl.interpreter.distributions.parameters import by_name, canonical, signature_of, usage
+from ppl.interpreter.pairing import aligned_by_key, has_keys, reordered, warn_if_by_position
 from ppl.interpreter.values.arrays import (
     array_of,
     common_shape,
@@ -28,6 +29,7 @@ from ppl.interpreter.values.arrays import (
     maybe_tensor,
     numbers,
     shape_from,
+    values_of,
     whole_number,
 )
 from ppl.interpreter.values.distributions import (
@@ -87,22 +89,28 @@ def _outcomes(*keys: Value) -> Value:
     return array_of(keys)
 
 
+def keys_last(value: Value, purpose: str) -> Tensor:
+    """Numbers for a family, which takes a vector along the last axis, where a map has its keys first."""
+    tensor = numbers(value, purpose)
+    return tensor.like(build.move_axis(tensor.node, tensor.depth, -1)) if is_keyed(value) else tensor
+
+
 def _parametric(context: Context, name: str, written: Arguments) -> ParametricValue:
     family, keys, tensors = FAMILIES[name], None, {}
+    if sum(map(is_keyed, written.values())) > 1:
+        written = dict(zip(written, aligned_by_key(name, *written.values())))
     for each, value in written.items():
         if is_keyed(value):
             if signature_of(family)[each].rank != 1:
                 raise PplError(f"{name}'s `{each}` cannot be a map", hint="values(...) gives its array")
             value = _zero_where_absent(value)
-            keys, tensor = value.key_list(), numbers(value, f"{name}'s `{each}`")
-            tensors[each] = tensor.like(build.move_axis(tensor.node, tensor.depth, -1))
-        else:
-            tensors[each] = numbers(value, f"{name}'s `{each}`")
+            keys = value.key_list()
+        tensors[each] = keys_last(value, f"{name}'s `{each}`")
     family, parameters = canonical(context, family, tensors)
     if family.categorical and keys is not None:
         outcomes = array_of(keys) if tuple in map(type, keys) else _outcomes(*keys)
         return ParametricValue(family, parameters, outcomes=outcomes)
-    return ParametricValue(family, parameters, keys=keys)
+    return ParametricValue(family, parameters, keys=keys if family.event_rank else None)
 
 
 def _distinct(values: Value) -> tuple[Value, list[int]]:
@@ -129,9 +137,15 @@ def _empirical(context: Context, name: str, written: Arguments) -> DistributionV
     if tensor is not None:
         context.complete(tensor, "Empirical's `values`")
     outcomes, classes = _distinct(values)
-    weights = numbers(
-        written.get("weights", Tensor(constant(np.ones(len(classes), int)))), "Empirical's `weights`"
-    )
+    given = written.get("weights", Tensor(constant(np.ones(len(classes), int))))
+    if is_keyed(given):
+        keys = as_keys(elements(values))
+        if keys is not None and len(set(keys)) == len(keys) and has_keys(given, keys):
+            given = reordered(given, keys)
+        else:
+            given = aligned_by_key(name, values, given)[1]
+            warn_if_by_position(context, name, given)
+    weights = numbers(given, "Empirical's `weights`")
     if weights.shape != (len(classes),):
         raise PplError(
             f"Empirical has {len(classes)} values, but its weights have {shown_shape(weights.shape)}"
@@ -162,10 +176,12 @@ def _dirac(context: Context, name: str, written: Arguments) -> DistributionValue
 
 def _mixture(context: Context, name: str, written: Arguments) -> DistributionValue:
     first, second = (parameter.name for parameter in FAMILIES[name].signature[:2])
-    weights = numbers(_required(name, written, first), "Mixture's weights")
-    parts = [
-        as_distribution(part, "each part of a Mixture") for part in elements(_required(name, written, second))
-    ]
+    given, listed = aligned_by_key(name, _required(name, written, first), _required(name, written, second))
+    if is_keyed(given) != is_keyed(listed):
+        warn_if_by_position(context, name, given if is_keyed(given) else listed)
+    weights = keys_last(given, "Mixture's weights")
+    components = values_of(listed) if is_keyed(listed) else elements(listed)
+    parts = [as_distribution(part, "each part of a Mixture") for part in components]
     if weights.shape[-1:] != (len(parts),):
         raise PplError(f"Mixture has {len(parts)} parts, but its weights have {shown_shape(weights.shape)}")
     return MixtureValue(parts, canonical(context, CATEGORICAL, {"weights": weights})[1][0], None)
@@ -173,8 +189,9 @@ def _mixture(context: Context, name: str, written: Arguments) -> DistributionVal
 
 def _bounded(context: Context, name: str, written: Arguments) -> DistributionValue:
     base = as_distribution(_required(name, written, FAMILIES[name].signature[0].name), name)
-    lower = numbers(written.get("lower", -math.inf), f"{name}'s `lower`")
-    upper = numbers(written.get("upper", math.inf), f"{name}'s `upper`")
+    ends = aligned_by_key(name, written.get("lower", -math.inf), written.get("upper", math.inf))
+    warn_if_by_position(context, name, next(filter(is_keyed, ends), None))
+    lower, upper = numbers(ends[0], f"{name}'s `lower`"), numbers(ends[1], f"{name}'s `upper`")
     if isinstance(base, ParametricValue) and not base.family.proper and name == "Truncated":
         lower = lifted(build.maximum, base.parameters[0], lower)
         upper = lifted(build.minimum, base.parameters[1], upper)
@@ -241,6 +258,13 @@ def batch_shape(dist: DistributionValue) -> Shape:
     return dist.value.shape if isinstance(dist, DiracValue) and isinstance(dist.value, Tensor) else ()
 
 
+def keys_of(dist: DistributionValue) -> list[Key] | None:
+    """Those of a draw, if it is a map."""
+    if isinstance(dist, MixtureValue):
+        return next(filter(None, map(keys_of, dist.parts)), None)
+    return dist.keys if isinstance(dist, ParametricValue) else None
+
+
 def numeric_form(context: Context, dist: DistributionValue) -> tuple[Family, list[Tensor]]:
     """One family with all its parameters, for a distribution of numbers."""
     purpose = "this use of a distribution"
@@ -260,6 +284,8 @@ def numeric_form(context: Context, dist: DistributionValue) -> tuple[Family, lis
     if isinstance(dist, ShuffleValue):
         return Shuffle(dist.count), [numbers(dist.outcomes, purpose).rows(dist.classes)]
     assert isinstance(dist, MixtureValue)
+    if len({tuple(keys) for part in dist.parts if (keys := keys_of(part))}) > 1:
+        raise PplError(f"{purpose} needs its parts to list the same keys in the same order")
     parts = [numeric_form(context, part) for part in dist.parts]
     weights = dist.weights
     if weights is None:

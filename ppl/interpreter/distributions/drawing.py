@@ -31,7 +31,15 @@ from ppl.interpreter.values.distributions import (
     ShuffleValue,
 )
 from ppl.interpreter.values.selection import gather, where
-from ppl.interpreter.values.types import DistributionValue, Map, Tensor, Value, shown_shape, simplified
+from ppl.interpreter.values.types import (
+    DistributionValue,
+    Map,
+    Tensor,
+    Value,
+    is_keyed,
+    shown_shape,
+    simplified,
+)
 
 _SINGULAR = 1e-6  # a Cholesky pivot this small beside its row makes the density useless
 _MAX_SHUFFLED = 10**7
@@ -150,6 +158,10 @@ def _mixture(context: Context, dist: MixtureValue, shape: Shape, name: str) -> V
         raise PplError("a Flat prior cannot be one of several distributions", hint="use a wide proper prior")
     selector = selector_of(context, dist, shape, name)
     values = [sample(context, part, name, shape) for part in dist.parts]
+    if shape and any(map(is_keyed, values)):
+        raise PplError(
+            "an array of draws from a mixture of maps is not supported", hint="draw each in a loop"
+        )
     tensors = [maybe_tensor(value) if isinstance(value, Tensor) or shape else None for value in values]
     if any(tensor is None for tensor in tensors):
         return gather(values, selector)
@@ -194,7 +206,7 @@ def sample(context: Context, dist: DistributionValue, name: str = "", shape: Sha
         return _bounded(context, dist, shape, name)
     assert isinstance(dist, DiracValue)
     tensor = maybe_tensor(dist.value) if shape else None
-    if tensor is None:
+    if tensor is None or (is_keyed(dist.value) and tensor.shape == shape):
         return dist.value
     if common_shape([tensor.shape, shape]) != shape:
         raise PplError(

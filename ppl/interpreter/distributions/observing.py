@@ -20,14 +20,22 @@ from ppl.graph.stochastic import (
     observation,
     parameter_ranks,
 )
-from ppl.interpreter.arithmetic import equality, is_whole
+from ppl.interpreter.arithmetic import is_whole
 from ppl.interpreter.context import ALWAYS, Context, Observation, first_true, shown_place
-from ppl.interpreter.distributions.constructors import batch_shape, broadcasts_to, numeric_form
+from ppl.interpreter.distributions.constructors import (
+    batch_shape,
+    broadcasts_to,
+    keys_last,
+    keys_of,
+    numeric_form,
+)
 from ppl.interpreter.distributions.drawing import parameter_nodes, sample, selector_of
-from ppl.interpreter.indexing import KeyIndex
+from ppl.interpreter.equality import equality
+from ppl.interpreter.pairing import has_keys, warn_if_by_position, warn_of_order, with_keys
 from ppl.interpreter.transaction import Frame
-from ppl.interpreter.values.arrays import elements, expanded, lifted, maybe_tensor, numbers
+from ppl.interpreter.values.arrays import elements, expanded, lifted, maybe_tensor, numbers, values_of
 from ppl.interpreter.values.distributions import DiracValue, MixtureValue, ParametricValue, ShuffleValue
+from ppl.interpreter.values.keys import KeyIndex
 from ppl.interpreter.values.types import (
     DistributionValue,
     Map,
@@ -50,19 +58,30 @@ def _outcome_keys(dist: DistributionValue) -> KeyIndex | None:
     return None if keys is None else KeyIndex(keys)
 
 
+def _in_order_of(dist: DistributionValue, value: Value) -> Value:
+    keys = keys_of(dist)
+    if keys is None or type(value) is not Map:
+        return value
+    if not has_keys(value, keys):
+        raise PplError(f"this map must have the distribution's keys: {shown_list(keys)}")
+    return Map(dict(zip(keys, values_of(value, keys))))
+
+
 def _encoded(context: Context, dist: DistributionValue, value: Value) -> tuple[Family, list[Tensor], Tensor]:
     """A numerical family with its parameters, and the value as that family knows it."""
     keys = _outcome_keys(dist)
     if isinstance(dist, ParametricValue) and keys is not None:
+        if batch_shape(dist):
+            warn_if_by_position(context, f"this {dist.family.name}", value)
         return dist.family, dist.parameters, keys.find(value)
     if isinstance(dist, ShuffleValue) and keys is not None:
         codes = ShuffleValue(Tensor(constant(np.arange(len(keys.keys)))), dist.classes, dist.count)
         return *numeric_form(context, codes), keys.find(list(value) if type(value) is tuple else value)
     family, parameters = numeric_form(context, dist)
-    if isinstance(dist, ParametricValue) and dist.keys is not None and type(value) is Map:
-        if set(value.key_list()) != set(dist.keys):
-            raise PplError(f"this map must have the distribution's keys: {shown_list(dist.keys)}")
-        value = [value[key] for key in dist.keys]
+    if keys_of(dist) is not None and type(value) is Map:
+        return family, parameters, keys_last(_in_order_of(dist, value), f"a value of {family.name}")
+    if (labels := keys_of(dist)) is not None:
+        warn_of_order(context, f"this {family.name}", labels)
     elif is_keyed(value) and any(p.shape for p in parameters):
         raise PplError(
             "a map cannot be matched with an array of parameters", hint="values(...) gives its array"
@@ -73,6 +92,8 @@ def _encoded(context: Context, dist: DistributionValue, value: Value) -> tuple[F
 def density_at(context: Context, dist: DistributionValue, value: Value, log: bool) -> Tensor:
     family, parameters, x = _encoded(context, dist, value)
     _loop_shape(family, parameters, x)
+    if family.event_rank:
+        context.note_spread(f"the density of {family.name}", x)
     ranks = (family.event_rank, *parameter_ranks(family))
     if context.fractions:
         if log:
@@ -199,6 +220,8 @@ def _batch_shape_of(dist: DistributionValue, value: Value) -> Shape:
     tensor = maybe_tensor(value)
     if tensor is None:
         return (len(value),) if type(value) is list else ()
+    if keys_of(dist) is not None and type(value) is Map:
+        return tensor.shape[1:]
     return tensor.shape[: tensor.ndim - _event_rank(dist)]
 
 
@@ -235,7 +258,7 @@ def _observe(context: Context, dist: DistributionValue, value: Value, where: Ten
     ):
         shape = _batch_shape_of(dist, value)
         _check_fit(dist, shape)
-        same = equality(context, sample(context, dist, name, shape), value)
+        same = equality(context, value, sample(context, dist, name, shape))
         context.condition(
             same.like(build.reduce(structural.ALL, same.node, max(0, same.ndim - len(shape)))), where
         )
@@ -244,16 +267,18 @@ def _observe(context: Context, dist: DistributionValue, value: Value, where: Ten
 
 
 def observe(context: Context, dist: DistributionValue, value: Value, name: str) -> None:
-    """`observe value ~ law`, leaving out what is missing."""
+    """`observe value ~ dist`, leaving out what is missing."""
+    value = _in_order_of(dist, value)
     tensor, kept = maybe_tensor(value), ALWAYS
     if tensor is not None and tensor.node.missing is not None:
-        value, kept = context.present(tensor)
+        filled, kept = context.present(tensor)
+        value = with_keys(value, filled) if is_keyed(value) else filled
         context.count_left_out(kept)
         if _event_rank(dist):
             # The rest of a vector still counts: its gaps are integrated out.
             shape = _batch_shape_of(dist, value)
             _check_fit(dist, shape)
-            context.condition(equality(context, sample(context, dist, name, shape), value), kept)
+            context.condition(equality(context, value, sample(context, dist, name, shape)), kept)
             return
     _observe(context, dist, value, kept, name)
     if tensor is not None and tensor.node.value is not None:

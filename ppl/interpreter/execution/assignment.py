@@ -31,6 +31,10 @@ def names_bound_by(statement: tree.Statement) -> list[str]:
     return list(dict.fromkeys(name for node in binders for name in target_names(node.target)))
 
 
+def names_read(syntax: tree.Syntax) -> set[str]:
+    return {node.name for node in syntax.descendants() if isinstance(node, tree.Name)}
+
+
 def member_key(run: Interpreter, target: tree.Index) -> list[Value]:
     parts = member_key(run, target.base) if isinstance(target.base, tree.Index) else []
     for index in target.indices:
@@ -39,6 +43,8 @@ def member_key(run: Interpreter, target: tree.Index) -> list[Value]:
         value = run.evaluate(index)
         parts.extend(value if type(value) is tuple else [value])
     for part in parts:
+        if type(part) is int:
+            continue
         single = isinstance(part, Tensor) and not part.shape
         if isinstance(part, Tensor) and single:
             if part.node.value is None:

@@ -11,13 +11,21 @@ from ppl.graph.ops.elementwise import EQUAL, ExternalFunction
 from ppl.interpreter.arithmetic import keyed, negation, truth
 from ppl.interpreter.builtins import BUILTINS
 from ppl.interpreter.distributions.constructors import construct
-from ppl.interpreter.execution import hints
+from ppl.interpreter.execution import gaps, hints
 from ppl.interpreter.execution.control import CutOffError, only_where
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.scope import Function, Scope
 from ppl.interpreter.transaction import Frame
 from ppl.interpreter.values.arrays import numbers
-from ppl.interpreter.values.types import UNBOUND, UNREACHED, Tensor, UnrollNeededError, Value
+from ppl.interpreter.values.types import (
+    UNBOUND,
+    UNREACHED,
+    Tensor,
+    UnrollNeededError,
+    Value,
+    is_keyed,
+    may_have_gaps,
+)
 from ppl.syntax import tree
 
 MAX_NESTED_CALLS = 2000
@@ -86,12 +94,16 @@ def check_arguments(name: str, function: Callable[..., Value], count: int, *keyw
 
 def _where_arguments(run: Interpreter, node: tree.Call) -> list[Value]:
     """Both values are computed, but each need be valid only where it is chosen."""
-    condition = truth(run, run.evaluate(node.arguments[0]))
-    then = only_where(run, condition, lambda: run.evaluate(node.arguments[1]), draws_count=False)
-    otherwise = only_where(
-        run, negation(condition), lambda: run.evaluate(node.arguments[2]), draws_count=False
-    )
-    return [condition, then, otherwise]
+    test, then, otherwise = node.arguments
+    written = run.evaluate(test)
+    condition = truth(run, written)
+    return [
+        written if is_keyed(written) else condition,
+        only_where(run, condition, lambda: run.evaluate(then), draws_count=False, table=written),
+        only_where(
+            run, negation(condition), lambda: run.evaluate(otherwise), draws_count=False, table=written
+        ),
+    ]
 
 
 def _call_external(run: Interpreter, name: str, arguments: list[Value], keywords: dict[str, Value]) -> Value:
@@ -104,7 +116,7 @@ def _call_external(run: Interpreter, name: str, arguments: list[Value], keywords
         run.require(run.compute(EQUAL, result, result), f"`{name}` must give a number, but gives NaN")
         return result
 
-    return keyed(compute, name, *arguments)
+    return keyed(compute, name, *arguments, context=run)
 
 
 def _call_function(
@@ -141,6 +153,9 @@ def _call_function(
     try:
         with Frame(run):
             run.scope = scope
+            if run.spread_gap is not None:
+                incomplete = [name for name in definition.parameters if may_have_gaps(scope.names[name])]
+                gaps.remember(run, incomplete, run.spread_gap)
             outcome = run.execute(definition.body)
     finally:
         run.active[definition] = previous
@@ -151,6 +166,9 @@ def _call_function(
         if outcome.when is True:
             raise CutOffError
         return None
+    if previous is not None and type(outcome.value) is Tensor and gaps.is_one_gap(outcome.value):
+        cause = f"the recursion of `{definition.name}` met the missing value{run.latest_gap}"
+        run.spread_gap = run.spread_gap or cause
     if outcome.when is not True:
         run.require(
             numbers(outcome.when, ""),

@@ -22,6 +22,7 @@ from ppl.interpreter.values.types import (
     Unreached,
     UnrollNeededError,
     Value,
+    is_keyed,
 )
 
 T = TypeVar("T")
@@ -51,16 +52,21 @@ def guarded(run: Interpreter, condition: Tensor, action: Callable[[], T]) -> T |
 
 
 def only_where(
-    run: Interpreter, condition: Tensor, action: Callable[[], Value], draws_count: bool = True
+    run: Interpreter,
+    condition: Tensor,
+    action: Callable[[], Value],
+    draws_count: bool = True,
+    table: Value = None,
 ) -> Value:
-    """Evaluate an operand that matters only where the condition holds."""
+    """Evaluate an operand that matters only where the condition holds. `table` is that as it was written."""
     condition = run.present(condition)[0]
     if not condition.shape and draws_count:
         return guarded(run, condition, action)
     with Frame(run):
-        if run.mask is not None and run.mask.shape == condition.shape:
+        keys = table.key_list() if is_keyed(table) else None
+        if run.mask is not None and run.mask.shape == condition.shape and run.mask_keys == keys:
             condition = lifted(build.both, run.mask, condition)
-        run.mask = condition
+        run.mask, run.mask_keys = condition, keys
         return action()
 
 

@@ -7,6 +7,7 @@ read, and they are then made for all rounds at once: a hidden Markov model has o
 from contextlib import suppress
 
 from ppl.errors import PplError
+from ppl.interpreter.execution import gaps
 from ppl.interpreter.execution.assignment import assign
 from ppl.interpreter.execution.control import CutOffError
 from ppl.interpreter.interpreter import Interpreter
@@ -78,7 +79,10 @@ def _run(run: Interpreter, loop: tree.For, items: list[Value], reads: Reads) -> 
             if statement not in reads:
                 run.execute((statement,))
             for node in reads.get(statement, ()):
-                noted[node].append(run.evaluate(node))
+                value, spread = gaps.traced(run, node)
+                if spread is not None:
+                    raise UnrollNeededError
+                noted[node].append(value)
     run.deferred_reads = {node: _by_round(values) for node, values in noted.items()}
     run.rounds = (len(items),)
     try:

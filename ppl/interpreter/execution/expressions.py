@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
 from ppl.errors import PplError
@@ -11,15 +12,16 @@ from ppl.graph.node import constant
 from ppl.interpreter import arithmetic
 from ppl.interpreter.arithmetic import constant_truth, keyed, negation, truth
 from ppl.interpreter.builtins import BUILTINS
-from ppl.interpreter.execution import calls, hints, loops
-from ppl.interpreter.execution.assignment import assign
+from ppl.interpreter.execution import calls, gaps, hints, loops
+from ppl.interpreter.execution.assignment import assign, names_read, target_names
 from ppl.interpreter.execution.control import CutOffError, only_where
-from ppl.interpreter.indexing import Index, KeyIndex, readable, subscript
+from ppl.interpreter.indexing import Index, readable, subscript
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.scope import PendingFamily, Scope
 from ppl.interpreter.transaction import Frame, Transaction
 from ppl.interpreter.values.arrays import array_of, elements, expanded, known, length, lifted, maybe_tensor
 from ppl.interpreter.values.inputs import CONSTANTS
+from ppl.interpreter.values.keys import KeyIndex
 from ppl.interpreter.values.selection import picked, select
 from ppl.interpreter.values.types import (
     UNBOUND,
@@ -32,8 +34,11 @@ from ppl.interpreter.values.types import (
     UnrollNeededError,
     Value,
     as_key,
+    check_items,
     check_nesting,
     described,
+    is_keyed,
+    may_have_gaps,
     shown,
 )
 from ppl.syntax import tree
@@ -55,6 +60,8 @@ def _name(run: Interpreter, node: tree.Name) -> Value:
     name = node.name
     value = run.scope.value(name)
     if value is not UNBOUND:
+        if run.has_spread_gaps:
+            gaps.recall(run, name)
         return readable(run, value, f"`{name}`") if type(value) is Partial else value
     if ("query", name) in run.top.names:
         return run.queries.named(run, name)
@@ -107,7 +114,7 @@ def _items(run: Interpreter, node: tree.ArrayLiteral | tree.TupleLiteral) -> lis
 def _comprehension(run: Interpreter, node: tree.Comprehension) -> Value:
     found: list[tuple[Any, Value]] = []
     with Frame(run):
-        run.scope = Scope(run.scope)
+        run.scope, run.enclosing = Scope(run.scope), (*run.enclosing, node)
         whole = _visit(run, node, 0, found)
     if whole is not None:
         return whole
@@ -115,10 +122,19 @@ def _comprehension(run: Interpreter, node: tree.Comprehension) -> Value:
 
 
 def _visit(
-    run: Interpreter, node: tree.Comprehension, level: int, found: list[tuple[Any, Value]]
+    run: Interpreter,
+    node: tree.Comprehension,
+    level: int,
+    found: list[tuple[Any, Value]],
+    outer_count: int = 1,
 ) -> Tensor | None:
-    """Add the elements to `found`, or return them all as one tensor."""
+    """Add the elements to `found`, or return them all as one tensor.
+
+    The earlier clauses are sure to bring this one about `outer_count` times, with as many items each time.
+    """
     if level == len(node.clauses):
+        if node.key is not None:
+            check_items(len(found) + 1)
         found.append((node.key and _key(run.evaluate(node.key)), run.evaluate(node.element)))
         return None
     clause = node.clauses[level]
@@ -133,13 +149,24 @@ def _visit(
                 return Tensor(whole, depth, each.labels)
             return Tensor(build.reshape(whole, whole.shape[depth:]), 0, each.labels)
     loops.check_unrolled(run, length(items))
+    count = outer_count * length(items) if _is_product(node, level) else 0
+    if node.key is not None:
+        check_items(count)
     with Frame(run):
         run.repeats *= max(1, length(items))
         for item in elements(items):
             assign(run, clause.target, item)
             if all(_passes(run, test) for test in clause.filters):
-                _visit(run, node, level + 1, found)
+                _visit(run, node, level + 1, found, count)
     return None
+
+
+@lru_cache(maxsize=256)
+def _is_product(node: tree.Comprehension, level: int) -> bool:
+    """Whether a clause's items all count, and are the same whatever the earlier clauses bind."""
+    earlier = {name for clause in node.clauses[:level] for name in target_names(clause.target)}
+    clause = node.clauses[level]
+    return not any(each.filters for each in node.clauses) and earlier.isdisjoint(names_read(clause.iterable))
 
 
 def _element_of_round(run: Interpreter, node: tree.Comprehension, attempt: Transaction) -> Tensor:
@@ -184,14 +211,18 @@ def _connect(run: Interpreter, is_and: bool, left: Value, right: Callable[[], Va
     first = truth(run, left)
     if not first.shape and first.node.missing is None and constant_truth(first) is (not is_and):
         return not is_and
-    other = only_where(run, first if is_and else negation(first), lambda: _truths(run, right()))
-    connective = build.both if is_and else build.either
-    return keyed(
-        lambda a, b: lifted(connective, truth(run, a), b),
-        "a condition",
-        left if type(left) is Map else first,
-        is_and if other is UNREACHED else other,
-    )
+    other = only_where(run, first if is_and else negation(first), lambda: _truths(run, right()), table=left)
+
+    def connected(a: Tensor, b: Tensor) -> Tensor:
+        a = truth(run, a)
+        if b.node.missing is not None and a.node.value is not None:
+            # A gap in the second operand does not matter where the first decides.
+            decided = Tensor(constant(not is_and))
+            return lifted(build.where, a, b, decided) if is_and else lifted(build.where, a, decided, b)
+        return lifted(build.both if is_and else build.either, a, b)
+
+    second = is_and if other is UNREACHED else other
+    return keyed(connected, "a condition", left if type(left) is Map else first, second, context=run)
 
 
 def _binary(run: Interpreter, node: tree.Binary) -> Value:
@@ -205,7 +236,10 @@ def _binary(run: Interpreter, node: tree.Binary) -> Value:
         return arithmetic.integer_range(run, left, arithmetic.arithmetic(run, "+", right, 1))
     if symbol == "@":
         return arithmetic.matrix_product(run, left, right)
-    return arithmetic.arithmetic(run, symbol, left, right)
+    result = arithmetic.arithmetic(run, symbol, left, right)
+    if type(result) is Tensor and result.node.missing is not None:
+        gaps.note_shared(run, result, (node.left, left), (node.right, right))
+    return result
 
 
 def _comparison(run: Interpreter, node: tree.Comparison, position: int = 0, left: Value = UNBOUND) -> Value:
@@ -213,6 +247,10 @@ def _comparison(run: Interpreter, node: tree.Comparison, position: int = 0, left
     right = run.evaluate(node.operands[position + 1])
     run.span = node.span
     holds = arithmetic.compare(run, node.operators[position], left, right)
+    if not (type(left) is type(right) is int) and (may_have_gaps(left) or may_have_gaps(right)):
+        gaps.refuse_comparison_with_missing(run, node)
+        if type(holds) is Tensor and holds.node.missing is not None:
+            gaps.note_shared(run, holds, *zip(node.operands[position:], (left, right)))
     if position + 1 == len(node.operators):
         return holds
     return _connect(run, True, holds, lambda: _comparison(run, node, position + 1, right))
@@ -229,13 +267,13 @@ def _conditional(run: Interpreter, node: tree.Conditional) -> Value:
     if isinstance(node.then, _NEEDS_NO_GUARD) and isinstance(node.otherwise, _NEEDS_NO_GUARD):
         then, otherwise = run.evaluate(node.then), run.evaluate(node.otherwise)
     else:
-        then = only_where(run, condition, lambda: run.evaluate(node.then))
-        otherwise = only_where(run, negation(condition), lambda: run.evaluate(node.otherwise))
+        then = only_where(run, condition, lambda: run.evaluate(node.then), table=value)
+        otherwise = only_where(run, negation(condition), lambda: run.evaluate(node.otherwise), table=value)
     run.span = node.span
     if then is UNREACHED and otherwise is UNREACHED:
         raise CutOffError
     if condition.shape:
-        return BUILTINS["where"](run, condition, then, otherwise)
+        return BUILTINS["where"](run, value if is_keyed(value) else condition, then, otherwise)
     return select(condition, then, otherwise)
 
 
@@ -272,8 +310,13 @@ def _index(run: Interpreter, node: tree.Index) -> Value:
     if isinstance(base, PendingFamily):
         if not base.has_key([None if isinstance(each, slice) else maybe_tensor(each) for each in indices]):
             raise UnrollNeededError
+        if run.has_spread_gaps and isinstance(node.base, tree.Name):
+            gaps.recall(run, node.base.name)
         return base.value
-    return subscript(run, base, indices)
+    result = subscript(run, base, indices)
+    if type(result) is Tensor and result.node.missing is not None:
+        gaps.note_element(run, base, indices)
+    return result
 
 
 EXPRESSIONS: dict[type, Callable[[Interpreter, Any], Value]] = {

@@ -15,12 +15,15 @@ from ppl.graph import build
 from ppl.graph.node import MAX_ELEMENTS, shown_count
 from ppl.graph.operation import Kind, Shape
 from ppl.interpreter.arithmetic import arithmetic, compare, refuse_if_per_round
-from ppl.interpreter.execution.assignment import assign, names_bound_by
+from ppl.interpreter.context import shown_place
+from ppl.interpreter.execution import gaps
+from ppl.interpreter.execution.assignment import assign, names_bound_by, target_names
 from ppl.interpreter.execution.control import CutOffError, Exits, branch, guarded, single_condition
 from ppl.interpreter.execution.deferral import run_deferring
 from ppl.interpreter.execution.endless import MAX_WHILE_ROUNDS, never_ends, refuse_if_endless
 from ppl.interpreter.indexing import as_family
 from ppl.interpreter.interpreter import Exit, Interpreter
+from ppl.interpreter.pairing import aligned_if_alike
 from ppl.interpreter.scope import Binding, LoopCarried, Marker, Name, PendingFamily
 from ppl.interpreter.transaction import Frame, Transaction
 from ppl.interpreter.values.arrays import (
@@ -48,6 +51,7 @@ from ppl.interpreter.values.types import (
     as_keys,
     check_items,
     is_keyed,
+    may_have_gaps,
     plain,
     simplified,
 )
@@ -64,7 +68,7 @@ def iterated(run: Interpreter, node: tree.Expression) -> Value | Columns:
     if isinstance(node, tree.Call) and node.function == "zip" and not (node.keywords or node.conditions):
         is_builtin = run.scope.function("zip") is None and "zip" not in run.external_functions
         if is_builtin and node.arguments:
-            return Columns([run.evaluate(argument) for argument in node.arguments])
+            return Columns(aligned_if_alike(*map(run.evaluate, node.arguments)))
     return run.evaluate(node)
 
 
@@ -179,7 +183,9 @@ def _all_rounds(run: Interpreter, loop: tree.For, attempt: Transaction) -> bool:
     for name, value in attempt.bindings().items():
         if isinstance(value, PendingFamily):
             after[name] = value if depth > 1 else _completed(value)
-        elif not isinstance(value, Marker | frozenset):
+        elif isinstance(value, frozenset):
+            after[name] = value
+        elif not isinstance(value, Marker):
             after[name] = _of_round(value, depth, run.rounds[-1] - 1)
     attempt.commit(after)
     return True
@@ -198,21 +204,31 @@ def check_unrolled(run: Interpreter, count: int) -> None:
 
 
 def run_for(run: Interpreter, loop: tree.For) -> Exit | None:
+    earlier, run.spread_gap = run.spread_gap, None
     items = iterated(run, loop.iterable)
-    run.span = loop.span
+    gaps.remember(run, target_names(loop.target), run.spread_gap)
+    run.span, run.spread_gap = loop.span, earlier
+    with Frame(run):
+        run.enclosing += (loop,)
+        return _for_each(run, loop, items)
+
+
+def _for_each(run: Interpreter, loop: tree.For, items: Value | Columns) -> Exit | None:
     if isinstance(items, RandomRange):
         return _for_random(run, loop, items)
     bound = None if run.intervention else _bound_in(loop, run.interactive)
     if bound is not None and vectorised(run, loop, items, partial(_all_rounds, run, loop), bound):
         return None
     check_unrolled(run, length(items))
-    with Frame(run), Exits(run) as exits:
+    with Exits(run) as exits:
         run.repeats *= max(1, length(items))
         run.loops = (*run.loops, _heading(loop))
         visited = elements(items)
         if bound is not None and run_deferring(run, loop, visited, bound):
             return None
-        for item in visited:
+        for position, item in enumerate(visited):
+            if type(item) is not int and may_have_gaps(item):
+                run.latest_gap = f" in {shown_place((position,))}"
             assign(run, loop.target, item)
             outcome = run.execute(loop.body)
             if outcome is not None and exits.leaves(outcome):
@@ -240,7 +256,11 @@ def _for_random(run: Interpreter, loop: tree.For, span: RandomRange) -> Exit | N
 
 
 def run_while(run: Interpreter, loop: tree.While) -> Exit | None:
-    return _unroll(run, loop, lambda: run.evaluate(loop.condition), lambda: run.execute(loop.body), np.inf)
+    with Frame(run):
+        run.enclosing += (loop,)
+        return _unroll(
+            run, loop, lambda: run.evaluate(loop.condition), lambda: run.execute(loop.body), np.inf
+        )
 
 
 def _unroll(

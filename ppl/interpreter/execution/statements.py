@@ -9,7 +9,7 @@ from ppl.interpreter.arithmetic import truth
 from ppl.interpreter.distributions.constructors import as_distribution
 from ppl.interpreter.distributions.drawing import sample
 from ppl.interpreter.distributions.observing import observe
-from ppl.interpreter.execution import loops
+from ppl.interpreter.execution import gaps, loops
 from ppl.interpreter.execution.assignment import assign, member_key, target_names
 from ppl.interpreter.execution.control import branch, single_condition
 from ppl.interpreter.interpreter import Exit, Interpreter
@@ -66,7 +66,7 @@ def _awaits_data(run: Interpreter, value: tree.Expression) -> str | None:
 
 def _observe(run: Interpreter, statement: tree.Observe) -> None:
     if statement.distribution is None:
-        value = run.evaluate(statement.value)
+        value = gaps.observed(run, statement.value)
         run.span = statement.span
         condition, kept = run.present(truth(run, value))
         run.count_left_out(kept)
@@ -83,7 +83,7 @@ def _observe(run: Interpreter, statement: tree.Observe) -> None:
         run.top.bind(("prior", name), frozenset())
         _draw_into(run, statement, statement.value, statement.distribution)
         return
-    value = run.evaluate(statement.value)
+    value = gaps.observed(run, statement.value)
     dist = as_distribution(run.evaluate(statement.distribution), "the right side of ~")
     run.span = statement.span
     observe(run, dist, value, ", ".join(target_names(statement.value)) or statement.value.span.text)
@@ -153,7 +153,7 @@ def _bare(run: Interpreter, statement: tree.Bare) -> None:
 
 STATEMENTS: dict[type, Callable[[Interpreter, Any], Exit | None]] = {
     tree.Draw: _draw,
-    tree.Assign: lambda run, statement: assign(run, statement.target, run.evaluate(statement.value)),
+    tree.Assign: gaps.run_assignment,
     tree.Observe: _observe,
     tree.Factor: _factor,
     tree.Data: _data,

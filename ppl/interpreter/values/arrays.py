@@ -172,12 +172,12 @@ def members(family: Map) -> Tensor | None:
 def maybe_tensor(value: Value) -> Tensor | None:
     if type(value) is Tensor:
         return value
-    if isinstance(value, NUMBERS):
-        return Tensor(scalar_node(value))
     if isinstance(value, str):
         return Tensor(constant(0), 0, (value,))
-    if isinstance(value, tuple | list):
+    if isinstance(value, (tuple, list)):
         return stacked(value)
+    if isinstance(value, NUMBERS):
+        return Tensor(scalar_node(value))
     if not isinstance(value, Map):
         return None
     block = members(value)
@@ -206,6 +206,11 @@ def numbers(value: Value, purpose: str) -> Tensor:
     }
     what = described(tensor or value)
     raise PplError(f"{purpose} needs numbers, but this is {what}", hint=hints.get(what))
+
+
+def tensor_of(value: Value, purpose: str) -> Tensor:
+    """Like `numbers`, but labels will do too."""
+    return maybe_tensor(value) or numbers(value, purpose)
 
 
 def values_of(family: Map, keys: Sequence[Key] | None = None) -> list[Value]:

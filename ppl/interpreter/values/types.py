@@ -237,6 +237,13 @@ def is_keyed(value: object) -> TypeGuard[Map]:
     return type(value) is Map and not value.is_array
 
 
+def may_have_gaps(value: object) -> bool:
+    """A map is not searched, since a loop may read it in every round."""
+    if type(value) is Tensor:
+        return value.node.missing is not None
+    return any(map(may_have_gaps, value)) if isinstance(value, (tuple, list)) else type(value) is Map
+
+
 def check_nesting(items: Iterable[Entry]) -> None:
     """Parts are shared, so `x = (x, x)` doubles a value for nothing until something visits all of it."""
 

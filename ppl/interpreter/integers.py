@@ -1,0 +1,143 @@
+"""Operators whose result depends on the last digits of whole numbers that may be beyond 2^53.
+
+They are exact where residues can be had. Otherwise a check refuses a rounded number that would decide.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from ppl.graph import build
+from ppl.graph.node import EXACT_INTEGERS, Node, apply, constant
+from ppl.graph.operation import Kind
+from ppl.graph.ops import elementwise
+from ppl.graph.traverse import draws_under
+from ppl.interpreter.context import Context
+from ppl.interpreter.modular import SHALLOW, Growth, NoResidueError, Quotient, growth, modular, residue
+from ppl.interpreter.values.arrays import lifted
+from ppl.interpreter.values.types import Tensor, UnrollNeededError
+
+# Numbers are compared by their residues modulo this prime: the fingerprints of Karp and Rabin (1987).
+_PRIME = constant(2**48 - 59)
+_ROUND_OFF = 2.0**-47  # relative; some dozens of roundings
+_RELIABLE = 1 / _ROUND_OFF  # below this, such round-off cannot change a whole number
+_SMALL_GAP = 2.0**32  # a residue is this small by chance once in 30,000 times
+_HINT = "take remainders as you go, or use --fractions, which keeps whole numbers exact"
+
+
+def _growths(context: Context, a: Tensor, b: Tensor) -> tuple[Growth, Growth] | None:
+    """None if the plain operation is right as it is."""
+    x, y = a.node, b.node
+    if context.fractions or x.smooth or y.smooth or not (x.sources or y.sources):
+        return None
+    if max(-x.bounds[0], x.bounds[1], -y.bounds[0], y.bounds[1]) < EXACT_INTEGERS:
+        return None
+    growths = growth(x, context.growths), growth(y, context.growths)
+    return None if all(each.is_exact for each in growths) else growths
+
+
+def _are_whole(a: Tensor, b: Tensor) -> bool:
+    return max(a.node.kind, b.node.kind) < Kind.REAL
+
+
+def _residue(context: Context, x: Tensor, modulus: Node = _PRIME) -> Tensor:
+    if x.depth and modulus.shape:
+        raise UnrollNeededError
+    return x.like(residue(x.node, modulus, context.growths, context.residues.setdefault(modulus, {})))
+
+
+def _size(x: Node) -> Node:
+    return apply(elementwise.ABSOLUTE, x)
+
+
+def _are_close(a: Node, b: Node) -> Node:
+    return apply(elementwise.AT_MOST, _size(a - b), _ROUND_OFF * _size(a))
+
+
+def _gap(a: Node, b: Node, residue_a: Node, residue_b: Node) -> tuple[Node, Node]:
+    """Where a and b are too close for floats but their residues tell a - b, and that difference."""
+    half = _PRIME.bounds[0] // 2
+    difference = modular(elementwise.SUBTRACT, residue_a + int(half), residue_b, _PRIME) - int(half)
+    is_told = build.either(
+        build.less(_ROUND_OFF * _size(a), half / 2), build.less(_size(difference), _SMALL_GAP)
+    )
+    return build.both(_are_close(a, b), is_told), difference
+
+
+def remainder(context: Context, a: Tensor, b: Tensor) -> Tensor:
+    growths = _growths(context, a, b)
+    if growths is not None and not growths[0].is_exact:
+        if b.depth:
+            raise UnrollNeededError
+        plain = context.compute(elementwise.REMAINDER, a, b)  # which refuses shapes that do not match
+        with suppress(NoResidueError):
+            if _are_whole(a, b):
+                return _residue(context, a, b.node)
+        message = "`%` needs the last digits of a random number that can be too large to keep them"
+        context.require(a.like(build.less(_size(a.node), _RELIABLE)), message, _HINT)
+        return plain
+    return context.compute(elementwise.REMAINDER, a, b)
+
+
+def quotient(context: Context, a: Tensor, b: Tensor) -> Tensor:
+    """`a // b`. Round-off must not carry a quotient that is whole, or nearly, to the wrong side."""
+    plain = context.compute(elementwise.FLOOR, context.compute(elementwise.DIVIDE, a, b))
+    growths = _growths(context, a, b) if _are_whole(a, b) else None
+    if growths is None or growths[0].is_exact or not all(each.has_residue for each in growths):
+        return plain
+    if b.depth:
+        raise UnrollNeededError
+
+    def by_residues(x: Node, y: Node, residue_x: Node, residue_y: Node) -> Node:
+        nearest = apply(elementwise.ROUND, x / y)
+        is_told, gap = _gap(
+            x, nearest * y, residue_x, modular(elementwise.MULTIPLY, nearest, residue_y, _PRIME)
+        )
+        return build.where(is_told, nearest - build.less(gap * y, 0), apply(elementwise.FLOOR, x / y))
+
+    try:
+        if growths[1].is_exact:
+            return lifted(partial(apply, Quotient()), a, b, _residue(context, a, b.node))
+        exact = lifted(by_residues, a, b, _residue(context, a), _residue(context, b))
+    except NoResidueError:
+        return plain
+    return exact.like(build.maximum(exact.node, 0)) if plain.node.bounds[0] >= 0 else exact
+
+
+def equal(context: Context, a: Tensor, b: Tensor) -> Tensor:
+    plain = lifted(build.equal, a, b)
+    growths = _growths(context, a, b) if _are_whole(a, b) and not plain.node.always(0) else None
+    if growths is None:
+        return plain
+    both_large = not any(each.is_exact for each in growths)
+    if both_large or any(each.cancels and each.depth <= SHALLOW for each in growths):
+        with suppress(NoResidueError):
+            return lifted(build.equal, _residue(context, a), _residue(context, b))
+    if both_large:
+        is_decided = lifted(
+            lambda x, y: build.either(build.less(_size(x), _RELIABLE), build.negation(_are_close(x, y))), a, b
+        )
+        context.require(
+            is_decided,
+            "`==` needs the last digits of a random number that can be too large to keep them",
+            _HINT,
+        )
+    return plain
+
+
+def ordered(context: Context, order: Callable[[Node, Node], Node], a: Tensor, b: Tensor) -> Tensor:
+    """`a < b` or `a <= b`. Short expressions of one or two draws are told apart however close they are."""
+    plain = lifted(order, a, b)
+    growths = _growths(context, a, b) if _are_whole(a, b) else None
+    if growths is None or any(
+        each.is_exact or not each.has_residue or each.depth > SHALLOW for each in growths
+    ):
+        return plain
+    if len(draws_under([a.node, b.node])) > 2:
+        return plain
+
+    def by_residues(x: Node, y: Node, residue_x: Node, residue_y: Node) -> Node:
+        is_told, gap = _gap(x, y, residue_x, residue_y)
+        return build.where(is_told, order(gap, constant(0)), order(x, y))
+
+    return lifted(by_residues, a, b, _residue(context, a), _residue(context, b))

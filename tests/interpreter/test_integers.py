@@ -1,0 +1,91 @@
+"""Random whole numbers beyond 2^53, against Python's own integers."""
+
+import itertools
+import math
+
+import pytest
+from scipy import stats
+
+import ppl
+
+DRAWS = "a ~ DiscreteUniform(1, 22); b ~ DiscreteUniform(1, 5)\n"
+EXPRESSIONS = [
+    "a^22 % 23",
+    "(a^22 + b) % 2",
+    "(-a)^21 % 10",
+    "a^22 % -7",
+    "(a^30 - b^40) % (b + 1)",
+    "b^(a * 100) % 1000003",
+    "(a * 6364136223846793005 + 1442695040888963407) % 2^31",
+    "(a^10 * b^20) % (10^15 + 37) % 10",
+    "(a^22 if b > 2 else a^21 + 1) % 9",
+    "prod([a^9, a^9 + 1, b]) % 11",
+    "sum([a^20, b^30, 1]) % 11",
+    "[a^20, a^21, 3, a^22, b^30][b - 1] % 7",
+    "sum([a^22 % m for m in [3, 5, 7, 11, 13]])",
+    "a^22 // a^21",
+    "a^22 // b^20 % 2",
+    "a^22 // 1000 % 10",
+    "(-a)^21 // (b - 6) // 7 % 5",
+    "(a^22 - 1) // a^21",
+    "(a^14 - 1) // 10^14",
+    "a^22 + 1 == a^22",
+    "a^11 * a^11 == a^22",
+    "a^22 == 21^22",
+    "a^22 in [21^22 + 1, 19^22]",
+    "a^22 + b - a^22 == 3",
+    "a^22 + 1 > a^22",
+    "a^7 * a^7 * a^8 >= 21^22",
+    "a^22 > 1000",
+    "a^22",
+]
+
+
+@pytest.mark.parametrize("text", EXPRESSIONS)
+def test_against_python(text):
+    code = compile(text.replace("^", "**"), "expression", "eval")
+    worlds = itertools.product(range(1, 23), range(1, 6))
+    values = [eval(code, {"a": a, "b": b, "prod": math.prod}) for a, b in worlds]
+    result = ppl.infer(f"{DRAWS}query E({text})").results[0]
+    assert (result.value, result.method) == (
+        pytest.approx(sum(values) / len(values), rel=1e-12),
+        "enumeration",
+    )
+
+
+def test_an_unbounded_exponent():
+    wanted = sum(stats.poisson(60).pmf(n) for n in range(400) if 2**n % 3 == 1)
+    results = ppl.infer("n ~ Poisson(60); query P(2^n % 3 == 1); query P(2^n == 2^60); query P(2^n > 1e18)")
+    wanted = [wanted, stats.poisson(60).pmf(60), stats.poisson(60).sf(59)]
+    assert [each.value for each in results.results] == pytest.approx(wanted)
+
+
+def test_a_long_product():
+    text = "x = 1; for i in 1..80 { x *= 3 if sample(Bernoulli(0.3)) else 1 }; query P(x % 7 == 1)"
+    wanted = sum(stats.binom(80, 0.3).pmf(k) for k in range(81) if 3**k % 7 == 1)
+    assert ppl.infer(text).results[0].value == pytest.approx(wanted)
+
+
+def test_sampled_residues():
+    text = "a ~ DiscreteUniform(1, 22); query P(a^11 % 23 == 1)"
+    result = ppl.infer(text, method="importance").results[0]
+    assert result.value == pytest.approx(0.5, abs=5 * result.mcse)  # Euler's criterion: half are squares
+
+
+@pytest.mark.parametrize("text", ["a^22 // b^30 % 2", "choose(a * 5, 30) % 2", "abs(a^22) == abs(a^22 + 1)"])
+def test_a_rounded_number_may_not_decide(text):
+    with pytest.raises(ppl.PplError, match="last digits") as refusal:
+        ppl.infer(f"{DRAWS}query E({text})")
+    assert refusal.value.line == 2
+
+
+def test_numbers_that_only_seem_large_are_answered():
+    def collatz(x):
+        for _ in range(40):
+            x = 3 * x + 1 if x % 2 else x // 2
+        return x
+
+    text = (
+        "x ~ DiscreteUniform(1, 30); for i in 1..40 { x = 3 * x + 1 if x % 2 == 1 else x // 2 }; query E(x)"
+    )
+    assert ppl.infer(text).results[0].value == pytest.approx(sum(map(collatz, range(1, 31))) / 30)
