@@ -35,7 +35,7 @@ def _of_distribution(name: str, method: str, doc: str) -> None:
     def compute(context: Context, distribution: Value, x: Value) -> Value:
         family, parameters = numeric_form(context, as_distribution(distribution, name))
         if family.event_rank or not family.proper:
-            raise PplError(f"{name} needs a proper distribution of single numbers, not {family.name}")
+            raise PplError(f"{name} needs a proper distribution of single numbers, not {family.written_name}")
         at = numbers(x, name)
         if batch_shape(as_distribution(distribution, name)):
             warn_if_by_position(context, name, x)

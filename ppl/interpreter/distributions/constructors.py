@@ -198,7 +198,7 @@ def _bounded(context: Context, name: str, written: Arguments) -> DistributionVal
         return ParametricValue(*canonical(context, base.family, {"lower": lower, "upper": upper}), base.size)
     family, parameters = numeric_form(context, base)
     if family.event_rank or not family.proper:
-        raise PplError(f"{name} needs a proper distribution of single numbers, not {family.name}")
+        raise PplError(f"{name} needs a proper distribution of single numbers, not {family.written_name}")
     order = build.at_most if family.discrete else build.less
     context.require(lifted(order, lower, upper), f"{name}'s `lower` must be below its `upper`", of=lower)
     dist = BoundedValue(base, lower, upper, name == "Censored", base.size)

@@ -61,10 +61,11 @@ def draw_family(
 ) -> Tensor:
     if context.fractions and not family.finite:
         raise PplError(
-            f"--fractions needs a finite discrete model, but {family.name} has infinitely many values",
+            "--fractions needs a finite discrete model, "
+            f"but {family.written_name} has infinitely many values",
             hint="run it without --fractions",
         )
-    parameters = [context.complete(each, f"a parameter of {family.name}") for each in parameters]
+    parameters = [context.complete(each, f"a parameter of {family.written_name}") for each in parameters]
     nodes = parameter_nodes(context, family, parameters, shape)
     where_drawn = family, context.rounds + shape, context.origin(name)
     node = apply(Draw(*where_drawn) if deck is None else Deal(*where_drawn, deck, nodes[0]), *nodes)

@@ -72,28 +72,28 @@ def _encoded(context: Context, dist: DistributionValue, value: Value) -> tuple[F
     keys = _outcome_keys(dist)
     if isinstance(dist, ParametricValue) and keys is not None:
         if batch_shape(dist):
-            warn_if_by_position(context, f"this {dist.family.name}", value)
+            warn_if_by_position(context, f"this {dist.family.written_name}", value)
         return dist.family, dist.parameters, keys.find(value)
     if isinstance(dist, ShuffleValue) and keys is not None:
         codes = ShuffleValue(Tensor(constant(np.arange(len(keys.keys)))), dist.classes, dist.count)
         return *numeric_form(context, codes), keys.find(list(value) if type(value) is tuple else value)
     family, parameters = numeric_form(context, dist)
     if keys_of(dist) is not None and type(value) is Map:
-        return family, parameters, keys_last(_in_order_of(dist, value), f"a value of {family.name}")
+        return family, parameters, keys_last(_in_order_of(dist, value), f"a value of {family.written_name}")
     if (labels := keys_of(dist)) is not None:
-        warn_of_order(context, f"this {family.name}", labels)
+        warn_of_order(context, f"this {family.written_name}", labels)
     elif is_keyed(value) and any(p.shape for p in parameters):
         raise PplError(
             "a map cannot be matched with an array of parameters", hint="values(...) gives its array"
         )
-    return family, parameters, numbers(value, f"a value of {family.name}")
+    return family, parameters, numbers(value, f"a value of {family.written_name}")
 
 
 def density_at(context: Context, dist: DistributionValue, value: Value, log: bool) -> Tensor:
     family, parameters, x = _encoded(context, dist, value)
     _loop_shape(family, parameters, x)
     if family.event_rank:
-        context.note_spread(f"the density of {family.name}", x)
+        context.note_spread(f"the density of {family.written_name}", x)
     ranks = (family.event_rank, *parameter_ranks(family))
     if context.fractions:
         if log:
@@ -107,7 +107,8 @@ def _loop_shape(family: Family, parameters: list[Tensor], value: Tensor) -> Shap
     event = family.event_shape(*(p.shape[p.ndim - r :] for p, r in zip(parameters, parameter_ranks(family))))
     if value.shape[max(0, value.ndim - len(event)) :] != event:
         raise PplError(
-            f"a value of this {family.name} has {shown_shape(event)}, but this has {shown_shape(value.shape)}"
+            f"a value of this {family.written_name} has {shown_shape(event)}, "
+            f"but this has {shown_shape(value.shape)}"
         )
     return value.shape[: value.ndim - len(event)]
 
@@ -150,7 +151,7 @@ def _check_support(
     labelled = tensor is None or tensor.labels is not None
     place = f" in {shown_place(index)}" if index else ""
     raise PplError(
-        f"this observation is impossible: {what}{place} is outside the support of {family.name}",
+        f"this observation is impossible: {what}{place} is outside the support of {family.written_name}",
         hint=None if labelled else f"its values are {family.support_text}",
     )
 
@@ -159,7 +160,7 @@ def _score(context: Context, dist: DistributionValue, value: Value, where: Tenso
     family, parameters, x = _encoded(context, dist, value)
     if family.discrete and x.node.smooth:
         raise PplError(
-            f"a continuous value cannot be observed under {family.name}, which is discrete",
+            f"a continuous value cannot be observed under {family.written_name}, which is discrete",
             hint="round it first",
         )
     shape = _loop_shape(family, parameters, x)
@@ -192,7 +193,9 @@ def _complete_rows(context: Context, parameter: Tensor, rank: int, family: Famil
     if parameter.node.missing is None:
         return parameter
     gaps = np.asarray(parameter.node.missing.any(axis=tuple(range(-rank, 0))))
-    context.complete(Tensor(constant(gaps, missing=gaps), parameter.depth), f"a parameter of {family.name}")
+    context.complete(
+        Tensor(constant(gaps, missing=gaps), parameter.depth), f"a parameter of {family.written_name}"
+    )
     return context.present(parameter)[0]
 
 

@@ -93,7 +93,13 @@ class _RequirementHolds(Operation):
 
 class _GraphAlgebra:
     def normalise(self, weights: Node) -> Node:
-        return weights / build.unsqueeze(build.total(weights, 1))
+        """Weights whose sum may overflow are first scaled down by a power of two, which rounds nothing."""
+        total = build.total(weights, 1)
+        is_ordinary = weights.smooth and math.isinf(weights.bounds[1])  # unbounded, but not seen to be huge
+        if math.isinf(total.bounds[1]) and not is_ordinary:
+            weights = weights / 2 ** weights.shape[-1].bit_length()
+            total = build.total(weights, 1)
+        return weights / build.unsqueeze(total)
 
     def cholesky(self, matrix: Node) -> Node:
         return apply(Cholesky(), matrix)
@@ -183,7 +189,7 @@ def signature_of(family: Family) -> dict[str, Parameter]:
 
 def canonical(context: Context, family: Family, written: dict[str, Tensor]) -> tuple[Family, list[Tensor]]:
     """Check the written parameters. Where this code is not reached, invalid ones become harmless."""
-    name, signature = family.name, signature_of(family)
+    name, signature = family.written_name, signature_of(family)
     if family.categorical and (ready := _valid_probabilities(context, family, written)) is not None:
         return family, [ready]
     filled = {signature[each].replaces or each for each in written}
@@ -240,6 +246,6 @@ def _converted(
     try:
         family.event_shape(*(p.shape[p.ndim - rank :] for p, rank in zip(parameters, ranks)))
     except ValueError as clash:
-        raise PplError(f"the sizes of {family.name}'s parameters do not match: {clash}") from None
+        raise PplError(f"the sizes of {family.written_name}'s parameters do not match: {clash}") from None
     widest = max(t.ndim - signature[each].rank for each, t in written.items())
     return family, [Tensor(p, depth if p.ndim - rank > widest else 0) for p, rank in zip(parameters, ranks)]
