@@ -10,24 +10,28 @@ from operator import attrgetter
 
 import numpy as np
 
+from ppl.distributions.numerics.arrays import append_axes
 from ppl.graph import build
 from ppl.graph.analysis.expansions import Insert, expansion, steps_ahead
 from ppl.graph.node import DISCRETE, TRUE, Node, apply, as_exact, as_floats
 from ppl.graph.operation import Array, Kind, Operation, Shape
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Deck, Draw, ExactWeight, Observe, Term, deck_of
-from ppl.graph.traverse import ancestors
 from ppl.inference.budget import Budget, Cost
 from ppl.inference.enumeration.lowering import noisy_or
-from ppl.inference.enumeration.lowering.supports import states_of
+from ppl.inference.enumeration.lowering.forecast import extrapolated, fresh_nodes
+from ppl.inference.enumeration.lowering.masses import MassBounds
+from ppl.inference.enumeration.lowering.supports import is_long, states_of
 from ppl.inference.enumeration.lowering.tables import (
     NO_VARIABLE,
+    Places,
     Slot,
     Table,
     cells_of,
     column,
     laid_out,
     padded,
+    plain_union,
     separated,
     separated_slots,
     union,
@@ -43,9 +47,8 @@ _SEPARATED_CELLS = 256  # an operation that has a cheaper expansion is not tabul
 _PRODUCT_CELLS = 2**13  # nor is a product of probabilities beyond this
 _HOPELESS_CELLS = 2**20  # a running total with this many distinct values will not start to merge
 _MAX_SLOTS = 48
+_FEW_PARENT_STATES = 32  # a support may be cut by the worst of so few, as it then cannot grow step by step
 _WORTH_PREDICTING = 2**22  # cells; less is done before a prediction could save anything
-
-Places = list[tuple[int, ...]]
 
 
 class Lowering(Variables):
@@ -69,6 +72,7 @@ class Lowering(Variables):
         self._priors: dict[Hashable, tuple[Node, Node, bool]] = {}
         self._too_large: dict[Node, float] = {}  # so that no later question works its way up to it again
         self._reused: set[int] = set()
+        self._masses = MassBounds(self)
         self._has_cut_tail = False
         self._work = 0
 
@@ -77,7 +81,7 @@ class Lowering(Variables):
         return self._lowered(nodes)
 
     def _lowered(self, nodes: Sequence[Node]) -> list[Table]:
-        uses = self._fresh(nodes)
+        uses = fresh_nodes(nodes, self._tables)
         fresh, ahead = sorted(uses, key=attrgetter("serial")), None
         if (cells := max([self._too_large.get(node, 0) for node in fresh], default=0)) > self.limit:
             raise TooLargeError(cells)
@@ -100,27 +104,8 @@ class Lowering(Variables):
             self._tables[node] = table
             so_far.append(Cost(self._work, so_far[-1].memory + table.node.size))
             if self._work > _WORTH_PREDICTING:
-                self.budget.require(_extrapolated(so_far, len(fresh)))
+                self.budget.require(extrapolated(so_far, len(fresh)))
         return [self._table(node) for node in nodes]
-
-    def _fresh(self, roots: Sequence[Node]) -> dict[Node, int]:
-        """The nodes that have no table yet, each with its number of consumers."""
-        uses = {node: 0 for node in roots if node.sources & DISCRETE and node not in self._tables}
-        pending, passed = list(uses), set[Node]()
-        while pending:
-            node = pending.pop()
-            needs = set(node.args) if deck_of(node) is None else set()
-            if isinstance(node.op, Draw) and noisy_or.may_apply(node):
-                # Its chance may never be tabulated, but the draws beneath it will be.
-                beneath = ancestors(needs, passed, through_draws=False)
-                passed.update(beneath)
-                needs = {each for each in beneath if isinstance(each.op, Draw)}
-            for arg in needs:
-                if arg.sources & DISCRETE and arg not in self._tables:
-                    if arg not in uses:
-                        pending.append(arg)
-                    uses[arg] = uses.get(arg, 0) + 1
-        return uses
 
     def _foresee(self, table: Table, steps: int) -> None:
         """Refuse early a running total that has not merged, and so will double at each step."""
@@ -225,7 +210,7 @@ class Lowering(Variables):
         self, tables: Sequence[Table], ranks: Sequence[int], core: int, as_they_are: bool = False
     ) -> tuple[Sequence[Table], tuple[Slot, ...], Places]:
         as_they_are = as_they_are or self.fuse
-        plain = _plain_union(tables)
+        plain = plain_union(tables)
         if plain is not None and (as_they_are or cells_of(plain[0]) <= _FUSED_CELLS):
             return tables, *plain
         tables = self._by_variable(tables) if self.fuse else list(tables)
@@ -291,14 +276,18 @@ class Lowering(Variables):
             given = [each if rank else self.compressed(each) for each, rank in zip(given, ranks)]
         parameters, slots, places = self._common(given, ranks, 0, as_they_are=len(given) == 1)
         key = (op.family, node.shape, *[each.node for each in parameters], *places)
-        if key not in self._priors:
-            self._priors[key] = self._prior(node, op, parameters, slots, places)
-        values, prior, truncated = self._priors[key]
+        values, prior, truncated = self._priors.get(key) or self._prior(node, op, parameters, slots, places)
+        if not (truncated and self._weighs(slots) and is_long(values.shape[0], self.tail)):
+            self._priors[key] = values, prior, truncated
         self._has_cut_tail |= truncated
         own = self._next_slot(op.copies, op.family.event_rank, values.shape[0])
         over = (own.with_core(op.family.event_rank, 0), *slots)
         self._add(VariableGroup(self._next, op.copies, own.size, over, None, prior, truncated))
         return self._of_variable(own, values)
+
+    def _weighs(self, parents: Sequence[Slot]) -> bool:
+        """Whether a long support is cut by how likely these states are, so that no like draw can share it."""
+        return cells_of(parents) > _FEW_PARENT_STATES and not self.fractions
 
     def _prior(
         self, node: Node, op: Draw, parameters: Sequence[Table], slots: tuple[Slot, ...], places: Places
@@ -309,7 +298,14 @@ class Lowering(Variables):
             laid_out(each, own, len(slots), len(op.copies) - loop)
             for each, own, loop in zip(parameters, places, loops)
         ]
-        states, truncated = states_of(op.family, nodes, self.tail, self.limit)
+
+        def log_masses() -> Array:
+            return append_axes(self._masses.over(slots), len(op.copies))
+
+        weighed = self._weighs(slots)
+        states, truncated = states_of(
+            op.family, nodes, self.tail, self.limit, log_masses if weighed else None
+        )
         own = Slot(self._next, len(states))
         self._afford([own, *slots], node.shape)
         values = self._values(node, states)
@@ -393,28 +389,3 @@ class Lowering(Variables):
                 pieces[part.node] = padded(part, sizes)
         flat = structural.Join(tuple((end - start,) for start, end in zip(op.ends, op.ends[1:])), op.after)
         return self._tidy(Table(slots, apply(flat, *[pieces[part.node] for part in parts])))
-
-
-def _extrapolated(so_far: list[Cost], steps: int) -> Cost:
-    """The work still to do and the memory in the end, if the pace of the last two quarters keeps up."""
-    quarter = len(so_far) // 4
-    if quarter < 4:
-        return Cost(0, so_far[-1].memory)
-    early, middle, now = (np.array(so_far[-1 - back * quarter]) for back in (2, 1, 0))
-    work, memory = np.minimum(middle - early, now - middle) * max(0, steps - len(so_far)) / quarter
-    return Cost(work, 2 * (now[1] + memory))  # beside its tables, a lowering keeps their inputs and indices
-
-
-def _plain_union(tables: Sequence[Table]) -> tuple[tuple[Slot, ...], Places] | None:
-    """The tables' slots and their places among them, in the common case that each is one variable."""
-    numbers: dict[Hashable, int] = {}
-    slots, places = list[Slot](), []
-    for table in tables:
-        for slot in table.slots:
-            if slot.shape:
-                return None
-            if slot.key not in numbers:
-                numbers[slot.key] = len(slots)
-                slots.append(slot)
-        places.append(tuple([numbers[slot.key] for slot in table.slots]))
-    return tuple(slots), places

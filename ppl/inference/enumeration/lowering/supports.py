@@ -1,17 +1,25 @@
 """The states of a discrete draw."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ppl.distributions.family import Family
 from ppl.graph.node import Node, as_floats
-from ppl.graph.operation import Array
+from ppl.graph.operation import Array, Bounds
+from ppl.graph.traverse import draws_under
 from ppl.inference.errors import IntractableError, TooLargeError
 
 _STATES_PER_NAT = 10**4
+_FEW_PER_NAT = 8  # so many states are cheap, and serve evidence that favours unlikely parameters
 _SHALLOWEST = 23.0  # a tail of mass 1e-10
+
+
+def bits_of(nodes: Sequence[Node]) -> float:
+    """How many worlds the discrete draws have between them."""
+    spans = ((each.size, each.bounds[1] - each.bounds[0]) for each in draws_under(nodes) if not each.smooth)
+    return sum(size * math.log2(1 + min(span, 200)) for size, span in spans)
 
 
 def _standing_in(family: Family, parameters: Sequence[Node], side: int) -> list[Array]:
@@ -42,8 +50,33 @@ def _cut_at(family: Family, parameters: list[Array], lower: float, tail: float) 
     return most
 
 
-def states_of(family: Family, parameters: Sequence[Node], tail: float, limit: int) -> tuple[Array, bool]:
-    """Every value that a draw can take, and whether a tail of mass below exp(-tail) was cut off."""
+def is_long(states: float, tail: float) -> bool:
+    return states > _FEW_PER_NAT * tail
+
+
+def _marginal_cut(
+    family: Family, parameters: list[Array], log_masses: Array, tail: float, ends: Bounds
+) -> float:
+    """The least value between the ends above which the mixture over the parameters has exp(-tail) left."""
+    short, enough = ends
+    while enough - short > 1 + enough / 100:
+        middle = (short + enough) // 2
+        beyond = np.fmax(log_masses + family.log_sf(np.array(middle), *parameters), -np.inf)
+        short, enough = (short, middle) if np.logaddexp.reduce(beyond, None) <= -tail else (middle, enough)
+    return enough
+
+
+def states_of(
+    family: Family,
+    parameters: Sequence[Node],
+    tail: float,
+    limit: int,
+    log_masses: Callable[[], Array] | None = None,
+) -> tuple[Array, bool]:
+    """Every value that a draw can take, and whether a tail of mass below exp(-tail) was cut off.
+
+    That holds for every value of the parameters, unless `log_masses` bounds how likely each one is.
+    """
     if family.categorical:
         return np.arange(parameters[0].shape[-1], dtype=float), False
     if family.boolean:
@@ -62,6 +95,9 @@ def states_of(family: Family, parameters: Sequence[Node], tail: float, limit: in
     cut = upper == math.inf
     if cut and fixed:
         upper = _cut_at(family, highs, lower, tail)
+        if log_masses is not None and is_long(upper - lower, tail):
+            ends = lower + math.ceil(_FEW_PER_NAT * tail), upper
+            upper = _marginal_cut(family, highs, log_masses(), tail, ends)
     if upper == math.inf or lower == -math.inf or not (family.whole or fixed):
         raise IntractableError(f"the values of a {family.name} draw cannot be listed")
     if lower > upper:

@@ -15,6 +15,7 @@ from ppl.graph.ops.structural import Pick
 
 NO_VARIABLE = 0  # fills a slot for an element that needs none; it has one state
 Ids = Any  # an int or an array of them; hot loops tell which by `type` or a shape, which mypy cannot follow
+Places = list[tuple[int, ...]]  # for each table, where its slots lie among those of all
 _SEARCHED_ELEMENTS = 512
 
 
@@ -72,6 +73,21 @@ class Table(NamedTuple):
 
 def union(groups: Iterable[Sequence[Slot]]) -> tuple[Slot, ...]:
     return tuple({slot.key: slot for slots in groups for slot in slots}.values())
+
+
+def plain_union(tables: Sequence[Table]) -> tuple[tuple[Slot, ...], Places] | None:
+    """The tables' slots and their places among them, in the common case that each is one variable."""
+    numbers: dict[Hashable, int] = {}
+    slots, places = list[Slot](), []
+    for table in tables:
+        for slot in table.slots:
+            if slot.shape:
+                return None
+            if slot.key not in numbers:
+                numbers[slot.key] = len(slots)
+                slots.append(slot)
+        places.append(tuple([numbers[slot.key] for slot in table.slots]))
+    return tuple(slots), places
 
 
 def cells_of(slots: Iterable[Slot]) -> int:
