@@ -13,6 +13,7 @@ from ppl.graph.node import Node
 from ppl.graph.operation import Array
 from ppl.graph.stochastic import Factor, term
 from ppl.inference.budget import Cost
+from ppl.inference.enumeration.elimination.branch_and_bound import likeliest_states
 from ppl.inference.enumeration.elimination.bucket_tree import UpwardPass
 from ppl.inference.enumeration.elimination.factor_graph import FactorGraph
 from ppl.inference.enumeration.elimination.schedule import BUCKET_OVERHEAD
@@ -55,9 +56,13 @@ class Enumerator:
         self.base = self.latest = self._factor_graph()
 
     def _factor_graph(
-        self, probes: Sequence[FactorBatch] = (), wanted: Iterable[int] = (), maximised: Iterable[int] = ()
+        self,
+        probes: Sequence[FactorBatch] = (),
+        wanted: Iterable[int] = (),
+        maximised: Iterable[int] = (),
+        relaxed: bool = False,
     ) -> FactorGraph:
-        graph = FactorGraph(self.lowering, [*self._weights, *probes], wanted, maximised)
+        graph = FactorGraph(self.lowering, [*self._weights, *probes], wanted, maximised, relaxed=relaxed)
         schedule = graph.schedule
         if schedule.memory > self.lowering.budget.limit.memory or schedule.cost > _MOST_WORK:
             raise TooLargeError(max(schedule.largest, schedule.memory / 3))
@@ -183,11 +188,30 @@ class Enumerator:
             self.lowering.compressed(t, always=True) if not self._names_its_variables(t) else t
             for t in self.lowering.tables(nodes)
         ]
-        graph = self._factor_graph(
-            maximised=set(variables_of(slot for table in tables for slot in table.slots)) - {NO_VARIABLE}
-        )
+        maximised = set(variables_of(slot for table in tables for slot in table.slots)) - {NO_VARIABLE}
+        try:
+            graph = self._factor_graph(maximised=maximised)
+        except TooLargeError:
+            return [values[0] for values in values_at(tables, self._searched(sorted(maximised)), {}, 1)]
         states = self._upward(graph, maximising=True).assignments(1, None)
         return [values[0] for values in values_at(tables, graph.clamped, states, 1)]
+
+    def _searched(self, maximised: list[int]) -> dict[int, int]:
+        """The likeliest states, by branch and bound on the tree that would sum these variables too."""
+        probes, budget = [FactorBatch([variable], 1) for variable in maximised], self.lowering.budget
+        graph = self.latest = self._factor_graph(probes, maximised=maximised, relaxed=True)
+        self.truncated |= graph.truncated
+        before, own = budget.spent, range(len(self._weights), len(self._weights) + len(probes))
+
+        def spend(work: float) -> None:
+            if budget.spent - before > _MOST_WORK:
+                raise TooLargeError(_MOST_WORK, "a search through more than {cells} cells")
+            budget.require(Cost(work))
+            budget.spent += work
+
+        factors = {s[0]: n for n, s in enumerate(graph.scopes) if s and graph.cuts[n].batch in own}
+        semiring = RationalSemiring() if self.lowering.fractions else LogSemiring()
+        return graph.clamped | likeliest_states(graph.tree, graph.constant_tables(), semiring, factors, spend)
 
     def _names_its_variables(self, table: Table) -> bool:
         """Whether different states always give different values."""

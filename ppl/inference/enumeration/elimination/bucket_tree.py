@@ -19,7 +19,7 @@ from ppl.inference.enumeration.elimination.schedule import MAXIMISED, PLATED, Bu
 from ppl.inference.enumeration.elimination.semirings import LogSemiring, add_at, sum_axes
 
 
-class _Clique:
+class Clique:
     """Moves tables onto and off a bucket's free axes."""
 
     def __init__(self, tree: BucketTree, bucket: Bucket) -> None:
@@ -124,7 +124,7 @@ class UpwardPass:
         self.tables: list[Array | None] = []
         self.log_scale = 0.0
         self._messages: list[Array] = []  # as they left their buckets: by row, and not rescaled
-        self._small: dict[int, tuple[_Clique, Array]] = {}
+        self._small: dict[int, tuple[Clique, Array]] = {}
         for table in tables:
             prepared, scale = (None, 0.0) if table is None else semiring.prepare(table)
             self.tables.append(prepared)
@@ -146,12 +146,12 @@ class UpwardPass:
                 self.total, scale = semiring.rescale(semiring.times(self.total, table[:, 0]))
                 self.log_scale += scale
 
-    def _product(self, number: int) -> tuple[_Clique, Array]:
+    def _product(self, number: int) -> tuple[Clique, Array]:
         tick()
         if number in self._small:
             return self._small[number]
         bucket = self.tree.buckets[number]
-        clique = _Clique(self.tree, bucket)
+        clique = Clique(self.tree, bucket)
         parts = [
             clique.spread(table, self.tree.scopes[n])
             for n in bucket.inputs
@@ -164,7 +164,7 @@ class UpwardPass:
         shape = (*clique.shape, product.shape[-2], clique.rows)
         return clique, product if product.shape == shape else np.broadcast_to(product, shape)
 
-    def _eliminate(self, bucket: Bucket, clique: _Clique, product: Array) -> Array:
+    def _eliminate(self, bucket: Bucket, clique: Clique, product: Array) -> Array:
         maximise = bucket.tier == MAXIMISED
         if clique.is_direct(bucket.separator):
             kept = product.shape[len(bucket.free) - len(bucket.separator) :]
@@ -172,7 +172,7 @@ class UpwardPass:
         targets, shape = clique.targets(bucket.separator, product)
         return self.semiring.fold_at(product.ravel(), targets, math.prod(shape), maximise).reshape(shape)
 
-    def _weighted(self, number: int, marginal: Array) -> tuple[_Clique, Array]:
+    def _weighted(self, number: int, marginal: Array) -> tuple[Clique, Array]:
         """A bucket's distribution given its separator, times a marginal of the separator."""
         clique, product = self._product(number)
         ratio = self.semiring.ratio(marginal, self._messages[number])
@@ -203,12 +203,12 @@ class UpwardPass:
                 if not clique.derived and belief.size > 2**12:
                     gone = len(bucket.eliminated)
                     belief = sum_axes(belief, [axis >= gone for axis in range(len(bucket.free))])
-                    clique = _Clique(tree, bucket._replace(free=bucket.free[:gone]))
+                    clique = Clique(tree, bucket._replace(free=bucket.free[:gone]))
                 for variable in bucket.eliminated:
                     of_variable[variable] = clique.marginal(belief, (variable,))
         return of_factor, of_variable
 
-    def _only_best(self, number: int, clique: _Clique, belief: Array) -> Array:
+    def _only_best(self, number: int, clique: Clique, belief: Array) -> Array:
         """Under a maximum, the cells that attain it share all the weight."""
         separator = self.tree.buckets[number].separator
         best = self._product(number)[1] == clique.spread(self._messages[number], separator)

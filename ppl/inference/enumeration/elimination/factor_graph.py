@@ -37,6 +37,7 @@ class FactorGraph:
     """Everything that the sheets and the `wanted` variables descend from. The rest sums to one.
 
     With `lumping`, the cards that no factor tells apart are dealt as one class.
+    If `relaxed`, the `maximised` variables need not be eliminated last.
     """
 
     def __init__(
@@ -47,6 +48,7 @@ class FactorGraph:
         maximised: Iterable[int] = (),
         runs: int = 1,
         lumping: bool = True,
+        relaxed: bool = False,
     ) -> None:
         self.lowering, self.batches = lowering, list(batches)
         self.truncated = False
@@ -75,6 +77,7 @@ class FactorGraph:
         for number, batch in enumerate(self.batches):
             self._cut(number, batch)
         variables = dict.fromkeys(variable for scope in self.scopes for variable in scope)
+        maximised = set() if relaxed else maximised
         tiers = {
             v: PLATED if v in self.plates else MAXIMISED if v in maximised else SUMMED for v in variables
         }
