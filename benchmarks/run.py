@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 import networks
+import pools
 import posteriors
 import scaling
 
@@ -13,6 +14,7 @@ SECTIONS = {
     "growth": scaling.growth,
     "loops": scaling.loops,
     "cores": scaling.cores,
+    "pools": pools.compare,
     "networks": networks.compare,
     "samplers": posteriors.compare,
     "posteriordb": posteriors.reference_posteriors,

@@ -31,6 +31,7 @@ from ppl.queries.context import QueryContext, flattened, leaves, restructured
 from ppl.queries.forms import gaussian, independent_blocks
 
 _WIDEST = 10**5  # values over which a count with no upper bound is searched
+_FEWEST_HITS = 25  # a value that is as likely as one with this many draws is missed once in 10^11 times
 
 
 def posterior_mode(query: QueryContext, x: Value, *more: Value) -> Value:
@@ -115,9 +116,7 @@ def _discrete_mode(query: QueryContext, nodes: list[Node]) -> Array:
     def by_elimination(moments: Moments, own: list[Node]) -> Array:
         if any(moments.depends(node) or posterior.is_sampled(node) for node in own):
             raise DeclinedError
-        return np.concatenate(
-            [np.ravel(each) for each in posterior.exact.attempt(lambda e: e.most_probable(own))]
-        )
+        return np.concatenate([np.ravel(each) for each in posterior.exact.most_probable(own)])
 
     found = posterior.try_closed_form(
         posterior.substituted(nodes, query.report), by_elimination, query.report, listed=True
@@ -131,6 +130,8 @@ def _discrete_mode(query: QueryContext, nodes: list[Node]) -> Array:
         query.report.problems.append(
             "the two likeliest values are within Monte Carlo error of each other; raise --ess"
         )
+    elif len(rows) > 1 and rows[0, order[0]] * (query.report.ess or math.inf) < _FEWEST_HITS:
+        query.report.problems.append("too few draws have this value to rule out a likelier one; raise --ess")
     return np.asarray(outcomes[order[0]])
 
 

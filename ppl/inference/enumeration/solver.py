@@ -1,7 +1,8 @@
 """Exact answers about nodes that rest on discrete draws alone."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
 from copy import copy
 from functools import cached_property, partial
 from typing import TypeVar
@@ -14,12 +15,16 @@ from ppl.graph.node import Node, as_exact, as_floats
 from ppl.graph.operation import Array, Kind
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.ops.linear_algebra import MatrixVector
-from ppl.graph.traverse import ancestors, draws_under
+from ppl.graph.traverse import Substitution, ancestors, draws_under
 from ppl.inference.budget import Budget, Declined
 from ppl.inference.enumeration.enumerator import Enumerator
 from ppl.inference.enumeration.lowering.lower import Lowering
 from ppl.inference.enumeration.lowering.outcomes import distinct
+from ppl.inference.enumeration.lowering.supports import bits_of as bits_of
 from ppl.inference.enumeration.lowering.tables import Table
+from ppl.inference.enumeration.pools.detection import Pool, candidates, pool_of, symmetric_uses
+from ppl.inference.enumeration.pools.rewriting import PoolRewriter
+from ppl.inference.enumeration.pools.rows import row_by_row
 from ppl.inference.errors import IntractableError, TooLargeError
 
 T = TypeVar("T")
@@ -27,12 +32,8 @@ TABLE_CELLS = 2**26
 # Integrating a shared parameter out couples the discrete draws. Past these sizes, sampling it is quicker.
 _COUPLED_WORK, _LATTICE_CELLS = 2**26, 2**19
 _FEW_VARIABLES = 4  # summing so few for every particle would cost more than summing them once
-
-
-def bits_of(nodes: Sequence[Node]) -> float:
-    """How many worlds the discrete draws have between them."""
-    spans = ((each.size, each.bounds[1] - each.bounds[0]) for each in draws_under(nodes) if not each.smooth)
-    return sum(size * math.log2(1 + min(span, 200)) for size, span in spans)
+_MOST_APART = 1000  # elements that may each have a sweep of a pool to themselves
+_MOST_TRIED = 4  # vectors that are tried as pools for one question
 
 
 def _fused_work(terms: Sequence[Node]) -> float:
@@ -43,6 +44,7 @@ class DiscreteSolver:
     """Deterministic steps become variables of their own, or else worlds are counted over draws alone.
 
     The second suits `coupled` evidence, from which a shared parameter has been integrated out.
+    Before either, a pool of dice is replaced by its statistics, and another solver answers the question.
     """
 
     def __init__(
@@ -64,6 +66,9 @@ class DiscreteSolver:
         self._enumerators: dict[bool, Enumerator] = {}
         self._failures: dict[bool, TooLargeError] = {}
         self._trial_limits: dict[bool, int] = {}
+        self._pooled: dict[Hashable, tuple[DiscreteSolver, Substitution]] = {}
+        self._not_pools: set[Node] = set()  # that the evidence alone rules out
+        self._prior: DiscreteSolver | None = None
         self.latest: Enumerator | None = None
 
     def is_quick(self) -> bool:
@@ -107,9 +112,74 @@ class DiscreteSolver:
             del self._enumerators[fuse]
             raise
 
+    def _like(self, terms: Sequence[Node]) -> "DiscreteSolver":
+        return DiscreteSolver(terms, self._tail, self._fractions, list, self._budget)
+
+    @cached_property
+    def _rewriter(self) -> PoolRewriter:
+        self._prior = self._like([])
+        return PoolRewriter(self._prior, self._fractions, self._budget)
+
+    @cached_property
+    def _evidence_uses(self) -> tuple[set[Node], Counter[Node]]:
+        graph = ancestors(self.terms)
+        return set(graph), symmetric_uses(graph)
+
+    def _pools(self, nodes: Sequence[Node]) -> list[Node]:
+        """The vectors that may be pools, for a question about these nodes."""
+        if self._trial_limits:
+            return []
+        seen, uses = self._evidence_uses
+        found = candidates(uses + symmetric_uses(ancestors(nodes, seen)))
+        return [dice for dice in found if dice not in self._not_pools][:_MOST_TRIED]
+
+    def _by_pools(
+        self, nodes: Sequence[Node], ask: Callable[["DiscreteSolver", list[Node]], T]
+    ) -> T | Declined:
+        """What a solver without one of the pools answers about the nodes."""
+
+        pools = self._pools(nodes)
+        found = self._budget.first_solution(partial(self._without, dice, nodes) for dice in pools)
+        if isinstance(found, Declined):
+            self._not_pools.update(() if nodes else pools)
+            return found
+        solver, substitute = found
+        return self._budget.first_solution([partial(ask, solver, list(map(substitute, nodes)))])
+
+    def _without(self, dice: Node, nodes: Sequence[Node]) -> tuple["DiscreteSolver", Substitution]:
+        roots = [*self.terms, *nodes]
+        key = pool_of(dice, roots, self._fractions) if dice.ndim == 1 else (dice, *nodes)
+        if key not in self._pooled:
+            if isinstance(key, Pool):
+                terms, substitute = self._rewriter.rewritten(key, self.terms)
+            else:
+                substitute = row_by_row(dice, roots)
+                terms = list(map(substitute, self.terms))
+            solver = self._like(terms)
+            solver._rewriter = self._rewriter
+            self._pooled[key] = solver, substitute
+        return self._pooled[key]
+
+    def _by_pools_apart(
+        self, nodes: Sequence[Node], count: int, ask: Callable[["DiscreteSolver", list[Node]], T]
+    ) -> list[T] | Declined:
+        """The answers for each of the nodes' `count` rows, since their joint law would be far larger."""
+        answers = []
+        for row in range(count):
+            answer = self._by_pools([build.take(n, build.positions(n.shape)[row]) for n in nodes], ask)
+            if isinstance(answer, Declined):
+                return answer
+            answers.append(answer)
+        return answers
+
+    def _reads_a_pool(self, nodes: Sequence[Node]) -> bool:
+        pools = self._pools(nodes)
+        return bool(pools) and not set(pools).isdisjoint(ancestors(nodes))
+
     @property
     def truncated(self) -> bool:
-        return any(each.truncated for each in self._enumerators.values())
+        solvers = [solver for solver, _ in self._pooled.values()] + ([self._prior] if self._prior else [])
+        return any(each.truncated for each in self._enumerators.values()) or any(s.truncated for s in solvers)
 
     @cached_property
     def log_evidence(self) -> float:
@@ -127,6 +197,8 @@ class DiscreteSolver:
         """By linearity as far as it goes, so that a sum needs only its terms' marginals."""
         if not node.sources:
             return self._numbers(node)
+        if (pooled := self._pooled_mean(node)) is not None:
+            return pooled
         leaves, linear, pending = list[Node](), set[Node](), [node]
         seen = {node}
         while pending:
@@ -137,7 +209,11 @@ class DiscreteSolver:
                 seen.update(each.args)
             else:
                 leaves.append(each)
-        means = dict(zip(leaves, self.attempt(lambda enumerator: _means(enumerator, leaves))))
+        means = {}
+        if linear and self._pools([node]):
+            means = {leaf: mean for leaf in leaves if (mean := self._pooled_mean(leaf)) is not None}
+        if leaves := [leaf for leaf in leaves if leaf not in means]:
+            means.update(zip(leaves, self.attempt(lambda enumerator: _means(enumerator, leaves))))
         for each in ancestors([node], means) if linear else ():
             if each in linear:
                 args = [means[arg] if arg.sources else self._numbers(arg) for arg in each.args]
@@ -147,6 +223,29 @@ class DiscreteSolver:
                 )
         return means[node]
 
+    def _pooled_mean(self, node: Node) -> Array | None:
+        def ask(solver: DiscreteSolver, own: list[Node]) -> Array:
+            return solver.mean(own[0])
+
+        if 1 < node.size <= _MOST_APART and self._reads_a_pool([node]):
+            apart = self._by_pools_apart([build.flatten(node)], node.size, ask)
+            return None if isinstance(apart, Declined) else np.stack(apart).reshape(node.shape)
+        whole = self._by_pools([node], ask)
+        return None if isinstance(whole, Declined) else whole
+
+    def _pooled_rows(
+        self, nodes: Sequence[Node], ranks: Sequence[int], count: int
+    ) -> tuple[Array, list[Array]] | Declined:
+        if not (1 < count <= _MOST_APART and self._reads_a_pool(nodes)):
+            return self._by_pools(nodes, lambda solver, own: solver.rows(own, ranks, count))
+        wide = [build.broadcast(n, (count, *n.shape[n.ndim - rank :])) for n, rank in zip(nodes, ranks)]
+        apart = self._by_pools_apart(wide, count, lambda solver, own: solver.rows(own, ranks, 1))
+        if isinstance(apart, Declined):
+            return apart
+        return _side_by_side([chances for chances, _ in apart]), [
+            _side_by_side(columns) for columns in zip(*(values for _, values in apart))
+        ]
+
     def rows(self, nodes: Sequence[Node], ranks: Sequence[int], count: int) -> tuple[Array, list[Array]]:
         """For elements side by side: the probabilities [worlds, count], and each node's values there."""
         if not any(node.sources for node in nodes):
@@ -155,6 +254,8 @@ class DiscreteSolver:
                 np.broadcast_to(v, (1, count, *v.shape[v.ndim - rank :])) for v, rank in zip(values, ranks)
             ]
             return np.ones((1, count), object if self._fractions else float), spread
+        if not isinstance(pooled := self._pooled_rows(nodes, ranks, count), Declined):
+            return pooled
         wide = [
             build.broadcast(n, (count, *n.shape[n.ndim - rank :])) if n.sources else n
             for n, rank in zip(nodes, ranks)
@@ -181,6 +282,20 @@ class DiscreteSolver:
         chances, (values,) = self.rows([node], [1], 1) if node.size > 1 else self.rows([node], [0], 1)
         possible = chances[:, 0] > 0
         return merged_outcomes(values[possible].reshape(-1, node.size), chances[possible, 0])
+
+    def most_probable(self, nodes: Sequence[Node]) -> list[Array]:
+        """The joint mode of the nodes, with all else summed out."""
+        mode = self._by_pools(nodes, DiscreteSolver.most_probable)
+        return self.attempt(lambda e: e.most_probable(nodes)) if isinstance(mode, Declined) else mode
+
+
+def _side_by_side(columns: Sequence[Array]) -> Array:
+    """Columns [worlds, 1, ...] as one array, in which the shorter ones end in zeros."""
+    first = columns[0]
+    whole = np.zeros((max(map(len, columns)), len(columns), *first.shape[2:]), first.dtype)
+    for place, column in enumerate(columns):
+        whole[: len(column), place] = column[:, 0]
+    return whole
 
 
 def outcome_codes(values: Array) -> tuple[Array, Array]:

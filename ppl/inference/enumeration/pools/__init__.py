@@ -1,0 +1,1 @@
+"""Symmetric functions of independent draws, which depend only on how many draws take each value."""
