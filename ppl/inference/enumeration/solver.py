@@ -130,7 +130,12 @@ class DiscreteSolver:
         if self._trial_limits:
             return []
         seen, uses = self._evidence_uses
-        found = candidates(uses + symmetric_uses(ancestors(nodes, seen)))
+        fresh = ancestors(nodes, seen)
+        if more := symmetric_uses(fresh):
+            uses = uses + more
+        else:
+            seen.update(fresh)  # no later question need look at these again
+        found = candidates(uses) if uses else []
         return [dice for dice in found if dice not in self._not_pools][:_MOST_TRIED]
 
     def _by_pools(
