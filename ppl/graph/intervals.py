@@ -8,8 +8,26 @@ from ppl.graph.operation import ALMOST_ONE, TINY, UNBOUNDED, Bounds
 EITHER: Bounds = (0.0, 1.0)
 
 
+# These ends stand for open ones. They are no real limits, so no arithmetic may magnify their margins.
+_CLOSED = {TINY: 0.0, -TINY: 0.0, ALMOST_ONE: 1.0, -ALMOST_ONE: -1.0}
+
+
+def closure(a: Bounds) -> Bounds:
+    return a if a[0] == a[1] else (_CLOSED.get(a[0], a[0]), _CLOSED.get(a[1], a[1]))
+
+
+def interior(a: Bounds) -> Bounds:
+    """Without an end at 0 or at 1 in size."""
+    return {0.0: TINY, -1.0: -ALMOST_ONE}.get(a[0], a[0]), {0.0: -TINY, 1.0: ALMOST_ONE}.get(a[1], a[1])
+
+
 def add(a: Bounds, b: Bounds) -> Bounds:
     lower, upper = a[0] + b[0], a[1] + b[1]
+    if a[0] in _CLOSED or a[1] in _CLOSED or b[0] in _CLOSED or b[1] in _CLOSED:
+        (x, y), (u, v) = closure(a), closure(b)
+        inside = interior((x + u, y + v))
+        lower = inside[0] if x < a[0] or u < b[0] else x + u
+        upper = inside[1] if y > a[1] or v > b[1] else y + v
     return (-math.inf if math.isnan(lower) else lower), (math.inf if math.isnan(upper) else upper)
 
 
@@ -22,14 +40,16 @@ def subtract(a: Bounds, b: Bounds) -> Bounds:
 
 
 def multiply(a: Bounds, b: Bounds) -> Bounds:
-    corners = [x * y if x and y else 0.0 for x in a for y in b]
-    lower = min(corners)
-    return (max(lower, TINY) if a[0] > 0 and b[0] > 0 else lower), max(corners)
+    corners = [x * y if x and y else 0.0 for x in closure(a) for y in closure(b)]
+    lower, upper = min(corners), max(corners)
+    if upper == 1 and min(a[0], b[0]) >= 0 and ALMOST_ONE in (a[1], b[1]):
+        upper = ALMOST_ONE
+    return (max(lower, TINY) if a[0] > 0 and b[0] > 0 else lower), upper
 
 
 def divide(a: Bounds, b: Bounds) -> Bounds:
     if b[0] > 0:
-        return multiply(a, (max(1 / b[1], TINY), 1 / b[0]))
+        return multiply(a, (max(1 / closure(b)[1], TINY), 1 / b[0]))
     return negate(divide(a, negate(b))) if b[1] < 0 else UNBOUNDED
 
 
@@ -42,8 +62,9 @@ def power(a: Bounds, b: Bounds) -> Bounds:
         a = absolute(a)
     if a[0] < 0:
         return UNBOUNDED
-    corners = [_at(math.pow, x, y, otherwise=math.inf) for x in a for y in b]
-    return max(min(corners), TINY if a[0] > 0 else 0.0), max(corners)
+    corners = [_at(math.pow, x, y, otherwise=math.inf) for x in closure(a) for y in closure(b)]
+    below_one = a[1] == ALMOST_ONE and b[0] > 0
+    return max(min(corners), TINY if a[0] > 0 else 0.0), ALMOST_ONE if below_one else max(corners)
 
 
 def _at(function: Callable[..., float], *args: float, otherwise: float) -> float:
@@ -53,15 +74,8 @@ def _at(function: Callable[..., float], *args: float, otherwise: float) -> float
         return otherwise
 
 
-def increasing(function: Callable[[float], float], within: Bounds = UNBOUNDED) -> Callable[[Bounds], Bounds]:
-    def bounds(a: Bounds) -> Bounds:
-        lower, upper = (_at(function, x, otherwise=end) for x, end in zip(a, within))
-        return min(max(lower, within[0]), within[1]), max(min(upper, within[1]), within[0])
-
-    return bounds
-
-
-sigmoid = increasing(lambda x: 1 / (1 + math.exp(-x)), (TINY, ALMOST_ONE))
+def rounded(function: Callable[[float], float]) -> Callable[[Bounds], Bounds]:
+    return lambda a: (_at(function, a[0], otherwise=-math.inf), _at(function, a[1], otherwise=math.inf))
 
 
 def less(a: Bounds, b: Bounds) -> Bounds:

@@ -14,7 +14,7 @@ import numpy as np
 from ppl.clock import tick
 from ppl.errors import PplError
 from ppl.graph.operation import Array, Bounds, Kind, Operation, Shape
-from ppl.graph.ops import elementwise
+from ppl.graph.ops import elementwise, identities
 from ppl.graph.ops.structural import Join
 
 MAX_ELEMENTS = 10**8
@@ -222,9 +222,14 @@ def apply(op: Operation, *args: Node) -> Node:
     if isinstance(op, RandomSource):
         sources |= op.source
         smooth = op.source == CONTINUOUS
+    if sources and not incomplete and (simpler := identities.simpler(op, args)) is not None:
+        node = _built(simpler)
+        return node if node.kind == kind else apply(elementwise.MULTIPLY, node, constant(1.0))
     if sources:
         node = Node(op, in_floats(args) if sources & CONTINUOUS else args, shape, kind)
         node.sources, node.smooth, node._bounds = sources, smooth and kind == Kind.REAL, op.bounds(args)
+        if smooth and kind == Kind.BOOL and not incomplete and _is_settled_comparison(node):
+            return constant(np.broadcast_to(node.bounds[0], shape), kind)
     else:
         node = Node(_CONSTANT, (), shape, kind)
         value = _folded(op, args)
@@ -232,6 +237,17 @@ def apply(op: Operation, *args: Node) -> Node:
     if incomplete:
         node.missing = _missing(op, args, shape)
     return node
+
+
+def _built(expression: identities.Expression) -> Node:
+    if isinstance(expression, identities.Call):
+        return apply(expression.op, *map(_built, expression.args))
+    return as_node(expression)
+
+
+def _is_settled_comparison(comparison: Node) -> bool:
+    """Whether the supports decide it. In floats it could go the other way, as `exp(x) > 0` does."""
+    return comparison.op in elementwise.COMPARISONS and comparison.bounds[0] == comparison.bounds[1]
 
 
 def _folded(op: Operation, args: Sequence[Node]) -> Array:

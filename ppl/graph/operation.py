@@ -77,6 +77,8 @@ class Operation:
     inverse: Operation | None = None  # if it is a strictly increasing function of one number
     image: Bounds = UNBOUNDED  # of such a function, and so the domain of its inverse
 
+    singular = False  # may give an infinity from finite arguments, other than by overflow
+
     @property
     def key(self) -> Hashable:
         """Equal for operations that compute the same function."""

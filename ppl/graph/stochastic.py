@@ -182,6 +182,7 @@ class Observe(Term):
     """The log density of a value where a guard holds, and 0 elsewhere: (guard, value, *parameters)."""
 
     name = "observe"
+    singular = True
     ranks: tuple[int, ...]
 
     def __init__(self, family: Family, origin: Origin) -> None:
@@ -225,6 +226,8 @@ def not_rational(what: str, span: Span | None = None) -> PplError:
 
 class FamilyMethod(Operation):
     """One of a family's numerical methods, whose first `extra` arguments come before the parameters."""
+
+    singular = True
 
     def __init__(self, family: Family, method: str, extra: int = 0, core: Shape = (), extra_rank: int = 0):
         self.name, self.family, self.core, self.settings = method, family, core, family

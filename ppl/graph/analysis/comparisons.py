@@ -1,6 +1,7 @@
 """Comparisons as intervals."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ppl.graph import build
@@ -15,6 +16,11 @@ _IS_STRICT: dict[Operation, bool] = {
     elementwise.LESS_OUTCOME: True,
     elementwise.AT_MOST: False,
     elementwise.AT_MOST_OUTCOME: False,
+}
+_CONNECTIVES: dict[Operation, Callable[..., Node]] = {
+    elementwise.NOT: build.negation,
+    elementwise.AND: build.both,
+    elementwise.OR: build.either,
 }
 
 
@@ -40,10 +46,26 @@ def inequality(condition: Node) -> tuple[Node, Node, bool] | None:
     return None
 
 
+def indexed_inwards(event: Node, depth: int = 6) -> Node:
+    """The same event, with `(a < b)[i]` written `a[i] < b[i]`, and likewise through the connectives."""
+    op = event.op
+    if depth and op in _CONNECTIVES:
+        return _CONNECTIVES[op](*(indexed_inwards(arg, depth - 1) for arg in event.args))
+    if not (depth and op.moves and len(event.args) == 1):
+        return event
+    inner = indexed_inwards(event.args[0], depth - 1)
+    if inner.op not in _CONNECTIVES and inner.op not in elementwise.COMPARISONS:
+        return event
+    moved = apply(inner.op, *(apply(op, build.broadcast(arg, inner.shape)) for arg in inner.args))
+    return indexed_inwards(moved, depth - 1)
+
+
 def preimage(op: Operation, y: Node) -> Node:
     """Where an increasing function reaches y; infinite beyond its image."""
     assert op.inverse is not None
-    return apply(op.inverse, build.minimum(build.maximum(y, op.image[0]), op.image[1]))
+    lower, upper = op.image
+    inverted = apply(op.inverse, build.minimum(build.maximum(y, lower), upper))
+    return build.where(build.less(y, lower), LOWEST, inverted)
 
 
 def _compared(condition: Node, varies: Test) -> Interval | None:

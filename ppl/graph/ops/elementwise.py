@@ -18,6 +18,8 @@ from ppl.graph.operation import TINY, UNBOUNDED, Array, Bounds, Kind, Operand, O
 
 Function = Callable[..., Array]
 Enclosure = Callable[..., Bounds] | Bounds  # from the arguments' bounds, or whatever they are
+_NEAREST = 32  # steps searched for an infinity, so that a long recurrence takes linear time
+_POSITIVE, _SIGNED_UNIT = (0.0, math.inf), (-1.0, 1.0)
 ELEMENTWISE: dict[str, Elementwise] = {}
 
 
@@ -46,6 +48,8 @@ class Elementwise(Operation):
         return self.result_kind if isinstance(self.result_kind, Kind) else self.result_kind(args)
 
     def bounds(self, args: Sequence[Operand]) -> Bounds:
+        if self is MULTIPLY and args[0] is args[1]:
+            return intervals.power(args[0].bounds, (2.0, 2.0))
         return self.enclosure(*[arg.bounds for arg in args]) if callable(self.enclosure) else self.enclosure
 
     def value(self, *args: Array) -> Array:
@@ -82,6 +86,55 @@ class _Select(Elementwise):
         return min(first[0], second[0]), max(first[1], second[1])
 
 
+class _Increasing(Elementwise):
+    """A strictly increasing function of one number. It meets the ends of its image only at infinity."""
+
+    def __init__(
+        self, name: str, function: Function, derivative: Function, image: Bounds = UNBOUNDED
+    ) -> None:
+        super().__init__(name, function, [derivative])
+        self.image = image
+
+    def bounds(self, args: Sequence[Operand]) -> Bounds:
+        assert self.inverse is not None
+        domain, (lower, upper) = self.inverse.image, args[0].bounds
+        closed = intervals.closure((lower, upper))
+        with np.errstate(all="ignore"):
+            ends = self.function(np.array([min(max(end, domain[0]), domain[1]) for end in closed])).tolist()
+        if _may_be_infinite(args[0]):
+            return ends[0], ends[1]
+        is_open = lower > domain[0] or domain[0] == -math.inf, upper < domain[1] or domain[1] == math.inf
+        inside = intervals.interior(self.image)
+        least, most = (inside[side] if is_open[side] else self.image[side] for side in (0, 1))
+        least = max(least, TINY) if lower > closed[0] and ends[0] == 0 else least
+        most = min(most, -TINY) if upper < closed[1] and ends[1] == 0 else most
+        return min(max(ends[0], least), most), max(min(ends[1], most), least)
+
+
+def _may_be_infinite(x: Operand) -> bool:
+    """Whether infinity is among its values, as for a log density, rather than only approached."""
+    pending = [x]
+    for _ in range(_NEAREST):
+        if not pending:
+            break
+        each = pending.pop()
+        if math.isfinite(each.bounds[0] + each.bounds[1]) or each.op.name == "draw":
+            continue
+        if each.value is not None or each.op.singular:
+            return True
+        if each.op.inverse is not None:
+            domain, (lower, upper) = each.op.inverse.image, each.args[0].bounds
+            if -math.inf < domain[0] >= lower or upper >= domain[1] < math.inf:
+                return True
+        pending += each.args
+    return False
+
+
+def _inverses(forward: _Increasing, backward: _Increasing) -> tuple[Elementwise, Elementwise]:
+    forward.inverse, backward.inverse = backward, forward
+    return forward, backward
+
+
 def _narrowed(x: Operand, condition: Operand, holds: bool) -> Bounds:
     lower, upper = x.bounds
     if condition.op in (LESS, AT_MOST) and x in condition.args:
@@ -95,6 +148,8 @@ def _narrowed(x: Operand, condition: Operand, holds: bool) -> Bounds:
 
 class ExternalFunction(Operation):
     """An element-wise NumPy function that the user lent to the model."""
+
+    singular = True
 
     def __init__(self, name: str, function: Function) -> None:
         self.name, self.function = name, function
@@ -163,6 +218,12 @@ def _choose(n: Array, k: Array) -> Array:
     return np.where((n % 1 == 0) & (k % 1 == 0), np.round(value), value)
 
 
+def _erfinv(x: Array) -> Array:
+    from scipy.special import erfinv
+
+    return np.asarray(erfinv(x))
+
+
 def _select(condition: Array, then: Array, otherwise: Array) -> Array:
     return np.where(condition != 0, then, otherwise)
 
@@ -211,9 +272,9 @@ MINIMUM = Elementwise("minimum", np.minimum, _FIRST_OR_SECOND, intervals.least, 
 MAXIMUM = Elementwise("maximum", np.maximum, _FIRST_OR_SECOND, intervals.greatest, _widest, np.maximum)
 SELECT = _Select("select", _select, (), UNBOUNDED, lambda args: _widest(args[1:]), _select, [[1, 2]])
 
-FLOOR = Elementwise("floor", np.floor, (), intervals.increasing(math.floor), Kind.INT, _each(math.floor, 1))
-CEIL = Elementwise("ceil", np.ceil, (), intervals.increasing(math.ceil), Kind.INT, _each(math.ceil, 1))
-ROUND = Elementwise("round", np.rint, (), intervals.increasing(round), Kind.INT, _each(round, 1))
+FLOOR = Elementwise("floor", np.floor, (), intervals.rounded(math.floor), Kind.INT, _each(math.floor, 1))
+CEIL = Elementwise("ceil", np.ceil, (), intervals.rounded(math.ceil), Kind.INT, _each(math.ceil, 1))
+ROUND = Elementwise("round", np.rint, (), intervals.rounded(round), Kind.INT, _each(round, 1))
 CHOOSE = Elementwise(
     "choose",
     _choose,
@@ -235,35 +296,54 @@ AT_MOST_OUTCOME = _test(
     "at most outcome", lambda a, b: (a < b) | special.nearly_equal(a, b), exact=np.less_equal
 )
 SAME_OUTCOME = _test("same outcome", special.nearly_equal, exact=np.equal)
+# Of arguments, in place of their images under one function. As evidence it has no density of its own.
+TIE = _test("tie", np.equal, intervals.equal)
+COMPARISONS = (LESS, AT_MOST, EQUAL, TIE, LESS_OUTCOME, AT_MOST_OUTCOME, SAME_OUTCOME)
 NOT = _test("not", lambda a: np.equal(a, 0), lambda a: (1 - a[1], 1 - a[0]))
 AND = Elementwise("and", np.minimum, (), intervals.least, Kind.BOOL, np.minimum)
 OR = Elementwise("or", np.maximum, (), intervals.greatest, Kind.BOOL, np.maximum)
 
-EXP = Elementwise("exp", np.exp, [lambda y, x: y], intervals.increasing(math.exp, (TINY, math.inf)))
-EXPM1 = Elementwise("expm1", np.expm1, [lambda y, x: y + 1], intervals.increasing(math.expm1, (-1, math.inf)))
-LOG = Elementwise("log", np.log, [lambda y, x: 1 / x], intervals.increasing(math.log))
-LOG2 = Elementwise("log2", np.log2, [lambda y, x: 1 / (x * math.log(2))], intervals.increasing(math.log2))
-LOG10 = Elementwise(
-    "log10", np.log10, [lambda y, x: 1 / (x * math.log(10))], intervals.increasing(math.log10)
+_LOG_2, _LOG_10, _ERF_SCALE = math.log(2), math.log(10), 2 / math.sqrt(math.pi)
+EXP, LOG = _inverses(
+    _Increasing("exp", np.exp, lambda y, x: y, _POSITIVE), _Increasing("log", np.log, lambda y, x: 1 / x)
 )
-LOG1P = Elementwise("log1p", np.log1p, [lambda y, x: 1 / (1 + x)], intervals.increasing(math.log1p))
-SQRT = Elementwise("sqrt", np.sqrt, [lambda y, x: 0.5 / y], intervals.increasing(math.sqrt, (0, math.inf)))
-SIN = Elementwise("sin", np.sin, [lambda y, x: np.cos(x)], (-1.0, 1.0))
-COS = Elementwise("cos", np.cos, [lambda y, x: -np.sin(x)], (-1.0, 1.0))
+EXP2, LOG2 = _inverses(
+    _Increasing("exp2", np.exp2, lambda y, x: y * _LOG_2, _POSITIVE),
+    _Increasing("log2", np.log2, lambda y, x: 1 / (x * _LOG_2)),
+)
+EXP10, LOG10 = _inverses(
+    _Increasing("exp10", lambda x: 10.0**x, lambda y, x: y * _LOG_10, _POSITIVE),
+    _Increasing("log10", np.log10, lambda y, x: 1 / (x * _LOG_10)),
+)
+EXPM1, LOG1P = _inverses(
+    _Increasing("expm1", np.expm1, lambda y, x: y + 1, (-1.0, math.inf)),
+    _Increasing("log1p", np.log1p, lambda y, x: 1 / (1 + x)),
+)
+SQRT, SQUARE_OF_POSITIVE = _inverses(
+    _Increasing("sqrt", np.sqrt, lambda y, x: 0.5 / y, _POSITIVE),
+    _Increasing("square", lambda x: np.where(x < 0, np.nan, x * x), lambda y, x: 2 * x, _POSITIVE),
+)
+TANH, ARCTANH = _inverses(
+    _Increasing("tanh", np.tanh, lambda y, x: 1 - y * y, _SIGNED_UNIT),
+    _Increasing("arctanh", np.arctanh, lambda y, x: 1 / (1 - x * x)),
+)
+SIGMOID, LOGIT = _inverses(
+    _Increasing("sigmoid", special.sigmoid, lambda y, x: y * (1 - y), (0.0, 1.0)),
+    _Increasing("logit", lambda x: np.log(x) - np.log1p(-x), lambda y, x: 1 / (x * (1 - x))),
+)
+SOFTPLUS, LOG_EXPM1 = _inverses(
+    _Increasing("softplus", special.softplus, lambda y, x: special.sigmoid(x), _POSITIVE),
+    _Increasing("log expm1", lambda x: x + np.log(-np.expm1(-x)), lambda y, x: -1 / np.expm1(-x)),
+)
+ERF, ERFINV = _inverses(
+    _Increasing("erf", special.erf, lambda y, x: _ERF_SCALE * np.exp(-x * x), _SIGNED_UNIT),
+    _Increasing("erfinv", _erfinv, lambda y, x: np.exp(y * y) / _ERF_SCALE),
+)
+SIN = Elementwise("sin", np.sin, [lambda y, x: np.cos(x)], _SIGNED_UNIT)
+COS = Elementwise("cos", np.cos, [lambda y, x: -np.sin(x)], _SIGNED_UNIT)
 TAN = Elementwise("tan", np.tan, [lambda y, x: 1 + y * y])
-TANH = Elementwise("tanh", np.tanh, [lambda y, x: 1 - y * y], intervals.increasing(math.tanh, (-1, 1)))
-SIGMOID = Elementwise("sigmoid", special.sigmoid, [lambda y, x: y * (1 - y)], intervals.sigmoid)
-SOFTPLUS = Elementwise("softplus", special.softplus, [lambda y, x: special.sigmoid(x)], (TINY, math.inf))
-LOGIT = Elementwise("logit", lambda x: np.log(x) - np.log1p(-x), [lambda y, x: 1 / (x * (1 - x))])
 LGAMMA = Elementwise("lgamma", special.lgamma, [lambda y, x: special.digamma(x)])
-ERF = Elementwise("erf", special.erf, [lambda y, x: 2 / math.sqrt(math.pi) * np.exp(-x * x)], (-1.0, 1.0))
+LGAMMA.singular = True
 LOG_ADD_EXP = Elementwise(
     "logaddexp", np.logaddexp, [lambda y, a, b: np.exp(a - y), lambda y, a, b: np.exp(b - y)]
 )
-
-for _forward, _backward, _image in [
-    (EXP, LOG, (0, math.inf)),
-    (EXPM1, LOG1P, (-1, math.inf)),
-    (SIGMOID, LOGIT, (0, 1)),
-]:
-    _forward.inverse, _backward.inverse, _forward.image = _backward, _forward, _image

@@ -1,0 +1,90 @@
+"""Increasing functions are undone and seen through, where their floats would saturate."""
+
+import math
+
+import numpy as np
+import pytest
+from truth import error_of, exact
+
+import ppl
+from ppl.distributions.registry import FAMILIES
+from ppl.graph import build
+from ppl.graph.node import constant
+from ppl.graph.ops.elementwise import ELEMENTWISE
+from ppl.graph.stochastic import Origin, draw
+
+WIDE = "a ~ Normal(0, 1000); b ~ Normal(0, 1000); z ~ Normal(0, 1000, size=3); query 1"
+
+
+@pytest.mark.parametrize("name", [name for name, op in ELEMENTWISE.items() if op.inverse])
+def test_an_inverse_undoes_an_increasing_function(name):
+    op, x = ELEMENTWISE[name], np.linspace(0.05, 0.95, 10)
+    assert np.all(np.diff(op.value(x)) > 0)
+    assert op.inverse.value(op.value(x)) == pytest.approx(x)
+
+
+@pytest.mark.parametrize(
+    ("query", "truth"),
+    [
+        ("P(sigmoid(a) > sigmoid(b))", 0.5),
+        ("P(tanh(a) - tanh(b) >= 0)", 0.5),
+        ("P(exp(a) == exp(b))", 0),
+        ("P(2^a < 2^b)", 0.5),
+        ("P(sigmoid(z)[0] > sigmoid(z)[1])", 0.5),
+        ("P(max(erf(a), erf(b)) > erf(z[0]))", 2 / 3),
+        ("P(argmax(sigmoid(z)) == 0)", 1 / 3),
+        ("P(argmin(softmax(z)) == 0)", 1 / 3),
+        ("P(argsort([exp(a), exp(b)])[0] == 0)", 0.5),
+        ("P(sort(tanh(z))[2] > sort(tanh(z))[1])", 1),
+        ("P(exp(a) > 0 and sigmoid(b) < 1 and tanh(b) > -1)", 1),
+        ("E(log(exp(a)))", 0),
+        ("SD(logit(sigmoid(a)))", 1000),
+        ("SD(log10(exp(a)))", 1000 / math.log(10)),
+        ("E(log(sigmoid(a)))", -1000 / math.sqrt(math.tau)),
+        ("E(log(1 - sigmoid(a)))", -1000 / math.sqrt(math.tau)),
+        ("E(log(1 + exp(a)))", 1000 / math.sqrt(math.tau)),
+        ("E(log(exp(a) + exp(b)))", 1000 / math.sqrt(math.pi)),
+        ("E(log(sum(exp(z))))", 1500 / math.sqrt(math.pi)),
+        ("E(log(max(exp(z))))", 1500 / math.sqrt(math.pi)),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*probability 0", "ignore:.*too few draws")
+def test_saturation_changes_no_answer(query, truth):
+    result = ppl.infer(WIDE).query(query)
+    assert result.value == pytest.approx(truth, abs=5 * (result.mcse or 0) + 1e-9)
+
+
+@pytest.mark.parametrize("query", ["E(exp(log(a)))", "P(log(a) < log(b))", "E(sigmoid(logit(a)))"])
+def test_the_domain_is_still_checked(query):
+    assert "the argument of" in str(error_of(f"{WIDE}; query {query}"))
+
+
+def test_a_function_of_an_infinity_reaches_its_bound():
+    assert exact(ppl.infer("k ~ Bernoulli(0.3)"), "P(exp(log(k) * 2) > 0)") == pytest.approx(0.3)
+    result = ppl.infer("x ~ Uniform(0, 4)").query("P(pdf(Uniform(0, 1), x) > 0)")
+    assert result.value == pytest.approx(0.25, abs=5 * result.mcse)
+
+
+def test_an_open_end_proves_nothing_beyond_itself():
+    p = draw(FAMILIES["Beta"], [constant(0.001), constant(0.001)], (), Origin())
+    for x, limit in [(p**0.001, 0.4), (p * 1e300, 1e-30), (build.log(p), -800), (1 - p, 1e-20)]:
+        assert build.less(x, limit).bounds == (0, 1)
+    for x in (p**0.001, p * 1e300, 1 - p, build.sqrt(p), -build.log(p), 1 - p * p):
+        assert build.less(0, x).always(1)
+
+
+@pytest.mark.parametrize("method", ["auto", "importance"])
+def test_what_the_supports_prove_is_not_in_doubt(method):
+    posterior = ppl.infer("x ~ Gamma(2, 1); n ~ Poisson(x); observe 1 ~ Cauchy(x + n, 1)", method=method)
+    for query, truth in [
+        ("P(x < 0)", 0),
+        ("P(n >= 0)", 1),
+        ("P((x - 1)^2 < 0)", 0),
+        ("P(sigmoid(x) > 1 or x + n < 0)", 0),
+    ]:
+        result = posterior.query(query)
+        assert result.reliable and result.value == truth
+
+
+def test_a_logarithm_undoes_a_power_that_overflows():
+    assert exact(ppl.infer("n ~ Geometric(0.001)"), "E(log2(2^n))") == pytest.approx(1000)
