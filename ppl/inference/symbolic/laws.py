@@ -1,7 +1,7 @@
 """The distribution of each element of a node, as guarded transforms of standard families."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,13 +17,15 @@ from ppl.graph.node import ONE, ZERO, Node, apply
 from ppl.graph.operation import Kind
 from ppl.graph.ops import elementwise
 from ppl.graph.stochastic import Draw, FamilyMethod, Origin, draw, family_of, log_density, parameters_at
-from ppl.graph.traverse import ancestors, dependence
+from ppl.graph.traverse import ancestors, dependence, draws_under
 from ppl.inference.conjugacy.gaussian.networks import common_scale
 from ppl.inference.conjugacy.gaussian.sufficient import NORMAL
 from ppl.inference.conjugacy.predicting import Predictions
 from ppl.inference.conjugacy.priors import LOG_BETA
 from ppl.inference.conjugacy.rewriting import is_a, is_normal
 from ppl.inference.symbolic.innovations import Innovations
+
+_FEW_ELEMENTS = 64
 
 
 class Component(NamedTuple):
@@ -136,6 +138,26 @@ class Laws:
         if node is None or not isinstance(node.op, Draw) or any(map(self.depends, node.args)):
             return False
         return node.op.family.proper and not node.op.family.event_rank
+
+    def are_independent(self, first: Node, *others: Node) -> bool:
+        """Whether the first is independent of the others, given the draws that are not integrated."""
+        own = {each for each in draws_under([first]) if self.depends(each)}
+        if own.isdisjoint(draws_under(others)):
+            return True
+        mine, theirs = self._draw_elements([first]), self._draw_elements(others)
+        return mine is not None and theirs is not None and mine.isdisjoint(theirs)
+
+    def are_mutually_independent(self, nodes: Sequence[Node]) -> bool:
+        return all(self.are_independent(nodes[last], *nodes[:last]) for last in range(1, len(nodes)))
+
+    def _draw_elements(self, nodes: Sequence[Node]) -> set[tuple[Node, int]] | None:
+        """The independent elements of draws that small nodes come from."""
+        if any(node.size > _FEW_ELEMENTS for node in nodes):
+            return None
+        pieces = [piece for node in nodes for piece in self.plain_pieces.of(node)]
+        if not all(piece.source is None or self.is_standard(piece.source) for piece in pieces):
+            return None
+        return {(piece.source, place) for piece in pieces if piece.source for place in piece.places.tolist()}
 
     def of(self, node: Node) -> list[Component]:
         components = []

@@ -1,26 +1,26 @@
 """Means, variances and covariances, by linearity, independence and the tower rule."""
 
 import math
-from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
 
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError, linear_positions
-from ppl.graph.analysis.comparisons import HIGHEST, LOWEST, Interval, interval_of, two_tails
 from ppl.graph.analysis.expansions import expansion
-from ppl.graph.node import ZERO, Node, apply, as_floats
+from ppl.graph.analysis.linear import like_terms
+from ppl.graph.node import ZERO, Node, apply, as_floats, constant
 from ppl.graph.operation import Kind
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.ops.linear_algebra import MatrixVector
-from ppl.graph.stochastic import Draw
-from ppl.graph.traverse import draws_under, rebuilt, same
-from ppl.inference.conjugacy.rewriting import is_a
-from ppl.inference.symbolic.innovations import given_parameters, own_moment
+from ppl.graph.stochastic import Draw, FamilyMethod
+from ppl.graph.traverse import dependence, rebuilt
+from ppl.inference.conjugacy.rewriting import is_a, is_normal
+from ppl.inference.symbolic.events import Events
+from ppl.inference.symbolic.innovations import GIVEN_PARAMETERS, given_parameters, own_moment
 from ppl.inference.symbolic.laws import Component, Laws
 
-_FEW_ELEMENTS = 64
+_FEW_STEPS = 8  # enough for `n - 2 * sum(events)`; a running total is not worth opening
 
 
 class Moments:
@@ -29,8 +29,12 @@ class Moments:
     def __init__(self, laws: Laws) -> None:
         self.laws, self.depends = laws, laws.depends
         self._means: dict[Node, Node | None] = {}
+        self._may_diverge = dependence(_is_mean_of_heavy_tail, through_draws=False)
+        self._events = Events(laws, self.mean)
 
     def mean(self, node: Node) -> Node:
+        if node.sources and node.kind == Kind.BOOL and node.bounds[0] == node.bounds[1]:
+            return build.broadcast(constant(node.bounds[0]), node.shape)
         if not self.depends(node):
             return node
         if node not in self._means:
@@ -54,20 +58,26 @@ class Moments:
             return self._of_draw(node)
         positions = linear_positions(node, self.depends)
         if positions is not None:
+            if op.signs and (recounted := self._by_complements(node)) is not None:
+                return recounted
             means = [self.mean(arg) for arg in args]
             if op is elementwise.MULTIPLY:
                 return _weighted(args[1 - positions[0]], means[positions[0]])
             if not isinstance(op, MatrixVector) or not _is_unbounded(means[positions[0]]):
-                return rebuilt(node, means)
-        if node.kind == Kind.BOOL and op is not elementwise.SELECT:
-            return self._probability(node)
-        if op is elementwise.SELECT and self._independent(args[0], *args[1:]):
-            chance = self.mean(args[0])
-            return _weighted(chance, self.mean(args[1])) + _weighted(1 - chance, self.mean(args[2]))
+                return self._unless_cancelling(node, means)
+        if node.kind == Kind.BOOL:
+            return self._events.probability(node)
+        if op is elementwise.SELECT and self.laws.are_independent(args[0], *args[1:]):
+            then, otherwise = self.mean(args[0]), self.mean(build.negation(args[0]))
+            return _weighted(then, self.mean(args[1])) + _weighted(otherwise, self.mean(args[2]))
         if op is elementwise.MULTIPLY:
             product = self.mean(args[0]) * self.mean(args[1])
-            return product if self._independent(*args) else product + self.covariance(*args)
-        if op is elementwise.DIVIDE and self.depends(args[0]) and self._independent(*args):
+            if self.laws.are_independent(*args):
+                return product
+            if _is_undefined(product := product + self.covariance(*args)):
+                raise DeclinedError  # the product may have a mean though its factors have none
+            return product
+        if op is elementwise.DIVIDE and self.depends(args[0]) and self.laws.are_independent(*args):
             return self.mean(args[0]) * self.mean(1 / args[1])
         if isinstance(op, MatrixVector) and (expanded := expansion(node)) is not None:
             return self.mean(expanded)
@@ -77,6 +87,49 @@ class Moments:
             return self.laws.each(node, Component.mean)
         spread = self.variance(args[0])
         return build.where(build.less(spread, math.inf), self.mean(args[0]) ** 2 + spread, math.inf)
+
+    def _by_complements(self, node: Node) -> Node | None:
+        """The mean of `1 - event` or `n - sum(events)` from the events that fail, so that nothing cancels."""
+        if all(map(self.depends, node.args)):
+            return None
+        offset, terms = like_terms(node, self.depends, _FEW_STEPS)
+        if len(terms) != 1:
+            return None
+        term, weight = terms.popitem()
+        events, rank = (term.args[0], 1) if term.op is structural.SUM else (term, 0)
+        if events.kind != Kind.BOOL or offset.sources or weight.sources:
+            return None
+        most = weight * (events.shape[-1] if rank else 1)
+        if not build.equal(offset, -most).always(1):
+            return None
+        fails = self.mean(build.negation(events))
+        return -weight * (build.total(fails, 1) if rank else fails)
+
+    def _unless_cancelling(self, node: Node, means: list[Node]) -> Node:
+        """The mean of a linear node. Terms that have no mean may cancel, unless they are independent."""
+        mean = rebuilt(node, means)
+        adds = node.op.ranks is not None and not (node.op.moves or isinstance(node.op, structural.Join))
+        if node.op.signs and len(means) == 2 and all(_is_unbounded(m) or self._may_diverge(m) for m in means):
+            adds = not self.laws.are_independent(*node.args)
+        return (
+            self._by_innovations(node) if adds and (_is_undefined(mean) or self._may_diverge(mean)) else mean
+        )
+
+    def _by_innovations(self, node: Node) -> Node:
+        """As a sum of independent draws, and of innovations whose mean is zero."""
+
+        def mean_of(leaf: Node) -> Node:
+            if not (is_normal(leaf) or any(map(self.depends, leaf.args))):
+                return own_moment(leaf, "mean")
+            variance = self._of_innovation(leaf)
+            if variance.sources or _is_unbounded(variance):
+                raise DeclinedError
+            return ZERO
+
+        innovations = self.laws.innovations
+        offset, (rows, columns, weights) = innovations.of(node)
+        terms = _weighted(weights, innovations.by_column(columns, mean_of))
+        return offset + build.reshape(build.scatter(terms, rows, node.size), node.shape)
 
     def _of_draw(self, node: Node) -> Node:
         assert isinstance(node.op, Draw)
@@ -95,86 +148,6 @@ class Moments:
             return self.mean(build.unsqueeze(node.args[0]) * node.args[1])
         return self.mean(given_parameters(node)[0])
 
-    def _independent(self, first: Node, *others: Node) -> bool:
-        own = {each for each in draws_under([first]) if self.depends(each)}
-        if own.isdisjoint(draws_under(others)):
-            return True
-        mine, theirs = self._elements([first]), self._elements(others)
-        return mine is not None and theirs is not None and mine.isdisjoint(theirs)
-
-    def _elements(self, nodes: Sequence[Node]) -> set[tuple[Node, int]] | None:
-        """The independent elements of draws that small nodes come from."""
-        if any(node.size > _FEW_ELEMENTS for node in nodes):
-            return None
-        pieces = [piece for node in nodes for piece in self.laws.plain_pieces.of(node)]
-        if not all(piece.source is None or self.laws.is_standard(piece.source) for piece in pieces):
-            return None
-        return {(piece.source, place) for piece in pieces if piece.source for place in piece.places.tolist()}
-
-    def _probability(self, event: Node) -> Node:
-        op, args = event.op, event.args
-        if op is elementwise.OR:
-            return self.mean(args[0]) + self.mean(args[1]) - self.mean(build.both(*args))
-        if op is structural.ALL or op is structural.ANY:
-            return (
-                self._of_all(args[0]) if op is structural.ALL else 1 - self._of_all(build.negation(args[0]))
-            )
-        if (tails := two_tails(event, self.depends)) is not None:
-            return build.add_all([self.laws.probability(tail, event.shape) for tail in tails])
-        if op is elementwise.NOT and args[0].op is elementwise.AND:  # two tails keep their digits
-            with suppress(DeclinedError):
-                return self.mean(build.either(*map(build.negation, args[0].args)))
-        if op is elementwise.NOT and interval_of(event, self.depends) is None:
-            return 1 - self.mean(args[0])
-        groups = self._intervals(event)
-        if not all(
-            self._independent(g[0].x, *(other[0].x for other in groups[:n])) for n, g in enumerate(groups)
-        ):
-            raise DeclinedError
-        chance = self._given(event)
-        for group in groups:
-            chance = chance * self.laws.probability(_intersection(group), event.shape)
-        return chance
-
-    def _given(self, event: Node) -> Node:
-        """The conjuncts that rest on no integrable draw."""
-        if event.op is elementwise.AND and self.depends(event):
-            return build.both(self._given(event.args[0]), self._given(event.args[1]))
-        return build.negation(ZERO) if self.depends(event) else event
-
-    def _intervals(self, event: Node) -> list[list[Interval]]:
-        """The other conjuncts, gathered by what they bound."""
-        groups: list[list[Interval]] = []
-        pending = [event]
-        while pending:
-            node = pending.pop()
-            if not self.depends(node):
-                continue
-            if node.op is elementwise.AND:
-                pending += node.args
-                continue
-            interval = interval_of(node, self.depends)
-            if interval is None:
-                if not isinstance(node.op, Draw):
-                    raise DeclinedError
-                interval = Interval(node, ZERO, closed=(False, True))
-            group = next((each for each in groups if same(each[0].x, interval.x)), None)
-            if group is None:
-                groups.append([interval])
-            else:
-                group.append(interval)
-        return groups
-
-    def _of_all(self, events: Node) -> Node:
-        """Of conditions on different elements of one draw."""
-        groups = self._intervals(events)
-        pieces = self.laws.plain_pieces.of(build.broadcast(groups[0][0].x, events.shape))
-        if len(groups) > 1 or len(pieces) > 1 or not self.laws.is_standard(pieces[0].source):
-            raise DeclinedError
-        if len(np.unique(pieces[0].places)) < events.size:
-            raise DeclinedError
-        return build.reduce(structural.PRODUCT, self.mean(events))
-
     def variance(self, node: Node) -> Node:
         if not self.depends(node):
             return build.zeros(node.shape)
@@ -183,7 +156,7 @@ class Moments:
         with suppress(DeclinedError):
             return self.laws.each(node, Component.variance)
         is_product = node.op is elementwise.MULTIPLY and all(map(self.depends, node.args))
-        if is_product and self._independent(*node.args):
+        if is_product and self.laws.are_independent(*node.args):
             (a, b), (u, v) = map(self.mean, node.args), map(self.variance, node.args)
             return u * v + u * b**2 + v * a**2
         return self.covariance(node, node)
@@ -196,7 +169,7 @@ class Moments:
     def covariance(self, a: Node, b: Node) -> Node:
         """Element by element."""
         shape = np.broadcast_shapes(a.shape, b.shape)
-        if not (self.depends(a) and self.depends(b)) or self._independent(a, b):
+        if not (self.depends(a) and self.depends(b)) or self.laws.are_independent(a, b):
             undefined = [0.0 * mean for mean in map(self.mean, (a, b)) if _is_unbounded(mean)]
             return build.add_all([build.zeros(shape), *undefined])
         innovations = self.laws.innovations
@@ -220,6 +193,18 @@ def _is_unbounded(moment: Node) -> bool:
     return moment.value is not None and not np.isfinite(as_floats(moment.value)).all()
 
 
+def _is_mean_of_heavy_tail(node: Node) -> bool:
+    """Whether it is a family's mean that may exist for only some values of its parameters."""
+    if not isinstance(node.op, FamilyMethod) or node.op.name != "mean":
+        return False
+    family = node.op.family
+    return not (family.name in GIVEN_PARAMETERS or family.gaussian or family.finite or family.upper_end == 1)
+
+
+def _is_undefined(moment: Node) -> bool:
+    return moment.value is not None and bool(np.isnan(as_floats(moment.value)).any())
+
+
 def _weighted(weight: Node, moment: Node) -> Node:
     """A moment that does not exist counts for nothing where its weight is zero."""
     product = weight * moment
@@ -227,25 +212,3 @@ def _weighted(weight: Node, moment: Node) -> Node:
     if lower > 0 or upper < 0 or (moment.value is not None and not _is_unbounded(moment)):
         return product
     return build.where(apply(elementwise.EQUAL, weight, ZERO), 0.0, product)
-
-
-def _intersection(group: list[Interval]) -> Interval:
-    whole = group[0]
-    for other in group[1:]:
-        mine, theirs = whole.closed, other.closed
-        lower, closed_lower = _tighter(whole.lower, other.lower, mine[0], theirs[0], LOWEST)
-        upper, closed_upper = _tighter(whole.upper, other.upper, mine[1], theirs[1], HIGHEST)
-        whole = Interval(whole.x, lower, upper, (closed_lower, closed_upper))
-    return whole
-
-
-def _tighter(a: Node, b: Node, a_closed: bool, b_closed: bool, free: Node) -> tuple[Node, bool]:
-    if a is free or b is free:
-        return (b, b_closed) if a is free else (a, a_closed)
-    if a_closed == b_closed:
-        return (build.maximum if free is LOWEST else build.minimum)(a, b), a_closed
-    if a.value is None or b.value is None or a.size > 1 or b.size > 1:
-        raise DeclinedError
-    if a.bounds == b.bounds:
-        return a, False
-    return (a, a_closed) if (a.bounds > b.bounds) == (free is LOWEST) else (b, b_closed)
