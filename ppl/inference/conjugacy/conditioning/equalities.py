@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import reduce
 
 import numpy as np
 
@@ -11,36 +10,48 @@ from ppl.graph import build
 from ppl.graph.analysis.affine import Affines, DeclinedError, elements_at, is_distinct
 from ppl.graph.analysis.piecewise import Piece, Piecewise, assembled, without_zero_scales
 from ppl.graph.node import CONTINUOUS, FALSE, TRUE, Node, apply
-from ppl.graph.ops import elementwise
+from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Draw, condition_like, family_of, origin_of
-from ppl.graph.traverse import ancestors, draws_under, rebuilt
+from ppl.graph.traverse import ancestors, draws_under
 from ppl.inference.conjugacy.conditioning.equations import (
     Equation,
     as_choice,
     continuous_and_fixed,
     equation_of,
     has_no_mass,
-    is_continuous_equality,
     point_masses,
 )
+from ppl.inference.conjugacy.conditioning.explanations import Datum, of_equation, of_observations
 from ppl.inference.conjugacy.conditioning.isolating import standardised
+from ppl.inference.conjugacy.conditioning.lexicographic import Contest, Decided
 from ppl.inference.conjugacy.conditioning.pinning import Alternative, Pin, pinned, pivot_entries, solved_for
+from ppl.inference.conjugacy.conditioning.relaxation import Relaxation
 from ppl.inference.conjugacy.gaussian.networks import is_gaussian
-from ppl.inference.conjugacy.rewriting import Rewriting, titles
+from ppl.inference.conjugacy.rewriting import Rewriting, on_line, titles
 
 _ROUND_OFF = 1e-9
 
 
 def resolve_equalities(state: Rewriting, is_possible: Callable[[Sequence[Node]], bool]) -> Rewriting:
+    """And keep only the worlds in which masses explain as much of the evidence as they can."""
     while True:
         batch = _Round(state, is_possible)
-        terms = [new for position in range(len(state.terms)) for new in batch.visit(position)]
-        if not batch.changed:
-            return state
+        terms = [new for each in state.terms for new in batch.visit(each)]
         for source, pins in batch.pins.items():
             batch.replacements[source], observed = pinned(source, pins)
             terms.append(observed)
-        state = state.then(batch.replacements, terms, batch.steps)
+        if batch.changed:
+            state = state.then(batch.replacements, terms, batch.steps)
+            continue
+        relaxation = Relaxation()
+        decided = any(isinstance(each.op, Decided) for each in terms)
+        data = batch.contested + ([] if decided else of_observations(terms, relaxation))
+        if not data:
+            return state
+        terms, winners = Contest(terms, data, relaxation).decide(is_possible)
+        lines = dict.fromkeys(on_line(origin_of(datum.of)) for datum in winners)
+        steps = [f"the value{line} has positive mass, which outweighs any density" for line in lines]
+        state = state.then({}, terms, steps)
 
 
 class _Round:
@@ -56,16 +67,18 @@ class _Round:
         self.pins: dict[Node, list[Pin]] = defaultdict(list)
         self.replacements: dict[Node, Node] = {}
         self.steps: list[str] = []
+        self.contested: list[Datum] = []
 
-    def visit(self, position: int) -> list[Node]:
-        each = self._terms[position]
+    def visit(self, each: Node) -> list[Node]:
         equality = None if self._closed else equation_of(each)
         if equality is None:
             return [each]
+        if each.args[1].op is elementwise.TIE:
+            raise equality.refusal()
         if not equality.x.smooth and equality.guard.always(1) and has_no_mass(each.args[1]):
             raise equality.refusal()
         if equality.x.smooth:
-            found = self._continuous(equality, position)
+            found = self._continuous(equality)
         else:
             found = self._inequality(each) or self._discrete(equality)
         self.changed |= found is not None
@@ -96,36 +109,18 @@ class _Round:
             return False
         return not source.op.family.event_rank or (len(piece.at) == source.size and piece.guard.always(1))
 
-    def _continuous(self, equality: Equation, position: int) -> list[Node] | None:
+    def _continuous(self, equality: Equation) -> list[Node] | None:
         pieces = without_zero_scales(self._smooth.of(equality.x))
         size = equality.x.size
-        hits = point_masses(pieces, equality.target)
-        if not all(each.always(0) for each in hits):
-            if self.changed:
-                return None
-            if size > 1:
-                return equality.one_by_one()
-            ways = (build.both(piece.guard, hit) for piece, hit in zip(pieces, hits))
-            by_mass = equality.condition(reduce(build.either, ways, FALSE))
-            later = [each for each in self._terms[position + 1 :] if not is_continuous_equality(each)]
-            sure = all(piece.source is None for piece in pieces)
-            if sure or self._is_possible([*self._terms[:position], *later, _in_force(by_mass)]):
-                if any(
-                    isinstance(node.op, Alternative) for node in ancestors([equality.x], through_draws=False)
-                ):
-                    message = (
-                        "this value has been observed already in some worlds, "
-                        "so its density would count twice"
-                    )
-                    raise PplError(
-                        message, origin_of(equality.of).span, "observe it once, under one condition"
-                    )
-                self._closed = True
-                self.steps.append(
-                    f"the value{equality.on_line} has positive mass, which outweighs any density"
-                )
-                return [by_mass]
         dense = [piece for piece in pieces if piece.source is not None]
+        if not all(hit.always(0) for hit in point_masses(pieces, equality.target)):
+            datum = of_equation(equality, pieces)
+            if not dense:
+                return [equality.condition(datum.by_mass)]
+            self._refuse_if_pinned_before(datum, dense)
+            if not isinstance(equality.of.op, Decided):
+                self.contested.append(datum)
+                return None
         if all(map(self._can_pin, dense)):
             has_density = assembled(pieces, [TRUE if piece.source else FALSE for piece in pieces], (size,))
             if dense and is_distinct(np.concatenate([piece.at for piece in dense])):
@@ -141,6 +136,16 @@ class _Round:
             return self._solve(equality)
         except DeclinedError:
             raise equality.refusal() from None
+
+    def _refuse_if_pinned_before(self, datum: Datum, dense: Sequence[Piece]) -> None:
+        sources = ancestors(filter(None, (piece.source for piece in dense)), through_draws=False)
+        if not any(isinstance(node.op, Alternative) for node in sources):
+            return
+        others = [each for each in self._terms if not ((own := equation_of(each)) and own.x.smooth)]
+        has_mass = condition_like(datum.of, TRUE, build.reduce(structural.ANY, datum.by_mass))
+        if self._is_possible([*others, has_mass]):
+            message = "this value has been observed already in some worlds, so its density would count twice"
+            raise PplError(message, origin_of(datum.of).span, "observe it once, under one condition")
 
     def _pin(self, equality: Equation, pieces: Sequence[Piece]) -> list[Node] | None:
         shape, pins = equality.x.shape, []
@@ -200,8 +205,3 @@ class _Round:
                 self._closed = True
                 return terms
         raise DeclinedError
-
-
-def _in_force(condition: Node) -> Node:
-    """The same condition, in the worlds that reach it alone."""
-    return rebuilt(condition, [TRUE, build.both(*condition.args)])

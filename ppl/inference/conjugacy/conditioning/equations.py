@@ -12,7 +12,8 @@ from ppl.graph.analysis.piecewise import Piece, Piecewise, without_zero_scales
 from ppl.graph.node import CONTINUOUS, FALSE, TRUE, Node, apply, constant
 from ppl.graph.operation import Operation
 from ppl.graph.ops import elementwise, structural
-from ppl.graph.stochastic import Condition, Draw, condition_like, origin_of
+from ppl.graph.stochastic import Condition, Draw, origin_of
+from ppl.graph.traverse import rebuilt
 from ppl.inference.conjugacy.rewriting import on_line
 
 
@@ -30,7 +31,7 @@ class Equation(NamedTuple):
 
     def condition(self, holds: Node, at: int | None = None) -> Node:
         guard = self.guard if at is None else build.take(self.guard, at)
-        return condition_like(self.of, TRUE if guard.always(1) else guard, holds)
+        return rebuilt(self.of, [TRUE if guard.always(1) else guard, holds])
 
     def one_by_one(self) -> list[Node]:
         sides = ((build.take(self.x, at), build.take(self.target, at), at) for at in range(self.x.size))
@@ -43,7 +44,7 @@ class Equation(NamedTuple):
         if piece.source is not None:
             x = piece.shift + piece.scale * build.take(piece.source, piece.places) ** piece.power
             holds = apply(elementwise.EQUAL, x, target)
-        return condition_like(self.of, build.both(guard, piece.guard), holds)
+        return rebuilt(self.of, [build.both(guard, piece.guard), holds])
 
     def refusal(self) -> PplError:
         return PplError(
@@ -108,8 +109,3 @@ def has_no_mass(condition: Node) -> bool:
         return False
     pieces = Piecewise(lambda node: node.smooth).of(sides[0])
     return all(piece.source and isinstance(piece.source.op, Draw) for piece in without_zero_scales(pieces))
-
-
-def is_continuous_equality(each: Node) -> bool:
-    found = equation_of(each)
-    return found is not None and found.x.smooth
