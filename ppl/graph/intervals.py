@@ -74,7 +74,7 @@ def _at(function: Callable[..., float], *args: float, otherwise: float) -> float
         return otherwise
 
 
-def rounded(function: Callable[[float], float]) -> Callable[[Bounds], Bounds]:
+def increasing(function: Callable[[float], float]) -> Callable[[Bounds], Bounds]:
     return lambda a: (_at(function, a[0], otherwise=-math.inf), _at(function, a[1], otherwise=math.inf))
 
 

@@ -272,9 +272,9 @@ MINIMUM = Elementwise("minimum", np.minimum, _FIRST_OR_SECOND, intervals.least, 
 MAXIMUM = Elementwise("maximum", np.maximum, _FIRST_OR_SECOND, intervals.greatest, _widest, np.maximum)
 SELECT = _Select("select", _select, (), UNBOUNDED, lambda args: _widest(args[1:]), _select, [[1, 2]])
 
-FLOOR = Elementwise("floor", np.floor, (), intervals.rounded(math.floor), Kind.INT, _each(math.floor, 1))
-CEIL = Elementwise("ceil", np.ceil, (), intervals.rounded(math.ceil), Kind.INT, _each(math.ceil, 1))
-ROUND = Elementwise("round", np.rint, (), intervals.rounded(round), Kind.INT, _each(round, 1))
+FLOOR = Elementwise("floor", np.floor, (), intervals.increasing(math.floor), Kind.INT, _each(math.floor, 1))
+CEIL = Elementwise("ceil", np.ceil, (), intervals.increasing(math.ceil), Kind.INT, _each(math.ceil, 1))
+ROUND = Elementwise("round", np.rint, (), intervals.increasing(round), Kind.INT, _each(round, 1))
 CHOOSE = Elementwise(
     "choose",
     _choose,
