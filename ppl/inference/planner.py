@@ -83,8 +83,7 @@ def plan(
     maximised: Sequence[Node] = (),
 ) -> Plan:
     whole, integrated = Rewriting(terms, maximised), _hybrid_draws(terms)
-    if sources_of(terms) & CONTINUOUS:
-        whole = resolve_equalities(whole, is_possible)
+    whole = resolve_equalities(whole, is_possible)
     if integrated:
         context = context._replace(draws=list)
     components = [Component(whole.terms, maximised)] if maximised else _grouped(whole.terms, context)

@@ -1,13 +1,11 @@
 """Weighing the worlds by a distribution's mass or density at a value."""
 
-import math
-
 import numpy as np
 
 from ppl.distributions.family import Family
 from ppl.errors import PplError
 from ppl.graph import build
-from ppl.graph.node import FALSE, TRUE, Node, apply, as_floats, constant
+from ppl.graph.node import TRUE, Node, apply, as_floats, constant
 from ppl.graph.operation import Kind, Shape
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import (
@@ -199,14 +197,6 @@ def _complete_rows(context: Context, parameter: Tensor, rank: int, family: Famil
     return context.present(parameter)[0]
 
 
-def _is_discrete(context: Context, dist: DistributionValue) -> bool:
-    if isinstance(dist, MixtureValue):
-        return all(_is_discrete(context, part) for part in dist.parts)
-    if isinstance(dist, ParametricValue):
-        return dist.family.discrete
-    return isinstance(dist, DiracValue | ShuffleValue) or numeric_form(context, dist)[0].discrete
-
-
 def _event_rank(dist: DistributionValue) -> int:
     if isinstance(dist, MixtureValue):
         return max(map(_event_rank, dist.parts))
@@ -232,30 +222,23 @@ def _score_mixture(context: Context, dist: MixtureValue, value: Value, where: Te
     shape = _batch_shape_of(dist, value)
     _check_fit(dist, shape)
     selector = selector_of(context, dist, shape, name)
-    discrete = [_is_discrete(context, part) for part in dist.parts]
-    has_mass = Tensor(FALSE)
-    for position, part in enumerate(dist.parts):
-        if discrete[position] and not all(discrete):
-            mass = density_at(context, part, value, log=True)
-            possible = mass.like(build.less(-math.inf, mass.node))
-            if dist.weights is not None:
-                weight = dist.weights.taken(build.positions(dist.weights.shape)[..., position])
-                if weight.node.bounds[0] <= 0:
-                    possible = lifted(lambda a, w: build.both(a, build.less(0, w)), possible, weight)
-            has_mass = lifted(build.either, has_mass, possible)
     for position, part in enumerate(dist.parts):
         taken = lifted(build.both, where, selector.like(build.equal(selector.node, position)))
-        if not discrete[position] and any(discrete):
-            # Where the value has positive mass, a density counts for nothing beside it.
-            no_mass = has_mass.like(build.negation(has_mass.node))
-            context.condition(no_mass, taken)
-            taken = lifted(build.both, taken, no_mass)
         _observe(context, part, value, taken, name)
+
+
+def _may_rival_a_density(context: Context, dist: DiracValue, value: Value, where: Tensor) -> bool:
+    """Such a point mass stays an observation, so that inference can weigh it against other branches."""
+    sides = [maybe_tensor(each) for each in (dist.value, value) if type(each) is not tuple]
+    listed = [side for side in sides if side is not None and side.labels is None and not side.node.smooth]
+    return len(listed) == 2 and bool(context.guard.node.sources or where.node.sources)
 
 
 def _observe(context: Context, dist: DistributionValue, value: Value, where: Tensor, name: str) -> None:
     if isinstance(dist, MixtureValue):
         _score_mixture(context, dist, value, where, name)
+    elif isinstance(dist, DiracValue) and _may_rival_a_density(context, dist, value, where):
+        _score(context, dist, value, where, name)
     elif isinstance(dist, DiracValue) or (
         getattr(dist, "outcomes", None) is not None and _outcome_keys(dist) is None
     ):

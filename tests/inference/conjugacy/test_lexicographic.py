@@ -18,6 +18,8 @@ ZERO_INFLATED = [
     ROW.format("observe y ~ (Dirac(0) if z else Exponential(1))"),
     ROW.format("if z { observe y ~ Poisson(1) } else { observe y ~ Exponential(1) }"),
     ROW.format("if z == 0 { observe y ~ Exponential(1) }; if z > 0 { observe y ~ Poisson(1) }"),
+    ROW.format("if z { observe y ~ Dirac(0) } else { observe y ~ Exponential(1) }"),
+    "n = 0; " + ROW.format("n = 2 * n + z; if z { observe y ~ Dirac(0) } else { observe y ~ Gamma(1, 1) }"),
 ]
 
 
@@ -66,8 +68,12 @@ COIN = "k ~ Bernoulli(0.5); "
 @pytest.mark.parametrize(
     ("model", "chance"),
     [
+        (f"y = 0; {RIVALS}", 1),
         (f"y = [0, 1.5]; {RIVALS}", 0),
         (f"y = 0; {RIVALS}; observe not k", 0),
+        ("observe [0, 1.3] ~ (Dirac(0) if k else Exponential(1))", 0),
+        ("observe 1 ~ Censored(Normal(0, 1), -inf, 1 if k else 2)", 1),
+        ("observe 0 ~ (Dirac(0) if k else Censored(Normal(0, 1), 0, inf))", 2 / 3),
         ("z ~ Bernoulli(0.5, size=2000); x ~ Normal(0, 1, size=2000); observe where(k and z, 0, x) == 0", 1),
         (
             "a = 2; b = 2; if k { observe a ~ Poisson(1) } else { observe b ~ Exponential(1) }",
