@@ -33,6 +33,7 @@ TABLE_CELLS = 2**26
 _COUPLED_WORK, _LATTICE_CELLS = 2**26, 2**19
 _FEW_VARIABLES = 4  # summing so few for every particle would cost more than summing them once
 _MOST_APART = 1000  # elements that may each have a sweep of a pool to themselves
+_JOINT_BITS = 21  # a pool of so few worlds is swept once for all the elements of a question
 _MOST_TRIED = 4  # vectors that are tried as pools for one question
 
 
@@ -171,15 +172,16 @@ class DiscreteSolver:
         """The answers for each of the nodes' `count` rows, since their joint law would be far larger."""
         answers = []
         for row in range(count):
-            answer = self._by_pools([build.take(n, build.positions(n.shape)[row]) for n in nodes], ask)
+            own = [build.take(node, build.positions(node.shape)[row]) for node in nodes]
+            answer = self._by_pools(own, ask) if self._pools(own) else ask(self, own)
             if isinstance(answer, Declined):
                 return answer
             answers.append(answer)
         return answers
 
-    def _reads_a_pool(self, nodes: Sequence[Node]) -> bool:
-        pools = self._pools(nodes)
-        return bool(pools) and not set(pools).isdisjoint(ancestors(nodes))
+    def _reads_a_large_pool(self, nodes: Sequence[Node]) -> bool:
+        large = {dice for dice in self._pools(nodes) if bits_of([dice]) > _JOINT_BITS}
+        return bool(large) and not large.isdisjoint(ancestors(nodes))
 
     @property
     def truncated(self) -> bool:
@@ -232,7 +234,7 @@ class DiscreteSolver:
         def ask(solver: DiscreteSolver, own: list[Node]) -> Array:
             return solver.mean(own[0])
 
-        if 1 < node.size <= _MOST_APART and self._reads_a_pool([node]):
+        if 1 < node.size <= _MOST_APART and self._reads_a_large_pool([node]):
             apart = self._by_pools_apart([build.flatten(node)], node.size, ask)
             return None if isinstance(apart, Declined) else np.stack(apart).reshape(node.shape)
         whole = self._by_pools([node], ask)
@@ -241,7 +243,7 @@ class DiscreteSolver:
     def _pooled_rows(
         self, nodes: Sequence[Node], ranks: Sequence[int], count: int
     ) -> tuple[Array, list[Array]] | Declined:
-        if not (1 < count <= _MOST_APART and self._reads_a_pool(nodes)):
+        if not (1 < count <= _MOST_APART and self._reads_a_large_pool(nodes)):
             return self._by_pools(nodes, lambda solver, own: solver.rows(own, ranks, count))
         wide = [build.broadcast(n, (count, *n.shape[n.ndim - rank :])) for n, rank in zip(nodes, ranks)]
         apart = self._by_pools_apart(wide, count, lambda solver, own: solver.rows(own, ranks, 1))

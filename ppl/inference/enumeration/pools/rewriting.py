@@ -9,6 +9,7 @@ import numpy as np
 
 from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
+from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.node import TRUE, ZERO, Node, constant
 from ppl.graph.operation import Array
 from ppl.graph.ops import structural
@@ -25,6 +26,7 @@ from ppl.inference.errors import TooLargeError
 
 _MOST_CELLS = 2**25  # in one table, beside which a sweep holds several as large
 _MOST_WORK = 2**31  # for one pool, about a minute
+_FEWEST_DICE = 3  # fewer are as quickly tabulated
 _MOST_OUTER_STATES = 2**11
 
 
@@ -55,6 +57,8 @@ class PoolRewriter:
             )
             for given in givens
         ]
+        if all(len(circuit.dice) < _FEWEST_DICE for circuit in circuits):
+            raise DeclinedError
         faces, laws = self._laws(pool.nodes[0], state, len(givens))
         afford = self._allowance()
         tables = [self._swept(circuit, faces, law, afford) for circuit, law in zip(circuits, laws)]

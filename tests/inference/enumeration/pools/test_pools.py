@@ -80,6 +80,7 @@ def test_pools_that_one_loop_makes():
 def test_one_die_beside_its_pool():
     expected = sum(stats.binom.cdf(15, 29, (face - 1) / 20) / 20 for face in range(1, 21))
     assert exact(ppl.infer(D20), "P(d[7] <= s[15])") == close(expected)
+    assert exact(ppl.infer(D20), "E([d[0], s[0] + s[29]])") == close([10.5, 21])
 
 
 def test_a_pool_whose_order_matters_is_listed():

@@ -46,4 +46,5 @@ def agrees_with_its_worlds(seed):
 
 def test_random_pools_agree_with_a_list_of_their_worlds(monkeypatch):
     monkeypatch.setattr(detection, "_FEW_WORLDS", 0)
+    monkeypatch.setattr("ppl.inference.enumeration.solver._JOINT_BITS", 9)
     assert sum(map(agrees_with_its_worlds, range(20))) > 8
