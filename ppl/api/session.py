@@ -1,8 +1,10 @@
 """A model built a step at a time, as in the REPL or a notebook."""
 
 import json
+import os
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Unpack
@@ -23,6 +25,7 @@ from ppl.api.result import Results
 from ppl.errors import PplError
 from ppl.formats.data.loading import load_data
 from ppl.formats.programs import is_network, read_program
+from ppl.formats.writing import write_files
 from ppl.options import Options
 from ppl.render import transcript
 from ppl.render.spelling import printable
@@ -102,21 +105,19 @@ class Session(Queryable):
         """
         with self._lock:
             contents = self._contents(Path(path))
-            try:
-                for file in contents:
-                    if (
-                        not overwrite
-                        and file.exists()
-                        and file.read_bytes() != self._saved.get(file.resolve())
-                    ):
-                        hint = "choose another name, or replace it with :save! or overwrite=True"
-                        raise PplError(f"{file} already exists", hint=hint)
-                for file, content in contents.items():
-                    file.write_bytes(content)
-                    self._saved[file.resolve()] = content
-            except OSError as error:
-                raise PplError(f"cannot write {error.filename or path}: {error.strerror}") from None
+            for file in contents:
+                if not overwrite and self._would_lose(file):
+                    hint = "choose another name, or replace it with :save! or overwrite=True"
+                    raise PplError(f"{file} already exists", hint=hint)
+            write_files({file: [content] for file, content in contents.items()})
+            self._saved |= {file.resolve(): content for file, content in contents.items()}
         return list(contents)
+
+    def _would_lose(self, file: Path) -> bool:
+        """Whether the file holds anything but what this session last saved there."""
+        with suppress(OSError):
+            return file.is_file() and file.read_bytes() != self._saved.get(file.resolve())
+        return os.path.exists(file)
 
     def _texts(self, supplied: set[str]) -> list[str]:
         from ppl.formats.convert import convert

@@ -1,14 +1,18 @@
 """Draws as a CSV file, a pandas frame or ArviZ's data."""
 
 import csv
+import io
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ppl.errors import PplError
+from ppl.formats.writing import write_files
 from ppl.graph.operation import Array
 from ppl.queries.draws import Observed
 from ppl.render.extras import require
@@ -32,13 +36,15 @@ def columns(draws: Mapping[str, Array]) -> dict[str, Array]:
 
 def write_csv(draws: Mapping[str, Array], path: str | os.PathLike[str]) -> None:
     table = columns(draws)
-    try:
-        with open(path, "w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(map(_cell, table))
-            writer.writerows(zip(*(map(_cell, column.tolist()) for column in table.values())))
-    except OSError as error:
-        raise PplError(f"cannot write {os.fspath(path)}: {error.strerror}") from None
+    rows = zip(*(map(_cell, column.tolist()) for column in table.values()))
+    write_files({Path(path): _csv_lines(chain([map(_cell, table)], rows))})
+
+
+def _csv_lines(rows: Iterable[Iterable[str]]) -> Iterator[bytes]:
+    for row in rows:
+        line = io.StringIO()
+        csv.writer(line, lineterminator="\n").writerow(row)
+        yield line.getvalue().encode()
 
 
 def _cell(value: object) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 import os
 from collections import Counter
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl.errors import PplError
+from ppl.formats.writing import write_files
 from ppl.graph.operation import Array
 from ppl.record import Record
 from ppl.render.density import density, kernel_smooth
@@ -45,10 +47,9 @@ def check_destination(path: str | os.PathLike[str]) -> None:
 
 def save(figure: Figure, path: str | os.PathLike[str]) -> None:
     check_destination(path)
-    try:
-        figure.savefig(path, dpi=130)
-    except OSError as error:
-        raise PplError(f"cannot write {os.fspath(path)}: {error.strerror}") from None
+    picture = io.BytesIO()
+    figure.savefig(picture, format=Path(path).suffix[1:].lower(), dpi=130)
+    write_files({Path(path): [picture.getvalue()]})
 
 
 def is_distribution(result: Record) -> bool:
