@@ -43,8 +43,9 @@ def write_csv(draws: Mapping[str, Array], path: str | os.PathLike[str]) -> None:
 def _csv_lines(rows: Iterable[Iterable[str]]) -> Iterator[bytes]:
     for row in rows:
         line = io.StringIO()
-        csv.writer(line, lineterminator="\n").writerow(row)
-        yield line.getvalue().encode()
+        # Only the line-end characters in use get quotes, so the row is written with both.
+        csv.writer(line, lineterminator="\r\n").writerow(row)
+        yield line.getvalue().removesuffix("\r\n").encode() + b"\n"
 
 
 def _cell(value: object) -> str:

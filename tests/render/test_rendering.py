@@ -165,6 +165,13 @@ def test_users_text_stays_text(tmp_path):
     assert rows == [["'=a", "b[0]"], ["'=1+1", "-1"], ['x,"y"', "2"]]
 
 
+def test_a_label_with_a_line_end_stays_in_its_cell(tmp_path):
+    labels = ["a\rb", "c\r\n", "d\ne", ""]
+    write_csv({"x\r": np.array(labels, dtype=object)}, tmp_path / "d.csv")
+    with open(tmp_path / "d.csv", newline="") as file:
+        assert list(csv.reader(file)) == [["x\r"], *([label] for label in labels)]
+
+
 def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "pandas", None)
     with pytest.raises(PplError, match="pip install pandas"):
