@@ -15,6 +15,7 @@ from ppl.api.result import Result, Results
 from ppl.errors import PplError, PplWarning, did_you_mean
 from ppl.formats.data.loading import load_data
 from ppl.formats.programs import read_program
+from ppl.formats.suffixes import is_network
 from ppl.graph.operation import Array
 from ppl.options import Options
 from ppl.render import plots
@@ -202,14 +203,18 @@ class Model:
         return f"<Model {self._program.source.name}: {len(self._program.statements)} statements>"
 
 
+def _is_file_name(text: str) -> bool:
+    return "\n" not in text and "#" not in text and (text.endswith(".ppl") or is_network(text))
+
+
 def program_text(text: object) -> str:
-    if not isinstance(text, str) or (text.endswith((".ppl", ".bif", ".bif.gz")) and not {*text} & {*"\n#"}):
+    if not isinstance(text, str) or _is_file_name(text):
         raise PplError(f"expected the text of a program, not {text!r}", hint="a file is read by load(path)")
     return text
 
 
 def load(path: FilePath, *, functions: Functions | None = None) -> Model:
-    """The model in a `.ppl` file, or the Bayesian network in a `.bif` or `.bif.gz` file."""
+    """The model in a `.ppl` file, or the Bayesian network in a BIF, XMLBIF or Hugin file."""
     model = Model("", functions=functions)
     model._program = read_program(os.fspath(path))
     return model

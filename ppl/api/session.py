@@ -24,7 +24,8 @@ from ppl.api.model import (
 from ppl.api.result import Results
 from ppl.errors import PplError
 from ppl.formats.data.loading import load_data
-from ppl.formats.programs import is_network, read_program
+from ppl.formats.programs import read_program
+from ppl.formats.suffixes import check_model_format, is_network
 from ppl.formats.writing import write_files
 from ppl.options import Options
 from ppl.render import transcript
@@ -137,8 +138,9 @@ class Session(Queryable):
         workspace = self._workspace
         if not workspace.programs:
             raise PplError("there is nothing to save: the model is empty")
-        if not path.name or path.name.lower().endswith((".bif", ".gz")):
+        if not path.name or is_network(path.name) or path.suffix.lower() == ".gz":
             raise PplError(f"cannot save a program as {path}", hint="give it a name that ends in .ppl")
+        check_model_format(path.name)
         data = transcript.mentioned_data(transcript.nodes_of(workspace.programs), workspace.data)
         large = {
             name: value.tolist()

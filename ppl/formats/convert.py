@@ -3,7 +3,8 @@
 from itertools import product
 
 from ppl.errors import PplError, Source
-from ppl.formats.networks.program import NetworkNode, read_network
+from ppl.formats.networks.network import NetworkNode
+from ppl.formats.networks.program import read_network
 from ppl.syntax.parser import MAX_PROGRAM_SIZE
 from ppl.syntax.quoting import quote_name, quote_string
 

@@ -7,18 +7,15 @@ import unicodedata
 import zlib
 
 from ppl.errors import PplError, Source, Span
+from ppl.formats.suffixes import check_model_format, is_network
 from ppl.syntax.parser import MAX_PROGRAM_SIZE, parse, too_long
 from ppl.syntax.tree import Program
 
 _MAX_NETWORK_SIZE = 200_000_000
 
 
-def is_network(name: str) -> bool:
-    return name.lower().endswith((".bif", ".bif.gz"))
-
-
 def read_program(path: str | os.PathLike[str]) -> Program:
-    """Read ppl text from a file or, for `-`, standard input; or a network from `.bif` or `.bif.gz`."""
+    """Read ppl text from a file or, for `-`, standard input; or a Bayesian network."""
     name = os.fspath(path)
     if is_network(name):
         from ppl.formats.networks.program import network_program
@@ -37,11 +34,13 @@ def network_source(path: str | os.PathLike[str]) -> Source:
     content = _read(name, _MAX_NETWORK_SIZE)
     if len(content) > _MAX_NETWORK_SIZE:
         raise PplError(f"{name} is over the limit of {_MAX_NETWORK_SIZE // 10**6} MB of text in a network")
-    return Source(name, _decode(content, name))
+    text = _decode(content, name)
+    return Source(name, text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text)
 
 
 def _read(name: str, limit: int) -> bytes:
     """The file's bytes, or enough of them to show that it is over the limit."""
+    check_model_format(name)
     try:
         if name == "-":
             if sys.stdin is None:

@@ -12,7 +12,7 @@ _COMMANDS = {
     "run": "answer a program's queries (the default when a file is given)",
     "repl": "build a model line by line (the default when nothing is given)",
     "graph": "print a model as Graphviz DOT",
-    "convert": "print a Bayesian network in BIF as a ppl program",
+    "convert": "print a Bayesian network as a ppl program",
 }
 _EXAMPLE = "example:\n  ppl run -e 'x ~ Beta(2, 2); observe y ~ Bernoulli(x)' --set y=1,0,1"
 
@@ -72,10 +72,15 @@ def _parser(command: str) -> ArgumentParser:
         allow_abbrev=False,
     )
     if command == "convert":
-        parser.add_argument("network", metavar="NETWORK", help="a .bif or .bif.gz file")
+        parser.add_argument(
+            "network", metavar="NETWORK", help="a .bif, .xmlbif or .net file, which may be gzipped"
+        )
         return parser
     parser.add_argument(
-        "files", metavar="FILE", nargs="*", help=".ppl, .bif, .bif.gz, or - for standard input"
+        "files",
+        metavar="FILE",
+        nargs="*",
+        help=".ppl, a network (.bif, .xmlbif, .net), or - for standard input",
     )
     parser.set_defaults(queries=[])
     if command != "repl":

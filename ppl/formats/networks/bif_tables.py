@@ -5,18 +5,10 @@ import re
 from itertools import product
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ppl.errors import PplError, Span, did_you_mean
-from ppl.formats.networks.bif_text import ProbabilityBlock, Variable, split_names
-
-Reals = NDArray[np.float64]
-
-# A row may miss 1 by what rounding each entry to two decimals explains, up to a point.
-_ROUNDING_PER_ENTRY = 0.005
-_MOST_ROUNDING = 0.02
-# Dividing by a sum that is only this far from 1 would spoil the digits and mend nothing.
-_ROUND_OFF = 1e-15
+from ppl.formats.networks.bif_text import ProbabilityBlock, split_names
+from ppl.formats.networks.network import Reals, Variable, given, normalise, read_numbers
 
 _KEYWORD = re.compile(r"\s*(table|default)\b", re.IGNORECASE)
 
@@ -55,7 +47,7 @@ class TableParser:
                     continue
                 row = self.row(label.lstrip(), entry)
             if entry_of_row.setdefault(row, entry) != entry:
-                raise self.error(f"`{self.variable.name}` has a second row{self.given(row)}", entry)
+                raise self.error(f"`{self.variable.name}` has a second row{given(self.parents, row)}", entry)
             numbers_of_entry[entry] = numbers
 
         values = np.empty((self.height, self.width))
@@ -70,7 +62,7 @@ class TableParser:
         if not special and len(entry_of_row) < self.height:
             absent = next(row for row in range(self.height) if row not in entry_of_row)
             raise PplError(
-                f"`{self.variable.name}` has no probabilities{self.given(absent)}", self.block.span
+                f"`{self.variable.name}` has no probabilities{given(self.parents, absent)}", self.block.span
             )
         return values.reshape(*self.shape, self.width)
 
@@ -118,7 +110,7 @@ class TableParser:
             # Again one at a time, to find the entry at fault.
             for entry, numbers in numbers_of_entry.items():
                 self.numbers(entry, numbers, self.width)
-        if fault := _normalise(values):
+        if fault := normalise(values):
             raise self.error(
                 f"the probabilities of `{self.variable.name}` {fault[1]}",
                 list(numbers_of_entry)[order.index(fault[0])],
@@ -128,53 +120,24 @@ class TableParser:
     def whole_table(self, entry: int, numbers: str) -> Reals:
         """In a `table`, the variable's own state changes slowest and the last parent's fastest."""
         values = self.numbers(entry, numbers, self.width * self.height).reshape(self.width, self.height).T
-        if fault := _normalise(values):
+        if fault := normalise(values):
             hint = (
                 "a `table` gives the first state's probability under every combination of parents, and so on"
             )
             raise self.error(
-                f"the probabilities of `{self.variable.name}`{self.given(fault[0])} {fault[1]}",
+                f"the probabilities of `{self.variable.name}`{given(self.parents, fault[0])} {fault[1]}",
                 entry,
                 hint if self.parents else None,
             )
         return values
 
     def numbers(self, entry: int, numbers: str, count: int) -> Reals:
-        values = []
-        for word in numbers.replace(",", " ").split():
-            try:
-                values.append(float(word))
-            except ValueError:
-                raise self.error(f"`{word[:40]}` is not a number", entry) from None
-        if len(values) != count:
-            raise self.error(
-                f"`{self.variable.name}` needs {count} probabilities here, not {len(values)}", entry
-            )
-        return np.array(values)
-
-    def given(self, row: int) -> str:
-        positions = np.unravel_index(row, self.shape) if self.parents else ()
-        states = ", ".join(parent.states[position] for parent, position in zip(self.parents, positions))
-        return f" given ({states})" if states else ""
+        try:
+            return read_numbers(numbers, count, self.variable)
+        except PplError as error:
+            raise self.error(error.message, entry) from None
 
     def error(self, message: str, entry: int, hint: str | None = None) -> PplError:
         end = self.block.offset + sum(map(len, self.entries[: entry + 1])) + entry
         span = Span(self.block.span.source, end - len(self.entries[entry].lstrip()), end)
         return PplError(message, span, hint)
-
-
-def _normalise(rows: Reals) -> tuple[int, str] | None:
-    """Make each row sum to 1, or else return one that rounding does not excuse, and what is wrong."""
-    tolerance = min(_ROUNDING_PER_ENTRY * rows.shape[1], _MOST_ROUNDING)
-    if not (rows.min() >= 0 and rows.max() <= 1 + tolerance):
-        row, column = np.argwhere(~((rows >= 0) & (rows <= 1 + tolerance)))[0]
-        return int(row), f"must be between 0 and 1, and one is {rows[row, column]:g}"
-    sums = rows.sum(axis=1)
-    misses = abs(sums - 1)
-    worst = misses.max()
-    if worst > tolerance + _ROUND_OFF:
-        row = np.argmax(misses > tolerance + _ROUND_OFF)
-        return int(row), f"sum to {sums[row]:g}, not 1"
-    if worst > _ROUND_OFF:
-        rows /= np.where(misses > _ROUND_OFF, sums, 1)[:, None]
-    return None

@@ -1,11 +1,12 @@
 """The layout of a BIF file: its variables, and where the probabilities of each are."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ppl.errors import PplError, Source, Span
+from ppl.formats.networks.network import Variable, checked_variable
+from ppl.formats.networks.scanner import Scanner
 
 # Punctuation within quotes is swapped for Unicode's noncharacters, one for one. The text can then be
 # cut with `str.split`, which is what makes large tables quick, and every offset still holds.
@@ -17,17 +18,11 @@ _REVEAL = str.maketrans(_PLACEHOLDERS, _PUNCTUATION)
 _QUOTE_OR_COMMENT = r'property\s(?:"[^"]*"|[^;"\n])*|"[^"\n]*"?|//.*|/\*(?s:.*?)(?:\*/|\Z)'
 # The first choice passes over a list of states, one of which may be called `property`.
 _PROPERTY = r'\]\s*\{[^{};]*|(?<=[{;])\s*(property[\s"][^;]*;?)'
-_SPACE = re.compile(r"\s*")
+_INTERVAL = re.compile(r"[(\[][^,()\[\]]*,[^,()\[\]]*[)\]]")
 _KEYWORD = re.compile(r"(network|variable|probability)\b", re.IGNORECASE)
 _TITLE = re.compile(r"[^{};\n]*")
 _TYPE = re.compile(r"type\s+discrete\s*\[\s*([0-9]{1,9})\s*\]", re.IGNORECASE)
 _WITHIN = re.compile(r"[^{};]*")
-
-
-class Variable(NamedTuple):
-    span: Span
-    name: str
-    states: tuple[str, ...]
 
 
 class ProbabilityBlock(NamedTuple):
@@ -40,7 +35,18 @@ class ProbabilityBlock(NamedTuple):
 
 
 def split_names(text: str, count: int | None = None) -> list[str]:
-    """The names in a list. Spaces separate them, unless commas alone give the expected count."""
+    """The names in a list. Spaces separate them, unless commas alone give the expected count.
+
+    The comma of an interval, such as `(0,2.5]`, is part of its name.
+    """
+    if count and ("(" in text or "[" in text):
+        names = _split(_INTERVAL.sub(lambda interval: interval[0].translate(_HIDE), text), count)
+        if len(names) == count:
+            return [name.translate(_REVEAL) for name in names]
+    return _split(text, count)
+
+
+def _split(text: str, count: int | None) -> list[str]:
     pieces = text.split(",")
     return [
         read_name(piece) for piece in (pieces if len(pieces) == count else text.replace(",", " ").split())
@@ -55,7 +61,7 @@ def read_name(text: str) -> str:
 
 
 def declarations(source: Source) -> Iterator[Variable | ProbabilityBlock]:
-    scanner = _Scanner(source)
+    scanner = _BifScanner(source, _strip_comments(source))
     while scanner.skip_space() < len(source.text):
         start = scanner.position
         keyword = scanner.take(_KEYWORD, "`network`, `variable` or `probability`")[0].lower()
@@ -95,12 +101,7 @@ def _strip_comments(source: Source) -> str:
     return re.sub(_PROPERTY, blank, text) if "property" in text else text
 
 
-class _Scanner:
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        self.text = _strip_comments(source)
-        self.position = 0
-
+class _BifScanner(Scanner):
     def variable(self) -> Variable:
         title = self.take(_TITLE, "a name")
         name = read_name(title[0])
@@ -116,13 +117,9 @@ class _Scanner:
         self.expect("}")
         states = tuple(split_names(listed[0], count))
         place = Span(self.source, *listed.span())
-        if not states or "" in states:
-            raise PplError(f"`{name}` lacks the name of a state", place)
-        if len(states) != count:
+        if states and len(states) != count:
             raise PplError(f"`{name}` is declared with {count} states, but lists {len(states)}", place)
-        if len(set(states)) < count:
-            raise PplError(f"`{name}` lists the state `{first_repeated(states)}` twice", place)
-        return Variable(span, name, states)
+        return checked_variable(span, name, states, place)
 
     def block(self, start: int) -> ProbabilityBlock:
         self.expect("(")
@@ -138,35 +135,3 @@ class _Scanner:
             raise PplError("this block is never closed", span, "end it with `}`; the file may be cut short")
         self.position = end + 1
         return ProbabilityBlock(span, heading, self.text[offset:end], offset)
-
-    def skip_space(self) -> int:
-        space = _SPACE.match(self.text, self.position)
-        assert space
-        self.position = space.end()
-        return self.position
-
-    def take(self, pattern: re.Pattern[str], description: str) -> re.Match[str]:
-        match = pattern.match(self.text, self.skip_space())
-        if not match:
-            raise self.expected(description)
-        self.position = match.end()
-        return match
-
-    def accept(self, symbol: str) -> bool:
-        found = self.text.startswith(symbol, self.skip_space())
-        self.position += found
-        return found
-
-    def expect(self, symbol: str) -> None:
-        if not self.accept(symbol):
-            raise self.expected(f"`{symbol}`")
-
-    def expected(self, description: str) -> PplError:
-        if self.position == len(self.text):
-            end = len(self.source.text.rstrip())
-            return PplError(f"the file ends where {description} should be", Span(self.source, end, end))
-        return PplError(f"expected {description} here", Span(self.source, self.position, self.position + 1))
-
-
-def first_repeated(names: Iterable[str]) -> str:
-    return next(name for name, count in Counter(names).items() if count > 1)

@@ -140,7 +140,8 @@ def test_rounded_rows_are_normalised(third):
         ("variable wet", "/* variable wet", 9, "`/*` is never closed"),
         ("variable wet", 'variable "wet', 9, '`"` is never closed'),
         (PLAIN, "", 1, "no variables"),
-        (PLAIN, "<?xml version='1.0'?>", 1, "expected `network`"),
+        (PLAIN, "<?xml version='1.0'?>", 1, "not valid XML"),
+        (PLAIN, "net { }", 1, "expected `network`"),
     ],
 )
 def test_a_broken_file_gets_its_line_and_cause(old, new, line, cause):
@@ -233,3 +234,15 @@ def outcome(text, path):
 @pytest.mark.filterwarnings("error")
 def test_mutants_are_read_or_refused_with_a_place(tmp_path):
     assert {outcome(text, tmp_path / "net.bif") for text in mutants(seed=0, count=500)} == {"read", "refused"}
+
+
+@pytest.mark.parametrize("between", [", ", ",", " "])
+@pytest.mark.parametrize(
+    "states", [("(0,2.5]", "(2.5,10]", "(10,Inf)"), ("[-1, 0)", "x[0,1)", "more"), ("(a", "b]", "c")]
+)
+def test_states_that_are_intervals(states, between):
+    text = PLAIN.replace("low, mid, high", between.join(states))
+    for old, new in zip(("low", "mid", "high"), states):
+        text = text.replace(f", {old})", f"{between}{new})")
+    _, table = tables(text)["wet"]
+    assert table.labels[1] == states and table.values.tolist() == WET
