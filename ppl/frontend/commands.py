@@ -41,7 +41,7 @@ def run(arguments: Namespace) -> int:
     results, explanation = None, ""
     with _executor(arguments.scheduler) as executor:
         options = Options(**inference_options(arguments), executor=executor, progress=terminal.PROGRESS)
-        workspace = Workspace(gather_data(arguments.data, arguments.settings, warnings.append), options)
+        workspace = Workspace(_data(arguments, warnings.append), options)
         try:
             with terminal.PROGRESS:
                 with clock.running(options):
@@ -65,13 +65,13 @@ def run(arguments: Namespace) -> int:
 def repl(arguments: Namespace) -> int:
     from ppl.frontend.repl import Repl
 
-    data = gather_data(arguments.data, arguments.settings, terminal.show_warning)
+    data = _data(arguments, terminal.show_warning)
     with _executor(arguments.scheduler) as executor:
         return Repl(data, **inference_options(arguments), executor=executor).main(arguments.files)
 
 
 def graph(arguments: Namespace) -> int:
-    workspace = Workspace(gather_data(arguments.data, arguments.settings, terminal.show_warning), Options())
+    workspace = Workspace(_data(arguments, terminal.show_warning), Options())
     workspace.run(*map(_without_queries, _programs(arguments)))
     _write_utf8(to_dot(*workspace.graph()))
     for warning in workspace.take_warnings():
@@ -90,6 +90,10 @@ def _write_utf8(text: str) -> None:
     """Programs and graphs are UTF-8 files, whatever the locale."""
     sys.stdout.buffer.write(text.rstrip("\n").encode(errors="replace") + b"\n")
     sys.stdout.buffer.flush()
+
+
+def _data(arguments: Namespace, warn: Warn) -> dict[str, object]:
+    return gather_data(arguments.data, arguments.settings, warn, arguments.labels)
 
 
 def _programs(arguments: Namespace) -> list[Program]:

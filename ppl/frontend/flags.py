@@ -18,6 +18,7 @@ def add_repeated(parser: ArgumentParser, flag: str, name: str, metavar: str, pur
 def add_data_flags(parser: ArgumentParser) -> None:
     add_repeated(parser, "--data", "data", "FILE", "CSV, TSV, Parquet or JSON; each column or key is a name")
     add_repeated(parser, "--set", "settings", "NAME=VALUE", "a value: JSON, a comma-separated list or a word")
+    add_repeated(parser, "--labels", "labels", "NAME", "read this column as labels, even if it holds numbers")
 
 
 def add_inference_flags(parser: ArgumentParser) -> None:

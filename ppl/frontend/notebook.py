@@ -1,5 +1,7 @@
 """The `%%ppl` cell magic for IPython and Jupyter."""
 
+import os
+import re
 import shlex
 from argparse import ArgumentParser
 from typing import Any, NoReturn
@@ -8,7 +10,8 @@ from ppl.api.model import warn
 from ppl.api.result import Results
 from ppl.api.session import Session
 from ppl.errors import PplError
-from ppl.formats.data.loading import gather_data, load_data
+from ppl.formats.data.loading import gather_data
+from ppl.formats.data.objects import is_table
 from ppl.frontend.flags import add_data_flags, add_inference_flags, inference_options
 
 
@@ -34,6 +37,12 @@ def register(shell: Any) -> None:
     shell.register_magic_function(ppl, magic_kind="cell")
 
 
+def _words(line: str) -> list[str]:
+    """Split as a shell would, but keep Windows paths: a backslash escapes only a space or a quote."""
+    hidden = re.sub(r"""\\(?![ "'])""", "\0", line)
+    return [word.replace("\0", "\\") for word in shlex.split(hidden)]
+
+
 def _run(line: str, cell: str, namespace: dict[str, object]) -> Results | None:
     parser = _LineParser(prog="%%ppl", add_help=False, allow_abbrev=False)
     parser.add_argument("names", metavar="NAME", nargs="*")
@@ -41,17 +50,16 @@ def _run(line: str, cell: str, namespace: dict[str, object]) -> Results | None:
     add_data_flags(parser)
     add_inference_flags(parser)
     try:
-        arguments = parser.parse_intermixed_args(shlex.split(line))
+        arguments = parser.parse_intermixed_args(_words(line))
     except ValueError as error:
         parser.error(str(error).lower())
-    data = gather_data(arguments.data, arguments.settings, warn)
+    objects = []
     for name in arguments.names:
         if name not in namespace:
             raise PplError(f"there is no Python variable named `{name}`")
-        value = namespace[name]
-        data |= load_data(
-            value if isinstance(value, dict) or hasattr(value, "columns") else {name: value}, warn
-        )
+        objects.append(namespace[name] if is_table(namespace[name]) else {name: namespace[name]})
+    files = map(os.path.expanduser, arguments.data)
+    data = gather_data(files, arguments.settings, warn, arguments.labels, objects)
     # Each cell starts afresh, so that running it again does not count its observations twice.
     session = Session(data, **inference_options(arguments))
     results = session.run(cell)

@@ -5,6 +5,7 @@ import functools
 import os
 import pkgutil
 import sys
+import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -50,7 +51,9 @@ def _source(text: str, name: str) -> Source:
         not text.isascii() and len(text.encode(errors="replace")) > MAX_PROGRAM_SIZE
     ):
         raise too_long(name)
-    return Source(name, text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    # Accents are composed, as in data, so that labels that look alike are equal.
+    return Source(name, unicodedata.normalize("NFC", text))
 
 
 def too_long(name: str) -> PplError:

@@ -1,6 +1,7 @@
 """Names and strings as they are written in a program, in both directions."""
 
 import re
+import unicodedata
 
 from ppl.errors import PplError, Span
 from ppl.syntax.tokens import HEADERS, TRUTHS
@@ -51,4 +52,6 @@ def unquote_string(literal: Span) -> str:
         )
 
     body = literal.text[1:-1]
-    return re.sub(r"\\(u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)", unescape, body) if "\\" in body else body
+    if "\\" not in body:
+        return body
+    return unicodedata.normalize("NFC", re.sub(r"\\(u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)", unescape, body))

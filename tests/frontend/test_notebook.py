@@ -1,4 +1,5 @@
 import pandas as pd
+import polars as pl
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
@@ -37,3 +38,17 @@ def test_an_error_fails_the_cell_without_a_traceback(shell, capsys, cell, messag
     assert isinstance(shell.run_cell(cell).error_in_exec, ppl.PplError)
     out = capsys.readouterr().out
     assert message in out and "Traceback" not in out
+
+
+@pytest.mark.parametrize("path", [r"C:\new\d.csv", r'"\\host\my d.csv"', "~/d.csv", r"my\ d.csv"])
+def test_paths(shell, tmp_path, monkeypatch, path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in (r"C:\new\d.csv", r"\\host\my d.csv", "d.csv", "my d.csv"):
+        (tmp_path / name).write_text("y\n1\n3+\n")
+    assert shell.run_cell(f"%%ppl --data {path} --labels y\ny[1]").result[0].value == "3+"
+
+
+def test_a_lazy_frame_with_labels(shell):
+    shell.user_ns["frame"] = pl.LazyFrame({"y": [1, 2]})
+    assert shell.run_cell("%%ppl frame --labels y\ny[1]").result[0].value == "2"

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import compress
 from typing import Any
 
@@ -28,6 +28,25 @@ _NUMBER = {
 _PLAIN = {mark: str.maketrans(mark, ".", grouping) for mark, grouping in _GROUPING.items()}
 # A cell with a percentage, a currency, a bound or the other decimal mark is still meant as a number.
 _NEARLY_A_NUMBER = re.compile(r"[(<>≤≥~$€£¥]\s*[+-]?[\d.,]+\)?|[+-]?([\d.,]+\s*[%$€£¥]|\d*[.,]\d+)")
+
+
+def composed(text: str) -> str:
+    """With its accents composed, as in programs, so that labels that look alike are equal."""
+    return unicodedata.normalize("NFC", text)
+
+
+def named_by(wanted: Iterable[str], names: Collection[str]) -> set[str]:
+    """The columns that these names find: exactly, or else when case and spaces are ignored."""
+
+    def loosely(name: str) -> str:
+        return "".join(composed(name).split()).casefold()
+
+    return {
+        name
+        for each in wanted
+        for name in names
+        if name == each or (each not in names and loosely(name) == loosely(each))
+    }
 
 
 def number(cell: str, mark: str = ".") -> int | float | None:
@@ -111,12 +130,16 @@ def coded_column(
     if 2 * numeric[codes].sum() >= filled[codes].sum():
         row = int(words[codes].argmax())
         return stray_word(cells[codes[row]], row, where)
-    return np.where(filled, np.array(cells, dtype=object), np.array(None)).take(codes)
+    return label_column(cells, codes)
+
+
+def label_column(cells: list[str], codes: NDArray[np.integer[Any]]) -> Column:
+    return np.array([None if cell in MISSING else cell for cell in cells], dtype=object).take(codes)
 
 
 def stray_word(word: str, index: int, where: str) -> PplError:
     shown = word if len(word) < 40 else word[:40] + "..."
     return PplError(
         f"row {index + 1} of {where} is {shown!r}, which is not a number",
-        hint="correct it, or write NA for a missing value; labels that look like numbers can be JSON strings",
+        hint="correct it, or write NA for a missing value; if the column holds labels, name it with --labels",
     )

@@ -3,13 +3,13 @@
 import csv
 import json
 import os
-import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
-from ppl.errors import PplError, Source, Span
-from ppl.formats.data.cells import column, number
+from ppl.errors import PplError, Source, Span, did_you_mean
+from ppl.formats.data.cells import MISSING, column, composed, named_by, number
 from ppl.formats.data.objects import convert_data, convert_value
+from ppl.formats.suffixes import check_data_format
 
 Warn = Callable[[str], None]
 
@@ -21,18 +21,36 @@ def load_data(data: object, warn: Warn) -> dict[str, object]:
     return read_data(data, warn) if isinstance(data, str | os.PathLike) else convert_data(data)
 
 
-def gather_data(files: Iterable[str], settings: Iterable[str], warn: Warn) -> dict[str, object]:
-    """The data of `--data` and `--set`. A setting overrides a file, but no file overrides another."""
+def gather_data(
+    files: Iterable[str],
+    settings: Iterable[str],
+    warn: Warn,
+    labels: Collection[str] = (),
+    objects: Iterable[object] = (),
+) -> dict[str, object]:
+    """The data of `--data` and `--set`, and then of Python objects, with `--labels` read as labels.
+
+    A setting overrides a file, but no file overrides another.
+    """
+    labels = [composed(name.strip("`")) for name in labels]
     data: dict[str, object] = {}
     origins: dict[str, str] = {}
     for file in dict.fromkeys(files):
-        for name, value in read_data(file, warn).items():
+        for name, value in read_data(file, warn, labels).items():
             clash = PplError(f"`{name}` is in both {origins.get(name)} and {file}", hint="rename one of them")
             data[name], origins[name] = clash if name in data else value, file
-    return data | dict(map(parse_setting, settings))
+    data |= dict(parse_setting(setting, labels) for setting in settings)
+    for each in objects:
+        data |= convert_data(each, labels)
+    for name in labels:
+        if not named_by([name], data):
+            raise PplError(
+                f"--labels names `{name}`, which is not in the data", hint=did_you_mean(name, data)
+            )
+    return data
 
 
-def read_data(path: str | os.PathLike[str], warn: Warn) -> dict[str, object]:
+def read_data(path: str | os.PathLike[str], warn: Warn, labels: Collection[str] = ()) -> dict[str, object]:
     """The columns of a CSV, TSV or Parquet file, or the keys of a JSON file."""
     file = os.fspath(path)
     try:
@@ -41,18 +59,17 @@ def read_data(path: str | os.PathLike[str], warn: Warn) -> dict[str, object]:
         hint = "only local files are read, so download it first" if "://" in file else None
         raise PplError(f"cannot read {file}: {error.strerror}", hint=hint) from None
     suffix = Path(file).suffix.lower()
-    if suffix in (".xlsx", ".xls", ".ods", ".gz", ".zip"):
-        raise PplError(f"cannot read {suffix} files", hint=f"save {file} as CSV, TSV, Parquet or JSON")
+    check_data_format(file)
     if suffix == ".parquet":
-        from ppl.formats.data.tables import read_parquet
+        from ppl.formats.data.parquet import read_parquet
 
-        return read_parquet(content, file)
+        return read_parquet(content, file, labels)
     text = _decode(content, file, warn)
     if suffix == ".json":
-        return convert_data(_json(text, file))
+        return convert_data(_json(text, file), labels)
     from ppl.formats.data.tables import read_delimited
 
-    return read_delimited(text, file, warn)
+    return read_delimited(text, file, warn, labels)
 
 
 def _decode(content: bytes, file: str, warn: Warn) -> str:
@@ -65,7 +82,7 @@ def _decode(content: bytes, file: str, warn: Warn) -> str:
         )
     if "\0" in text:
         raise PplError(f"{file} is not plain text: it holds a NUL byte", hint="save it as CSV, TSV or JSON")
-    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
+    return composed(text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def _json(text: str, name: str) -> object:
@@ -84,22 +101,27 @@ def _json(text: str, name: str) -> object:
         raise PplError(f"{name} is nested too deeply, or has a number with too many digits") from None
 
 
-def parse_setting(setting: str) -> tuple[str, object]:
+def parse_setting(setting: str, labels: Collection[str] = ()) -> tuple[str, object]:
     """The name and value of `NAME=VALUE`, whose value is JSON, a comma-separated list or a bare word."""
-    name, _, text = (part.strip() for part in setting.partition("="))
+    name, _, text = (part.strip() for part in composed(setting).partition("="))
     if not name or not text:
         raise PplError(f"expected NAME=VALUE, not {setting!r}", hint="for instance y=1,0,1")
     name = name.strip("`")
     where = f"`{name}`"
+    as_labels = bool(named_by(labels, [name]))
     if text[0] in "[{":
-        return name, convert_value(_json(text, f"<value of {name}>"), where)
-    for spelling in (text, f"[{text}]"):
+        return name, convert_value(_json(text, f"<value of {name}>"), where, as_labels=as_labels)
+    for spelling in () if as_labels else (text, f"[{text}]"):
         try:
             return name, convert_value(_json(spelling, where), where)
         except PplError:
             continue
     cells = [cell.strip() for cell in next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True))]
+    listed = cells if cells[-1] else cells[:-1]
+    if as_labels:
+        texts = [None if cell in MISSING else cell for cell in cells]
+        return name, convert_value(texts[: len(listed)] if len(cells) > 1 else texts[0], where)
     if any(" " in cell and all(number(word) is not None for word in cell.split()) for cell in cells):
         raise PplError(f"the numbers of {where} are separated by spaces", hint="use commas, as in y=1,0,1")
-    values = column(cells if cells[-1] else cells[:-1], where)
+    values = column(listed, where)
     return name, values if len(cells) > 1 or isinstance(values, PplError) else convert_value(values[0], where)

@@ -1,7 +1,7 @@
-"""CSV, TSV and Parquet tables, read by DuckDB."""
+"""Tables of delimited text, read by DuckDB."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,9 +11,18 @@ import duckdb
 import numpy as np
 
 from ppl.errors import PplError
-from ppl.formats.data.cells import EXACT_INTEGERS, MISSING, Column, coded_column, decimal_marks, numbers
-from ppl.formats.data.dialect import Dialect, sniff_dialect
-from ppl.formats.data.objects import convert_value, repeated_column
+from ppl.formats.data.cells import (
+    EXACT_INTEGERS,
+    MISSING,
+    Column,
+    coded_column,
+    decimal_marks,
+    label_column,
+    named_by,
+    numbers,
+)
+from ppl.formats.data.dialect import QUOTED, Dialect, sniff_dialect
+from ppl.formats.data.objects import repeated_column
 
 _OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 _MISSING_SQL = ", ".join(f"'{word}'" for word in sorted(MISSING))
@@ -21,7 +30,7 @@ _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
 @contextmanager
-def _temporary_copy(content: bytes, file: str) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
+def temporary_copy(content: bytes, file: str) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
     """A connection and a copy of the file, since DuckDB takes a user's path for a URL or a pattern."""
     with TemporaryDirectory(prefix="ppl") as folder, duckdb.connect(config=_OFFLINE) as connection:
         copy = Path(folder, "table")
@@ -47,68 +56,84 @@ def _translate_error(message: str, file: str) -> PplError:
     return PplError(f"cannot read {file}: {message.splitlines()[0]}")
 
 
-def read_parquet(content: bytes, file: str) -> dict[str, object]:
-    with _temporary_copy(content, file) as (connection, copy):
-        table = connection.read_parquet(copy, hive_partitioning=False)
-        # Dates become their ISO text, which needs no time zone library.
-        selected = [
-            f"#{at}::varchar" if re.match("DATE|TIME|INTERVAL|UUID", str(kind)) else f"#{at}"
-            for at, kind in enumerate(table.types, start=1)
-        ]
-        arrays = table.project(", ".join(f"{each} as c{at}" for at, each in enumerate(selected))).fetchnumpy()
-        return {
-            name: convert_value(array, f"column `{name}` in {file}")
-            for name, array in zip(table.columns, arrays.values())
-        }
+def quoted(text: str) -> str:
+    """Values are written into statements, because DuckDB imports pandas to bind a parameter."""
+    return "'" + text.replace("'", "''") + "'"
 
 
-def read_delimited(text: str, file: str, warn: Callable[[str], None]) -> dict[str, object]:
+def read_delimited(
+    text: str, file: str, warn: Callable[[str], None], labels: Collection[str]
+) -> dict[str, object]:
     """Each named column of a table whose lines end in a line feed."""
-    text = re.sub(r"\n[ \t,;]+(?=\n|\Z)", "\n", text)
-    dialect = sniff_dialect(text, file)
-    if dialect.title_lines:
-        warn(
-            f"the header of {file} is taken to be line {dialect.title_lines + 1}; "
-            "what is above it is left out"
-        )
-    *above, body = text.split("\n", dialect.header_end)
+    text, dialect = sniff_dialect(text, file, warn)
+    body = "".join(text.split("\n", dialect.header_end)[dialect.header_end :])
+    body = _without_padding(_without_empty_rows(body, dialect, file, warn), dialect.separator)
     # Blank lines stand in for the header, so that DuckDB counts lines as the user's editor does.
-    content = "\n" * dialect.header_end + (
-        body.rstrip("\n") + "\n" if len(above) == dialect.header_end else ""
-    )
-    with _temporary_copy(content.encode(), file) as (connection, copy):
+    content = "\n" * dialect.header_end + (body and body + "\n")
+    with temporary_copy(content.encode(), file) as (connection, copy):
         _load_cells(connection, copy, dialect)
-        rows = _check_rows(connection, file)
-        if len(dialect.names) == 1 and (empty := content.count("\n") - dialect.header_end - rows) > 0:
-            warn(
-                f"{empty} empty line(s) in {file} are left out; write NA to keep the place of a missing value"
-            )
-        samples = [_punctuated(connection, f"c{at}") for at in range(len(dialect.names))]
+        _check_rows(connection, file)
+        as_labels = named_by(labels, dialect.names)
+        samples = [
+            [] if name in as_labels else _punctuated(connection, f"c{at}")
+            for at, name in enumerate(dialect.names)
+        ]
         marks = decimal_marks(samples, dialect.separator)
         data: dict[str, object] = {}
         for at, name in enumerate(dialect.names):
             if name in data:
                 data[name] = repeated_column(name, file)
+            elif name in as_labels:
+                data[name] = label_column(*_coded_cells(connection, f"c{at}"))
             elif name:
                 data[name] = _column(connection, f"c{at}", f"column `{name}` in {file}", marks[at])
         return data
 
 
+def _without_empty_rows(body: str, dialect: Dialect, file: str, warn: Callable[[str], None]) -> str:
+    """The rows, with the empty ones blank. One with separators may be a row of missing values."""
+    gaps = []
+
+    def blank(row: re.Match[str]) -> str:
+        if len(dialect.names) == 1 or dialect.separator in row[0]:
+            gaps.append(row.start())
+        return row[0] if '"' in row[0] else "\n"  # quotes may be within a cell, so DuckDB judges those
+
+    body = "\n" + body
+    empty_row = rf'\n(?:[ \t,;{dialect.separator}]|"")*+(?=\n|\Z)'
+    kept = re.sub(empty_row, blank, body)[1:].rstrip("\n")
+    last_row = len(body.rstrip(' \t,;|"\n'))
+    if gaps := [start for start in gaps if start < last_row]:
+        line = dialect.header_end + 1 + body.count("\n", 0, gaps[0])
+        warn(
+            f"{len(gaps)} empty line(s) in {file} are left out, from line {line}; "
+            "write NA to keep the place of a missing value"
+        )
+    return kept
+
+
+def _without_padding(body: str, separator: str) -> str:
+    """DuckDB takes a quote after padding for part of the cell, and trims spaces but not tabs."""
+    if not (' "' in body or '" ' in body or ("\t" in body and separator != "\t")):
+        return body
+    padding, edge = "[ ]*+" if separator == "\t" else "[ \t]*+", re.escape(separator) + "\n"
+    cell = rf"(?<![^{edge}]){padding}(?:({QUOTED}){padding}(?![^{edge}])|([^{edge}]*[^{edge} \t]){padding})"
+    return re.sub(cell, lambda match: match[1] or match[2], body)
+
+
 def _load_cells(connection: duckdb.DuckDBPyConnection, copy: str, dialect: Dialect) -> None:
     names = [f"c{at}" for at in range(len(dialect.names))]
     types = ", ".join(f"{name}: 'varchar'" for name in names)
-    path = copy.replace("'", "''")
-    # The values are written into the statement because DuckDB imports pandas to bind a parameter.
     connection.execute(f"""
         create table cells as
         select {", ".join(f"coalesce(trim({name}), '') as {name}" for name in names)}
-        from read_csv('{path}', auto_detect = false, header = false, columns = {{{types}}},
+        from read_csv({quoted(copy)}, auto_detect = false, header = false, columns = {{{types}}},
                       delim = '{dialect.separator}', quote = '"', escape = '"', hive_partitioning = false)
         where {" or ".join(f"trim({name}) <> ''" for name in names)}""")
 
 
-def _check_rows(connection: duckdb.DuckDBPyConnection, file: str) -> int:
-    """Count the rows, and refuse a table that has none or that ends in its totals."""
+def _check_rows(connection: duckdb.DuckDBPyConnection, file: str) -> None:
+    """Refuse a table that has no rows, or that ends in its totals."""
     [(rows,)] = connection.execute("select count(*) from cells").fetchall()
     if not rows:
         raise PplError(f"{file} has a header but no rows")
@@ -120,7 +145,6 @@ def _check_rows(connection: duckdb.DuckDBPyConnection, file: str) -> int:
                 f"the last row of {file} is labelled {cell!r}, so it seems to be a total and not data",
                 hint="delete the row, or give it another label",
             )
-    return int(rows)
 
 
 def _punctuated(connection: duckdb.DuckDBPyConnection, name: str) -> list[str]:
@@ -142,7 +166,12 @@ def _column(
         values = connection.execute(f"select {plain} as x from cells").fetchnumpy()["x"]
         if not np.ma.is_masked(values) and not (np.abs(values) >= EXACT_INTEGERS).any():
             return numbers(np.asarray(values))
+    return coded_column(*_coded_cells(connection, name), where, mark)
+
+
+def _coded_cells(connection: duckdb.DuckDBPyConnection, name: str) -> tuple[list[str], Column]:
+    """The column's distinct cells, and each row's position among them."""
     connection.execute(f"create type {name}_cell as enum (select distinct {name} from cells)")
     [(cells,)] = connection.execute(f"select enum_range(null::{name}_cell)").fetchall()
     codes = connection.execute(f"select enum_code({name}::{name}_cell) as x from cells").fetchnumpy()["x"]
-    return coded_column(cells, codes, where, mark)
+    return cells, np.asarray(codes)

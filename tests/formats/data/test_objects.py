@@ -1,11 +1,13 @@
 import datetime
 from decimal import Decimal
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
+import ppl
 from ppl import PplError
 from ppl.formats.data.loading import parse_setting
 from ppl.formats.data.objects import convert_data
@@ -51,7 +53,7 @@ def test_bad_settings(setting, message):
         parse_setting(setting)
 
 
-@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, dict])
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pl.LazyFrame, dict])
 def test_frames(frame):
     table = {"n": [1, 2], "x": [0.5, None], "ok": [True, None], "city": ["Köln", None]}
     data = convert_data(frame(table | {"day": [datetime.date(2024, 1, 31), None]}))
@@ -76,6 +78,16 @@ def test_frames(frame):
         ([Decimal("0.5"), 2**70], [0.5, 2**70]),
         ([[1, 2], [3]], [[1, 2], [3]]),
         (range(3), [0, 1, 2]),
+        (pd.Series(pd.to_datetime(["2024-01-31", None])), ["2024-01-31", None]),
+        (np.array(["2024-01-31", "NaT"], "datetime64[ns]"), ["2024-01-31", None]),
+        (
+            pl.Series([datetime.datetime(2024, 1, 31, h) for h in (0, 1)]),
+            ["2024-01-31 00:00:00", "2024-01-31 01:00:00"],
+        ),
+        (pd.Series(pd.to_timedelta(["90s", None])), [90, None]),
+        (pl.Series([datetime.timedelta(minutes=1), None]), [60, None]),
+        (np.array([1500], "timedelta64[ms]"), [1.5]),
+        (datetime.timedelta(hours=1), 3600),
     ],
 )
 def test_values(value, expected):
@@ -106,3 +118,29 @@ def test_unusable_values_become_errors_to_raise_when_read():
 def test_data_needs_names():
     with pytest.raises(PplError, match="name"):
         convert_data([1, 0, 1])
+
+
+@pytest.mark.parametrize("holder", [list, tuple, np.array, pd.Series, pl.Series, dict.fromkeys])
+@pytest.mark.parametrize("written", ["ö", "o\u0308", "o\\u0308"])
+def test_accents_are_composed_in_data_and_programs(holder, written):
+    program = f'query sum([label == "{written}" for label in `u\u0308`])'
+    assert ppl.infer(program, {"u\u0308": holder(["o\u0308", "o"])}).results[0].value == 1
+    assert parse_setting('u\u0308="o\\u0308"') == ("ü", "ö")
+
+
+def test_arrow_tables():
+    pa = pytest.importorskip("pyarrow")
+    columns = {
+        "n": [1, None],
+        "ok": [True, None],
+        "city": ["a", None],
+        "day": [datetime.datetime(2024, 1, 31), None],
+    }
+    table = pa.table(columns | {"kind": pa.array(["1", "3+"]).dictionary_encode()})
+    for data in (table, table.to_batches()[0], table.to_reader()):
+        read = {name: plain(value) for name, value in convert_data(data).items()}
+        assert read == columns | {"day": ["2024-01-31", None], "kind": ["1", "3+"]}
+
+
+def test_a_duckdb_query():
+    assert plain(convert_data(duckdb.sql("select unnest([1, null]) as y"))["y"]) == [1, None]

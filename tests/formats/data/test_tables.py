@@ -1,5 +1,10 @@
+import datetime
+import re
+from decimal import Decimal
+
 import duckdb
 import numpy as np
+import polars as pl
 import pytest
 
 from ppl import PplError
@@ -7,6 +12,11 @@ from ppl.formats.data.loading import gather_data, read_data
 
 CLEAN = "city,Body Mass,count,ok\nZürich,3.25,12,true\nNew York,1250.5,1500,false\nKöln,-0.75,0,true\n"
 SEMICOLONS = CLEAN.replace(",", ";")
+R_TABLE = """"city" "Body Mass" "count" "ok"
+"1" "Zürich" 3.25 12 true
+"2" "New York" 1250.5 1500 false
+"3" "Köln" -0.75 0 true
+"""
 EXPECTED = {
     "city": ["Zürich", "New York", "Köln"],
     "Body Mass": [3.25, 1250.5, -0.75],
@@ -25,7 +35,14 @@ SPELLINGS = {
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
     "old mac line ends": CLEAN.replace("\n", "\r"),
-    "empty rows": CLEAN.replace("true\n", "true\n\n,,,\n  \n"),
+    "blank lines": CLEAN.replace("true\n", "true\n\n  \n") + ",,,\n",
+    "padded quotes": re.sub(r"[^,\n]+", r'  \t"\g<0>"  ', CLEAN),
+    "padded with tabs": CLEAN.replace(",", ",\t"),
+    "unnamed last column": CLEAN.replace("ok", "ok,").replace("e\n", "e,x\n"),
+    "unnamed middle column": re.sub(r"(?m)^(.*?),", r"\1,7,", CLEAN).replace("7", "", 1),
+    "R's table": R_TABLE,
+    "R's table with tabs": re.sub(r'(?<=["\de]) (?=["\dtf-])', "\t", R_TABLE),
+    "R's table without row names": re.sub(r'(?m)^"\d" ', "", R_TABLE),
     "quoted": "\n".join(",".join(f'"{cell}"' for cell in line.split(",")) for line in CLEAN.splitlines()),
     "padded": CLEAN.replace(",", " , "),
     "trailing separator": CLEAN.replace("\n", ",\n"),
@@ -38,9 +55,9 @@ SPELLINGS = {
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, name="data.csv", warn=pytest.fail):
+    def read(content, name="data.csv", warn=pytest.fail, labels=()):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_data(tmp_path / name, warn)
+        return read_data(tmp_path / name, warn, labels)
 
     return read
 
@@ -62,6 +79,9 @@ def test_every_spelling_gives_the_clean_table(read, spelling):
         ("Survey, 2024\n\n" + SEMICOLONS.replace(".", ","), "line 3"),
         ("Survey,,,\n,,,\n" + CLEAN, "line 3"),
         ("sep=;\n" + SEMICOLONS, "line 2"),
+        (CLEAN.replace("true\n", "true\n\n,,,\n  \n"), "from line 4"),
+        (CLEAN.replace("false\n", 'false\n"","","",""\n'), "from line 4"),
+        (re.sub(r"\n(.)", r"\n\1\t\1", CLEAN.replace(",", "\t")), "row names"),
         (CLEAN.encode("cp1252"), "Windows-1252"),
     ],
 )
@@ -175,3 +195,100 @@ def test_a_setting_overrides_a_file_but_files_clash(tmp_path):
     data = gather_data(map(str, files), ["y=5"], pytest.fail)
     assert data["y"] == 5
     assert "in both" in data["x"].message
+
+
+@pytest.mark.parametrize(
+    ("content", "table"),
+    [
+        ("  x    y\n  1  2.5\n 10    3\n", {"x": [1, 10], "y": [2.5, 3]}),
+        ('"y"\n"1" 0.5\n"2" 1\n', {"y": [0.5, 1]}),
+        ('"a" "b"\n"1" "x, \\"y\\"" 1,5\n"2" "z" 2\n', {"a": ['x, "y"', "z"], "b": [1.5, 2]}),
+        ("place\nRoom 1\nRoom 2\n", {"place": ["Room 1", "Room 2"]}),
+        ("home city\nNew York\nSan Jose\n", {"home city": ["New York", "San Jose"]}),
+        ("Body Mass\n1 250\n2 300\n", {"Body Mass": [1250, 2300]}),
+    ],
+    ids=range(6),
+)
+def test_spaces_separate_cells_only_where_they_must(read, content, table):
+    assert as_lists(read(content, "data.txt")) == table
+
+
+def test_a_title_above_a_header_of_years_is_no_header(read):
+    assert list(read("Sales,,\nshop,2019,2020\na,1,2\nb,3,4\n", warn=lambda _: None)) == [
+        "shop",
+        "2019",
+        "2020",
+    ]
+
+
+def test_an_unquoted_decimal_comma_does_not_make_row_names(read):
+    with pytest.raises(PplError, match=r"line 2 .* more cells"):
+        read("x,y\n1,2,5\n2,3,5\n", warn=lambda _: None)
+
+
+def test_labels(read, tmp_path):
+    data = read("Zip Code,n,ok\n007,1,TRUE\n3+,2,FALSE\nNA,3,TRUE\n", labels=["zipcode", "ok"])
+    assert as_lists(data) == {
+        "Zip Code": ["007", "3+", None],
+        "n": [1, 2, 3],
+        "ok": ["TRUE", "FALSE", "TRUE"],
+    }
+    data = read('{"x": [1, 2.0, "3+", null], "X": [1]}', "d.json", labels=["x"])
+    assert as_lists(data) == {"x": ["1", "2", "3+", None], "X": [1]}
+    assert as_lists(gather_data([], ["y=01,2"], pytest.fail, ["y"])) == {"y": ["01", "2"]}
+    with pytest.raises(PplError, match="did you mean `Zip Code`"):
+        gather_data([str(tmp_path / "data.csv")], [], pytest.fail, ["zipcod"])
+
+
+@pytest.fixture
+def through_parquet(tmp_path):
+    def read(columns, labels=()):
+        pl.DataFrame(columns).write_parquet(tmp_path / "t.parquet")
+        return read_data(tmp_path / "t.parquet", pytest.fail, labels)
+
+    return read
+
+
+def test_parquet_names_labels_and_long_numbers(through_parquet):
+    columns = {"s": [{"x": 0}], "x": [1], "X": [2], "u\u0308": ["o\u0308"], "id": [Decimal(2**70 + 1)]}
+    data = through_parquet(columns, labels=["X"])
+    assert data.pop("s") == [{"x": 0}]
+    assert as_lists(data) == {"x": [1], "X": ["2"], "ü": ["ö"], "id": [2**70 + 1]}
+
+
+@pytest.mark.parametrize("unit", ["ms", "us", "ns"])
+def test_parquet_durations_are_seconds(through_parquet, unit):
+    wait = pl.Series([datetime.timedelta(seconds=90.5), None], dtype=pl.Duration(unit))
+    waits = pl.Series([[wait[0]], []], dtype=pl.List(wait.dtype))
+    data = through_parquet(
+        {"n": [1, 2], "wait": wait, "waits": waits, "inside": wait.to_frame("a").to_struct()}
+    )
+    np.testing.assert_array_equal(data["wait"], [90.5, np.nan])
+    assert data["n"].tolist() == [1, 2] and data["waits"][0].tolist() == [90.5]
+    assert "durations inside" in data["inside"].message
+
+
+def test_parquet_times_do_not_depend_on_the_machine(through_parquet, monkeypatch):
+    def connect_in_tokyo(connect=duckdb.connect, **options):
+        return connect(**options).execute("set TimeZone = 'Asia/Tokyo'")
+
+    monkeypatch.setattr(duckdb, "connect", connect_in_tokyo)
+    midnight, late = datetime.datetime(2024, 1, 31), datetime.datetime(2024, 1, 31, 23, 30)
+    zoned = pl.Series([late, None]).dt.replace_time_zone("Europe/Oslo")
+    data = through_parquet(
+        {"day": [midnight, None], "at": [midnight, late], "zoned": zoned, "in": [[late], []]}
+    )
+    assert data.pop("in")[0].tolist() == ["2024-01-31 23:30:00"]
+    assert as_lists(data) == {
+        "day": ["2024-01-31", None],
+        "at": ["2024-01-31 00:00:00", "2024-01-31 23:30:00"],
+        "zoned": ["2024-01-31 22:30:00+00", None],
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("d.xlsx", "spreadsheet"), ("d.csv.gz", "compressed"), ("d.dta", "Stata")]
+)
+def test_a_format_that_is_not_read_is_named(read, name, kind):
+    with pytest.raises(PplError, match=kind):
+        read("y\n1\n", name)

@@ -1,0 +1,91 @@
+"""Parquet tables, read by DuckDB."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import duckdb
+import numpy as np
+
+from ppl.errors import PplError
+from ppl.formats.data.arrow_schema import ticks_per_second
+from ppl.formats.data.cells import EXACT_INTEGERS
+from ppl.formats.data.objects import convert_columns, without_midnight
+from ppl.formats.data.tables import quoted, temporary_copy
+
+
+def read_parquet(content: bytes, file: str, labels: Collection[str]) -> dict[str, object]:
+    with temporary_copy(content, file) as (connection, copy):
+        connection.execute("set TimeZone = 'UTC'")
+        table = connection.read_parquet(copy, hive_partitioning=False)
+        ticks = _duration_ticks(connection, copy, file) or [None] * len(table.columns)
+        if len(ticks) != len(table.columns):
+            raise PplError(f"cannot read {file}: its Arrow schema does not match its columns")
+        columns = [_column(table, at, each, file) for at, each in enumerate(ticks)]
+        return convert_columns(list(zip(_names(connection, copy), columns)), labels, file)
+
+
+def _names(connection: duckdb.DuckDBPyConnection, copy: str) -> Iterator[str]:
+    """As the file has them: DuckDB renames one of two that differ only in case."""
+    _, *fields = connection.execute(
+        f"select name, num_children from parquet_schema({quoted(copy)})"
+    ).fetchall()
+    nested = 0
+    for name, children in fields:
+        if nested:
+            nested -= 1
+        else:
+            yield name
+        nested += children or 0
+
+
+def _duration_ticks(connection: duckdb.DuckDBPyConnection, copy: str, file: str) -> list[int | None]:
+    query = f"select value from parquet_kv_metadata({quoted(copy)}) where key = 'ARROW:schema'"
+    schemas = connection.execute(query).fetchall()
+    try:
+        return ticks_per_second(schemas[0][0]) if schemas else []
+    except (ValueError, struct.error, RecursionError):
+        raise PplError(f"cannot read {file}: its Arrow schema is damaged") from None
+
+
+def _column(table: duckdb.DuckDBPyRelation, at: int, ticks: int | None, file: str) -> object:
+    kind, column = table.types[at], f"#{at + 1}"
+    if ticks == 0:
+        return PplError(
+            f"column `{table.columns[at]}` in {file} has durations inside a struct or a map",
+            hint="give them a column of their own",
+        )
+    if ticks and "INTERVAL" not in str(kind):
+        column = _in_seconds(column, str(kind).count("["), ticks)
+    else:
+        column = f"{column}::{_with_times_as_text(kind)}"
+    values = table.project(f"{column} as x").fetchnumpy()["x"]
+    if kind.id.startswith("timestamp"):
+        return without_midnight(values.tolist())
+    if kind.id == "decimal" and (np.abs(values) >= EXACT_INTEGERS).any():  # such as long identifiers
+        return [value for (value,) in table.project(column).fetchall()]
+    return values
+
+
+def _identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _in_seconds(column: str, depth: int, ticks: int) -> str:
+    if not depth:
+        return f"{column} / {ticks}"
+    return f"list_transform({column}, lambda item: {_in_seconds('item', depth - 1, ticks)})"
+
+
+def _with_times_as_text(kind: Any) -> str:
+    """The type to cast to, so that dates become ISO text with no need of a time zone library."""
+    if kind.id in ("list", "array"):
+        return f"{_with_times_as_text(kind.children[0][1])}[]"
+    if kind.id == "map":
+        return f"map({', '.join(_with_times_as_text(child) for _, child in kind.children)})"
+    if kind.id == "struct":
+        fields = (f"{_identifier(name)} {_with_times_as_text(child)}" for name, child in kind.children)
+        return f"struct({', '.join(fields)})"
+    return "varchar" if kind.id.startswith(("date", "time", "uuid")) else str(kind)
