@@ -22,6 +22,7 @@ from ppl.api.model import (
     warn,
 )
 from ppl.api.result import Results
+from ppl.api.workspace import ConfigurableWorkspace
 from ppl.errors import PplError
 from ppl.formats.data.loading import load_data
 from ppl.formats.programs import read_program
@@ -30,10 +31,9 @@ from ppl.formats.writing import write_files
 from ppl.options import Options
 from ppl.render import transcript
 from ppl.render.spelling import printable
-from ppl.runtime.workspace import Workspace
 from ppl.syntax.parser import parse
 from ppl.syntax.quoting import quote_name
-from ppl.syntax.tree import Def
+from ppl.syntax.tree import Def, Program
 
 _LARGEST_INLINE = 10_000  # elements of an array that is saved within the program
 
@@ -45,27 +45,30 @@ class Session(Queryable):
     """
 
     _how_to_supply = BY_KEYWORD
+    _workspace: ConfigurableWorkspace
 
     def __init__(
         self, data: object = None, *, functions: Functions | None = None, **options: Unpack[InferenceOptions]
     ) -> None:
         self._functions = dict(functions or {})
         super().__init__(
-            Workspace(load_data(data, warn), checked_options(options, self._how_to_supply), self._functions)
+            ConfigurableWorkspace(
+                load_data(data, warn), checked_options(options, self._how_to_supply), self._functions
+            )
         )
         self._saved: dict[Path, bytes] = {}
 
     def run(self, text: str) -> Results:
         """Add statements as one step, and answer any queries among them. A bare expression is a query."""
-        program = parse(program_text(text), "<input>", interactive=True)
-        with self._working() as workspace:
-            return Results(workspace.run(program, interactive=True))
+        return self._add(parse(program_text(text), "<input>", interactive=True), interactive=True)
 
     def load(self, path: FilePath) -> Results:
         """Add a program file or a Bayesian network as one step, and answer its queries."""
-        program = read_program(path)
+        return self._add(read_program(path), interactive=False)
+
+    def _add(self, program: Program, interactive: bool) -> Results:
         with self._working() as workspace:
-            return Results(workspace.run(program))
+            return Results(workspace.run(program, interactive=interactive))
 
     def supply(self, data: object) -> None:
         """Add or replace data as one step. The whole model sees it, earlier statements included."""
@@ -81,7 +84,7 @@ class Session(Queryable):
     def reset(self) -> None:
         """Forget the model and its data, and keep the options."""
         with self._lock:
-            self._workspace = Workspace({}, self._workspace.options, self._functions)
+            self._workspace = ConfigurableWorkspace({}, self._workspace.options, self._functions)
 
     @property
     def data(self) -> Mapping[str, Any]:

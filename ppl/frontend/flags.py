@@ -5,10 +5,11 @@ from typing import Any
 
 from ppl.options import METHODS, Options
 
+INFERENCE_OPTIONS = ("method", "ess", "max_time", "seed", "fractions", "workers")
+
 
 def inference_options(arguments: Namespace) -> dict[str, Any]:
-    names = ("method", "ess", "max_time", "seed", "fractions", "workers")
-    return {name: getattr(arguments, name) for name in names}
+    return {name: getattr(arguments, name) for name in INFERENCE_OPTIONS}
 
 
 def add_repeated(parser: ArgumentParser, flag: str, name: str, metavar: str, purpose: str) -> None:

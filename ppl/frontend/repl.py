@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from ppl import __version__
-from ppl.api.session import Session
 from ppl.errors import PplError, PplWarning, did_you_mean
-from ppl.formats.data.loading import parse_setting, read_data
+from ppl.formats.data.loading import gather_data
 from ppl.frontend import reference, terminal
+from ppl.frontend.repl_session import ReplSession
 from ppl.render import plots
 from ppl.render.spelling import abridged, brief, printable
 from ppl.render.text import to_chart
@@ -23,8 +23,9 @@ from ppl.syntax.quoting import quote_name
 _COMMANDS = {
     ":help": ("[NAME]", "explain a name, `distributions`, `functions`, `operators`"),
     ":load": ("FILE", "add a program or a Bayesian network"),
-    ":data": ("[FILE]", "supply a data file, or list the data"),
-    ":set": ("NAME=VALUE", "supply one value"),
+    ":data": ("[FILE]", "supply a file (--labels NAME may follow), or list the data"),
+    ":set": ("NAME=VALUE", "supply one value, or change an option"),
+    ":option": ("[NAME=VALUE]", "change an option, such as fractions=true, or list them"),
     ":model": ("", "show the statements so far"),
     ":undo": ("", "take back the last change"),
     ":reset": ("", "forget the model and its data"),
@@ -61,13 +62,9 @@ def piped_entries(lines: Iterable[str]) -> Iterator[str]:
         yield pending
 
 
-class _ReplSession(Session):
-    _how_to_supply = ":set {}=... or :data FILE"
-
-
 class Repl:
     def __init__(self, data: dict[str, object], **options: Any) -> None:
-        self._session = _ReplSession(data, progress=terminal.PROGRESS, **options)
+        self._session = ReplSession(data, progress=terminal.PROGRESS, **options)
         self._typed = sys.stdin.isatty()
         self._failed = self._finished = False
 
@@ -165,20 +162,27 @@ class Repl:
     def _load(self, file: str) -> None:
         terminal.show_results(self._session.load(_path(file)))
 
-    def _data(self, file: str) -> None:
+    def _data(self, argument: str) -> None:
         data = self._session.data
-        if file:
-            data = read_data(_path(file), terminal.show_warning)
+        if argument:
+            file, *labels = re.split(r"\s+--labels[\s=]+", argument)
+            data = gather_data(
+                [_path(file)], [], terminal.show_warning, [name.strip("\"'") for name in labels]
+            )
             self._session.supply(data)
         width = max((len(quote_name(name)) for name in data), default=0)
         lines = [printable(f"{quote_name(name):<{width}}  {_preview(value)}") for name, value in data.items()]
         terminal.show("\n".join(line or "..." for line in abridged(lines, 60)) or "There is no data.")
 
     def _set(self, setting: str) -> None:
-        name, value = parse_setting(setting)
-        if isinstance(value, PplError):
-            raise value
-        self._session.supply({name: value})
+        if option := self._session.set(setting):
+            terminal.show(f"Option {self._session.describe_options(option)}.")
+
+    def _option(self, setting: str) -> None:
+        if setting:
+            terminal.show(f"Option {self._session.describe_options(self._session.set_option(setting))}.")
+        else:
+            terminal.show(self._session.describe_options())
 
     def _model(self) -> None:
         terminal.show(terminal.safe_lines(self._session.text().expandtabs(4)) or "The model is empty.")

@@ -212,3 +212,55 @@ def test_ctrl_c_ends_a_run_cleanly(spawn):
     child.sendintr()
     rest = child.read()
     assert child.wait() == 130 and "interrupted" in rest and "Traceback" not in rest
+
+
+DIE = "d ~ DiscreteUniform(1, 6)"
+
+
+@pytest.mark.parametrize("command", [":set", ":option"])
+def test_an_option_changes_the_model_so_far_and_can_be_undone(piped, command):
+    status, out, err = piped(DIE, f"{command} fractions=true", "P(d > 4)", ":data", ":undo", "P(d > 4)")
+    assert (status, err) == (0, "")
+    assert out.splitlines() == [
+        "Option fractions = true.",
+        "P(d > 4)  1/3 = 0.333333  exact",
+        "There is no data.",
+        "Undone.",
+        "P(d > 4)  0.333333  exact",
+    ]
+
+
+def test_changed_options_are_saved(piped, tmp_path):
+    piped(":set max-time=5", ":set seed=2", DIE, ":save m.ppl")
+    assert (tmp_path / "m.ppl").read_text().startswith("# ppl run m.ppl --max-time 5 --seed 2\n")
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [":set workers=40", "shifts = 2 * workers"],
+        [":set workers=3", ":set workers=40", "shifts = 2 * Workers"],
+        ["data workers = 1; shifts = 2 * workers", ":set workers=40"],
+    ],
+)
+def test_a_program_may_read_data_named_like_an_option(piped, lines):
+    status, out, err = piped(*lines, "shifts", ":option")
+    assert status == 0 and "shifts  80  exact" in out and out.endswith("workers = 1\n") and "data" in err
+
+
+def test_a_value_that_the_option_cannot_take(piped):
+    status, out, err = piped(":set method=bus", "method")
+    assert status == 0 and '"bus"' in out and "as data, and not as the option" in err
+    for setting in ("method=bus", "fractions=2", "ess=true", "ess=1,2", "method=a,b", "sead=1", "seed"):
+        status, out, err = piped(f":option {setting}", ":option")
+        assert status == 1 and "bug" not in err and out == piped(":option")[1]
+
+
+def test_an_option_that_the_model_cannot_meet_changes_nothing(piped):
+    status, out, _ = piped("x ~ Normal(0, 1); query m = E(x)", ":set fractions=true", ":option", "m + 1")
+    assert status == 1 and "fractions = false" in out and "m + 1  1" in out
+
+
+def test_data_with_labels(piped, tmp_path):
+    (tmp_path / "my d.csv").write_text("n\n1\n3+\n")
+    assert '["1", "3+"]' in piped(":data my d.csv --labels n")[1]

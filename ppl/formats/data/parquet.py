@@ -1,7 +1,5 @@
 """Parquet tables, read by DuckDB."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Collection, Iterator
 from typing import Any
