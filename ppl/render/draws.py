@@ -1,10 +1,9 @@
 """Draws as a CSV file, a pandas frame or ArviZ's data."""
 
 import csv
-import io
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -37,15 +36,16 @@ def columns(draws: Mapping[str, Array]) -> dict[str, Array]:
 def write_csv(draws: Mapping[str, Array], path: str | os.PathLike[str]) -> None:
     table = columns(draws)
     rows = zip(*(map(_cell, column.tolist()) for column in table.values()))
-    write_files({Path(path): _csv_lines(chain([map(_cell, table)], rows))})
+    # Only the line-end characters in use get quotes, so rows are made with both, and then end in a line feed.
+    writer = csv.writer(_Utf8Lines(), lineterminator="\r\n")
+    write_files({Path(path): map(writer.writerow, chain([map(_cell, table)], rows))})
 
 
-def _csv_lines(rows: Iterable[Iterable[str]]) -> Iterator[bytes]:
-    for row in rows:
-        line = io.StringIO()
-        # Only the line-end characters in use get quotes, so the row is written with both.
-        csv.writer(line, lineterminator="\r\n").writerow(row)
-        yield line.getvalue().removesuffix("\r\n").encode() + b"\n"
+class _Utf8Lines:
+    """A file for `csv.writer`, whose `writerow` returns what `write` does."""
+
+    def write(self, line: str) -> bytes:
+        return line.removesuffix("\r\n").encode() + b"\n"
 
 
 def _cell(value: object) -> str:

@@ -113,8 +113,8 @@ def _without_empty_rows(body: str, dialect: Dialect, file: str, warn: Callable[[
 
 
 def _without_padding(body: str, separator: str) -> str:
-    """DuckDB takes a quote after padding for part of the cell, and trims spaces but not tabs."""
-    if not (' "' in body or '" ' in body or ("\t" in body and separator != "\t")):
+    """DuckDB takes a quote after more than one space for part of the cell, and trims spaces but not tabs."""
+    if not ('  "' in body or ("\t" in body and separator != "\t")):
         return body
     padding, edge = "[ ]*+" if separator == "\t" else "[ \t]*+", re.escape(separator) + "\n"
     cell = rf"(?<![^{edge}]){padding}(?:({QUOTED}){padding}(?![^{edge}])|([^{edge}]*[^{edge} \t]){padding})"

@@ -37,6 +37,7 @@ SPELLINGS = {
     "old mac line ends": CLEAN.replace("\n", "\r"),
     "blank lines": CLEAN.replace("true\n", "true\n\n  \n") + ",,,\n",
     "padded quotes": re.sub(r"[^,\n]+", r'  \t"\g<0>"  ', CLEAN),
+    "a space before quotes": re.sub(r"[^,\n]+", r' "\g<0>"   ', CLEAN),
     "padded with tabs": CLEAN.replace(",", ",\t"),
     "unnamed last column": CLEAN.replace("ok", "ok,").replace("e\n", "e,x\n"),
     "unnamed middle column": re.sub(r"(?m)^(.*?),", r"\1,7,", CLEAN).replace("7", "", 1),
