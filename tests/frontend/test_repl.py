@@ -187,7 +187,7 @@ def test_every_command_at_a_narrow_terminal(spawn, tmp_path):
     child = spawn(NO_COLOR="1", COLUMNS="60")
     for keys, *expected in [
         (":help", ":quit"),
-        (":help var", "var(x, axis=..., ddof=1)"),
+        (":help var", "var(x, axis=..., ddof=1, skip_missing=false)"),
         ("x ~ Beta(2, 2); observe y ~ Bernoulli(x)", "warning:", "\r\n  ", ":data FILE"),
         (f":data {tmp_path}/flips.csv", "3 values"),
         (":set y=0,0",),
