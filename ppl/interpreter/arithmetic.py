@@ -16,8 +16,10 @@ from ppl.graph.stochastic import not_rational
 from ppl.interpreter import integers
 from ppl.interpreter.context import Context
 from ppl.interpreter.equality import equal_values, is_among
+from ppl.interpreter.padding import blocks_of, over_elements
 from ppl.interpreter.pairing import aligned_by_key, paired, warn_if_by_position, with_keys
 from ppl.interpreter.values.arrays import lifted, numbers, whole_number
+from ppl.interpreter.values.padded import filled, has_random_length, with_block
 from ppl.interpreter.values.types import (
     NUMBERS,
     RandomRange,
@@ -50,8 +52,11 @@ def keyed(
 ) -> Value:
     """Apply an element-wise function. A map of numbers gives a map, and several maps meet key by key.
 
-    A function that leaves checks needs the context, whose mask may be a map too.
+    A function that leaves checks needs the context, whose mask may be a map too. So does one that takes
+    arrays of random length.
     """
+    if context is not None and has_random_length(*values):
+        return over_elements(context, purpose, values, lambda *blocks: keyed(function, purpose, *blocks))
     table, tensors = paired(purpose, values, context)
     result = function(*tensors)
     if table is not None and result.shape[:1] != (len(table),):
@@ -205,10 +210,15 @@ def arithmetic(context: Context, symbol: str, left: Value, right: Value) -> Valu
 def negative(context: Context, value: Value) -> Value:
     if isinstance(value, NUMBERS):
         return -value
-    return keyed(lambda tensor: context.compute(elementwise.NEGATE, tensor), "`-`", value)
+    return keyed(lambda tensor: context.compute(elementwise.NEGATE, tensor), "`-`", value, context=context)
 
 
 def matrix_product(context: Context, left: Value, right: Value) -> Value:
+    if has_random_length(left, right):
+        layout, blocks = blocks_of(context, "`@`", [left, right])
+        if any(block.shape != layout.kept.shape for block in blocks):
+            raise PplError("`@` takes an array of random length only in a product of two vectors")
+        left, right = (filled(with_block(layout, block), 0) for block in blocks)
     if is_keyed(left) and numbers(left, "`@`").ndim == 1:
         left, right = aligned_by_key("`@`", left, right)
         if not is_keyed(right):
@@ -282,6 +292,10 @@ def compare(context: Context, symbol: str, left: Value, right: Value) -> Value:
     if type(left) is type(right) and type(left) in (int, str, bool) and "in" not in symbol:
         return _ORDERS[symbol](left, right) if symbol in _ORDERS else (left == right) == (symbol == "==")
     if symbol in ("in", "not in"):
+        if has_random_length(left):
+            return over_elements(
+                context, "`in`", [left], lambda block: compare(context, symbol, block, right)
+            )
         found = _membership(context, left, right)
         table = left if is_keyed(left) and found.shape[:1] == (len(left),) else None
         return with_keys(table, found if symbol == "in" else negation(found))
@@ -294,7 +308,7 @@ def compare(context: Context, symbol: str, left: Value, right: Value) -> Value:
             lambda x, y: integers.ordered(context, order, x, y), f"`{symbol}`", a, b, context=context
         )
     equal = equal_values(context, left, right)
-    return equal if symbol == "==" else keyed(negation, "`!=`", equal)
+    return equal if symbol == "==" else keyed(negation, "`!=`", equal, context=context)
 
 
 def constant_truth(tensor: Tensor) -> bool | None:

@@ -1,16 +1,29 @@
 """`==` and `in`, on numbers, labels, tuples and maps."""
 
+from functools import partial
+
 from ppl.errors import PplError, did_you_mean
 from ppl.graph import build
 from ppl.graph.node import constant
 from ppl.graph.ops import structural
 from ppl.interpreter import integers
 from ppl.interpreter.context import Context
+from ppl.interpreter.padding import over_elements
 from ppl.interpreter.pairing import paired, with_keys
 from ppl.interpreter.values.arrays import elements, lifted, maybe_tensor, numbers, with_common_labels
 from ppl.interpreter.values.keys import KeyIndex, spelt
+from ppl.interpreter.values.padded import has_random_length
 from ppl.interpreter.values.selection import picked
-from ppl.interpreter.values.types import Tensor, Value, described, is_keyed, shown, shown_list, simplified
+from ppl.interpreter.values.types import (
+    PaddedArray,
+    Tensor,
+    Value,
+    described,
+    is_keyed,
+    shown,
+    shown_list,
+    simplified,
+)
 
 
 def every(tensor: Tensor) -> Tensor:
@@ -83,6 +96,8 @@ def equality(context: Context, left: Value, right: Value) -> Tensor:
 def equal_values(context: Context, left: Value, right: Value) -> Value:
     if type(left) is tuple or type(right) is tuple:
         return simplified(_tuples_equal(context, left, right))
+    if has_random_length(left, right):
+        return over_elements(context, "`==`", [left, right], partial(equal_values, context))
     table, (a, b) = paired("`==`", [left, right], context, _comparable)
     _warn_if_never_equal(context, left, right)
     _warn_if_never_equal(context, right, left)
@@ -103,6 +118,8 @@ def _tuples_equal(context: Context, left: Value, right: Value) -> Tensor:
 
 
 def is_among(context: Context, item: Value, collection: Value) -> Tensor:
+    if isinstance(collection, PaddedArray):
+        return _is_among_kept(context, item, collection)
     if is_keyed(collection):
         collection = elements(collection)
     options, x = maybe_tensor(collection), maybe_tensor(item)
@@ -116,4 +133,12 @@ def is_among(context: Context, item: Value, collection: Value) -> Tensor:
         for label in options.labels or ():
             _warn_if_never_equal(context, item, label)
     matches = equality(context, x.reshaped((*x.shape, 1)), options)
+    return matches.like(build.reduce(structural.ANY, matches.node))
+
+
+def _is_among_kept(context: Context, item: Value, array: PaddedArray) -> Tensor:
+    if type(item) is tuple or array.block.ndim > 1:
+        raise PplError("`in` takes an array of random length only if its elements are single values")
+    x = _comparable(item, "`in`")
+    matches = lifted(build.both, array.kept, equality(context, x.reshaped((*x.shape, 1)), array.block))
     return matches.like(build.reduce(structural.ANY, matches.node))

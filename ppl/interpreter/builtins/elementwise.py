@@ -65,7 +65,7 @@ def round_(context: Context, x: Value, digits: Value = 0) -> Value:
         return arithmetic.arithmetic(
             context, "/", round_(context, arithmetic.arithmetic(context, "*", x, scale)), scale
         )
-    return keyed(lambda tensor: context.compute(elementwise.ROUND, tensor), "round", x)
+    return keyed(lambda tensor: context.compute(elementwise.ROUND, tensor), "round", x, context=context)
 
 
 @builtin

@@ -12,12 +12,15 @@ from ppl.graph import build
 from ppl.graph.node import constant
 from ppl.graph.operation import Operation
 from ppl.graph.ops import structural
-from ppl.interpreter.arithmetic import compute_exactly, divide, keyed, truth
+from ppl.interpreter.arithmetic import compute_exactly, divide, keyed, negation, truth
 from ppl.interpreter.builtins.registry import BUILTINS, builtin, register
 from ppl.interpreter.context import Context
+from ppl.interpreter.equality import equality
+from ppl.interpreter.padding import without_gaps
 from ppl.interpreter.values import selection
 from ppl.interpreter.values.arrays import (
     array_of,
+    concatenated,
     known,
     lifted,
     maybe_tensor,
@@ -26,6 +29,7 @@ from ppl.interpreter.values.arrays import (
     whole_number,
 )
 from ppl.interpreter.values.inputs import MISSING
+from ppl.interpreter.values.padded import rows_where
 from ppl.interpreter.values.types import Tensor, Value, as_keys, is_keyed, shown_shape, simplified
 
 
@@ -244,7 +248,7 @@ def softmax(context: Context, x: Value, axis: Value = -1) -> Value:
     return keyed(lambda tensor: _keeping_shape(context, tensor, axis, "softmax", scaled), "softmax", x)
 
 
-def _ranked(x: Value, name: str) -> Tensor:
+def ranked(x: Value, name: str) -> Tensor:
     """Numbers that sort as the values do: strings are coded in alphabetical order."""
     tensor = maybe_tensor(x)
     if tensor is None or tensor.labels is None:
@@ -259,15 +263,23 @@ def _ordered(context: Context, op: Operation, x: Tensor, axis: Value, name: str)
 @builtin
 def sort(context: Context, x: Value, axis: Value = -1) -> Value:
     """The elements in rising order."""
-    ranked = _ranked(x, "sort")
-    return ranked.like(_ordered(context, structural.Sort(), ranked, axis, "sort").node)
+    codes = ranked(x, "sort")
+    return codes.like(_ordered(context, structural.Sort(), codes, axis, "sort").node)
 
 
 @builtin
 def argsort(context: Context, x: Value, axis: Value = -1) -> Value:
     """The indices that would sort the elements."""
     _warn_if_not_keys(context, "argsort", x)
-    return _ordered(context, structural.ArgSort(), _ranked(x, "argsort"), axis, "argsort")
+    return _ordered(context, structural.ArgSort(), ranked(x, "argsort"), axis, "argsort")
+
+
+def run_starts(context: Context, rising: Tensor) -> Tensor:
+    """Which elements of a sorted vector differ from the one before."""
+    later, earlier = (rising.rows(np.arange(1, rising.shape[0]) - back) for back in (0, 1))
+    starts = concatenated([Tensor(constant([True])), negation(equality(context, later, earlier))])
+    assert starts is not None
+    return starts
 
 
 @builtin
@@ -276,12 +288,16 @@ def unique(context: Context, x: Value) -> Value:
     if type(x) is list and as_keys(x) is not None:
         distinct: set[Any] = set(x)
         return sorted(distinct, key=repr if len(set(map(type, x))) > 1 else None)
-    ranked = _ranked(x, "unique")
-    node = ranked.node
+    codes = ranked(x, "unique")
+    node = codes.node
+    if node.sources:
+        flat = along_axis(without_gaps(context, codes), None, "unique")
+        rising = flat.like(_ordered(context, structural.Sort(), flat, -1, "unique").node)
+        return rows_where(rising, run_starts(context, rising))
     if node.value is not None and node.missing is not None:
-        ranked = Tensor(constant(node.value[~node.missing], node.kind), 0, ranked.labels)
-    ordered = np.unique(known(ranked, "the argument of unique").node.value)
+        codes = Tensor(constant(node.value[~node.missing], node.kind), 0, codes.labels)
+    ordered = np.unique(known(codes, "the argument of unique").node.value)
     if len(ordered) > 1:
         repeated = build.equal(constant(ordered[1:], node.kind), constant(ordered[:-1], node.kind)).value
         ordered = ordered[np.concatenate([[True], repeated == 0])]
-    return Tensor(constant(ordered, node.kind), 0, ranked.labels)
+    return Tensor(constant(ordered, node.kind), 0, codes.labels)

@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from ppl.errors import PplError
-from ppl.graph import build
 from ppl.graph.node import check_size, constant
 from ppl.graph.operation import Kind
 from ppl.interpreter import arithmetic
 from ppl.interpreter.builtins.registry import builtin
 from ppl.interpreter.context import Context
 from ppl.interpreter.pairing import aligned_if_alike, warn_if_by_position
+from ppl.interpreter.slicing import random_size
 from ppl.interpreter.values.arrays import (
     Columns,
     array_of,
@@ -24,6 +24,7 @@ from ppl.interpreter.values.arrays import (
     values_of,
     whole_number,
 )
+from ppl.interpreter.values.padded import first_rows
 from ppl.interpreter.values.types import Map, Tensor, Value, check_items, is_keyed, simplified
 
 
@@ -106,16 +107,22 @@ def _sized(*sizes: Value) -> tuple[int, ...]:
     return shape
 
 
+def _all_of(context: Context, number: float, *sizes: Value) -> Value:
+    count, size = random_size(context, sizes[0] if len(sizes) == 1 else sizes, "an array's size")
+    block = Tensor(constant(np.broadcast_to(number, _sized(size)), Kind.INT))
+    return simplified(block) if count is None else first_rows(block, count)
+
+
 @builtin
 def zeros(context: Context, size: Value, *more: Value) -> Value:
     """An array of zeros."""
-    return simplified(Tensor(build.zeros(_sized(size, *more))))
+    return _all_of(context, 0.0, size, *more)
 
 
 @builtin
 def ones(context: Context, size: Value, *more: Value) -> Value:
     """An array of ones."""
-    return simplified(Tensor(constant(np.broadcast_to(1.0, _sized(size, *more)), Kind.INT)))
+    return _all_of(context, 1.0, size, *more)
 
 
 @builtin

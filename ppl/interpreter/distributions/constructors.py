@@ -18,8 +18,11 @@ from ppl.graph.node import apply, constant
 from ppl.graph.operation import Kind, Shape
 from ppl.graph.stochastic import FamilyMethod, parameter_ranks
 from ppl.interpreter.context import Context
+from ppl.interpreter.distributions.padded import plain_arguments
 from ppl.interpreter.distributions.parameters import by_name, canonical, signature_of, usage
+from ppl.interpreter.padding import is_same
 from ppl.interpreter.pairing import aligned_by_key, has_keys, reordered, warn_if_by_position
+from ppl.interpreter.slicing import random_size
 from ppl.interpreter.values.arrays import (
     array_of,
     common_shape,
@@ -36,9 +39,11 @@ from ppl.interpreter.values.distributions import (
     BoundedValue,
     DiracValue,
     MixtureValue,
+    PaddedValue,
     ParametricValue,
     ShuffleValue,
 )
+from ppl.interpreter.values.padded import has_random_length
 from ppl.interpreter.values.selection import where
 from ppl.interpreter.values.types import (
     DistributionValue,
@@ -223,8 +228,19 @@ _CONSTRUCTORS: dict[str, Callable[[Context, str, Arguments], DistributionValue]]
 
 
 def construct(context: Context, name: str, arguments: list[Value], keywords: Arguments) -> DistributionValue:
-    size = shape_from(keywords.pop("size"), "size") if "size" in keywords else None
+    count, size = None, None
+    if "size" in keywords:
+        count, greatest = random_size(context, keywords.pop("size"), "size")
+        size = shape_from(greatest, "size")
     written = by_name(name, FAMILIES[name].signature, arguments, keywords)
+    if has_random_length(*written.values()):
+        written, own_count = plain_arguments(context, name, written)
+        if own_count is not None:
+            if size is not None and (
+                count is None or FAMILIES[name].event_rank or not is_same(count, own_count)
+            ):
+                raise PplError(f"{name}'s parameters have a random length, which does not match its size")
+            count = own_count
     dist = _CONSTRUCTORS.get(name, _parametric)(context, name, written)
     if size is not None:
         own = batch_shape(dist)
@@ -234,7 +250,19 @@ def construct(context: Context, name: str, arguments: list[Value], keywords: Arg
                 f"which does not match its size, {shown_shape(size)}"
             )
         dist.size = size
-    return dist
+    if count is None:
+        return dist
+    if isinstance(dist, ParametricValue) and (not dist.family.proper or dist.keys is not None):
+        raise PplError(f"the draws of this {name} cannot have a random length", hint="draw each in a loop")
+    return PaddedValue(dist, count)
+
+
+def _refuse_if_padded(dist: DistributionValue) -> None:
+    if isinstance(dist, PaddedValue):
+        raise PplError(
+            "a distribution of arrays of random length can only be drawn from or observed",
+            hint="give size= to the outermost distribution",
+        )
 
 
 def broadcasts_to(small: Shape, large: Shape) -> bool:
@@ -244,6 +272,7 @@ def broadcasts_to(small: Shape, large: Shape) -> bool:
 
 def batch_shape(dist: DistributionValue) -> Shape:
     """The shape of the array of independent draws that a distribution stands for."""
+    _refuse_if_padded(dist)
     if dist.size is not None:
         return dist.size
     if isinstance(dist, ParametricValue):
@@ -268,6 +297,7 @@ def keys_of(dist: DistributionValue) -> list[Key] | None:
 def numeric_form(context: Context, dist: DistributionValue) -> tuple[Family, list[Tensor]]:
     """One family with all its parameters, for a distribution of numbers."""
     purpose = "this use of a distribution"
+    _refuse_if_padded(dist)
     if isinstance(dist, ParametricValue):
         if dist.outcomes is None:
             return dist.family, dist.parameters

@@ -10,16 +10,19 @@ from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.node import Node, apply, as_floats, constant
 from ppl.graph.operation import Shape
+from ppl.graph.ops import structural
 from ppl.graph.stochastic import Deal, Deck, Draw, parameter_ranks
 from ppl.interpreter.arithmetic import refuse_if_per_round
 from ppl.interpreter.context import ALWAYS, Context
 from ppl.interpreter.distributions.constructors import CATEGORICAL, batch_shape, numeric_form
+from ppl.interpreter.padding import without_gaps
 from ppl.interpreter.values.arrays import (
     array_of,
     common_shape,
     expanded,
     length,
     lifted,
+    maybe_array,
     maybe_tensor,
     numbers,
 )
@@ -27,9 +30,11 @@ from ppl.interpreter.values.distributions import (
     BoundedValue,
     DiracValue,
     MixtureValue,
+    PaddedValue,
     ParametricValue,
     ShuffleValue,
 )
+from ppl.interpreter.values.padded import filled, first_rows
 from ppl.interpreter.values.selection import gather, where
 from ppl.interpreter.values.types import (
     DistributionValue,
@@ -42,6 +47,7 @@ from ppl.interpreter.values.types import (
 )
 
 _SINGULAR = 1e-6  # a Cholesky pivot this small beside its row makes the density useless
+_SMALL_ALPHA = 0.5  # above this, no Gamma draw comes near the least float
 _MAX_SHUFFLED = 10**7
 
 
@@ -194,9 +200,44 @@ def _bounded(context: Context, dist: BoundedValue, shape: Shape, name: str) -> V
     return clipped
 
 
+def _shares(context: Context, alpha: Tensor, count: Tensor, name: str) -> Tensor:
+    """A Dirichlet draw of random length: as many Gamma draws, each divided by their sum.
+
+    For a small alpha those would underflow, so the logarithm of Gamma(alpha + 1) * U^(1 / alpha) stands in.
+    """
+    one, count = Tensor(constant(1.0)), count.like(build.maximum(count.node, 1))
+
+    def drawn(family: str, *parameters: Tensor) -> Tensor:
+        return draw_family(context, FAMILIES[family], list(parameters), alpha.shape, name)
+
+    if alpha.node.bounds[0] >= _SMALL_ALPHA:
+        weights = drawn("Gamma", alpha, one)
+    else:
+        boosted, uniform = drawn("Gamma", alpha.like(alpha.node + 1), one), drawn("Beta", one, one)
+        logs = lifted(lambda g, u, a: build.log(g) + build.log(u) / a, boosted, uniform, alpha)
+        logs = filled(first_rows(logs, count), -math.inf)
+        weights = logs.like(
+            build.exp(logs.node - build.unsqueeze(build.reduce(structural.LOG_SUM_EXP, logs.node)))
+        )
+    kept = filled(first_rows(weights, count), 0)
+    return kept.like(build.minimum(kept.node / build.unsqueeze(build.total(kept.node, 1)), 1))
+
+
+def _padded(context: Context, dist: PaddedValue, name: str) -> Value:
+    base = dist.base
+    if isinstance(base, ParametricValue) and base.family.simplex and not batch_shape(base):
+        return first_rows(_shares(context, base.parameters[0], dist.count, name), dist.count)
+    block = maybe_array(sample(context, base, name))
+    if block is None:
+        raise PplError("an array of random length must hold numbers, strings, or arrays of one shape")
+    return first_rows(without_gaps(context, block), dist.count)
+
+
 def sample(context: Context, dist: DistributionValue, name: str = "", shape: Shape | None = None) -> Value:
     """Independent draws in the given shape, or else in the distribution's own."""
-    shape = batch_shape(dist) if shape is None else shape
+    if isinstance(dist, PaddedValue) and shape is None:
+        return _padded(context, dist, name)
+    shape = batch_shape(dist) if shape is None or isinstance(dist, PaddedValue) else shape
     if isinstance(dist, ParametricValue):
         return _parametric(context, dist, shape, name)
     if isinstance(dist, ShuffleValue):

@@ -29,11 +29,34 @@ from ppl.interpreter.distributions.constructors import (
 )
 from ppl.interpreter.distributions.drawing import parameter_nodes, sample, selector_of
 from ppl.interpreter.equality import equality
+from ppl.interpreter.padding import is_same, without_gaps
 from ppl.interpreter.pairing import has_keys, warn_if_by_position, warn_of_order, with_keys
 from ppl.interpreter.transaction import Frame
-from ppl.interpreter.values.arrays import elements, expanded, lifted, maybe_tensor, numbers, values_of
-from ppl.interpreter.values.distributions import DiracValue, MixtureValue, ParametricValue, ShuffleValue
+from ppl.interpreter.values.arrays import (
+    elements,
+    expanded,
+    lifted,
+    maybe_tensor,
+    numbers,
+    tensor_of,
+    values_of,
+)
+from ppl.interpreter.values.distributions import (
+    DiracValue,
+    MixtureValue,
+    PaddedValue,
+    ParametricValue,
+    ShuffleValue,
+)
 from ppl.interpreter.values.keys import KeyIndex
+from ppl.interpreter.values.padded import (
+    as_padded,
+    first_rows,
+    has_random_length,
+    kept_elements,
+    packed,
+    resized,
+)
 from ppl.interpreter.values.types import (
     DistributionValue,
     Map,
@@ -252,8 +275,39 @@ def _observe(context: Context, dist: DistributionValue, value: Value, where: Ten
         _score(context, dist, value, where, name)
 
 
+def _observe_padded(context: Context, dist: DistributionValue, value: Value, name: str) -> None:
+    """If the distribution has a length of its own, that is observed too."""
+    if not has_random_length(value):
+        value = without_gaps(context, tensor_of(value, "this observation"))
+    array = as_padded(value, "this observation")
+    base = dist.base if isinstance(dist, PaddedValue) else dist
+    own, ndim = batch_shape(base), array.block.ndim - _event_rank(base)
+    if ndim < 1 or (isinstance(dist, PaddedValue) and len(own) != ndim) or keys_of(base) is not None:
+        raise PplError("only independent rows can be observed if their number is random")
+    if isinstance(dist, PaddedValue) or (len(own) == ndim and (own[0] != 1 or base.size is not None)):
+        count = dist.count if isinstance(dist, PaddedValue) else Tensor(constant(own[0]))
+        if not is_same(count, array.count):
+            context.condition(lifted(build.equal, count, array.count))
+        array = first_rows(resized(packed(array).block, own[0]), array.count)
+    kept = kept_elements(array, ndim)
+    kept = kept.like(expanded(kept, kept.rounds, array.block.shape[:ndim]))
+    _observe(context, base, array.block, kept, name)
+    _record(context, base, array.block, kept, name)
+
+
+def _record(context: Context, dist: DistributionValue, value: Value, kept: Tensor, name: str) -> None:
+    tensor = maybe_tensor(value)
+    if tensor is not None and tensor.node.value is not None:
+        context.observed.append(
+            Observation(name, dist, value, lifted(build.both, context.guard, kept), context.rounds)
+        )
+
+
 def observe(context: Context, dist: DistributionValue, value: Value, name: str) -> None:
     """`observe value ~ dist`, leaving out what is missing."""
+    if isinstance(dist, PaddedValue) or has_random_length(value):
+        _observe_padded(context, dist, value, name)
+        return
     value = _in_order_of(dist, value)
     tensor, kept = maybe_tensor(value), ALWAYS
     if tensor is not None and tensor.node.missing is not None:
@@ -267,7 +321,4 @@ def observe(context: Context, dist: DistributionValue, value: Value, name: str) 
             context.condition(equality(context, value, sample(context, dist, name, shape)), kept)
             return
     _observe(context, dist, value, kept, name)
-    if tensor is not None and tensor.node.value is not None:
-        context.observed.append(
-            Observation(name, dist, value, lifted(build.both, context.guard, kept), context.rounds)
-        )
+    _record(context, dist, value, kept, name)

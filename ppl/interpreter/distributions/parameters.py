@@ -143,7 +143,7 @@ def _checked(context: Context, name: str, parameter: Parameter, tensor: Tensor) 
     return tensor.like(node), valid
 
 
-def _valid_example(parameter: Parameter, tensor: Tensor) -> Tensor:
+def valid_example(parameter: Parameter, tensor: Tensor) -> Tensor:
     if not parameter.rank:
         return Tensor(constant(parameter.example))
     size = tensor.shape[-1]
@@ -223,7 +223,7 @@ def canonical(context: Context, family: Family, written: dict[str, Tensor]) -> t
         for each, tensor in written.items():
             written[each] = context.exact(
                 lifted(
-                    build.where, context.guard, tensor, context.exact(_valid_example(signature[each], tensor))
+                    build.where, context.guard, tensor, context.exact(valid_example(signature[each], tensor))
                 )
             )
     return _converted(context, family, written, signature)

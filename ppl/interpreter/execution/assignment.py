@@ -1,10 +1,17 @@
 """Binding names, tuples of names, and the members of families."""
 
+from functools import lru_cache
+from typing import TypeGuard
+
 from ppl.errors import PplError
-from ppl.interpreter.indexing import readable, unpacked, with_member
+from ppl.interpreter.arithmetic import arithmetic
+from ppl.interpreter.indexing import has_single_keys, readable, subscript, unpacked, with_member
 from ppl.interpreter.interpreter import Interpreter
+from ppl.interpreter.replacing import with_element
 from ppl.interpreter.scope import LoopCarried, PendingFamily
+from ppl.interpreter.slicing import is_random
 from ppl.interpreter.values.arrays import maybe_tensor
+from ppl.interpreter.values.padded import has_random_length
 from ppl.interpreter.values.types import (
     UNBOUND,
     Map,
@@ -46,22 +53,21 @@ def member_key(run: Interpreter, target: tree.Index) -> list[Value]:
         if type(part) is int:
             continue
         single = isinstance(part, Tensor) and not part.shape
-        if isinstance(part, Tensor) and single:
-            if part.node.value is None:
-                raise PplError("the index on the left must be a constant, but this is random", target.span)
-            if part.depth and part.node.missing is None:
-                continue
+        if isinstance(part, Tensor) and single and part.node.missing is None:
+            continue
         if as_key(part) is None:
             what = "missing" if single else described(part)
-            raise PplError(
-                f"the index on the left must be a single constant, but this is {what}", target.span
-            )
+            raise PplError(f"the index on the left must be a single value, but this is {what}", target.span)
     return parts
 
 
 def _assign_member(run: Interpreter, name: str, key: list[Value], value: Value) -> None:
     own = run.scope.names.get(name, UNBOUND)
     constant_key = as_keys(key)
+    held = own.before if isinstance(own, LoopCarried) else own
+    if any(map(is_random, key)) or has_random_length(_inherited(run, name) if held is UNBOUND else held):
+        _replace_member(run, name, key, value)
+        return
     if constant_key is None or isinstance(own, LoopCarried | PendingFamily):
         parts = [maybe_tensor(part) for part in key]
         tensors = [part for part in parts if part is not None]
@@ -76,6 +82,8 @@ def _assign_member(run: Interpreter, name: str, key: list[Value], value: Value) 
         ):
             raise UnrollNeededError
         before = own.before if own.before is not UNBOUND else _inherited(run, name)
+        if len(key) > 1 and has_single_keys(before):
+            raise UnrollNeededError
         run.scope.bind(name, PendingFamily(before, tensors, value))
         return
     before = _inherited(run, name) if own is UNBOUND else readable(run, run.scope.value(name), f"`{name}`")
@@ -86,12 +94,52 @@ def _assign_member(run: Interpreter, name: str, key: list[Value], value: Value) 
         run.intervention.after_binding(run, name, tuple(constant_key))
 
 
+def _replace_member(run: Interpreter, name: str, key: list[Value], value: Value) -> None:
+    """Where it is not known which member is bound, the whole name is."""
+    is_own = name in run.scope.names
+    before = readable(run, run.scope.value(name), f"`{name}`") if is_own else _inherited(run, name)
+    if before is UNBOUND:
+        raise PplError(
+            f"a random index can only replace an element, but `{name}` has none so far",
+            hint=f"give it some first, as in {name} = zeros(6)",
+        )
+    run.scope.bind(name, with_element(run, before, key, value))
+    if run.intervention is not None:
+        run.intervention.after_binding(run, name, None)
+
+
+@lru_cache(maxsize=256)
+def _functions_called(target: tree.Index) -> list[str]:
+    return [node.function for node in target.descendants() if isinstance(node, tree.Call)]
+
+
+def is_update_at_a_draw(
+    value: tree.Expression, target: tree.Index, run: Interpreter
+) -> TypeGuard[tree.Binary]:
+    """Whether this is `x[i] += e` with an index that may draw, and so differ if it were evaluated again."""
+    is_update = type(value) is tree.Binary and value.left is target
+    return is_update and any(
+        name == "sample" or run.scope.function(name) for name in _functions_called(target)
+    )
+
+
+def update_member(run: Interpreter, target: tree.Index, change: tree.Binary) -> None:
+    """`x[i] += e`, with i evaluated once."""
+    name, key = target_names(target)[0], member_key(run, target)
+    base: tree.Expression = target
+    while isinstance(base, tree.Index):
+        base = base.base
+    old = subscript(run, run.evaluate(base), key)
+    _assign_member(run, name, key, arithmetic(run, change.operator, old, run.evaluate(change.right)))
+
+
 def _inherited(run: Interpreter, name: str) -> Value:
     """Replacing an element of supplied data, or of an outer array, changes only one's own copy."""
     outer = run.scope.parent.value(name) if run.scope.parent else UNBOUND
     if outer is UNBOUND and name in run.inputs.supplied and run.scope is run.top:
         return run.inputs.read(name)
-    return outer if type(outer) in (Map, list) or (isinstance(outer, Tensor) and outer.shape) else UNBOUND
+    is_array = has_random_length(outer) or (isinstance(outer, Tensor) and outer.shape)
+    return outer if is_array or type(outer) in (Map, list) else UNBOUND
 
 
 def assign(run: Interpreter, target: tree.Expression, value: Value) -> None:

@@ -14,18 +14,11 @@ from ppl.interpreter.distributions.constructors import construct
 from ppl.interpreter.execution import gaps, hints
 from ppl.interpreter.execution.control import CutOffError, only_where
 from ppl.interpreter.interpreter import Interpreter
+from ppl.interpreter.padding import by_position
 from ppl.interpreter.scope import Function, Scope
 from ppl.interpreter.transaction import Frame
 from ppl.interpreter.values.arrays import numbers
-from ppl.interpreter.values.types import (
-    UNBOUND,
-    UNREACHED,
-    Tensor,
-    UnrollNeededError,
-    Value,
-    is_keyed,
-    may_have_gaps,
-)
+from ppl.interpreter.values.types import UNBOUND, UNREACHED, Tensor, UnrollNeededError, Value, may_have_gaps
 from ppl.syntax import tree
 
 MAX_NESTED_CALLS = 2000
@@ -96,9 +89,9 @@ def _where_arguments(run: Interpreter, node: tree.Call) -> list[Value]:
     """Both values are computed, but each need be valid only where it is chosen."""
     test, then, otherwise = node.arguments
     written = run.evaluate(test)
-    condition = truth(run, written)
+    condition = truth(run, by_position(written))
     return [
-        written if is_keyed(written) else condition,
+        condition if type(written) is Tensor else written,
         only_where(run, condition, lambda: run.evaluate(then), draws_count=False, table=written),
         only_where(
             run, negation(condition), lambda: run.evaluate(otherwise), draws_count=False, table=written

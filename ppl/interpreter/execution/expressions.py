@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from functools import lru_cache
 from typing import Any
 
 from ppl.errors import PplError
@@ -12,16 +11,17 @@ from ppl.graph.node import constant
 from ppl.interpreter import arithmetic
 from ppl.interpreter.arithmetic import constant_truth, keyed, negation, truth
 from ppl.interpreter.builtins import BUILTINS
-from ppl.interpreter.execution import calls, gaps, hints, loops
-from ppl.interpreter.execution.assignment import assign, names_read, target_names
+from ppl.interpreter.execution import calls, gaps, hints
+from ppl.interpreter.execution.comprehensions import comprehension, map_key
 from ppl.interpreter.execution.control import CutOffError, only_where
 from ppl.interpreter.indexing import Index, readable, subscript
 from ppl.interpreter.interpreter import Interpreter
-from ppl.interpreter.scope import PendingFamily, Scope
-from ppl.interpreter.transaction import Frame, Transaction
-from ppl.interpreter.values.arrays import array_of, elements, expanded, known, length, lifted, maybe_tensor
+from ppl.interpreter.padding import by_position
+from ppl.interpreter.scope import PendingFamily
+from ppl.interpreter.values.arrays import array_of, lifted, maybe_tensor
 from ppl.interpreter.values.inputs import CONSTANTS
 from ppl.interpreter.values.keys import KeyIndex
+from ppl.interpreter.values.padded import has_random_length
 from ppl.interpreter.values.selection import picked, select
 from ppl.interpreter.values.types import (
     UNBOUND,
@@ -33,11 +33,7 @@ from ppl.interpreter.values.types import (
     Tensor,
     UnrollNeededError,
     Value,
-    as_key,
-    check_items,
     check_nesting,
-    described,
-    is_keyed,
     may_have_gaps,
     shown,
 )
@@ -84,20 +80,10 @@ def _name(run: Interpreter, node: tree.Name) -> Value:
     )
 
 
-def _key(value: Value) -> Key:
-    key = as_key(known(value, "a map's key"))
-    if key is None:
-        if type(value) is tuple:
-            for part in value:
-                known(part, "a map's key")
-        raise PplError(f"a map's key must be a constant number, string or tuple, not {described(value)}")
-    return key
-
-
 def _map(run: Interpreter, node: tree.MapLiteral) -> Map:
     entries: dict[Key, Entry] = {}
     for written, value in node.entries:
-        key = _key(run.evaluate(written))
+        key = map_key(run.evaluate(written))
         if key in entries:
             raise PplError(f"the key {shown(key)} is given twice", written.span)
         entries[key] = run.evaluate(value)
@@ -111,95 +97,20 @@ def _items(run: Interpreter, node: tree.ArrayLiteral | tree.TupleLiteral) -> lis
     return items
 
 
-def _comprehension(run: Interpreter, node: tree.Comprehension) -> Value:
-    found: list[tuple[Any, Value]] = []
-    with Frame(run):
-        run.scope, run.enclosing = Scope(run.scope), (*run.enclosing, node)
-        whole = _visit(run, node, 0, found)
-    if whole is not None:
-        return whole
-    return array_of([value for _, value in found]) if node.key is None else Map(dict(found))
-
-
-def _visit(
-    run: Interpreter,
-    node: tree.Comprehension,
-    level: int,
-    found: list[tuple[Any, Value]],
-    outer_count: int = 1,
-) -> Tensor | None:
-    """Add the elements to `found`, or return them all as one tensor.
-
-    The earlier clauses are sure to bring this one about `outer_count` times, with as many items each time.
-    """
-    if level == len(node.clauses):
-        if node.key is not None:
-            check_items(len(found) + 1)
-        found.append((node.key and _key(run.evaluate(node.key)), run.evaluate(node.element)))
-        return None
-    clause = node.clauses[level]
-    items = loops.iterated(run, clause.iterable)
-    if len(node.clauses) == 1 and node.key is None and not clause.filters and not run.queries.is_open:
-        each = loops.vectorised(run, clause, items, lambda attempt: _element_of_round(run, node, attempt))
-        if each is not None:
-            depth = len(run.rounds)
-            outer = (each.rounds + (1,) * depth)[:depth]
-            whole = expanded(each, (*outer, length(items)), each.shape)
-            if any(size > 1 for size in outer):
-                return Tensor(whole, depth, each.labels)
-            return Tensor(build.reshape(whole, whole.shape[depth:]), 0, each.labels)
-    loops.check_unrolled(run, length(items))
-    count = outer_count * length(items) if _is_product(node, level) else 0
-    if node.key is not None:
-        check_items(count)
-    with Frame(run):
-        run.repeats *= max(1, length(items))
-        for item in elements(items):
-            assign(run, clause.target, item)
-            if all(_passes(run, test) for test in clause.filters):
-                _visit(run, node, level + 1, found, count)
-    return None
-
-
-@lru_cache(maxsize=256)
-def _is_product(node: tree.Comprehension, level: int) -> bool:
-    """Whether a clause's items all count, and are the same whatever the earlier clauses bind."""
-    earlier = {name for clause in node.clauses[:level] for name in target_names(clause.target)}
-    clause = node.clauses[level]
-    return not any(each.filters for each in node.clauses) and earlier.isdisjoint(names_read(clause.iterable))
-
-
-def _element_of_round(run: Interpreter, node: tree.Comprehension, attempt: Transaction) -> Tensor:
-    value = run.evaluate(node.element)
-    tensor = None if type(value) in (tuple, Map) else maybe_tensor(value)
-    if tensor is None:
-        raise UnrollNeededError
-    attempt.commit({})
-    return tensor
-
-
-def _passes(run: Interpreter, test: tree.Expression) -> bool:
-    value = run.evaluate(test)
-    if type(value) is bool:
-        return value
-    condition = known(truth(run, value), "a comprehension's filter")
-    if condition.shape:
-        raise PplError("a comprehension's filter must be a single condition", test.span)
-    return bool(constant_truth(condition))
-
-
 def _unary(run: Interpreter, node: tree.Unary) -> Value:
     operand = run.evaluate(node.operand)
     run.span = node.span
     if node.operator == "not":
         if type(operand) is bool:
             return not operand
-        return keyed(lambda t: negation(truth(run, t)), "`not`", operand)
-    return arithmetic.negative(run, operand) if node.operator == "-" else keyed(lambda t: t, "`+`", operand)
+        return keyed(lambda t: negation(truth(run, t)), "`not`", operand, context=run)
+    if node.operator == "-":
+        return arithmetic.negative(run, operand)
+    return keyed(lambda tensor: tensor, "`+`", operand, context=run)
 
 
 def _truths(run: Interpreter, value: Value) -> Value:
-    return keyed(lambda tensor: truth(run, tensor), "a condition", value)
+    return keyed(lambda tensor: truth(run, tensor), "a condition", value, context=run)
 
 
 def _connect(run: Interpreter, is_and: bool, left: Value, right: Callable[[], Value]) -> Value:
@@ -208,7 +119,7 @@ def _connect(run: Interpreter, is_and: bool, left: Value, right: Callable[[], Va
             return left
         value = right()
         return value if type(value) is bool else _truths(run, value)
-    first = truth(run, left)
+    first = truth(run, by_position(left))
     if not first.shape and first.node.missing is None and constant_truth(first) is (not is_and):
         return not is_and
     other = only_where(run, first if is_and else negation(first), lambda: _truths(run, right()), table=left)
@@ -222,7 +133,8 @@ def _connect(run: Interpreter, is_and: bool, left: Value, right: Callable[[], Va
         return lifted(build.both if is_and else build.either, a, b)
 
     second = is_and if other is UNREACHED else other
-    return keyed(connected, "a condition", left if type(left) is Map else first, second, context=run)
+    written = left if type(left) is Map or has_random_length(left) else first
+    return keyed(connected, "a condition", written, second, context=run)
 
 
 def _binary(run: Interpreter, node: tree.Binary) -> Value:
@@ -261,7 +173,7 @@ def _conditional(run: Interpreter, node: tree.Conditional) -> Value:
     run.span = node.condition.span
     if type(value) is bool:
         return run.evaluate(node.then if value else node.otherwise)
-    condition = truth(run, value)
+    condition = truth(run, by_position(value))
     if not condition.shape and condition.node.missing is None and constant_truth(condition) is not None:
         return run.evaluate(node.then if constant_truth(condition) else node.otherwise)
     if isinstance(node.then, _NEEDS_NO_GUARD) and isinstance(node.otherwise, _NEEDS_NO_GUARD):
@@ -273,7 +185,7 @@ def _conditional(run: Interpreter, node: tree.Conditional) -> Value:
     if then is UNREACHED and otherwise is UNREACHED:
         raise CutOffError
     if condition.shape:
-        return BUILTINS["where"](run, value if is_keyed(value) else condition, then, otherwise)
+        return BUILTINS["where"](run, condition if type(value) is Tensor else value, then, otherwise)
     return select(condition, then, otherwise)
 
 
@@ -326,7 +238,7 @@ EXPRESSIONS: dict[type, Callable[[Interpreter, Any], Value]] = {
     tree.ArrayLiteral: lambda run, node: array_of(_items(run, node)),
     tree.TupleLiteral: lambda run, node: tuple(_items(run, node)),
     tree.MapLiteral: _map,
-    tree.Comprehension: _comprehension,
+    tree.Comprehension: comprehension,
     tree.Unary: _unary,
     tree.Binary: _binary,
     tree.Comparison: _comparison,

@@ -12,7 +12,13 @@ from typing import TypeGuard
 from ppl.errors import PplError
 from ppl.graph.node import constant
 from ppl.interpreter.context import Loop, shown_place
-from ppl.interpreter.execution.assignment import assign, names_read, target_names
+from ppl.interpreter.execution.assignment import (
+    assign,
+    is_update_at_a_draw,
+    names_read,
+    target_names,
+    update_member,
+)
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.scope import Scope
 from ppl.interpreter.values.arrays import maybe_tensor
@@ -65,6 +71,9 @@ def recall(run: Interpreter, name: str) -> None:
 
 def run_assignment(run: Interpreter, statement: tree.Assign) -> None:
     target = statement.target
+    if type(target) is tree.Index and is_update_at_a_draw(statement.value, target, run):
+        update_member(run, target, statement.value)
+        return
     outer, run.spread_gap = run.spread_gap, None  # as `traced` does, but this is the commonest statement
     value = run.evaluate(statement.value)
     spread: str | None = run.spread_gap

@@ -38,11 +38,13 @@ from ppl.interpreter.values.arrays import (
     numbers,
 )
 from ppl.interpreter.values.distributions import map_tensors
+from ppl.interpreter.values.padded import packed, rows_at
 from ppl.interpreter.values.types import (
     UNBOUND,
     Key,
     Map,
     Member,
+    PaddedArray,
     RandomRange,
     Tensor,
     Unreached,
@@ -216,6 +218,8 @@ def run_for(run: Interpreter, loop: tree.For) -> Exit | None:
 def _for_each(run: Interpreter, loop: tree.For, items: Value | Columns) -> Exit | None:
     if isinstance(items, RandomRange):
         return _for_random(run, loop, items)
+    if isinstance(items, PaddedArray):
+        return _for_random(run, loop, RandomRange(0, items.count, 1), packed(items).block)
     bound = None if run.intervention else _bound_in(loop, run.interactive)
     if bound is not None and vectorised(run, loop, items, partial(_all_rounds, run, loop), bound):
         return None
@@ -236,7 +240,9 @@ def _for_each(run: Interpreter, loop: tree.For, items: Value | Columns) -> Exit 
     return exits.outcome()
 
 
-def _for_random(run: Interpreter, loop: tree.For, span: RandomRange) -> Exit | None:
+def _for_random(
+    run: Interpreter, loop: tree.For, span: RandomRange, rows: Tensor | None = None
+) -> Exit | None:
     current, turns = span.start, itertools.count()
 
     def condition() -> Value:
@@ -245,7 +251,7 @@ def _for_random(run: Interpreter, loop: tree.For, span: RandomRange) -> Exit | N
         return compare(run, "<" if span.step > 0 else ">", current, span.stop)
 
     def body() -> Exit | None:
-        assign(run, loop.target, current)
+        assign(run, loop.target, current if rows is None else simplified(rows_at(rows, numbers(current, ""))))
         return run.execute(loop.body)
 
     (first, last), (low, high) = (numbers(end, "a range").node.bounds for end in (span.start, span.stop))

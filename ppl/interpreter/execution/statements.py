@@ -13,6 +13,7 @@ from ppl.interpreter.execution import gaps, loops
 from ppl.interpreter.execution.assignment import assign, member_key, target_names
 from ppl.interpreter.execution.control import branch, single_condition
 from ppl.interpreter.interpreter import Exit, Interpreter
+from ppl.interpreter.padding import padded_with
 from ppl.interpreter.scope import Function, LoopCarried
 from ppl.interpreter.values.arrays import numbers
 from ppl.interpreter.values.inputs import CONSTANTS
@@ -68,7 +69,7 @@ def _observe(run: Interpreter, statement: tree.Observe) -> None:
     if statement.distribution is None:
         value = gaps.observed(run, statement.value)
         run.span = statement.span
-        condition, kept = run.present(truth(run, value))
+        condition, kept = run.present(truth(run, padded_with(value, 1)))
         run.count_left_out(kept)
         run.condition(condition, kept)
         return
@@ -90,7 +91,7 @@ def _observe(run: Interpreter, statement: tree.Observe) -> None:
 
 
 def _factor(run: Interpreter, statement: tree.Factor) -> None:
-    weight = run.complete(numbers(run.evaluate(statement.value), "factor"), "this factor")
+    weight = run.complete(numbers(padded_with(run.evaluate(statement.value), 0), "factor"), "this factor")
     run.span = statement.span
     if not weight.node.smooth:
         run.require(

@@ -21,6 +21,7 @@ from ppl.interpreter.values.types import (
     Labels,
     Map,
     Member,
+    PaddedArray,
     Partial,
     RandomRange,
     Tensor,
@@ -37,6 +38,7 @@ from ppl.interpreter.values.types import (
 )
 
 _SHAPE = attrgetter("shape")
+RANDOM_LENGTH_HINT = "reduce it, as with sum(x) or len(x), index it, or go over it in a `for` loop"
 V = TypeVar("V", bound=Value)
 
 
@@ -201,7 +203,8 @@ def numbers(value: Value, purpose: str) -> Tensor:
         values_of(value)
     hints = {
         "a distribution": "draw from it first, as in `x ~ Normal(0, 1)`, or use sample(...)",
-        "a random range": "only a `for` loop can have random bounds",
+        "a random range": RANDOM_LENGTH_HINT,
+        "an array of random length": RANDOM_LENGTH_HINT,
         "an array of unlike things": "the rows of an array must have one length",
     }
     what = described(tensor or value)
@@ -227,8 +230,8 @@ def length(value: Value | Columns) -> int:
         return value.shape[0]
     if isinstance(value, tuple | list | Map | Columns):
         return len(value)
-    if isinstance(value, RandomRange):
-        raise PplError("this range has random bounds", hint="use a `for` loop for a random count")
+    if isinstance(value, RandomRange | PaddedArray):
+        raise PplError(f"this needs a fixed length, but is given {described(value)}", hint=RANDOM_LENGTH_HINT)
     raise PplError(f"expected an array, but this is {described(value)}")
 
 

@@ -12,6 +12,7 @@ from ppl.interpreter.values.types import (
     Key,
     Map,
     Member,
+    PaddedArray,
     Partial,
     RandomRange,
     Tensor,
@@ -64,6 +65,14 @@ class BoundedValue(DistributionValue):
     size: Shape | None
 
 
+@dataclass(eq=False)
+class PaddedValue(DistributionValue):
+    """Its draw is an array of random length: the first `count` rows of a draw from `base`."""
+
+    base: DistributionValue
+    count: Tensor
+
+
 def map_tensors(value: Entry, function: Callable[[Tensor], Value]) -> Value:
     """The same structure, with the function applied to every tensor in it."""
     if isinstance(value, Tensor):
@@ -75,10 +84,12 @@ def map_tensors(value: Entry, function: Callable[[Tensor], Value]) -> Value:
     if isinstance(value, Map):
         entries = list(value.entries.items())
         return Map({key: map_tensors(entry, function) for key, entry in entries}, value.family, value.closed)
-    if isinstance(value, DistributionValue | Partial | RandomRange):
+    if isinstance(value, DistributionValue | Partial | RandomRange | PaddedArray):
         copy = object.__new__(type(value))
         # A distribution's parameters stay tensors even when they turn out to be constant scalars.
-        parametric = isinstance(value, ParametricValue | MixtureValue | BoundedValue)
+        parametric = isinstance(
+            value, ParametricValue | MixtureValue | BoundedValue | PaddedValue | PaddedArray
+        )
         inner = (lambda tensor: maybe_tensor(function(tensor))) if parametric else function
         vars(copy).update({name: map_tensors(field, inner) for name, field in vars(value).items()})
         return copy

@@ -22,6 +22,7 @@ from ppl.interpreter.values.arrays import (
     with_common_labels,
 )
 from ppl.interpreter.values.distributions import MixtureValue, ParametricValue
+from ppl.interpreter.values.padded import as_padded, first_rows, has_random_length, packed, resized
 from ppl.interpreter.values.types import (
     SCALARS,
     UNBOUND,
@@ -36,6 +37,7 @@ from ppl.interpreter.values.types import (
     as_keys,
     described,
     is_keyed,
+    may_have_gaps,
     shown_shape,
     simplified,
 )
@@ -57,12 +59,30 @@ def select(condition: Tensor, then: Value, otherwise: Value) -> Value:
         return _select_distribution([otherwise, then], condition, lambda p: where(condition, p[1], p[0]))
     if isinstance(then, tuple | list) and type(otherwise) is type(then) and len(then) == len(otherwise):
         return type(then)([select(condition, a, b) for a, b in zip(then, otherwise)])
+    if has_random_length(then, otherwise):
+        return _select_padded(condition, then, otherwise)
     a, b = maybe_array(then), maybe_array(otherwise)
     if a is not None and b is not None:
         if a.shape != b.shape:
             raise PplError(f"one branch gives {shown_shape(a.shape)} and the other {shown_shape(b.shape)}")
         return simplified(_counted(condition, a, b) or where(condition, a, b))
     raise PplError(f"one branch gives {described(then)} and the other {described(otherwise)} of another form")
+
+
+def _select_padded(condition: Tensor, then: Value, otherwise: Value) -> Value:
+    sides = [side if has_random_length(side) else maybe_array(side) for side in (then, otherwise)]
+    if any(side is None or (isinstance(side, Tensor) and not side.shape) for side in sides):
+        raise PplError(f"one branch gives {described(then)} and the other {described(otherwise)}")
+    if any(map(may_have_gaps, sides)):
+        raise PplError("one branch gives an array of random length and the other has missing values")
+    a, b = (as_padded(side, "a branch") for side in sides)
+    if a.block.shape[1:] != b.block.shape[1:]:
+        raise PplError("the branches give arrays whose rows have different shapes")
+    if a.kept is b.kept:
+        return replace(a, block=where(condition, a.block, b.block))
+    width = max(a.block.shape[0], b.block.shape[0])
+    blocks = (resized(packed(side).block, width) for side in (a, b))
+    return first_rows(where(condition, *blocks), where(condition, a.count, b.count))
 
 
 def _counted(condition: Tensor, then: Tensor, otherwise: Tensor) -> Tensor | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias, TypeGuard, final
 
@@ -19,7 +20,7 @@ Key: TypeAlias = "Number | str | tuple[Key, ...]"
 # None is what a function without `return` gives, and a list is an array of unlike things.
 Value: TypeAlias = (
     "Number | str | tuple[Value, ...] | list[Value] | Tensor | Map | Partial | RandomRange"
-    " | DistributionValue | Unreached | None"
+    " | PaddedArray | DistributionValue | Unreached | None"
 )
 Labels = tuple[Key, ...]
 NUMBERS = (bool, int, float, Fraction)
@@ -119,6 +120,20 @@ class RandomRange:
 
     def __init__(self, start: Value, stop: Value, step: int) -> None:
         self.start, self.stop, self.step = start, stop, step
+
+
+@final
+@dataclass(eq=False)
+class PaddedArray:
+    """An array of random length: the `count` rows of `block` where `kept` is true. The rest is padding.
+
+    It is no tensor, so code that does not know of the padding refuses it.
+    """
+
+    block: Tensor  # of at least one row
+    kept: Tensor
+    count: Tensor
+    is_packed: bool  # whether all the padding is at the end
 
 
 class DistributionValue:
@@ -326,6 +341,8 @@ def shown(key: Any) -> str:
         return f'"{key}"'
     if isinstance(key, bool):
         return str(key).lower()
+    if isinstance(key, Tensor):
+        return "..."
     if isinstance(key, int):
         return f"a number of {int(key.bit_length() * 0.30103)} digits"
     return f"{float(key):.12g}" if isinstance(key, float | Fraction) else str(key)
@@ -352,4 +369,5 @@ def described(value: object) -> str:
     if value is None:
         return "nothing (the function returned no value)"
     names: dict[type, str] = {str: "a string", tuple: "a tuple", list: "an array of unlike things"}
-    return names.get(type(value), "a random range" if type(value) is RandomRange else "a distribution")
+    names |= {RandomRange: "a random range", PaddedArray: "an array of random length"}
+    return names.get(type(value), "a distribution")
