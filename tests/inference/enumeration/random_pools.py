@@ -37,6 +37,8 @@ STATISTICS = [
     "sum(d >= 2)",
     "sum(where(range(5) <= k, reverse(s), 0))",
     "s[k]",
+    "min(s[3], 1 + k) + max(s[1], k)",
+    "len(unique(d))",
     "cumsum(s)[2 + k]",
     "sort(reverse(s)[:3])[0]",
     "[3, 1, 4, 1, 5][floor(s[2]) % 5]",

@@ -173,11 +173,20 @@ class SymmetricCircuit:
             ranks = [circuit.label(arg, Leaf.RANK) for arg in args]
             if op in (*EQUALITIES, *_STRICT, *_WEAK) and None not in ranks:
                 return self._compared(op, *ranks)
+            if op in (elementwise.MINIMUM, elementwise.MAXIMUM) and any(r is not None for r in ranks):
+                gate = Gate(op, tuple([arg for arg in args if not self._never_binds(op, arg, faces)]))
             if op in _COUNTING:
                 gate = Gate(op, self._counted(op, args, faces))
             return circuit.canonical(gate)
 
         return circuit.rewritten(self._outputs, rule)
+
+    def _never_binds(self, op: Operation | Leaf, operand: int, faces: Array) -> bool:
+        """Whether it is a constant that clips no face. Such a clip would hide the ties between ranks."""
+        limit = self.circuit.label(operand, Leaf.CONSTANT)
+        return limit is not None and bool(
+            np.all(faces <= limit if op is elementwise.MINIMUM else faces >= limit)
+        )
 
     def _compared(self, op: Operation | Leaf, first: int, second: int) -> int:
         """Two order statistics are equal if all between them are tied, and otherwise in their order."""

@@ -37,6 +37,12 @@ def test_distinct_birthdays(people):
     assert exact(ppl.infer(model), f"P(n == {people})") == close(math.perm(365, people) / 365**people)
 
 
+def test_distinct_birthdays_of_a_random_number_of_people():
+    posterior = ppl.infer("n ~ DiscreteUniform(22, 23); b ~ DiscreteUniform(1, 365, size=n)")
+    expected = np.mean([math.perm(365, n) / 365**n for n in (22, 23)])
+    assert exact(posterior, "P(len(unique(b)) == n)") == close(expected)
+
+
 def test_fractions_are_exact():
     posterior = ppl.infer(
         "d ~ DiscreteUniform(1, 6, size=12); c = [sum(d == f) for f in 1..6]", fractions=True
