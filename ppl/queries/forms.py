@@ -43,6 +43,11 @@ def independent_blocks(query: QueryContext, node: Node) -> list[IidBlock] | None
         if not family.proper or any(arg.sources for arg in source.args):
             return None
         seen.update((source, place) for place in places.tolist())
+        if family.name == "Dirichlet" and source.ndim == 1 and route.is_plain and len(places) == source.size:
+            # In any order, as when a map's keys have been aligned with another's.
+            alphas = as_floats(source.args[0].value)[places[np.argsort(route.at)]]
+            blocks.append(IidBlock(np.sort(route.at), family, [alphas]))
+            continue
         if family.event_rank:
             if not (route.is_plain and np.array_equal(places, np.arange(source.size))):
                 return None

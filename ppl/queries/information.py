@@ -16,8 +16,9 @@ from ppl.graph.ops import structural
 from ppl.graph.ops.linear_algebra import Cholesky
 from ppl.inference.enumeration.solver import outcome_codes
 from ppl.inference.marginals import Marginals, exact_marginals
-from ppl.interpreter.values.arrays import with_common_labels
-from ppl.interpreter.values.types import NUMBERS, Value, simplified
+from ppl.interpreter.pairing import aligned_by_key
+from ppl.interpreter.values.arrays import members, values_of, with_common_labels
+from ppl.interpreter.values.types import NUMBERS, Map, Value, simplified
 from ppl.queries.context import QueryContext, leaves, number
 from ppl.queries.forms import gaussian, independent_blocks
 
@@ -151,9 +152,20 @@ def mutual_information(query: QueryContext, x: Value, y: Value, *, base: Value =
     return _in_base(query, _snapped(shared, joint), base)
 
 
+def _paired_by_key(p: Value, q: Value) -> tuple[Value, Value]:
+    """Both with their parts in one order, however deep their maps lie."""
+    p, q = aligned_by_key("KL", p, q)
+    if not (isinstance(p, tuple | list | Map) and isinstance(q, tuple | list | Map)) or len(p) != len(q):
+        return p, q
+    if all(type(each) is Map and members(each) is not None for each in (p, q)):
+        return p, q
+    pairs = list(map(_paired_by_key, *(values_of(each) if type(each) is Map else each for each in (p, q))))
+    return tuple(pair[0] for pair in pairs), tuple(pair[1] for pair in pairs)
+
+
 def divergence(query: QueryContext, p: Value, q: Value, *, base: Value = None) -> Value:
     """The Kullback-Leibler divergence of p from q."""
-    mine, theirs = leaves(p), leaves(q)
+    mine, theirs = map(leaves, _paired_by_key(p, q))
     if [leaf.shape for leaf in mine] != [leaf.shape for leaf in theirs]:
         raise PplError("KL needs two distributions over values of the same shape")
     pairs = [with_common_labels(pair) for pair in zip(mine, theirs)]

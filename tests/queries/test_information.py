@@ -57,3 +57,21 @@ def test_a_bare_condition_offers_conditional_entropy():
 def test_many_narrow_peaks():
     posterior = ppl.infer("k ~ DiscreteUniform(1, 40); x ~ Normal(k, 0.01)")
     assert exact(posterior, "Entropy(x)") == close(math.log(40) + stats.norm(0, 0.01).entropy())
+
+
+def test_maps_meet_by_key():
+    posterior = ppl.infer(
+        "a ~ Normal(0, 1); b ~ Normal(5, 2); c ~ Bernoulli(0.2); d ~ Bernoulli(0.7); "
+        'p = {"a": a, "b": b}; q = {"b": b, "a": a}'
+    )
+    assert exact(posterior, "KL(p, q)") == close(0)
+    assert exact(posterior, 'KL({"in": p}, {"in": q})') == close(0)
+    assert exact(posterior, 'KL(Dirichlet({"a": 1, "b": 4}), Dirichlet({"b": 4, "a": 1}))') == close(0)
+    assert exact(posterior, "Cov(p, q)") == pytest.approx({"a": 1, "b": 4})
+    assert exact(posterior, "Corr(p, q)") == pytest.approx({"a": 1, "b": 1})
+    peak = 1 / math.sqrt(math.tau)
+    assert exact(posterior, 'Density(p, {"b": 5, "a": 0})') == pytest.approx({"a": peak, "b": peak / 2})
+    masses = exact(posterior, 'Density({"c": c, "d": d}, {"d": 1, "c": 0})')
+    assert masses == pytest.approx({"c": 0.8, "d": 0.7})
+    with pytest.raises(ppl.PplError, match="same keys"):
+        posterior.query('KL(p, {"a": a, "z": b})')
