@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import os
 import signal
 import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -63,9 +65,11 @@ class Job:
 
     def __init__(self, options: Options) -> None:
         self.options, self._began = options, time.monotonic()
+        self._shares_from = self._began
         self._seeds = np.random.SeedSequence(options.seed)
         self._pool: Executor | None = None
         self._may_pool = options.workers > 1
+        self._workers_started = False
         self.steps: list[str] = []
         self.deadline = Deadline(self._began + options.max_time)
         self.overtime = Deadline(self.deadline.at + _OVERTIME)
@@ -84,8 +88,12 @@ class Job:
     def seconds(self) -> float:
         return time.monotonic() - self._began
 
+    def share_what_is_left(self) -> None:
+        """From here on, a share of the time is a share of what now remains."""
+        self._shares_from = time.monotonic()
+
     def has_time(self, share: float = 1.0) -> bool:
-        return Deadline(self._began + share * self.options.max_time).allows()
+        return Deadline(self._shares_from + share * (self.deadline.at - self._shares_from)).allows()
 
     def report(self, stage: str, fraction: float) -> None:
         if self.options.progress is not None:
@@ -93,8 +101,8 @@ class Job:
 
     def watch(self, stage: str, share: float = 1.0) -> Deadline:
         """For a search of unknown length, which has this share of the time."""
-        allowed = share * self.options.max_time
-        return Deadline(self._began + allowed, lambda: self.report(stage, self.seconds / allowed))
+        start, allowed = self._shares_from, max(share * (self.deadline.at - self._shares_from), 1e-9)
+        return Deadline(start + allowed, lambda: self.report(stage, (time.monotonic() - start) / allowed))
 
     def results(self, task: Callable[..., T], arguments: Sequence[tuple[object, ...]]) -> Iterator[T]:
         """In order. Tasks that are never asked for are dropped."""
@@ -105,12 +113,12 @@ class Job:
                 if executor is None:
                     yield task(*given)
                     continue
-                with _workers_blamed():
+                with self._workers_blamed():
                     queued.append(executor.submit(task, *given))
                 if len(queued) == _QUEUED:
-                    yield _awaited(queued)
+                    yield self._awaited(queued.popleft())
             while queued:
-                yield _awaited(queued)
+                yield self._awaited(queued.popleft())
         finally:
             for future in queued:
                 future.cancel()
@@ -127,27 +135,33 @@ class Job:
                 )
         return self._pool
 
+    def _awaited(self, future: Future[T]) -> T:
+        from concurrent.futures import wait
 
-def _awaited(queued: deque[Future[T]]) -> T:
-    from concurrent.futures import wait
+        while not wait([future], 0.05).done and not future.cancelled():
+            interruption_point()
+        with self._workers_blamed():
+            result = future.result()
+        self._workers_started = True
+        return result
 
-    while not wait([queued[0]], 0.05).done and not queued[0].cancelled():
-        interruption_point()
-    with _workers_blamed():
-        return queued.popleft().result()
-
-
-@contextmanager
-def _workers_blamed() -> Iterator[None]:
-    try:
-        yield
-    except (PplError, MemoryError):
-        raise
-    except Exception as failure:
-        raise PplError(
-            f"a worker could not do its part of the sampling: {str(failure) or type(failure).__name__}",
-            hint="check that the workers are running this version of ppl, or sample without them",
-        ) from failure
+    @contextmanager
+    def _workers_blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except (PplError, MemoryError):
+            raise
+        except Exception as failure:
+            spawning = self._pool is not None and _start_method() == "spawn" and not self._workers_started
+            if spawning and isinstance(failure, RuntimeError):
+                raise PplError(
+                    "the workers could not start: each runs the main script again, and so reaches this call",
+                    hint='put the script\'s work under `if __name__ == "__main__":`, or use one worker',
+                ) from None
+            raise PplError(
+                f"a worker could not do its part of the sampling: {str(failure) or type(failure).__name__}",
+                hint="check that the workers are running this version of ppl, or sample without them",
+            ) from failure
 
 
 def _process_pool(workers: int, example: tuple[object, ...]) -> Executor | None:
@@ -159,11 +173,26 @@ def _process_pool(workers: int, example: tuple[object, ...]) -> Executor | None:
         pickle.dumps(example)
     except (pickle.PicklingError, AttributeError, TypeError):
         return None
-    # A forked worker starts at once and does not run the user's script again.
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else None)
-    return ProcessPoolExecutor(workers, context, _start_worker)
+    return ProcessPoolExecutor(workers, multiprocessing.get_context(_start_method()), _start_worker)
+
+
+def _start_method() -> str:
+    """A forked worker starts at once and never runs the user's script again, but only Linux forks safely."""
+    return "fork" if sys.platform == "linux" else "spawn"
 
 
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it silently
     _DEADLINE.set(None)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """A killed parent cannot shut its pool down, and the workers would wait for tasks for ever."""
+    import multiprocessing
+
+    parent = multiprocessing.parent_process()
+    # Any process forked later keeps the parent's pipe open, but an orphan is also given a new parent.
+    while parent is not None and parent.is_alive() and (os.name == "nt" or os.getppid() == parent.pid):
+        parent.join(0.2)
+    os._exit(1)

@@ -3,6 +3,8 @@
 import multiprocessing.connection
 import os
 import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -121,3 +123,33 @@ def test_a_dask_worker_is_killed_in_mid_run():
         found = sampled(ANNEALED, executor=client.get_executor(pure=False), progress=kill_one)
     assert killed and used(found, "annealed")
     assert_same(found, sampled(ANNEALED))
+
+
+POOLED = f"""
+import multiprocessing, ppl
+from ppl.inference import jobs
+jobs._WORTH_A_POOL = 0
+model = ppl.Model("{WEIGHED}; query E(x)")
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the workers must be forked")
+def test_workers_end_with_their_parent():
+    script = f"""{POOLED}
+def end(*_):
+    if multiprocessing.active_children():
+        import os, signal
+        os.kill(os.getpid(), signal.SIGKILL)
+model.infer(method="importance", ess=10**6, workers=2, progress=end)
+"""
+    # The workers share the pipe, so it closes only when they have ended too.
+    done = subprocess.run([sys.executable, "-c", script], stdout=subprocess.PIPE, timeout=60, check=False)
+    assert done.returncode == -signal.SIGKILL
+
+
+def test_spawned_workers_need_a_main_guard(tmp_path):
+    script = tmp_path / "unguarded.py"
+    call = 'jobs._start_method = lambda: "spawn"\nmodel.infer(method="importance", ess=10**5, workers=2)'
+    script.write_text(POOLED + call)
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120, check=False)
+    assert done.returncode and 'if __name__ == "__main__"' in done.stderr.splitlines()[-1]
