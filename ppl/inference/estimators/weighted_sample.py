@@ -11,6 +11,10 @@ from ppl.inference.estimators.weights import standard_error as standard_error
 from ppl.inference.report import Report
 
 _CHECKED_COLUMNS = 12
+# Most samples of a heavy tail lack its largest values, so both their mean and their spread are too small.
+# Errors grow by this much for each unit of k-hat past the first figure. That was fitted so that two of them
+# cover the sds of Student ts and log-normals about 95% of the time.
+_LIGHT_TAIL, _WIDENING = 0.4, 5.0
 
 
 class WeightedSample:
@@ -19,6 +23,7 @@ class WeightedSample:
     def __init__(self, values: list[Array], weights: Array, groups: Array) -> None:
         self.values, self.weights, self.groups = values, weights / weights.sum(), groups
         self.ess = effective_size(self.weights)
+        self._last_tails: tuple[Array, Array] | None = None
         self._totals = np.bincount(groups, self.weights, GROUPS)
 
     def mean(self, x: Array) -> Array:
@@ -26,7 +31,13 @@ class WeightedSample:
         first = np.where(np.isfinite(x[0]), x[0], 0.0)
         members = (np.flatnonzero(self.groups == group) for group in range(GROUPS))
         sums = np.array([np.tensordot(self.weights[own], x[own] - first, 1) for own in members])
-        return np.asarray(jackknife_means(sums, self._totals) + first)
+        rows = jackknife_means(sums, self._totals)
+        excess = np.minimum(self._tail_shapes(x), khat_limit(len(x))) - _LIGHT_TAIL
+        if (excess > 0).any():
+            widened = rows[0] + (rows - rows[0]) * (1 + _WIDENING * np.maximum(excess, 0))
+            # Each row stays well within the values' range, so that a variance keeps its square root.
+            rows = np.clip(widened, (rows + x.min(axis=0) - first) / 2, (rows + x.max(axis=0) - first) / 2)
+        return np.asarray(rows + first)
 
     def frequencies(self, codes: Array, count: int) -> Array:
         sums = np.bincount(self.groups * count + codes, self.weights, GROUPS * count)
@@ -49,22 +60,28 @@ class WeightedSample:
         rarest = max(0.0, float(np.min(np.minimum(chances, 1 - chances), initial=0.5)))
         return rarest, rarest * self.ess
 
-    def departures(self) -> float:
-        """How many effective draws of a single value differ from its median."""
-        (x,) = self.values
-        return float(self.weights[x != np.median(x)].sum()) * self.ess
+    def _tail_shapes(self, x: Array) -> Array:
+        """The Pareto k-hat of each element's contributions to its mean; -inf where no few draws stand out."""
+        if self._last_tails is None or self._last_tails[0] is not x:
+            columns, shapes = x.reshape(len(x), -1), np.full(x[0].size, -math.inf)
+            with np.errstate(invalid="ignore"):
+                centres = np.median(columns[:: max(1, len(x) // 1000)], axis=0)
+                shares = np.abs(columns - centres) * self.weights[:, None]
+                largest = shares.max(axis=0, initial=0) / np.maximum(shares.sum(axis=0), 1e-300)
+            # A second mode can look like a heavy tail, but no single draw of it carries much.
+            suspects = [column for column in np.argsort(-largest) if largest[column] > 0.2 * len(x) ** -0.4]
+            checked = [khat(shares[:, column]) for column in suspects[:_CHECKED_COLUMNS]]
+            if checked:
+                shapes[suspects] = checked + [min(checked)] * (len(suspects) - len(checked))
+            self._last_tails = x, shapes.reshape(x.shape[1:])
+        return self._last_tails[1]
 
     def check_tail(self, x: Array, report: Report) -> None:
         """A mean can be trusted only if no few draws carry it."""
-        x = x.reshape(len(x), -1)
         if not np.isfinite(x).all():
             report.problems.append("the quantity is infinite or undefined in some draws, so its mean is too")
             return
-        shares = np.abs(x - np.median(x[:: max(1, len(x) // 1000)], axis=0)) * self.weights[:, None]
-        largest = shares.max(axis=0, initial=0) / np.maximum(shares.sum(axis=0), 1e-300)
-        # A second mode can look like a heavy tail, but no single draw of it carries much.
-        suspects = [column for column in np.argsort(-largest) if largest[column] > 0.2 * len(x) ** -0.4]
-        worst = max((khat(shares[:, column]) for column in suspects[:_CHECKED_COLUMNS]), default=-math.inf)
+        worst = float(self._tail_shapes(x).max(initial=-math.inf))
         if math.isfinite(worst):
             report.sampled(None, worst)
         if worst > khat_limit(len(x)):
