@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from ppl.graph import build
 from ppl.graph.operation import Array
-from ppl.graph.stochastic import family_of, origin_of
+from ppl.graph.stochastic import Term, family_of, origin_of
+from ppl.graph.traverse import ancestors
 from ppl.inference.density.space import Latent, Space
 from ppl.inference.density.target import Objective
 from ppl.inference.jobs import Deadline
@@ -13,7 +15,9 @@ from ppl.inference.optimisation.newton import Curvature, LocalMaximum, curvature
 _DISTANCES = 4.0 ** np.arange(-1, 11)
 _FLATTEST_AXES = 3
 _FAR_SHARE = 1e-3  # of the mass along a ray, that may lie at its far end
-_OVERFLOWS = 300.0  # a coordinate beyond this overflows once it is exponentiated and squared
+_EXTREME = 1e100  # a number this large, or this small, is about to leave the floats
+_SLOW_FALL = 0.1  # in the log mass, when the distance doubles
+_STEEP_RISE = 2.0  # more is no plateau, but the far side of a deep valley, as where a scale is growing
 _FAR_LOG_SCALE = 20.0
 _NEAR_EDGE, _TOWARDS_EDGE = 25.0, (12.0, 20.0)  # logarithms, or log odds
 
@@ -24,6 +28,8 @@ def rays(curvature: Curvature, point: Array, coordinates: Array) -> Array:
     flattest = curvature.axes.T[np.argsort(curvature.sizes)[:_FLATTEST_AXES]]
     flattest = flattest / np.abs(flattest / units).max(axis=1, keepdims=True)
     outward = point * coordinates
+    if outward.any():  # from a point next to the origin, the line would never leave the mode
+        outward /= min(np.abs(outward / units).max(), 1.0)
     found = np.vstack([np.diag(units)[coordinates], flattest, *([outward] if outward.any() else [])])
     return np.vstack([found, -found])
 
@@ -53,7 +59,7 @@ def impropriety(space: Space, search: ModeSearch, deadline: Deadline) -> str | N
     flat = [latent for latent in space.continuous if not family_of(latent.draw).proper]
     if not flat:
         return None
-    if (direction := _endless_direction(objective, mode, space.improper)) is not None:
+    if (direction := _endless_direction(space, objective, mode)) is not None:
         reach = np.abs(direction) / mode.curvature.units
         loose = [latent for latent in flat if reach[latent.indices].max() > 1e-3 * reach.max()] or flat
     else:
@@ -71,17 +77,40 @@ def _names(latents: list[Latent]) -> str:
     return ", ".join(dict.fromkeys(f"`{origin_of(latent.draw).name or 'a draw'}`" for latent in latents))
 
 
-def _endless_direction(objective: Objective, mode: Mode, improper: Array) -> Array | None:
+def _endless_direction(space: Space, objective: Objective, mode: Mode) -> Array | None:
     """A direction from the mode along which the mass does not converge."""
     point = mode.maximum.point
-    directions = rays(mode.curvature, point, improper)
+    directions = rays(mode.curvature, point, space.improper)
     paths = point + _DISTANCES[:, None] * directions[:, None]
-    for ray, points, log_masses in zip(directions, paths, objective.log_density(paths) + np.log(_DISTANCES)):
+    for ray, log_masses in zip(directions, objective.log_density(paths) + np.log(_DISTANCES)):
         reached = int(np.cumprod(log_masses > -np.inf).sum())
-        walled = reached < len(points) and np.abs(points[reached]).max() < _OVERFLOWS
-        if reached > 2 and not walled and log_masses[reached - 1] > log_masses.max() + np.log(_FAR_SHARE):
+        last = log_masses[:reached][-2:]
+        level = reached < 2 or 0 <= last[1] - last[0] < _STEEP_RISE
+        if reached == len(_DISTANCES):
+            endless = level or last[1] > log_masses.max() + np.log(_FAR_SHARE)
+        else:
+            matters = level or last[1] > log_masses[:reached].max() + np.log(_FAR_SHARE)
+            endless = matters and _outlasts_floats(space, objective, point, _DISTANCES[reached] * ray)
+        if endless:
             return np.asarray(ray)
     return None
+
+
+def _outlasts_floats(space: Space, objective: Objective, point: Array, too_far: Array) -> bool:
+    """Whether the mass along a ray is still growing where underflow or overflow, and no wall, ends it."""
+    inside, outside = 0.0, 1.0
+    for _ in range(3):
+        shares = np.linspace(inside, outside, 17)
+        reached = int(np.cumprod(objective.log_density(point + shares[1:-1, None] * too_far) > -np.inf).sum())
+        inside, outside = shares[reached : reached + 2]
+    # The very last numbers have lost their digits.
+    top, halfway, end = objective.log_density(point + np.outer([0, 0.49, 0.98], inside * too_far))
+    if end + np.log(2) < halfway - _SLOW_FALL or halfway + _STEEP_RISE < end < top + np.log(_FAR_SHARE):
+        return False
+    computed = [node for node in ancestors(space.weights) if node.smooth and not isinstance(node.op, Term)]
+    (values,) = space.tape([build.join(computed)]).run(1, objective.rows(point + inside * too_far))
+    extreme = (np.abs(np.log(np.abs(values[values != 0]))) > np.log(_EXTREME)).any()
+    return bool(extreme or np.isnan(objective.target.parts(*objective.rows(point + outside * too_far))).any())
 
 
 def _log_mass(log_density: float, curvature: Curvature) -> float:

@@ -12,10 +12,10 @@ from ppl.graph.stochastic import origin_of
 from ppl.graph.tape import Tape
 from ppl.inference.density.space import Space
 from ppl.inference.density.target import VIOLATION, Objective
-from ppl.inference.errors import NoWeightError
 from ppl.inference.jobs import Deadline, Job
-from ppl.inference.optimisation import impropriety, modes, newton
-from ppl.inference.optimisation.newton import Curvature, LocalMaximum, curvature_at, highest_first
+from ppl.inference.optimisation import impropriety, newton
+from ppl.inference.optimisation.multistart import multistart
+from ppl.inference.optimisation.newton import Curvature, LocalMaximum, curvature_at
 from ppl.inference.optimisation.nonsmooth import bfgs_ascent, round_off
 from ppl.options import Options
 
@@ -24,6 +24,10 @@ _RESTARTS = 3
 _DISTANCES = 4.0 ** np.arange(-10, 8)
 _EDGE = 200.0  # a coordinate this far out stands for the end of its support
 _UNCONVERGED = "the search for a maximum did not converge; raise --max-time, or ask for a posterior mean"
+_UNCONFIRMED = (
+    "this may be only a local maximum: the search found others, and seldom came back to this one;"
+    " narrow the variables' ranges, or raise --max-time"
+)
 _LEVEL = 1e-7  # log densities this close are the same
 
 
@@ -60,13 +64,15 @@ def maximise(terms: Sequence[Node], draws: Sequence[Node], options: Options) -> 
         transforms = {latent.draw: latent.transform for latent in space.continuous}
         joined = space.tape([build.join([transforms[each].value for each in draws])])
         problem = _Problem(Objective(space.target([])), joined, space.bounded, job.watch("maximising"))
-        maximum, *rivals = _local_maxima(space, problem, job.generator())
+        search = multistart(space, problem.objective, job.generator(), problem.deadline)
+        maximum, *rivals = search.maxima
         names = np.repeat([origin_of(each).name for each in draws], [each.size for each in draws])
         errors, trouble = np.full(len(names), np.nan), _UNCONVERGED
         with job.overtime.enforced():
             refined = _refine(problem, maximum)
             maximum, (errors, flattest) = refined.maximum, _standard_errors(problem, refined)
             trouble = _diagnosis(problem, refined, rivals if flattest < 1e-6 else [], names)
+            trouble = trouble or ("" if search.confirmed else _UNCONFIRMED)
         best = problem.at(maximum.point[None])[0]
         best[np.abs(best) < np.exp(1 - _EDGE)] = 0
     cuts = np.cumsum([each.size for each in draws])[:-1]
@@ -75,24 +81,6 @@ def maximise(terms: Sequence[Node], draws: Sequence[Node], options: Options) -> 
         for flat in (best, errors)
     )
     return Optimum(values, standard_errors, maximum.log_density, [trouble] if trouble else [])
-
-
-def _local_maxima(space: Space, problem: _Problem, generator: np.random.Generator) -> list[LocalMaximum]:
-    """Highest first. If a few starts disagree, many more are tried."""
-    objective, deadline = problem.objective, problem.deadline
-    affordable = modes.affordable_starts(objective)
-    maxima: list[LocalMaximum] = []
-    for most in (16, 240):
-        starts = modes.starting_points(space, objective, int(np.clip(affordable, 4, most)), generator)
-        maxima = highest_first(maxima + newton.ascend(objective, starts, deadline, 1e-6))
-        if maxima and (maxima[0].log_density - maxima[-1].log_density < 1e-3 or not deadline.allows()):
-            break
-    if not maxima:
-        raise NoWeightError("no value that was tried satisfied this observation")
-    with deadline.enforced():
-        starts = modes.hopping_starts(objective, modes.mode_at(objective, maxima[0]), generator)
-        maxima += newton.newton_ascent(objective, starts, 1e-6, _ROUNDS // 2, deadline)
-    return highest_first(maxima)
 
 
 def _refine(problem: _Problem, maximum: LocalMaximum) -> _Refined:
