@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ppl.graph.node import Node
 from ppl.graph.operation import Array
 from ppl.inference.density.space import Space
 from ppl.inference.density.target import POSTERIOR
@@ -19,6 +20,7 @@ from ppl.inference.sampling.proposal import Proposal
 from ppl.inference.sampling.smc import ANNEALED, Run
 
 _RUNS = 4
+_PILOT_SIZE, _PILOT_PATIENCE = 64, 10
 _TASK_SECONDS = 0.5
 _FIRST_MOVES = 10
 _MIXED = 3.5  # effective draws from each chain, by which it has forgotten its start
@@ -40,9 +42,22 @@ def annealed(job: Job, space: Space, modes: Proposal | None) -> Particles:
     stages = max(run.stages for run in runs)
     job.steps.append(f"annealed {_RUNS} independent runs of {size} particles, in up to {stages} stages")
     found = None if any(run.failed for run in runs) else _as_chains(job, kernels, runs)
-    found = found or _as_runs(job, kernels, runs)
-    states = found.values[0]
-    return found._replace(values=space.values.run(len(states), np.hsplit(states, [kernels.target.dimension])))
+    return _constrained(space, found or _as_runs(job, kernels, runs))
+
+
+def pilot(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Particles:
+    """One small run, for a rough idea of the evidence and of where it lies."""
+    space = Space.feasible(terms, draws)
+    run = Run(job.generator(), _PILOT_SIZE, _PILOT_PATIENCE)
+    smc.advanced(Kernels.of(space, None), run, ANNEALED, 1, math.inf)
+    if run.failed:
+        raise NoWeightError("no draw satisfied this observation")
+    return _constrained(space, _from_any([run]))
+
+
+def _constrained(space: Space, found: Particles) -> Particles:
+    (states,) = found.values
+    return found._replace(values=space.values.run(len(states), np.hsplit(states, [space.position.size])))
 
 
 def _more_runs(job: Job, kernels: Kernels, count: int, size: int, moves: int = ANNEALED) -> list[Run]:
@@ -138,9 +153,7 @@ def _as_runs(job: Job, kernels: Kernels, runs: list[Run]) -> Particles:
     finished = [run for run in runs if run.has_reached(ANNEALED)]
     if all(run.failed for run in finished):
         problem = "annealing had not reached the posterior when the time ran out; raise --max-time"
-        found = _pooled(_reweighted_to_posterior(kernels, runs))
-        groups = np.arange(len(found.weights)) % GROUPS  # there may be only one run
-        return found._replace(groups=groups, problems=[problem])
+        return _from_any(_reweighted_to_posterior(kernels, runs))._replace(problems=[problem])
     while job.has_time() and (len(finished) < GROUPS or _pooled(finished).ess < job.options.ess):
         finished += _more_runs(job, kernels, max(_RUNS, len(finished) // 4), 4 * runs[0].size, moves=0)
     found = _pooled(finished)
@@ -177,3 +190,10 @@ def _pooled(runs: Sequence[Run]) -> Particles:
     groups = np.repeat(np.arange(len(runs)) % GROUPS, counts)
     size = diagnostics.size_by_groups(states, weights, groups)
     return Particles([], [states], weights, groups, _evidence_of(runs), size, None, [], [])
+
+
+def _from_any(runs: Sequence[Run]) -> Particles:
+    """From runs that may be too few to tell their error by, so that the errors are only nominal."""
+    found = _pooled(runs)
+    log_evidence = np.where(np.isfinite(found.log_evidence), found.log_evidence, found.log_evidence[0])
+    return found._replace(groups=np.arange(len(found.weights)) % GROUPS, log_evidence=log_evidence)

@@ -1,15 +1,18 @@
 """The samplers, cheapest first. Each is tried only if the one before fails its diagnostics."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
+from ppl.distributions.numerics.special import logsumexp
 from ppl.graph.node import Node
 from ppl.graph.stochastic import Condition, family_of
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import draws_under
 from ppl.inference.density.reparameterisation import rewritten
 from ppl.inference.density.space import Layout, Space
+from ppl.inference.density.target import LIKELIHOOD, POSTERIOR
 from ppl.inference.errors import NoWeightError
 from ppl.inference.estimators.diagnostics import least_moment_size
 from ppl.inference.estimators.weights import GROUPS
@@ -17,43 +20,53 @@ from ppl.inference.jobs import Job
 from ppl.inference.optimisation import impropriety
 from ppl.inference.optimisation.modes import ModeSearch, find_modes, scan_size, with_modes_from
 from ppl.inference.sampling import importance, preconditioning
-from ppl.inference.sampling.chains import annealed
+from ppl.inference.sampling.chains import annealed, pilot
 from ppl.inference.sampling.importance import Batch, ImportanceSampler
 from ppl.inference.sampling.particles import Particles
 from ppl.inference.sampling.population import Kernels
 from ppl.inference.sampling.proposal import Proposal
 from ppl.inference.sampling.smc import pilot_log_likelihoods
+from ppl.inference.sampling.stratification import stratified
 from ppl.options import Options
 
 _PRIOR_EFFICIENCY = 0.05
 _PROPOSAL_EFFICIENCY = 0.03
 _OUTWEIGHED = 1.5  # in log weight
+_NOTICEABLE_SHARE = 1e-3  # of the posterior: far out, this much moves a mean by about its standard error
+_OVERDISPERSION = 2.5  # prior sds; a t this wide often reaches 6 of them
 _PILOT_ELEMENTS = 2e7
 _BRUTE_FORCE_ELEMENTS = 1e8  # what prior draws may cost before annealing is the cheaper way
 _MODE_SEARCH = "finding modes", 0.4  # and its share of the time
 _WIDEST_SEARCH, _WIDEST_PROPOSAL = 1200, 250  # dimensions
 
+_Method = Callable[[Job, Sequence[Node], Sequence[Node]], Particles]
 _Outcome = Particles | tuple[Space, Proposal | None]  # a sample, or else what annealing should start from
 
 
 def sample(terms: Sequence[Node], options: Options) -> Particles:
     """Weighted draws from the prior of the terms' ancestors times the exponential of the terms' sum."""
-    draws = draws_under(terms)
     with np.errstate(all="ignore"), Job(options) as job:
-        easier, substitution = rewritten(terms)
-        free = draws_under(easier)
-        found = _first_sound_sample(job, easier, free)
-        values = [np.clip(value, *each.bounds) for each, value in zip(free, found.values)]
-        if substitution.replacements:
-            originals = Tape([substitution(each) for each in draws], free)
-            values = originals.run(len(found.weights), values, job.generator())
+        methods = (partial(_in_easier_form, job, method) for method in (_first_sound_sample, pilot))
+        found = stratified(job, terms, *methods)
     problems = list(found.problems)
     if found.ess < options.ess and not problems:
         problems.append(
             f"the effective sample size is {found.ess:.0f}, short of the {options.ess} asked for"
             " when the time ran out; raise --max-time or lower --ess"
         )
-    return found._replace(draws=draws, values=values, problems=problems, steps=job.steps)
+    return found._replace(problems=problems, steps=job.steps)
+
+
+def _in_easier_form(job: Job, method: _Method, terms: Sequence[Node]) -> Particles:
+    draws, (easier, substitution) = draws_under(terms), rewritten(terms)
+    free = draws_under(easier)
+    job.share_what_is_left()
+    found = method(job, easier, free)
+    values = [np.clip(value, *each.bounds) for each, value in zip(free, found.values)]
+    if substitution.replacements:
+        originals = Tape([substitution(each) for each in draws], free)
+        values = originals.run(len(found.weights), values, job.generator())
+    return found._replace(draws=draws, values=values)
 
 
 def _first_sound_sample(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Particles:
@@ -116,22 +129,39 @@ def _from_prior(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Parti
 def _is_outweighed(
     job: Job, terms: Sequence[Node], draws: Sequence[Node], sampler: ImportanceSampler, batch: Batch
 ) -> bool:
-    """Whether a scan, or Metropolis moves, find rare draws that weigh far more than any of the batch.
+    """Whether scans, or Metropolis moves, find rare draws that weigh far more than any of the batch.
 
     No diagnostic of the batch's own weights can see those.
     """
     if all(isinstance(term.op, Condition) for term in terms):
         return False
-    if all(each.smooth for each in draws):
+    space, heavy = Space(terms, draws, Layout()), batch.log_weights.max() + _OUTWEIGHED
+    with job.overtime.enforced():
+        if space.discrete:
+            return bool(np.any(pilot_log_likelihoods(Kernels.of(space, None), job.generator()) > heavy))
         count = scan_size(sampler.elements)
-        if count <= len(batch.log_weights):
-            return False
-        log_likelihoods = sampler.batch(count, job.generator()).log_weights
-    else:
-        kernels, log_likelihoods = Kernels.of(Space(terms, draws, Layout()), None), np.array(np.inf)
-        with job.overtime.enforced():
-            log_likelihoods = pilot_log_likelihoods(kernels, job.generator())
-    return bool(np.any(log_likelihoods > batch.log_weights.max() + _OUTWEIGHED))
+        if count > len(batch.log_weights) and sampler.batch(count, job.generator()).log_weights.max() > heavy:
+            return True
+        log_evidence = logsumexp(batch.log_weights, 0) - np.log(len(batch.log_weights))
+        return _log_mass_in_tails(space, heavy, job.generator()) > float(
+            log_evidence + np.log(_NOTICEABLE_SHARE)
+        )
+    return True
+
+
+def _log_mass_in_tails(space: Space, least: float, generator: np.random.Generator) -> float:
+    """The log evidence from where the log likelihood is above `least`, by an overdispersed proposal."""
+    points, _ = space.reference.run(256, generator=generator)
+    if not 0 < space.position.size <= _WIDEST_PROPOSAL or not np.isfinite(points).all():
+        return -np.inf
+    spreads = np.diag(_OVERDISPERSION * points.std(axis=0) + 1e-300)
+    wide = Proposal(np.ones(1), points.mean(axis=0)[None], spreads[None], np.zeros(len(spreads), bool))
+    points = wide.draw(max(GROUPS, scan_size(space.posterior.tape.elements) // 16), generator)
+    parts = space.posterior.parts(points, points[:, :0])
+    log_weights = POSTERIOR.log_density(parts) - wide.log_density(points)
+    return float(
+        logsumexp(np.where(parts[:, LIKELIHOOD] > least, log_weights, -np.inf), 0) - np.log(len(points))
+    )
 
 
 def _adapted(job: Job, space: Space, search: ModeSearch, tries: int = 3) -> Particles | ModeSearch:

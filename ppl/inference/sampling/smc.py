@@ -26,6 +26,7 @@ ANNEALED = -_WARM_UP  # the count of moves when a run arrives at the posterior
 class Run:
     generator: np.random.Generator
     size: int
+    patience: int = _PATIENCE  # stages in which the least violation stands all but still
     population: Population | None = None
     log_evidence: float = 0.0
     stages: int = 0
@@ -107,7 +108,9 @@ def _stage(run: Run, population: Population) -> None:
     if population.tempering.penalty < math.inf:
         run.least_violations.append(alive[:, VIOLATION].min(initial=math.inf))
     least = run.least_violations
-    if not len(alive) or (len(least) > _PATIENCE and least[-1] > least[-_PATIENCE] / 2):
+    slow = len(least) > _PATIENCE and least[-1] > least[-_PATIENCE] / 2
+    stalled = len(least) > run.patience and least[-1] > 0.99 * least[-run.patience]
+    if not len(alive) or slow or stalled:
         run.log_evidence = -math.inf
         return
     earlier = population.tempering

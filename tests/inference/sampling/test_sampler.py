@@ -104,7 +104,7 @@ def test_a_network_under_unlikely_evidence():
 
 def test_a_rare_outcome_that_leaves_no_trace_in_the_weights():
     found = sampled("fault ~ Bernoulli(1e-7); observe 5.7 ~ Normal(5.7 * fault, 1)")
-    assert_mean(found, found.values[0], special.expit(np.log(1e-7) + 5.7**2 / 2))
+    assert_mean(found, found.values[0], special.expit(special.logit(1e-7) + 5.7**2 / 2))
 
 
 def test_overflow_gives_no_weight():
@@ -140,11 +140,18 @@ def test_impossible_evidence(model):
         ("m ~ Normal(0, 1); s ~ HalfNormal(1); observe [0.7, 0.7, 0.7] ~ Normal(m, s)", "s"),
         ("s ~ HalfNormal(1); observe [0, 0] ~ Normal(0, s)", "s"),
         ("l ~ Flat(); e ~ Normal(0, exp(l), size=4); observe 9 * x ~ Normal(e, 10)", "l"),
+        ("l ~ Flat(); observe 9 * x ~ Normal(0, sqrt(100 + exp(l)^2))", "l"),
+        ("l ~ Flat(); observe 40 * x ~ Normal(0, 10 + 1 / sqrt(10^(-4 * l)))", "l"),
     ],
 )
 def test_an_improper_posterior_is_flagged(model, culprit):
     (problem,) = sampled(model, {"x": np.arange(4.0)}).problems
     assert "appears improper" in problem and f"`{culprit}`" in problem
+
+
+def test_a_far_wall_is_not_taken_for_overflow():
+    found = sampled("m ~ Flat(); observe m * m < 1000^2; observe 1 ~ Bernoulli(logit=m)")
+    assert_mean(found, found.values[0], 500)
 
 
 def test_a_heavy_tail_is_not_taken_for_an_improper_one():
