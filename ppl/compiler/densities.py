@@ -1,0 +1,211 @@
+"""The families' log densities, in traced arithmetic."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from itertools import islice
+
+import numpy as np
+
+from ppl.compiler import arrays
+from ppl.compiler.arrays import (
+    HALF_LOG_TWO_PI,
+    defined,
+    exp,
+    lgamma,
+    log,
+    log1p,
+    log_beta,
+    log_rising,
+    provided,
+    softplus,
+    square,
+    times,
+    total,
+)
+from ppl.compiler.trace import Traced
+from ppl.distributions.combinators.bounded import Truncated
+from ppl.distributions.combinators.mixture import Mixture
+from ppl.distributions.domains import EXTENDED, REAL, SUMS_TO_ONE
+from ppl.distributions.family import Family, Position
+
+_LONGEST_SOLVED = 64  # a longer Gaussian vector is quicker with LAPACK
+_LARGEST_COUNT = 1e7  # beyond it these formulas lose the digits that the families' own keep
+
+
+def _normal(x: Traced, mean: Traced, sd: Traced) -> Traced:
+    return (-HALF_LOG_TWO_PI - log(sd)) - 0.5 * square((x - mean) / sd)
+
+
+def _log1p_square(x: Traced) -> Traced:
+    """Also where the square would overflow."""
+    tame = abs(x).apply("minimum", 1e150)
+    return log1p(square(tame)) + 2.0 * log(abs(x).apply("maximum", 1e150) / 1e150)
+
+
+def _student_t(x: Traced, df: Traced, location: Traced, scale: Traced) -> Traced:
+    width = scale * df.apply("sqrt")
+    normaliser = log_rising(0.5 * df, x.trace.constant(0.5)) - log(width) - math.log(math.pi) / 2
+    return normaliser - 0.5 * (df + 1.0) * _log1p_square((x - location) / width)
+
+
+def _logistic(x: Traced, location: Traced, scale: Traced) -> Traced:
+    z = (x - location) / scale
+    return z - 2.0 * softplus(z) - log(scale)
+
+
+def _gamma(x: Traced, shape: Traced, rate: Traced) -> Traced:
+    return times(shape - 1.0, log(x)) - rate * x + (shape * log(rate) - lgamma(shape))
+
+
+def _weibull(x: Traced, shape: Traced, scale: Traced) -> Traced:
+    logs = log(x) - log(scale)
+    return times(shape - 1.0, logs) - exp(shape * logs) + log(shape / scale)
+
+
+def _log_choose(n: Traced, x: Traced) -> Traced:
+    return log_rising(n - x + 1.0, x) - lgamma(x + 1.0)
+
+
+def _log_multichoose(a: Traced, x: Traced) -> Traced:
+    return log_rising(a, x) - lgamma(x + 1.0)
+
+
+def _binomial(x: Traced, n: Traced, p: Traced) -> Traced:
+    return times(x, log(p)) + times(n - x, log1p(-p)) + _log_choose(n, x)
+
+
+def _binomial_logit(x: Traced, n: Traced, logit: Traced) -> Traced:
+    return x * logit - n * softplus(logit) + _log_choose(n, x)
+
+
+def _categorical(x: Traced, p: Traced) -> Traced:
+    return total(times(x[..., None].apply("equal", x.trace.constant(np.arange(p.shape[-1]))), log(p)))
+
+
+def _multivariate_normal(x: Traced, mean: Traced, factor: Traced) -> Traced:
+    size = factor.shape[-1]
+    log_determinant = total(log(factor[..., np.arange(size), np.arange(size)]))
+    return -0.5 * total(square(arrays.solve_lower(factor, x - mean))) - (
+        log_determinant + size * HALF_LOG_TWO_PI
+    )
+
+
+def _sums_to_one(p: Traced) -> Traced:
+    return abs(total(p) - 1.0) <= 1.000001e-6
+
+
+FORMULAS: dict[str, Callable[..., Traced]] = {
+    "Normal": _normal,
+    "StudentT": _student_t,
+    "Cauchy": lambda x, location, scale: -log(math.pi * scale) - _log1p_square((x - location) / scale),
+    "Laplace": lambda x, location, scale: -log(2.0 * scale) - abs(x - location) / scale,
+    "Logistic": _logistic,
+    "LogNormal": lambda x, mu, sigma: _normal(log(x), mu, sigma) - log(x),
+    "HalfNormal": lambda x, scale: (math.log(2) - HALF_LOG_TWO_PI - log(scale)) - 0.5 * square(x / scale),
+    "HalfCauchy": lambda x, scale: -log(math.pi / 2 * scale) - _log1p_square(x / scale),
+    "Exponential": lambda x, rate: log(rate) - rate * x,
+    "Gamma": _gamma,
+    "ChiSquared": lambda x, df: _gamma(x, 0.5 * df, x.trace.constant(0.5)),
+    "InverseGamma": lambda x, a, scale: (a * log(scale) - lgamma(a)) - (a + 1.0) * log(x) - scale / x,
+    "Lomax": lambda x, shape, scale: log(shape / scale) - (shape + 1.0) * log1p(x / scale),
+    "Weibull": _weibull,
+    "Pareto": lambda x, shape, scale: log(shape / scale) - (shape + 1.0) * (log(x) - log(scale)),
+    "Uniform": lambda x, lower, upper: defined(-log(upper - lower), lower < upper),
+    "Flat": lambda x, lower, upper: defined(x.trace.constant(0.0), lower < upper),
+    "Beta": lambda x, a, b: times(a - 1.0, log(x)) + times(b - 1.0, log1p(-x)) - log_beta(a, b),
+    "Dirichlet": lambda x, alpha: provided(
+        total(times(alpha - 1.0, log(x))) + (lgamma(total(alpha)) - total(lgamma(alpha))), _sums_to_one(x)
+    ),
+    "MultivariateNormal": _multivariate_normal,
+    "Bernoulli": lambda x, p: log((2.0 * x - 1.0) * p + (1.0 - x)),
+    "BernoulliLogit": lambda x, logit: -softplus((1.0 - 2.0 * x) * logit),
+    "Binomial": _binomial,
+    "BinomialLogit": _binomial_logit,
+    "BetaBinomial": lambda x, n, a, b: (
+        _log_multichoose(a, x) + _log_multichoose(b, n - x) - _log_multichoose(a + b, n)
+    ),
+    "Poisson": lambda x, rate: times(x, log(rate)) - rate - lgamma(x + 1.0),
+    "PoissonLog": lambda x, log_rate: times(x, log_rate) - exp(log_rate) - lgamma(x + 1.0),
+    "Geometric": lambda x, p: times(x - 1.0, log1p(-p)) + log(p),
+    "NegativeBinomial": lambda x, r, p: _log_multichoose(r, x) + times(x, log1p(-p)) + r * log(p),
+    "Categorical": lambda x, p: provided(_categorical(x, p), x < p.shape[-1]),
+    "Multinomial": lambda x, n, p: provided(
+        total(times(x, log(p))) + (lgamma(n + 1.0) - total(lgamma(x + 1.0))), total(x).apply("equal", n)
+    ),
+}
+
+
+def log_density(family: Family, x: Traced, parameters: Sequence[Traced]) -> Traced | None:
+    """None if there is no rule for this family with these arguments."""
+    if isinstance(family, Truncated):
+        return _truncated(family, x, parameters)
+    if isinstance(family, Mixture):
+        return _mixture(family, x, parameters)
+    formula = FORMULAS.get(type(family).__name__)
+    if formula is None or (family.gaussian and family.event_rank and x.shape[-1] > _LONGEST_SOLVED):
+        return None
+    if family.discrete and not _are_plain_counts(x):
+        return None
+    density = provided(formula(x, *parameters), *_in_support(family, x, parameters))
+    return defined(density, *_valid(family, parameters))
+
+
+def _are_plain_counts(x: Traced) -> bool:
+    """Or missing, and so NaN."""
+    return x.constant is not None and not ((x.array % 1 > 0) | (np.abs(x.array) > _LARGEST_COUNT)).any()
+
+
+def _everywhere(truth: Traced, rank: int) -> Traced:
+    for _ in range(rank):
+        truth = arrays.fold("minimum", truth)
+    return truth
+
+
+def _in_support(family: Family, x: Traced, parameters: Sequence[Traced]) -> Iterator[Traced]:
+    for end, holds in ((family.lower_end, x.__ge__), (family.upper_end, x.__le__)):
+        if isinstance(end, Position):
+            yield _everywhere(
+                holds(parameters[end.at][(..., *[None] * family.event_rank)]), family.event_rank
+            )
+        elif end is not None and math.isfinite(end):
+            yield _everywhere(holds(end), family.event_rank)
+
+
+def _valid(family: Family, parameters: Sequence[Traced]) -> Iterator[Traced]:
+    for (name, domain, _, rank, *_), value in zip(family.parameters, parameters):
+        if domain in (REAL, EXTENDED):
+            continue
+        if value.constant is not None:
+            yield _everywhere(value.trace.constant(domain.contains(value.array)), rank)
+        else:
+            yield _everywhere(value > domain.lower if domain.open_lower else value >= domain.lower, rank)
+            yield _everywhere(value < domain.upper if domain.open_upper else value <= domain.upper, rank)
+            if domain.whole:
+                yield value.apply("equal", value.apply("floor"))
+        if SUMS_TO_ONE in family.requirements and name in SUMS_TO_ONE.names:
+            yield _sums_to_one(value)
+
+
+def _truncated(family: Truncated, x: Traced, parameters: Sequence[Traced]) -> Traced | None:
+    *inner, lower, upper = parameters
+    if family.mixed or any(each.constant is None for each in parameters):
+        return None
+    if (density := log_density(family.base, x, inner)) is None:
+        return None
+    log_mass = family.base.log_within(lower.array, upper.array, *[each.array for each in inner])
+    normaliser = x.trace.constant(np.where(log_mass == np.inf, 0.0, log_mass))
+    return defined(provided(density - normaliser, x >= lower, x <= upper), normaliser > -math.inf)
+
+
+def _mixture(family: Mixture, x: Traced, parameters: Sequence[Traced]) -> Traced | None:
+    if family.mixed:
+        return None
+    weights, rest, terms = parameters[0], iter(parameters[1:]), []
+    for number, part in enumerate(family.parts):
+        if (density := log_density(part, x, list(islice(rest, len(part.parameters))))) is None:
+            return None
+        terms.append(log(weights[..., number] / total(weights)) + density)
+    return defined(reduce(lambda a, b: a.apply("logaddexp", b), terms), _everywhere(weights >= 0.0, 1))
