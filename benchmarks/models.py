@@ -87,6 +87,10 @@ MODELS = {
         "for t in 1..len(y) - 1 { x[t] ~ Normal(x[t - 1], 1) }; observe y ~ Normal(x, 2)",
         {"y": RANDOM.normal(size=size).cumsum()},
     ),
+    "a query after each observation": lambda size: (
+        "p ~ Beta(2, 2); for v in y { observe v ~ Bernoulli(p); query E(p) }",
+        binary(size),
+    ),
     "hierarchy of groups": lambda size: (
         "m ~ Normal(0, 5); tau ~ HalfNormal(2); s ~ HalfNormal(2); a ~ Normal(m, tau, size=n)\n"
         "observe y ~ Normal(a[g], s); query [E(m), E(tau), E(s)]",

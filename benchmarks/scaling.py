@@ -74,6 +74,7 @@ def growth(_):
         "regression on 20 columns": 10_000,
         "hierarchy of groups": 100,
         "program lines": 1000,
+        "a query after each observation": 200,
     }.items():
         small, large = model(name, size), model(name, 10 * size)
         ratio = small.output and large.output and f"{large.output['seconds'] / small.output['seconds']:.1f}"

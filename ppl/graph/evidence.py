@@ -17,9 +17,9 @@ class Evidence:
         self.earlier, self.latest = earlier, latest
         self.count: int = 0 if earlier is None else earlier.count + 1
 
-    def terms(self) -> list[Node]:
+    def terms(self, after: int = 0) -> list[Node]:
         found, stage = [], self
-        while stage.earlier is not None and stage.latest is not None:
+        while stage.count > after and stage.earlier is not None and stage.latest is not None:
             found.append(stage.latest)
             stage = stage.earlier
         return found[::-1]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy
+from itertools import takewhile
 
 import numpy as np
 
@@ -14,8 +15,10 @@ from ppl.inference.engine import Engine
 from ppl.inference.errors import IntractableError
 from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.prior_sampling import log_weight, prior_draws, satisfied
+from ppl.inference.sequential import UpdatedPosterior
 
 _DRAWS = 2000
+_OPENING_CHECKS = 32  # screened again after every update, so they must be few
 _SHARE_OF_WORK = 1 / 4  # the rest is kept for the queries
 
 
@@ -40,7 +43,7 @@ def screen(posterior: FactoredPosterior, checks: Sequence[Check]) -> None:
         return
     new = [
         c
-        for c in checks
+        for c in (_current(posterior, checks) if isinstance(posterior, UpdatedPosterior) else checks)
         if c.violated.sources & (CONTINUOUS | ESTIMATED) == CONTINUOUS and c not in posterior.screened
     ]
     if not new:
@@ -52,6 +55,16 @@ def screen(posterior: FactoredPosterior, checks: Sequence[Check]) -> None:
         if hits.any():
             raise copy(check.error)
     posterior.screened.update(new)
+
+
+def _current(posterior: UpdatedPosterior, checks: Sequence[Check]) -> list[Check]:
+    """The checks since the last update, and those of the model's opening whose draws are still carried.
+
+    Those in between were screened under the posterior of their own time.
+    """
+    recent = list(takewhile(lambda check: check.evidence.count >= posterior.past.count, reversed(checks)))
+    opening = checks[: min(_OPENING_CHECKS, len(checks) - len(recent))]
+    return [check for check in opening if posterior.covers(check.violated)] + recent[::-1]
 
 
 def _met_exactly(engine: Engine, checks: Sequence[Check]) -> dict[Check, bool]:

@@ -1,9 +1,11 @@
 """Posteriors for evidence, made once each, and the observation to blame if there is none."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import reduce
+from itertools import chain, islice
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,9 +23,15 @@ from ppl.inference.planner import plan
 from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.prior_sampling import prior_draws, satisfied
 from ppl.inference.report import Report
+from ppl.inference.sequential import ForgottenError, History, UpdatedPosterior, prefixes, updated
 from ppl.inference.strategy import InferenceContext
 
+T = TypeVar("T")
 _REMEMBERED = 24
+_FIRST_UPDATE = 12  # the evidence grows this often before updating begins: till then a full plan is as quick
+_BASES = 8  # how many earlier posteriors are tried for what the latest has summed out
+_MOST_PINNED = 256
+_MOST_LOG_WEIGHT = UNBOUNDED_WEIGHT / 1e10
 _LOSS_DRAWS = 20_000
 _CELLS_PER_NODE = 5000  # the work of making, lowering and eliminating a node of an unrolled loop
 
@@ -33,6 +41,30 @@ class Engine:
         self.context = context
         self.truncated = False  # whether an infinite support has been cut
         self._posteriors: dict[Evidence, FactoredPosterior] = {}
+        self._generations: dict[Evidence, int] = {}  # of each: how many prefixes had a posterior before it
+        self._history = History()
+        self._next_update = _FIRST_UPDATE  # the generation from which updating is tried
+        self._pinned: dict[Node, None] = {}  # what has been reached back to, and is carried from then on
+        self._wanted: Sequence[Node] | None = None  # what else to carry; None if all must be known
+
+    def sequentially(self, action: Callable[[], T]) -> T:
+        """Let the action have posteriors that are updated from earlier ones.
+
+        If it reaches back to what they have summed out, it is run again: first with that carried too, and
+        then with plans of all the evidence.
+        """
+        outer, self._wanted = self._wanted, ()
+        try:
+            for _ in range(2):
+                try:
+                    return action()
+                except ForgottenError as forgotten:
+                    self._wanted = [*self._wanted, *forgotten.nodes]
+            self._pinned.update(dict.fromkeys(self._wanted))
+            self._wanted = None
+            return action()
+        finally:
+            self._wanted = outer
 
     def _planned(self, terms: Sequence[Node]) -> FactoredPosterior:
         posterior = FactoredPosterior(plan(terms, self.context, self.is_possible), self.context)
@@ -54,27 +86,64 @@ class Engine:
         return True
 
     def posterior(self, evidence: Evidence) -> FactoredPosterior:
-        known = (
-            evidence
-            if evidence in self._posteriors
-            else next((e for e in self._posteriors if _alike(e, evidence)), None)
-        )
-        if known is not None:
-            found = self._posteriors.pop(known)
-        else:
-            terms = evidence.terms()
-            found = self._planned(terms)
-            if not self._holds(found):
-                raise self._blame(terms, found)
-            if found.exact.log_evidence > UNBOUNDED_WEIGHT / 1e10:
-                raise PplError(
-                    "the evidence has infinite weight: the posterior is improper, "
-                    "or a density is infinite at an observed value",
-                    origin_of(terms[-1]).span,
-                )
-        self._posteriors[known or evidence] = found
+        if evidence not in self._posteriors:
+            evidence = next((known for known in self._posteriors if _alike(known, evidence)), evidence)
+        found = self._posteriors.pop(evidence, None)
+        if found is None or not self._suffices(found):
+            found = self._updated(evidence) or self._from_scratch(evidence)
+        self._posteriors[evidence] = found
         if len(self._posteriors) > _REMEMBERED:
-            del self._posteriors[next(iter(self._posteriors))]
+            oldest = next(iter(self._posteriors))
+            del self._posteriors[oldest]
+            self._generations.pop(oldest, None)
+        return found
+
+    def _suffices(self, posterior: FactoredPosterior) -> bool:
+        if not isinstance(posterior, UpdatedPosterior):
+            return True
+        return self._wanted is not None and all(map(posterior.covers, self._wanted))
+
+    def _updated(self, evidence: Evidence) -> FactoredPosterior | None:
+        """From the longest prefix whose posterior knows all that is needed."""
+        options = self.context.options
+        bases = (each for each in prefixes(evidence) if each in self._posteriors)
+        nearest = next(bases, None)
+        generation = self._generations[evidence] = self._generations.get(nearest, 0) + 1 if nearest else 0
+        if nearest is None or self._wanted is None or generation < self._next_update:
+            return None
+        if options.fractions or options.method == "importance":
+            return None
+        wanted, missed = [*self._pinned, *self._wanted], list[Node]()
+        for past in chain([nearest], islice(bases, _BASES)):
+            if len(wanted) > _MOST_PINNED:
+                break
+            try:
+                found = updated(
+                    self._history, self._posteriors[past], past, evidence, wanted, self.is_possible
+                )
+            except ForgottenError:
+                missed = missed or self._history.frontier(past, [*evidence.terms(past.count), *wanted])
+                continue
+            if found is not None and found.exact.log_evidence <= _MOST_LOG_WEIGHT:
+                return found
+            break
+        if missed and len(wanted) <= _MOST_PINNED:
+            self._pinned.update(dict.fromkeys(missed))
+        else:
+            self._next_update, self._pinned = generation + 1 + generation // 2, {}
+        return None
+
+    def _from_scratch(self, evidence: Evidence) -> FactoredPosterior:
+        terms = evidence.terms()
+        found = self._planned(terms)
+        if not self._holds(found):
+            raise self._blame(terms, found)
+        if found.exact.log_evidence > _MOST_LOG_WEIGHT:
+            raise PplError(
+                "the evidence has infinite weight: the posterior is improper, "
+                "or a density is infinite at an observed value",
+                origin_of(terms[-1]).span,
+            )
         return found
 
     def _blame(self, terms: list[Node], posterior: FactoredPosterior) -> PplError:

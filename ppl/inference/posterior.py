@@ -53,7 +53,7 @@ class FactoredPosterior:
         self._sampled: dict[frozenset[int], SampledComponent] = {}
         self.is_sampled = dependence(self._part_of.__contains__)
         self._calculi: dict[Callable[[Node], bool], Moments] = {}
-        self._integrated = dependence(plan.integrated.__contains__)
+        self._integrated: Callable[[Node], bool] = dependence(plan.integrated.__contains__)
 
     def substituted(self, nodes: Sequence[Node], report: Report) -> list[Node]:
         """The nodes as functions of the posterior's own draws."""

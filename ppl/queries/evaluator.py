@@ -243,10 +243,14 @@ class QueryEvaluator(Queries):
         if len(self.answers) in self.settled and not named:
             self.answers.append(self.settled[len(self.answers)])
             return
-        report = Report()
+
+        def answer() -> Answer:
+            report = Report()
+            return _answer(text, fields(report), report)
+
         try:
             if not clock.is_winding_up():
-                self.answers.append(_answer(text, fields(report), report))
+                self.answers.append(self.engine.sequentially(answer))
                 return
         except clock.OutOfTimeError:
             if not self.answers:

@@ -141,8 +141,8 @@ class Execution:
         if clock.is_winding_up():
             return
         self._before_inference(self.run, Report())
-        self.evaluator.validate(self.run)
-        self.engine.posterior(self.run.evidence)
+        self.engine.sequentially(lambda: self.evaluator.validate(self.run))
+        self.engine.sequentially(lambda: self.engine.posterior(self.run.evidence))
 
     def take_warnings(self) -> list[str]:
         run, gaps = self.run, Counter[Any]()
