@@ -82,7 +82,7 @@ class History:
             counts.popitem()
         for stage in reversed(new):
             assert stage.latest is not None
-            for node in ancestors([stage.latest], counts):
+            for node in ancestors([stage.latest], counts.keys()):
                 if node.sources or node is stage.latest:
                     counts[node] = stage.count
                     counts.setdefault(_trait(node), stage.count)
