@@ -28,6 +28,7 @@ from ppl.inference.enumeration.elimination.factor_graph import FactorGraph
 from ppl.inference.errors import IntractableError, no_exact_answer
 from ppl.inference.estimators.weighted_sample import WeightedSample
 from ppl.inference.estimators.weights import GROUPS, effective_size, resampled
+from ppl.inference.log_space import in_log_space
 from ppl.inference.planner import Plan
 from ppl.inference.report import Report
 from ppl.inference.sampled_component import SampledComponent, reasons
@@ -161,6 +162,10 @@ class FactoredPosterior:
                 )
             waiting = 1 + len(set(range(len(self.plan.numerical))).difference(parts, *self._sampled))
             self._sampled[parts] = SampledComponent(part, self.options, 1 / waiting)
+            particles = self._sampled[parts].particles
+            particles.problems.extend(
+                saturation.evidence_problems(part.terms, particles.log_evidence[0], self.generator(3))
+            )
         component = self._sampled[parts]
         report.sampled(component.particles.ess, component.particles.khat)
         report.problems += component.particles.problems
@@ -227,7 +232,9 @@ class FactoredPosterior:
                 raise PplError(f"this cannot be drawn: {failure}", hint="try --method importance") from None
         if self.exact.truncated:
             report.truncated.append(self.exact.log_evidence)
-        tape = Tape([*nodes, saturation.saturated(nodes)], list(known))
+        nodes = in_log_space(nodes, known)
+        watch = saturation.Watch(nodes, known)
+        tape = Tape([*nodes, watch.suspect], list(known))
         inputs = list(known.values())
         if not fixed_count and (affordable := _affordable_rows(tape, inputs, len(weights))) < len(weights):
             rows = resampled(weights, affordable, generator)
@@ -236,10 +243,9 @@ class FactoredPosterior:
             report.problems.append(
                 "fewer draws than --ess fit the time and memory; raise --max-time or ask for less"
             )
-        *values, saturated = tape.run(len(weights), inputs, generator)
+        *values, suspect = tape.run(len(weights), inputs, generator)
         sample = WeightedSample(values, weights, groups)
-        if sample.weights @ saturated > saturation.TOLERATED:
-            report.problems.append(saturation.PROBLEM)
+        report.problems += watch.problems(suspect, sample.weights, dict(zip(known, inputs)), generator)
         report.sampled(sample.ess, None)
         return sample
 

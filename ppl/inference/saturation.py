@@ -1,19 +1,266 @@
-"""Draws that a float cannot tell from the end of their support."""
+"""Comparisons, logarithms and ratios of values that underflowed, overflowed or rounded to a limit.
 
-from collections.abc import Sequence
+A cheap test finds the suspects: ties, and extreme arguments. Only if there are any is each value traced
+back, to tell lost digits from a true atom such as that of `max(x, 0)`.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import reduce
+
+import numpy as np
 
 from ppl.graph import build
-from ppl.graph.node import Node
+from ppl.graph.node import FALSE, ZERO, Node, apply, as_node, constant
+from ppl.graph.operation import Array, Bounds, Kind, Operand, Operation
 from ppl.graph.ops import elementwise, structural
-from ppl.graph.traverse import ancestors
+from ppl.graph.stochastic import Condition, Draw
+from ppl.graph.tape import Tape
+from ppl.graph.traverse import Fold, Substitution, ancestors, dependence
+from ppl.inference.estimators.weights import resampled
+from ppl.inference.prior_sampling import log_weight, prior_draws
 
-_LOGARITHMS = (elementwise.LOG, elementwise.LOG2, elementwise.LOG10)
-TOLERATED = 1e-3  # the share of draws that may be saturated
-PROBLEM = "it takes the logarithm of draws that are too small for a float; use a less vague prior"
+_TOLERATED = 1e-3  # the share of the posterior that may be saturated
+_DRAWS = 4000  # enough to see that share
+_MOST_ELEMENTS = 2 * 10**7  # a large model is traced in fewer draws
+_LONGEST_SORT = 50  # following each element through a sort takes quadratic work
+_SMALLEST, _LARGEST, _ROUND_OFF = 1e-300, 1e300, 5e-16
+_EXTREME = 1e-12  # what is left of a difference that cancelled, with room for a scale
+_LOGARITHMS = (elementwise.LOG, elementwise.LOG2, elementwise.LOG10, elementwise.LOG1P, elementwise.LOGIT)
+_COMPARISONS = (elementwise.LESS, elementwise.AT_MOST, elementwise.EQUAL)
+_ADVICE = "use a less vague prior, or work with logarithms or log odds"
+_TIES = f"it compares draws that tie only because a float cannot tell them apart; {_ADVICE}"
+_LOSSES = f"it takes a logarithm or ratio of draws too small for a float, too large or too near 1; {_ADVICE}"
+_TIED_EVIDENCE = (
+    f"the evidence compares draws that tie only because a float cannot tell them apart; {_ADVICE}"
+)
+
+# What an element is, from best to worst. A rounded value is right, but has lost its distance from a limit.
+_ATOM, _SOUND, _ROUNDED, _RUINED = range(4)
 
 
-def saturated(nodes: Sequence[Node]) -> Node:
-    """Whether the argument of a logarithm is too close to zero to have kept its digits."""
-    logged = [each.args[0] for each in ancestors(nodes) if each.op in _LOGARITHMS and each.smooth]
-    small = [build.both(build.less(0, x), build.less(x, 1e-300)) for x in logged if x.bounds[0] < 1e-300]
-    return build.reduce(structural.ANY, build.join(small))
+def _any(event: Node) -> Node:
+    return build.reduce(structural.ANY, event, event.ndim)
+
+
+def _within(x: Node, distance: Node | float) -> Node:
+    return apply(elementwise.AT_MOST, build.absolute(x), as_node(distance))
+
+
+def _is_outside(x: Node, least: float, most: float) -> Node:
+    return build.either(_within(x, least), build.negation(_within(x, most)))
+
+
+class _SameFloat(Operation):
+    """Equality that no identity or support may settle, since it asks what rounding has done."""
+
+    name = "same float"
+
+    def kind(self, args: Sequence[Operand]) -> Kind:
+        return Kind.BOOL
+
+    def bounds(self, args: Sequence[Operand]) -> Bounds:
+        return 0.0, 1.0
+
+    def value(self, *args: Array) -> Array:
+        return np.asarray(args[0] == args[1], float)
+
+
+def _equal(a: Node, b: Node) -> Node:
+    return apply(_SameFloat(), a, b)
+
+
+def _extreme_of(x: Node, other: Node) -> bool:
+    """Whether the other is the least or greatest element of x, as in an argmax."""
+    while isinstance(other.op, structural.Reshape):
+        other = other.args[0]
+    return other.op in (structural.LEAST, structural.GREATEST) and other.args[0] is x
+
+
+def _indistinct(a: Node, b: Node) -> Node:
+    if not (a.smooth and b.smooth):
+        return _equal(a, b)
+    tiny = [build.both(_within(x, _SMALLEST), build.negation(_equal(x, ZERO))) for x in (a, b)]
+    return build.either(_equal(a, b), build.both(*tiny))
+
+
+def _ties(node: Node) -> Node:
+    """Of the same shape as the comparison or the ranking."""
+    if isinstance(node.op, structural.ArgSort):
+        ordered, places = apply(structural.Sort(), node.args[0]), build.positions(node.shape)
+        pairs = _indistinct(build.take(ordered, places[..., 1:]), build.take(ordered, places[..., :-1]))
+        return build.unsqueeze(build.reduce(structural.ANY, pairs))
+    a, b = node.args
+    tied = _indistinct(a, b)
+    if _extreme_of(a, b) or _extreme_of(b, a):
+        return build.both(tied, build.unsqueeze(build.less(1, build.total(tied, 1))))
+    return tied
+
+
+def _is_extreme(node: Node) -> Node:
+    """Whether the arguments of a logarithm or a ratio are."""
+    x = node.args[0]
+    if node.op is elementwise.DIVIDE:
+        return build.both(*(_is_outside(arg, _EXTREME, _LARGEST) for arg in node.args))
+    if node.op is elementwise.LOGIT:
+        return build.either(_within(x, _SMALLEST), _within(1 - x, _ROUND_OFF))
+    if node.op is elementwise.LOG1P:
+        return _is_outside(1 + x, _ROUND_OFF, _LARGEST)
+    return _is_outside(x, _EXTREME, 1 / _EXTREME)
+
+
+class _Tracer:
+    """Gives, for a node, a node that says what each of its elements is."""
+
+    def __init__(self) -> None:
+        self.state = Fold(self._state)
+
+    def _state(self, node: Node) -> Node:
+        op = node.op
+        if not node.smooth:
+            return build.zeros(node.shape)
+        if isinstance(op, Draw):
+            own = self._at_limits(node, build.broadcast(constant(_SOUND), node.shape))
+            return build.where(_equal(node, ZERO), _ATOM, own) if op.family.mixed else own
+        states = [self.state.known[arg] for arg in node.args]
+        if op is elementwise.SELECT:
+            return build.where(node.args[0], states[1], states[2])
+        if op.moves or isinstance(op, structural.Pick):
+            return apply(op, states[0], *node.args[1:])
+        if isinstance(op, structural.Join):
+            return apply(op, *states)
+        if op in (elementwise.MINIMUM, elementwise.MAXIMUM):
+            return build.minimum(
+                *(build.where(_equal(node, a), s, _RUINED) for a, s in zip(node.args, states))
+            )
+        if op in (structural.LEAST, structural.GREATEST):
+            chosen = _equal(node.args[0], build.unsqueeze(node))
+            return build.reduce(structural.LEAST, build.where(chosen, states[0], _RUINED))
+        if isinstance(op, structural.Sort) and node.shape[-1] <= _LONGEST_SORT:
+            chosen = _equal(build.unsqueeze(node), build.unsqueeze(node.args[0], -2))
+            return build.reduce(
+                structural.LEAST, build.where(chosen, build.unsqueeze(states[0], -2), _RUINED)
+            )
+        return self._at_limits(node, self._inherited(node, states))
+
+    def _inherited(self, node: Node, states: list[Node]) -> Node:
+        op, args = node.op, node.args
+        if op in (structural.SUM, structural.LOG_SUM_EXP):
+            return _of_sum(node, args[0], states[0])
+        if op is elementwise.LOG_ADD_EXP:
+            return _of_sum(node, build.stack(args, -1), build.stack(states, -1))
+        if op.ranks and any(op.ranks):
+            worst = _worst([build.reduce(structural.GREATEST, s, rank) for s, rank in zip(states, op.ranks)])
+            if worst.shape != node.shape[: worst.ndim]:
+                worst = build.reduce(structural.GREATEST, worst, worst.ndim)
+            worst = build.reshape(worst, worst.shape + (1,) * (node.ndim - worst.ndim))
+            return build.broadcast(build.minimum(worst, _ROUNDED), node.shape)
+        worst = build.broadcast(_worst(states), node.shape)
+        if op in (elementwise.MULTIPLY, elementwise.DIVIDE):
+            zeros = [build.both(_equal(arg, ZERO), _equal(s, ZERO)) for arg, s in zip(args, states)]
+            return build.where(build.either(*zeros), _ATOM, worst)
+        if op not in (elementwise.ADD, elementwise.SUBTRACT):
+            return worst
+        a, b = args
+        absorbed = [
+            build.both(_within(x, _ROUND_OFF * build.absolute(other)), build.less(_ATOM, state))
+            for x, other, state in ((a, b, states[0]), (b, a, states[1]))
+        ]
+        cancelled = _within(node, _ROUND_OFF * build.absolute(a))
+        was_rounded = build.at_most(_ROUNDED, worst)
+        kept = build.where(build.either(*absorbed), _ROUNDED, worst)
+        return build.where(cancelled, build.where(was_rounded, _RUINED, _ATOM), kept)
+
+    def _at_limits(self, node: Node, inherited: Node) -> Node:
+        """A continuous value is almost never 0, 1 or infinite, unless rounding has put it there."""
+        at_one = _within(build.absolute(node) - 1, _ROUND_OFF)
+        own = build.where(
+            _is_outside(node, _SMALLEST, _LARGEST), _RUINED, build.where(at_one, _ROUNDED, _ATOM)
+        )
+        return build.where(_equal(inherited, ZERO), _ATOM, build.maximum(inherited, own))
+
+    def spoilt_ties(self, node: Node) -> Node:
+        worst = _worst([self.state(arg) for arg in node.args])
+        return build.both(_ties(node), build.at_most(_ROUNDED, worst))
+
+    def spoilt_arguments(self, node: Node) -> Node:
+        states = [self.state(arg) for arg in node.args]
+        least = _ROUNDED if node.op in (elementwise.LOGIT, elementwise.LOG1P) else _RUINED
+        return build.both(_is_extreme(node), build.at_most(least, reduce(build.minimum, states)))
+
+
+def _of_sum(total: Node, parts: Node, states: Node) -> Node:
+    """A total that equals one of its parts has absorbed the others."""
+    is_all = _equal(parts, build.unsqueeze(total))
+    lost = build.both(build.negation(is_all), build.less(_ATOM, states))
+    absorbed = build.both(build.reduce(structural.ANY, is_all), build.reduce(structural.ANY, lost))
+    return build.where(absorbed, _ROUNDED, build.minimum(build.reduce(structural.GREATEST, states), _ROUNDED))
+
+
+def _worst(states: Sequence[Node]) -> Node:
+    return reduce(build.maximum, states)
+
+
+def _orders(node: Node) -> bool:
+    is_order = node.op in _COMPARISONS or isinstance(node.op, structural.ArgSort)
+    return is_order and any(map(_may_saturate, node.args))
+
+
+def _magnifies(node: Node) -> bool:
+    return (node.op in _LOGARITHMS or node.op is elementwise.DIVIDE) and all(map(_may_saturate, node.args))
+
+
+def _may_saturate(node: Node) -> bool:
+    """A draw that has the whole line, at a fixed place and scale, never does."""
+    while node.op.moves:
+        node = node.args[0]
+    is_plain = isinstance(node.op, Draw) and node.op.family.gaussian and not any(a.sources for a in node.args)
+    return node.smooth and not is_plain
+
+
+def _anywhere(events: Sequence[Node]) -> Node:
+    return _any(build.join([_any(each) for each in events])) if events else FALSE
+
+
+class Watch:
+    """For nodes that are evaluated on draws. `suspect` is to be evaluated beside them."""
+
+    def __init__(self, nodes: Sequence[Node], known: Collection[Node]) -> None:
+        steps = ancestors(nodes, known)
+        self._orders, self._magnifiers = list(filter(_orders, steps)), list(filter(_magnifies, steps))
+        self.suspect = _anywhere([*map(_ties, self._orders), *map(_is_extreme, self._magnifiers)])
+
+    def problems(
+        self, suspect: Array, weights: Array, known: Mapping[Node, Array], generator: np.random.Generator
+    ) -> list[str]:
+        """The weights sum to 1."""
+        if weights @ suspect <= _TOLERATED:
+            return []
+        tracer = _Tracer()
+        ties = _anywhere([tracer.spoilt_ties(each) for each in self._orders])
+        losses = _anywhere([tracer.spoilt_arguments(each) for each in self._magnifiers])
+        tape = Tape([ties, losses], list(known))
+        rows = resampled(weights, max(_DRAWS // 40, min(_DRAWS, _MOST_ELEMENTS // tape.elements)), generator)
+        found = tape.run(len(rows), [x[rows] for x in known.values()], generator)
+        return [problem for problem, hits in zip((_TIES, _LOSSES), found) if hits.mean() > _TOLERATED]
+
+
+def evidence_problems(
+    terms: Sequence[Node], log_evidence: float, generator: np.random.Generator
+) -> list[str]:
+    """The posterior's own draws may lack the ties, which a strict comparison rules out.
+
+    So ties are sought in the prior, with the weight that they would have if they fell the better way.
+    """
+    orders = list(filter(_orders, ancestors(terms)))
+    if not orders or not prior_draws([_anywhere(list(map(_ties, orders)))], _DRAWS // 4, generator)[0].any():
+        return []
+    tracer, compares = _Tracer(), dependence(set(orders).__contains__)
+    soft = [each for each in terms if not (isinstance(each.op, Condition) and compares(each))]
+    opposite = {elementwise.LESS: elementwise.AT_MOST, elementwise.AT_MOST: elementwise.LESS}
+    flipped = Substitution(
+        {each: apply(opposite[each.op], *each.args) for each in orders if each.op in opposite}
+    )
+    weight = build.maximum(log_weight(soft), log_weight(list(map(flipped, soft))))
+    ties, logs = prior_draws([_anywhere(list(map(tracer.spoilt_ties, orders))), weight], _DRAWS, generator)
+    share = np.exp(logs[(ties != 0) & ~np.isnan(logs)] - log_evidence).sum() / len(ties)
+    return [_TIED_EVIDENCE] if share > _TOLERATED else []

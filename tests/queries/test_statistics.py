@@ -128,7 +128,7 @@ def test_a_bound_on_a_count_ignores_round_off():
 
 
 def test_a_mean_that_the_draws_cannot_show_is_flagged():
-    flagged("x ~ Gamma(0.001, 1); query E(log(x))", "too small for a float")
+    flagged("x ~ Gamma(0.001, 1); query E(log(tanh(x)))", "too small for a float")
     flagged("x ~ Laplace(0, 1); query E(1e9 if x * x * x > 1e4 else 0)", "too few draws")
 
 

@@ -1,0 +1,55 @@
+"""Ties and logarithms that rounding has spoilt are flagged. True atoms and ordinary models are not."""
+
+import pytest
+
+import ppl
+
+WIDE = "x ~ Normal(0, 1000); y ~ Normal(0, 1000)"
+NARROW = "x ~ Normal(0, 1); y ~ Normal(0, 1)"
+VAGUE = "a ~ Gamma(0.001, 0.001); b ~ Gamma(0.001, 0.001)"
+SAMPLED = "a ~ Beta(0.01, 0.01); b ~ Beta(0.01, 0.01); observe 0.9 ~ Normal(a * b, 0.5)"
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        (f"{WIDE}; query P(2 * tanh(x) > 2 * tanh(y))", "it compares"),
+        (f"{WIDE}; query P(exp(x) + 3 > exp(y) + 3)", "it compares"),
+        (f"{WIDE}; query E(argmax([erf(x), tanh(y)]))", "it compares"),
+        (f"{WIDE}; query E(argsort([erf(x), tanh(y)]))", "it compares"),
+        (f"{WIDE}; query E(log(1 - tanh(x)))", "logarithm"),
+        (f"{VAGUE}; query P(a + 3 > b + 3)", "it compares"),
+        (f"{VAGUE}; query P(sum([a, 3]) > sum([b, 3]))", "it compares"),
+        (f"{VAGUE}; query E(log(sin(a)^2))", "logarithm"),
+        (f"{VAGUE}; observe a > b; query P(a > 1e-100)", "the evidence compares"),
+        (f"{SAMPLED}; query P(a > b)", "it compares"),
+        (f"{SAMPLED}; query E(logit(a))", "logarithm"),
+        (f"{SAMPLED}; query E(log(a / (1 - a)))", "logarithm"),
+    ],
+)
+def test_lost_digits_are_flagged(text, problem):
+    with pytest.warns(ppl.PplWarning) as caught:
+        (result,) = ppl.infer(text, ess=500).results
+    assert not result.reliable
+    assert any(problem in str(warning.message) for warning in caught)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{NARROW}; query P(max(x, 0) > max(y, 0))",
+        f"{NARROW}; query P(min(exp(x), 1) >= min(y * y, 1))",
+        f"{NARROW}; query P(x * (x > 0) > y * (y > 0))",
+        f"{NARROW}; query E(argsort([max(x, 0), max(y, 0), 0]))",
+        f"{NARROW}; query P(sort([max(x, 0), y])[0] >= max(y, 0))",
+        f"{NARROW}; query P(max(x, y) - x <= 0)",
+        f"{NARROW}; query E(log(exp(-50 * x * x) + 1))",
+        f"{NARROW}; observe max(x, 0) >= max(y, 0); query E(x)",
+        f"{VAGUE}; observe [3, 5] ~ Poisson(a); observe [4, 4] ~ Poisson(b); query P(log(a) > log(b))",
+        f"{VAGUE}; observe [3, 5] ~ Poisson(a); observe [4, 4] ~ Poisson(b); observe a > b; query E(a)",
+        f"{VAGUE}; observe [5, 6] ~ Normal([a, b], 0.5); observe a > b; query E(a / b)",
+    ],
+)
+def test_atoms_and_informed_draws_are_not(text):
+    (result,) = ppl.infer(text, ess=500).results
+    assert result.reliable
