@@ -14,14 +14,13 @@ from ppl.graph import build
 from ppl.graph.node import ONE, Node, apply
 from ppl.graph.operation import ALMOST_ONE, TINY, Array, Bounds, Operand, Operation, Shape
 from ppl.graph.ops import elementwise, structural
+from ppl.graph.ops.identities import chosen_from
 from ppl.graph.stochastic import Draw, draw, family_of, origin_of
 from ppl.graph.traverse import ancestors, rebuilt, same
 
 _SMALL_SHAPE = 0.5  # from here up, fewer than 1 in 10^7 Beta draws round to 1, and no draw underflows
 _AGREEMENT = 1e-12  # the exponential of a logarithm near 700 is no more accurate than this
 _LOGARITHMS = (elementwise.LOG, elementwise.LOG2, elementwise.LOG10)
-_COMPARISONS = (elementwise.LESS, elementwise.AT_MOST, elementwise.EQUAL)
-_EXTREMES = (elementwise.MINIMUM, elementwise.MAXIMUM, structural.LEAST, structural.GREATEST)
 
 
 class _LogOf(Family):
@@ -113,15 +112,6 @@ def _drawn(node: Node, parameters: Sequence[Node]) -> _Form:
     return _Form(draw(_log_family(family), parameters, node.shape, origin))
 
 
-def _selected_from(node: Node) -> Sequence[int]:
-    """The arguments whose elements it only selects, so that an increasing function commutes with it."""
-    if node.op.moves or isinstance(node.op, structural.Sort | structural.Pick):
-        return [0]
-    if node.op is elementwise.SELECT:
-        return [1, 2]
-    return range(len(node.args)) if node.op in _EXTREMES or isinstance(node.op, structural.Join) else []
-
-
 class _Rewriter:
     """Gives each node a new value, and a form if it is a positive function of draws that have one."""
 
@@ -131,7 +121,11 @@ class _Rewriter:
 
     def visit(self, node: Node) -> None:
         value = rebuilt(node, map(self.values.__getitem__, node.args))
-        if any(arg in self.forms for arg in node.args) or node.op in _COMPARISONS or self._negates(node):
+        if (
+            any(arg in self.forms for arg in node.args)
+            or node.op in elementwise.COMPARISONS
+            or self._negates(node)
+        ):
             if (form := self._selected(node)) is not None:
                 self.forms[node] = form
             elif (form := self._computed(node)) is not None:
@@ -156,7 +150,7 @@ class _Rewriter:
         return [self.forms.get(each) or _plain_form(self.values[each]) for each in nodes]
 
     def _selected(self, node: Node) -> _Form | None:
-        places = _selected_from(node)
+        places = chosen_from(node)
         forms = self._own_forms([node.args[place] for place in places])
 
         def among(choices: Sequence[Node]) -> Node:
@@ -172,7 +166,7 @@ class _Rewriter:
         op, first = node.op, self.forms.get(node.args[0])
         if op is elementwise.SUBTRACT and node.args[0].always(1) and node.args[1] in self.forms:
             logit = self.forms[node.args[1]].logit
-            return logit and _of_logit(build.broadcast(-logit, node.shape))
+            return _of_logit(build.broadcast(-logit, node.shape)) if logit else None
         if first and op is elementwise.POWER:
             return _Form(first.log * self.values[node.args[1]])
         if first and op is elementwise.SQRT:
@@ -197,7 +191,7 @@ class _Rewriter:
 
     def _used(self, node: Node) -> Node | None:
         op, arg = node.op, node.args[0]
-        if op in _COMPARISONS:
+        if op in elementwise.COMPARISONS:
             keys = self._keys(_compared(*node.args))
             return build.broadcast(apply(op, *keys), node.shape) if keys else None
         negated = arg.op is elementwise.NEGATE

@@ -26,7 +26,6 @@ _LONGEST_SORT = 50  # following each element through a sort takes quadratic work
 _SMALLEST, _LARGEST, _ROUND_OFF = 1e-300, 1e300, 5e-16
 _EXTREME = 1e-12  # what is left of a difference that cancelled, with room for a scale
 _LOGARITHMS = (elementwise.LOG, elementwise.LOG2, elementwise.LOG10, elementwise.LOG1P, elementwise.LOGIT)
-_COMPARISONS = (elementwise.LESS, elementwise.AT_MOST, elementwise.EQUAL)
 _ADVICE = "use a less vague prior, or work with logarithms or log odds"
 _TIES = f"it compares draws that tie only because a float cannot tell them apart; {_ADVICE}"
 _LOSSES = f"it takes a logarithm or ratio of draws too small for a float, too large or too near 1; {_ADVICE}"
@@ -201,7 +200,7 @@ def _worst(states: Sequence[Node]) -> Node:
 
 
 def _orders(node: Node) -> bool:
-    is_order = node.op in _COMPARISONS or isinstance(node.op, structural.ArgSort)
+    is_order = node.op in elementwise.COMPARISONS or isinstance(node.op, structural.ArgSort)
     return is_order and any(map(_may_saturate, node.args))
 
 

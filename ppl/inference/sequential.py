@@ -53,7 +53,7 @@ def _trait(node: Node) -> str | None:
         return _INSEPARABLE
     if is_cut(node) or isinstance(op, Deal) or node.sources & ESTIMATED:
         return _INSEPARABLE
-    if op is elementwise.EQUAL and any(arg.smooth for arg in node.args):
+    if op in (elementwise.EQUAL, elementwise.TIE) and any(arg.smooth for arg in node.args):
         return _INSEPARABLE
     if isinstance(op, Observe) and node.args[0].sources:
         return _BRANCH_WITH_MASS if op.family.discrete else _BRANCH_WITH_DENSITY
@@ -68,7 +68,7 @@ class History:
 
     def __init__(self) -> None:
         self._path = [NO_EVIDENCE]
-        self._counts: dict[object, int] = {}  # in rising order
+        self._counts: dict[Node | str | None, int] = {}  # in rising order
 
     def _follow(self, evidence: Evidence) -> None:
         path, counts, new = self._path, self._counts, []
@@ -82,7 +82,7 @@ class History:
             counts.popitem()
         for stage in reversed(new):
             assert stage.latest is not None
-            for node in ancestors([stage.latest], counts.keys()):
+            for node in ancestors([stage.latest], counts):
                 if node.sources or node is stage.latest:
                     counts[node] = stage.count
                     counts.setdefault(_trait(node), stage.count)

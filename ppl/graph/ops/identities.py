@@ -54,7 +54,7 @@ def _number(x: Operand) -> float | None:
     return x.bounds[0] if x.value is not None and not x.shape else None
 
 
-def _chosen_from(x: Operand) -> Sequence[int]:
+def chosen_from(x: Operand) -> Sequence[int]:
     """The arguments whose elements it only selects, so that an increasing function commutes with it."""
     if x.op.moves or isinstance(x.op, structural.Sort):
         return [0]
@@ -69,7 +69,7 @@ def _peeled(x: Operand, depth: int = _DEPTH) -> _Peeled | None:
     if x.op is POWER and (base := _number(x.args[0])) is not None and 1 < base < math.inf:
         return _Peeled(base, x.args[1])
     function, args = None, dict[int, Expression]()
-    for position in _chosen_from(x) if depth else ():
+    for position in chosen_from(x) if depth else ():
         own = _peeled(x.args[position], depth - 1)
         if own is None or function not in (None, own.function):
             return None
