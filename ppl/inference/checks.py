@@ -11,13 +11,12 @@ from ppl.graph import build
 from ppl.graph.evidence import NO_EVIDENCE, Check
 from ppl.graph.node import CONTINUOUS, ESTIMATED, Node, apply
 from ppl.graph.ops import elementwise, structural
-from ppl.inference.engine import Engine
+from ppl.inference.engine import CHECK_DRAWS, Engine
 from ppl.inference.errors import IntractableError
 from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.prior_sampling import log_weight, prior_draws, satisfied
 from ppl.inference.sequential import UpdatedPosterior
 
-_DRAWS = 2000
 _OPENING_CHECKS = 32  # screened again after every update, so they must be few
 _SHARE_OF_WORK = 1 / 4  # the rest is kept for the queries
 
@@ -30,7 +29,7 @@ def validate(engine: Engine, checks: Sequence[Check]) -> None:
         met = _met_exactly(engine, listed) if listed and options.method != "importance" else {}
     drawn = [check for check in checks if check not in met]
     if drawn:
-        met |= _met_by_draws(drawn, np.random.default_rng([options.seed, 2**21]))
+        met |= _met_by_draws(engine, drawn, np.random.default_rng([options.seed, 2**21]))
     for check in checks:
         if met[check]:
             raise copy(check.error)
@@ -50,7 +49,7 @@ def screen(posterior: FactoredPosterior, checks: Sequence[Check]) -> None:
         return
     weight = log_weight([*plan.exact.terms, *(each for part in plan.numerical for each in part.terms)])
     events = plan.rewriting.substitute(build.join([_broken(check) for check in new]))
-    seen, weights = prior_draws([events, weight], _DRAWS // 4, posterior.generator(2))
+    seen, weights = prior_draws([events, weight], CHECK_DRAWS // 4, posterior.generator(2))
     for check, hits in zip(new, seen[weights > -np.inf].T):
         if hits.any():
             raise copy(check.error)
@@ -96,12 +95,17 @@ def _broken(check: Check) -> Node:
     return violated
 
 
-def _met_by_draws(checks: Sequence[Check], generator: np.random.Generator) -> dict[Check, bool]:
+def _met_by_draws(
+    engine: Engine, checks: Sequence[Check], generator: np.random.Generator
+) -> dict[Check, bool]:
     events, met = [_broken(check) for check in checks], dict.fromkeys(checks, False)
-    (seen,) = prior_draws([build.join(events)], _DRAWS, generator)
+    if engine.particles is None:
+        (seen,) = prior_draws([build.join(events)], CHECK_DRAWS, generator)
+    else:
+        seen = engine.particles.values(build.join(events))
     for check, event, hits in zip(checks, events, seen.T):
         if hits.any() and (
-            check.evidence is NO_EVIDENCE or satisfied(check.evidence.terms(), generator, event, _DRAWS)
+            check.evidence is NO_EVIDENCE or satisfied(check.evidence.terms(), generator, event, CHECK_DRAWS)
         ):
             return met | {check: True}
     return met

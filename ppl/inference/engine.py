@@ -21,7 +21,7 @@ from ppl.inference.conjugacy.gaussian.networks import UNBOUNDED_WEIGHT
 from ppl.inference.errors import ImpossibleError, NoWeightError
 from ppl.inference.planner import plan
 from ppl.inference.posterior import FactoredPosterior
-from ppl.inference.prior_sampling import prior_draws, satisfied
+from ppl.inference.prior_sampling import PriorParticles, prior_draws, satisfied
 from ppl.inference.report import Report
 from ppl.inference.sequential import ForgottenError, History, UpdatedPosterior, prefixes, updated
 from ppl.inference.strategy import InferenceContext
@@ -32,6 +32,7 @@ _FIRST_UPDATE = 12  # the evidence grows this often before updating begins: till
 _BASES = 8  # how many earlier posteriors are tried for what the latest has summed out
 _MOST_PINNED = 256
 _MOST_LOG_WEIGHT = UNBOUNDED_WEIGHT / 1e10
+CHECK_DRAWS = 2000
 _LOSS_DRAWS = 20_000
 _CELLS_PER_NODE = 5000  # the work of making, lowering and eliminating a node of an unrolled loop
 
@@ -43,6 +44,7 @@ class Engine:
         self._posteriors: dict[Evidence, FactoredPosterior] = {}
         self._generations: dict[Evidence, int] = {}  # of each: how many prefixes had a posterior before it
         self._history = History()
+        self.particles: PriorParticles | None = None  # for the checks, once updating has begun
         self._next_update = _FIRST_UPDATE  # the generation from which updating is tried
         self._pinned: dict[Node, None] = {}  # what has been reached back to, and is carried from then on
         self._wanted: Sequence[Node] | None = None  # what else to carry; None if all must be known
@@ -125,6 +127,7 @@ class Engine:
                 missed = missed or self._history.frontier(past, [*evidence.terms(past.count), *wanted])
                 continue
             if found is not None and found.exact.log_evidence <= _MOST_LOG_WEIGHT:
+                self.particles = self.particles or PriorParticles(CHECK_DRAWS, found.generator(4))
                 return found
             break
         if missed and len(wanted) <= _MOST_PINNED:

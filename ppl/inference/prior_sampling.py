@@ -9,11 +9,12 @@ from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
 from ppl.graph.node import TRUE, ZERO, Node, constant
 from ppl.graph.operation import Array
-from ppl.graph.stochastic import draw, family_of, origin_of
+from ppl.graph.stochastic import Draw, draw, family_of, origin_of
 from ppl.graph.tape import Tape
-from ppl.graph.traverse import Substitution, draws_under
+from ppl.graph.traverse import Substitution, ancestors, draws_under
 
 _ELEMENTS = 2 * 10**7
+_KEPT_ELEMENTS = 500  # of each particle: the latest state of a chain, in a few megabytes
 
 
 def _wide(flat: Node) -> Node:
@@ -40,6 +41,37 @@ def prior_draws(nodes: Sequence[Node], count: int, generator: np.random.Generato
     """Fewer than `count` of a large model."""
     tape = _tape(nodes)
     return tape.run(max(16, min(count, _ELEMENTS // tape.elements)), (), generator)
+
+
+class PriorParticles:
+    """Draws from the prior that are extended as a model grows, so that a chain is drawn only once."""
+
+    def __init__(self, count: int, generator: np.random.Generator) -> None:
+        self._count, self._generator = count, generator
+        self._kept: dict[Node, Array] = {}  # in the order of their last use
+        self._dropped: set[Node] = set()
+
+    def values(self, node: Node) -> Array:
+        steps = ancestors([node], self._kept)
+        if not self._dropped.isdisjoint(steps):  # a new value for it would not fit its descendants
+            self._kept, self._dropped, steps = {}, set(), ancestors([node])
+        kept, new = self._kept, [each for each in steps if isinstance(each.op, Draw)]
+        given = list(dict.fromkeys(arg for step in steps for arg in step.args if arg in kept))
+        given += [node] if node in kept else []
+        tape = Tape([node, *new], given)
+        if tape.elements * self._count > _ELEMENTS or not all(family_of(each).proper for each in new):
+            return prior_draws([node], self._count, self._generator)[0]
+        values, *drawn = tape.run(self._count, [kept[each] for each in given], self._generator)
+        kept.update(zip(new, drawn))
+        for used in (arg for step in steps for arg in (*step.args, step) if arg in kept):
+            kept[used] = kept.pop(used)
+        excess = sum(each.size for each in kept) - _KEPT_ELEMENTS
+        for oldest in list(kept):
+            if excess > 0:
+                excess -= oldest.size
+                del kept[oldest]
+                self._dropped.add(oldest)
+        return values
 
 
 def satisfied(

@@ -68,7 +68,8 @@ class History:
 
     def __init__(self) -> None:
         self._path = [NO_EVIDENCE]
-        self._counts: dict[Node | str | None, int] = {}  # in rising order
+        self._counts: dict[Node, int] = {}  # in rising order
+        self._traits: dict[str, int] = {}
 
     def _follow(self, evidence: Evidence) -> None:
         path, counts, new = self._path, self._counts, []
@@ -80,21 +81,24 @@ class History:
         del path[evidence.count + 1 :]
         while counts and next(reversed(counts.values())) > evidence.count:
             counts.popitem()
+        self._traits = {trait: count for trait, count in self._traits.items() if count <= evidence.count}
         for stage in reversed(new):
             assert stage.latest is not None
             for node in ancestors([stage.latest], counts):
                 if node.sources or node is stage.latest:
                     counts[node] = stage.count
-                    counts.setdefault(_trait(node), stage.count)
+                    if trait := _trait(node):
+                        self._traits.setdefault(trait, stage.count)
             path.append(stage)
 
-    def reaches(self, evidence: Evidence, key: Node | str) -> bool:
+    def reaches(self, evidence: Evidence, node: Node) -> bool:
         self._follow(evidence)
-        return self._counts.get(key, evidence.count + 1) <= evidence.count
+        return self._counts.get(node, evidence.count + 1) <= evidence.count
 
     def is_separable(self, evidence: Evidence) -> bool:
-        contested = self.reaches(evidence, _BRANCH_WITH_MASS) and self.reaches(evidence, _BRANCH_WITH_DENSITY)
-        return not (contested or self.reaches(evidence, _INSEPARABLE))
+        self._follow(evidence)
+        traits = {trait for trait, count in self._traits.items() if count <= evidence.count}
+        return _INSEPARABLE not in traits and not traits >= {_BRANCH_WITH_MASS, _BRANCH_WITH_DENSITY}
 
     def frontier(self, past: Evidence, roots: Iterable[Node]) -> list[Node]:
         """The nodes of the past through which all of its bearing on the roots passes."""
