@@ -35,3 +35,4 @@ class Check(NamedTuple):
     evidence: Evidence
     error: PplError
     operands: tuple[Node, ...] = ()  # where one of these has overflowed, the violation is not the model's
+    tolerance: float = 0  # a probability of violation that is let pass, also under each query's evidence

@@ -15,6 +15,7 @@ from ppl.inference.engine import CHECK_DRAWS, Engine
 from ppl.inference.errors import IntractableError
 from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.prior_sampling import log_weight, prior_draws, satisfied
+from ppl.inference.report import Report
 from ppl.inference.sequential import UpdatedPosterior
 
 _OPENING_CHECKS = 32  # screened again after every update, so they must be few
@@ -38,6 +39,9 @@ def validate(engine: Engine, checks: Sequence[Check]) -> None:
 def screen(posterior: FactoredPosterior, checks: Sequence[Check]) -> None:
     """A closed form may lie where no draw from the prior does, so its own draws are tried too."""
     plan = posterior.plan
+    for check in checks:
+        if check.tolerance and _exceeds_tolerance(posterior, check):
+            raise copy(check.error)
     if not plan.rewriting.stages:
         return
     new = [
@@ -66,6 +70,17 @@ def _current(posterior: UpdatedPosterior, checks: Sequence[Check]) -> list[Check
     return [check for check in opening if posterior.covers(check.violated)] + recent[::-1]
 
 
+def _exceeds_tolerance(posterior: FactoredPosterior, check: Check) -> bool:
+    """Later evidence may favour a tail that was negligible where the check was made."""
+    violated = posterior.plan.rewriting.substitute(check.violated)
+    if not (posterior.is_sampled(violated) or violated.sources & CONTINUOUS):
+        with suppress(IntractableError):
+            return bool(np.any(posterior.exact.mean(violated) > check.tolerance))
+    if posterior.options.must_be_exact:
+        return True
+    return bool(np.any(posterior.weighted_sample([violated], Report()).values[0]))
+
+
 def _met_exactly(engine: Engine, checks: Sequence[Check]) -> dict[Check, bool]:
     prior, met = engine.posterior(NO_EVIDENCE).exact, dict[Check, bool]()
     with suppress(IntractableError):
@@ -79,7 +94,7 @@ def _met_exactly(engine: Engine, checks: Sequence[Check]) -> dict[Check, bool]:
             posterior = engine.posterior(check.evidence)
             violated = posterior.plan.rewriting.substitute(check.violated)
             if not posterior.is_sampled(violated):
-                met[check] = bool(np.any(posterior.exact.mean(violated) > 0))
+                met[check] = bool(np.any(posterior.exact.mean(violated) > check.tolerance))
         if met.get(check):
             return dict.fromkeys(checks[checks.index(check) :], True) | met
     return met

@@ -93,7 +93,9 @@ def _is_exact(context: Context, *tensors: Tensor) -> bool:
 
 def _add(context: Context, a: Tensor, b: Tensor) -> Tensor:
     listed = not (a.node.smooth or b.node.smooth) and Kind.REAL in (a.node.kind, b.node.kind)
-    return compute_exactly(context, elementwise.ADD_OUTCOMES if listed else elementwise.ADD, a, b)
+    total = compute_exactly(context, elementwise.ADD_OUTCOMES if listed else elementwise.ADD, a, b)
+    may_cancel = total.node.sources and min(a.node.bounds[0], b.node.bounds[0]) < 0
+    return integers.signed_sum(context, "+", a, b, total) if may_cancel else total
 
 
 def _subtract(context: Context, a: Tensor, b: Tensor) -> Tensor:
@@ -101,7 +103,7 @@ def _subtract(context: Context, a: Tensor, b: Tensor) -> Tensor:
         return Tensor(build.zeros(a.node.shape), a.depth)
     if not (a.node.smooth or b.node.smooth) and Kind.REAL in (a.node.kind, b.node.kind):
         return _add(context, a, context.compute(elementwise.NEGATE, b))
-    return compute_exactly(context, elementwise.SUBTRACT, a, b)
+    return integers.signed_sum(context, "-", a, b, compute_exactly(context, elementwise.SUBTRACT, a, b))
 
 
 def _multiply(context: Context, a: Tensor, b: Tensor) -> Tensor:

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+import numpy as np
+
 from ppl.graph import build
 from ppl.graph.node import EXACT_INTEGERS, Node, apply, constant
 from ppl.graph.operation import Kind
@@ -14,7 +16,7 @@ from ppl.graph.ops import elementwise
 from ppl.graph.traverse import draws_under
 from ppl.interpreter.context import Context
 from ppl.interpreter.modular import SHALLOW, Growth, NoResidueError, Quotient, growth, modular, residue
-from ppl.interpreter.values.arrays import lifted
+from ppl.interpreter.values.arrays import aligned, lifted
 from ppl.interpreter.values.types import Tensor, UnrollNeededError
 
 # Numbers are compared by their residues modulo this prime: the fingerprints of Karp and Rabin (1987).
@@ -22,6 +24,9 @@ _PRIME = constant(2**48 - 59)
 _ROUND_OFF = 2.0**-47  # relative; some dozens of roundings
 _RELIABLE = 1 / _ROUND_OFF  # below this, such round-off cannot change a whole number
 _SMALL_GAP = 2.0**32  # a residue is this small by chance once in 30,000 times
+_NEGLIGIBLE = 1e-9  # the probability of a tail in which the last digits may be wrong
+_HEAVY_CANCELLATION = 2.0**-20  # a difference this small beside its terms has under ten good digits
+_KEEP_WHOLE = (elementwise.ADD_OUTCOMES, elementwise.NEGATE, elementwise.MULTIPLY, elementwise.POWER)
 _HINT = "take remainders as you go, or use --fractions, which keeps whole numbers exact"
 
 
@@ -64,6 +69,28 @@ def _gap(a: Node, b: Node, residue_a: Node, residue_b: Node) -> tuple[Node, Node
     return build.both(_are_close(a, b), is_told), difference
 
 
+def _require_digits(context: Context, is_decided: Tensor, symbol: str) -> None:
+    made = len(context.checks)
+    message = f"`{symbol}` needs the last digits of a random number that can be too large to keep them"
+    context.require(is_decided, message, _HINT)
+    context.checks[made:] = [check._replace(tolerance=_NEGLIGIBLE) for check in context.checks[made:]]
+
+
+def _as_whole(node: Node, depth: int = SHALLOW) -> Node:
+    """A short expression such as `2.0^n` as an integer, if only the spelling of a constant makes it real."""
+    if node.kind < Kind.REAL or node.missing is not None:
+        return node
+    if node.value is not None:
+        is_whole = np.all((np.abs(node.value) < EXACT_INTEGERS) & (node.value % 1 == 0))
+        return constant(node.value, Kind.INT) if is_whole else node
+    if not depth or node.op not in _KEEP_WHOLE:
+        return node
+    return apply(
+        node.op if node.op is not elementwise.ADD_OUTCOMES else elementwise.ADD,
+        *(_as_whole(arg, depth - 1) for arg in node.args),
+    )
+
+
 def remainder(context: Context, a: Tensor, b: Tensor) -> Tensor:
     growths = _growths(context, a, b)
     if growths is not None and not growths[0].is_exact:
@@ -71,12 +98,51 @@ def remainder(context: Context, a: Tensor, b: Tensor) -> Tensor:
             raise UnrollNeededError
         plain = context.compute(elementwise.REMAINDER, a, b)  # which refuses shapes that do not match
         with suppress(NoResidueError):
-            if _are_whole(a, b):
-                return _residue(context, a, b.node)
-        message = "`%` needs the last digits of a random number that can be too large to keep them"
-        context.require(a.like(build.less(_size(a.node), _RELIABLE)), message, _HINT)
+            dividend, divisor = a.like(_as_whole(a.node)), b.like(_as_whole(b.node))
+            if _are_whole(dividend, divisor):
+                return _residue(context, dividend, divisor.node)
+        _require_digits(context, a.like(build.less(_size(a.node), _RELIABLE)), "%")
         return plain
     return context.compute(elementwise.REMAINDER, a, b)
+
+
+def signed_sum(context: Context, symbol: str, a: Tensor, b: Tensor, plain: Tensor) -> Tensor:
+    """`a + b` or `a - b`, which is `plain` unless the digits that floats keep may cancel.
+
+    Long expressions of separate draws are left alone: they come close only by chance.
+    """
+    growths = _growths(context, a, b) if plain.node.kind == Kind.INT else None
+    if growths is None or any(each.is_exact for each in growths):
+        return plain
+    b = b if symbol == "-" else b.like(-b.node)
+    (lowest_a, highest_a), (lowest_b, highest_b) = a.node.bounds, b.node.bounds
+    if lowest_a >= 0 >= highest_b or lowest_b >= 0 >= highest_a:
+        return plain
+    draws_a, draws_b = set(draws_under([a.node])), set(draws_under([b.node]))
+    is_short = len(draws_a | draws_b) <= 2 and all(g.has_residue and g.depth <= SHALLOW for g in growths)
+    if not is_short and draws_a and draws_b and draws_a.isdisjoint(draws_b):
+        return plain
+    is_right = lifted(_keeps_digits, a, plain)
+    if is_short:
+        with suppress(NoResidueError):
+            nodes, depth = aligned([a, b, _residue(context, a), _residue(context, b)])
+            is_told, gap = (Tensor(each, depth) for each in _small_gap(*nodes))
+            is_right = lifted(build.either, is_right, is_told)
+            plain = lifted(build.where, is_told, gap, plain)
+    _require_digits(context, is_right, symbol)
+    return plain
+
+
+def _keeps_digits(term: Node, total: Node) -> Node:
+    is_large = apply(elementwise.AT_MOST, _HEAVY_CANCELLATION * _size(term), _size(total))
+    return build.either(build.less(_size(term), EXACT_INTEGERS), is_large)
+
+
+def _small_gap(a: Node, b: Node, residue_a: Node, residue_b: Node) -> tuple[Node, Node]:
+    """Like `_gap`, but also wherever the difference is surely small enough to be its own residue."""
+    is_told, gap = _gap(a, b, residue_a, residue_b)
+    is_small = build.less(_size(a - b) + _ROUND_OFF * _size(a), _PRIME.bounds[0] // 2)
+    return build.either(is_told, is_small), gap
 
 
 def quotient(context: Context, a: Tensor, b: Tensor) -> Tensor:
@@ -117,11 +183,7 @@ def equal(context: Context, a: Tensor, b: Tensor) -> Tensor:
         is_decided = lifted(
             lambda x, y: build.either(build.less(_size(x), _RELIABLE), build.negation(_are_close(x, y))), a, b
         )
-        context.require(
-            is_decided,
-            "`==` needs the last digits of a random number that can be too large to keep them",
-            _HINT,
-        )
+        _require_digits(context, is_decided, "==")
     return plain
 
 

@@ -135,3 +135,21 @@ def test_a_gap_drops_its_own_row(text, kept):
 )
 def test_a_gap_that_is_tested_for_is_not_mentioned(text, wanted):
     assert value_of(f"{MODEL}{text}\nquery E(mu)") == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize("total", ["y[0] + y[1] + y[2]", "(y[2] + 2 * y[3]) / 3"])
+def test_a_total_written_by_hand_is_not_left_out(total):
+    with pytest.raises(ppl.PplError, match="missing value in row 3"):
+        ppl.infer(f"{MODEL}observe {total} ~ Normal(mu, 1); query E(mu)")
+
+
+@pytest.mark.parametrize(
+    ("statement", "wanted"),
+    [
+        ("observe y[2] - y[1] ~ Normal(mu, 1); observe y[1] - y[0] ~ Normal(mu, 1)", 1 / 2),
+        ("for t in 1..4 { observe y[t] + y[t - 1] ~ Normal(mu, 1) }", 10 / 3),
+    ],
+)
+def test_a_difference_or_a_moving_sum_drops_its_own_row(statement, wanted):
+    with pytest.warns(ppl.PplWarning, match="missing"):
+        assert value_of(f"{MODEL}{statement}; query E(mu)") == pytest.approx(wanted)

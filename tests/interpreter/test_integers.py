@@ -36,6 +36,13 @@ EXPRESSIONS = [
     "a^22 + b - a^22 == 3",
     "a^22 + 1 > a^22",
     "a^7 * a^7 * a^8 >= 21^22",
+    "a^22 + 1 - a^22 > 0",
+    "a^22 + b - a^22",
+    "-(a^14) + (a^14 + b^19)",
+    "abs(a^15 * (a + 1) - a^16 - a^15)",
+    "a^22 - 21^22 + 1 > 0",
+    "a^22 - b^40",
+    "2^(a * 4) + 1 - 2^(b * 16) > 0",
     "a^22 > 1000",
     "a^22",
 ]
@@ -58,6 +65,39 @@ def test_an_unbounded_exponent():
     results = ppl.infer("n ~ Poisson(60); query P(2^n % 3 == 1); query P(2^n == 2^60); query P(2^n > 1e18)")
     wanted = [wanted, stats.poisson(60).pmf(60), stats.poisson(60).sf(59)]
     assert [each.value for each in results.results] == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize(
+    ("text", "prior", "holds"),
+    [
+        ("n ~ Geometric(0.2); query P(2.0^n % 3 == 1)", stats.geom(0.2), lambda n: 2**n % 3 == 1),
+        ("n ~ Poisson(40); query P((3.0^n - 1) % 4.0 == 0)", stats.poisson(40), lambda n: 3**n % 4 == 1),
+        ("n ~ Geometric(0.5); query P(1.5^n % 2 < 1)", stats.geom(0.5), lambda n: 3**n // 2**n % 2 == 0),
+        (
+            "n ~ Poisson(3); query P(choose(2 * n, n) % 4 == 2)",
+            stats.poisson(3),
+            lambda n: n.bit_count() == 1,
+        ),
+    ],
+)
+def test_whole_reals_and_negligible_tails(text, prior, holds):
+    wanted = sum(prior.pmf(n) for n in range(300) if holds(n))
+    assert ppl.infer(text).results[0].value == pytest.approx(wanted, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "n ~ Geometric(0.05); query P(1.5^n % 2 < 1)",
+        "n ~ Geometric(0.5); x = 1.5^n % 2; query P(x < 1 | n > 100)",
+        "n ~ Bernoulli(1e-12); x = 1.5^(99 * n) % 2; observe 50 ~ Normal(50 * n, 1); query E(x)",
+        "n ~ DiscreteUniform(1, 70); query E(abs(3^n) + 1 - abs(3^n))",
+        "n ~ DiscreteUniform(1, 70); query E(3^n + 2^60 - 3^n)",
+    ],
+)
+def test_a_tail_that_matters_is_refused(text):
+    with pytest.raises(ppl.PplError, match="last digits"):
+        ppl.infer(text)
 
 
 def test_a_long_product():

@@ -151,6 +151,7 @@ def _binary(run: Interpreter, node: tree.Binary) -> Value:
     result = arithmetic.arithmetic(run, symbol, left, right)
     if type(result) is Tensor and result.node.missing is not None:
         gaps.note_shared(run, result, (node.left, left), (node.right, right))
+        gaps.note_total(run, node, result)
     return result
 
 

@@ -160,6 +160,21 @@ def note_shared(run: Interpreter, result: Tensor, *operands: tuple[tree.Expressi
                 run.spread_gap = f"`{node.span.text}`, which every row shares, is missing{place}"
 
 
+def note_total(run: Interpreter, node: tree.Binary, result: Tensor) -> None:
+    """For a result with gaps. `y[0] + y[1]` is a total, unless a loop makes one such sum for each row."""
+    if node.operator != "+" or result.shape or run.enclosing or run.spread_gap is not None:
+        return
+    left, right = _rows_read(node.left), _rows_read(node.right)
+    if any(name == other and row != other_row for name, row in left for other, other_row in right):
+        run.spread_gap = f"`{node.span.text}` met the missing value{run.latest_gap}"
+
+
+def _rows_read(expression: tree.Expression) -> set[tuple[str, str]]:
+    """Each indexed name with its first index, as they are written."""
+    reads = (node for node in expression.descendants() if isinstance(node, tree.Index) and node.indices)
+    return {(read.base.name, read.indices[0].span.text) for read in reads if isinstance(read.base, tree.Name)}
+
+
 def note_element(run: Interpreter, base: Value, indices: Iterable[object]) -> None:
     """For an indexing whose result has gaps."""
     indices = list(indices)
