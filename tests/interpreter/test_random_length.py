@@ -221,6 +221,7 @@ def test_infinitely_many_values(text, wanted):
         ("(a, b) = d", "random length"),
         ("m = {i: 1 for i in 1..n}", "keys cannot be random"),
         ("m = {0: x[0], 1: x[1], 2: x[2]}; query E(sum(m[m > 0]))", "keys cannot be random"),
+        ("observe d ~ Dirac((1, 2, 0))", "random length"),
         ("z ~ Shuffle(d)", "random length"),
         ("z ~ Flat(size=n)", "random length"),
         ("z ~ Truncated(Normal(0, 1, size=n), lower=0)", "random length"),

@@ -277,6 +277,8 @@ def _observe(context: Context, dist: DistributionValue, value: Value, where: Ten
 
 def _observe_padded(context: Context, dist: DistributionValue, value: Value, name: str) -> None:
     """If the distribution has a length of its own, that is observed too."""
+    if is_keyed(value) or (isinstance(dist, DiracValue) and isinstance(dist.value, tuple | list | Map)):
+        raise PplError("a map or tuple cannot be matched with an array of random length")
     if not has_random_length(value):
         value = without_gaps(context, tensor_of(value, "this observation"))
     array = as_padded(value, "this observation")

@@ -28,7 +28,7 @@ def plain_arguments(context: Context, name: str, written: Arguments) -> tuple[Ar
     """Arguments whose padding is valid, and the length of a draw if that is random."""
     signature = signature_of(FAMILIES[name])
     arrays = {each: packed(as_padded(v, name)) for each, v in written.items() if has_random_length(v)}
-    if name == "Empirical" and "values" in arrays:
+    if name == "Empirical" and "values" in arrays and arrays["values"].block.ndim == 1:
         weights = written.get("weights", with_block(arrays["values"], arrays["values"].kept))
         layout, (values, shares) = blocks_of(context, name, [arrays["values"], weights])
         require_elements(context, layout, name)
