@@ -1,12 +1,13 @@
 """`do(x = v)`: the program is run again with x's latest binding overridden."""
 
 from collections.abc import Container
+from dataclasses import replace
 
 from ppl.interpreter.context import Context
 from ppl.interpreter.indexing import subscript, with_member
 from ppl.interpreter.scope import Name
 from ppl.interpreter.values.arrays import expanded, maybe_tensor
-from ppl.interpreter.values.types import Key, Map, Partial, Tensor, Value
+from ppl.interpreter.values.types import Key, Map, PaddedArray, Partial, Tensor, Value
 
 Part = tuple[Key, ...] | None  # a member's key, or None for the whole variable
 Bindings = frozenset[tuple[Part, int]]  # each with how many bindings of that part came up to it
@@ -71,6 +72,8 @@ def _overridden(run: Context, current: Value, assignment: DoAssignment, part: Pa
     if type(current) is Map and current.family and not several:
         return current.updated(dict.fromkeys(current.key_list(), value))
     tensor = maybe_tensor(value)
+    if isinstance(current, PaddedArray) and tensor is not None and not tensor.shape:
+        return replace(current, block=tensor.like(expanded(tensor, (), current.block.shape)))
     if isinstance(current, Tensor) and current.shape and tensor is not None and not tensor.shape:
         return tensor.like(expanded(tensor, (), current.shape))
     return value

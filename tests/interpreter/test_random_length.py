@@ -181,6 +181,7 @@ def test_evidence(statement, weight, method):
         ("w ~ Dirichlet(ones(n)); query E(w[0]^2)", (1 + 1 / 3 + 1 / 6) / 3),
         ("w ~ Dirichlet(ones(n) / 1000); query E(last(w))", (1 + 1 / 2 + 1 / 3) / 3),
         ("w ~ Dirichlet(1..n); z ~ Categorical(w); query E(y[:n][z])", (5 + 11 / 3 + 35 / 6) / 3),
+        ("z ~ Normal(0, 1, size=n); query E(sum(z) | do(z = 3))", 6),
         ("m ~ Truncated(Poisson(2), upper=2); query E(sum(1..m))", (2 + 2 * 3) / 5),
     ],
 )
@@ -197,6 +198,7 @@ def test_infinitely_many_values(text, wanted):
         ("query E(d)", "random length"),
         ("query P(d > 0)", "random length"),
         ("query Entropy(d)", "random length"),
+        ("query sum(E(v) for v in d)", "random length"),
         ("query MAP(d)", "random length"),
         ("query E(n | d > 0)", "random length"),
         ("query E(d[1])", "out of range"),

@@ -98,6 +98,9 @@ def _visit(
     items = loops.iterated(run, clause.iterable)
     kept = None
     if isinstance(items, PaddedArray | RandomRange):
+        calls = {each.function for each in node.descendants() if isinstance(each, tree.Call)}
+        if isinstance(items, PaddedArray) and not calls.isdisjoint(run.queries.operators):
+            raise PplError("a query operator cannot go over the elements of an array of random length")
         array = as_padded(items, "a comprehension")
         items, kept = array.block, array.kept
     elif len(node.clauses) == 1 and node.key is None and not clause.filters and not run.queries.is_open:
