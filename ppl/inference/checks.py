@@ -72,6 +72,8 @@ def _current(posterior: UpdatedPosterior, checks: Sequence[Check]) -> list[Check
 
 def _exceeds_tolerance(posterior: FactoredPosterior, check: Check) -> bool:
     """Later evidence may favour a tail that was negligible where the check was made."""
+    if isinstance(posterior, UpdatedPosterior) and not posterior.covers(check.violated):
+        return False
     violated = posterior.plan.rewriting.substitute(check.violated)
     if not (posterior.is_sampled(violated) or violated.sources & CONTINUOUS):
         with suppress(IntractableError):
