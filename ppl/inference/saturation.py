@@ -75,11 +75,21 @@ def _extreme_of(x: Node, other: Node) -> bool:
     return other.op in (structural.LEAST, structural.GREATEST) and other.args[0] is x
 
 
+class _Indistinct(_SameFloat):
+    """Equal, or both held just off zero, where their order means nothing."""
+
+    name = "indistinct"
+
+    def value(self, *args: Array) -> Array:
+        a, b = args
+        tied, near = a == b, np.abs(a - b) <= _SMALLEST
+        if near.any():
+            tied = tied | (near & (a != 0) & (b != 0))
+        return np.asarray(tied, float)
+
+
 def _indistinct(a: Node, b: Node) -> Node:
-    if not (a.smooth and b.smooth):
-        return _equal(a, b)
-    tiny = [build.both(_within(x, _SMALLEST), build.negation(_equal(x, ZERO))) for x in (a, b)]
-    return build.either(_equal(a, b), build.both(*tiny))
+    return apply(_Indistinct(), a, b) if a.smooth and b.smooth else _equal(a, b)
 
 
 def _ties(node: Node) -> Node:
