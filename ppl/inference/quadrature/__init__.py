@@ -1,0 +1,1 @@
+"""Deterministic integrals over the few continuous draws that the exact methods leave."""

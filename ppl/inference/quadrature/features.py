@@ -1,0 +1,171 @@
+"""What could hide between the nodes of a rule, read from the graph.
+
+A switch is a function whose sign picks a branch, so the integrand is split where it is zero. A probe is an
+exponent, whose peak may be hidden in the integrand by whatever its exponential is added to.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from ppl.distributions.combinators.mixture import Mixture
+from ppl.distributions.family import Family, Position
+from ppl.graph import build
+from ppl.graph.analysis.affine import DeclinedError
+from ppl.graph.node import CONTINUOUS, Node, apply, as_node, constant
+from ppl.graph.operation import Array, Kind, Operation
+from ppl.graph.ops import elementwise, linear_algebra, structural
+from ppl.graph.stochastic import Draw, FamilyMethod, Observe, Term, log_density
+from ppl.graph.traverse import ancestors, dependence
+from ppl.inference.conjugacy.priors import LOG_BETA
+from ppl.inference.prior_sampling import prior_draws
+
+_MOST_SWITCHES, _MOST_PROBES = 600, 600
+_FEW_BENDS = 8  # kinks and steep stretches are seen by the rule too, so many are left to it
+_PILOT_DRAWS = 500
+_COMPARISONS = (elementwise.LESS, elementwise.AT_MOST)
+_STEPS = {elementwise.FLOOR: 0.0, elementwise.CEIL: 0.0, elementwise.ROUND: 0.5}
+_WAVES = (elementwise.SIN, elementwise.COS, elementwise.TAN)
+_RAMPS = (elementwise.SIGMOID, elementwise.TANH, elementwise.ERF, elementwise.SOFTPLUS)
+_ENDING_AT_ZERO = (elementwise.LOG, elementwise.LOG2, elementwise.LOG10, elementwise.SQRT)
+_ORDERING = (structural.LEAST, structural.GREATEST)
+_TURNING = (elementwise.POWER, elementwise.ABSOLUTE, elementwise.MINIMUM, elementwise.MAXIMUM, *_WAVES)
+_TRANSPARENT = (elementwise.Elementwise, structural.Join, structural.Scatter, structural.Reduce, Term, Draw)
+
+
+class _SupportEnd(Operation):
+    name = "support"
+
+    def __init__(self, family: Family, side: int) -> None:
+        self.family, self.side, self.ranks = family, side, family.ranks
+
+    def value(self, *args: Array) -> Array:
+        return self.family.support(*args)[self.side]
+
+
+def _is_transparent(op: Operation) -> bool:
+    """Whether all of its branches are known here. A lent function's are not."""
+    known = isinstance(op, _TRANSPARENT) or op.moves or bool(op.linear_in) or op is LOG_BETA
+    return known or type(op).__module__ == linear_algebra.__name__
+
+
+def _may_turn(node: Node) -> bool:
+    op = node.op
+    if op is elementwise.MULTIPLY or op is elementwise.DIVIDE:
+        return all(arg.smooth for arg in node.args)
+    return node.smooth and (op in _TURNING or isinstance(op, Observe | FamilyMethod))
+
+
+class Features:
+    """Of nodes whose draws are single numbers. It declines an operation that it cannot see into."""
+
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self.switches: list[Node] = []
+        self.probes: list[Node] = []
+        self.is_branching = False
+        self._bends: list[Node] = []
+        self._turns = dependence(_may_turn, through_draws=False)
+        for node in ancestors(nodes):
+            if any(arg.smooth for arg in node.args):
+                self._read(node)
+        self.is_branching |= bool(self.switches)
+        if sum(each.size for each in self._bends) <= _FEW_BENDS:
+            self.switches += self._bends
+        for found, most in ((self.switches, _MOST_SWITCHES), (self.probes, _MOST_PROBES)):
+            if sum(each.size for each in found) > most:
+                raise DeclinedError
+
+    def _read(self, node: Node) -> None:
+        op, args = node.op, node.args
+        if isinstance(op, Observe):
+            self._density(op.family, args[1], args[2:], narrow=False)
+        elif isinstance(op, FamilyMethod):
+            extra = len(args) - len(op.family.parameters)
+            for at in args[:extra] if op.name.startswith("log_") else ():
+                self._density(op.family, at, args[extra:], narrow=False)
+        elif op in _ORDERING or isinstance(op, structural.Sort | structural.ArgSort):
+            self._pairs(args[0])
+        elif op is structural.LOG_SUM_EXP or op is elementwise.LOG_ADD_EXP:
+            self.probes += [arg for arg in args if self._turns(arg)]
+        elif isinstance(op, elementwise.Elementwise):
+            self._elementwise(op, args)
+        elif not _is_transparent(op):
+            raise DeclinedError
+
+    def _elementwise(self, op: elementwise.Elementwise, args: Sequence[Node]) -> None:
+        if op in _COMPARISONS or op is elementwise.MINIMUM or op is elementwise.MAXIMUM:
+            self._switch(args[0] - args[1])
+        elif op is elementwise.ABSOLUTE:
+            self._switch(args[0])
+        elif op is elementwise.DIVIDE:
+            self._bend(args[1])
+        elif op in _RAMPS or op in _ENDING_AT_ZERO or (op is elementwise.POWER and not args[1].always(2)):
+            self._bend(args[0])
+        elif op in _STEPS:
+            self._staircase(args[0] + _STEPS[op])
+        elif op is elementwise.REMAINDER:
+            self._staircase(args[0] / args[1])
+        elif op in _WAVES:
+            self._staircase(args[0] / (math.pi / 2))
+        elif op is elementwise.EXP and self._turns(args[0]):
+            self.probes.append(args[0])
+        elif op is elementwise.EQUAL:
+            self.is_branching = True
+
+    def _switch(self, node: Node) -> None:
+        if node.smooth and node.bounds[0] < 0 < node.bounds[1]:
+            self.switches.append(node)
+
+    def _bend(self, node: Node) -> None:
+        if node.smooth and node.bounds[0] < 0 < node.bounds[1]:
+            self._bends.append(node)
+
+    def _pairs(self, x: Node) -> None:
+        if x.size * x.shape[-1] > 2 * _MOST_SWITCHES:
+            raise DeclinedError
+        places = build.positions(x.shape)
+        first, second = (build.take(x, places[..., each]) for each in np.triu_indices(x.shape[-1], 1))
+        self._switch(first - second)
+
+    def _staircase(self, x: Node) -> None:
+        """A switch at each whole number in its bounds, or in a range well beyond its prior draws."""
+        lower, upper = x.bounds
+        if upper - lower > _FEW_BENDS:
+            (seen,) = prior_draws([x], _PILOT_DRAWS, np.random.default_rng(0))
+            margin = 2 * np.ptp(seen) + 1
+            lower, upper = np.maximum(lower, seen.min() - margin), np.minimum(upper, seen.max() + margin)
+        if not (upper - lower) * x.size < _MOST_SWITCHES:
+            raise DeclinedError
+        self.is_branching = True
+        steps = np.arange(math.floor(lower) + 1, math.ceil(upper))
+        self._switch(build.unsqueeze(x) - constant(steps, Kind.REAL))
+
+    def _density(self, family: Family, at: Node, parameters: Sequence[Node], narrow: bool) -> None:
+        """A part of a mixture may be `narrow` beside the others."""
+        if isinstance(family, Mixture):
+            starts = accumulate((len(part.parameters) for part in family.parts), initial=1)
+            for part, start in zip(family.parts, starts):
+                self._density(part, at, parameters[start : start + len(part.parameters)], narrow=True)
+            return
+        if family.event_rank == 0:
+            self._ends(family, at, parameters)
+        if family.name == "Laplace":
+            self._bend(at - parameters[0])
+        if narrow and any(each.smooth for each in (at, *parameters)):
+            self.probes.append(log_density(family, at, parameters))
+
+    def _ends(self, family: Family, at: Node, parameters: Sequence[Node]) -> None:
+        if at.always(math.inf) or at.always(-math.inf):
+            return
+        for side, end in enumerate((family.lower_end, family.upper_end)):
+            if end is None:
+                edge = apply(_SupportEnd(family, side), *parameters)
+            else:
+                edge = parameters[end.at] if isinstance(end, Position) else as_node(end)
+            if edge.sources & CONTINUOUS or np.isfinite(edge.bounds).any() or edge.bounds[0] < edge.bounds[1]:
+                gap = edge - at if side else at - edge
+                # Among many data, the outermost is where the weight ends.
+                many = gap.size > _FEW_BENDS**2 and not at.sources
+                self._switch(build.reduce(structural.LEAST, gap, gap.ndim) if many else gap)

@@ -1,0 +1,284 @@
+"""Means, densities and the evidence by quadrature, each checked to a relative 1e-8 or declined."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl.distributions.numerics.tails import TooManyTermsError
+from ppl.graph import build
+from ppl.graph.analysis.affine import DeclinedError, elements_at
+from ppl.graph.node import Node, as_floats, constant
+from ppl.graph.operation import Array
+from ppl.graph.stochastic import family_of
+from ppl.graph.tape import Tape
+from ppl.graph.traverse import ancestors, draws_under
+from ppl.inference.budget import Budget
+from ppl.inference.conjugacy.rewriting import titles
+from ppl.inference.quadrature.nested import MOST_DIMENSIONS, Integral, Meter
+from ppl.inference.quadrature.scalars import FEW, Scalars
+from ppl.inference.report import Report
+from ppl.inference.symbolic.laws import Laws
+from ppl.inference.symbolic.moments import Moments
+
+ACCURACY = 1e-8
+_AIM = 0.15  # of the accuracy, for each draw, since the errors of nested integrals add up
+# The evidence and the questions start from different panels, and must agree on the total weight.
+_EVIDENCE_CUTS, _QUESTION_CUTS = np.array([-3.6, -1.7, 0.13, 1.8, 3.5]), np.array([-3.3, -1.6, 0.0, 1.6, 3.3])
+_SHARE_OF_BUDGET, _MOST_WORK = 1.0, 8e9
+_HEADROOM = 2.0  # an integral is begun only if it may cost this many times what is predicted
+_MOST_NODES, _MOST_SPLIT = 3000, 64
+_MOST_KEPT = 2  # free draws that are put on nodes so that the others have a closed form
+
+Terms = Sequence[Node]
+
+
+def _allowance(budget: Budget) -> float:
+    """The work that one question may take."""
+    return min(_SHARE_OF_BUDGET * budget.limit.work, _MOST_WORK)
+
+
+def _scalar_terms(scalars: Scalars, terms: Terms) -> list[Node]:
+    return [scalars.whole(each) if each.sources else constant(Tape([each]).run(1)[0][0]) for each in terms]
+
+
+def _is_small(nodes: Sequence[Node]) -> bool:
+    graph = ancestors(nodes)
+    return len(graph) <= _MOST_NODES and not any(
+        getattr(getattr(node.op, "family", None), "implicit", False) for node in graph
+    )
+
+
+def is_affordable(terms: Terms, budget: Budget) -> bool:
+    """Whether a posterior has few enough draws, and cheap enough terms, for several integrals."""
+    if sum(each.size for each in draws_under(terms) if each.smooth) > FEW or not _is_small(terms):
+        return False
+    try:
+        return _HEADROOM * Integral(_scalar_terms(Scalars(), terms), []).cost <= _allowance(budget)
+    except (DeclinedError, RecursionError):
+        return False
+
+
+class _Formulation(NamedTuple):
+    """An integrand with the same mean as a node. Its `guards` must have means too, for that one to exist."""
+
+    value: Node
+    guards: Sequence[Node] = ()
+
+
+class _Result(NamedTuple):
+    log_mass: float
+    means: Array
+    error: float
+    draws: Sequence[Node]
+
+
+class Quadrature:
+    """Under a posterior. `terms_of` gives the component that weighs a draw: empty if the draw is free.
+
+    It raises DeclinedError for a component that is beyond quadrature.
+    """
+
+    def __init__(self, terms_of: Callable[[Node], Terms], budget: Budget) -> None:
+        self._terms_of, self._allowance = terms_of, _allowance(budget)
+        self._scalars = Scalars()
+        self._components: dict[Node, list[Node]] = {}  # as scalars, by their first term
+        self._owners: dict[Node, Node] = {}
+        self._evidence: dict[Node, _Result | None] = {}
+        self._meter, self._wasted = Meter(0), 0.0
+        self._accuracy = ACCURACY
+
+    @contextmanager
+    def question(self, accuracy: float = ACCURACY, share: float = 1.0) -> Iterator[None]:
+        """The integrals in here share an allowance, which shrinks as declined questions waste theirs."""
+        self._meter = Meter(share * max(self._allowance - self._wasted, self._allowance / 16))
+        self._accuracy = accuracy
+        try:
+            with np.errstate(all="ignore"):
+                yield
+        except (DeclinedError, TooManyTermsError, RecursionError):
+            self._wasted += self._meter.spent
+
+    def log_evidence(self, terms: Terms, report: Report) -> float:
+        result = self._evidence_of(self._component(terms))
+        _note(result, report)
+        return result.log_mass
+
+    def mean(self, node: Node, report: Report, may_vanish: bool = False) -> Array:
+        """Unless it `may_vanish`, a mean is declined if no node of the rule found the value to be nonzero."""
+        return self._averaged(node, _mean_given, report, may_vanish)
+
+    def density(self, node: Node, at: Node, report: Report) -> Array:
+        shape = np.broadcast_shapes(node.shape, at.shape)
+        node = build.broadcast(node, shape)
+        if node.size > _MOST_SPLIT or not _is_small([node]):
+            raise DeclinedError
+        places = np.broadcast_to(as_floats(at.value), shape).ravel()
+        found = [self._density(build.take(node, np.asarray(n)), at, report) for n, at in enumerate(places)]
+        return np.reshape(found, shape)
+
+    def _density(self, node: Node, at: float, report: Report) -> float:
+        def given(moments: Moments, x: Node) -> _Formulation:
+            if any(each.family is None and each.route.shift.smooth for each in moments.laws.of(x)):
+                raise DeclinedError
+            point = constant(float(at))
+            return _Formulation(moments.laws.each(x, lambda c: c.density(elements_at(point, (), c.route.at))))
+
+        with suppress(DeclinedError):
+            return float(self._averaged(node, given, report, False))
+        level_set = self._as_scalars(node) - float(at)
+        owners = self._owners_of([level_set])
+        result = self._solved(Integral(self._terms(owners), [], level_set), _QUESTION_CUTS)
+        _note(result, report)
+        return math.exp(result.log_mass - self._log_mass(owners))
+
+    def _component(self, terms: Terms) -> Node:
+        if terms[0] not in self._components:
+            self._components[terms[0]] = own = _scalar_terms(self._scalars, terms)
+            self._owners |= dict.fromkeys(draws_under(own), terms[0])
+        return terms[0]
+
+    def _weigh(self, node: Node) -> None:
+        for each in draws_under([node]):
+            if terms := self._terms_of(each):
+                self._component(terms)
+            elif not family_of(each).proper:
+                raise DeclinedError
+
+    def _as_scalars(self, node: Node) -> Node:
+        self._weigh(node)
+        return self._scalars.whole(node)
+
+    def _owners_of(self, nodes: Sequence[Node]) -> list[Node]:
+        return list(dict.fromkeys(self._owners[each] for each in draws_under(nodes) if each in self._owners))
+
+    def _terms(self, owners: Sequence[Node]) -> list[Node]:
+        return [term for owner in owners for term in self._components[owner]]
+
+    def _evidence_of(self, owner: Node) -> _Result:
+        if owner not in self._evidence:
+            self._evidence[owner] = None
+            asked = self._meter, self._accuracy
+            with self.question():
+                self._evidence[owner] = self._solved(Integral(self._components[owner], []), _EVIDENCE_CUTS)
+            self._meter, self._accuracy = asked
+        if (result := self._evidence[owner]) is None:
+            raise DeclinedError
+        return result
+
+    def _log_mass(self, owners: Sequence[Node]) -> float:
+        return sum(self._evidence_of(owner).log_mass for owner in owners)
+
+    def _solved(self, integral: Integral, cuts: Array, may_vanish: bool = False) -> _Result:
+        if _HEADROOM * integral.cost > self._meter.limit - self._meter.spent:
+            raise DeclinedError
+        found = integral.solve(self._meter, _AIM * self._accuracy, cuts)
+        log_mass, means, magnitudes, errors = (each[0] for each in found[:4])
+        relative = np.where(errors == 0, 0.0, errors / magnitudes)
+        error = float(relative[0] + relative[1:].max(initial=0.0))
+        vanishes = not (may_vanish or magnitudes.all())
+        if vanishes or not (error <= self._accuracy and np.isfinite([log_mass, *means]).all()):
+            raise DeclinedError
+        means = np.where(np.abs(means) > errors + 1e-14 * magnitudes, means, 0.0)
+        return _Result(float(log_mass), means[1:], error, integral.continuous)
+
+    def _averaged(
+        self, node: Node, given: Callable[[Moments, Node], _Formulation], report: Report, may_vanish: bool
+    ) -> Array:
+        if not _is_small([node]):
+            raise DeclinedError
+        self._weigh(node)
+        formulation = None
+        with suppress(DeclinedError):
+            formulation = given(Moments(Laws(lambda each: not self._terms_of(each))), node)
+        if formulation is not None:
+            with suppress(DeclinedError):
+                return self._of_scalars(formulation, None, report, may_vanish)
+        return self._of_scalars(_Formulation(node), given, report, may_vanish)
+
+    def _of_scalars(
+        self,
+        whole: _Formulation,
+        given: Callable[[Moments, Node], _Formulation] | None,
+        report: Report,
+        may_vanish: bool,
+    ) -> Array:
+        """The elements share an integral unless they have fewer draws, or closed forms, by themselves."""
+        value, shape = whole.value, whole.value.shape
+        parts: list[_Formulation] = []
+        if 1 < value.size <= _MOST_SPLIT:
+            for place in range(value.size):
+                element, *guards = (self._scalars.element(each, place) for each in (value, *whole.guards))
+                parts.append(_Formulation(element, guards))
+        widest = max((len(draws_under([part.value])) for part in parts), default=math.inf)
+        if not parts or MOST_DIMENSIONS > len(draws_under(part.value for part in parts)) == widest:
+            together = _Formulation(self._scalars.whole(value), list(map(self._scalars.whole, whole.guards)))
+            return self._best_of(together, given, report, may_vanish).reshape(shape)
+        return np.reshape([self._best_of(part, given, report, may_vanish) for part in parts], shape)
+
+    def _best_of(
+        self,
+        plain: _Formulation,
+        given: Callable[[Moments, Node], _Formulation] | None,
+        report: Report,
+        may_vanish: bool,
+    ) -> Array:
+        if given is None:
+            return self._integrated(plain, report, may_vanish)
+        reduced = self._reduced(plain.value, given)
+        if reduced is not None:
+            with suppress(DeclinedError):
+                return self._integrated(reduced, report, may_vanish)
+        if given is not _mean_given:
+            raise DeclinedError
+        return self._integrated(plain, report, may_vanish)
+
+    def _reduced(self, node: Node, given: Callable[[Moments, Node], _Formulation]) -> _Formulation | None:
+        """With as few of the free draws as leave the others a closed form."""
+        free = [each for each in draws_under([node]) if each not in self._owners]
+        for count in range(min(_MOST_KEPT + 1, len(free)) if len(free) <= FEW else 0):
+            for chosen in combinations(free, count):
+                integrable = set(free).difference(draws_under(chosen))
+                with suppress(DeclinedError):
+                    found = given(Moments(Laws(integrable.__contains__)), node)
+                    if integrable and (found.guards or given is not _mean_given or _has_one_sign(node)):
+                        return _Formulation(self._scalars.whole(found.value), [*map(self._scalars.whole, found.guards)])
+        return None
+
+    def _integrated(self, formulation: _Formulation, report: Report, may_vanish: bool) -> Array:
+        value, guards = formulation
+        if not value.sources and not any(each.sources for each in guards):
+            if not all(np.isfinite(each.bounds).all() for each in (value, *guards)):
+                raise DeclinedError
+            return as_floats(value.value)
+        owners = self._owners_of([value, *guards])
+        integral = Integral(self._terms(owners), [value, *(1e-300 + each for each in guards)])
+        expected = self._log_mass(owners)
+        result = self._solved(integral, _QUESTION_CUTS, may_vanish)
+        if not abs(result.log_mass - expected) <= self._accuracy + 1e-14 * abs(expected):
+            raise DeclinedError
+        _note(result, report)
+        return np.asarray(np.clip(result.means[: value.size].reshape(value.shape), *value.bounds))
+
+
+def _has_one_sign(node: Node) -> bool:
+    """Or is bounded on one side, so that it can be integrated in any order (Tonelli's theorem)."""
+    return bool(np.isfinite(node.bounds).any())
+
+
+def _mean_given(moments: Moments, node: Node) -> _Formulation:
+    """A ratio of Gaussians has mean 0 given its denominator, but no mean. Its conditional sd shows that."""
+    mean = moments.mean(node)
+    if moments.depends(node) and not _has_one_sign(node):
+        with suppress(DeclinedError):
+            spread = build.sqrt(build.maximum(moments.variance(node), 0.0))
+            return _Formulation(mean, [build.broadcast(spread, node.shape)])
+    return _Formulation(mean)
+
+
+def _note(result: _Result, report: Report) -> None:
+    report.integrated(result.error)
+    report.steps.append(f"{titles(result.draws)}: integrated by adaptive quadrature")

@@ -1,0 +1,343 @@
+"""An integral over a few draws, one inside another, and a sum over the worlds of a few discrete ones.
+
+Each draw is integrated for a batch of values of the draws outside it, so its nodes follow its own
+conditional peak, and are split where a branch flips for those values.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl.graph import build
+from ppl.graph.analysis.affine import DeclinedError
+from ppl.graph.node import CONTINUOUS, ONE, Node
+from ppl.graph.operation import Array
+from ppl.graph.stochastic import Draw, FamilyMethod, family_of, log_density
+from ppl.graph.tape import Tape
+from ppl.graph.traverse import ancestors, draws_under
+from ppl.inference.quadrature import panels
+from ppl.inference.quadrature.axes import Axis
+from ppl.inference.quadrature.features import Features
+from ppl.inference.quadrature.panels import Averages, relative
+from ppl.inference.quadrature.roots import Scan, by_row
+
+MOST_DIMENSIONS = 4
+MOST_WORLDS = 256
+_USUAL_NODES, _USUAL_SCAN = 180, 60  # for one draw, in a predicted cost
+_BOOKKEEPING, _PER_COLUMN, _PER_STEP = 30, 6, 600  # work beside the tape's own, in elements
+_SPECIAL_FUNCTION = 40  # elements that one value of a CDF is worth
+_BATCH_CELLS = 2**17
+_MOST_PAIRED = 12
+_TAILS = np.array([4, 5, 6.5, 9, 13, 20, 35])
+_UNKNOWN = 1e300  # the error of a value that overflowed
+
+
+def _scan_grid(count: int) -> Array:
+    return np.concatenate([[-np.inf], -_TAILS[::-1], np.linspace(-3.3, 3.31, count), _TAILS, [np.inf]])
+
+
+_FINE_GRID, _GRID, _COARSE_GRID = _scan_grid(800), _scan_grid(100), _scan_grid(24)
+
+
+class Meter:
+    """Counts the array elements that are computed, and declines past a limit."""
+
+    def __init__(self, limit: float) -> None:
+        self.limit, self.spent = limit, 0.0
+
+    def spend(self, work: float) -> None:
+        self.spent += work
+        if self.spent > self.limit:
+            raise DeclinedError
+
+
+class _Function:
+    """Nodes as a function of the first few draws, laid end to end."""
+
+    def __init__(self, nodes: Sequence[Node], inputs: Sequence[Node]) -> None:
+        self.tape, self.size = Tape([build.join(nodes)], inputs), sum(node.size for node in nodes)
+        steps = [node for node in ancestors(nodes, set(inputs)) if node.sources]
+        special = sum(node.size for node in steps if isinstance(node.op, FamilyMethod))
+        self.cost = self.tape.elements + _SPECIAL_FUNCTION * special + _PER_COLUMN * self.size + _BOOKKEEPING
+        self._overhead = _PER_STEP * (len(steps) + _BOOKKEEPING)
+
+    def __call__(self, meter: Meter, count: int, values: Sequence[Array]) -> Array:
+        meter.spend(count * self.cost + self._overhead)
+        return self.tape.run(count, values)[0]
+
+
+class _Level(NamedTuple):
+    draw: Node
+    parameters: Tape
+    switches: _Function  # those of which this is the innermost draw
+    projects: bool  # whether the places of its own and its inner switches vary with outer draws
+
+
+class _Rows(NamedTuple):
+    """Values of the outer draws, and their log density."""
+
+    values: list[Array]
+    log_weight: Array
+
+    def extended(self, rows: Array, x: Array, log_weight: Array | float = 0.0) -> "_Rows":
+        return _Rows([*(each[rows] for each in self.values), x], self.log_weight[rows] + log_weight)
+
+
+def _parents(nodes: Sequence[Node]) -> set[Node]:
+    return {each for each in ancestors(nodes, through_draws=False) if isinstance(each.op, Draw)}
+
+
+def _smooth_parents(nodes: Sequence[Node]) -> set[Node]:
+    """The draws with which the nodes vary other than by jumps."""
+    found, pending = set[Node](), [node for node in nodes if node.smooth]
+    while pending:
+        if (node := pending.pop()) not in found:
+            found.add(node)
+            jumps = isinstance(node.op, Draw)
+            pending += [] if jumps else [arg for arg in node.args if arg.smooth]
+    return {node for node in found if isinstance(node.op, Draw)}
+
+
+def count_worlds(draws: Sequence[Node]) -> float:
+    discrete = [each for each in draws if not each.smooth]
+    if not all(family_of(each).whole or family_of(each).boolean for each in discrete):
+        return math.inf
+    bits = sum(each.size * math.log2(1 + each.bounds[1] - each.bounds[0]) for each in discrete)
+    return round(2**bits) if bits < 60 else math.inf
+
+
+class Integral:
+    """The means of some values under the priors and the terms. Every draw is a single number.
+
+    With a `level_set`, the weight is also multiplied by Dirac's delta of it, which makes a density.
+    """
+
+    def __init__(self, terms: Sequence[Node], values: Sequence[Node], level_set: Node | None = None) -> None:
+        extra = [] if level_set is None else [level_set]
+        draws = draws_under([*terms, *values, *extra])
+        self.discrete = [each for each in draws if not each.smooth]
+        self.continuous = continuous = [each for each in draws if each.smooth]
+        self.worlds = count_worlds(draws)
+        if not 0 < len(continuous) <= MOST_DIMENSIONS or self.worlds > MOST_WORLDS:
+            raise DeclinedError
+        if any(family_of(each).mixed or any(family_of(each).ranks) for each in continuous):
+            raise DeclinedError
+        weights = [*terms, *(log_density(family_of(each), each, each.args) for each in self.discrete)]
+        weights = [build.total(each) for each in weights]
+        smooth = _smooth_parents([*weights, *values, *extra]) | set(
+            draws_under(arg for each in continuous for arg in each.args)
+        )
+        compared = [each for each in continuous if each not in smooth and family_of(each).proper]
+        self._by_cdf = bool(compared)
+        if compared:
+            continuous.remove(compared[-1])
+            continuous.append(compared[-1])
+        features = Features([*weights, *values, *extra])
+        inputs = self.discrete + continuous
+        self._weights, self._columns = len(weights), 1 + sum(each.size for each in values)
+        probes = [] if self._by_cdf and len(continuous) == 1 else features.probes
+        self._leaf = _Function([*weights, ONE, *values, *probes], inputs)
+        self._levels = self._leveled(features.switches)
+        self._level_set = None if level_set is None else self._compiled_level_set(level_set)
+
+    def _leveled(self, switches: Sequence[Node]) -> list[_Level]:
+        levels, inner, pending = list[_Level](), list[Node](), list(switches)
+        for depth, each in reversed(list(enumerate(self.continuous))):
+            outer = self.discrete + self.continuous[:depth]
+            own = [switch for switch in pending if each in _parents([switch])]
+            pending = [switch for switch in pending if switch not in own]
+            inner += own
+            projects = not set(self.continuous[:depth]).isdisjoint(draws_under(inner))
+            levels.append(_Level(each, Tape(each.args, outer), _Function(own, [*outer, each]), projects))
+        return levels[::-1]
+
+    def _compiled_level_set(self, node: Node) -> tuple[int, _Function, Tape]:
+        """The innermost draw that it varies with is solved for."""
+        parents = _parents([node])
+        if Features([node]).is_branching or not node.smooth or not parents.isdisjoint(self.discrete):
+            raise DeclinedError
+        depth = max(depth for depth, each in enumerate(self.continuous) if each in parents)
+        inputs = self.discrete + self.continuous[: depth + 1]
+        level = self._levels[depth]
+        # Outer draws are split where a root meets an end of this draw's support.
+        self._levels[depth] = level._replace(switches=_Function([node], inputs), projects=True)
+        for outer in range(1, depth):
+            self._levels[outer] = self._levels[outer]._replace(projects=True)
+        return depth, self._levels[depth].switches, Tape([node], [inputs[-1], *inputs[:-1]])
+
+    @property
+    def cost(self) -> float:
+        """A prediction, in array elements."""
+        rows, cost = self.worlds, 0.0
+        for depth, level in enumerate(self._levels):
+            cost += rows * _USUAL_SCAN * level.switches.cost * bool(level.switches.size)
+            last = self._by_cdf and depth == len(self._levels) - 1
+            solved = self._level_set is not None and depth == self._level_set[0]
+            pieces = 1 + min(level.switches.size, 50)
+            rows *= 3 * pieces if last or solved else _USUAL_NODES + panels.NODES * pieces
+        return cost + rows * self._leaf.cost
+
+    def solve(self, meter: Meter, tolerance: float, cuts: Array) -> Averages:
+        """One row. The first panels of every draw are between the `cuts`."""
+        self._meter, self._tolerance, self._cuts = meter, tolerance, cuts
+        self._greatest = np.full((len(self._levels), self._columns), -np.inf)
+        self._axes: dict[int, Axis] = {}
+        ranges = [np.arange(each.bounds[0], each.bounds[1] + 1) for each in self.discrete]
+        worlds = _Rows([each.ravel() for each in np.meshgrid(*ranges)], np.zeros(int(self.worlds)))
+        with np.errstate(all="ignore"):
+            return _summed(self._inside(0, worlds), np.zeros(int(self.worlds), np.intp), 1)
+
+    def _axis(self, depth: int, outer: _Rows) -> Axis:
+        draw, tape = self._levels[depth][:2]
+        if any(arg.sources for arg in draw.args):
+            self._meter.spend(len(outer.log_weight) * (tape.elements + 10 * _SPECIAL_FUNCTION))
+            return Axis(family_of(draw), tape.run(len(outer.log_weight), outer.values))
+        if depth not in self._axes:
+            self._axes[depth] = Axis(family_of(draw), tape.run(1, [each[:1] for each in outer.values]))
+        return self._axes[depth]
+
+    def _at_leaves(self, outer: _Rows) -> Averages:
+        found = self._leaf(self._meter, len(outer.log_weight), outer.values)
+        weights, means, probes = np.split(found, [self._weights, self._weights + self._columns], axis=1)
+        log_mass = outer.log_weight + weights.sum(axis=1)
+        if np.isnan(log_mass).any():  # what one term rules out needs no value from the others
+            log_mass[(weights == -np.inf).any(axis=1) | (outer.log_weight == -np.inf)] = -np.inf
+        errors = np.zeros(means.shape)
+        if not (finite := np.isfinite(means)).all():
+            means, errors = np.where(finite, means, np.nan), np.where(finite, 0.0, _UNKNOWN)
+        probes = np.fmax(np.minimum(probes, 50.0) + outer.log_weight[:, None], -np.inf)
+        return Averages(log_mass, means, np.abs(means), errors, probes)
+
+    def _inside(self, depth: int, outer: _Rows) -> Averages:
+        """The integral over this draw and those inside it."""
+        if depth == len(self._levels):
+            return self._at_leaves(outer)
+        axis, count = self._axis(depth, outer), len(outer.log_weight)
+        if self._level_set is not None and depth == self._level_set[0]:
+            return self._on_level_set(depth, outer, axis)
+        first, last = axis.ends(count)
+        rows, roots = self._breaks(depth, outer, axis)
+        by_cdf = self._by_cdf and depth == len(self._levels) - 1
+        cuts = np.tile(self._cuts[:0] if by_cdf else self._cuts, (count, 1))
+        edges = np.hstack([first[:, None], cuts, by_row(rows, roots, last), last[:, None]])
+        edges = np.sort(np.clip(edges, first[:, None], last[:, None]), axis=1)
+        pieces = panels.panels_between(np.arange(count), edges)
+        if by_cdf:
+            return self._by_pieces(outer, axis, *pieces)
+
+        def integrand(rows: Array, t: Array) -> Averages:
+            return self._inside(depth + 1, outer.extended(rows, *axis.value_and_log_weight(rows, t)))
+
+        innermost = depth == len(self._levels) - 1
+        batch = _BATCH_CELLS // (self._leaf.size + 2) if innermost else 1500
+        line = panels.Line(integrand, self._greatest[depth], self._tolerance, batch, 200 if depth else 4000)
+        found = panels.integrate(line, *pieces)
+        # What lies beyond the ends is unknown, and so is the side of a root that its nearest points are on.
+        places, every = np.concatenate([first, last, roots]), np.arange(count)
+        owners = np.concatenate([every, every, rows])
+        widths = np.full(len(places), math.log(100))
+        widths[2 * count :] = axis.log_round_off(rows, roots) - axis.value_and_log_weight(rows, roots)[1]
+        edge = integrand(owners, places)
+        shares = np.exp(edge.log_mass + widths - found.log_mass[owners])[:, None] * edge.magnitudes
+        np.add.at(found.errors, owners, np.where(shares > 0, np.minimum(shares, _UNKNOWN), 0.0))
+        return found
+
+    def _by_pieces(self, outer: _Rows, axis: Axis, rows: Array, lower: Array, upper: Array) -> Averages:
+        """A draw that is only compared gives the same values all through a piece, whose mass is known."""
+        self._meter.spend(len(rows) * 4 * _SPECIAL_FUNCTION)
+        log_masses = axis.log_masses(rows, lower, upper)
+        margin = np.minimum((upper - lower) / 2, 0.5)
+        middle = np.clip(0.0123, lower + margin, upper - margin)
+        found = self._at_leaves(outer.extended(rows, axis.value(rows, middle), log_masses))
+        whole = _summed(found, rows, len(outer.log_weight))
+        inner = np.flatnonzero(rows[1:] == rows[:-1])
+        doubt = axis.log_round_off(rows[inner], upper[inner]) - whole.log_mass[rows[inner]]
+        for side in (inner, inner + 1):
+            shares = np.exp(doubt + (found.log_mass - log_masses)[side])[:, None] * found.magnitudes[side]
+            np.add.at(whole.errors, rows[side], np.where(shares > 0, np.minimum(shares, _UNKNOWN), 0.0))
+        return whole
+
+    def _on_level_set(self, depth: int, outer: _Rows, axis: Axis) -> Averages:
+        """The sum, over the roots, of the weight divided by the slope."""
+        assert self._level_set is not None
+        scan = self._scan(depth, outer, axis, projected=False)
+        rows, _, roots = scan.roots()
+        count = len(outer.log_weight)
+        # Every row gets a point of no weight, so that there is something to evaluate.
+        rows, roots = np.concatenate([rows, np.arange(count)]), np.concatenate([roots, np.zeros(count)])
+        x = axis.value(rows, roots)
+        at = outer.extended(rows, x)
+        (gaps,), slopes = self._level_set[2].differentiate([x, *at.values[:-1]], [1.0])
+        is_root = np.abs(gaps) <= 1e-6 * np.abs(slopes * (axis.value(rows, roots + 1e-3) - x)) + 1e-12
+        is_root[-count:] = False
+        log_weight = np.where(is_root, axis.log_density(rows, x) - np.log(np.abs(slopes)), -np.inf)
+        whole = _summed(self._inside(depth + 1, outer.extended(rows, x, log_weight)), rows, count)
+        whole.log_mass[scan.touches.rows] = np.nan
+        return whole
+
+    def _breaks(self, depth: int, outer: _Rows, axis: Axis) -> tuple[Array, Array]:
+        """The rows and places at which a branch flips, or an inner branch begins or ends."""
+        if not (self._levels[depth].switches.size or self._projects(depth + 1)):
+            return np.zeros(0, np.intp), np.zeros(0)
+        scan = self._scan(depth, outer, axis, paired=True)
+        rows, _, points = map(np.concatenate, zip(scan.all_roots(), scan.touches))
+        order = np.lexsort((points, rows))
+        rows, points = rows[order], points[order]
+        new = (np.diff(rows, prepend=-1) > 0) | (np.diff(points, prepend=0) > 2e-14 * (1 + np.abs(points)))
+        return rows[new], points[new]
+
+    def _projects(self, depth: int) -> bool:
+        return depth < len(self._levels) and self._levels[depth].projects
+
+    def _scan(self, depth: int, outer: _Rows, axis: Axis, paired: bool = False, projected: bool = True) -> Scan:
+        count = len(outer.log_weight)
+        projected &= self._projects(depth + 1)
+        grid = _COARSE_GRID if count > 8 else _GRID if projected else _FINE_GRID
+        first, last = axis.ends(count)
+        switches = partial(self._switches, depth, outer, axis, paired, projected)
+        return Scan(switches, np.clip(grid, first[:, None], last[:, None]))
+
+    def _switches(
+        self, depth: int, outer: _Rows, axis: Axis, paired: bool, projected: bool, rows: Array, t: Array
+    ) -> Array:
+        at = outer.extended(rows, axis.value(rows, t))
+        own = self._levels[depth].switches(self._meter, len(rows), at.values)
+        return np.hstack([own, self._projection(depth + 1, at, paired)]) if projected else own
+
+    def _projection(self, depth: int, outer: _Rows, paired: bool) -> Array:
+        """Functions of the outer draws that change sign where this draw's pieces appear or change order.
+
+        They are each switch's extremes and, if `paired`, the distances between the switches' first roots.
+        """
+        solved = self._level_set is not None and depth == self._level_set[0]
+        scan = self._scan(depth, outer, self._axis(depth, outer), projected=not solved)
+        values = scan.values
+        self._meter.spend(values.size * _PER_COLUMN)
+        columns = [np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)]
+        if paired and 1 < values.shape[2] <= _MOST_PAIRED:
+            nearer = np.abs(values[:, 0]) < np.abs(values[:, -1])
+            places = np.where(nearer, scan.grid[:, :1], scan.grid[:, -1:])
+            rows, switches, roots = scan.roots()
+            places[rows[::-1], switches[::-1]] = roots[::-1]
+            first, second = np.triu_indices(values.shape[2], 1)
+            gaps = places[:, first] - places[:, second]
+            columns.append(np.where(np.abs(gaps) > 1e-13, gaps, 0.0))
+        return np.hstack(columns)
+
+
+def _summed(parts: Averages, rows: Array, count: int) -> Averages:
+    """The parts that belong to each row, together. A row with an unknown part is unknown."""
+    shift = np.full(count, -np.inf)
+    np.maximum.at(shift, rows, parts.log_mass)
+    weights = relative(parts.log_mass, shift[rows])
+    mass = np.bincount(rows, weights, count)
+    shares = (weights / mass[rows])[:, None]
+    totals = [np.zeros((count, parts.means.shape[1])) for _ in range(3)]
+    for total, own in zip(totals, parts[1:4]):
+        np.add.at(total, rows, np.where(shares > 0, shares * own, 0.0))
+    probes = np.full((count, parts.probes.shape[1]), -np.inf)
+    np.maximum.at(probes, rows, parts.probes)
+    return Averages(np.log(mass) + shift, totals[0], totals[1], totals[2], probes)

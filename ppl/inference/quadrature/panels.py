@@ -1,0 +1,216 @@
+"""Adaptive Gauss-Lobatto quadrature in one variable, for many integrals at once.
+
+Each integral is a row, and has several columns that share one weight. The rule is closed, so a jump or a
+kink cannot hide between a panel's end and its first node. Weights are logarithms, so a narrow peak shows
+from far away as a local maximum among the nodes, and is followed until it is resolved.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial import chebyshev, legendre
+
+from ppl.graph.operation import Array
+
+NODES = 21
+_POINTS = np.concatenate([[-1.0], legendre.Legendre.basis(NODES - 1).deriv().roots().real, [1.0]])
+_WEIGHTS = 2 / (NODES * (NODES - 1) * legendre.Legendre.basis(NODES - 1)(_POINTS) ** 2)
+_SHARES = np.clip((1 + _POINTS) / 2, 1e-12, 1 - 1e-12)  # the ends stay on their own side of a jump
+_BASIS = chebyshev.chebvander(_POINTS, NODES - 1)
+_TO_SERIES = np.linalg.inv(_BASIS)
+_MIDDLE_AND_LAST = _TO_SERIES[[*range(NODES - 11, NODES - 7), *range(NODES - 4, NODES)]]
+# Fourth differences of what a low degree leaves are large only beside a kink or a jump.
+_ROUGHNESS = np.diff(np.pad(_BASIS[:, 5:] @ _TO_SERIES[5:], ((2, 2), (0, 0)), "reflect"), 4, axis=0)
+
+_FAST_DECAY = 0.03  # a kink's series falls by a factor of three at most between those two stretches
+_DISCOUNT = 0.1  # the rule has twice the degree of the series, so a smooth function's error is far less
+_MINOR = 1e-2  # a row below this share of the greatest is allowed the error of one at that share
+_RESOLVED = 3.0  # nats, from a peak's node to its neighbours
+_HOPELESS = 60.0  # nats below the greatest row
+_NARROWEST, _MOST_ROUNDS = 1e-13, 40
+
+
+class Averages(NamedTuple):
+    """For each row: the log of its total weight, and its columns' means under that weight.
+
+    Column 0 is the constant 1, so its error is the relative error of the weight. NaN stands for unknown.
+    `probes` are the greatest values of functions whose peaks must be resolved, as the weight's are.
+    """
+
+    log_mass: Array
+    means: Array
+    magnitudes: Array
+    errors: Array
+    probes: Array
+
+
+class _Panels(NamedTuple):
+    """Integrals are in units of exp(shift). No refinement can mend the `inherited` error."""
+
+    rows: Array
+    lower: Array
+    upper: Array
+    shift: Array
+    sums: Array
+    magnitudes: Array
+    errors: Array
+    inherited: Array
+    probes: Array
+    hope: Array  # the most that the log weight may reach at an unresolved peak
+    cuts: Array  # where to split, as shares of the width
+
+    def only(self, picks: Array) -> "_Panels":
+        return _Panels(*(each[picks] for each in self))
+
+
+class Line(NamedTuple):
+    """`integrand` maps rows and points to averages. It is given about `batch` points at a time.
+
+    `greatest` holds the log magnitude of each column in the greatest row so far, and is updated.
+    """
+
+    integrand: Callable[[Array, Array], Averages]
+    greatest: Array
+    tolerance: float
+    batch: int
+    most_panels: int
+
+
+def integrate(line: Line, rows: Array, lower: Array, upper: Array) -> Averages:
+    """Over panels that are sorted by row and then by place. Every row has at least one."""
+    panels = _measured(line, rows, lower, upper)
+    for rounds in range(_MOST_ROUNDS + 1):
+        starts = np.flatnonzero(np.diff(panels.rows, prepend=-1))
+        shift = np.maximum.reduceat(panels.shift, starts)
+        scale = relative(panels.shift, shift[panels.rows])[:, None]
+        magnitudes = np.add.reduceat(scale * panels.magnitudes, starts)
+        np.fmax(line.greatest, np.fmax.reduce(np.log(magnitudes) + shift[:, None]), out=line.greatest)
+        allowed = line.tolerance * np.fmax(magnitudes, _MINOR * np.exp(line.greatest - shift[:, None]))
+        split = _to_split(line, panels, starts, scale * panels.errors, allowed)
+        if rounds == _MOST_ROUNDS or not split.any():
+            break
+        panels = _merged(panels.only(~split), _measured(line, *_parts(panels.only(split))))
+    unresolved = panels.hope > line.greatest[0] - _HOPELESS
+    errors = panels.errors + panels.inherited + unresolved[:, None] * panels.magnitudes
+    sums, errors = (np.add.reduceat(scale * each, starts) for each in (panels.sums, errors))
+    mass = np.where(sums[:, :1] > 0, sums[:, :1], np.inf)
+    log_mass = np.where(np.logical_and.reduceat(np.isnan(panels.hope), starts), np.nan, np.log(sums[:, 0]))
+    probes = np.maximum.reduceat(panels.probes, starts)
+    return Averages(log_mass + shift, sums / mass, magnitudes / mass, errors / mass, probes)
+
+
+def relative(log_weights: Array, greatest: Array) -> Array:
+    return np.asarray(np.exp(log_weights - np.where(greatest > -np.inf, greatest, 0.0)))
+
+
+def _to_split(line: Line, panels: _Panels, starts: Array, errors: Array, allowed: Array) -> Array:
+    counts = np.diff(starts, append=len(errors))
+    short = np.add.reduceat(errors, starts) > allowed
+    round_off = 1e-15 * np.abs(panels.shift)[:, None] * panels.magnitudes
+    culpable = (errors > (allowed / counts[:, None])[panels.rows]) & (panels.errors > round_off)
+    wanted = (short[panels.rows] & culpable).any(axis=1) | (panels.hope > line.greatest[0] - _HOPELESS)
+    wide = panels.upper - panels.lower > _NARROWEST * (1 + np.abs(panels.lower))
+    return np.asarray(wanted & wide & (counts < line.most_panels)[panels.rows])
+
+
+def _parts(panels: _Panels) -> tuple[Array, Array, Array]:
+    lower, upper = panels.lower[:, None], panels.upper[:, None]
+    inner = np.where(panels.cuts < 1, lower + (upper - lower) * panels.cuts, upper)
+    return panels_between(panels.rows, np.hstack([lower, inner, upper]))
+
+
+def panels_between(rows: Array, edges: Array) -> tuple[Array, Array, Array]:
+    """The panels that have some width, from a sorted line of edges for each row."""
+    kept = edges[:, 1:] > edges[:, :-1]
+    return rows[np.nonzero(kept)[0]], edges[:, :-1][kept], edges[:, 1:][kept]
+
+
+def _merged(*parts: _Panels) -> _Panels:
+    panels = _Panels(*map(np.concatenate, zip(*parts)))
+    return panels.only(np.lexsort((panels.lower, panels.rows)))
+
+
+def _measured(line: Line, rows: Array, lower: Array, upper: Array) -> _Panels:
+    """A row's panels are measured together, and each batch has rows from all over."""
+    batches = min(-(-len(rows) * NODES // line.batch), rows[-1] + 1)
+    picks = (rows % batches == number for number in range(batches))
+    parts = [_measure(line, rows[each], lower[each], upper[each]) for each in picks if each.any()]
+    return parts[0] if len(parts) == 1 else _merged(*parts)
+
+
+def _measure(line: Line, rows: Array, lower: Array, upper: Array) -> _Panels:
+    """Arrays here are [node, panel, column]."""
+    width = upper - lower
+    found = line.integrand(np.tile(rows, NODES), (lower + width * _SHARES[:, None]).ravel())
+    log_mass, means, magnitudes, errors, probes = (
+        each.reshape(NODES, len(rows), *each.shape[1:]) for each in found
+    )
+    unknown = ~(log_mass < np.inf)
+    log_mass = np.where(unknown, -np.inf, log_mass)
+    shift = log_mass.max(axis=0)
+    weights, half = relative(log_mass, shift)[..., None], width[:, None] / 2
+    gaps = unknown[..., None] | np.isnan(means)
+    has_gaps = gaps.any()
+    values, sizes = weights * means, weights * magnitudes
+    if has_gaps:
+        values[gaps] = sizes[gaps] = 0.0
+        errors = np.where(unknown[..., None], 0.0, errors)
+
+    series = np.abs(np.tensordot(_MIDDLE_AND_LAST, values, 1))
+    middle, last = series[:4].sum(axis=0), series[4:].sum(axis=0)
+    own = half * last * np.where(last < _FAST_DECAY * middle, _DISCOUNT, 1.0)
+    if has_gaps:  # what is unknown may be as large as what is beside it, and may go on
+        own += ((sizes[1:] + sizes[:-1]) * (gaps[1:] != gaps[:-1])).sum(axis=0)
+    sums, sizes, inherited = (half * np.tensordot(_WEIGHTS, x, 1) for x in (values, sizes, weights * errors))
+
+    worst = np.argmax(own / (sizes + 1e-300), axis=1)
+    cuts = _around_roughness(values[:, np.arange(len(rows)), worst])
+    touching = (rows[1:] == rows[:-1]) & (lower[1:] == upper[:-1])
+    hope = _unresolved_peaks(log_mass, touching, cuts)
+    for probe in np.moveaxis(probes, -1, 0):
+        hidden = _unresolved_peaks(probe, touching, cuts) > -_HOPELESS
+        hope = np.where(hidden, np.fmax(hope, np.fmax(shift + _HOPELESS, 2 * shift - log_mass.min(0))), hope)
+    hope[unknown.all(axis=0)] = np.nan
+    return _Panels(rows, lower, upper, shift, sums, sizes, own, inherited, probes.max(axis=0), hope, cuts)
+
+
+def _around_roughness(values: Array) -> Array:
+    """Cuts on both sides of a kink or a jump, or in the middle where there is none."""
+    roughness = np.abs(_ROUGHNESS @ values)
+    place = roughness.argmax(axis=0)
+    near = np.abs(np.arange(NODES)[:, None] - place) <= 2
+    local = (roughness * near).sum(axis=0) > 0.7 * roughness.sum(axis=0)
+    shares = np.concatenate([[0, 0], _SHARES[1:-1], [1, 1]])
+    beside = np.stack([shares[place], shares[place + 2], np.ones(len(place))], axis=1)
+    return np.where(local[:, None], beside, 0.5)
+
+
+def _unresolved_peaks(heights: Array, touching: Array, cuts: Array) -> Array:
+    """How high each panel may reach between its nodes; -inf if no local maximum is steep on a side.
+
+    The cuts of such a panel are moved to the peak, and seven standard deviations to each side of it.
+    """
+    before, after = np.full_like(heights, np.inf), np.full_like(heights, np.inf)
+    before[1:], after[:-1] = heights[:-1], heights[1:]
+    before[0, 1:] = np.where(touching, heights[-2, :-1], np.inf)
+    after[-1, :-1] = np.where(touching, heights[1, 1:], np.inf)
+    nodes, panels = np.nonzero((heights >= before) & (heights > after))
+    top, left, right = (each[nodes, panels] for each in (heights, before, after))
+    rise, fall = (np.where(side > -np.inf, top - side, 0.0) for side in (left, right))
+    drop = np.maximum(rise, fall)
+    steep = (drop > _RESOLVED + 1e-12 * np.abs(top)) & (np.minimum(rise, fall) < np.inf)
+    # At the end of a panel, a side that is level belongs to a jump rather than to a peak.
+    steep &= (nodes % (NODES - 1) > 0) | (np.minimum(rise, fall) > 1e-3 * drop)
+    hope = np.full(heights.shape[1], -np.inf)
+    if not steep.any():
+        return hope
+    nodes, panels, top, rise, fall, drop = (each[steep] for each in (nodes, panels, top, rise, fall, drop))
+    np.maximum.at(hope, panels, top + 4 * drop)
+    shares = np.concatenate([[-_SHARES[1]], _SHARES, [1 + _SHARES[1]]])
+    back, forth = _SHARES[nodes] - shares[nodes], shares[nodes + 2] - _SHARES[nodes]
+    curvature = (rise / back + fall / forth) / (back + forth)
+    vertex = _SHARES[nodes] - back / 2 + rise / back / (2 * curvature)
+    reach = np.maximum(7 / np.sqrt(2 * curvature), (back + forth) / 16)
+    cuts[panels] = np.clip(vertex[:, None] + reach[:, None] * [-1, 0, 1], 0, 1)
+    return hope

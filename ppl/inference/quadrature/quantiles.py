@@ -1,0 +1,78 @@
+"""Quantiles of a continuous value, by the secant method on its integrated tails."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+
+from ppl.distributions.numerics import special
+from ppl.graph import build
+from ppl.graph.analysis.affine import DeclinedError
+from ppl.graph.node import Node, constant
+from ppl.graph.operation import TINY, Array
+from ppl.inference.prior_sampling import prior_draws
+
+Mean = Callable[[Node], Array]
+_MOST_STEPS = 30
+_CLOSE = 1e-5  # in Gaussian scores: a secant through two points this close is right to about its square
+_PILOT_DRAWS = 1000
+
+
+def quantiles(node: Node, levels: Array, mean: Mean) -> Array:
+    """Of a vector, for levels [count, size]. It declines at an atom, and where the CDF is flat.
+
+    A tail is read as a Gaussian score, which is nearly linear in the value, or its log if it is positive.
+    """
+    if not np.all((levels > 0) & (levels < 1)):
+        raise DeclinedError
+    least, greatest = 0.0 if node.bounds[0] == TINY else node.bounds[0], node.bounds[1]
+    in_logs = node.bounds[0] == TINY
+    sign = np.where(levels > 0.5, -1.0, 1.0)
+    target = sign * special.ndtri(np.minimum(levels, 1 - levels))
+
+    def value(u: Array) -> Array:
+        return np.asarray(np.exp(u) if in_logs else u)
+
+    def excess(u: Array) -> Array:
+        """The score at u, less the target. An upper tail is the lower tail of the negated value."""
+        tails = mean(build.at_most(constant(sign) * node, constant(sign * value(u))))
+        return np.asarray(sign * special.ndtri(tails) - target)
+
+    centre, spread = _centre_and_spread(node, mean, in_logs)
+    floor, ceiling = (-np.inf, np.log(greatest)) if in_logs else (least, greatest)
+    lower, upper = np.full(levels.shape, -np.inf), np.full(levels.shape, np.inf)
+    u, step = np.clip(centre + spread * target, floor, ceiling), np.broadcast_to(spread, levels.shape)
+    found, before, earlier = np.full(levels.shape, np.nan), u * np.nan, u * np.nan
+    for _ in range(_MOST_STEPS):
+        gap = excess(u)
+        lower, upper = np.where(gap < 0, u, lower), np.where(gap < 0, upper, u)
+        secant = u - gap * (u - before) / (gap - earlier)
+        close = (np.abs(gap) < _CLOSE**2 * 100) & (np.abs(earlier) < _CLOSE * 100) & (np.abs(gap * earlier) < 1e-12)
+        found = np.where(np.isnan(found) & close & (np.abs(secant - u) < 1e-6 * spread), secant, found)
+        found = np.where(((upper == floor) | (lower == ceiling)) & np.isnan(found), u, found)
+        if not np.isnan(found).any():
+            return value(found)
+        stride = np.where(np.isfinite(gap) & np.isnan(before), -gap * spread, -np.sign(gap) * step)
+        usable = np.isfinite(earlier) & (secant >= lower) & (secant <= upper) & (np.abs(secant - u) < 8 * step)
+        bracketed = np.isfinite(upper - lower)
+        proposal = np.where(usable, secant, np.where(bracketed, (lower + upper) / 2, u + stride))
+        # Two points must differ by more than the error of the integrals, to show a slope.
+        proposal = np.where(np.abs(gap) < 1e-7, np.where(np.abs(earlier) < _CLOSE * 100, proposal, u + 1e-6 * spread), proposal)
+        step = np.where(bracketed, step, 2 * step)
+        before, earlier = u, gap
+        u = np.where(np.isnan(found), np.clip(proposal, floor, ceiling), found)
+    raise DeclinedError
+
+
+def _centre_and_spread(node: Node, mean: Mean, in_logs: bool) -> tuple[Array, Array]:
+    """From the moments, or where they do not exist from the prior."""
+    with suppress(DeclinedError):
+        centre = mean(node)
+        variance = mean((node - constant(centre)) ** 2)
+        if not in_logs:
+            return centre, np.sqrt(variance)
+        log_variance = np.log1p(variance / centre**2)
+        return np.log(centre) - log_variance / 2, np.sqrt(log_variance)
+    (draws,) = prior_draws([node], _PILOT_DRAWS, np.random.default_rng(0))
+    first, centre, third = np.quantile(np.log(draws) if in_logs else draws, [0.16, 0.5, 0.84], axis=0)
+    return centre, (third - first) / 2

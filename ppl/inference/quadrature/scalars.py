@@ -1,0 +1,125 @@
+"""A small graph, rewritten so that each draw is a single number.
+
+An element then rests only on the draws that it needs, and a comparison with a maximum or a minimum
+becomes one comparison with each of its arguments.
+"""
+
+import math
+from functools import reduce
+
+import numpy as np
+
+from ppl.distributions.registry import FAMILIES
+from ppl.graph import build
+from ppl.graph.analysis.affine import DeclinedError
+from ppl.graph.node import ONE, TRUE, Node, apply
+from ppl.graph.operation import Operation
+from ppl.graph.ops import elementwise, structural
+from ppl.graph.stochastic import Draw, Term, draw, family_of, origin_of
+from ppl.graph.traverse import rebuilt
+from ppl.inference.conjugacy.conditioning.isolating import standardised
+
+FEW = 12  # elements, which are worth a node each
+_EXTREMES = (elementwise.MINIMUM, elementwise.MAXIMUM)
+
+
+class Scalars:
+    """It remembers, so an element of a draw is the same new draw every time."""
+
+    def __init__(self) -> None:
+        self._wholes: dict[Node, Node] = {}
+        self._elements: dict[tuple[Node, int], Node] = {}
+        self._vectors: dict[Node, Node] = {}
+
+    def whole(self, node: Node) -> Node:
+        if not node.sources:
+            return node
+        if node not in self._wholes:
+            few = node.size <= FEW and (node.size == 1 or isinstance(node.op, structural.Take | Draw))
+            if few and not isinstance(node.op, Term):
+                self._wholes[node] = build.join([self.element(node, n) for n in range(node.size)], node.shape)
+            else:
+                self._wholes[node] = self._rebuilt(node)
+        return self._wholes[node]
+
+    def _rebuilt(self, node: Node) -> Node:
+        if isinstance(node.op, Draw):
+            raise DeclinedError
+        return rebuilt(node, map(self.whole, node.args))
+
+    def element(self, node: Node, place: int) -> Node:
+        if not node.sources:
+            return build.take(node, np.asarray(place))
+        if (node, place) not in self._elements:
+            self._elements[node, place] = self._element(node, place)
+        return self._elements[node, place]
+
+    def _spread(self, arg: Node, node: Node, place: int) -> Node:
+        return self.element(arg, int(np.broadcast_to(build.positions(arg.shape), node.shape).flat[place]))
+
+    def _element(self, node: Node, place: int) -> Node:
+        op, args = node.op, node.args
+        if isinstance(op, Draw):
+            return self._of_draw(node, op, place)
+        if not any(op.ranks or ()) and not isinstance(op, structural.Join) and not op.moves:
+            own = [self._spread(arg, node, place) for arg in args]
+            return _combined(op, *own) if isinstance(op, elementwise.Elementwise) else apply(op, *own)
+        if op.moves and not any(arg.sources for arg in args[1:]):
+            origins = op.value(build.positions(args[0].shape), *(arg.value for arg in args[1:]))
+            return self.element(args[0], int(np.broadcast_to(origins, node.shape).flat[place]))
+        if isinstance(op, structural.Join) and node.shape == op.after:
+            part = int(np.searchsorted(op.ends, place, side="right")) - 1
+            return self.element(args[part], place - op.ends[part])
+        if isinstance(op, structural.Reduce) and (count := args[0].shape[-1]) <= FEW:
+            parts = [self.element(args[0], place * count + n) for n in range(count)]
+            return reduce(lambda a, b: _combined(op.pair, a, b), parts)
+        if node not in self._vectors:
+            self._vectors[node] = self._rebuilt(node)
+        return build.take(self._vectors[node], np.asarray(place))
+
+    def _of_draw(self, node: Node, op: Draw, place: int) -> Node:
+        if op.family.event_rank:
+            if node not in self._vectors:
+                self._vectors[node] = standardised(node) if op.family.gaussian else _stick_breaking(node)
+            return self.element(self._vectors[node], place)
+        parameters = [
+            self.whole(build.spread_rows(arg, rank, op.copies, np.asarray(place)))
+            if rank
+            else self._spread(arg, node, place)
+            for arg, rank in zip(node.args, op.ranks)
+        ]
+        return draw(op.family, parameters, (), op.origin)
+
+
+def _stick_breaking(node: Node) -> Node:
+    """A Dirichlet draw, from independent Betas."""
+    if family_of(node).name != "Dirichlet" or node.ndim > 1 or node.size > FEW:
+        raise DeclinedError
+    parts, rest, alpha = [], ONE, node.args[0]
+    for place in range(node.size - 1):
+        others = build.total(build.take(alpha, np.arange(place + 1, node.size)))
+        share = draw(FAMILIES["Beta"], [build.take(alpha, np.asarray(place)), others], (), origin_of(node))
+        parts.append(rest * share)
+        rest = rest * (1 - share)
+    return build.join([*parts, rest])
+
+
+def _contenders(node: Node, op: Operation) -> list[Node]:
+    return [each for arg in node.args for each in _contenders(arg, op)] if node.op is op else [node]
+
+
+def _combined(op: Operation, *args: Node) -> Node:
+    if op is elementwise.AND or op is elementwise.OR:
+        return (build.both if op is elementwise.AND else build.either)(*args)
+    if op is elementwise.EQUAL:
+        for one, best in (args, args[::-1]):
+            if best.op in _EXTREMES and one in (rivals := _contenders(best, best.op)):
+                order = 1 if best.op is elementwise.MAXIMUM else -1
+                beaten = (build.at_most(*(each, one)[::order]) for each in rivals if each is not one)
+                return reduce(build.both, beaten, TRUE)
+    if op is elementwise.LESS or op is elementwise.AT_MOST:
+        lows, highs = _contenders(args[0], elementwise.MAXIMUM), _contenders(args[1], elementwise.MINIMUM)
+        if math.prod(map(len, (lows, highs))) <= FEW:
+            compare = build.less if op is elementwise.LESS else build.at_most
+            return reduce(build.both, (compare(low, high) for low in lows for high in highs))
+    return build.simplified(op, *args)
