@@ -16,6 +16,10 @@ import pytest
 from ppl.frontend.cli import main
 
 CASES = sorted((Path(__file__).parent / "cases").glob("*/*.ppl"))
+METHODS = {
+    "exact": ["enumeration", "conjugate", "quadrature", "optimization"],
+    "importance": ["importance", "quadrature"],
+}
 
 
 def assert_matches(got, wanted, tolerance, relative):
@@ -50,7 +54,8 @@ def test_case(path, capfd):
     output = json.loads(out)
     assert re.search(header.get("warns", ""), " ".join(output["warnings"]), re.I)
     for result, expected in zip(output["results"], re.findall(r"#=> *(.+)$", text, re.M), strict=True):
-        assert result["method"] in header.get("method", result["method"]).split("|")
+        allowed_methods = header.get("method", result["method"]).split("|")
+        assert any(result["method"] in METHODS.get(each, [each]) for each in allowed_methods)
         if not result["reliable"]:
             assert "# may-flag" in text
             assert output["warnings"]
@@ -59,7 +64,12 @@ def test_case(path, capfd):
         wanted = json.loads(written)
         for key, value in (wanted if isinstance(wanted, dict) else {"value": wanted}).items():
             tolerance = json.loads(allowed or "null")
-            if tolerance is None and "mcse" in result and key in ("value", "mean"):
+            if (
+                tolerance is None
+                and result["method"] == "importance"
+                and "mcse" in result
+                and key in ("value", "mean")
+            ):
                 tolerance = (5 * np.array(result["mcse"])).tolist()
             assert_matches(
                 result[key], value, tolerance, 1e-4 if result["method"] == "optimization" else 1e-7

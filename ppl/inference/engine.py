@@ -80,7 +80,9 @@ class Engine:
         if posterior.exact.log_evidence == -math.inf:
             return False
         for number, part in enumerate(posterior.plan.numerical):
-            if not satisfied(part.terms, posterior.generator(1)):
+            if satisfied(part.terms, posterior.generator(1)):
+                continue
+            if posterior.integrated_evidence(number, Report()) is None:
                 try:
                     posterior.sampled_component(frozenset([number]), Report())
                 except NoWeightError:

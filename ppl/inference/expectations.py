@@ -1,7 +1,10 @@
 """Moments and densities under a posterior. What has a closed form is integrated, even inside a sample."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,6 +19,9 @@ from ppl.inference.estimators.weights import GROUPS, standard_error
 from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.report import Report
 from ppl.inference.symbolic.moments import Moments
+
+if TYPE_CHECKING:
+    from ppl.inference.quadrature.integrator import Quadrature
 
 _RARE, _HITS_IF_RARE, _FEWEST_HITS = 0.005, 100, 10
 _MOST_INSPECTED = 1000  # elements that are examined one by one for being constant
@@ -111,11 +117,17 @@ class Expectations:
 
         def closed(moments: Moments, own: list[Node]) -> Array:
             mean = moments.mean(own[0])
-            return self.drawn(mean, relative) if self.posterior.is_sampled(mean) else self.average(mean)
+            return numerically(mean) if self.posterior.is_sampled(mean) else self.average(mean)
+
+        def numerically(value: Node) -> Array:
+            integral = self.posterior.try_quadrature(
+                nodes, lambda quadrature, own: quadrature.mean(nodes[0], own)[None], self.report
+            )
+            return self.drawn(value, relative) if integral is None else integral
 
         found = self.posterior.try_closed_form(nodes, closed, self.report)
         if found is None:
-            return self.drawn(nodes[0], relative)
+            return numerically(nodes[0])
         if len(found) == 1 and nodes[0].bounds[1] > 0 <= nodes[0].bounds[0]:
             self.report.rarest = float(np.min(as_floats(found), initial=self.report.rarest))
         return found
@@ -144,8 +156,28 @@ class Expectations:
             return total(inner, moments.mean(x), moments.mean(y), self.average)
 
         nodes = self.posterior.substituted([a] if a is b else [a, b], self.report)
-        found = self.posterior.try_closed_form(nodes, try_closed_form, self.report)
+
+        def integrated(quadrature: Quadrature, own: Report) -> Array:
+            return total(None, nodes[0], nodes[-1], lambda node: quadrature.mean(node, own)[None])
+
+        found = self._without_draws(nodes, try_closed_form, integrated)
         return total(None, nodes[0], nodes[-1], self.drawn) if found is None else found
+
+    def _without_draws(
+        self,
+        nodes: list[Node],
+        closed: Callable[[Moments, list[Node]], Array],
+        integrated: Callable[[Quadrature, Report], Array],
+    ) -> Array | None:
+        """A closed form comes before quadrature, unless it would have to be averaged over a sample."""
+        attempts: list[Callable[[], Array | None]] = [
+            lambda: self.posterior.try_closed_form(nodes, closed, self.report),
+            lambda: self.posterior.try_quadrature(nodes, integrated, self.report),
+        ]
+        for attempt in reversed(attempts) if any(map(self.posterior.is_sampled, nodes)) else attempts:
+            if (found := attempt()) is not None:
+                return found
+        return None
 
     def variance(self, node: Node) -> Array:
         return self._second_moment(node, node, lambda moments, x, _: moments.variance(x))
@@ -173,7 +205,9 @@ class Expectations:
             return self.average(moments.laws.each(x, lambda c: c.density(elements_at(at, shape, c.route.at))))
 
         nodes = self.posterior.substituted([node], self.report)
-        found = self.posterior.try_closed_form(nodes, try_closed_form, self.report)
+        found = self._without_draws(
+            nodes, try_closed_form, lambda quadrature, own: quadrature.density(nodes[0], at, own)[None]
+        )
         return (
             self._smoothed(build.broadcast(nodes[0], shape), at.value.astype(float))
             if found is None

@@ -1,6 +1,7 @@
 """The list of exact methods, and the driver that offers each of them what the earlier ones left."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import compress
 from typing import NamedTuple
@@ -12,9 +13,10 @@ from ppl.graph.traverse import draws_under
 from ppl.inference.budget import Declined
 from ppl.inference.conjugacy.conditioning.equalities import resolve_equalities
 from ppl.inference.conjugacy.passes import integrate
-from ppl.inference.conjugacy.rewriting import Rewriting
+from ppl.inference.conjugacy.rewriting import Rewriting, titles
 from ppl.inference.enumeration.solver import DiscreteSolver
-from ppl.inference.errors import no_exact_answer
+from ppl.inference.errors import IntractableError, no_exact_answer
+from ppl.inference.quadrature.thresholds import by_pieces
 from ppl.inference.strategy import Component, InferenceContext, Solution, Strategy, merged
 
 _MOST_COMPONENTS = 6  # more than this many are planned, or sampled, as one
@@ -22,7 +24,7 @@ _HYBRID = CONTINUOUS | DISCRETE
 
 
 class Plan(NamedTuple):
-    """`numerical` is what no exact method took: it is sampled or, for a MAP or MLE, maximised.
+    """`numerical` is what no exact method took: it is integrated, sampled or, for a MAP or MLE, maximised.
 
     `integrated` are the original draws of the components that hold both kinds of draw.
     """
@@ -67,10 +69,35 @@ def _enumeration(component: Component, context: InferenceContext) -> Solution:
     return Solution(solver=solver)
 
 
+def _thresholds(component: Component, context: InferenceContext) -> Solution | Declined:
+    """Enumerate the pieces of continuous draws that are only compared with thresholds."""
+    if component.maximised or context.options.fractions:
+        return Declined()
+    cutting, stand_ins = by_pieces(component.terms, lambda _: True)
+    state = Rewriting([cutting(each) for each in component.terms], stages=(cutting,))
+    state = state.then(stand_ins, state.terms, [f"{titles(stand_ins)}: cut into pieces at the thresholds"])
+    solver = _solver(state.terms, context._replace(draws=list))
+    with suppress(IntractableError):
+        _ = solver.log_evidence
+        return Solution(state, [Component(state.terms, solver=solver)])
+    return Declined()
+
+
+def _quadrature(component: Component, context: InferenceContext) -> Solution | Declined:
+    """The integrals are done when questions come. One that then fails its checks is sampled after all."""
+    if component.maximised or component.improper or context.options.fractions:
+        return Declined()
+    from ppl.inference.quadrature.integrator import is_affordable
+
+    return Solution(remaining=[component._replace(integrable=is_affordable(component.terms, context.budget))])
+
+
 STRATEGIES = (
     Strategy(lambda sources: sources == _HYBRID, _collapse),
     Strategy(lambda sources: bool(sources & CONTINUOUS), _conjugacy),
+    Strategy(lambda sources: bool(sources & CONTINUOUS), _thresholds),
     Strategy(lambda sources: not sources & CONTINUOUS, _enumeration, jointly=True),
+    Strategy(lambda sources: bool(sources & CONTINUOUS), _quadrature),
 )
 # Under --method importance, only constant terms are summed.
 _WITHOUT_EXACT_METHODS = (Strategy(lambda sources: not sources, _enumeration, jointly=True),)

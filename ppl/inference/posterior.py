@@ -1,19 +1,22 @@
-"""The posterior under some evidence. It answers in closed form if it can, and otherwise from draws.
+"""The posterior under some evidence. It answers in closed form, or else by quadrature, or else from draws.
 
 Numbers come as rows: one if they are exact, and otherwise as `WeightedSample` describes.
 """
 
+from __future__ import annotations
+
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import TypeVar
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from ppl import clock
 from ppl.errors import PplError
 from ppl.graph.analysis.affine import DeclinedError
+from ppl.graph.analysis.components import connected_components
 from ppl.graph.evidence import Check
 from ppl.graph.node import CONTINUOUS, DISCRETE, Node
 from ppl.graph.operation import Array
@@ -30,11 +33,15 @@ from ppl.inference.estimators.weighted_sample import WeightedSample
 from ppl.inference.estimators.weights import GROUPS, effective_size, resampled
 from ppl.inference.log_space import in_log_space
 from ppl.inference.planner import Plan
+from ppl.inference.quadrature.thresholds import by_pieces
 from ppl.inference.report import Report
 from ppl.inference.sampled_component import SampledComponent, reasons
 from ppl.inference.strategy import InferenceContext, merged
 from ppl.inference.symbolic.laws import Laws
 from ppl.inference.symbolic.moments import Moments
+
+if TYPE_CHECKING:
+    from ppl.inference.quadrature.integrator import Quadrature
 
 T = TypeVar("T")
 _MANY_STATES = 10_000
@@ -53,6 +60,9 @@ class FactoredPosterior:
         }
         self._sampled: dict[frozenset[int], SampledComponent] = {}
         self.is_sampled = dependence(self._part_of.__contains__)
+        self._is_beyond_quadrature = dependence(
+            lambda node: node in self._part_of and not plan.numerical[self._part_of[node]].integrable
+        )
         self._calculi: dict[Callable[[Node], bool], Moments] = {}
         self._integrated: Callable[[Node], bool] = dependence(plan.integrated.__contains__)
 
@@ -95,6 +105,16 @@ class FactoredPosterior:
         return self._calculi[is_integrable]
 
     def _formulations(self, nodes: list[Node], listed: bool) -> Iterator[tuple[Moments, list[Node]]]:
+        yield from self._closed_forms(nodes, listed)
+        if self.options.fractions or not any(node.sources & CONTINUOUS for node in nodes):
+            return
+        try:
+            cutting, _ = by_pieces(nodes, self.is_free)
+        except DeclinedError:
+            return
+        yield self._calculus(self._is_continuous), [cutting(node) for node in nodes]
+
+    def _closed_forms(self, nodes: list[Node], listed: bool) -> Iterator[tuple[Moments, list[Node]]]:
         if not (listed or self.options.fractions):
             yield self._calculus(self._is_better_integrated), nodes
         continuous = self._calculus(self._is_continuous)
@@ -145,6 +165,50 @@ class FactoredPosterior:
             report.steps.append(f"{outcome.reason}, so the answer is from draws")
         return None
 
+    @cached_property
+    def _quadrature(self) -> Quadrature:
+        from ppl.inference.quadrature.integrator import Quadrature
+
+        return Quadrature(self._terms_weighing, self.context.budget)
+
+    @cached_property
+    def _summed_terms(self) -> dict[Node, Sequence[Node]]:
+        return {each: part for part in connected_components(self.exact.terms) for each in draws_under(part)}
+
+    def _terms_weighing(self, draw: Node) -> Sequence[Node]:
+        if draw in self._part_of:
+            return self.plan.numerical[self._part_of[draw]].terms
+        return self._summed_terms[draw] if draw in self._summed else ()
+
+    def try_quadrature(
+        self,
+        nodes: Sequence[Node],
+        action: Callable[[Quadrature, Report], T],
+        report: Report,
+        accuracy: float | None = None,
+        share: float = 1.0,
+    ) -> T | None:
+        """What the action makes of substituted nodes, unless one of its integrals declines."""
+        if self.options.method == "importance" or self.options.fractions:
+            return None
+        if not any(node.sources & CONTINUOUS or self.is_sampled(node) for node in nodes):
+            return None
+        if any(map(self._is_beyond_quadrature, nodes)):
+            return None
+        own = Report()
+        with self._quadrature.question(accuracy, share):
+            found = action(self._quadrature, own)
+            report.include(own)
+            if self.exact.truncated:
+                report.truncated.append(self.exact.log_evidence)
+            return found
+        return None
+
+    def integrated_evidence(self, part: int, report: Report) -> float | None:
+        """The log evidence of a numerical component, if quadrature can find it."""
+        terms = self.plan.numerical[part].terms
+        return self.try_quadrature(terms, lambda quadrature, own: quadrature.log_evidence(terms, own), report)
+
     def note_enumeration(self, report: Report) -> None:
         enumerator = self.exact.latest
         if self.exact.truncated:
@@ -179,6 +243,9 @@ class FactoredPosterior:
         report.steps += self.plan.rewriting.steps
         self.note_enumeration(report)
         for number in range(len(self.plan.numerical)):
+            if (integrated := self.integrated_evidence(number, report)) is not None:
+                rows = rows + integrated
+                continue
             rows = rows + self.sampled_component(frozenset([number]), report).particles.log_evidence
         return rows
 

@@ -11,6 +11,7 @@ Step = str | Callable[[], str]  # some are worded only if they are asked for
 METHODS = {
     "enumeration": "exact, by enumeration",
     "conjugate": "exact, in closed form",
+    "quadrature": "numerical, by quadrature",
     "optimization": "by numerical optimisation",
     "importance": "by sampling",
 }
@@ -28,9 +29,14 @@ class Report:
     truncated: list[float] = field(default_factory=list)
     rational: bool = True
     rarest: float = math.inf  # the least exact probability, or mean of a positive value, that it rests on
+    integration_error: float = 0.0  # the greatest relative error of the quadratures that it rests on
 
     def use(self, method: str) -> None:
         self.method = max(self.method, method, key=list(METHODS).index)
+
+    def integrated(self, error: float) -> None:
+        self.use("quadrature")
+        self.integration_error = max(self.integration_error, error)
 
     def sampled(self, ess: float | None, khat: float | None) -> None:
         self.use("importance")
@@ -47,6 +53,7 @@ class Report:
         self.steps += other.steps
         self.truncated += other.truncated
         self.rational &= other.rational
+        self.integration_error = max(self.integration_error, other.integration_error)
         self.rarest = min(self.rarest, other.rarest)
 
 

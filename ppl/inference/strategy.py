@@ -30,6 +30,7 @@ class Component(NamedTuple):
     improper: PplError | None = None
     coupled: bool = False  # a parameter that discrete draws shared has been integrated out
     solver: DiscreteSolver | None = None  # that has summed these terms already
+    integrable: bool = False  # each question is offered to quadrature before it is sampled
 
     @property
     def sources(self) -> int:

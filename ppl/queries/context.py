@@ -18,6 +18,7 @@ from ppl.inference.engine import Engine
 from ppl.inference.enumeration.solver import outcome_codes
 from ppl.inference.expectations import Expectations
 from ppl.inference.marginals import exact_marginals
+from ppl.inference.numerical_marginals import integrated_quantiles, integrated_table
 from ppl.inference.report import Report
 from ppl.inference.symbolic.moments import Moments
 from ppl.interpreter.arithmetic import keyed
@@ -106,6 +107,8 @@ class QueryContext:
         marginals = exact_marginals(self.posterior, flat, self.report)
         if marginals is not None:
             return marginals.quantiles(levels)[None]
+        if (integrated := integrated_quantiles(self.posterior, flat, levels, self.report)) is not None:
+            return integrated[None]
         sample = self.posterior.weighted_sample([flat], self.report)
         if sample.fewest_hits(levels)[1] < 10:
             self.report.problems.append("this quantile rests on too few draws beyond it; raise --ess")
@@ -136,6 +139,8 @@ class QueryContext:
             chances = [self.expectations.mean(each) for each in (build.negation(event), event)]
             rows = np.stack(np.broadcast_arrays(*chances), axis=1)
             return np.arange(2.0)[rows[0] > 0, None], rows[:, rows[0] > 0]
+        if (integrated := integrated_table(self.posterior, self.substituted(node), self.report)) is not None:
+            return integrated[0], integrated[1][None]
         sample = self.posterior.weighted_sample([self.substituted(node)], self.report)
         outcomes, codes = outcome_codes(sample.values[0].reshape(len(sample.weights), -1))
         return outcomes, sample.frequencies(codes, len(outcomes))

@@ -32,7 +32,14 @@ from ppl.interpreter.values.types import DistributionValue, Partial, Tensor, Val
 from ppl.queries.context import QueryContext, leaves, number
 from ppl.queries.interventions import Replay, intervened, is_intervention
 from ppl.queries.registry import OPERATORS
-from ppl.queries.summaries import Fields, distribution_fields, estimates_under, rows_of, value_fields
+from ppl.queries.summaries import (
+    Fields,
+    distribution_fields,
+    estimates_under,
+    integration_errors,
+    rows_of,
+    value_fields,
+)
 from ppl.record import Details, Record
 from ppl.syntax import tree
 
@@ -338,5 +345,7 @@ def _applied(
 def _answer(text: str, fields: Fields, report: Report) -> Answer:
     details = Details(**{key: each for key, each in fields.items() if key in _DETAILS})
     own = {key: each for key, each in fields.items() if key not in _DETAILS}
+    if report.method == "quadrature":
+        own["mcse"] = integration_errors(own.get("value", own.get("mean")), report.integration_error)
     own |= {"ess": report.ess, "khat": report.khat, "_details": details}
     return Answer(Record(text, report.method, not report.problems, **own), report)

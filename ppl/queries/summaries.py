@@ -21,6 +21,7 @@ from ppl.graph.traverse import ancestors
 from ppl.inference.enumeration.solver import bits_of
 from ppl.inference.estimators.weighted_sample import standard_error
 from ppl.inference.marginals import Marginals, MixturePart, exact_marginals
+from ppl.inference.numerical_marginals import integrated_summary
 from ppl.inference.report import Report
 from ppl.inference.symbolic.text import written
 from ppl.interpreter.values.types import Map, Tensor, Value, plain, shown
@@ -32,6 +33,7 @@ Fields = dict[str, Any]  # of a Result, or of its Details
 _LEVELS = np.array([[0.5], [0.025], [0.975]])
 _MOST_WRITTEN = 24
 _JOINT_BITS, _LONGEST_TABLE = 10, 10_000
+_ROUND_OFF = 1e-15
 _NEGLIGIBLE = 1e-18  # where the table of an infinite support ends
 
 
@@ -86,6 +88,15 @@ def value_fields(value: Value, fractions: bool) -> Fields:
     elif fractions and any(leaf.labels is None and leaf.node.kind > Kind.BOOL for leaf in leaves(value)):
         fields["fraction"] = restructured(value, flat, _fractions)
     return fields
+
+
+def integration_errors(value: Any, relative: float) -> Any:
+    """Shaped like a result's value. None for a label, which has no error."""
+    if isinstance(value, dict):
+        return {key: integration_errors(item, relative) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(integration_errors(item, relative) for item in value)
+    return abs(value) * max(relative, _ROUND_OFF) if isinstance(value, float) else None
 
 
 def distribution_fields(query: QueryContext, value: Value) -> Fields:
@@ -186,7 +197,9 @@ def _statistics(query: QueryContext, value: Value, node: Node) -> Fields:
     histogram: Callable[[Array], Array]
     if marginals is None and node.kind == Kind.BOOL and report.method != "importance":
         marginals = _of_events(query.expectations.mean(node))
-    if marginals is None:
+    if marginals is None and (integrated := integrated_summary(posterior, substituted, levels, report)):
+        means, sds, quantiles, histogram = integrated
+    elif marginals is None:
         sample = posterior.weighted_sample([substituted], report)
         (x,) = sample.values
         if node.smooth or node.bounds[1] - node.bounds[0] == np.inf:

@@ -34,7 +34,7 @@ def density(result: Record, bins: int) -> tuple[Array, Array] | None:
     heights = np.asarray(histogram(edges)) * bins / (high - low)
     if not np.isfinite(heights).all() or heights.max() <= 0:
         return None
-    return edges, heights if result.method in EXACT_METHODS else kernel_smooth(
+    return edges, heights if result.method in (*EXACT_METHODS, "quadrature") else kernel_smooth(
         heights, result.ess or _USUAL_DRAWS
     )
 

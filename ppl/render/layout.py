@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -84,6 +85,8 @@ def arrange(results: Iterable[Record]) -> list[Grid]:
 
 
 def _grid(result: Record) -> Grid:
+    if result.method == "quadrature":  # its error is below the digits that are shown
+        result = replace(result, mcse=None)
     name, table = printable(result.query), result.table
     if result.value is not None or (table is None and result.mean is None and not result.closed_form):
         rows = [*_value_rows(result, name), *_loss_rows(result)]
@@ -110,7 +113,9 @@ def closed_form(result: Record) -> str:
 
 
 def _row(result: Record, label: str, cells: tuple[str, ...], error: object, **extras: Any) -> Row:
-    if isinstance(error, int | float):
+    if result.method == "quadrature":
+        status = "numerical"
+    elif isinstance(error, int | float):
         status = standard_error(error)
     elif result.method in EXACT_METHODS:
         status = "exact" if result.reliable else "approximate"

@@ -33,7 +33,13 @@ class Axis:
             first, self._centre, third = self._unconstrained(family.quantile(_QUARTILES, *parameters))
             self._scale = (third - first) / 2
             if any(self._bounded):  # a quartile may round to an end
-                self._centre = np.clip(self._centre, -_LOG_REACH / 10, _LOG_REACH / 10, where=~np.isfinite(self._centre), out=self._centre)
+                self._centre = np.clip(
+                    self._centre,
+                    -_LOG_REACH / 10,
+                    _LOG_REACH / 10,
+                    where=~np.isfinite(self._centre),
+                    out=self._centre,
+                )
                 self._scale = np.where(self._scale < 10, self._scale, 10.0)
         ends = [np.arcsinh((end - self._centre) / self._scale) for end in self._reach()]
         self.valid = (self._scale > 0) & (ends[0] < ends[1]) & np.isfinite(ends[1] - ends[0])
@@ -75,7 +81,9 @@ class Axis:
             return (lower + np.exp(u), u) if self._bounded[0] else (upper - np.exp(-u), -u)
         odds = np.exp(-np.abs(u))
         gap = (upper - lower) * odds / (1 + odds)
-        x = np.where(u < 0, lower + gap, np.minimum(upper - gap, np.nextafter(self._of(self._upper, rows), -np.inf)))
+        x = np.where(
+            u < 0, lower + gap, np.minimum(upper - gap, np.nextafter(self._of(self._upper, rows), -np.inf))
+        )
         return x, np.log(gap / (1 + odds))
 
     def value(self, rows: Array, t: Array) -> Array:
@@ -95,6 +103,9 @@ class Axis:
             mirrored = (self._of(each, rows[high]) for each in self.parameters[::-1])
             log_weight[high] = self.family.log_density(rest, *mirrored) + np.log(rest * (1 - rest))
         return x, log_weight + np.log(self._of(self._scale, rows) * np.cosh(t))
+
+    def log_weight(self, rows: Array, t: Array) -> Array:
+        return self.value_and_log_weight(rows, t)[1]
 
     def log_masses(self, rows: Array, lower: Array, upper: Array) -> Array:
         """Between places t. The first and last of a row stand for the ends of the support."""

@@ -18,7 +18,7 @@ from ppl.graph.node import CONTINUOUS, Node, apply, as_node, constant
 from ppl.graph.operation import Array, Kind, Operation
 from ppl.graph.ops import elementwise, linear_algebra, structural
 from ppl.graph.stochastic import Draw, FamilyMethod, Observe, Term, log_density
-from ppl.graph.traverse import ancestors, dependence
+from ppl.graph.traverse import ancestors, dependence, same
 from ppl.inference.conjugacy.priors import LOG_BETA
 from ppl.inference.prior_sampling import prior_draws
 
@@ -65,6 +65,7 @@ class Features:
         self.switches: list[Node] = []
         self.probes: list[Node] = []
         self.is_branching = False
+        self.is_complete = True  # whether every jump is at a root of a switch
         self._bends: list[Node] = []
         self._turns = dependence(_may_turn, through_draws=False)
         for node in ancestors(nodes):
@@ -73,6 +74,8 @@ class Features:
         self.is_branching |= bool(self.switches)
         if sum(each.size for each in self._bends) <= _FEW_BENDS:
             self.switches += self._bends
+        else:
+            self.is_complete = False
         for found, most in ((self.switches, _MOST_SWITCHES), (self.probes, _MOST_PROBES)):
             if sum(each.size for each in found) > most:
                 raise DeclinedError
@@ -116,7 +119,10 @@ class Features:
 
     def _switch(self, node: Node) -> None:
         if node.smooth and node.bounds[0] < 0 < node.bounds[1]:
-            self.switches.append(node)
+            if len(self.switches) > _MOST_SWITCHES:
+                raise DeclinedError
+            if not any(same(node, other) for other in self.switches):
+                self.switches.append(node)
 
     def _bend(self, node: Node) -> None:
         if node.smooth and node.bounds[0] < 0 < node.bounds[1]:
@@ -136,6 +142,7 @@ class Features:
             (seen,) = prior_draws([x], _PILOT_DRAWS, np.random.default_rng(0))
             margin = 2 * np.ptp(seen) + 1
             lower, upper = np.maximum(lower, seen.min() - margin), np.minimum(upper, seen.max() + margin)
+            self.is_complete &= (lower, upper) == x.bounds
         if not (upper - lower) * x.size < _MOST_SWITCHES:
             raise DeclinedError
         self.is_branching = True

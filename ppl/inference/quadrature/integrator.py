@@ -28,8 +28,9 @@ ACCURACY = 1e-8
 _AIM = 0.15  # of the accuracy, for each draw, since the errors of nested integrals add up
 # The evidence and the questions start from different panels, and must agree on the total weight.
 _EVIDENCE_CUTS, _QUESTION_CUTS = np.array([-3.6, -1.7, 0.13, 1.8, 3.5]), np.array([-3.3, -1.6, 0.0, 1.6, 3.3])
-_SHARE_OF_BUDGET, _MOST_WORK = 1.0, 8e9
+_SHARE_OF_BUDGET, _MOST_WORK = 0.5, 8e9
 _HEADROOM = 2.0  # an integral is begun only if it may cost this many times what is predicted
+_OVERRUN, _SMALL_WORK = 20, 1e8  # past this multiple of the prediction, and this much more, it is given up
 _MOST_NODES, _MOST_SPLIT = 3000, 64
 _MOST_KEPT = 2  # free draws that are put on nodes so that the others have a closed form
 
@@ -92,10 +93,10 @@ class Quadrature:
         self._accuracy = ACCURACY
 
     @contextmanager
-    def question(self, accuracy: float = ACCURACY, share: float = 1.0) -> Iterator[None]:
+    def question(self, accuracy: float | None = None, share: float = 1.0) -> Iterator[None]:
         """The integrals in here share an allowance, which shrinks as declined questions waste theirs."""
         self._meter = Meter(share * max(self._allowance - self._wasted, self._allowance / 16))
-        self._accuracy = accuracy
+        self._accuracy = accuracy or ACCURACY
         try:
             with np.errstate(all="ignore"):
                 yield
@@ -175,7 +176,8 @@ class Quadrature:
     def _solved(self, integral: Integral, cuts: Array, may_vanish: bool = False) -> _Result:
         if _HEADROOM * integral.cost > self._meter.limit - self._meter.spent:
             raise DeclinedError
-        found = integral.solve(self._meter, _AIM * self._accuracy, cuts)
+        with self._meter.at_most(_OVERRUN * integral.cost + _SMALL_WORK):
+            found = integral.solve(self._meter, _AIM * self._accuracy, cuts)
         log_mass, means, magnitudes, errors = (each[0] for each in found[:4])
         relative = np.where(errors == 0, 0.0, errors / magnitudes)
         error = float(relative[0] + relative[1:].max(initial=0.0))
@@ -214,7 +216,8 @@ class Quadrature:
                 element, *guards = (self._scalars.element(each, place) for each in (value, *whole.guards))
                 parts.append(_Formulation(element, guards))
         widest = max((len(draws_under([part.value])) for part in parts), default=math.inf)
-        if not parts or MOST_DIMENSIONS > len(draws_under(part.value for part in parts)) == widest:
+        alike = MOST_DIMENSIONS > len(draws_under(part.value for part in parts)) == widest
+        if not parts or (alike and not any(_is_fixed(part.value) for part in parts)):
             together = _Formulation(self._scalars.whole(value), list(map(self._scalars.whole, whole.guards)))
             return self._best_of(together, given, report, may_vanish).reshape(shape)
         return np.reshape([self._best_of(part, given, report, may_vanish) for part in parts], shape)
@@ -245,15 +248,17 @@ class Quadrature:
                 with suppress(DeclinedError):
                     found = given(Moments(Laws(integrable.__contains__)), node)
                     if integrable and (found.guards or given is not _mean_given or _has_one_sign(node)):
-                        return _Formulation(self._scalars.whole(found.value), [*map(self._scalars.whole, found.guards)])
+                        return _Formulation(
+                            self._scalars.whole(found.value), [*map(self._scalars.whole, found.guards)]
+                        )
         return None
 
     def _integrated(self, formulation: _Formulation, report: Report, may_vanish: bool) -> Array:
         value, guards = formulation
-        if not value.sources and not any(each.sources for each in guards):
+        if _is_fixed(value) and not any(each.sources for each in guards):
             if not all(np.isfinite(each.bounds).all() for each in (value, *guards)):
                 raise DeclinedError
-            return as_floats(value.value)
+            return np.full(value.shape, value.bounds[0]) if value.sources else as_floats(value.value)
         owners = self._owners_of([value, *guards])
         integral = Integral(self._terms(owners), [value, *(1e-300 + each for each in guards)])
         expected = self._log_mass(owners)
@@ -262,6 +267,10 @@ class Quadrature:
             raise DeclinedError
         _note(result, report)
         return np.asarray(np.clip(result.means[: value.size].reshape(value.shape), *value.bounds))
+
+
+def _is_fixed(node: Node) -> bool:
+    return not node.sources or node.bounds[0] == node.bounds[1]
 
 
 def _has_one_sign(node: Node) -> bool:

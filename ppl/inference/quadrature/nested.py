@@ -5,7 +5,8 @@ conditional peak, and are split where a branch flips for those values.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
-from ppl.graph.node import CONTINUOUS, ONE, Node
+from ppl.graph.node import ONE, Node
 from ppl.graph.operation import Array
 from ppl.graph.stochastic import Draw, FamilyMethod, family_of, log_density
 from ppl.graph.tape import Tape
@@ -22,7 +23,7 @@ from ppl.inference.quadrature import panels
 from ppl.inference.quadrature.axes import Axis
 from ppl.inference.quadrature.features import Features
 from ppl.inference.quadrature.panels import Averages, relative
-from ppl.inference.quadrature.roots import Scan, by_row
+from ppl.inference.quadrature.roots import FULL_PRECISION, Scan, by_row
 
 MOST_DIMENSIONS = 4
 MOST_WORLDS = 256
@@ -30,7 +31,8 @@ _USUAL_NODES, _USUAL_SCAN = 180, 60  # for one draw, in a predicted cost
 _BOOKKEEPING, _PER_COLUMN, _PER_STEP = 30, 6, 600  # work beside the tape's own, in elements
 _SPECIAL_FUNCTION = 40  # elements that one value of a CDF is worth
 _BATCH_CELLS = 2**17
-_MOST_PAIRED = 12
+_MOST_PAIRED, _FEW_ROWS = 12, 8
+_ROUGH = 1e-7  # where an inner piece begins, the integrand has only a kink, whose place need not be exact
 _TAILS = np.array([4, 5, 6.5, 9, 13, 20, 35])
 _UNKNOWN = 1e300  # the error of a value that overflowed
 
@@ -47,6 +49,14 @@ class Meter:
 
     def __init__(self, limit: float) -> None:
         self.limit, self.spent = limit, 0.0
+
+    @contextmanager
+    def at_most(self, work: float) -> Iterator[None]:
+        outer, self.limit = self.limit, min(self.limit, self.spent + work)
+        try:
+            yield
+        finally:
+            self.limit = outer
 
     def spend(self, work: float) -> None:
         self.spent += work
@@ -131,11 +141,11 @@ class Integral:
             draws_under(arg for each in continuous for arg in each.args)
         )
         compared = [each for each in continuous if each not in smooth and family_of(each).proper]
-        self._by_cdf = bool(compared)
-        if compared:
+        features = Features([*weights, *values, *extra])
+        self._by_cdf = bool(compared) and features.is_complete
+        if self._by_cdf:
             continuous.remove(compared[-1])
             continuous.append(compared[-1])
-        features = Features([*weights, *values, *extra])
         inputs = self.discrete + continuous
         self._weights, self._columns = len(weights), 1 + sum(each.size for each in values)
         probes = [] if self._by_cdf and len(continuous) == 1 else features.probes
@@ -162,6 +172,8 @@ class Integral:
         depth = max(depth for depth, each in enumerate(self.continuous) if each in parents)
         inputs = self.discrete + self.continuous[: depth + 1]
         level = self._levels[depth]
+        if depth and (level.switches.size or self._projects(depth + 1)):
+            raise DeclinedError
         # Outer draws are split where a root meets an end of this draw's support.
         self._levels[depth] = level._replace(switches=_Function([node], inputs), projects=True)
         for outer in range(1, depth):
@@ -233,16 +245,18 @@ class Integral:
 
         innermost = depth == len(self._levels) - 1
         batch = _BATCH_CELLS // (self._leaf.size + 2) if innermost else 1500
-        line = panels.Line(integrand, self._greatest[depth], self._tolerance, batch, 200 if depth else 4000)
+        line = panels.Line(
+            integrand, axis.log_weight, self._greatest[depth], self._tolerance, batch, 200 if depth else 4000
+        )
         found = panels.integrate(line, *pieces)
         # What lies beyond the ends is unknown, and so is the side of a root that its nearest points are on.
         places, every = np.concatenate([first, last, roots]), np.arange(count)
         owners = np.concatenate([every, every, rows])
         widths = np.full(len(places), math.log(100))
-        widths[2 * count :] = axis.log_round_off(rows, roots) - axis.value_and_log_weight(rows, roots)[1]
+        widths[2 * count :] = axis.log_round_off(rows, roots) - axis.log_weight(rows, roots)
         edge = integrand(owners, places)
         shares = np.exp(edge.log_mass + widths - found.log_mass[owners])[:, None] * edge.magnitudes
-        np.add.at(found.errors, owners, np.where(shares > 0, np.minimum(shares, _UNKNOWN), 0.0))
+        _add_errors(found, owners, shares)
         return found
 
     def _by_pieces(self, outer: _Rows, axis: Axis, rows: Array, lower: Array, upper: Array) -> Averages:
@@ -253,17 +267,26 @@ class Integral:
         middle = np.clip(0.0123, lower + margin, upper - margin)
         found = self._at_leaves(outer.extended(rows, axis.value(rows, middle), log_masses))
         whole = _summed(found, rows, len(outer.log_weight))
+        for share in (0.13, 0.89):  # a root that was missed shows as a difference within a piece
+            start, stop = np.maximum(lower, middle - 3), np.minimum(upper, middle + 3)
+            other = self._at_leaves(
+                outer.extended(rows, axis.value(rows, start + share * (stop - start)), log_masses)
+            )
+            mine, theirs = (
+                np.exp(x.log_mass - whole.log_mass[rows])[:, None] * x.means for x in (found, other)
+            )
+            _add_errors(whole, rows, np.abs(mine - theirs))
         inner = np.flatnonzero(rows[1:] == rows[:-1])
         doubt = axis.log_round_off(rows[inner], upper[inner]) - whole.log_mass[rows[inner]]
         for side in (inner, inner + 1):
             shares = np.exp(doubt + (found.log_mass - log_masses)[side])[:, None] * found.magnitudes[side]
-            np.add.at(whole.errors, rows[side], np.where(shares > 0, np.minimum(shares, _UNKNOWN), 0.0))
+            _add_errors(whole, rows[side], shares)
         return whole
 
     def _on_level_set(self, depth: int, outer: _Rows, axis: Axis) -> Averages:
         """The sum, over the roots, of the weight divided by the slope."""
         assert self._level_set is not None
-        scan = self._scan(depth, outer, axis, projected=False)
+        scan = Scan(partial(self._own_switches, depth, outer, axis), _grid(axis, outer, _FINE_GRID))
         rows, _, roots = scan.roots()
         count = len(outer.log_weight)
         # Every row gets a point of no weight, so that there is something to evaluate.
@@ -280,40 +303,44 @@ class Integral:
 
     def _breaks(self, depth: int, outer: _Rows, axis: Axis) -> tuple[Array, Array]:
         """The rows and places at which a branch flips, or an inner branch begins or ends."""
-        if not (self._levels[depth].switches.size or self._projects(depth + 1)):
-            return np.zeros(0, np.intp), np.zeros(0)
-        scan = self._scan(depth, outer, axis, paired=True)
-        rows, _, points = map(np.concatenate, zip(scan.all_roots(), scan.touches))
-        order = np.lexsort((points, rows))
-        rows, points = rows[order], points[order]
-        new = (np.diff(rows, prepend=-1) > 0) | (np.diff(points, prepend=0) > 2e-14 * (1 + np.abs(points)))
-        return rows[new], points[new]
+        rows, points = np.zeros(0, np.intp), np.zeros(0)
+        if self._levels[depth].switches.size:
+            scan = Scan(partial(self._own_switches, depth, outer, axis), _grid(axis, outer, _FINE_GRID))
+            rows, _, points = map(np.concatenate, zip(scan.all_roots(), scan.touches))
+            rows, points = _distinct(rows, points, 8 * FULL_PRECISION)
+        if not self._projects(depth + 1):
+            return rows, points
+
+        def projected(rows: Array, t: Array) -> Array:
+            return self._projection(depth + 1, outer.extended(rows, axis.value(rows, t)), paired=True)
+
+        scan = Scan(projected, _grid(axis, outer, _GRID), _ROUGH)
+        more_rows, _, more = scan.roots()
+        more_rows, more = _distinct(more_rows, more, 8 * _ROUGH)
+        return np.concatenate([rows, more_rows]), np.concatenate([points, more])
 
     def _projects(self, depth: int) -> bool:
         return depth < len(self._levels) and self._levels[depth].projects
 
-    def _scan(self, depth: int, outer: _Rows, axis: Axis, paired: bool = False, projected: bool = True) -> Scan:
-        count = len(outer.log_weight)
-        projected &= self._projects(depth + 1)
-        grid = _COARSE_GRID if count > 8 else _GRID if projected else _FINE_GRID
-        first, last = axis.ends(count)
-        switches = partial(self._switches, depth, outer, axis, paired, projected)
-        return Scan(switches, np.clip(grid, first[:, None], last[:, None]))
+    def _own_switches(self, depth: int, outer: _Rows, axis: Axis, rows: Array, t: Array) -> Array:
+        return self._levels[depth].switches(
+            self._meter, len(rows), outer.extended(rows, axis.value(rows, t)).values
+        )
 
-    def _switches(
-        self, depth: int, outer: _Rows, axis: Axis, paired: bool, projected: bool, rows: Array, t: Array
-    ) -> Array:
-        at = outer.extended(rows, axis.value(rows, t))
-        own = self._levels[depth].switches(self._meter, len(rows), at.values)
-        return np.hstack([own, self._projection(depth + 1, at, paired)]) if projected else own
-
-    def _projection(self, depth: int, outer: _Rows, paired: bool) -> Array:
+    def _projection(self, depth: int, outer: _Rows, paired: bool = False) -> Array:
         """Functions of the outer draws that change sign where this draw's pieces appear or change order.
 
         They are each switch's extremes and, if `paired`, the distances between the switches' first roots.
         """
-        solved = self._level_set is not None and depth == self._level_set[0]
-        scan = self._scan(depth, outer, self._axis(depth, outer), projected=not solved)
+        axis = self._axis(depth, outer)
+
+        def switches(rows: Array, t: Array) -> Array:
+            own = self._own_switches(depth, outer, axis, rows, t)
+            if not self._projects(depth + 1):
+                return own
+            return np.hstack([own, self._projection(depth + 1, outer.extended(rows, axis.value(rows, t)))])
+
+        scan = Scan(switches, _grid(axis, outer, _COARSE_GRID), _ROUGH / 100)
         values = scan.values
         self._meter.spend(values.size * _PER_COLUMN)
         columns = [np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)]
@@ -324,8 +351,25 @@ class Integral:
             places[rows[::-1], switches[::-1]] = roots[::-1]
             first, second = np.triu_indices(values.shape[2], 1)
             gaps = places[:, first] - places[:, second]
-            columns.append(np.where(np.abs(gaps) > 1e-13, gaps, 0.0))
+            columns.append(np.where(np.abs(gaps) > _ROUGH, gaps, 0.0))
         return np.hstack(columns)
+
+
+def _grid(axis: Axis, outer: _Rows, if_few: Array) -> Array:
+    count = len(outer.log_weight)
+    first, last = axis.ends(count)
+    return np.clip(if_few if count <= _FEW_ROWS else _COARSE_GRID, first[:, None], last[:, None])
+
+
+def _distinct(rows: Array, points: Array, precision: float) -> tuple[Array, Array]:
+    order = np.lexsort((points, rows))
+    rows, points = rows[order], points[order]
+    new = (np.diff(rows, prepend=-1) > 0) | (np.diff(points, prepend=0) > precision * (1 + np.abs(points)))
+    return rows[new], points[new]
+
+
+def _add_errors(averages: Averages, rows: Array, errors: Array) -> None:
+    np.add.at(averages.errors, rows, np.where(errors > 0, np.minimum(errors, _UNKNOWN), 0.0))
 
 
 def _summed(parts: Averages, rows: Array, count: int) -> Averages:

@@ -28,6 +28,7 @@ _DISCOUNT = 0.1  # the rule has twice the degree of the series, so a smooth func
 _MINOR = 1e-2  # a row below this share of the greatest is allowed the error of one at that share
 _RESOLVED = 3.0  # nats, from a peak's node to its neighbours
 _HOPELESS = 60.0  # nats below the greatest row
+_REMOTE = 30.0  # nats of prior density
 _NARROWEST, _MOST_ROUNDS = 1e-13, 40
 
 
@@ -71,6 +72,7 @@ class Line(NamedTuple):
     """
 
     integrand: Callable[[Array, Array], Averages]
+    log_prior: Callable[[Array, Array], Array]
     greatest: Array
     tolerance: float
     batch: int
@@ -87,6 +89,7 @@ def integrate(line: Line, rows: Array, lower: Array, upper: Array) -> Averages:
         magnitudes = np.add.reduceat(scale * panels.magnitudes, starts)
         np.fmax(line.greatest, np.fmax.reduce(np.log(magnitudes) + shift[:, None]), out=line.greatest)
         allowed = line.tolerance * np.fmax(magnitudes, _MINOR * np.exp(line.greatest - shift[:, None]))
+        _dismiss_remote_peaks(line, panels, shift)
         split = _to_split(line, panels, starts, scale * panels.errors, allowed)
         if rounds == _MOST_ROUNDS or not split.any():
             break
@@ -104,11 +107,20 @@ def relative(log_weights: Array, greatest: Array) -> Array:
     return np.asarray(np.exp(log_weights - np.where(greatest > -np.inf, greatest, 0.0)))
 
 
+def _dismiss_remote_peaks(line: Line, panels: _Panels, shift: Array) -> None:
+    """Where the prior has next to no mass, a lesser peak is round-off, as under a scale of 1e-20."""
+    lesser = np.flatnonzero((panels.hope > -np.inf) & (panels.shift < shift[panels.rows] - _RESOLVED))
+    if len(lesser):
+        own = panels.only(lesser)
+        places = own.lower + (own.upper - own.lower) * own.cuts[:, 1]
+        panels.hope[lesser[line.log_prior(own.rows, places) < -_REMOTE]] = -np.inf
+
+
 def _to_split(line: Line, panels: _Panels, starts: Array, errors: Array, allowed: Array) -> Array:
     counts = np.diff(starts, append=len(errors))
     short = np.add.reduceat(errors, starts) > allowed
-    round_off = 1e-15 * np.abs(panels.shift)[:, None] * panels.magnitudes
-    culpable = (errors > (allowed / counts[:, None])[panels.rows]) & (panels.errors > round_off)
+    noise = panels.inherited + 1e-15 * np.abs(panels.shift)[:, None] * panels.magnitudes
+    culpable = (errors > (allowed / counts[:, None])[panels.rows]) & (panels.errors > noise)
     wanted = (short[panels.rows] & culpable).any(axis=1) | (panels.hope > line.greatest[0] - _HOPELESS)
     wide = panels.upper - panels.lower > _NARROWEST * (1 + np.abs(panels.lower))
     return np.asarray(wanted & wide & (counts < line.most_panels)[panels.rows])
@@ -182,7 +194,9 @@ def _around_roughness(values: Array) -> Array:
     near = np.abs(np.arange(NODES)[:, None] - place) <= 2
     local = (roughness * near).sum(axis=0) > 0.7 * roughness.sum(axis=0)
     shares = np.concatenate([[0, 0], _SHARES[1:-1], [1, 1]])
-    beside = np.stack([shares[place], shares[place + 2], np.ones(len(place))], axis=1)
+    # A steep but smooth decay is roughest at an end too, so such a panel is also halved.
+    third = np.where((place < 4) | (place >= NODES - 4), 0.5, 1.0)
+    beside = np.sort(np.stack([shares[place], shares[place + 2], third], axis=1))
     return np.where(local[:, None], beside, 0.5)
 
 

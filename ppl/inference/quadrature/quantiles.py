@@ -47,17 +47,27 @@ def quantiles(node: Node, levels: Array, mean: Mean) -> Array:
         gap = excess(u)
         lower, upper = np.where(gap < 0, u, lower), np.where(gap < 0, upper, u)
         secant = u - gap * (u - before) / (gap - earlier)
-        close = (np.abs(gap) < _CLOSE**2 * 100) & (np.abs(earlier) < _CLOSE * 100) & (np.abs(gap * earlier) < 1e-12)
+        close = (
+            (np.abs(gap) < _CLOSE**2 * 100)
+            & (np.abs(earlier) < _CLOSE * 100)
+            & (np.abs(gap * earlier) < 1e-12)
+        )
         found = np.where(np.isnan(found) & close & (np.abs(secant - u) < 1e-6 * spread), secant, found)
         found = np.where(((upper == floor) | (lower == ceiling)) & np.isnan(found), u, found)
         if not np.isnan(found).any():
             return value(found)
         stride = np.where(np.isfinite(gap) & np.isnan(before), -gap * spread, -np.sign(gap) * step)
-        usable = np.isfinite(earlier) & (secant >= lower) & (secant <= upper) & (np.abs(secant - u) < 8 * step)
+        usable = (
+            np.isfinite(earlier) & (secant >= lower) & (secant <= upper) & (np.abs(secant - u) < 8 * step)
+        )
         bracketed = np.isfinite(upper - lower)
         proposal = np.where(usable, secant, np.where(bracketed, (lower + upper) / 2, u + stride))
         # Two points must differ by more than the error of the integrals, to show a slope.
-        proposal = np.where(np.abs(gap) < 1e-7, np.where(np.abs(earlier) < _CLOSE * 100, proposal, u + 1e-6 * spread), proposal)
+        proposal = np.where(
+            np.abs(gap) < 1e-7,
+            np.where(np.abs(earlier) < _CLOSE * 100, proposal, u + 1e-6 * spread),
+            proposal,
+        )
         step = np.where(bracketed, step, 2 * step)
         before, earlier = u, gap
         u = np.where(np.isnan(found), np.clip(proposal, floor, ceiling), found)

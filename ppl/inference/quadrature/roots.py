@@ -8,6 +8,7 @@ import numpy as np
 from ppl.graph.operation import Array
 
 Columns = Callable[[Array, Array], Array]  # from rows and points to values [point, column]
+FULL_PRECISION = 4e-15
 _MOST_STEPS, _MOST_ZOOMS = 70, 22
 _ZOOM = np.linspace(0, 1, 11)
 
@@ -21,8 +22,8 @@ class Roots(NamedTuple):
 class Scan:
     """A function on a sorted grid [row, point], to which points can be added."""
 
-    def __init__(self, function: Columns, grid: Array) -> None:
-        self.function, self.grid = function, grid
+    def __init__(self, function: Columns, grid: Array, precision: float = FULL_PRECISION) -> None:
+        self.function, self.grid, self._precision = function, grid, precision
         self.values = self._on(grid)
         self.touches = self._follow_dips()
 
@@ -51,6 +52,7 @@ class Scan:
         lower, upper = self.grid[rows, places], self.grid[rows, places + 2]
         bottom, live = self.grid[rows, places + 1], np.arange(len(rows))
         for _ in range(_MOST_ZOOMS):
+            live = live[(upper - lower)[live] > self._precision]
             if not len(live):
                 break
             grid = lower[live, None] + (upper - lower)[live, None] * _ZOOM
@@ -60,7 +62,9 @@ class Scan:
             best = np.clip(values.argmin(axis=1), 1, len(_ZOOM) - 2)
             lower[live], bottom[live], upper[live] = (grid[own, best + step] for step in (-1, 0, 1))
             least = values[own, best]
-            live = live[(least > 0) & (5 * least < 4 * np.maximum(values[own, best - 1], values[own, best + 1]))]
+            live = live[
+                (least > 0) & (5 * least < 4 * np.maximum(values[own, best - 1], values[own, best + 1]))
+            ]
         self.add(rows, bottom)
         touching = upper - lower < 1e-6
         return Roots(rows[touching], columns[touching], bottom[touching])
@@ -68,21 +72,25 @@ class Scan:
     def roots(self) -> Roots:
         """In order of row, and then of place within a column."""
         positive, known = self.values > 0, ~np.isnan(self.values)
-        rows, places, columns = np.nonzero((positive[:, 1:] != positive[:, :-1]) & known[:, 1:] & known[:, :-1])
+        rows, places, columns = np.nonzero(
+            (positive[:, 1:] != positive[:, :-1]) & known[:, 1:] & known[:, :-1]
+        )
         ends = [self.grid[rows, places + step] for step in (0, 1)]
         values = [self.values[rows, places + step, columns] for step in (0, 1)]
 
         def own(live: Array, points: Array) -> Array:
             return self.function(rows[live], points)[np.arange(len(live)), columns[live]]
 
-        return Roots(rows, columns, _bracketed(own, ends[0], ends[1], values[0], values[1]))
+        return Roots(
+            rows, columns, _bracketed(own, (ends[0], ends[1]), (values[0], values[1]), self._precision)
+        )
 
     def all_roots(self) -> Roots:
         """One column may turn or jump where another changes sign, so all are tried beside each root."""
         first = self.roots()
         if self.values.shape[2] == 1 or not len(first.rows):
             return first
-        step = 2e-15 * (1 + np.abs(first.points))
+        step = FULL_PRECISION * (1 + np.abs(first.points))
         self.add(np.tile(first.rows, 2), np.concatenate([first.points - step, first.points + step]))
         return self.roots()
 
@@ -101,13 +109,16 @@ def by_row(rows: Array, points: Array, filler: Array) -> Array:
     return matrix
 
 
-def _bracketed(function: Columns, a: Array, b: Array, at_a: Array, at_b: Array) -> Array:
+def _bracketed(
+    function: Columns, ends: tuple[Array, Array], values: tuple[Array, Array], precision: float
+) -> Array:
     """Inverse quadratic interpolation where it is safe, and otherwise bisection (Chandrupatla 1997)."""
+    (a, b), (at_a, at_b) = ends, values
     roots, live, share = np.empty(len(a)), np.arange(len(a)), np.full(len(a), 0.5)
     c, at_c = a, at_a
     for _ in range(_MOST_STEPS):
         roots[live] = best = np.where(np.abs(at_a) < np.abs(at_b), a, b)
-        least = 4e-15 * (1 + np.abs(best)) / np.abs(b - a)
+        least = precision * (1 + np.abs(best)) / np.abs(b - a)
         going = least < 0.5
         if not going.any():
             break

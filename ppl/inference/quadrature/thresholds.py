@@ -104,7 +104,9 @@ class _Cutter:
 
     def _within(self, interval: Interval, shape: tuple[int, ...]) -> Node:
         routes = without_zero_scales(self._finder.of(build.broadcast(interval.x, shape)))
-        return build.less(0, assembled(routes, [self._along(each, interval, shape) for each in routes], shape))
+        return build.less(
+            0, assembled(routes, [self._along(each, interval, shape) for each in routes], shape)
+        )
 
     def _along(self, route: Piece, interval: Interval, shape: tuple[int, ...]) -> Node:
         lower, upper = (elements_at(end, shape, route.at) for end in (interval.lower, interval.upper))
@@ -124,7 +126,9 @@ class _Cutter:
         return build.both(build.negation(short), pieces.is_below(route.places, stop))
 
 
-def by_pieces(nodes: Sequence[Node], is_free: Callable[[Node], bool]) -> tuple[Substitution, dict[Node, Node]]:
+def by_pieces(
+    nodes: Sequence[Node], is_free: Callable[[Node], bool]
+) -> tuple[Substitution, dict[Node, Node]]:
     """A substitution after which the nodes rest on discrete draws alone, and then each cut draw's stand-in.
 
     It declines unless every continuous draw is free, and is only compared with what is discrete.
