@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+import integrals
 import networks
 import pools
 import posteriors
@@ -16,6 +17,7 @@ SECTIONS = {
     "cores": scaling.cores,
     "pools": pools.compare,
     "networks": networks.compare,
+    "integrals": integrals.compare,
     "samplers": posteriors.compare,
     "posteriordb": posteriors.reference_posteriors,
 }

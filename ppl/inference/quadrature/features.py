@@ -20,13 +20,14 @@ from ppl.graph.ops import elementwise, linear_algebra, structural
 from ppl.graph.stochastic import Draw, FamilyMethod, Observe, Term, log_density
 from ppl.graph.traverse import ancestors, dependence, same
 from ppl.inference.conjugacy.priors import LOG_BETA
+from ppl.inference.enumeration.marginalisation import SumOut
 from ppl.inference.prior_sampling import prior_draws
+from ppl.inference.quadrature.scalars import STEPS
 
 _MOST_SWITCHES, _MOST_PROBES = 600, 600
 _FEW_BENDS = 8  # kinks and steep stretches are seen by the rule too, so many are left to it
 _PILOT_DRAWS = 500
 _COMPARISONS = (elementwise.LESS, elementwise.AT_MOST)
-_STEPS = {elementwise.FLOOR: 0.0, elementwise.CEIL: 0.0, elementwise.ROUND: 0.5}
 _WAVES = (elementwise.SIN, elementwise.COS, elementwise.TAN)
 _RAMPS = (elementwise.SIGMOID, elementwise.TANH, elementwise.ERF, elementwise.SOFTPLUS)
 _ENDING_AT_ZERO = (elementwise.LOG, elementwise.LOG2, elementwise.LOG10, elementwise.SQRT)
@@ -90,7 +91,7 @@ class Features:
                 self._density(op.family, at, args[extra:], narrow=False)
         elif op in _ORDERING or isinstance(op, structural.Sort | structural.ArgSort):
             self._pairs(args[0])
-        elif op is structural.LOG_SUM_EXP or op is elementwise.LOG_ADD_EXP:
+        elif op is structural.LOG_SUM_EXP or op is elementwise.LOG_ADD_EXP or isinstance(op, SumOut):
             self.probes += [arg for arg in args if self._turns(arg)]
         elif isinstance(op, elementwise.Elementwise):
             self._elementwise(op, args)
@@ -106,8 +107,8 @@ class Features:
             self._bend(args[1])
         elif op in _RAMPS or op in _ENDING_AT_ZERO or (op is elementwise.POWER and not args[1].always(2)):
             self._bend(args[0])
-        elif op in _STEPS:
-            self._staircase(args[0] + _STEPS[op])
+        elif op in STEPS:
+            self._staircase(args[0] + STEPS[op])
         elif op is elementwise.REMAINDER:
             self._staircase(args[0] / args[1])
         elif op in _WAVES:

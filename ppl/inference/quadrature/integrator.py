@@ -11,14 +11,17 @@ import numpy as np
 from ppl.distributions.numerics.tails import TooManyTermsError
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError, elements_at
-from ppl.graph.node import Node, as_floats, constant
+from ppl.graph.analysis.components import sources_of
+from ppl.graph.node import DISCRETE, Node, as_floats, constant
 from ppl.graph.operation import Array
 from ppl.graph.stochastic import family_of
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import ancestors, draws_under
 from ppl.inference.budget import Budget
 from ppl.inference.conjugacy.rewriting import titles
-from ppl.inference.quadrature.nested import MOST_DIMENSIONS, Integral, Meter
+from ppl.inference.enumeration.marginalisation import Marginalisation, particle_lowering
+from ppl.inference.errors import IntractableError
+from ppl.inference.quadrature.nested import MOST_DIMENSIONS, MOST_WORLDS, Integral, Meter, count_worlds
 from ppl.inference.quadrature.scalars import FEW, Scalars
 from ppl.inference.report import Report
 from ppl.inference.symbolic.laws import Laws
@@ -42,7 +45,25 @@ def _allowance(budget: Budget) -> float:
     return min(_SHARE_OF_BUDGET * budget.limit.work, _MOST_WORK)
 
 
+def _summed_out(terms: Terms) -> list[Node]:
+    """The discrete draws, if they have too many worlds to be listed. They are eliminated at each node."""
+    draws = draws_under(terms)
+    return [each for each in draws if not each.smooth] if count_worlds(draws) > MOST_WORLDS else []
+
+
 def _scalar_terms(scalars: Scalars, terms: Terms) -> list[Node]:
+    if _summed_out(terms):
+        continuous = [each for each in draws_under(terms) if each.smooth]
+        if (
+            not 0 < sum(each.size for each in continuous) < MOST_DIMENSIONS
+            or sources_of(continuous) & DISCRETE
+        ):
+            raise DeclinedError
+        try:
+            mixed = [each for each in terms if each.sources & DISCRETE]
+            terms = Marginalisation(particle_lowering(), mixed).in_place_of(terms)
+        except (IntractableError, MemoryError):
+            raise DeclinedError from None
     return [scalars.whole(each) if each.sources else constant(Tape([each]).run(1)[0][0]) for each in terms]
 
 
@@ -88,6 +109,7 @@ class Quadrature:
         self._scalars = Scalars()
         self._components: dict[Node, list[Node]] = {}  # as scalars, by their first term
         self._owners: dict[Node, Node] = {}
+        self._eliminated: set[Node] = set()
         self._evidence: dict[Node, _Result | None] = {}
         self._meter, self._wasted = Meter(0), 0.0
         self._accuracy = ACCURACY
@@ -138,6 +160,7 @@ class Quadrature:
 
     def _component(self, terms: Terms) -> Node:
         if terms[0] not in self._components:
+            self._eliminated.update(_summed_out(terms))
             self._components[terms[0]] = own = _scalar_terms(self._scalars, terms)
             self._owners |= dict.fromkeys(draws_under(own), terms[0])
         return terms[0]
@@ -146,7 +169,7 @@ class Quadrature:
         for each in draws_under([node]):
             if terms := self._terms_of(each):
                 self._component(terms)
-            elif not family_of(each).proper:
+            if each in self._eliminated or not (terms or family_of(each).proper):
                 raise DeclinedError
 
     def _as_scalars(self, node: Node) -> Node:

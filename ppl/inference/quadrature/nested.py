@@ -347,8 +347,8 @@ class Integral:
         if paired and 1 < values.shape[2] <= _MOST_PAIRED:
             nearer = np.abs(values[:, 0]) < np.abs(values[:, -1])
             places = np.where(nearer, scan.grid[:, :1], scan.grid[:, -1:])
-            rows, switches, roots = scan.roots()
-            places[rows[::-1], switches[::-1]] = roots[::-1]
+            rows, which, roots = scan.roots()
+            places[rows[::-1], which[::-1]] = roots[::-1]
             first, second = np.triu_indices(values.shape[2], 1)
             gaps = places[:, first] - places[:, second]
             columns.append(np.where(np.abs(gaps) > _ROUGH, gaps, 0.0))

@@ -203,10 +203,13 @@ def _around_roughness(values: Array) -> Array:
 def _unresolved_peaks(heights: Array, touching: Array, cuts: Array) -> Array:
     """How high each panel may reach between its nodes; -inf if no local maximum is steep on a side.
 
-    The cuts of such a panel are moved to the peak, and seven standard deviations to each side of it.
+    Such a panel is to be cut at the nodes beside the peak or, once a parabola through them can be
+    trusted, at its vertex and seven standard deviations to each side.
     """
     before, after = np.full_like(heights, np.inf), np.full_like(heights, np.inf)
     before[1:], after[:-1] = heights[:-1], heights[1:]
+    drops = np.maximum(heights[-1, :-1] - heights[-2, :-1], heights[0, 1:] - heights[1, 1:])
+    touching = touching & (np.abs(heights[-1, :-1] - heights[0, 1:]) < 0.01 * drops)  # and there is no jump
     before[0, 1:] = np.where(touching, heights[-2, :-1], np.inf)
     after[-1, :-1] = np.where(touching, heights[1, 1:], np.inf)
     nodes, panels = np.nonzero((heights >= before) & (heights > after))
@@ -214,8 +217,6 @@ def _unresolved_peaks(heights: Array, touching: Array, cuts: Array) -> Array:
     rise, fall = (np.where(side > -np.inf, top - side, 0.0) for side in (left, right))
     drop = np.maximum(rise, fall)
     steep = (drop > _RESOLVED + 1e-12 * np.abs(top)) & (np.minimum(rise, fall) < np.inf)
-    # At the end of a panel, a side that is level belongs to a jump rather than to a peak.
-    steep &= (nodes % (NODES - 1) > 0) | (np.minimum(rise, fall) > 1e-3 * drop)
     hope = np.full(heights.shape[1], -np.inf)
     if not steep.any():
         return hope
@@ -225,6 +226,8 @@ def _unresolved_peaks(heights: Array, touching: Array, cuts: Array) -> Array:
     back, forth = _SHARES[nodes] - shares[nodes], shares[nodes + 2] - _SHARES[nodes]
     curvature = (rise / back + fall / forth) / (back + forth)
     vertex = _SHARES[nodes] - back / 2 + rise / back / (2 * curvature)
-    reach = np.maximum(7 / np.sqrt(2 * curvature), (back + forth) / 16)
-    cuts[panels] = np.clip(vertex[:, None] + reach[:, None] * [-1, 0, 1], 0, 1)
+    reach = 7 / np.sqrt(2 * curvature)
+    around = vertex[:, None] + reach[:, None] * [-1, 0, 1]
+    beside = shares[nodes[:, None] + np.arange(3)]
+    cuts[panels] = np.clip(np.where((reach > (back + forth) / 8)[:, None], around, beside), 0, 1)
     return hope

@@ -13,13 +13,15 @@ from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.node import ONE, TRUE, Node, apply
-from ppl.graph.operation import Operation
+from ppl.graph.operation import Kind, Operation
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Draw, Term, draw, family_of, origin_of
 from ppl.graph.traverse import rebuilt
 from ppl.inference.conjugacy.conditioning.isolating import standardised
 
 FEW = 12  # elements, which are worth a node each
+# How far below a whole number its step begins.
+STEPS: dict[Operation, float] = {elementwise.FLOOR: 0.0, elementwise.ROUND: 0.5, elementwise.CEIL: 1.0}
 _EXTREMES = (elementwise.MINIMUM, elementwise.MAXIMUM)
 
 
@@ -30,6 +32,7 @@ class Scalars:
         self._wholes: dict[Node, Node] = {}
         self._elements: dict[tuple[Node, int], Node] = {}
         self._vectors: dict[Node, Node] = {}
+        self._winners: dict[Node, list[Node]] = {}
 
     def whole(self, node: Node) -> Node:
         if not node.sources:
@@ -63,6 +66,8 @@ class Scalars:
             return self._of_draw(node, op, place)
         if not any(op.ranks or ()) and not isinstance(op, structural.Join) and not op.moves:
             own = [self._spread(arg, node, place) for arg in args]
+            if op is elementwise.EQUAL and (winner := self._winner(*own)) is not None:
+                return winner
             return _combined(op, *own) if isinstance(op, elementwise.Elementwise) else apply(op, *own)
         if op.moves and not any(arg.sources for arg in args[1:]):
             origins = op.value(build.positions(args[0].shape), *(arg.value for arg in args[1:]))
@@ -72,10 +77,42 @@ class Scalars:
             return self.element(args[part], place - op.ends[part])
         if isinstance(op, structural.Reduce) and (count := args[0].shape[-1]) <= FEW:
             parts = [self.element(args[0], place * count + n) for n in range(count)]
-            return reduce(lambda a, b: _combined(op.pair, a, b), parts)
+            folded = reduce(lambda a, b: _combined(op.pair, a, b), parts)
+            if op is structural.LEAST and (tests := self._tests_of_extreme(args[0])):
+                self._winners[folded] = tests
+            return folded
         if node not in self._vectors:
             self._vectors[node] = self._rebuilt(node)
         return build.take(self._vectors[node], np.asarray(place))
+
+    def _tests_of_extreme(self, candidates: Node) -> list[Node]:
+        """An argmax is the least position that holds the maximum. Only one does, among continuous draws."""
+        if candidates.op is not elementwise.SELECT or candidates.ndim != 1:
+            return []
+        test, positions, last = candidates.args
+        if (
+            test.op is not elementwise.EQUAL
+            or not last.always(candidates.size - 1)
+            or test.shape != candidates.shape
+        ):
+            return []
+        if not np.array_equal(positions.value, np.arange(candidates.size)) or test.args[1].size != 1:
+            return []
+        rivals = [self.element(test.args[0], place) for place in range(test.size)]
+        best = self.element(test.args[1], 0)
+        is_extreme = best.op in _EXTREMES and _contenders(best, best.op) == rivals
+        untied = all(isinstance(x.op, Draw) and x.smooth and not x.op.family.mixed for x in rivals)
+        if not (is_extreme and untied and len(set(rivals)) == len(rivals)):
+            return []
+        return [self.element(test, place) for place in range(test.size)]
+
+    def _winner(self, *sides: Node) -> Node | None:
+        """The event that an argmax or argmin has a given value."""
+        for position, value in (sides, sides[::-1]):
+            for place, test in enumerate(self._winners.get(position, ())):
+                if value.always(place):
+                    return test
+        return None
 
     def _of_draw(self, node: Node, op: Draw, place: int) -> Node:
         if op.family.event_rank:
@@ -108,10 +145,20 @@ def _contenders(node: Node, op: Operation) -> list[Node]:
     return [each for arg in node.args for each in _contenders(arg, op)] if node.op is op else [node]
 
 
+def _on_step(rounded: Node, whole: Node) -> Node:
+    x, start = rounded.args[0], whole - STEPS[rounded.op]
+    if rounded.op is elementwise.CEIL:
+        return build.both(build.less(start, x), build.at_most(x, start + 1))
+    return build.both(build.at_most(start, x), build.less(x, start + 1))
+
+
 def _combined(op: Operation, *args: Node) -> Node:
     if op is elementwise.AND or op is elementwise.OR:
         return (build.both if op is elementwise.AND else build.either)(*args)
     if op is elementwise.EQUAL:
+        for one, other in (args, args[::-1]):
+            if other.op in STEPS and other.args[0].smooth and not one.smooth and one.kind < Kind.REAL:
+                return _on_step(other, one)
         for one, best in (args, args[::-1]):
             if best.op in _EXTREMES and one in (rivals := _contenders(best, best.op)):
                 order = 1 if best.op is elementwise.MAXIMUM else -1

@@ -56,7 +56,8 @@ ANSWERED = {
         300 - 1e-4,
     ),
     "narrow peak in two dimensions": (
-        "a ~ Cauchy(0, 10); b ~ Cauchy(0, 10); observe [3, 1] ~ Normal([a + b, a - b], 1e-4); query LogEvidence()",
+        "a ~ Cauchy(0, 10); b ~ Cauchy(0, 10); observe [3, 1] ~ Normal([a + b, a - b], 1e-4);"
+        "query LogEvidence()",
         stats.cauchy.logpdf([2, 1], 0, 10).sum() - math.log(2),
     ),
     "second mode": ("z ~ Normal(1, 2); observe 9 ~ Normal(z^2, 1e-4); query E(z)", two_modes(1e-4)),
@@ -65,7 +66,8 @@ ANSWERED = {
         spike_and_slab(1e-5),
     ),
     "spike in one world": (
-        "z ~ Logistic(0, 1); k ~ Bernoulli(0.5); observe 0.37 ~ Normal(z if k else 0, 1e-6 if k else 1); query P(k)",
+        "z ~ Logistic(0, 1); k ~ Bernoulli(0.5); observe 0.37 ~ Normal(z if k else 0, 1e-6 if k else 1);"
+        "query P(k)",
         1 / (1 + NORMAL.pdf(0.37) / stats.logistic.pdf(0.37)),
     ),
     "spike in the question": (

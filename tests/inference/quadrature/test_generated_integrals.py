@@ -1,0 +1,55 @@
+"""Quadrature agrees with the sampler on generated programs with two continuous draws."""
+
+import os
+import random
+import warnings
+
+import pytest
+
+import ppl
+
+SEEDS = range(int(os.environ.get("PPL_INTEGRALS", "12")))
+PRIORS = [
+    "Normal({c}, {s})", "Uniform({c}, {c} + {s})", "Exponential({s})", "Gamma({s}, 2)", "Beta({s}, 1.5)",
+    "Laplace({c}, {s})", "Logistic({c}, {s})", "LogNormal(0, 0.5)", "StudentT(4, {c}, {s})", "HalfNormal({s})",
+    "Weibull(1 + {s}, 1)", "Normal({c}, {s}, lower=0)",
+]  # fmt: skip
+FORMS = [
+    "({a} + {b})", "({a} - {b})", "({a} * {b})", "max({a}, {b})", "min({a}, {b})", "abs({a})", "tanh({a})",
+    "({a})^2", "({a} if {b} > {c} else {c})", "({a} if coin else {b})", "sqrt(1 + ({a})^2)",
+]  # fmt: skip
+EVIDENCE = [
+    "", "", "observe {c} ~ Normal({a}, 1 + {s})", "observe 1 ~ Bernoulli(sigmoid({a}))",
+    "observe {c} ~ Laplace({a}, {s})", "observe {a} > x - 1 or y > 0.5", "observe 2 ~ Poisson(0.1 + abs({a}))",
+]  # fmt: skip
+QUERIES = ["P({a} < {b} + {c})", "E(tanh({a}))", "P({a} > {c} and {b} < 1 + {s})", "E(min(abs({a}), {s}))"]
+
+
+def generated(seed):
+    rng = random.Random(seed)
+
+    def filled(template, depth=0):
+        a, b = (filled(rng.choice(FORMS), depth - 1) if depth else name for name in rng.sample("xy", 2))
+        return template.format(a=a, b=b, c=round(rng.uniform(-1, 1), 2), s=round(rng.uniform(0.4, 2), 2))
+
+    second = rng.choice([*PRIORS, "Normal(x, {s})", "Uniform(x, x + {s})", "Exponential(1 + abs(x))"])
+    draws = f"coin ~ Bernoulli(0.3)\nx ~ {filled(rng.choice(PRIORS))}\ny ~ {filled(second)}"
+    return (
+        f"{draws}\n{filled(rng.choice(EVIDENCE), 1)}\nquery {filled(rng.choice(QUERIES), rng.choice([1, 2]))}"
+    )
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_quadrature_agrees_with_the_sampler(seed):
+    program = generated(seed)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ppl.PplWarning)
+        (found,) = ppl.infer(program).results
+        (sampled,) = ppl.infer(program, method="importance", ess=20_000, seed=seed).results
+    errors = sum(each.mcse or 0 for each in (found, sampled))
+    assert found.value == pytest.approx(sampled.value, abs=4.5 * errors + 3 / 20_000), program
+
+
+def test_most_generated_programs_are_integrated():
+    methods = [ppl.infer(generated(seed)).results[0].method for seed in range(4)]
+    assert methods.count("quadrature") >= 3
