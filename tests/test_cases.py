@@ -35,7 +35,13 @@ def assert_matches(got, wanted, tolerance, relative):
 
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: f"{path.parent.name}/{path.stem}")
-def test_case(path, capfd):
+def test_case(path, capfd, request):
+    if "quadrature" in checked_methods(path, capfd) and path.parent.name != "integrals":
+        request.getfixturevalue("without_quadrature")  # the case holds the sampler to the same answers
+        checked_methods(path, capfd)
+
+
+def checked_methods(path, capfd):
     text = path.read_text(encoding="utf-8")
     header = dict(re.findall(r"^# (args|method|error|warns): *(.*)$", text, re.M))
     status = main(["run", str(path), "--json", *shlex.split(header.get("args", ""))])
@@ -46,10 +52,10 @@ def test_case(path, capfd):
         assert status == 1
         assert line == "0" or f"{path.name}:{line}:" in err
         assert re.search(pattern, own_words, re.I)
-        return
+        return []
     if status and "# may-refuse" in text:
         assert f"{path.name}:" in err
-        return
+        return []
     assert status == 0, err
     output = json.loads(out)
     assert re.search(header.get("warns", ""), " ".join(output["warnings"]), re.I)
@@ -74,3 +80,4 @@ def test_case(path, capfd):
             assert_matches(
                 result[key], value, tolerance, 1e-4 if result["method"] == "optimization" else 1e-7
             )
+    return [result["method"] for result in output["results"]]

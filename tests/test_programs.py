@@ -190,7 +190,7 @@ def gaussian_given_scale(y, design, prior, noise):
 @truth
 def regression():
     area, rent = np.loadtxt(ROOT / "programs" / "18_regression.csv", delimiter=",", skiprows=1).T
-    design, noises = np.column_stack([np.ones_like(area), area]), np.linspace(40, 200, 81)
+    design, noises = np.column_stack([np.ones_like(area), area]), np.linspace(30, 400, 186)
     logs, means = zip(*(gaussian_given_scale(rent, design, np.diag([500**2, 50**2]), sd) for sd in noises))
     weights = normalised(logs + stats.halfnorm(scale=200).logpdf(noises))
     base, slope = weights @ means
@@ -222,19 +222,22 @@ def mixture(length):
 
 @truth
 def hierarchy(estimate, error):
-    design, spreads = np.column_stack([np.ones(8), np.eye(8)]), np.arange(0.125, 60, 0.25)
+    design, spreads = np.column_stack([np.ones(8), np.eye(8)]), np.exp(np.arange(-25, 7, 0.1))
     priors = (np.diag([25] + [spread**2] * 8) for spread in spreads)
     logs, means = zip(*(gaussian_given_scale(estimate, design, prior, error) for prior in priors))
-    weights = normalised(logs + stats.halfcauchy(scale=5).logpdf(spreads))
+    weights = normalised(logs + stats.halfcauchy(scale=5).logpdf(spreads) + np.log(spreads))
     return list(map(mean, [(weights @ means)[0], weights @ spreads, design @ (weights @ means)]))
 
 
 @truth
 def survival(hours):
-    log_shape, log_scale = np.meshgrid(np.arange(-1.99, 3, 0.02), np.arange(5, 12, 0.02))
+    points, widths = np.polynomial.legendre.leggauss(60)
+    log_shape, log_scale = np.meshgrid(1.5 * np.append(points - 1, points + 1), np.arange(3, 16, 0.01))
     life = stats.weibull_min(np.exp(log_shape), scale=np.exp(log_scale))
     logs = sum(life.logpdf(each) if each < 1000 else life.logsf(each) for each in hours)
-    weights = normalised(logs - 2 * (log_shape - 0.5) ** 2 - (log_scale - 7) ** 2 / 2)
+    weights = normalised(
+        logs - 2 * (log_shape - 0.5) ** 2 - (log_scale - 7) ** 2 / 2 + np.log(np.tile(widths, 2))
+    )
     return [
         mean((weights * life.median()).sum()),
         weights[log_shape > 0].sum(),

@@ -69,6 +69,7 @@ def test_fractions_and_explain(ppl):
     assert json.loads(out)["results"] and "Beta(4, 3)" in err
 
 
+@pytest.mark.usefixtures("without_quadrature")
 def test_a_seed_repeats_a_sampled_answer(ppl):
     first, again, other = (ppl("-e", LOGIT_COIN, "--seed", seed)[1] for seed in "112")
     assert re.fullmatch(r"E\(t\)  0\.\d+  ± 0\.0\d+\n", first)

@@ -13,7 +13,7 @@ from ppl.frontend.editor import Highlighter, NameCompleter
 from ppl.frontend.reference import describe, vocabulary
 from ppl.frontend.repl import Repl
 
-ENDLESS = "t ~ Normal(0, 2); observe [1, 0, 1] ~ Bernoulli(logit=t); query E(t)"
+ENDLESS = "t ~ Normal(0, 2, size=5); observe [1, 0, 1] ~ Bernoulli(logit=sum(t)); query E(t[0])"
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ def test_a_decision_shows_every_loss():
     assert (result.value, result.losses) == ("pay", pytest.approx({"risk": 2.5, "pay": 2}))
 
 
+@pytest.mark.usefixtures("without_quadrature")
 def test_a_decision_within_its_error_is_flagged():
     flagged('x ~ Normal(0, 1); query Decide({"a": sin(x), "b": 0})', "Monte Carlo error")
 

@@ -44,6 +44,7 @@ def test_closed_forms(query, expected):
     assert exact(ppl.infer("a ~ Beta(2, 3); b ~ Gamma(3, 2); g ~ Normal(1, 2)"), query) == close(expected)
 
 
+@pytest.mark.usefixtures("without_quadrature")
 def test_errors_are_carried_through_arithmetic():
     model = ppl.Model("a ~ Beta(2, 3); b ~ Beta(3, 2)")
     chance = integral(lambda x: stats.beta(2, 3).pdf(x) * stats.beta(3, 2).cdf(x), 0, 1)
@@ -54,18 +55,21 @@ def test_errors_are_carried_through_arithmetic():
     assert model.infer().query("P(a > b) + P(a <= b)").mcse < 1e-12
 
 
+@pytest.mark.usefixtures("without_quadrature")
 def test_a_sampled_answer_inside_an_operator():
     result = ppl.infer("u ~ Uniform(0, 1)").query("E(u * E(sqrt(u * u + 0 * sin(u))))")
     assert result.mcse > 0
     assert_within_errors(result, 0.25)
 
 
+@pytest.mark.usefixtures("without_quadrature")
 def test_a_sampled_density_and_quantile():
     posterior = ppl.infer("x ~ Normal(0, 1); y ~ Normal(0, 1)")
     assert_within_errors(posterior.query("Density(max(x, y), 0)"), stats.norm.pdf(0))
     assert_within_errors(posterior.query("Quantile(max(x, y), 0.25)"), 0)
 
 
+@pytest.mark.usefixtures("without_quadrature")
 def test_rare_events_get_more_draws_or_a_flag():
     model = "x ~ Normal(0, 1); y ~ Normal(0, 1)"
     assert_within_errors(ppl.infer(model).query("P(x^2 + y^2 > 14)"), math.exp(-7))
@@ -105,6 +109,7 @@ def test_mistakes(text, words):
     assert words in str(error)
 
 
+@pytest.mark.usefixtures("without_quadrature")
 def test_exact_refuses_rather_than_sample():
     assert "no exact answer" in error_of("x ~ Normal(0, 1); query E(sin(x))", method="exact").message
     assert "squared" in error_of("x ~ Normal(0, 1); observe 1 ~ Normal(x^2, 1)", method="exact").message
@@ -127,6 +132,7 @@ def test_a_bound_on_a_count_ignores_round_off():
     assert exact(ppl.infer("k ~ Poisson(7)"), "P(k >= 0.07 * 100)") == close(stats.poisson(7).sf(6))
 
 
+@pytest.mark.usefixtures("without_quadrature")
 def test_a_mean_that_the_draws_cannot_show_is_flagged():
     flagged("x ~ Gamma(0.001, 1); query E(log(tanh(x)))", "too small for a float")
     flagged("x ~ Laplace(0, 1); query E(1e9 if x * x * x > 1e4 else 0)", "too few draws")

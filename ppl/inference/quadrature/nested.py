@@ -12,13 +12,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppl.distributions.numerics.special import EPSILON
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.node import ONE, Node
 from ppl.graph.operation import Array
+from ppl.graph.ops import elementwise
 from ppl.graph.stochastic import Draw, FamilyMethod, family_of, log_density
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import ancestors, draws_under
+from ppl.inference.conjugacy.priors import LOG_BETA
 from ppl.inference.quadrature import panels
 from ppl.inference.quadrature.axes import Axis
 from ppl.inference.quadrature.features import Features
@@ -111,6 +114,13 @@ def _smooth_parents(nodes: Sequence[Node]) -> set[Node]:
     return {node for node in found if isinstance(node.op, Draw)}
 
 
+def _where_digits_are_lost(weights: Sequence[Node]) -> list[Node]:
+    """A term that is NaN where differences of log gammas are all round-off, as under a shape of 1e20."""
+    large = [each for each in ancestors(weights) if each.smooth and each.op in (LOG_BETA, elementwise.LGAMMA)]
+    size = build.add_all([build.total(build.absolute(each)) for each in large])
+    return [build.where(build.less(size, 0.1 / EPSILON), 0.0, math.nan)] if large else []
+
+
 def count_worlds(draws: Sequence[Node]) -> float:
     discrete = [each for each in draws if not each.smooth]
     if not all(family_of(each).whole or family_of(each).boolean for each in discrete):
@@ -137,6 +147,7 @@ class Integral:
             raise DeclinedError
         weights = [*terms, *(log_density(family_of(each), each, each.args) for each in self.discrete)]
         weights = [build.total(each) for each in weights]
+        unknown = _where_digits_are_lost(weights)
         smooth = _smooth_parents([*weights, *values, *extra]) | set(
             draws_under(arg for each in continuous for arg in each.args)
         )
@@ -146,7 +157,7 @@ class Integral:
         if self._by_cdf:
             continuous.remove(compared[-1])
             continuous.append(compared[-1])
-        inputs = self.discrete + continuous
+        inputs, weights = self.discrete + continuous, weights + unknown
         self._weights, self._columns = len(weights), 1 + sum(each.size for each in values)
         probes = [] if self._by_cdf and len(continuous) == 1 else features.probes
         self._leaf = _Function([*weights, ONE, *values, *probes], inputs)

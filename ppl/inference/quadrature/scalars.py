@@ -125,7 +125,9 @@ class Scalars:
             else self._spread(arg, node, place)
             for arg, rank in zip(node.args, op.ranks)
         ]
-        return draw(op.family, parameters, (), op.origin)
+        scalar = draw(op.family, parameters, (), op.origin)
+        self._elements[scalar, 0] = scalar  # what is built on it may be rewritten in turn
+        return scalar
 
 
 def _stick_breaking(node: Node) -> Node:

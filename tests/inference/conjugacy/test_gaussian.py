@@ -98,6 +98,7 @@ def test_scales_and_offsets_lose_no_digits(offset, scale):
     )
 
 
+@pytest.mark.usefixtures("without_quadrature")
 def test_unknown_scales_alone_are_sampled():
     y, se = np.array([2.8, 0.8, -0.3, 0.7]), np.array([1.5, 1.0, 1.6, 1.1])
     model = "m ~ Normal(0, 5); tau ~ HalfNormal(2); x ~ Normal(m, tau, size=4); observe y ~ Normal(x, se)"
@@ -112,6 +113,7 @@ def test_unknown_scales_alone_are_sampled():
     assert "so tau must be sampled" in posterior.explain()
 
 
+@pytest.mark.usefixtures("without_quadrature")
 @pytest.mark.parametrize(("mean", "function"), [("x^2", np.square), ("x * x", np.square), ("abs(x)", np.abs)])
 def test_a_nonlinear_mean_is_declined(mean, function):
     result = ppl.infer(f"x ~ Normal(1, 1); observe 2 ~ Normal({mean}, 1)").query("E(x)")

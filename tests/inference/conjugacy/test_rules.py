@@ -126,6 +126,7 @@ NEAR_MISSES = [
 ]
 
 
+@pytest.mark.usefixtures("without_quadrature")
 @pytest.mark.parametrize(("prior", "likelihood", "truth", "data"), NEAR_MISSES, ids=str)
 def test_a_near_miss_is_sampled(prior, likelihood, truth, data):
     posterior = ppl.infer(f"t ~ {prior}; observe y ~ {likelihood}", {"y": data})
@@ -135,6 +136,7 @@ def test_a_near_miss_is_sampled(prior, likelihood, truth, data):
     assert_within_errors(posterior.query("LogEvidence()"), log_evidence)
 
 
+@pytest.mark.usefixtures("without_quadrature")
 @pytest.mark.parametrize(
     "likelihood", ["0 ~ Categorical(weights=p^2)", "[1, 0] ~ Multinomial(1, p^2 / sum(p^2))"]
 )
@@ -168,6 +170,7 @@ def test_one_model_written_many_ways(model):
     assert (result.method, result.closed_form) == ("conjugate", "Beta(5, 2)")
 
 
+@pytest.mark.usefixtures("without_quadrature")
 def test_a_hierarchy_samples_only_its_hyperparameters():
     posterior = ppl.infer("a ~ Gamma(2, 1); p ~ Beta(a, 2, size=3); observe [1, 4, 2] ~ Binomial(5, p)")
     _, mean = by_quadrature(stats.gamma(2), lambda a: stats.betabinom(5, a, 2), [1, 4, 2])

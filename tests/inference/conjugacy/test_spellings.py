@@ -48,6 +48,7 @@ def test_like_terms_are_collected_element_by_element():
     assert exact(ppl.infer(model), "E(r)") == close([5 / 2.5, 6 / 7])
 
 
+@pytest.mark.usefixtures("without_quadrature")
 def test_unlike_terms_stay_apart():
     with pytest.raises(ppl.PplError, match="no exact answer"):
         ppl.infer(
