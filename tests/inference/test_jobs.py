@@ -57,6 +57,7 @@ def test_a_deadline_abandons_its_block_only_at_an_interruption_point():
     assert reached == ["before", "inner"]
 
 
+@pytest.mark.usefixtures("without_quadrature")
 @pytest.mark.parametrize("query", ["E(s)", "Median(s)", "MAP(m, s)", "LogEvidence()"])
 def test_with_no_time_at_all_an_answer_is_flagged(query, monkeypatch):
     monkeypatch.setattr(jobs.Deadline, "allows", lambda *_: False)

@@ -64,7 +64,8 @@ def _scalar_terms(scalars: Scalars, terms: Terms) -> list[Node]:
             terms = Marginalisation(particle_lowering(), mixed).in_place_of(terms)
         except (IntractableError, MemoryError):
             raise DeclinedError from None
-    return [scalars.whole(each) if each.sources else constant(Tape([each]).run(1)[0][0]) for each in terms]
+    own = map(scalars.whole, terms)
+    return [each if each.sources else constant(Tape([each]).run(1)[0][0]) for each in own]
 
 
 def _is_small(nodes: Sequence[Node]) -> bool:
