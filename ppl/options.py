@@ -14,6 +14,14 @@ if TYPE_CHECKING:
 
 METHODS = ("auto", "exact", "importance")
 BY_FLAGS = "--set {}=... or --data FILE"  # how messages advise supplying a name, on the command line
+RELIABLE_ESS = 400  # enough to trust the diagnostics and the standard errors (Vehtari et al., 2021)
+
+
+class _Default(int):
+    """A number that the user did not choose."""
+
+
+_DEFAULT_ESS = _Default(4000)
 
 
 @dataclass(frozen=True)
@@ -21,7 +29,7 @@ class Options:
     """The command line's options. `progress` hears of the stage and the fraction done."""
 
     method: str = "auto"
-    ess: int = 4000
+    ess: int = _DEFAULT_ESS
     max_time: float = 60.0
     seed: int = 0
     fractions: bool = False
@@ -33,6 +41,11 @@ class Options:
     @property
     def must_be_exact(self) -> bool:
         return self.method == "exact" or self.fractions
+
+    @property
+    def least_ess(self) -> int:
+        """What will do when the time runs out. A size that the user asked for is held to."""
+        return RELIABLE_ESS if isinstance(self.ess, _Default) else self.ess
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:

@@ -53,6 +53,7 @@ class Record:
     table: list[list[Any]] | None = None
     closed_form: str | None = None
     losses: dict[Any, float] | None = None
+    algorithm: str | None = None
     _details: Details = field(default=Details(), compare=False)
 
     def __float__(self) -> float:

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import numpy as np
 
 from ppl.errors import PplError
+from ppl.inference.threads import one_blas_thread
 from ppl.options import Options
 
 if TYPE_CHECKING:
@@ -114,7 +115,7 @@ class Job:
                     yield task(*given)
                     continue
                 with self._workers_blamed():
-                    queued.append(executor.submit(task, *given))
+                    queued.append(executor.submit(_on_one_thread, task, *given))
                 if len(queued) == _QUEUED:
                     yield self._awaited(queued.popleft())
             while queued:
@@ -162,6 +163,11 @@ class Job:
                 f"a worker could not do its part of the sampling: {str(failure) or type(failure).__name__}",
                 hint="check that the workers are running this version of ppl, or sample without them",
             ) from failure
+
+
+def _on_one_thread(task: Callable[..., T], *arguments: object) -> T:
+    with one_blas_thread():
+        return task(*arguments)
 
 
 def _process_pool(workers: int, example: tuple[object, ...]) -> Executor | None:

@@ -231,7 +231,8 @@ class FactoredPosterior:
                 saturation.evidence_problems(part.terms, particles.log_evidence[0], self.generator(3))
             )
         component = self._sampled[parts]
-        report.sampled(component.particles.ess, component.particles.khat)
+        report.sampled(component.particles.ess, component.particles.khat, component.particles.algorithm)
+        report.arrived &= component.particles.arrived
         report.problems += component.particles.problems
         report.steps += component.steps
         return component
@@ -246,7 +247,9 @@ class FactoredPosterior:
             if (integrated := self.integrated_evidence(number, report)) is not None:
                 rows = rows + integrated
                 continue
-            rows = rows + self.sampled_component(frozenset([number]), report).particles.log_evidence
+            particles = self.sampled_component(frozenset([number]), report).weighed
+            report.problems += [each for each in particles.problems if each not in report.problems]
+            rows = rows + particles.log_evidence
         return rows
 
     def generator(self, stream: int) -> np.random.Generator:
@@ -306,7 +309,7 @@ class FactoredPosterior:
         if not fixed_count and (affordable := _affordable_rows(tape, inputs, len(weights))) < len(weights):
             rows = resampled(weights, affordable, generator)
             inputs, weights, groups = [each[rows] for each in inputs], np.ones(affordable), groups[rows]
-        if not fixed_count and len(weights) < min(self.options.ess, (report.ess or math.inf) - 1):
+        if not fixed_count and len(weights) < min(self.options.least_ess, (report.ess or math.inf) - 1):
             report.problems.append(
                 "fewer draws than --ess fit the time and memory; raise --max-time or ask for less"
             )

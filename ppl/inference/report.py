@@ -15,6 +15,7 @@ METHODS = {
     "optimization": "by numerical optimisation",
     "importance": "by sampling",
 }
+ALGORITHMS = ("independent draws", "importance sampling", "SMC", "HMC")  # of several, the last is named
 
 
 @dataclass
@@ -28,6 +29,8 @@ class Report:
     khat: float | None = None
     truncated: list[float] = field(default_factory=list)
     rational: bool = True
+    algorithm: str | None = None
+    arrived: bool = True  # whether every sampler reached its posterior
     rarest: float = math.inf  # the least exact probability, or mean of a positive value, that it rests on
     integration_error: float = 0.0  # the greatest relative error of the quadratures that it rests on
 
@@ -38,8 +41,11 @@ class Report:
         self.use("quadrature")
         self.integration_error = max(self.integration_error, error)
 
-    def sampled(self, ess: float | None, khat: float | None) -> None:
+    def sampled(self, ess: float | None, khat: float | None, algorithm: str | None = None) -> None:
         self.use("importance")
+        self.algorithm = max(
+            (each or ALGORITHMS[0] for each in (self.algorithm, algorithm)), key=ALGORITHMS.index
+        )
         if ess is not None:
             self.ess = min(self.ess or ess, ess)
         if khat is not None:
@@ -48,10 +54,11 @@ class Report:
     def include(self, other: Report) -> None:
         self.use(other.method)
         if other.method == "importance":
-            self.sampled(other.ess, other.khat)
+            self.sampled(other.ess, other.khat, other.algorithm)
         self.problems += other.problems
         self.steps += other.steps
         self.truncated += other.truncated
+        self.arrived &= other.arrived
         self.rational &= other.rational
         self.integration_error = max(self.integration_error, other.integration_error)
         self.rarest = min(self.rarest, other.rarest)

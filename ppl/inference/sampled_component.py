@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -16,9 +17,18 @@ from ppl.inference.conjugacy.reasons import why_not_conjugate
 from ppl.inference.conjugacy.rewriting import titles
 from ppl.inference.enumeration.marginalisation import Marginalisation, particle_lowering
 from ppl.inference.errors import IntractableError
+from ppl.inference.estimators.weights import standard_error
 from ppl.inference.sampling.particles import Particles
 from ppl.inference.strategy import Component
 from ppl.options import Options
+
+_EVIDENCE_ERROR = 0.08  # a standard error of the log evidence that is worth annealing to lower
+_UNTRUSTED_ERROR = 0.3  # one that rests on so few draws that it is itself in doubt
+_NO_EVIDENCE = "the posterior is too far from a Gaussian for its evidence to be estimated; raise --max-time"
+
+
+def _error(particles: Particles) -> float:
+    return float(np.nan_to_num(standard_error(particles.log_evidence), nan=np.inf))
 
 
 def reasons(part: Component) -> list[str]:
@@ -47,16 +57,27 @@ class SampledComponent:
                 self._steps.append(f"{titles(discrete)}: summed out exactly for each particle")
         self.particles = self._sample(clock.allotted(options, share))
         self._extended: Particles | None = None
+        self._drawn_back: tuple[object, list[Array]] = None, []  # for the next query, which may be the same
 
-    def _sample(self, options: Options) -> Particles:
+    def _sample(self, options: Options, for_evidence: bool = False) -> Particles:
         from ppl.inference.sampling.sampler import sample
 
         with clock.stage(""):
-            return sample(self._terms, options)
+            return sample(self._terms, options, for_evidence)
 
     @property
     def steps(self) -> list[str]:
         return self._steps + self.particles.steps
+
+    @cached_property
+    def weighed(self) -> Particles:
+        """Particles with a log evidence, which costs more time if they came from HMC."""
+        found = self.particles.with_evidence()
+        if self.particles.deferred_evidence is None or found.problems or _error(found) < _EVIDENCE_ERROR:
+            return found
+        other = self._sample(clock.allotted(self._options, 0.5), for_evidence=True)
+        found = found if other.problems else min(found, other, key=_error)
+        return found if _error(found) < _UNTRUSTED_ERROR else found._replace(problems=[_NO_EVIDENCE])
 
     def extended(self) -> Particles:
         """Many more particles for a rare event, if half of the time that is left gives more."""
@@ -76,5 +97,8 @@ class SampledComponent:
             return known
         rest = [each for each in self.draws if each not in known and each not in summed]
         known.update(zip(rest, Tape(rest, list(known)).run(len(rows), list(known.values()), generator)))
-        drawn = Marginalisation(self._lowering, self._mixed, kept).assignments(known, len(rows), generator)
-        return known | dict(zip(kept, drawn))
+        key = id(particles), rows.tobytes(), tuple(kept)
+        if self._drawn_back[0] != key:
+            sums = Marginalisation(self._lowering, self._mixed, kept)
+            self._drawn_back = key, sums.assignments(known, len(rows), generator)
+        return known | dict(zip(kept, self._drawn_back[1]))

@@ -342,10 +342,21 @@ def _applied(
     return number(np.stack([rows[min(row, len(rows) - 1)] for row, rows in enumerate(found)]))
 
 
+def _unknown(value: object) -> object:
+    """NaN, in the shape of a value."""
+    if isinstance(value, dict):
+        return {key: _unknown(each) for key, each in value.items()}
+    return type(value)(map(_unknown, value)) if isinstance(value, list | tuple) else math.nan
+
+
 def _answer(text: str, fields: Fields, report: Report) -> Answer:
+    if not report.arrived:
+        shown = ("value", "mcse", "mean", "sd", "median", "interval")
+        unknown = {key: _unknown(fields[key]) for key in shown if fields.get(key) is not None}
+        fields = unknown or {"value": math.nan}
     details = Details(**{key: each for key, each in fields.items() if key in _DETAILS})
     own = {key: each for key, each in fields.items() if key not in _DETAILS}
     if report.method == "quadrature":
         own["mcse"] = integration_errors(own.get("value", own.get("mean")), report.integration_error)
-    own |= {"ess": report.ess, "khat": report.khat, "_details": details}
+    own |= {"ess": report.ess, "khat": report.khat, "algorithm": report.algorithm, "_details": details}
     return Answer(Record(text, report.method, not report.problems, **own), report)

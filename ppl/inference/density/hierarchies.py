@@ -97,13 +97,7 @@ def _vector(mean: Node, loading: Node, z: Node, evidence: PseudoObservation | No
     if evidence is None:
         fits = z.ndim == 1 and z.size <= _LONGEST_FITTED_VECTOR and loading.smooth
         return Transform(z, standard, start, ZERO, (mean, loading, z) if fits else None)
-    root = constant(evidence.root)
-    stacked = build.concatenate([constant(np.eye(z.size)), build.matmul(root, loading)])
-    upper = apply(linear_algebra.Triangle(), stacked)
-    inverse = apply(linear_algebra.Inverse(), upper)
-    residual = constant(evidence.information) - build.matvec(constant(evidence.root.T @ evidence.root), mean)
-    on_noise = build.matvec(build.transpose(loading, (1, 0)), residual)
-    shift = build.matvec(build.transpose(inverse, (1, 0)), on_noise)
+    upper, inverse, shift = vector_standardisation(mean, loading, evidence)
     noise = build.matvec(inverse, shift + z)
     log_prior = log_density(NORMAL, noise, (ZERO, ONE)) - build.log(build.diagonal(upper))
     if evidence.trusted:
@@ -111,3 +105,14 @@ def _vector(mean: Node, loading: Node, z: Node, evidence: PseudoObservation | No
     else:
         start, log_ratio = build.matvec(upper, start) - shift, ZERO
     return Transform(noise, log_prior, start, log_ratio, (mean, loading, noise))
+
+
+def vector_standardisation(mean: Node, loading: Node, evidence: PseudoObservation) -> tuple[Node, Node, Node]:
+    """A matrix, its inverse and a shift, by which `matrix @ noise - shift` is about standard normal."""
+    root = constant(evidence.root)
+    stacked = build.concatenate([constant(np.eye(loading.shape[-1])), build.matmul(root, loading)])
+    upper = apply(linear_algebra.Triangle(), stacked)
+    inverse = apply(linear_algebra.Inverse(), upper)
+    residual = constant(evidence.information) - build.matvec(constant(evidence.root.T @ evidence.root), mean)
+    on_noise = build.matvec(build.transpose(loading, (1, 0)), residual)
+    return upper, inverse, build.matvec(build.transpose(inverse, (1, 0)), on_noise)

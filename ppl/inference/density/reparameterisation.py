@@ -7,11 +7,12 @@ from ppl.graph.node import Node, constant
 from ppl.graph.ops import elementwise
 from ppl.graph.ops.linear_algebra import MatrixVector
 from ppl.graph.stochastic import Condition, Draw, draw, family_of, observation, origin_of
-from ppl.graph.traverse import Substitution, ancestors, dependence
+from ppl.graph.traverse import Substitution, ancestors, dependence, draws_under
 from ppl.inference.density.constraints import EQUALITIES, elements
 from ppl.inference.density.hierarchies import NORMAL, LoadedNoise
 
 _LEAST_SCALE = 1e-30
+_LONGEST_UNPACKED = 8
 
 
 def rewritten(terms: Sequence[Node]) -> tuple[list[Node], Substitution]:
@@ -21,7 +22,7 @@ def rewritten(terms: Sequence[Node]) -> tuple[list[Node], Substitution]:
         if isinstance(term.op, Condition) and term.args[0].always(1) and (pair := _equation(term.args[1])):
             fixed.setdefault(*pair)
     masses = [observation(family_of(each), at, each.args, origin_of(each)) for each, at in fixed.items()]
-    substitution = Substitution(fixed | _scaled_noise(terms))
+    substitution = Substitution(fixed | _scaled_noise(terms) | _conditionals(terms))
     if not substitution.replacements:
         return list(terms), substitution
     return [substitution(term) for term in (*terms, *masses)], substitution
@@ -63,6 +64,30 @@ def _redrawn(noise: Node, multiplier: Node, is_matrix: bool) -> Node:
         return draw(LoadedNoise(), [multiplier], (), origin_of(noise))
     scale = multiplier + _LEAST_SCALE
     return draw(NORMAL, [each * scale for each in noise.args], noise.shape, origin_of(noise)) / scale
+
+
+def _conditionals(terms: Sequence[Node]) -> dict[Node, Node]:
+    """Many short Gaussian vectors with an unknown covariance, as one Normal draw for each element."""
+    draws = [each for each in draws_under(terms) if family_of(each).gaussian and family_of(each).event_rank]
+    return {
+        each: _one_element_at_a_time(each)
+        for each in draws
+        if each.ndim > 1 and each.shape[-1] <= _LONGEST_UNPACKED and each.args[1].smooth
+    }
+
+
+def _one_element_at_a_time(vectors: Node) -> Node:
+    mean, factor = (build.broadcast(arg, arg.shape[:-1] + vectors.shape[-1:]) for arg in vectors.args)
+    elements, noises = list[Node](), list[Node]()
+    for k in range(vectors.shape[-1]):
+        *loadings, scale = (
+            build.take(factor, build.positions(factor.shape)[..., k, j]) for j in range(k + 1)
+        )
+        own = build.take(mean, build.positions(mean.shape)[..., k])
+        location = build.add_all([own, *(loading * noise for loading, noise in zip(loadings, noises))])
+        elements.append(draw(NORMAL, [location, scale], vectors.shape[:-1], origin_of(vectors)))
+        noises.append((elements[-1] - location) / scale)
+    return build.stack(elements, -1)
 
 
 def _is_noise(node: Node) -> bool:

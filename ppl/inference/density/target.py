@@ -1,7 +1,7 @@
 """A compiled density, and the tempered densities that lead up to it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +35,7 @@ class Target(NamedTuple):
 
     tape: Tape
     dimension: int
+    compiled: Callable[[Array], tuple[Array, Array]] | None = None  # the posterior's log density and gradient
 
     def _batches(self, position: Array, outcomes: Array) -> Iterator[list[Array]]:
         rows, chunk = _ELEMENTS_AT_A_STRETCH // self.tape.elements, self.tape.chunk
@@ -51,6 +52,14 @@ class Target(NamedTuple):
         found = [self.tape.differentiate(rows, cotangents) for rows in self._batches(position, outcomes)]
         return np.hstack([parts for parts, _ in found]).T, np.vstack([gradient for _, gradient in found])
 
+    def log_density_and_gradient(self, position: Array, outcomes: Array) -> tuple[Array, Array]:
+        """Of the posterior."""
+        if self.compiled is None:
+            parts, gradients = self.parts_and_gradient(position, outcomes, POSTERIOR)
+            return POSTERIOR.log_density(parts), gradients
+        found = [self.compiled(rows) for rows, _ in self._batches(position, outcomes)]
+        return np.concatenate([each for each, _ in found]), np.vstack([gradient for _, gradient in found])
+
 
 class Objective(NamedTuple):
     """A target with its discrete outcomes, and perhaps one coordinate, held fixed."""
@@ -66,11 +75,13 @@ class Objective(NamedTuple):
         return rows, np.broadcast_to(self.outcomes, (len(rows), len(self.outcomes)))
 
     def log_density(self, points: Array) -> Array:
+        if self.target.compiled is not None:
+            return self.log_density_and_gradient(points)[0].reshape(points.shape[:-1])
         return POSTERIOR.log_density(self.target.parts(*self.rows(points))).reshape(points.shape[:-1])
 
     def log_density_and_gradient(self, points: Array) -> tuple[Array, Array]:
-        parts, gradients = self.target.parts_and_gradient(*self.rows(points), POSTERIOR)
-        return POSTERIOR.log_density(parts), np.delete(gradients, self.held[0], 1) if self.held else gradients
+        log_densities, gradients = self.target.log_density_and_gradient(*self.rows(points))
+        return log_densities, np.delete(gradients, self.held[0], 1) if self.held else gradients
 
     def gradient(self, points: Array) -> Array:
         return self.log_density_and_gradient(points)[1].reshape(points.shape)

@@ -97,7 +97,7 @@ def _as_chains(job: Job, kernels: Kernels, runs: list[Run]) -> Particles | None:
             return None
         if (size >= wanted and runs_agree and steady) or not job.has_time():
             job.steps.append(f"ran the particles on as {chains:,} chains of {runs[-1].moves} moves each")
-            sound = runs_agree and steady and (size >= wanted or size < job.options.ess)
+            sound = runs_agree and steady and (size >= _MIXED * chains or size < job.options.least_ess)
             problems = [] if sound else [f"independent runs still disagreed when the time ran out; {_ADVICE}"]
             return _from_snapshots(job, kernels, runs, snapshots, size, problems)
         growth, kept = float(np.clip(1.1 * wanted / size, 1.2, 3)), slice(None)
@@ -127,7 +127,7 @@ def _from_snapshots(
     if _error(log_evidence) > _EVIDENCE_ERROR:
         log_evidence = min(log_evidence, _annealed_evidence(job, kernels, runs), key=_error)
     states, weights = snapshots[..., 1:].reshape(groups.size, -1), np.full(groups.size, 1 / groups.size)
-    return Particles([], [states], weights, groups.ravel(), log_evidence, size, None, problems, [])
+    return Particles([], [states], weights, groups.ravel(), log_evidence, size, None, problems, [], "SMC")
 
 
 def _annealed_evidence(job: Job, kernels: Kernels, runs: list[Run]) -> Array:
@@ -153,12 +153,12 @@ def _as_runs(job: Job, kernels: Kernels, runs: list[Run]) -> Particles:
     finished = [run for run in runs if run.has_reached(ANNEALED)]
     if all(run.failed for run in finished):
         problem = "annealing had not reached the posterior when the time ran out; raise --max-time"
-        return _from_any(_reweighted_to_posterior(kernels, runs))._replace(problems=[problem])
+        return _from_any(_reweighted_to_posterior(kernels, runs))._replace(problems=[problem], arrived=False)
     while job.has_time() and (len(finished) < GROUPS or _pooled(finished).ess < job.options.ess):
         finished += _more_runs(job, kernels, max(_RUNS, len(finished) // 4), 4 * runs[0].size, moves=0)
     found = _pooled(finished)
     job.steps.append(f"the chains did not mix, so {len(finished)} runs were weighed by their evidence")
-    if len(finished) >= GROUPS and found.ess >= job.options.ess:
+    if len(finished) >= GROUPS and found.ess >= job.options.least_ess:
         return found
     problem = (
         f"independent runs still disagreed when the time ran out (effective sample size {found.ess:.0f}),"
@@ -189,7 +189,7 @@ def _pooled(runs: Sequence[Run]) -> Particles:
     weights = np.repeat(shares / shares.sum() / np.maximum(counts, 1), counts)
     groups = np.repeat(np.arange(len(runs)) % GROUPS, counts)
     size = diagnostics.size_by_groups(states, weights, groups)
-    return Particles([], [states], weights, groups, _evidence_of(runs), size, None, [], [])
+    return Particles([], [states], weights, groups, _evidence_of(runs), size, None, [], [], "SMC")
 
 
 def _from_any(runs: Sequence[Run]) -> Particles:

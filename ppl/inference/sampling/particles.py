@@ -1,5 +1,6 @@
 """What the sampler hands back."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ppl.graph.node import Node
@@ -18,3 +19,11 @@ class Particles(NamedTuple):
     khat: float | None  # of the weights, where they come from one proposal
     problems: list[str]  # each failed diagnostic, with what to try
     steps: list[str]  # what was done, for --explain
+    algorithm: str = "importance sampling"
+    arrived: bool = True  # if not, the values only hold the places of answers, which are all NaN
+    deferred_evidence: Callable[[], Array] | None = None  # stands for `log_evidence`, if that costs time
+
+    def with_evidence(self) -> "Particles":
+        if self.deferred_evidence is None:
+            return self
+        return self._replace(log_evidence=self.deferred_evidence(), deferred_evidence=None)

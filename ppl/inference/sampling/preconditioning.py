@@ -59,7 +59,7 @@ def _pseudo_observations(
     for latent, location, scale in zip(latents, values[::3], values[1::3]):
         at, shape = latent.indices, latent.draw.shape
         if family_of(latent.draw).event_rank:
-            root, information = _for_vector(location, scale, point[at], matrix[at, at])
+            root, information = for_vector(location, scale, point[at], matrix[at, at])
         else:
             own = point[at].reshape(shape), curvatures[at].reshape(shape)
             root, information = _for_elements(location, scale, *own)
@@ -83,7 +83,7 @@ def _for_elements(location: Array, scale: Array, z: Array, curvatures: Array) ->
     return np.where(usable, root, 0.0), np.where(usable, information, 0.0)
 
 
-def _for_vector(mean: Array, loading: Array, z: Array, curvature: Array) -> tuple[Array, Array]:
+def for_vector(mean: Array, loading: Array, z: Array, curvature: Array) -> tuple[Array, Array]:
     sizes, axes = np.linalg.eigh(curvature - np.eye(len(z)))
     inverse = np.linalg.pinv(loading, 1e-4)
     root = (axes * np.sqrt(np.where(sizes > _FAINT, sizes, 0.0))).T @ inverse

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,10 +10,12 @@ from ppl.distributions.numerics.special import logsumexp
 from ppl.graph.node import Node
 from ppl.graph.stochastic import Condition, family_of
 from ppl.graph.tape import Tape
-from ppl.graph.traverse import draws_under
+from ppl.graph.traverse import ancestors, draws_under
+from ppl.inference.density.branches import branch_events
 from ppl.inference.density.reparameterisation import rewritten
 from ppl.inference.density.space import Layout, Space
 from ppl.inference.density.target import LIKELIHOOD, POSTERIOR
+from ppl.inference.enumeration.marginalisation import SumOut
 from ppl.inference.errors import NoWeightError
 from ppl.inference.estimators.diagnostics import least_moment_size
 from ppl.inference.estimators.weights import GROUPS
@@ -27,6 +30,7 @@ from ppl.inference.sampling.population import Kernels
 from ppl.inference.sampling.proposal import Proposal
 from ppl.inference.sampling.smc import pilot_log_likelihoods
 from ppl.inference.sampling.stratification import stratified
+from ppl.inference.threads import one_blas_thread
 from ppl.options import Options
 
 _PRIOR_EFFICIENCY = 0.05
@@ -39,21 +43,39 @@ _BRUTE_FORCE_ELEMENTS = 1e8  # what prior draws may cost before annealing is the
 _MODE_SEARCH = "finding modes", 0.4  # and its share of the time
 _WIDEST_SEARCH, _WIDEST_PROPOSAL = 1200, 250  # dimensions
 
+_FEWEST_EFFECTS, _MANY_DIMENSIONS = 16, 32  # from either on, HMC is quicker than a search for modes
+_FEW_DIMENSIONS = 10  # in fewer, modes that are found are seldom false
+_WORTH_COMPILING = 50_000  # a tape's elements, if each call of NumPy counts for a hundred
+
 _Method = Callable[[Job, Sequence[Node], Sequence[Node]], Particles]
-_Outcome = Particles | tuple[Space, Proposal | None]  # a sample, or else what annealing should start from
 
 
-def sample(terms: Sequence[Node], options: Options) -> Particles:
-    """Weighted draws from the prior of the terms' ancestors times the exponential of the terms' sum."""
-    with np.errstate(all="ignore"), Job(options) as job:
-        methods = (partial(_in_easier_form, job, method) for method in (_first_sound_sample, pilot))
+class _Start(NamedTuple):
+    """What a search for modes leaves to the samplers that come after it."""
+
+    space: Space  # for annealing
+    proposal: Proposal | None = None
+    search: ModeSearch | None = None  # in the space as it was before the search
+    several_modes: bool = False
+
+
+def sample(terms: Sequence[Node], options: Options, for_evidence: bool = False) -> Particles:
+    """Weighted draws from the prior of the terms' ancestors times the exponential of the terms' sum.
+
+    HMC does not estimate the evidence as it goes, so `for_evidence` prefers the other samplers.
+    """
+    with np.errstate(all="ignore"), one_blas_thread(), Job(options) as job:
+        # Strata are weighed by their evidence.
+        first = partial(_first_sound_sample, for_evidence=for_evidence or bool(branch_events(terms)))
+        methods = (partial(_in_easier_form, job, method) for method in (first, pilot))
         found = stratified(job, terms, *methods)
     problems = list(found.problems)
-    if found.ess < options.ess and not problems:
-        problems.append(
-            f"the effective sample size is {found.ess:.0f}, short of the {options.ess} asked for"
-            " when the time ran out; raise --max-time or lower --ess"
-        )
+    if found.ess < options.least_ess and not problems:
+        wanted, advice = f"{options.least_ess} needed", "raise --max-time"
+        if options.least_ess == options.ess:
+            wanted, advice = f"{options.ess} asked for", "raise --max-time or lower --ess"
+        size = f"the effective sample size is {found.ess:.0f}"
+        problems.append(f"{size}, short of the {wanted} when the time ran out; {advice}")
     return found._replace(problems=problems, steps=job.steps)
 
 
@@ -69,26 +91,65 @@ def _in_easier_form(job: Job, method: _Method, terms: Sequence[Node]) -> Particl
     return found._replace(draws=draws, values=values)
 
 
-def _first_sound_sample(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Particles:
+def _first_sound_sample(
+    job: Job, terms: Sequence[Node], draws: Sequence[Node], for_evidence: bool
+) -> Particles:
     if all(family_of(each).proper for each in draws) and (found := _from_prior(job, terms, draws)):
         return found
     space = Space.feasible(terms, draws)
-    outcome: _Outcome = space, None
+    dimension, effects = space.position.size, sum(latent.columns.size for latent in space.hierarchical)
+    suits_hmc = dimension > (_WIDEST_PROPOSAL if for_evidence else 0) and not space.discrete
+    # Only the search tells whether a flat prior leaves the posterior improper.
+    must_search = space.improper.any() and dimension <= _WIDEST_SEARCH
+    if suits_hmc and not must_search and (effects >= _FEWEST_EFFECTS or dimension >= _MANY_DIMENSIONS):
+        if found := _by_hmc(job, space, None, for_evidence):
+            return found
+        suits_hmc = False
+        job.share_what_is_left()
+    outcome: Particles | _Start = _Start(space)
     needs_modes = space.hierarchical or space.improper.any() or not space.discrete
-    if needs_modes and 0 < space.position.size <= _WIDEST_SEARCH:
+    if needs_modes and 0 < dimension <= _WIDEST_SEARCH:
         with job.overtime.enforced():
             outcome = _around_modes(job, space)
-    return outcome if isinstance(outcome, Particles) else annealed(job, *outcome)
+    if isinstance(outcome, Particles):
+        return outcome
+    # Kinks and funnels can pass for modes. Chains that start at those merge, and at true ones they decline.
+    suits_hmc &= not outcome.several_modes or dimension >= _FEW_DIMENSIONS
+    if suits_hmc and (found := _by_hmc(job, space, outcome.search, for_evidence)):
+        return found
+    return annealed(job, outcome.space, outcome.proposal)
 
 
-def _around_modes(job: Job, space: Space) -> _Outcome:
-    search = find_modes(space, job.generator(), job.watch(*_MODE_SEARCH))
+def _by_hmc(job: Job, space: Space, search: ModeSearch | None, for_evidence: bool) -> Particles | None:
+    from ppl.inference.sampling.adaptive_hmc.driver import by_hmc
+
+    job.share_what_is_left()
+    found = by_hmc(job, space, search)
+    return found.with_evidence() if found and for_evidence else found
+
+
+def _searched(job: Job, space: Space) -> ModeSearch:
+    nodes = ancestors(space.weights)
+    calls = len(nodes) + sum(10 * len(each.op.tree.buckets) for each in nodes if isinstance(each.op, SumOut))
+    if not space.discrete and space.posterior.tape.elements + 100 * calls > _WORTH_COMPILING:
+        from ppl.inference.compilation import accelerate
+
+        accelerate(space)
+    return find_modes(space, job.generator(), job.watch(*_MODE_SEARCH))
+
+
+def _around_modes(job: Job, space: Space) -> Particles | _Start:
+    first = search = _searched(job, space)
     if search.modes and (centred := preconditioning.partly_centred(space, search, job.watch(*_MODE_SEARCH))):
-        space, search = centred, find_modes(centred, job.generator(), job.watch(*_MODE_SEARCH))
+        space, search = centred, _searched(job, centred)
         job.steps.append("rescaled the draws in hierarchies by their evidence, to remove funnels")
     if not search.modes:
-        return space, None
-    if problem := impropriety.impropriety(space, search, job.deadline):
+        return _Start(space)
+    # Far out, only the tape's densities keep their digits.
+    on_tape = search._replace(
+        objective=search.objective._replace(target=space.posterior._replace(compiled=None))
+    )
+    if problem := impropriety.impropriety(space, on_tape, job.deadline):
         return _from_modes(job, space, search, problem)
     fits_proposal = not space.discrete and space.position.size <= _WIDEST_PROPOSAL
     if fits_proposal and search.complete:
@@ -99,7 +160,8 @@ def _around_modes(job: Job, space: Space) -> _Outcome:
     # A fit that was too wide to try has not failed, so annealing may start near it.
     near_fit = search.is_unimodal and not space.discrete and not fits_proposal
     space = preconditioning.started_near(space, search, near_fit)
-    return space, importance.laplace(space, search.modes) if fits_proposal else None
+    proposal = importance.laplace(space, search.modes) if fits_proposal else None
+    return _Start(space, proposal, first, len(search.modes) > 1)
 
 
 def _from_prior(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Particles | None:
@@ -115,15 +177,24 @@ def _from_prior(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Parti
     if importance.efficiency(batch) * len(batch.log_weights) > 5:
         batch = importance.extended(job, sampler, batch, least)
         found = importance.weighed(batch)
-        if importance.efficiency(batch) >= least and not (
-            job.has_time() and (found.problems or _is_outweighed(job, terms, draws, sampler, batch))
-        ):
-            job.steps.append(f"weighed {len(batch.log_weights):,} draws from the prior")
-            return found
+        if importance.efficiency(batch) >= least:
+            sound = not found.problems and not _is_outweighed(job, terms, draws, sampler, batch)
+            if sound or not job.has_time():
+                job.steps.append(f"weighed {len(batch.log_weights):,} draws from the prior")
+                return found if sound else _unfinished(job, found)
     if not draws:
         raise NoWeightError("no draw satisfied this observation")
     job.steps.append("too few draws from the prior fit the evidence")
     return None
+
+
+def _unfinished(job: Job, found: Particles) -> Particles:
+    """Flagged, unless its own problems or its small size will flag it."""
+    if found.problems or found.ess < job.options.least_ess:
+        return found
+    return found._replace(
+        problems=["the weights were still in doubt when the time ran out; raise --max-time"]
+    )
 
 
 def _is_outweighed(
@@ -184,7 +255,7 @@ def _adapted(job: Job, space: Space, search: ModeSearch, tries: int = 3) -> Part
         sound = even and not found.problems and importance.efficiency(batch) >= _PROPOSAL_EFFICIENCY
         if sound or (found.ess < job.options.ess and not job.has_time()):
             job.steps.append(f"weighed {len(batch.log_weights):,} draws from {shape}")
-            return _constrained(space, search, found)
+            return _constrained(space, search, found if sound else _unfinished(job, found))
         # These draws have seen more of the tails than the adaptation did.
         proposal, outliers = proposal.adapted(found.values[0], found.weights), importance.outliers(batch)
     job.steps.append(f"draws from {shape} were too uneven in weight")

@@ -21,6 +21,7 @@ from ppl.inference.density.space import Space
 from ppl.inference.errors import NoWeightError
 from ppl.inference.estimators.weights import GROUPS, resampled, standard_error
 from ppl.inference.jobs import Job
+from ppl.inference.report import ALGORITHMS
 from ppl.inference.sampling.particles import Particles
 
 _FEW_GROUPS = 10  # an event's weight must be spread over this many, effectively, for its share to be believed
@@ -200,6 +201,8 @@ def _combined(strata: Sequence[Particles], generator: np.random.Generator) -> Pa
         max((each.khat for each in strata if each.khat is not None), default=None),
         [problem for each in strata for problem in each.problems],
         [],
+        max((each.algorithm for each in strata), key=ALGORITHMS.index),
+        all(each.arrived for each in strata),
     )
 
 

@@ -47,6 +47,28 @@ def _funnel():
     return text, 5, _on_grid(x, density, 5, 0.02)
 
 
+def _wide_funnel():
+    """Enough groups for the few-chain sampler, with as many weak as strong."""
+    x, sds = _midpoints(0, 10, 0.01), np.resize([0.5, 3.0], 24)
+    y = np.round(2 + np.hypot(sds, 0.5) * np.random.default_rng(0).standard_normal(24), 2)
+    marginals = (stats.multivariate_normal(np.zeros(24), 100 + np.diag(tau**2 + sds**2)) for tau in x)
+    density = stats.halfnorm.logpdf(x, 0, 2) + [each.logpdf(y) for each in marginals]
+    text = f"""m ~ Normal(0, 10); x ~ HalfNormal(2); effect ~ Normal(0, x, size=24)
+               observe {y.tolist()} ~ Normal(m + effect, {sds.tolist()})"""
+    return text, 0.3, _on_grid(x, density, 0.3, 0.01)
+
+
+def _many_skewed_rates():
+    counts = np.arange(40) % 4
+    shape, rate = 0.5 + counts[0], 3
+    truth = [
+        shape / rate,
+        stats.gamma.sf(0.1, shape, scale=1 / rate),
+        stats.nbinom.logpmf(counts, 0.5, 1 / 3).sum(),
+    ]
+    return f"r ~ Gamma(0.5, 1, size=40); observe {counts.tolist()} ~ Poisson(2 * r); x = r[0]", 0.1, truth
+
+
 def _far_wall():
     x = _midpoints(-6, 12)
     density = stats.norm.logpdf(x) + stats.norm.logsf(8 - x, 0, np.sqrt(2))
@@ -65,6 +87,8 @@ KNOWN = {
     "skewed rate": _skewed_rate,
     "two modes": _two_modes,
     "funnel": _funnel,
+    "wide funnel": _wide_funnel,
+    "many skewed rates": _many_skewed_rates,
     "far wall": _far_wall,
     "far count": _far_count,
 }

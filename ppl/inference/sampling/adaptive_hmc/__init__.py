@@ -1,0 +1,1 @@
+"""Hamiltonian Monte Carlo with a few long chains, on a compiled density. Each chain is a column."""

@@ -1,0 +1,112 @@
+"""The inverse mass matrix: a scale for each coordinate, and a correction of low rank.
+
+It is fitted as the geometric mean of the draws' covariance and the inverse of their gradients', which for a
+Gaussian is exact from few draws, where either alone is noisy.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl.graph.operation import Array
+
+LinearMap = Callable[[Array], Array]
+
+_WORTH_AN_AXIS = 1.6  # a variance this many times too large or too small
+_OVERSAMPLING = 2  # directions that are searched for each axis that may be kept
+
+
+class Metric(NamedTuple):
+    """Scaled coordinates have these variances along the orthonormal columns of `axes`, and otherwise 1.
+
+    `scales` is one column, or without axes it may have a column for each chain.
+    """
+
+    scales: Array
+    axes: Array
+    variances: Array
+
+    @staticmethod
+    def diagonal(scales: Array) -> "Metric":
+        return Metric(scales, np.zeros((len(scales), 0)), np.zeros(0))
+
+    def _product(self, left: float | Array, power: float, right: float | Array, width: int) -> LinearMap:
+        """Multiplies this many columns by a power of the scaled matrix, between two diagonal ones."""
+        diagonal, (dimension, rank) = np.asarray(left * right), self.axes.shape
+        diagonal = np.ascontiguousarray(np.broadcast_to(diagonal, (dimension, width)))
+        if not rank:
+            return diagonal.__mul__
+        tall, flat = (
+            left * self.axes,
+            np.ascontiguousarray((right * self.axes * (self.variances**power - 1)).T),
+        )
+        if dimension <= 2 * rank + 32:
+            dense: Array = np.diag(diagonal[:, 0]) + tall @ flat
+            return dense.dot
+        return lambda x: diagonal * x + tall.dot(flat.dot(x))
+
+    def multiplier(self, width: int) -> LinearMap:
+        return self._product(self.scales, 1, self.scales, width)
+
+    def colouring(self, width: int) -> LinearMap:
+        """Gives standard noise this matrix as its covariance."""
+        return self._product(self.scales, 0.5, 1.0, width)
+
+    def whitening(self, width: int) -> LinearMap:
+        return self._product(1.0, -0.5, 1 / self.scales, width)
+
+
+def fitted_scales(positions: Array, gradients: Array, fallback: Array) -> Array:
+    """From draws along the first axis. A coordinate that never moved keeps its scale."""
+    scales = np.sqrt(positions.std(axis=0) / gradients.std(axis=0))
+    return np.where((scales > 0) & (scales < np.inf) & (np.ptp(positions, axis=0) > 0), scales, fallback)
+
+
+def fitted(positions: Array, gradients: Array, earlier: Metric, most_axes: int) -> Metric:
+    """From draws that are rows."""
+    positions, gradients = _trimmed(positions), _trimmed(gradients)
+    scales = fitted_scales(positions, gradients, earlier.scales[:, 0])
+    positions, gradients = positions / scales, gradients * scales
+    count, dimension = positions.shape
+    if dimension == 1 or not most_axes or not np.abs([positions, gradients]).max() < 1e50:
+        return Metric.diagonal(scales[:, None])
+    searched = min(_OVERSAMPLING * most_axes, count // 2)
+    basis = np.eye(dimension)
+    if searched < dimension:
+        # The widest directions of the draws, and the stiffest of the gradients.
+        basis = np.linalg.qr(np.hstack([principal_axes(x, searched // 2) for x in (positions, gradients)]))[0]
+    ridge = max((basis.shape[1] / count) ** 4, 1e-10) * np.eye(basis.shape[1])
+    spread, stiffness = (x.T @ x / count + ridge for x in (positions @ basis, gradients @ basis))
+    variances, axes = np.linalg.eigh(geometric_mean(spread, stiffness))
+    misfits = np.abs(np.log(variances))
+    kept = np.argsort(-misfits)[: min(most_axes, np.count_nonzero(misfits > np.log(_WORTH_AN_AXIS)))]
+    return Metric(scales[:, None], basis @ axes[:, kept], variances[kept])
+
+
+def matrix_power(matrix: Array, exponent: float) -> Array:
+    values, vectors = np.linalg.eigh(matrix)
+    return np.asarray((vectors * np.maximum(values, 1e-16) ** exponent) @ vectors.T)
+
+
+def geometric_mean(spread: Array, stiffness: Array) -> Array:
+    """Of the first matrix and the inverse of the second."""
+    root, inverse_root = matrix_power(stiffness, 0.5), matrix_power(stiffness, -0.5)
+    return np.asarray(inverse_root @ matrix_power(root @ spread @ root, 0.5) @ inverse_root)
+
+
+def principal_axes(x: Array, count: int) -> Array:
+    """Roughly, for centred rows, by subspace iteration from some of the rows themselves."""
+    axes = x[:: max(1, len(x) // count)][:count].T
+    for _ in range(3):
+        axes = x.T @ np.linalg.qr(x @ axes)[0]
+    return np.asarray(np.linalg.qr(axes)[0])
+
+
+def _trimmed(x: Array) -> Array:
+    """Centred, with the farthest few rows drawn in so that a heavy tail does not set the scale."""
+    some = x[:: 1 + len(x) // 128]
+    x = x - np.median(some, axis=0)
+    sizes = np.abs(x / (np.abs(x[:: 1 + len(x) // 128]).mean(axis=0) + 1e-300)).max(axis=1)
+    x *= np.minimum(1, np.quantile(sizes, 0.95) / np.maximum(sizes, 1e-300))[:, None]
+    return np.asarray(x - x.mean(axis=0))
