@@ -1,5 +1,7 @@
 """Distributions with a random `size`, or with parameters of random length."""
 
+import math
+
 from ppl.distributions.registry import FAMILIES
 from ppl.errors import PplError
 from ppl.graph import build
@@ -40,8 +42,11 @@ def plain_arguments(context: Context, name: str, written: Arguments) -> tuple[Ar
             numbers(array.block, f"{name}'s `{each}`")
             if any(numbers(other, name).shape for key, other in written.items() if key != each):
                 raise _refusal(name, each)
-            valid = written | {each: filled(array, 1 if name == "Dirichlet" else 0)}
-            return valid, None if name == "Categorical" else array.count
+            if name != "Dirichlet":
+                return written | {each: filled(array, 0)}, None if name == "Categorical" else array.count
+            # Left as it is, a constant alpha does not make the draws depend on their number.
+            lower, upper = array.block.node.bounds
+            return {each: array.block if 0 < lower <= upper < math.inf else filled(array, 1)}, array.count
     if name in _NOT_ELEMENTWISE or any(signature[each].rank for each in written):
         raise _refusal(name, next(iter(arrays)))
     layout, blocks = blocks_of(context, name, list((written | arrays).values()))
