@@ -93,6 +93,7 @@ class Family:
     whole: bool = False  # every value is an integer
     finite: bool = False  # finitely many values
     proper: bool = True
+    implicit: bool = False  # it can be simulated, but has no density
     event_rank: int = 0
 
     # Positions among the canonical parameters. A draw is location + scale * Z, or Z / rate, where Z is

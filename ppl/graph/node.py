@@ -26,6 +26,11 @@ DISCRETE, CONTINUOUS, ESTIMATED = 1, 2, 4
 _serials = itertools.count()
 
 
+def next_serial() -> int:
+    """Every node that is made from now on has a greater one."""
+    return next(_serials)
+
+
 def shown_count(count: int) -> str:
     return f"{count:,}" if count < 10**18 else "more than 10^18"
 

@@ -129,7 +129,7 @@ class Expectations:
         if found is None:
             return numerically(nodes[0])
         if len(found) == 1 and nodes[0].bounds[1] > 0 <= nodes[0].bounds[0]:
-            self.report.rarest = float(np.min(as_floats(found), initial=self.report.rarest))
+            self.report.rarest = float(np.min(as_floats(found) * 1.0, initial=self.report.rarest))
         return found
 
     def _second_moment(

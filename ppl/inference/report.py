@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+from ppl.graph.loop_summary import LoopMethod
+
 Step = str | Callable[[], str]  # some are worded only if they are asked for
 METHODS = {
     "enumeration": "exact, by enumeration",
@@ -28,6 +30,8 @@ class Report:
     ess: float | None = None
     khat: float | None = None
     truncated: list[float] = field(default_factory=list)
+    unresolved: float = 0.0  # the chance of going on beyond where an infinite chain was followed
+    retry: LoopMethod | None = None  # what its loops need, if it could not be answered
     rational: bool = True
     algorithm: str | None = None
     arrived: bool = True  # whether every sampler reached its posterior
@@ -59,6 +63,7 @@ class Report:
         self.steps += other.steps
         self.truncated += other.truncated
         self.arrived &= other.arrived
+        self.unresolved += other.unresolved
         self.rational &= other.rational
         self.integration_error = max(self.integration_error, other.integration_error)
         self.rarest = min(self.rarest, other.rarest)

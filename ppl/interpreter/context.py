@@ -7,6 +7,7 @@ import numpy as np
 from ppl.errors import PplError, Span
 from ppl.graph import build
 from ppl.graph.evidence import NO_EVIDENCE, Check, Evidence
+from ppl.graph.loop_summary import Ending
 from ppl.graph.node import FALSE, TRUE, Node, apply, as_exact, constant
 from ppl.graph.operation import Operation, Shape
 from ppl.graph.ops import elementwise, structural
@@ -65,6 +66,8 @@ class Context:
         self.assumed: set[Node] = set()  # the conditions of the earlier rounds of random loops
         self.evidence = NO_EVIDENCE
         self.latest_cut: Evidence | None = None  # as it was when worlds were last dropped from a loop
+        self.endings: list[Ending] = []  # of the loops and recursions that are nodes
+        self.conditioned = 0  # how many of those a query's conditions have shown to end
         self.random_steps = 0
         self.checks: list[Check] = []
         self.validated = 0  # how many of the checks are known to hold

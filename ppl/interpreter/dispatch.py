@@ -1,9 +1,12 @@
 """Hands each statement and expression to its handler."""
 
+from functools import partial
+
 from ppl.clock import tick
 from ppl.errors import PplError, locate
 from ppl.interpreter.execution.control import Exits
 from ppl.interpreter.execution.expressions import EXPRESSIONS
+from ppl.interpreter.execution.jumps import JUMP, unless_jumped
 from ppl.interpreter.execution.statements import STATEMENTS
 from ppl.interpreter.interpreter import Exit, Interpreter
 from ppl.interpreter.values.types import DistributionValue, Value, may_have_gaps
@@ -13,7 +16,7 @@ from ppl.syntax import tree
 class TreeWalker(Interpreter):
     def execute(self, block: tree.Block) -> Exit | None:
         with Exits(self) as exits:
-            for statement in block:
+            for position, statement in enumerate(block, 1):
                 self.span = statement.span
                 if self.spread_gap and self.scope is self.top:
                     self.spread_gap = None
@@ -23,6 +26,11 @@ class TreeWalker(Interpreter):
                 except PplError as error:
                     raise locate(error, statement.span) from error.__cause__
                 if outcome is not None and exits.leaves(outcome):
+                    break
+                if self.scope.names.get(JUMP, 0) != 0 and position < len(block):
+                    outcome = unless_jumped(self, partial(self.execute, block[position:]))
+                    if outcome is not None:
+                        exits.leaves(outcome)
                     break
         return exits.outcome()
 

@@ -7,10 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ppl.errors import PplError
+from ppl.graph.loop_summary import InnerModel, InnerPosterior, LoopMethod, Summary
+from ppl.graph.node import Node
+from ppl.graph.procedure import Procedure
 from ppl.interpreter.context import Context
 from ppl.interpreter.intervention import Intervention
+from ppl.interpreter.scope import Function
 from ppl.interpreter.values.inputs import Inputs
-from ppl.interpreter.values.types import Tensor, Value
+from ppl.interpreter.values.types import UNREACHED, Tensor, Value
 from ppl.syntax import tree
 
 MAX_RANDOM_STEPS = 12_000
@@ -28,6 +32,21 @@ class Exit(NamedTuple):
     value: Value
 
 
+class Recursion:
+    """A function as a procedure.
+
+    Its `varying` parameters and its result are templates; the others are fixed.
+    """
+
+    procedure: Procedure
+
+    def __init__(self, parameters: list[Value], read: Sequence[object]) -> None:
+        self.parameters, self.varying = parameters, set[int]()
+        self.read = read  # the values of the outer names that it mentions
+        self.result: Value = UNREACHED
+        self.captured: list[Node] = []
+
+
 class Queries(ABC):
     """What answers the queries. The interpreter itself knows nothing of inference."""
 
@@ -40,6 +59,13 @@ class Queries(ABC):
 
     @abstractmethod
     def statement(self, run: Interpreter, query: tree.Query, value: Value = None) -> None: ...
+
+    def summary_of(self, procedure: Procedure, call: Node) -> Summary | None:
+        """The call as ordinary nodes, if it can be solved."""
+        return None
+
+    def inner_posterior(self, run: Interpreter, model: InnerModel) -> InnerPosterior:
+        raise NotImplementedError
 
     def operator(self, run: Interpreter, call: tree.Call) -> Value:
         hint = f"write `query {call.span.text}`"
@@ -59,12 +85,18 @@ class Interpreter(Context, ABC):
         queries: Queries,
         unroll_depth: int,
         intervention: Intervention | None = None,
+        loop_method: LoopMethod = LoopMethod.LEAN,
     ) -> None:
         super().__init__(inputs.fractions)
         self.inputs, self.external_functions = inputs, external_functions
         self.queries = queries
         self.unroll_depth, self.intervention = unroll_depth, intervention
-        self.interactive = False
+        self.loop_method, self.interactive = loop_method, False
+        self.tracing = 0  # how many bodies are being traced, one inside another
+        self.recursions: dict[Function, Recursion] = {}  # those that are being traced
+        self.traced: dict[Function, Recursion] = {}
+        self.untraceable: set[tree.Syntax] = set()
+        self.has_unsolved = False  # whether some loop was unrolled that could be simulated
         self.unrolled = frozenset[tree.Syntax]()  # loops whose rounds turned out to depend on each other
         self.undeferred: set[tree.For] = set()  # and those whose observations cannot wait for the end
         self.deferred_reads: dict[tree.Expression, Tensor] = {}  # what deferred observations read, by round

@@ -33,9 +33,9 @@ class Transaction(Frame):
     def __init__(self, context: Context, *logs: Log) -> None:
         super().__init__(context)
         c = context
-        logs += (c.checks, c.warnings, c.left_out, c.draws, c.improper, c.observed)
+        logs += (c.checks, c.warnings, c.left_out, c.draws, c.improper, c.observed, c.endings)
         self._lengths = [(log, len(log)) for log in (*logs, c.drawn, c.declared, c.declarations)]
-        self._span, self._model = c.span, (c.evidence, c.latest_cut, c.random_steps)
+        self._span, self._model = c.span, (c.evidence, c.latest_cut, c.random_steps, c.conditioned)
         self._scope, self._outer_journal = c.scope, c.scope.journal
         self._journal: dict[Name, Binding] = {}
         self._committed: dict[Name, Binding] | None = None
@@ -63,7 +63,7 @@ class Transaction(Frame):
             for name, value in self._committed.items():
                 scope.bind(name, value)
             return
-        context.evidence, context.latest_cut, context.random_steps = self._model
+        context.evidence, context.latest_cut, context.random_steps, context.conditioned = self._model
         for log, length in self._lengths:
             while len(log) > length:
                 log.popitem() if isinstance(log, dict) else log.pop()

@@ -78,6 +78,7 @@ class QueryContext:
         self.run, self.engine, self.evidence, self.report = run, engine, evidence, report
         self.posterior = engine.posterior(evidence)
         self.expectations = Expectations(self.posterior, report)
+        self.warnings: list[str] = []
         self.texts: Sequence[str] = ()  # the arguments as they are written
         self.shown: dict[str, Any] = {}  # what is shown beside the answer, if that is the whole query
 

@@ -6,31 +6,38 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from dataclasses import fields as fields_of
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ppl import clock
 from ppl.errors import PplError, Span
 from ppl.graph.evidence import Check, Evidence
+from ppl.graph.loop_summary import InnerModel, InnerPosterior, LoopMethodError, Summary
 from ppl.graph.node import CONTINUOUS, DISCRETE, ESTIMATED, Node, constant
-from ppl.graph.operation import Kind
+from ppl.graph.operation import Array, Kind
+from ppl.graph.procedure import Procedure
 from ppl.graph.traverse import Substitution
+from ppl.inference.budget import Declined
 from ppl.inference.checks import screen, validate
 from ppl.inference.engine import Engine
 from ppl.inference.estimators.weights import GROUPS
+from ppl.inference.loops.paths import ContinuousError
+from ppl.inference.loops.solver import LoopSolver
 from ppl.inference.report import Report
 from ppl.interpreter.arithmetic import truth
 from ppl.interpreter.context import ALWAYS
 from ppl.interpreter.distributions.drawing import sample
 from ppl.interpreter.execution.calls import check_arguments, keyword_values, parameters_of
-from ppl.interpreter.interpreter import Interpreter, Queries
+from ppl.interpreter.interpreter import Interpreter, Queries, UnrollLimitError
 from ppl.interpreter.scope import Marker, Scope
 from ppl.interpreter.transaction import Transaction
 from ppl.interpreter.values.distributions import map_tensors
 from ppl.interpreter.values.types import DistributionValue, Partial, Tensor, Value, simplified
+from ppl.queries import loops
 from ppl.queries.context import QueryContext, leaves, number
 from ppl.queries.interventions import Replay, intervened, is_intervention
+from ppl.queries.nested import inner_posterior
 from ppl.queries.registry import OPERATORS
 from ppl.queries.summaries import (
     Fields,
@@ -43,6 +50,7 @@ from ppl.queries.summaries import (
 from ppl.record import Details, Record
 from ppl.syntax import tree
 
+T = TypeVar("T")
 _OTHER_WORLD = Partial(False, None, "it was drawn on the other side of do(...); use the variable's own name")
 _INFORMATION_MEASURES = ("Entropy", "CondEntropy", "MutualInfo", "KL")
 _DETAILS = {field.name for field in fields_of(Details)}
@@ -111,6 +119,7 @@ def _apply(run: Interpreter, conditions: Sequence[tree.Expression]) -> None:
             value = _fixed(run.evaluate(condition))
             run.span = condition.span
             run.condition(run.complete(truth(run, value), "this condition"))
+            run.conditioned = len(run.endings)
 
 
 def _local_constants(scope: Scope, top: Scope) -> Scope:
@@ -129,12 +138,16 @@ class QueryEvaluator(Queries):
 
     operators = OPERATORS
 
-    def __init__(self, engine: Engine, replay: Replay, before: Callable[[Interpreter, Report], None]) -> None:
+    def __init__(
+        self, engine: Engine, loops: LoopSolver, replay: Replay, before: Callable[[Interpreter, Report], None]
+    ) -> None:
         self.engine, self._replay, self._before = engine, replay, before
+        self._loops, self.declined = loops, list[str]()  # why loops were too large to solve
         self.answers: list[Answer] = []
         self.warnings: list[str] = []
         self.asked: list[Span] = []  # the query statements so far
         self.only_named = False
+        self.must_solve = False  # set where a shallower execution solved every loop
         self.settled: dict[int, Answer] = {}  # by position: answers that a shallower execution has given
         self._stack: list[_OpenQuery] = []
 
@@ -150,6 +163,28 @@ class QueryEvaluator(Queries):
         finally:
             self._stack.pop()
 
+    def summary_of(self, procedure: Procedure, call: Node) -> Summary | None:
+        if self.engine.context.options.method == "importance":
+            return None
+
+        def attempt() -> Summary | Declined:
+            try:
+                return self._loops.summary(procedure, call)
+            except ContinuousError:
+                return Declined()
+
+        outcome = self.engine.context.budget.first_solution([attempt])
+        if isinstance(outcome, Summary):
+            return outcome
+        if self.must_solve:
+            raise UnrollLimitError(outcome.reason)
+        self.declined += filter(None, outcome)
+        return None
+
+    def inner_posterior(self, run: Interpreter, model: InnerModel) -> InnerPosterior:
+        options = replace(self.engine.context.options, method="exact")
+        return inner_posterior(run, Engine(self.engine.context._replace(options=options, draws=list)), model)
+
     def validate(self, run: Interpreter) -> None:
         checks = [_at_estimates(check) for check in run.checks[run.validated :]]
         if checks:
@@ -162,7 +197,24 @@ class QueryEvaluator(Queries):
         self.validate(run)
         context = QueryContext(run, self.engine, run.evidence, report)
         screen(context.posterior, run.checks)
+        if run.endings:
+            loops.note_loops(run, report, context.posterior.exact.log_evidence)
         return context
+
+    def _asked(
+        self, run: Interpreter, operator: str, value: Value, answer: Callable[[QueryContext, Value], T]
+    ) -> tuple[T, QueryContext, Array | None]:
+        """The answer about a value, and the chance that the run ends if it may not."""
+        if not run.endings:
+            context = self._context(run)
+            return answer(context, value), context, None
+        value = loops.with_usable_rewards(run, operator, value, _nodes(value))
+        context, nodes = self._context(run), _nodes(value)
+        ends = loops.over_all_runs(context, operator, nodes)
+        found = answer(context, value)
+        loops.note_unfinished(run, context.report, nodes)
+        self.warnings += context.warnings
+        return found, context, ends
 
     def _replayed(self, run: Interpreter, actions: Sequence[tree.Expression]) -> Interpreter:
         other = intervened(run, actions, self._replay)
@@ -225,7 +277,7 @@ class QueryEvaluator(Queries):
             value = _drawn(own, value)
             random = any(leaf.node.sources & (DISCRETE | CONTINUOUS) for leaf in leaves(value))
             if random:
-                fields = distribution_fields(self._context(own), _fixed(value))
+                fields = self._asked(own, "", _fixed(value), distribution_fields)[0]
             else:
                 self.validate(own)
                 if own.evidence is not before:
@@ -239,8 +291,10 @@ class QueryEvaluator(Queries):
     def summary(self, run: Interpreter, name: str, value: Value) -> None:
         def fields(report: Report) -> Fields:
             with self._opened(_OpenQuery(report)):
+                if isinstance(value, Partial):
+                    raise value.error(name)
                 if any(leaf.node.sources for leaf in leaves(value)):
-                    return distribution_fields(self._context(run), value)
+                    return self._asked(run, "", value, distribution_fields)[0]
                 return value_fields(value, run.fractions)
 
         self._answer(name, fields)
@@ -259,6 +313,11 @@ class QueryEvaluator(Queries):
             if not clock.is_winding_up():
                 self.answers.append(self.engine.sequentially(answer))
                 return
+        except LoopMethodError as error:
+            if named:
+                raise
+            self.answers.append(_answer(text, {"value": math.nan}, Report(retry=error.method)))
+            return
         except clock.OutOfTimeError:
             if not self.answers:
                 raise
@@ -301,9 +360,13 @@ class QueryEvaluator(Queries):
             own.span = call.span
             check_arguments(name, OPERATORS[name], len(arguments), *options)
             drawn = [_drawn(own, each) for each in arguments]
-            context = self._context(own)
-            context.texts = [each.span.text for each in call.arguments]
-            value = _applied(OPERATORS[name], context, (drawn, list(options.values())), list(options))
+
+            def answer(context: QueryContext, inputs: Any) -> Value:
+                context.texts = [each.span.text for each in call.arguments]
+                return _applied(OPERATORS[name], context, inputs, list(options))
+
+            value, context, ends = self._asked(own, name, (drawn, list(options.values())), answer)
+            value = value if ends is None else loops.scaled(context, name, value, ends)
         opened.shown = value, context.shown
         return value
 

@@ -17,6 +17,9 @@ from ppl.interpreter.values.types import NUMBERS, Tensor, Value, shown_shape, si
 from ppl.queries.context import QueryContext, number
 
 _NEARLY_SURE = 1e-5
+_SURE = (
+    1e-50  # how far an infinite support is followed for the complement of a probability that seems to be 1
+)
 
 
 def probability(query: QueryContext, event: Value, *more: Value) -> Value:
@@ -36,7 +39,8 @@ def probability(query: QueryContext, event: Value, *more: Value) -> Value:
             return rows
         if not node.shape and node.sources and rows[0] > 1 - _NEARLY_SURE:
             # As a fraction, it leaves `1 - P(...)` all of its digits.
-            rest = query.expectations.mean(build.negation(node))
+            rarest, rest = query.report.rarest, query.expectations.mean(build.negation(node))
+            query.report.rarest = min(rarest, max(query.report.rarest, _SURE))
             if len(rest) == 1 and 0 < rest[0] < 2 * _NEARLY_SURE:
                 return np.array([1 - Fraction(rest[0])], object)
         return np.clip(rows, 0, 1)

@@ -8,13 +8,15 @@ from ppl.queries.evaluator import Answer
 
 _TOLERANCE = 1e-9
 _ROUND_OFF = 1e-14  # what is left of a zero that comes from cancelling
-_SMALLEST_FLOAT, _SURELY_ZERO = 730.0, 180.0  # in nats: how deep a zero is pursued, and how deep it must be
+_SMALLEST_FLOAT, _SURELY_ZERO = 730.0, 90.0  # in nats: how deep a zero is pursued, and how deep it must be
 
 
 def has_converged(history: Sequence[Answer]) -> bool:
     """An overflow that comes with depth agrees with itself, but is no answer."""
     if not history[-1].report.truncated:
         return True
+    if history[-1].report.unresolved > _TOLERANCE * min(max(history[-1].report.rarest, 1e-30), 1e-3):
+        return False
     return len(history) > 1 and _agree(*history[-2:]) and _finite(history[0]) <= _finite(history[-1])
 
 
@@ -37,6 +39,12 @@ def is_good_enough(history: Sequence[Answer], nats_lost: float) -> bool:
     if last == 0:
         return nats_lost >= _SURELY_ZERO or isinstance(history[-1].result.value, list | dict)
     return math.isclose(before, last, rel_tol=1e-7) or history[-1].result.value is None
+
+
+def is_far_from_resolved(history: Sequence[Answer]) -> bool:
+    """Whether an infinite chain loses too much, or loses it too slowly, for more states to help."""
+    lost = [each.report.unresolved for each in history[-2:]]
+    return lost[-1] > 1e-4 or (len(lost) == 2 and lost[1] > lost[0] / 10)
 
 
 def is_growing(history: Sequence[Answer]) -> bool:

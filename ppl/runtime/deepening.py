@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from ppl import clock
 from ppl.errors import PplError
+from ppl.graph.loop_summary import LoopMethod, LoopMethodError
 from ppl.inference.budget import CELLS_PER_SECOND
-from ppl.inference.errors import ImpossibleError
+from ppl.inference.errors import ImpossibleError, no_exact_answer
 from ppl.interpreter.interpreter import UnrollLimitError
 from ppl.queries.evaluator import Answer
 from ppl.runtime import convergence
@@ -20,6 +21,8 @@ _DEEPEST = Depth(unroll_depth=8192, tail=736.0)
 # An execution that did more work than this is not followed by a deeper one. Work is in nominal seconds.
 _SHARE_OF_TIME, _LEAST_SECONDS, _SECONDS_IF_STUCK = 1 / 8, 1.5, 1.0
 _SLOWING_DEPTH = 128
+_BRANCHING = 16  # random steps for each round, from which unrolling is taken to grow exponentially
+_WORTH_SIMULATING = 1e-6  # a simulation would not see the runs that are cut off if they are rarer than this
 
 
 class Outcome(NamedTuple):
@@ -33,17 +36,53 @@ Attempt = Callable[[Execution], Outcome]
 
 
 def deepen(first: Execution, attempt: Attempt) -> Outcome:
-    """The outcome's execution is the shallowest that nearly gave these answers."""
-    return _Deepening(first, attempt).outcome()
+    """Each query is answered under the first method for loops that serves it.
+
+    The outcome's execution is the shallowest, under the earliest method, that nearly gave its answers.
+    """
+    execution, outcome, hopeless = first, None, None
+    while True:
+        answers: list[Answer] = [] if outcome is None else outcome.answers
+        settled = {position: each for position, each in enumerate(answers) if each.report.retry is None}
+        try:
+            later = _Deepening(execution, attempt, settled, execution is first).outcome()
+        except LoopMethodError as error:
+            method, hopeless = error.method, hopeless or error.__cause__
+        except (PplError, clock.OutOfTimeError) as error:
+            if outcome is None or any(each.result.reliable and each.report.retry for each in answers):
+                raise hopeless or error from None
+            return outcome
+        else:
+            if hopeless is not None and not all(each.result.reliable for each in later.answers):
+                raise hopeless
+            outcome = later if outcome is None else _merged(outcome, later)
+            retries = [each.report.retry for each in outcome.answers if each.report.retry is not None]
+            retries = [each for each in retries if each > execution.depth.loop_method]
+            if not retries:
+                return outcome
+            method = min(retries)
+        execution = Execution(first.model, Depth(loop_method=method))
+
+
+def _merged(earlier: Outcome, later: Outcome) -> Outcome:
+    """A flagged answer gives way only to a reliable one."""
+    answers = [
+        new if old.result.reliable or (new.result.reliable and new.report.retry is None) else old
+        for old, new in zip(earlier.answers, later.answers)
+    ]
+    return earlier._replace(answers=answers, warnings=earlier.warnings + later.warnings)
 
 
 class _Deepening:
-    def __init__(self, first: Execution, attempt: Attempt) -> None:
+    def __init__(
+        self, first: Execution, attempt: Attempt, settled: dict[int, Answer], caught_up: bool
+    ) -> None:
         self._first, self._attempt = first, attempt
+        self._caught_up = first if caught_up else None
         self._last = first  # the deepest that could be executed
         self._outcomes: list[Outcome] = []
-        self._histories: dict[int, list[Answer]] = defaultdict(list)  # of each query, by its position
-        self._settled: dict[int, Answer] = {}
+        self._histories = defaultdict(list, {position: [each] for position, each in settled.items()})
+        self._settled = settled  # both are of each query, by its position
         self._losses: list[tuple[int, float]] = []  # each depth that was too shallow, and its running mass
         self._impossible: PplError | None = None
 
@@ -67,15 +106,19 @@ class _Deepening:
         started, spent = clock.remaining(), budget.spent
         seconds = max(_SHARE_OF_TIME * execution.model.options.max_time, _LEAST_SECONDS)
         deeper_rounds, deeper_tail = 2 * rounds, min(2 * tail, tail + _DEEPEST.tail / 4)
+        execution.evaluator.must_solve = any(not each.execution.run.has_unsolved for each in self._outcomes)
         try:
-            if execution is not self._first:
+            if execution is not self._caught_up:
                 execution.catch_up()
             execution.evaluator.settled = dict(self._settled)
             self._record(self._attempt(execution))
         except TooShallowError:
             self._losses.append((rounds, execution.lost))
             deeper_rounds, deeper_tail = _unroll_depth_needed(self._losses), tail
-            seconds = _SECONDS_IF_STUCK if _is_stuck(self._losses) else seconds / 3
+            has_alternative = execution.can_simulate and execution.run.has_unsolved
+            if has_alternative and execution.random_steps > _BRANCHING * rounds:
+                raise LoopMethodError(LoopMethod.SIMULATION) from None
+            seconds = _SECONDS_IF_STUCK if has_alternative or _is_stuck(self._losses) else seconds / 3
         except ImpossibleError as error:
             if not (execution.is_cut or execution.engine.truncated):
                 raise
@@ -86,15 +129,22 @@ class _Deepening:
             return None
         else:
             histories = [each for position, each in self._histories.items() if position not in self._settled]
-            if not histories or self._samples_past_the_limit(started):
+            if (
+                not histories
+                or all(map(convergence.is_far_from_resolved, histories))
+                or self._samples_past_the_limit(started)
+            ):
                 return None
             if len(self._outcomes) < 3 and not all(map(convergence.has_converged, histories)):
                 deeper_rounds = rounds + 4 + rounds // 3
                 seconds = math.inf if len(self._outcomes) == 1 else seconds
-            elif execution.is_cut and all(map(convergence.is_growing, histories)):
+            elif all(
+                (execution.is_cut and convergence.is_growing(each)) or not each[-1].report.rarest
+                for each in histories
+            ):
                 seconds = _SECONDS_IF_STUCK
         finally:
-            execution.evaluator.settled = {}
+            execution.evaluator.settled, execution.evaluator.must_solve = {}, False
         self._last = execution
         depth = execution.depth._replace(
             unroll_depth=min(deeper_rounds, _DEEPEST.unroll_depth), tail=min(deeper_tail, _DEEPEST.tail)
@@ -126,6 +176,8 @@ class _Deepening:
         return sampled and clock.remaining() < 2 * (started - clock.remaining())
 
     def _raise_if_hopeless(self, last: Execution) -> None:
+        if last.evaluator.declined and last.model.options.must_be_exact:
+            raise no_exact_answer(last.evaluator.declined[0], last.cut)
         if self._impossible is not None:
             raise self._impossible
         if _is_stuck(self._losses):
@@ -133,13 +185,26 @@ class _Deepening:
             share = (
                 "no world has left it" if lost == 1 else f"it is still running with probability {lost:.3g}"
             )
-            raise PplError(f"this loop or recursion may never end: after {rounds:,} rounds {share}", last.cut)
+            error = PplError(
+                f"this loop or recursion may never end: after {rounds:,} rounds {share}", last.cut
+            )
+            if last.can_simulate and last.run.has_unsolved:
+                raise LoopMethodError(LoopMethod.SIMULATION) from error
+            raise error
 
     def _final_answer(self, position: int, execution: Execution) -> Answer:
         history = self._histories[position]
         if position in self._settled or convergence.is_good_enough(history, self._nats_lost(execution)):
             return history[-1]
-        if execution.cut is None:
+        result, report = history[-1]
+        if max(execution.lost, report.unresolved) > _WORTH_SIMULATING and execution.can_simulate:
+            report.retry = LoopMethod.SIMULATION
+        if report.unresolved:
+            problem = (
+                f"a loop has infinitely many states, and goes beyond those that were solved with probability "
+                f"{report.unresolved:.2g}, so this may be infinite; give the loop a limit"
+            )
+        elif execution.cut is None:
             problem = (
                 "it has not settled as an infinite support is extended, so it may be infinite or far out in "
                 "the tail; bound the variable with Truncated"
@@ -152,7 +217,6 @@ class _Deepening:
                 f"it has not settled after {execution.run.unroll_depth:,} rounds of the loop or recursion on "
                 f"line {execution.cut.line}{running}; give the loop a limit"
             )
-        result, report = history[-1]
         report.problems.append(problem)
         return Answer(replace(result, reliable=False), report)
 

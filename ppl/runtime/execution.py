@@ -8,9 +8,14 @@ from typing import Any, NamedTuple
 from ppl import clock
 from ppl.errors import PplError, Span
 from ppl.graph.evidence import Evidence
-from ppl.graph.stochastic import origin_of
+from ppl.graph.loop_summary import InnerModel, InnerPosterior, LoopMethod, LoopMethodError, Summary
+from ppl.graph.node import Node
+from ppl.graph.procedure import Procedure
+from ppl.graph.stochastic import is_cut, origin_of
 from ppl.inference.budget import Budget
 from ppl.inference.engine import Engine
+from ppl.inference.loops.solver import LoopSolver
+from ppl.inference.planner import plan
 from ppl.inference.report import Report
 from ppl.inference.strategy import InferenceContext
 from ppl.interpreter.dispatch import TreeWalker
@@ -25,6 +30,7 @@ from ppl.queries.registry import OPERATORS
 from ppl.record import Record
 from ppl.syntax import tree
 
+_STATES_PER_ROUND = 512  # how far an infinite Markov chain is followed, for each round of an unrolled loop
 WORTH_ANSWERING = 1e-10  # with more mass than this still in a loop, go deeper first
 
 
@@ -33,6 +39,7 @@ class Depth(NamedTuple):
 
     unroll_depth: int = 8
     tail: float = 46.0
+    loop_method: LoopMethod = LoopMethod.LEAN
 
 
 class Step(NamedTuple):
@@ -60,8 +67,15 @@ class _QuerySkipper(Queries):
 
     operators = OPERATORS
 
-    def __init__(self, place: Span, executions: int) -> None:
-        self._place, self._left = place, executions
+    def __init__(self, evaluator: QueryEvaluator) -> None:
+        self._evaluator, self._place = evaluator, evaluator.asked[-1]
+        self._left = evaluator.asked.count(self._place)
+
+    def summary_of(self, procedure: Procedure, call: Node) -> Summary | None:
+        return self._evaluator.summary_of(procedure, call)
+
+    def inner_posterior(self, run: Interpreter, model: InnerModel) -> InnerPosterior:
+        return self._evaluator.inner_posterior(run, model)
 
     def statement(self, run: Interpreter, query: tree.Query, value: Value = None) -> None:
         self._left -= query.span == self._place
@@ -78,20 +92,31 @@ class Execution:
         self.engine = Engine(
             InferenceContext(model.options, depth.tail, lambda: self.run.draws, Budget.of(model.options))
         )
-        self.evaluator = QueryEvaluator(self.engine, self._replayed, self._before_inference)
+        loops = LoopSolver(
+            self.engine.context, depth.loop_method < LoopMethod.STATES, _STATES_PER_ROUND * depth.unroll_depth
+        )
+        self.evaluator = QueryEvaluator(self.engine, loops, self._replayed, self._before_inference)
         self.run = self._interpreter(self.evaluator)
+        self.random_steps = 0  # that were unrolled
         self.lost = 0.0  # the mass that is still in a random loop
         self.cut: Span | None = None  # where that loop is
         self._losses: dict[Evidence, float] = {}
 
     @property
     def is_cut(self) -> bool:
-        return self.cut is not None
+        return self.cut is not None or any(each.report.unresolved for each in self.evaluator.answers)
+
+    @property
+    def can_simulate(self) -> bool:
+        options = self.model.options
+        return self.depth.loop_method < LoopMethod.SIMULATION and not options.must_be_exact
 
     def _interpreter(self, queries: Queries, intervention: Intervention | None = None) -> Interpreter:
         model = self.model
         inputs = Inputs(model.data, model.options.fractions, model.options.how_to_supply)
-        return TreeWalker(inputs, model.functions, queries, self.depth.unroll_depth, intervention)
+        return TreeWalker(
+            inputs, model.functions, queries, self.depth.unroll_depth, intervention, self.depth.loop_method
+        )
 
     def catch_up(self) -> None:
         """Run the model's steps, answering only the queries that later ones may use."""
@@ -106,8 +131,7 @@ class Execution:
         self.run.run(step.programs, step.interactive)
 
     def _replayed(self, intervention: Intervention) -> Interpreter:
-        place = self.evaluator.asked[-1]
-        run = self._interpreter(_QuerySkipper(place, self.evaluator.asked.count(place)), intervention)
+        run = self._interpreter(_QuerySkipper(self.evaluator), intervention)
         try:
             for step in self._steps:
                 run.run(step.programs, step.interactive)
@@ -119,7 +143,10 @@ class Execution:
         cut = run.latest_cut
         if cut is None:
             return
+        self.random_steps = run.random_steps
         if cut not in self._losses:
+            if self.patient and self.can_simulate and run.has_unsolved and self._is_sampled(cut):
+                raise LoopMethodError(LoopMethod.SIMULATION)
             self._losses[cut] = self.engine.lost_mass(cut)
         assert cut.latest is not None
         self.lost, self.cut = max(self.lost, self._losses[cut]), origin_of(cut.latest).span
@@ -127,6 +154,12 @@ class Execution:
             raise TooShallowError
         report.truncated.append(self.engine.posterior(run.evidence).exact.log_evidence)
         report.steps.append(f"random loops and recursion were followed for {run.unroll_depth:,} rounds")
+
+    def _is_sampled(self, cut: Evidence) -> bool:
+        """Unrolling pays only where it can give an exact answer."""
+        return bool(
+            plan(list(filter(is_cut, cut.terms())), self.engine.context, self.engine.is_possible).numerical
+        )
 
     def weigh_evidence(self) -> None:
         """Give the evidence as an answer, so that an execution can be settled for draws."""
@@ -138,7 +171,7 @@ class Execution:
 
     def verify(self) -> None:
         """Raise the errors that no query has brought out."""
-        if clock.is_winding_up():
+        if clock.is_winding_up() or any(each.report.retry for each in self.evaluator.answers):
             return
         self._before_inference(self.run, Report())
         self.engine.sequentially(lambda: self.evaluator.validate(self.run))

@@ -7,27 +7,32 @@ import gc
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from copy import copy
+from functools import partial
 from threading import Lock
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ppl import clock
 from ppl.errors import PplError, locate
 from ppl.graph.evidence import NO_EVIDENCE
+from ppl.graph.loop_summary import LoopMethod, LoopMethodError
 from ppl.graph.node import Node
 from ppl.inference.errors import IntractableError
 from ppl.inference.report import Report, explanation, warnings_of
-from ppl.interpreter.values.types import Value
+from ppl.interpreter.values.types import FORGOTTEN, Partial, Value
 from ppl.options import Options
 from ppl.queries.context import QueryContext, leaves
 from ppl.queries.draws import Observed, joint_draws, predictive_draws
 from ppl.queries.evaluator import Answer
+from ppl.queries.loops import note_unfinished, over_all_runs, rewards_under
 from ppl.record import Record
 from ppl.runtime.deepening import Outcome, deepen
 from ppl.runtime.execution import Depth, Execution, ModelState, Step
 from ppl.syntax.tree import Program
 
+T = TypeVar("T")
 _RECURSION_LIMIT, _COLLECTIONS = 120_000, (50_000, 20, 100)
 _EXHAUSTION: dict[type[BaseException], str] = {
     OverflowError: "this number is too large to compute with",
@@ -162,7 +167,12 @@ class Workspace:
             variables = _variables(execution)
             execution.verify()
             with suppress(IntractableError):
-                nodes = [leaf.node for value in variables.values() for leaf in leaves(value)]
+                nodes = [
+                    leaf.node
+                    for value in variables.values()
+                    if not _is_forgotten(value)
+                    for leaf in leaves(value)
+                ]
                 execution.engine.posterior(execution.run.evidence).prepare(nodes)
             for name, value in variables.items():
                 execution.evaluator.summary(execution.run, name, value)
@@ -216,18 +226,38 @@ class Workspace:
         with self._working() as execution:
             return list(_variables(execution))
 
-    @contextmanager
-    def _drawing(self, prior: bool = False) -> Iterator[tuple[QueryContext, dict[str, Value]]]:
+    def _drawn(self, draw: Callable[[QueryContext, dict[str, Value]], T], prior: bool = False) -> T:
+        """Loops are simulated if their counters cannot be drawn from their solutions."""
+        try:
+            return self._drawn_as_it_is(draw, prior)
+        except LoopMethodError as error:
+            simulates = error.method == LoopMethod.STATES and not self.options.must_be_exact
+            other = copy(self)
+            other._execution, other._depth = (
+                None,
+                Depth(loop_method=LoopMethod.SIMULATION if simulates else error.method),
+            )
+            return other._drawn(draw, prior)
+
+    def _drawn_as_it_is(self, draw: Callable[[QueryContext, dict[str, Value]], T], prior: bool) -> T:
         report = Report()
         if not prior:
             deep_enough = self._deepened(Execution.weigh_evidence).execution
             self._execution, self._depth = deep_enough, deep_enough.depth
         with self._working() as execution, execution.transaction():
-            execution.run.span = None
-            evidence = NO_EVIDENCE if prior else execution.run.evidence
-            yield QueryContext(execution.run, execution.engine, evidence, report), _variables(execution)
+            run, variables = execution.run, _variables(execution)
+            if any(map(_is_forgotten, variables.values())):
+                raise LoopMethodError(LoopMethod.REWARDS)
+            run.span, nodes = None, [leaf.node for value in variables.values() for leaf in leaves(value)]
+            query = QueryContext(run, execution.engine, NO_EVIDENCE if prior else run.evidence, report)
+            rewards_under(run.endings, [*nodes, *run.evidence.terms()])
+            if not prior:
+                over_all_runs(query, "draws", nodes)
+            found = draw(query, variables)
+            note_unfinished(run, report, nodes)
             self._warnings += execution.take_warnings()
         self._warnings += warnings_of([("draws", report)])
+        return found
 
     def draws(self, count: int, prior: bool = False) -> dict[str, Any]:
         """Equally weighted joint draws of `variables()`, one a row.
@@ -235,13 +265,11 @@ class Workspace:
         A family that is not an array has an entry for each member, such as `effect["A"]`. Under
         `prior`, variables that have an improper prior are left out.
         """
-        with self._drawing(prior) as (query, variables):
-            return joint_draws(query, variables, count, proper_only=prior)
+        return self._drawn(partial(joint_draws, count=count, proper_only=prior), prior)
 
     def predictive(self, count: int) -> tuple[dict[str, Any], dict[str, Observed]]:
         """Draws, and beside the same draws each observed name."""
-        with self._drawing() as (query, variables):
-            return predictive_draws(query, variables, count)
+        return self._drawn(partial(predictive_draws, count=count))
 
     def explain(self) -> str:
         """How the latest answers were reached."""
@@ -255,11 +283,15 @@ class Workspace:
             return execution.run.draws, execution.run.evidence.terms()
 
 
+def _is_forgotten(value: Value) -> bool:
+    return isinstance(value, Partial) and value.reason == FORGOTTEN.reason
+
+
 def _variables(execution: Execution) -> dict[str, Value]:
     """A name that only some branches bind has no distribution of its own."""
     found = {}
     for name in execution.run.drawn:
         with suppress(PplError):
-            if leaves(value := execution.run.top.value(name)):
+            if _is_forgotten(value := execution.run.top.value(name)) or leaves(value):
                 found[name] = value
     return found

@@ -13,6 +13,9 @@ class NoQueries:
     operators = frozenset()
     is_open = False
 
+    def summary_of(self, procedure, call):
+        return None
+
 
 def interpret(text, data=None, fractions=False, unroll_depth=8):
     run = TreeWalker(Inputs(data or {}, fractions), {}, NoQueries(), unroll_depth)

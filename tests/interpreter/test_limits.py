@@ -7,7 +7,7 @@ import pytest
 
 import ppl
 from ppl.interpreter import interpreter
-from ppl.interpreter.execution import calls, endless
+from ppl.interpreter.execution import endless, functions
 from ppl.interpreter.values import types
 
 ELEMENTS, ROUNDS, DIGITS = r"10\^8", r"10\^6", "number is too large"
@@ -74,7 +74,7 @@ def test_endless_recursion_is_refused():
             "too long",
         ),
         (
-            calls,
+            functions,
             "MAX_RECURSIVE_CALLS",
             "def f(n) { return 1 if n == 0 else f(n - 1) + f(n - 1) }; y = f(99)",
             "too many",

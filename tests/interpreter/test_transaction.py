@@ -12,7 +12,7 @@ def state(run):
     return {
         name: value.copy() if isinstance(value, list | dict) else value
         for name, value in vars(run).items()
-        if name not in ("_while_rounds", "valid_tables")
+        if name not in ("_while_rounds", "valid_tables", "has_unsolved", "untraceable")
     } | {"names": dict(run.top.names)}
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl.distributions.numerics.special import logsumexp
+from ppl.graph.loop_summary import LoopMethod, LoopMethodError
 from ppl.graph.node import Node
 from ppl.graph.stochastic import Condition, family_of
 from ppl.graph.tape import Tape
@@ -34,6 +35,7 @@ from ppl.inference.threads import one_blas_thread
 from ppl.options import Options
 
 _PRIOR_EFFICIENCY = 0.05
+_SIMULATION_EFFICIENCY = 0.005  # ten effective draws of the first batch
 _PROPOSAL_EFFICIENCY = 0.03
 _OUTWEIGHED = 1.5  # in log weight
 _NOTICEABLE_SHARE = 1e-3  # of the posterior: far out, this much moves a mean by about its standard error
@@ -68,7 +70,8 @@ def sample(terms: Sequence[Node], options: Options, for_evidence: bool = False) 
         # Strata are weighed by their evidence.
         first = partial(_first_sound_sample, for_evidence=for_evidence or bool(branch_events(terms)))
         methods = (partial(_in_easier_form, job, method) for method in (first, pilot))
-        found = stratified(job, terms, *methods)
+        simulated = any(family_of(each).implicit for each in draws_under(terms))
+        found = _simulated(job, terms) if simulated else stratified(job, terms, *methods)
     problems = list(found.problems)
     if found.ess < options.least_ess and not problems:
         wanted, advice = f"{options.least_ess} needed", "raise --max-time"
@@ -77,6 +80,19 @@ def sample(terms: Sequence[Node], options: Options, for_evidence: bool = False) 
         size = f"the effective sample size is {found.ess:.0f}"
         problems.append(f"{size}, short of the {wanted} when the time ran out; {advice}")
     return found._replace(problems=problems, steps=job.steps)
+
+
+def _simulated(job: Job, terms: Sequence[Node]) -> Particles:
+    """A loop that is run has no density, so only the prior can propose its values."""
+    draws = draws_under(terms)
+    if all(family_of(each).proper for each in draws):
+        sampler = importance.from_prior(terms, draws)
+        batch = sampler.draw(job, 2000, "simulating")
+        if importance.efficiency(batch) >= _SIMULATION_EFFICIENCY:
+            found = importance.weighed(importance.extended(job, sampler, batch, _SIMULATION_EFFICIENCY / 2))
+            job.steps.append("weighed simulations from the prior")
+            return found._replace(draws=draws)
+    raise LoopMethodError(LoopMethod.UNROLLING)
 
 
 def _in_easier_form(job: Job, method: _Method, terms: Sequence[Node]) -> Particles:

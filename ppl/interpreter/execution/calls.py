@@ -11,18 +11,14 @@ from ppl.graph.ops.elementwise import EQUAL, ExternalFunction
 from ppl.interpreter.arithmetic import keyed, negation, truth
 from ppl.interpreter.builtins import BUILTINS
 from ppl.interpreter.distributions.constructors import construct
-from ppl.interpreter.execution import gaps, hints
-from ppl.interpreter.execution.control import CutOffError, only_where
+from ppl.interpreter.execution import hints
+from ppl.interpreter.execution.control import only_where
+from ppl.interpreter.execution.functions import call_function
+from ppl.interpreter.execution.nested import infer
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.padding import by_position
-from ppl.interpreter.scope import Function, Scope
-from ppl.interpreter.transaction import Frame
-from ppl.interpreter.values.arrays import numbers
-from ppl.interpreter.values.types import UNBOUND, UNREACHED, Tensor, UnrollNeededError, Value, may_have_gaps
+from ppl.interpreter.values.types import UNBOUND, Tensor, Value
 from ppl.syntax import tree
-
-MAX_NESTED_CALLS = 2000
-MAX_RECURSIVE_CALLS = 200_000
 
 
 def keyword_values(run: Interpreter, node: tree.Call) -> dict[str, Value]:
@@ -39,6 +35,8 @@ def call(run: Interpreter, node: tree.Call) -> Value:
     own = run.scope.function(name)
     if own is None and name in run.queries.operators:
         return run.queries.operator(run, node)
+    if own is None and name == "Infer" and name not in run.external_functions:
+        return _infer(run, node)
     if own is None and name not in run.external_functions and name not in FAMILIES and name not in BUILTINS:
         tables = run.external_functions, FAMILIES, BUILTINS, run.queries.operators
         defined = [str(each[1]) for each in run.scope.visible() if type(each) is tuple and each[0] == "def"]
@@ -59,7 +57,7 @@ def call(run: Interpreter, node: tree.Call) -> Value:
     keywords = keyword_values(run, node)
     run.span = node.span
     if own is not None:
-        return _call_function(run, own, arguments, keywords)
+        return call_function(run, own, arguments, keywords)
     if name in run.external_functions:
         return _call_external(run, name, arguments, keywords)
     if name in FAMILIES:
@@ -83,6 +81,19 @@ def check_arguments(name: str, function: Callable[..., Value], count: int, *keyw
     except TypeError as mismatch:
         hint = f"it is {name}({', '.join(signature.parameters)})"
         raise PplError(f"{name}: {mismatch}", hint=hint) from None
+
+
+def _infer(run: Interpreter, node: tree.Call) -> Value:
+    """The inner call's arguments belong to the outer model."""
+    inner = node.arguments[0] if len(node.arguments) == 1 and not (node.keywords or node.conditions) else None
+    function = run.scope.function(inner.function) if isinstance(inner, tree.Call) else None
+    if function is None or not isinstance(inner, tree.Call) or inner.conditions:
+        raise PplError(
+            "Infer takes one call of a function that the program defines", hint="write Infer(f(a, b))"
+        )
+    arguments, keywords = [run.evaluate(each) for each in inner.arguments], keyword_values(run, inner)
+    run.span = node.span
+    return infer(run, lambda: call_function(run, function, arguments, keywords))
 
 
 def _where_arguments(run: Interpreter, node: tree.Call) -> list[Value]:
@@ -110,61 +121,3 @@ def _call_external(run: Interpreter, name: str, arguments: list[Value], keywords
         return result
 
     return keyed(compute, name, *arguments, context=run)
-
-
-def _call_function(
-    run: Interpreter, function: Function, arguments: list[Value], keywords: dict[str, Value]
-) -> Value:
-    definition = function.definition
-    scope = Scope(function.scope)
-    scope.names.update(zip(definition.parameters, arguments), **keywords)
-    given = len(arguments) + len(keywords)
-    if given != len(definition.parameters) or set(scope.names) != set(definition.parameters):
-        written = f"{definition.name}({', '.join(definition.parameters)})"
-        raise PplError(
-            f"this call does not match {written}: it has {given} argument{'s' * (given != 1)}"
-            + (f", among them {', '.join(keywords)}" if keywords else "")
-        )
-    if run.nested_calls >= MAX_NESTED_CALLS:
-        raise PplError("this recursion may never end: it is 2,000 calls deep, the limit")
-    previous = run.active.get(definition)
-    random_depth = 0
-    if previous is not None:
-        if run.rounds:
-            raise UnrollNeededError
-        run.recursive_calls += 1
-        if run.recursive_calls > MAX_RECURSIVE_CALLS:
-            raise PplError("this recursion makes too many calls: the limit is 200,000", hint="use a loop")
-        random_depth = previous[1] + (run.guard is not previous[0])
-        if run.guard is not previous[0]:
-            if random_depth > min(run.unroll_depth, MAX_NESTED_CALLS // 2):
-                run.cut()
-                raise CutOffError
-            run.count_random_step()
-    run.active[definition] = (run.guard, random_depth)
-    run.nested_calls += 1
-    try:
-        with Frame(run):
-            run.scope = scope
-            if run.spread_gap is not None:
-                incomplete = [name for name in definition.parameters if may_have_gaps(scope.names[name])]
-                gaps.remember(run, incomplete, run.spread_gap)
-            outcome = run.execute(definition.body)
-    finally:
-        run.active[definition] = previous
-        run.nested_calls -= 1
-    if outcome is None or outcome.value is None:
-        return None
-    if outcome.value is UNREACHED:
-        if outcome.when is True:
-            raise CutOffError
-        return None
-    if previous is not None and type(outcome.value) is Tensor and gaps.is_one_gap(outcome.value):
-        cause = f"the recursion of `{definition.name}` met the missing value{run.latest_gap}"
-        run.spread_gap = run.spread_gap or cause
-    if outcome.when is not True:
-        run.require(
-            numbers(outcome.when, ""),
-            f"`{definition.name}` must return a value on every path, but may end without one",
-        )
-    return outcome.value

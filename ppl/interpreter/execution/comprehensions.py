@@ -11,6 +11,7 @@ from ppl.interpreter.context import ALWAYS
 from ppl.interpreter.execution import loops
 from ppl.interpreter.execution.assignment import assign, names_read, target_names
 from ppl.interpreter.execution.control import guarded
+from ppl.interpreter.execution.random_loops import check_unrolled
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.padding import without_gaps
 from ppl.interpreter.scope import Scope
@@ -112,7 +113,7 @@ def _visit(
             if any(size > 1 for size in outer):
                 return Tensor(whole, depth, each.labels)
             return Tensor(build.reshape(whole, whole.shape[depth:]), 0, each.labels)
-    loops.check_unrolled(run, length(items))
+    check_unrolled(run, length(items))
     count = outer_count * length(items) if _is_product(node, level) else 0
     if node.key is not None:
         check_items(count)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from ppl.errors import PplError
 from ppl.interpreter.execution.assignment import names_bound_by
 from ppl.interpreter.execution.control import CutOffError, single_condition
+from ppl.interpreter.execution.jumps import has_jumps
 from ppl.interpreter.interpreter import MAX_RANDOM_STEPS, Interpreter
 from ppl.interpreter.transaction import Transaction
 from ppl.interpreter.values.types import SCALARS, Tensor
@@ -18,7 +19,7 @@ def never_ends(rounds: str = "10^5") -> PplError:
     return PplError(f"this loop may never end: it is still running after {rounds} rounds, the limit")
 
 
-def _names_read(run: Interpreter, start: tree.Syntax) -> set[str]:
+def names_read_through_calls(run: Interpreter, start: tree.Syntax) -> set[str]:
     names, pending, seen = set(), [start], set[tree.Def]()
     while pending:
         for node in pending.pop().descendants():
@@ -34,10 +35,10 @@ def _names_read(run: Interpreter, start: tree.Syntax) -> set[str]:
 
 def _slice(run: Interpreter, loop: tree.While) -> tuple[tree.Block, list[str]]:
     """The statements that bear on the condition, and the names that they read."""
-    names, kept = _names_read(run, loop.condition), set[tree.Statement]()
+    names, kept = names_read_through_calls(run, loop.condition), set[tree.Statement]()
     while more := [s for s in loop.body if s not in kept and not names.isdisjoint(names_bound_by(s))]:
         kept.update(more)
-        names.update(*(_names_read(run, statement) for statement in more))
+        names.update(*(names_read_through_calls(run, statement) for statement in more))
     return tuple(statement for statement in loop.body if statement in kept), sorted(names)
 
 
@@ -50,7 +51,9 @@ def _abstraction(value: object) -> Hashable:
 
 def refuse_if_endless(run: Interpreter, loop: tree.While, turn: int) -> None:
     """For a loop whose condition has surely held in every round so far."""
-    if any(isinstance(node, tree.Return | tree.Def | tree.Query) for node in loop.descendants()):
+    if has_jumps(loop) or any(
+        isinstance(node, tree.Return | tree.Def | tree.Query) for node in loop.descendants()
+    ):
         return
     block, names = _slice(run, loop)
     draws, before, refusal = len(run.draws), None, None

@@ -1,8 +1,7 @@
-"""`for` and `while`: all rounds at once where they are independent, and otherwise one after another."""
+"""`for`: all rounds at once where they are independent, and otherwise one after another."""
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
@@ -12,15 +11,14 @@ import numpy as np
 
 from ppl.errors import PplError
 from ppl.graph import build
-from ppl.graph.node import MAX_ELEMENTS, shown_count
+from ppl.graph.node import MAX_ELEMENTS
 from ppl.graph.operation import Kind, Shape
-from ppl.interpreter.arithmetic import arithmetic, compare, refuse_if_per_round
 from ppl.interpreter.context import shown_place
-from ppl.interpreter.execution import gaps
+from ppl.interpreter.execution import gaps, jumps
 from ppl.interpreter.execution.assignment import assign, names_bound_by, target_names
-from ppl.interpreter.execution.control import CutOffError, Exits, branch, guarded, single_condition
+from ppl.interpreter.execution.control import CutOffError, Exits
 from ppl.interpreter.execution.deferral import run_deferring
-from ppl.interpreter.execution.endless import MAX_WHILE_ROUNDS, never_ends, refuse_if_endless
+from ppl.interpreter.execution.random_loops import check_unrolled, run_random_range, run_round, solved_if_long
 from ppl.interpreter.indexing import as_family
 from ppl.interpreter.interpreter import Exit, Interpreter
 from ppl.interpreter.pairing import aligned_if_alike
@@ -33,12 +31,10 @@ from ppl.interpreter.values.arrays import (
     elements,
     expanded,
     length,
-    lifted,
     maybe_tensor,
-    numbers,
 )
 from ppl.interpreter.values.distributions import map_tensors
-from ppl.interpreter.values.padded import packed, rows_at
+from ppl.interpreter.values.padded import packed
 from ppl.interpreter.values.types import (
     UNBOUND,
     Key,
@@ -47,7 +43,6 @@ from ppl.interpreter.values.types import (
     PaddedArray,
     RandomRange,
     Tensor,
-    Unreached,
     UnrollNeededError,
     Value,
     as_keys,
@@ -59,8 +54,6 @@ from ppl.interpreter.values.types import (
 )
 from ppl.syntax import tree
 
-MAX_FOR_ROUNDS = 10**6
-_LOOK_AHEAD_AT = 500
 MIN_ROUNDS_AT_ONCE = 4  # fewer are as quick one by one
 _ONE_BY_ONE = (tree.Return, tree.Query, tree.Def, tree.Data)
 T = TypeVar("T")
@@ -193,38 +186,28 @@ def _all_rounds(run: Interpreter, loop: tree.For, attempt: Transaction) -> bool:
     return True
 
 
-def check_unrolled(run: Interpreter, count: int) -> None:
-    if run.rounds and count * math.prod(run.rounds) > MAX_ELEMENTS:
-        raise UnrollNeededError
-    if count > MAX_FOR_ROUNDS or count * run.repeats > 10 * MAX_FOR_ROUNDS:
-        raise PplError(
-            f"this loop is too long: its {shown_count(count * run.repeats)} rounds must run one by one, "
-            "and the limit is 10^6",
-            hint="rounds that do not read each other's results run all at once; "
-            "sum(...) can replace a running total",
-        )
-
-
 def run_for(run: Interpreter, loop: tree.For) -> Exit | None:
     earlier, run.spread_gap = run.spread_gap, None
     items = iterated(run, loop.iterable)
     gaps.remember(run, target_names(loop.target), run.spread_gap)
     run.span, run.spread_gap = loop.span, earlier
-    with Frame(run):
+    with Frame(run), jumps.allowing_jumps(run, loop):
         run.enclosing += (loop,)
         return _for_each(run, loop, items)
 
 
 def _for_each(run: Interpreter, loop: tree.For, items: Value | Columns) -> Exit | None:
     if isinstance(items, RandomRange):
-        return _for_random(run, loop, items)
+        return run_random_range(run, loop, items)
     if isinstance(items, PaddedArray):
-        return _for_random(run, loop, RandomRange(0, items.count, 1), packed(items).block)
-    bound = None if run.intervention else _bound_in(loop, run.interactive)
+        return run_random_range(run, loop, RandomRange(0, items.count, 1), packed(items).block)
+    bound = None if run.intervention or jumps.has_jumps(loop) else _bound_in(loop, run.interactive)
     if bound is not None and vectorised(run, loop, items, partial(_all_rounds, run, loop), bound):
         return None
     check_unrolled(run, length(items))
     with Exits(run) as exits:
+        if solved_if_long(run, loop, items, exits):
+            return exits.outcome()
         run.repeats *= max(1, length(items))
         run.loops = (*run.loops, _heading(loop))
         visited = elements(items)
@@ -233,95 +216,9 @@ def _for_each(run: Interpreter, loop: tree.For, items: Value | Columns) -> Exit 
         for position, item in enumerate(visited):
             if type(item) is not int and may_have_gaps(item):
                 run.latest_gap = f" in {shown_place((position,))}"
-            assign(run, loop.target, item)
-            outcome = run.execute(loop.body)
+            if (unbroken := jumps.is_unbroken(run)) is False:
+                break
+            outcome = jumps.next_round(run, partial(run_round, run, loop, item), unbroken)
             if outcome is not None and exits.leaves(outcome):
                 break
     return exits.outcome()
-
-
-def _for_random(
-    run: Interpreter, loop: tree.For, span: RandomRange, rows: Tensor | None = None
-) -> Exit | None:
-    current, turns = span.start, itertools.count()
-
-    def condition() -> Value:
-        nonlocal current
-        current = arithmetic(run, "+", span.start, span.step * next(turns))
-        return compare(run, "<" if span.step > 0 else ">", current, span.stop)
-
-    def body() -> Exit | None:
-        assign(run, loop.target, current if rows is None else simplified(rows_at(rows, numbers(current, ""))))
-        return run.execute(loop.body)
-
-    (first, last), (low, high) = (numbers(end, "a range").node.bounds for end in (span.start, span.stop))
-    most = ((high - first) if span.step > 0 else (last - low)) / abs(span.step)
-    least = ((low - last) if span.step > 0 else (first - high)) / abs(span.step)
-    check_unrolled(run, math.ceil(min(max(0.0, least), 1e300)))
-    return _unroll(run, loop, condition, body, most)
-
-
-def run_while(run: Interpreter, loop: tree.While) -> Exit | None:
-    with Frame(run):
-        run.enclosing += (loop,)
-        return _unroll(
-            run, loop, lambda: run.evaluate(loop.condition), lambda: run.execute(loop.body), np.inf
-        )
-
-
-def _unroll(
-    run: Interpreter,
-    loop: tree.Statement,
-    test: Callable[[], Value],
-    body: Callable[[], Exit | None],
-    most: float,
-) -> Exit | None:
-    """A world that has left the loop keeps its values, so its condition stays false of itself."""
-    running: Tensor | None = None
-    assumed, random_rounds, outer_guard = [], 0, run.guard
-    try:
-        with Exits(run) as exits:
-            for turn in itertools.count():
-                run.span = loop.span
-                if turn > MAX_WHILE_ROUNDS:
-                    raise never_ends()
-                run.count_round()
-                if turn == _LOOK_AHEAD_AT and not random_rounds and isinstance(loop, tree.While):
-                    refuse_if_endless(run, loop, turn)
-                condition = False if turn >= most else _next_condition(run, test, running)
-                if condition is False:
-                    break
-                if condition is not True or run.guard is not outer_guard:
-                    random_rounds += 1
-                    run.span = loop.span
-                    if random_rounds > run.unroll_depth and most > 2000:
-                        run.cut(numbers(condition, ""))
-                        if condition is True:
-                            raise CutOffError
-                        break
-                    run.count_random_step()
-                if condition is True:
-                    outcome = body()
-                else:
-                    running = condition
-                    refuse_if_per_round(running)
-                    outcome = branch(run, running, body, lambda: None)
-                    assumed.append(running.node)
-                    run.assumed.add(running.node)
-                if outcome is not None and exits.leaves(outcome):
-                    break
-    finally:
-        run.assumed.difference_update(assumed)
-    return exits.outcome()
-
-
-def _next_condition(run: Interpreter, test: Callable[[], Value], running: Tensor | None) -> bool | Tensor:
-    if running is None:
-        return single_condition(run, test())
-    draws = len(run.draws)
-    condition = guarded(run, running, lambda: single_condition(run, test()))
-    if condition is False or isinstance(condition, Unreached):
-        return False
-    if condition is True:
-        return running
-    return condition if len(run.draws) == draws else lifted(build.both, running, condition)

@@ -9,7 +9,7 @@ from ppl.interpreter.arithmetic import truth
 from ppl.interpreter.distributions.constructors import as_distribution
 from ppl.interpreter.distributions.drawing import sample
 from ppl.interpreter.distributions.observing import observe
-from ppl.interpreter.execution import gaps, loops
+from ppl.interpreter.execution import gaps, jumps, loops, random_loops
 from ppl.interpreter.execution.assignment import assign, member_key, target_names
 from ppl.interpreter.execution.control import branch, single_condition
 from ppl.interpreter.interpreter import Exit, Interpreter
@@ -131,7 +131,11 @@ def _if(run: Interpreter, statement: tree.If) -> Exit | None:
 
 
 def _bare(run: Interpreter, statement: tree.Bare) -> None:
-    value = statement.value
+    value, word = statement.value, jumps.jump_in(statement)
+    if word is not None and not (run.interactive and run.scope.find(word) is not UNBOUND):
+        if jumps.JUMP not in run.scope.names:
+            raise PplError(f"`{word}` must be inside a loop")
+        return jumps.jump(run, word)
     own_call = isinstance(value, tree.Call) and run.scope.function(value.function) is not None
     if run.interactive and run.scope is run.top:
         query = tree.Query(statement.span, None, value, (), value.span.text)
@@ -160,7 +164,7 @@ STATEMENTS: dict[type, Callable[[Interpreter, Any], Exit | None]] = {
     tree.Data: _data,
     tree.If: _if,
     tree.For: loops.run_for,
-    tree.While: loops.run_while,
+    tree.While: random_loops.run_while,
     tree.Def: lambda run, statement: run.scope.bind(("def", statement.name), Function(statement, run.scope)),
     tree.Return: lambda run, statement: Exit(True, statement.value and run.evaluate(statement.value)),
     tree.Query: lambda run, statement: run.queries.statement(run, statement),

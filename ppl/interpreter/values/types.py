@@ -12,6 +12,7 @@ import numpy as np
 
 from ppl.errors import PplError
 from ppl.graph import build
+from ppl.graph.loop_summary import LoopMethod, LoopMethodError
 from ppl.graph.node import FALSE, TRUE, Node, constant
 from ppl.graph.operation import Array, Kind, Shape
 
@@ -98,6 +99,8 @@ class Partial:
         self.present, self.value, self.reason = present, value, reason
 
     def error(self, name: str) -> PplError:
+        if self.reason == FORGOTTEN.reason:
+            raise LoopMethodError(LoopMethod.REWARDS)
         if self.reason:
             return PplError(f"{name} has no single value here: {self.reason}")
         return PplError(
@@ -149,6 +152,7 @@ class Unreached:
 
 UNREACHED = Unreached()
 UNBOUND = Partial(False, None)
+FORGOTTEN = Partial(False, None, "its loop was solved without it")
 _ABSENT = Partial(False, None)
 Entry: TypeAlias = "Value | Member"
 

@@ -1,0 +1,1 @@
+"""Loops solved as absorbing Markov chains, and recursion by least fixed points."""

@@ -1,0 +1,97 @@
+"""The law of a call for each of some arguments, and the numbering of rows that finding it needs."""
+
+from collections.abc import Callable, Iterator, Mapping
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl.graph.operation import Array, Kind
+from ppl.inference.enumeration.lowering.outcomes import distinct_rows
+
+Row = tuple[float, ...]
+_FEW_ROWS = 64  # so few whole numbers are numbered sooner one by one than by sorting
+
+
+class RewardLaw(NamedTuple):
+    """A counter's law given each cell of a table. `series` yields P(k) and P(more than k) for k = 0, 1, ...
+
+    Each step of the series costs `work`. There is none for a counter that can fall or is not whole.
+    """
+
+    mean: Array
+    variance: Array
+    series: Callable[[], Iterator[tuple[Array, Array]]] | None
+    work: Callable[[int], float]
+
+
+class Law(NamedTuple):
+    """`table` has a row for each argument and a column for each result, which is a status and the outputs.
+
+    The outputs that are `rewards` are 0 in the results.
+    """
+
+    results: Array
+    table: Array
+    rewards: Mapping[int, RewardLaw]
+    size: int  # how many states or equations it took
+
+    def chance_of(self, status: int) -> Array:
+        return np.asarray(self.table[:, self.results[:, 0] == status].sum(axis=1), float)
+
+    def without(self, status: int) -> "Law":
+        return self._replace(table=np.where(self.results[:, 0] == status, 0, self.table))
+
+
+def distinct(rows: Array) -> tuple[Array, Array]:
+    """The different rows, and which of them each is. Round-off does not part them."""
+    if len(rows) < _FEW_ROWS and (rows.dtype == object or np.all(rows == np.floor(rows))):
+        numbers: dict[Row, int] = {}
+        codes = [numbers.setdefault(row, len(numbers)) for row in map(tuple, rows.tolist())]
+        return np.array(list(numbers), rows.dtype).reshape(len(numbers), rows.shape[1]), np.array(codes, int)
+    return distinct_rows(rows, Kind.REAL)
+
+
+class Numbering:
+    """Gives rows numbers in the order in which they are first seen."""
+
+    def __init__(self) -> None:
+        self.numbers: dict[Row, int] = {}
+        self.rows: list[Row] = []
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def number(self, row: Row) -> int:
+        number = self.numbers.setdefault(row, len(self.rows))
+        if number == len(self.rows):
+            self.rows.append(row)
+        return number
+
+    def of(self, rows: Array) -> Array:
+        different, codes = distinct(rows)
+        return np.array([self.number(tuple(row)) for row in different.tolist()], int)[codes]
+
+
+def sum_by(values: Array, targets: Array, size: int) -> Array:
+    """The rows of `values` added up by their targets."""
+    if values.dtype != object and values.ndim == 1:
+        return np.bincount(targets, values, size).astype(float, copy=False)
+    if values.dtype != object:
+        width = values.shape[1]
+        cells = (targets[:, None] * width + np.arange(width)).ravel()
+        return sum_by(values.ravel(), cells, size * width).reshape(size, width)
+    totals = np.zeros((size, *values.shape[1:]), object)
+    np.add.at(totals, targets, values)
+    return totals
+
+
+def ratio(numerator: Array, denominator: Array) -> Array:
+    """0 where the denominator is, and exact for fractions."""
+    if numerator.dtype != object:
+        return np.where(denominator == 0, 0.0, numerator / np.where(denominator == 0, 1.0, denominator))
+    return np.asarray(np.frompyfunc(lambda a, b: Fraction(a) / b if b else 0, 2, 1)(numerator, denominator))
+
+
+def is_count(increments: Array) -> bool:
+    return bool(np.all((increments >= 0) & (increments % 1 == 0)))

@@ -1,0 +1,275 @@
+"""The law of a recursive call: an unknown for each argument and result, and an equation from the body's
+paths.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from copy import copy
+from functools import partial
+
+import numpy as np
+
+from ppl.graph import build
+from ppl.graph.analysis.affine import matches
+from ppl.graph.node import EXACT_INTEGERS, ONE, ZERO, Node
+from ppl.graph.operation import Array, Kind
+from ppl.graph.ops import elementwise
+from ppl.graph.procedure import CUT_OFF, ENDED, ENDLESS, HEADER, Output, Procedure, Type, callee, summands
+from ppl.graph.traverse import Substitution, ancestors, dependence
+from ppl.inference.errors import IntractableError, TooLargeError
+from ppl.inference.loops.law import Law, Numbering, Row, distinct, ratio, sum_by
+from ppl.inference.loops.paths import Branches, Caller, Enumeration
+from ppl.inference.loops.polynomials import System
+
+# How many different arguments, and results for each, are allowed at first and in the end.
+_FIRST_LIMITS, _LAST_LIMITS, _GROWTH = (128, 64), (2**15, 2**10), 4
+_CELLS_PER_CALL, _CELLS_PER_MONOMIAL = 100, 40
+_SUMS = (elementwise.ADD, elementwise.ADD_OUTCOMES, elementwise.SUBTRACT)
+_ILL_CONDITIONED = 1e6  # beyond this magnification of round-off, only a law with one result is trusted
+
+
+class _NotAdditiveError(Exception):
+    pass
+
+
+def recursion_law(
+    root: Procedure, arguments: Array, enumeration: Enumeration, caller: Caller, rewards: bool
+) -> Law:
+    """Infinitely many arguments or results are cut where a negligible mass goes beyond."""
+    members = [each for each in root.reachable() if root in each.reachable()]
+    additive, limits = _additive_outputs(members) if rewards else {}, _FIRST_LIMITS
+    limits = (limits[0] + 4 * len(arguments), limits[1])
+    while True:
+        try:
+            law = _Equations(members, additive, enumeration, caller, limits).law(root, arguments)
+        except _NotAdditiveError:
+            additive = {}
+            continue
+        if np.all(law.chance_of(CUT_OFF) <= math.exp(-enumeration.tail) * law.chance_of(ENDED)):
+            enumeration.truncated |= bool(np.any(law.results[:, 0] == CUT_OFF))
+            return law.without(CUT_OFF)
+        if limits[0] >= _LAST_LIMITS[0]:
+            size = f"{limits[0]:,} different arguments or {limits[1]:,} results"
+            raise TooLargeError(0, f"a recursion with more than {size}")
+        limits = (_GROWTH * limits[0], min(2 * limits[1], _LAST_LIMITS[1]))
+
+
+def _output_of(node: Node, members: Sequence[Procedure]) -> tuple[Procedure, int] | None:
+    called = callee(node.args[0]) if isinstance(node.op, Output) else None
+    if called is None or called not in members or not isinstance(node.op, Output):
+        return None
+    return called, called.starts.index(node.op.start - HEADER)
+
+
+def _additive_outputs(members: Sequence[Procedure]) -> dict[Procedure, int]:
+    """The output of each, if any, that only adds up those of its calls, as `1 + size() + size()` does."""
+    calls = dependence(lambda node: _output_of(node, members) is not None)
+    links, adding = {}, []
+    for procedure in members:
+        for place, node in enumerate(procedure.outputs):
+            added = [] if node.shape or node.kind == Kind.BOOL else _spine(node)
+            links[procedure, place] = {found for each in added if (found := _output_of(each, members))}
+            if any(each.op in _SUMS and calls(each) for each in added):
+                adding.append((procedure, place))
+    chosen = set(adding)
+    while (
+        more := {
+            each
+            for own, linked in links.items()
+            if own in chosen or linked & chosen
+            for each in (own, *linked)
+        }
+        - chosen
+    ):
+        chosen |= more
+    additive = dict(chosen)
+    varies = dependence(lambda node: _output_of(node, members) in chosen)
+    for procedure in members:
+        own = procedure.outputs[additive[procedure]] if procedure in additive else None
+        parts = [] if own is None else summands(own, varies)
+        others = [each for each in procedure.roots if each is not own]
+        if (
+            parts is None
+            or any(_output_of(each, members) not in chosen for each in parts)
+            or any(map(varies, others))
+        ):
+            return {}
+    return additive if len(additive) == len(chosen) else {}
+
+
+def _spine(node: Node) -> list[Node]:
+    """The sums and choices at the top of a node, and what they are made of."""
+    found = {node: None}
+    pending = [node]
+    for each in pending:
+        if each.op in (*_SUMS, elementwise.SELECT):
+            fresh = [arg for arg in each.args[each.op is elementwise.SELECT :] if arg not in found]
+            found.update(dict.fromkeys(fresh))
+            pending += fresh
+    return list(found)
+
+
+def _with_increment(procedure: Procedure, additive: dict[Procedure, int]) -> Procedure:
+    """Its additive output is only what it adds itself.
+
+    One more says whether it fails to add each call once.
+    """
+    own = procedure.outputs[additive[procedure]] if procedure in additive else ZERO
+    results = [
+        each
+        for each in ancestors([own], set(procedure.inputs))
+        if _output_of(each, list(additive)) in list(additive.items())
+    ]
+
+    def given(one: Node | None) -> Node:
+        substitution = Substitution({each: ONE if each.args[0] is one else ZERO for each in results})
+        substitution.known.update({each: each for each in [*procedure.inputs, *procedure.calls]})
+        return substitution(own)
+
+    increment, changed = given(None), copy(procedure)
+    sites = [call for call in procedure.calls if callee(call) in additive]
+    miscounts = [build.negation(build.equal(given(call), increment + call.args[0])) for call in sites]
+    changed.outputs = [increment if each is own else each for each in procedure.outputs] + [
+        build.add_all(miscounts)
+    ]
+    changed.types = [*procedure.types, Type((), Kind.INT, (0, math.inf), False)]
+    return changed
+
+
+class _Equations:
+    """Finds the calls that are made and the results that each can give, until no path adds to them."""
+
+    def __init__(
+        self,
+        members: Sequence[Procedure],
+        additive: dict[Procedure, int],
+        enumeration: Enumeration,
+        caller: Caller,
+        limits: tuple[int, int],
+    ) -> None:
+        self._additive, self._enumeration, self._caller, self._limits = additive, enumeration, caller, limits
+        self._bodies = {each: _with_increment(each, additive) for each in members}
+        self._calls: dict[tuple[Procedure, Row], int] = {}
+        self._keys: list[tuple[Procedure, Row]] = []
+        self._results: list[dict[Row, int]] = []  # of each call, with their unknowns
+        self._owners: list[int] = []  # the call of each unknown
+        self._callers: dict[int, set[int]] = defaultdict(set)
+        self._stale: dict[int, None] = {}
+
+    def _call(self, procedure: Procedure, arguments: Row) -> int:
+        call = self._calls.setdefault((procedure, arguments), len(self._keys))
+        if call == len(self._keys):
+            self._keys.append((procedure, arguments))
+            self._results.append({})
+            if call < self._limits[0]:
+                self._stale[call] = None
+            else:
+                self._unknown(call, (CUT_OFF, *[0] * procedure.starts[-1]))
+        return call
+
+    def _unknown(self, call: int, result: Row) -> int:
+        known = self._results[call]
+        if result not in known and len(known) >= self._limits[1] and result[0] == ENDED:
+            result = (CUT_OFF, *[0] * (len(result) - 1))
+        if result not in known:
+            known[result] = len(self._owners)
+            self._owners.append(call)
+            self._stale.update(dict.fromkeys(sorted(self._callers[call])))
+        return known[result]
+
+    def _branches(self, batch: list[int], procedure: Procedure, arguments: Array, origins: Array) -> Branches:
+        if procedure not in self._bodies:
+            return self._caller(procedure, arguments, origins)
+        different, codes = distinct(arguments)
+        calls = [self._call(procedure, tuple(row)) for row in different.tolist()]
+        for code, origin in set(zip(codes.tolist(), origins.tolist())):
+            self._callers[calls[code]].add(batch[origin])
+        results = [pair for call in calls for pair in self._results[call].items()]
+        counts = np.array([len(self._results[call]) for call in calls], int)
+        self._enumeration.spend(_CELLS_PER_CALL * len(calls) + _CELLS_PER_MONOMIAL * len(results))
+        rows, picks = matches(np.repeat(np.arange(len(calls)), counts), codes, len(calls))
+        values = np.array([result for result, _ in results], arguments.dtype).reshape(
+            -1, 1 + procedure.starts[-1]
+        )
+        unknowns = np.array([unknown for _, unknown in results], int)
+        return Branches(rows, values[picks], np.ones(len(rows), arguments.dtype), unknowns[picks])
+
+    def _expand(self, procedure: Procedure, batch: list[int]) -> tuple[Array, ...]:
+        """The monomials of some calls: their unknowns, coefficients, rewards and factors."""
+        arguments = np.array([self._keys[call][1] for call in batch], self._enumeration.dtype)
+        paths = self._enumeration.paths(self._bodies[procedure], arguments, partial(self._branches, batch))
+        results, increments = paths.results[:, :-1], np.zeros(len(paths.masses), arguments.dtype)
+        if np.any(paths.results[:, -1] != 0):
+            raise _NotAdditiveError
+        if results.dtype != object and not np.all(np.abs(results) < EXACT_INTEGERS):
+            raise IntractableError("the results of a recursion outgrow what floats can tell apart")
+        if np.any(paths.masses < 0):
+            raise IntractableError("an observation inside a recursion has a weight above 1")
+        if procedure in self._additive:
+            column = 1 + procedure.starts[self._additive[procedure]]
+            increments, results[:, column] = results[:, column].copy(), 0
+        different, codes = distinct(np.hstack([paths.origins[:, None].astype(results.dtype), results]))
+        self._enumeration.spend(_CELLS_PER_MONOMIAL * len(different) + results.size)
+        unknowns = [
+            self._unknown(batch[int(origin)], tuple(result)) for origin, *result in different.tolist()
+        ]
+        return np.array(unknowns, int)[codes], paths.masses, increments, paths.unknowns
+
+    def _by_procedure(self, calls: Iterable[int]) -> list[tuple[Procedure, list[int]]]:
+        batches = defaultdict(list)
+        for call in calls:
+            batches[self._keys[call][0]].append(call)
+        return list(batches.items())
+
+    def _system(self) -> System:
+        followed = range(min(len(self._keys), self._limits[0]))
+        parts = [self._expand(*batch) for batch in self._by_procedure(followed)]
+        cut = np.array([unknown for own in self._results[len(followed) :] for unknown in own.values()], int)
+        ones = np.ones(len(cut), self._enumeration.dtype)
+        *columns, factors = zip(*parts, (cut, ones, 0 * ones, np.full((len(cut), 1), -1)))
+        degree = max(each.shape[1] for each in factors)
+        padded = np.concatenate(
+            [np.pad(each, [(0, 0), (0, degree - each.shape[1])], constant_values=-1) for each in factors]
+        )
+        padded = -np.sort(-padded, axis=1)[:, : max(1, (padded >= 0).sum(axis=1).max())]
+        targets, masses, rewards = map(np.concatenate, columns)
+        return System(len(self._owners), targets, masses, padded, rewards, self._enumeration.spend)
+
+    def law(self, root: Procedure, arguments: Array) -> Law:
+        calls = [self._call(root, tuple(row)) for row in arguments.tolist()]
+        while self._stale:
+            batches, self._stale = self._by_procedure(self._stale), {}
+            for batch in batches:
+                self._expand(*batch)
+        results = Numbering()
+        results.number((ENDLESS, *[0] * root.starts[-1]))
+        entries = [
+            (row, results.number(result), unknown)
+            for row, call in enumerate(calls)
+            for result, unknown in self._results[call].items()
+        ]
+        cells = np.full((len(calls), len(results)), -1)
+        for row, column, unknown in entries:
+            cells[row, column] = unknown
+        values, rewards = np.array(results.rows, arguments.dtype), {}
+        if not self._owners:
+            return Law(values, np.ones(cells.shape, arguments.dtype), {}, 0)
+        system = self._system()
+        x, endless = self._settled(*system.least_fixed_point())
+        table = np.append(x, 0)[cells]
+        table[:, 0] += endless[calls]
+        if root in self._additive:
+            rewards[self._additive[root]] = system.reward(x, cells.ravel())
+        return Law(values, table, rewards, system.size)
+
+    def _settled(self, x: Array, magnification: float) -> tuple[Array, Array]:
+        """The solution, and each call's chance of never ending. A chance within round-off of 0 is 0."""
+        owners = np.array(self._owners)
+        totals = sum_by(x, owners, len(self._keys))
+        if x.dtype == object:
+            return x, 1 - totals
+        if magnification > _ILL_CONDITIONED and (np.bincount(owners).max() > 1 or np.any(1 - totals > 1e-6)):
+            raise IntractableError("the equations of a recursion are too ill-conditioned")
+        ends = 1 - totals < min(1e-6, 1e-14 * magnification)
+        return np.where(ends[owners], ratio(x, totals[owners]), x), np.where(ends, 0.0, 1 - totals)

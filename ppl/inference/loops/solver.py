@@ -1,0 +1,183 @@
+"""Replaces a call by ordinary nodes: a categorical draw from its law, given its arguments."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ppl import clock
+from ppl.distributions.registry import FAMILIES
+from ppl.graph import build
+from ppl.graph.analysis.affine import matches
+from ppl.graph.loop_summary import Summary
+from ppl.graph.node import CONTINUOUS, TRUE, Node, apply, as_floats, constant
+from ppl.graph.operation import Array, Bounds, Kind, Operand, Operation
+from ppl.graph.procedure import ENDED, REJECTED, Procedure
+from ppl.graph.stochastic import Condition, Factor, Origin, draw, observation, term
+from ppl.graph.traverse import Substitution, ancestors
+from ppl.inference.budget import Budget, Cost
+from ppl.inference.conjugacy.rewriting import counted, on_line
+from ppl.inference.enumeration.solver import DiscreteSolver
+from ppl.inference.errors import IntractableError, TooLargeError
+from ppl.inference.loops.chains import chain_law
+from ppl.inference.loops.law import Law, Row, distinct, ratio
+from ppl.inference.loops.paths import Branches, ContinuousError, Enumeration
+from ppl.inference.loops.recursion import recursion_law
+from ppl.inference.loops.rewards import Reward
+from ppl.inference.strategy import InferenceContext
+
+_LISTING = Cost(5e7, 2**25)  # for the values that a call can be given; there is a law to find for each
+_MOST_ENTRIES = 20_000
+_LEAST_WEIGHT = 1e-250  # below it, products of weights have begun to underflow
+
+
+class RowNumber(Operation):
+    """The position of a vector among given rows, or their count if it is none of them."""
+
+    name = "row number"
+    ranks = (1,)
+    rational = True
+
+    def __init__(self, rows: Array) -> None:
+        self._numbers, self._count = (
+            {tuple(row): place for place, row in enumerate(as_floats(rows).tolist())},
+            len(rows),
+        )
+
+    def kind(self, args: Sequence[Operand]) -> Kind:
+        return Kind.INT
+
+    def bounds(self, args: Sequence[Operand]) -> Bounds:
+        return 0.0, float(self._count)
+
+    def value(self, *args: Array) -> Array:
+        rows, codes = distinct(as_floats(args[0]).reshape(-1, args[0].shape[-1]))
+        numbers = np.array([self._numbers.get(tuple(row), self._count) for row in rows.tolist()], float)
+        return numbers[codes].reshape(args[0].shape[:-1])
+
+
+def support_of(node: Node, context: InferenceContext) -> tuple[Array, bool]:
+    """Rows that hold every value which a discrete vector can take, and whether a tail of them was cut."""
+    if node.smooth:
+        raise ContinuousError("it rests on a continuous value")
+    jumps = {}
+    for each in ancestors([node]) if node.sources & CONTINUOUS else ():
+        if each.sources and not each.smooth and any(arg.smooth for arg in each.args):
+            lower, upper = each.bounds
+            if each.kind == Kind.REAL or upper - lower == np.inf:
+                raise ContinuousError("it rests on a continuous value")
+            ends = [constant(int(end)) for end in (lower, upper)]
+            jumps[each] = draw(FAMILIES["DiscreteUniform"], ends, each.shape, Origin())
+    budget = Budget(*_LISTING)
+    solver = DiscreteSolver([], context.tail, context.options.fractions, list, budget)
+    with budget.attempt():
+        rows = solver.joint(Substitution(jumps)(node) if jumps else node)[0]
+    if len(rows) > _MOST_ENTRIES:
+        raise TooLargeError(0, f"a law for each of {len(rows):,} values")
+    return rows, solver.truncated
+
+
+class LoopSolver:
+    """It remembers the laws that it has found. An infinite chain is followed for `most_states`."""
+
+    def __init__(self, context: InferenceContext, rewards: bool, most_states: int) -> None:
+        self._context, self._rewards, self._most_states = context, rewards, most_states
+        self._enumeration = Enumeration(context.tail, context.options.fractions, context.budget)
+        self._inner: dict[tuple[Procedure, Row], tuple[Array, Array]] = {}
+        self._outer: dict[tuple[Procedure, tuple[Row, ...]], tuple[Law, dict[int, Reward], bool]] = {}
+
+    def _law(self, procedure: Procedure, arguments: Array, rewards: bool) -> Law:
+        if procedure.continues is None:
+            return recursion_law(procedure, arguments, self._enumeration, self._branches, rewards)
+        return chain_law(procedure, arguments, self._enumeration, self._branches, rewards, self._most_states)
+
+    def _branches(self, procedure: Procedure, arguments: Array, _: Array) -> Branches:
+        """For a call inside another's body."""
+        different, codes = distinct(arguments)
+        keys = [(procedure, tuple(row)) for row in different.tolist()]
+        if new := [place for place, key in enumerate(keys) if key not in self._inner]:
+            law = self._law(procedure, different[new], rewards=False)
+            for place, masses in zip(new, law.table):
+                self._inner[keys[place]] = law.results[masses != 0], masses[masses != 0]
+        laws = [self._inner[key] for key in keys]
+        self._enumeration.budget.require(
+            Cost(0, 8 * np.array([len(own) for _, own in laws], int)[codes].sum())
+        )
+        results = np.concatenate(
+            [np.zeros((0, 1 + procedure.starts[-1]), arguments.dtype), *(own for own, _ in laws)]
+        )
+        masses = np.concatenate([np.zeros(0, arguments.dtype), *(own for _, own in laws)])
+        rows, picks = matches(
+            np.repeat(np.arange(len(laws)), [len(own) for _, own in laws]), codes, len(laws)
+        )
+        return Branches(rows, results[picks], masses[picks])
+
+    def summary(self, procedure: Procedure, call: Node) -> Summary:
+        """Raises IntractableError if the law cannot be found."""
+        guard, arguments = call.args
+        listed, cut = support_of(build.join([guard, arguments]), self._context)
+        entries = distinct(listed[listed[:, 0] != 0, 1:])[0] if listed[:, 0].any() else listed[:1, 1:]
+        key = procedure, tuple(map(tuple, entries.tolist()))
+        if key not in self._outer:
+            self._enumeration.truncated = self._enumeration.truncated and bool(self._inner)
+            with clock.stage("solving a loop"):
+                law = self._law(procedure, entries, self._rewards)
+            families = {
+                at: Reward(own, procedure.types[at].kind < Kind.REAL) for at, own in law.rewards.items()
+            }
+            self._outer[key] = law, families, self._enumeration.truncated
+        law, families, truncated = self._outer[key]
+        entry = apply(RowNumber(entries), arguments)
+        found = [term(Condition(procedure.origin), guard, build.less(entry, len(entries)))] if cut else []
+        place = on_line(procedure.origin)
+        step = (
+            f"the loop{place} was solved as an absorbing Markov chain of {counted(law.size, 'state')}"
+            if procedure.continues is not None
+            else f"{procedure.origin.name}{place}: solved as the least fixed point of "
+            f"{counted(law.size, 'equation')}"
+        )
+        summary = _summary(procedure, law, families, guard, build.minimum(entry, len(entries) - 1))
+        return summary._replace(terms=[*found, *summary.terms], truncated=truncated or cut, steps=[step])
+
+
+def _summary(
+    procedure: Procedure, law: Law, families: dict[int, Reward], guard: Node, entry: Node
+) -> Summary:
+    statuses = law.results[:, 0]
+    table = np.where(statuses == REJECTED, 0, law.table)
+    weights, terms = table.sum(axis=1), []
+    if np.any(statuses == REJECTED):
+        terms = _weighed(weights, guard, entry, procedure.origin)
+    table[weights == 0, 0] = 1
+    columns = np.flatnonzero((table != 0).any(axis=0))
+    table, results = ratio(table[:, columns], table.sum(axis=1, keepdims=True)), law.results[columns]
+    ended = results[:, 0] == ENDED
+    results[~ended, 1:] = results[ended.argmax(), 1:]  # so that they widen no bounds
+    outcome = build.zeros(())
+    if len(columns) > 1:
+        chances = build.pick(constant(table), entry) if len(table) > 1 else constant(table[0])
+        outcome = draw(FAMILIES["Categorical"], [chances], (), procedure.origin)
+    outputs = [
+        build.pick(constant(results[:, 1 + start : 1 + end].reshape(-1, *own.shape), own.kind), outcome)
+        for start, end, own in zip(procedure.starts, procedure.starts[1:], procedure.types)
+    ]
+    cells = np.add.outer(np.arange(len(table)) * len(statuses), columns)
+    for place, family in families.items():
+        own = law.rewards[place]
+        given = (constant(own.mean[cells]), constant(own.variance[cells]), constant(cells))
+        outputs[place] = draw(
+            family, [build.pick(each, entry, outcome) for each in given], (), procedure.origin
+        )
+    status = build.where(guard, build.pick(constant(results[:, 0].astype(int)), outcome), ENDED)
+    rewards = [outputs[place] for place in families]
+    return Summary(outputs, status, frozenset(results[:, 0].astype(int).tolist()), terms, rewards)
+
+
+def _weighed(weights: Array, guard: Node, entry: Node, origin: Origin) -> list[Node]:
+    """The term for the total weight of what a call observes."""
+    if weights.dtype == object:
+        return [
+            observation(FAMILIES["Bernoulli"], TRUE, [build.pick(constant(weights), entry)], origin, guard)
+        ]
+    if weights.max() < _LEAST_WEIGHT:
+        raise IntractableError("the observations inside a loop or recursion are impossible, or nearly so")
+    return [term(Factor(origin), build.where(guard, build.pick(constant(np.log(weights)), entry), 0))]
