@@ -194,7 +194,10 @@ class DiscreteSolver:
             np.broadcast_to(t.op.value(*(as_floats(a.value) for a in t.args)), t.shape).sum()
             for t in self._constants
         )
-        total = float(sum(fixed)) + (self.attempt(lambda e: e.log_evidence) if self.terms else 0.0)
+        summed = self._by_pools([], lambda solver, _: solver.log_evidence) if self.terms else 0.0
+        if isinstance(summed, Declined):
+            summed = self.attempt(lambda enumerator: enumerator.log_evidence)
+        total = float(sum(fixed)) + summed
         return -math.inf if math.isnan(total) else total
 
     def _numbers(self, node: Node) -> Array:

@@ -93,3 +93,20 @@ def test_a_pool_whose_order_matters_is_listed():
     result = exact(ppl.infer("d ~ DiscreteUniform(1, 6, size=6)"), "E(sum(sort(d) == d))")
     rolls = np.indices([6] * 6).reshape(6, -1).T
     assert result == close((np.sort(rolls) == rolls).sum(axis=1).mean())
+
+
+def test_evidence_about_a_pool_weighs_the_size_of_its_dice():
+    posterior = ppl.infer(
+        "m ~ DiscreteUniform(4, 20); d ~ DiscreteUniform(1, m, size=21); observe median(d) == 4"
+    )
+    sizes = np.arange(4, 21)
+    weights = np.array([rank_law(10, 21, np.arange(1, m + 1) / m)[3] for m in sizes])
+    assert exact(posterior, "E(m)") == close(np.average(sizes, weights=weights))
+    assert exact(posterior, "MAP(m)") == sizes[weights.argmax()]
+    assert exact(posterior, "LogEvidence()") == close(math.log(weights.mean()))
+
+
+def test_evidence_that_is_too_unlikely_for_a_float():
+    posterior = ppl.infer("d ~ Categorical([0.5, 0.49999, 0.00001], size=80); observe sort(d)[1] == 2")
+    assert exact(posterior, "LogEvidence()") == close(79 * math.log(1e-5) + math.log(1e-5 + 80 * 0.99999))
+    assert exact(posterior, "P(min(d) == 2)") == close(1e-5 / (1e-5 + 80 * 0.99999))
