@@ -24,7 +24,7 @@ from ppl.inference.enumeration.lowering.supports import bits_of as bits_of
 from ppl.inference.enumeration.lowering.tables import Table
 from ppl.inference.enumeration.pools.detection import Pool, candidates, pool_of, symmetric_uses
 from ppl.inference.enumeration.pools.rewriting import PoolRewriter
-from ppl.inference.enumeration.pools.rows import row_by_row
+from ppl.inference.enumeration.pools.rows import one_row, row_by_row
 from ppl.inference.errors import IntractableError, TooLargeError
 
 T = TypeVar("T")
@@ -170,9 +170,10 @@ class DiscreteSolver:
         self, nodes: Sequence[Node], count: int, ask: Callable[["DiscreteSolver", list[Node]], T]
     ) -> list[T] | Declined:
         """The answers for each of the nodes' `count` rows, since their joint law would be far larger."""
-        answers = []
-        for row in range(count):
-            own = [build.take(node, build.positions(node.shape)[row]) for node in nodes]
+        rows, answers = [[one_row(node, row) for node in nodes] for row in range(count)], []
+        if not any(map(self._pools, rows)):
+            return Declined()
+        for own in rows:
             answer = self._by_pools(own, ask) if self._pools(own) else ask(self, own)
             if isinstance(answer, Declined):
                 return answer

@@ -7,7 +7,7 @@ import numpy as np
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.node import Node, RandomSource, apply
-from ppl.graph.ops import structural
+from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Term
 from ppl.graph.traverse import Substitution, ancestors
 
@@ -24,6 +24,13 @@ def row_by_row(source: Node, roots: Sequence[Node]) -> Substitution:
     if all(node.op.moves for node in rows):
         raise DeclinedError
     return Substitution({node: build.stack(own) for node, own in rows.items()})
+
+
+def one_row(node: Node, place: int, depth: int = 4) -> Node:
+    """It is taken before the last few element-wise steps, so that `(d - m) ^ 2` is seen to read one die."""
+    if not (depth and node.sources and isinstance(node.op, elementwise.Elementwise)):
+        return _row(node, place)
+    return apply(node.op, *(one_row(a, place, depth - 1) if a.ndim == node.ndim else a for a in node.args))
 
 
 def _row(node: Node, place: int) -> Node:

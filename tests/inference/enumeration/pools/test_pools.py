@@ -106,6 +106,14 @@ def test_evidence_about_a_pool_weighs_the_size_of_its_dice():
     assert exact(posterior, "LogEvidence()") == close(math.log(weights.mean()))
 
 
+def test_each_die_has_a_variance_under_evidence_about_the_pool():
+    faces = np.arange(1, 7)
+    weights = np.where(faces > 3, stats.binom.sf(4, 11, 0.5), stats.binom.sf(5, 11, 0.5))
+    variance = np.cov(faces, aweights=weights, ddof=0)
+    posterior = ppl.infer("d ~ DiscreteUniform(1, 6, size=12); observe sort(d)[6] > 3")
+    assert exact(posterior, "Var(d)") == close(np.full(12, variance))
+
+
 def test_evidence_that_is_too_unlikely_for_a_float():
     posterior = ppl.infer("d ~ Categorical([0.5, 0.49999, 0.00001], size=80); observe sort(d)[1] == 2")
     assert exact(posterior, "LogEvidence()") == close(79 * math.log(1e-5) + math.log(1e-5 + 80 * 0.99999))
