@@ -28,6 +28,7 @@ from ppl.inference.budget import Declined
 from ppl.inference.conjugacy.predicting import discrete_first
 from ppl.inference.conjugacy.rewriting import counted, title
 from ppl.inference.enumeration.elimination.factor_graph import FactorGraph
+from ppl.inference.enumeration.solver import DiscreteSolver
 from ppl.inference.errors import IntractableError, no_exact_answer
 from ppl.inference.estimators.weighted_sample import WeightedSample
 from ppl.inference.estimators.weights import GROUPS, effective_size, resampled
@@ -36,7 +37,7 @@ from ppl.inference.planner import Plan
 from ppl.inference.quadrature.thresholds import by_pieces
 from ppl.inference.report import Report
 from ppl.inference.sampled_component import SampledComponent, reasons
-from ppl.inference.strategy import InferenceContext, merged
+from ppl.inference.strategy import Component, InferenceContext, merged
 from ppl.inference.symbolic.laws import Laws
 from ppl.inference.symbolic.moments import Moments
 
@@ -255,6 +256,14 @@ class FactoredPosterior:
     def generator(self, stream: int) -> np.random.Generator:
         return np.random.default_rng([self.options.seed, 2**20 + stream])
 
+    @cached_property
+    def _unsummed(self) -> "FactoredPosterior":
+        """With the summed terms left to the sampler: a sum over a pool of dice gives no draws of the dice."""
+        context, parts = self.context, map(Component, connected_components(self.exact.terms))
+        nothing = DiscreteSolver([], context.tail, self.options.fractions, context.draws, context.budget)
+        plan = self.plan._replace(exact=nothing, numerical=[*self.plan.numerical, *parts])
+        return FactoredPosterior(plan, context)
+
     def weighted_sample(
         self, nodes: Sequence[Node], report: Report, count: int | None = None, rare: bool = False
     ) -> WeightedSample:
@@ -274,6 +283,7 @@ class FactoredPosterior:
             1, sum(node.size for node in {*nodes, *(each for each in draws if not self.is_free(each))})
         )
         known: dict[Node, Array] = {}
+        steps = len(report.steps)
         if parts:
             component = self.sampled_component(parts, report)
             particles = component.extended() if rare else component.particles
@@ -298,8 +308,9 @@ class FactoredPosterior:
                 known.update(
                     zip(summed, self.exact.attempt(lambda e: e.sample(summed, len(weights), generator)))
                 )
-            except IntractableError as failure:
-                raise PplError(f"this cannot be drawn: {failure}", hint="try --method importance") from None
+            except IntractableError:
+                del report.steps[steps:]
+                return self._unsummed.weighted_sample(nodes, report, count if fixed_count else None, rare)
         if self.exact.truncated:
             report.truncated.append(self.exact.log_evidence)
         nodes = in_log_space(nodes, known)

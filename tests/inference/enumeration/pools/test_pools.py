@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from scipy import stats
-from truth import close, exact
+from truth import assert_within_errors, close, exact
 
 import ppl
 
@@ -118,3 +118,9 @@ def test_evidence_that_is_too_unlikely_for_a_float():
     posterior = ppl.infer("d ~ Categorical([0.5, 0.49999, 0.00001], size=80); observe sort(d)[1] == 2")
     assert exact(posterior, "LogEvidence()") == close(79 * math.log(1e-5) + math.log(1e-5 + 80 * 0.99999))
     assert exact(posterior, "P(min(d) == 2)") == close(1e-5 / (1e-5 + 80 * 0.99999))
+
+
+def test_dice_are_sampled_where_their_order_matters_under_evidence_about_the_pool():
+    result = ppl.infer(f"{D20}; observe s[15] > 12", ess=1000).query("P(all(d[:3] > 12))")
+    assert result.method == "importance"
+    assert_within_errors(result, 0.4**3 * stats.binom.sf(11, 27, 0.4) / stats.binom.sf(14, 30, 0.4))
