@@ -257,7 +257,7 @@ class FactoredPosterior:
         return np.random.default_rng([self.options.seed, 2**20 + stream])
 
     @cached_property
-    def _unsummed(self) -> "FactoredPosterior":
+    def _unsummed(self) -> FactoredPosterior:
         """With the summed terms left to the sampler: a sum over a pool of dice gives no draws of the dice."""
         context, parts = self.context, map(Component, connected_components(self.exact.terms))
         nothing = DiscreteSolver([], context.tail, self.options.fractions, context.draws, context.budget)
