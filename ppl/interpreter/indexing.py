@@ -297,6 +297,8 @@ def _positions_in(context: Context, family: Map) -> Tensor:
 
 def subscript(context: Context, base: Value, indices: Sequence[Index]) -> Value:
     """`base[indices]`, where an index may be a slice, or None for a new axis."""
+    if type(base) is Map and len(indices) == 1 and type(indices[0]) is int:
+        return _index_map(context, base, indices)
     if has_random_length(base):
         several = len(indices) == 1 and type(indices[0]) is tuple and indices[0]
         return _index_padded(context, as_padded(base, "an index"), several or indices)

@@ -8,7 +8,7 @@ from ppl.interpreter.arithmetic import arithmetic
 from ppl.interpreter.indexing import has_single_keys, readable, subscript, unpacked, with_member
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.replacing import with_element
-from ppl.interpreter.scope import LoopCarried, PendingFamily
+from ppl.interpreter.scope import Binding, LoopCarried, PendingFamily
 from ppl.interpreter.slicing import is_random
 from ppl.interpreter.values.arrays import maybe_tensor
 from ppl.interpreter.values.padded import has_random_length
@@ -64,8 +64,9 @@ def member_key(run: Interpreter, target: tree.Index) -> list[Value]:
 def _assign_member(run: Interpreter, name: str, key: list[Value], value: Value) -> None:
     own = run.scope.names.get(name, UNBOUND)
     constant_key = as_keys(key)
-    held = own.before if isinstance(own, LoopCarried) else own
-    if any(map(is_random, key)) or has_random_length(_inherited(run, name) if held is UNBOUND else held):
+    if (constant_key is None and any(map(is_random, key))) or (
+        type(own) is not Map and _holds_random_length(run, name, own)
+    ):
         _replace_member(run, name, key, value)
         return
     if constant_key is None or isinstance(own, LoopCarried | PendingFamily):
@@ -92,6 +93,11 @@ def _assign_member(run: Interpreter, name: str, key: list[Value], value: Value) 
     )
     if run.intervention is not None:
         run.intervention.after_binding(run, name, tuple(constant_key))
+
+
+def _holds_random_length(run: Interpreter, name: str, own: Binding) -> bool:
+    held = own.before if isinstance(own, LoopCarried) else own
+    return has_random_length(_inherited(run, name) if held is UNBOUND else held)
 
 
 def _replace_member(run: Interpreter, name: str, key: list[Value], value: Value) -> None:
