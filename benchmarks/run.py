@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+import chains
 import integrals
 import networks
 import pools
@@ -15,6 +16,7 @@ SECTIONS = {
     "growth": scaling.growth,
     "loops": scaling.loops,
     "cores": scaling.cores,
+    "chains": chains.measure,
     "pools": pools.compare,
     "networks": networks.compare,
     "integrals": integrals.compare,

@@ -22,7 +22,6 @@ from ppl.api.model import (
     warn,
 )
 from ppl.api.result import Results
-from ppl.api.workspace import ConfigurableWorkspace
 from ppl.errors import PplError
 from ppl.formats.data.loading import load_data
 from ppl.formats.programs import read_program
@@ -31,6 +30,7 @@ from ppl.formats.writing import write_files
 from ppl.options import Options
 from ppl.render import transcript
 from ppl.render.spelling import printable
+from ppl.runtime.workspace import Workspace
 from ppl.syntax.parser import parse
 from ppl.syntax.quoting import quote_name
 from ppl.syntax.tree import Def, Program
@@ -45,16 +45,14 @@ class Session(Queryable):
     """
 
     _how_to_supply = BY_KEYWORD
-    _workspace: ConfigurableWorkspace
+    _workspace: Workspace
 
     def __init__(
         self, data: object = None, *, functions: Functions | None = None, **options: Unpack[InferenceOptions]
     ) -> None:
         self._functions = dict(functions or {})
         super().__init__(
-            ConfigurableWorkspace(
-                load_data(data, warn), checked_options(options, self._how_to_supply), self._functions
-            )
+            Workspace(load_data(data, warn), checked_options(options, self._how_to_supply), self._functions)
         )
         self._saved: dict[Path, bytes] = {}
 
@@ -84,7 +82,7 @@ class Session(Queryable):
     def reset(self) -> None:
         """Forget the model and its data, and keep the options."""
         with self._lock:
-            self._workspace = ConfigurableWorkspace({}, self._workspace.options, self._functions)
+            self._workspace = Workspace({}, self._workspace.options, self._functions)
 
     @property
     def data(self) -> Mapping[str, Any]:

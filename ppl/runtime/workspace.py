@@ -198,11 +198,23 @@ class Workspace:
         )
         self._warnings += fresh.take_warnings()
 
+    def configure(self, options: Options, data: Mapping[str, object] | None = None) -> None:
+        """Change the options, and perhaps data, as one step, and read the model again with them."""
+        model = self._model
+        try:
+            self.options, self._model = options, model._replace(options=options)
+            self.supply(data or {})
+        except BaseException:
+            self.options, self._model = model.options, model
+            raise
+        self._earlier[-1] = model
+
     def undo(self) -> bool:
         """Take back the last step that changed the model or its data, if there is one."""
         if not self._earlier:
             return False
         self._model, self._execution, self._latest = self._earlier.pop(), None, []
+        self.options = self._model.options
         return True
 
     def take_warnings(self) -> list[str]:

@@ -17,7 +17,8 @@ from ppl.inference.loops.law import sum_by
 
 Number = Any  # a float or a fraction; in a solve, also a row of them
 _CELLS_PER_UPDATE = 6  # what one update of a dictionary costs
-_PATIENCE = 2_000_000  # updates, beyond a few for each edge, after which compiled code is tried
+_MANY_EDGES = 20_000  # a chain with more, and several for each state, goes to compiled code at once
+_PATIENCE = 1_000_000  # updates, beyond a few for each edge, after which compiled code is tried
 _ACCURACY = 1e-10
 
 
@@ -52,7 +53,8 @@ class Fundamental:
         self._spend, self._least, self._dtype = spend, least, leaks.dtype
         edges = edges.only(edges.sources != edges.targets)
         patience = np.inf if leaks.dtype == object else _PATIENCE + 4 * len(edges.masses)
-        self._pivots = self._eliminated(edges, leaks, patience)
+        is_wide = leaks.dtype != object and len(edges.masses) > max(3 * len(leaks), _MANY_EDGES)
+        self._pivots = None if is_wide else self._eliminated(edges, leaks, patience)
         self._compiled = None if self._pivots is not None else _sparse_lu(edges, leaks, spend)
         if self._pivots is None and self._compiled is None:
             self._pivots = self._eliminated(edges, leaks, np.inf)
