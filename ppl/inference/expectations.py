@@ -229,4 +229,5 @@ class Expectations:
                 "this density is estimated where the draws are few, or near an edge or a spike; "
                 "ask for the probability of an interval"
             )
-        return sample.mean((3 - z * z) / 2 * np.exp(-z * z / 2) / (width * math.sqrt(math.tau)))
+        rows = sample.mean((3 - z * z) / 2 * np.exp(-z * z / 2) / (width * math.sqrt(math.tau)))
+        return np.asarray(rows - np.minimum(rows[0], 0))  # the kernel has negative lobes

@@ -3,17 +3,17 @@
 import numpy as np
 
 from ppl.errors import PplError
-from ppl.graph.node import as_floats
+from ppl.graph.node import Node, as_floats
 from ppl.inference.estimators.weighted_sample import standard_error
 from ppl.interpreter.values.arrays import numbers
-from ppl.interpreter.values.types import Map, Value, shown
+from ppl.interpreter.values.types import Key, Map, Value, shown
 from ppl.queries.context import QueryContext
 
 _APART = 3  # standard errors
+UNRANKED = "an expected loss does not exist, so the actions cannot be ranked"
 
 
-def decide(query: QueryContext, losses: Value, maximize: Value = False) -> Value:
-    """The key of least expected loss, or with maximize=true of greatest expected utility."""
+def actions_and_losses(query: QueryContext, losses: Value, maximize: Value) -> tuple[list[Key], Node]:
     if type(losses) is not Map or not len(losses):
         raise PplError(
             "Decide needs a map from actions to losses", hint='write Decide({"treat": loss1, "wait": loss2})'
@@ -24,11 +24,17 @@ def decide(query: QueryContext, losses: Value, maximize: Value = False) -> Value
     block = query.run.complete(numbers([losses[key] for key in keys], "a loss"), "a loss")
     if block.ndim != 1:
         raise PplError("each loss must be a single number", hint="sum(...) adds up an array")
-    rows = as_floats(query.expectations.mean(block.node))
+    return keys, block.node
+
+
+def decide(query: QueryContext, losses: Value, maximize: Value = False) -> Value:
+    """The key of least expected loss, or with maximize=true of greatest expected utility."""
+    keys, block = actions_and_losses(query, losses, maximize)
+    rows = as_floats(query.expectations.mean(block))
     order = np.argsort(-rows[0] if maximize else rows[0], kind="stable")
     query.shown["losses"] = dict(zip(keys, rows[0].tolist()))
     if np.isnan(rows[0]).any():
-        query.report.problems.append("an expected loss does not exist, so the actions cannot be ranked")
+        query.report.problems.append(UNRANKED)
     if len(rows) > 1:
         query.shown["loss_errors"] = dict(zip(keys, standard_error(rows).tolist()))
         for rival in order[1:]:

@@ -40,7 +40,7 @@ def posterior_mode(query: QueryContext, x: Value, *more: Value) -> Value:
     nodes = [leaf.node for leaf in leaves(named)]
     whole = build.join(nodes)
     if not whole.smooth:
-        return _answer(query, named, _discrete_mode(query, nodes))
+        return _answer(query, named, discrete_mode(query, nodes))
     routes = Piecewise(lambda node: node.smooth).of(whole)
     as_drawn = all(
         route.source is None or (route.is_plain and isinstance(route.source.op, Draw)) for route in routes
@@ -49,7 +49,7 @@ def posterior_mode(query: QueryContext, x: Value, *more: Value) -> Value:
     if draws:
         _require_whole(whole, draws)
     mode = (
-        _closed_mode(query, whole if as_drawn else build.join(draws))
+        closed_mode(query, whole if as_drawn else build.join(draws))
         if all(n.smooth for n in nodes + draws)
         else None
     )
@@ -75,7 +75,7 @@ def maximum_likelihood(query: QueryContext, x: Value, *more: Value) -> Value:
     if not set(level.values()) <= set(draws_under(evidence.terms())):
         query.report.problems.append("no observation bears on this, so its likelihood has no single maximum")
     flat = QueryContext(query.run, query.engine, evidence, query.report)
-    mode = _discrete_mode(flat, [without_priors(each) for each in draws]) if draws else np.zeros(0)
+    mode = discrete_mode(flat, [without_priors(each) for each in draws]) if draws else np.zeros(0)
     if any(each.bounds[1] == math.inf and mode.max() >= new.bounds[1] for each, new in level.items()):
         query.report.problems.append(
             "the likelihood is still rising at the largest value tried, so it may have no maximum"
@@ -110,7 +110,7 @@ def _direct_draws(nodes: Sequence[Node]) -> list[Node]:
     return [each for each in ancestors(nodes, through_draws=False) if isinstance(each.op, Draw)]
 
 
-def _discrete_mode(query: QueryContext, nodes: list[Node]) -> Array:
+def discrete_mode(query: QueryContext, nodes: list[Node]) -> Array:
     posterior = query.posterior
 
     def by_elimination(moments: Moments, own: list[Node]) -> Array:
@@ -135,7 +135,7 @@ def _discrete_mode(query: QueryContext, nodes: list[Node]) -> Array:
     return np.asarray(outcomes[order[0]])
 
 
-def _closed_mode(query: QueryContext, node: Node) -> Array | None:
+def closed_mode(query: QueryContext, node: Node) -> Array | None:
     fixed = query.substituted(node).value
     if fixed is not None:
         return fixed

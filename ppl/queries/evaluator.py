@@ -8,20 +8,16 @@ from dataclasses import fields as fields_of
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
-
 from ppl import clock
 from ppl.errors import PplError, Span
 from ppl.graph.evidence import Check, Evidence
 from ppl.graph.loop_summary import InnerModel, InnerPosterior, LoopMethodError, Summary
-from ppl.graph.node import CONTINUOUS, DISCRETE, ESTIMATED, Node, constant
-from ppl.graph.operation import Array, Kind
+from ppl.graph.node import CONTINUOUS, DISCRETE, ESTIMATED, Node
+from ppl.graph.operation import Array
 from ppl.graph.procedure import Procedure
-from ppl.graph.traverse import Substitution
 from ppl.inference.budget import Declined
 from ppl.inference.checks import screen, validate
 from ppl.inference.engine import Engine
-from ppl.inference.estimators.weights import GROUPS
 from ppl.inference.loops.paths import ContinuousError
 from ppl.inference.loops.solver import LoopSolver
 from ppl.inference.report import Report
@@ -32,21 +28,16 @@ from ppl.interpreter.execution.calls import check_arguments, keyword_values, par
 from ppl.interpreter.interpreter import Interpreter, Queries, UnrollLimitError
 from ppl.interpreter.scope import Marker, Scope
 from ppl.interpreter.transaction import Transaction
-from ppl.interpreter.values.distributions import map_tensors
-from ppl.interpreter.values.types import DistributionValue, Partial, Tensor, Value, simplified
+from ppl.interpreter.values.types import DistributionValue, Map, Partial, Tensor, Value
 from ppl.queries import loops
-from ppl.queries.context import QueryContext, leaves, number
+from ppl.queries.conditional import Conditional, Question, conditional, offers_of_given
+from ppl.queries.conditional_forms import CLOSED_FORMS
+from ppl.queries.context import QueryContext, leaves
 from ppl.queries.interventions import Replay, intervened, is_intervention
 from ppl.queries.nested import inner_posterior
 from ppl.queries.registry import OPERATORS
-from ppl.queries.summaries import (
-    Fields,
-    distribution_fields,
-    estimates_under,
-    integration_errors,
-    rows_of,
-    value_fields,
-)
+from ppl.queries.sampled_inputs import applied, fixed, nodes_in, without_errors
+from ppl.queries.summaries import Fields, distribution_fields, integration_errors, value_fields
 from ppl.record import Details, Record
 from ppl.syntax import tree
 
@@ -77,46 +68,28 @@ class _OpenQuery:
     # An operator's conditions are its own, so one in its arguments starts again from here.
     outside: tuple[Interpreter, Evidence, Evidence | None] | None = None
     shown: tuple[Value, Fields] | None = None  # the latest operator's value, and what is shown beside it
-
-
-def _nodes(value: Value) -> list[Node]:
-    found: list[Node] = []
-
-    def note(tensor: Tensor) -> Tensor:
-        found.append(tensor.node)
-        return tensor
-
-    map_tensors(value, note)
-    return found
-
-
-def _fixed(value: Value, row: int = 0) -> Any:
-    """With each sampled answer in it replaced by one of its rows."""
-    estimates = estimates_under([node for node in _nodes(value) if node.sources & ESTIMATED])
-    if not estimates:
-        return value
-    substitution = Substitution({each: constant(rows_of(each)[row]) for each in estimates})
-    return map_tensors(value, lambda tensor: simplified(tensor.like(substitution(tensor.node))))
+    whole: tree.Expression | None = None  # all that the statement asks
+    table: Map | None = None  # shown in place of the whole, if that is an operator with given=
 
 
 def _at_estimates(check: Check) -> Check:
     if not check.violated.sources & ESTIMATED:
         return check
-    return check._replace(violated=leaves(_fixed(Tensor(check.violated)))[0].node, operands=())
+    return check._replace(violated=leaves(fixed(Tensor(check.violated)))[0].node, operands=())
 
 
 def _is_random(value: Value) -> bool:
-    return any(node.sources & (DISCRETE | CONTINUOUS) for node in _nodes(value))
+    return any(node.sources & (DISCRETE | CONTINUOUS) for node in nodes_in(value))
 
 
 def _drawn(run: Interpreter, value: Value) -> Value:
     return sample(run, value) if isinstance(value, DistributionValue) else value
 
 
-def _apply(run: Interpreter, conditions: Sequence[tree.Expression]) -> None:
+def _apply(run: Interpreter, conditions: Sequence[tree.Expression], report: Report) -> None:
     for condition in conditions:
         if not is_intervention(condition):
-            value = _fixed(run.evaluate(condition))
+            value = without_errors(run.evaluate(condition), report)
             run.span = condition.span
             run.condition(run.complete(truth(run, value), "this condition"))
             run.conditioned = len(run.endings)
@@ -208,8 +181,8 @@ class QueryEvaluator(Queries):
         if not run.endings:
             context = self._context(run)
             return answer(context, value), context, None
-        value = loops.with_usable_rewards(run, operator, value, _nodes(value))
-        context, nodes = self._context(run), _nodes(value)
+        value = loops.with_usable_rewards(run, operator, value, nodes_in(value))
+        context, nodes = self._context(run), nodes_in(value)
         ends = loops.over_all_runs(context, operator, nodes)
         found = answer(context, value)
         loops.note_unfinished(run, context.report, nodes)
@@ -231,7 +204,7 @@ class QueryEvaluator(Queries):
 
         The open query's conditions are in force already, but must be applied again after an intervention.
         """
-        inherited = self._stack[-1].conditions
+        inherited, report = self._stack[-1].conditions, self._stack[-1].report
         run, evidence, cut = self._stack[-1].outside or (caller, caller.evidence, caller.latest_cut)
         intervenes = any(map(is_intervention, conditions))
         if intervenes:
@@ -241,12 +214,12 @@ class QueryEvaluator(Queries):
             run.guard, run.mask = ALWAYS, None
             try:
                 if intervenes:
-                    _apply(run, inherited)
+                    _apply(run, inherited, report)
                 else:
                     run.evidence, run.latest_cut = evidence, cut
                 if run is not caller:
                     run.scope = _local_constants(caller.scope, run.top)
-                _apply(run, conditions)
+                _apply(run, conditions, report)
                 yield run
             finally:
                 self.warnings += run.warnings[said:]
@@ -271,21 +244,23 @@ class QueryEvaluator(Queries):
     def _query_fields(self, run: Interpreter, query: tree.Query, value: Value, report: Report) -> Fields:
         before = run.evidence
         with self._opened(_OpenQuery(report)) as opened, self._given(run, query.conditions) as own:
-            opened.conditions = query.conditions
+            opened.conditions, opened.whole = query.conditions, query.value
             value = own.evaluate(query.value) if value is None else value
             own.span = query.span
             value = _drawn(own, value)
             random = any(leaf.node.sources & (DISCRETE | CONTINUOUS) for leaf in leaves(value))
-            if random:
-                fields = self._asked(own, "", _fixed(value), distribution_fields)[0]
+            if random and opened.table is None:
+                fields = self._asked(own, "", without_errors(value, report), distribution_fields)[0]
             else:
                 self.validate(own)
                 if own.evidence is not before:
                     self._context(own)
-                fields = value_fields(value, own.fractions and report.rational and not report.truncated)
+                fractions = own.fractions and report.rational and not report.truncated
+                fields = value_fields(opened.table or value, fractions)
                 fields |= opened.shown[1] if opened.shown and opened.shown[0] is value else {}
         if query.name is not None:
-            run.top.bind(("query", query.name), _NamedQuery(value, report, not (random and query.conditions)))
+            conditioned = query.conditions or (isinstance(query.value, tree.Call) and query.value.conditions)
+            run.top.bind(("query", query.name), _NamedQuery(value, report, not (random and conditioned)))
         return fields
 
     def summary(self, run: Interpreter, name: str, value: Value) -> None:
@@ -342,67 +317,60 @@ class QueryEvaluator(Queries):
         name = call.function
         if not self.is_open:
             return super().operator(run, call)
-        signature = parameters_of(OPERATORS[name])
+        allowed = [*parameters_of(OPERATORS[name]).parameters, *(["given"] if name in CLOSED_FORMS else [])]
         for keyword in call.keywords:
-            if not isinstance(keyword.target, tree.Name) or keyword.target.name not in signature.parameters:
+            if not isinstance(keyword.target, tree.Name) or keyword.target.name not in allowed:
                 hint = (
                     f"equality is written ==, as in {keyword.target.span.text} == {keyword.value.span.text}"
                 )
                 raise PplError(f"{name} has no option `{keyword.target.span.text}`", keyword.span, hint)
         opened = self._stack[-1]
         if name in _INFORMATION_MEASURES or opened.outside:
-            self._offer_given(run, call)
+            self.warnings += offers_of_given(run, call)
+        caller = run, run.evidence
         inner = replace(opened, outside=opened.outside or (run, run.evidence, run.latest_cut))
         with self._given(run, call.conditions) as own:
             with self._opened(inner):
                 arguments = [own.evaluate(each) for each in call.arguments]
                 options = keyword_values(own, call)
             own.span = call.span
+            given = options.pop("given", None) if name in CLOSED_FORMS else None
             check_arguments(name, OPERATORS[name], len(arguments), *options)
-            drawn = [_drawn(own, each) for each in arguments]
+            inputs = [_drawn(own, each) for each in arguments], list(options.values())
+            if given is not None:
+                return self._conditional(caller, own, call, (inputs, given), list(options))
 
             def answer(context: QueryContext, inputs: Any) -> Value:
                 context.texts = [each.span.text for each in call.arguments]
-                return _applied(OPERATORS[name], context, inputs, list(options))
+                return applied(OPERATORS[name], context, inputs, list(options))
 
-            value, context, ends = self._asked(own, name, (drawn, list(options.values())), answer)
+            value, context, ends = self._asked(own, name, inputs, answer)
             value = value if ends is None else loops.scaled(context, name, value, ends)
         opened.shown = value, context.shown
         return value
 
-    def _offer_given(self, run: Interpreter, call: tree.Call) -> None:
-        """In a textbook, `E(E(x | y))` and `I(a; b | c)` go over every value of what follows the bar."""
-        for bare in (each for each in call.conditions if isinstance(each, tree.Name)):
-            offer = f"to go over every value of `{bare.name}`, write given={bare.name} in place of the bar"
-            if call.function == "Entropy":
-                offer += f", or CondEntropy(x, {bare.name})"
-                if any(
-                    leaf.node.kind > Kind.BOOL and (leaf.labels or leaf.node.bounds != (0, 1))
-                    for leaf in leaves(run.evaluate(bare))
-                ):
-                    raise PplError(f"`{bare.name}` is not a condition", bare.span, offer)
-            self.warnings.append(
-                f"{bare.span.place}: this is {call.function} where `{bare.name}` is true; {offer}; "
-                f"`{bare.name} == true` gets no warning"
-            )
+    def _conditional(
+        self,
+        caller: tuple[Interpreter, Evidence],
+        own: Interpreter,
+        call: tree.Call,
+        inputs: Any,
+        names: list[str],
+    ) -> Value:
+        """A function of the given value as the caller sees it, outside the operator's own conditions."""
+        (run, evidence), opened = caller, self._stack[-1]
+        written = next(each.value for each in call.keywords if each.target.span.text == "given")
+        outside = without_errors(inputs[1] if own is run else run.evaluate(written), opened.report)
 
+        def answer(context: QueryContext, usable: Any) -> Conditional:
+            question = Question(call.function, OPERATORS[call.function], usable[0], names)
+            return conditional(context, question, fixed(usable[1]), outside, call is opened.whole)
 
-def _applied(
-    operator: Callable[..., Value], context: QueryContext, inputs: tuple[Any, Any], names: list[str]
-) -> Value:
-    """Where an argument is itself sampled, each of its rows gives that row of the answer."""
-
-    def at_row(row: int) -> Value:
-        arguments, options = _fixed(inputs, row)
-        return operator(context, *arguments, **dict(zip(names, options)))
-
-    first = at_row(0)
-    if _fixed(inputs) is inputs or not (
-        isinstance(first, float) or (isinstance(first, Tensor) and first.labels is None)
-    ):
-        return first
-    found = [rows_of(leaves(at_row(row) if row else first)[0].node) for row in range(GROUPS + 1)]
-    return number(np.stack([rows[min(row, len(rows) - 1)] for row, rows in enumerate(found)]))
+        found = self._asked(own, "", inputs, answer)[0]
+        opened.table, opened.shown = found.table, None
+        if call is not opened.whole and (call.conditions or own is not run):
+            found.require_defined(QueryContext(run, self.engine, evidence, opened.report))
+        return found.value
 
 
 def _unknown(value: object) -> object:

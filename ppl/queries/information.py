@@ -116,8 +116,10 @@ def _differential_entropy(query: QueryContext, node: Node) -> Array:
     return np.array([(node.size * math.log(math.tau * math.e) + log_determinant) / 2])
 
 
-def entropy(query: QueryContext, x: Value, *more: Value, base: Value = None) -> Value:
+def entropy(query: QueryContext, x: Value, *more: Value, base: Value = None, given: Value = None) -> Value:
     """The joint entropy, in nats unless base= is given."""
+    if given is not None:
+        return conditional_entropy(query, (x, *more), given, base=base)
     return _in_base(query, _joint_entropy(query, x, *more), base)
 
 
@@ -143,13 +145,18 @@ def conditional_entropy(query: QueryContext, x: Value, y: Value, *, base: Value 
     return _in_base(query, _snapped(joint - _joint_entropy(query, y), joint), base)
 
 
-def mutual_information(query: QueryContext, x: Value, y: Value, *, base: Value = None) -> Value:
+def mutual_information(
+    query: QueryContext, x: Value, y: Value, *, base: Value = None, given: Value = None
+) -> Value:
     """How much x tells about y."""
+    known = () if given is None else given
+    told = {leaf.node for leaf in leaves(known)}
+    x, y = (tuple(leaf for leaf in leaves(each) if leaf.node not in told) for each in (x, y))
     if _is_same_density(x, y):
         return math.inf
-    joint = _joint_entropy(query, x, y)
-    shared = _joint_entropy(query, x) + _joint_entropy(query, y) - joint
-    return _in_base(query, _snapped(shared, joint), base)
+    joint = _joint_entropy(query, x, y, known)
+    shared = _joint_entropy(query, x, known) + _joint_entropy(query, y, known) - joint
+    return _in_base(query, _snapped(shared - _joint_entropy(query, known), joint), base)
 
 
 def _paired_by_key(p: Value, q: Value) -> tuple[Value, Value]:

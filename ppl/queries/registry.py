@@ -1,9 +1,9 @@
-"""The query operators by name. Each takes a Question, then its arguments, then its named options."""
+"""The query operators by name. Each takes a QueryContext, then its arguments, then its named options."""
 
 from collections.abc import Callable
 
 from ppl.interpreter.values.types import Value
-from ppl.queries import decisions, estimates, information, statistics
+from ppl.queries import decisions, estimates, information, peaks, statistics
 
 OPERATORS: dict[str, Callable[..., Value]] = {
     "P": statistics.probability,
@@ -15,6 +15,8 @@ OPERATORS: dict[str, Callable[..., Value]] = {
     "Quantile": statistics.quantile,
     "Median": statistics.median,
     "Interval": statistics.interval,
+    "Mode": peaks.mode,
+    "HDI": peaks.highest_density_interval,
     "Density": statistics.density,
     "LogEvidence": statistics.log_evidence,
     "MAP": estimates.posterior_mode,

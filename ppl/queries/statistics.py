@@ -6,27 +6,57 @@ import numpy as np
 
 from ppl.errors import PplError
 from ppl.graph import build
+from ppl.graph.analysis.comparisons import indexed_inwards
 from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array, Kind
 from ppl.graph.ops import elementwise
+from ppl.graph.stochastic import is_cut
 from ppl.graph.traverse import ancestors
+from ppl.inference import saturation
 from ppl.inference.checks import validate
+from ppl.inference.report import Report
 from ppl.interpreter.arithmetic import compare, keyed, truth
 from ppl.interpreter.values.arrays import common_shape, known, lifted, maybe_tensor, numbers
 from ppl.interpreter.values.types import NUMBERS, Tensor, Value, shown_shape, simplified
 from ppl.queries.context import QueryContext, number
 
 _NEARLY_SURE = 1e-5
-_SURE = (
-    1e-50  # how far an infinite support is followed for the complement of a probability that seems to be 1
-)
+# How far an infinite support is followed for the complement of a probability that seems to be 1.
+_SURE = 1e-50
+_RARE, _MOST_RARE_EVENTS = 0.005, 8
+
+
+def _chance(query: QueryContext, event: Node) -> Array:
+    """Where draws leave a small probability in doubt, subset simulation closes in on the event."""
+    report = query.report
+    said, khat = len(report.problems), report.khat
+    rows = query.expectations.mean(event, relative=True)
+    if len(report.problems) == said or event.size > _MOST_RARE_EVENTS or not np.any(rows[0] < _RARE):
+        return rows
+    if saturation.PROBLEM in report.problems[said:]:
+        return rows  # closing in would meet the same floats
+    if query.run.endings or any(map(is_cut, query.evidence.terms())):
+        return rows  # the event may lie in the rounds of a loop that were cut off
+    if event.shape:
+        del report.problems[said:]
+        parts = [_chance(query, indexed_inwards(build.take(event, place))) for place in range(event.size)]
+        return np.stack(np.broadcast_arrays(*map(as_floats, parts)), axis=1).reshape(-1, *event.shape)
+    from ppl.inference.rare_events.probability import rare_probability
+
+    own = Report()
+    found = rare_probability(query.posterior, query.substituted(event), own)
+    if found is None:
+        return rows
+    report.problems[said:], report.khat = [], khat
+    report.include(own)
+    return found
 
 
 def probability(query: QueryContext, event: Value, *more: Value) -> Value:
-    """The probability that all the conditions hold."""
+    """The probability that all the conditions hold. It takes given=."""
 
     def chance(node: Node) -> Array:
-        rows = query.expectations.mean(node, relative=True)
+        rows = _chance(query, node)
         if not np.any(rows[0]) and any(
             each.op is elementwise.EQUAL and (each.args[0].smooth or each.args[1].smooth)
             for each in ancestors([node], through_draws=False)
@@ -45,6 +75,10 @@ def probability(query: QueryContext, event: Value, *more: Value) -> Value:
                 return np.array([1 - Fraction(rest[0])], object)
         return np.clip(rows, 0, 1)
 
+    return query.each("P", chance, all_hold(query, event, *more))
+
+
+def all_hold(query: QueryContext, event: Value, *more: Value) -> Value:
     def conjunction(*tensors: Tensor) -> Tensor:
         whole = truth(query.run, tensors[0])
         for other in tensors[1:]:
@@ -54,11 +88,11 @@ def probability(query: QueryContext, event: Value, *more: Value) -> Value:
     checked = len(query.run.checks)
     whole = keyed(conjunction, "P", event, *more)
     validate(query.engine, query.run.checks[checked:])
-    return query.each("P", chance, whole)
+    return whole
 
 
 def expectation(query: QueryContext, x: Value) -> Value:
-    """The mean."""
+    """The mean. It takes given=."""
     return query.each("E", query.expectations.mean, x)
 
 
@@ -68,7 +102,7 @@ def _variance(query: QueryContext, node: Node) -> Array:
 
 
 def variance(query: QueryContext, x: Value) -> Value:
-    """The variance."""
+    """The variance. It takes given=."""
     return query.each("Var", lambda node: _variance(query, node), x)
 
 
@@ -77,7 +111,7 @@ def deviations(query: QueryContext, node: Node) -> Array:
 
 
 def standard_deviation(query: QueryContext, x: Value) -> Value:
-    """The standard deviation."""
+    """The standard deviation. It takes given=."""
     return query.each("SD", lambda node: query.as_decimal(deviations(query, node)), x)
 
 
@@ -122,7 +156,7 @@ def _scaled(covariances: Array, products: Array) -> Array:
     return np.where((products > 0) & (products < np.inf), np.clip(covariances / products, -1, 1), np.nan)
 
 
-def _levels(value: Value, purpose: str) -> Array:
+def levels_of(value: Value, purpose: str) -> Array:
     levels = as_floats(known(numbers(value, purpose), purpose).node.value)
     if not np.all((levels >= 0) & (levels <= 1)):
         raise PplError(f"{purpose} must be between 0 and 1", hint="95% is written 0.95")
@@ -135,8 +169,8 @@ def _kind(x: Value) -> Kind:
 
 
 def quantile(query: QueryContext, x: Value, q: Value) -> Value:
-    """The least value whose cumulative probability reaches q."""
-    levels = _levels(q, "a quantile's probability")
+    """The least value whose cumulative probability reaches q. It takes given=."""
+    levels = levels_of(q, "a quantile's probability")
 
     def at_levels(node: Node) -> Array:
         shape = common_shape([node.shape, levels.shape])
@@ -157,7 +191,7 @@ def interval(query: QueryContext, x: Value, mass: Value = 0.95) -> Value:
     """The central interval that holds this much probability."""
     if not isinstance(mass, NUMBERS):
         raise PplError("an interval's mass must be a single constant number")
-    tail = (1 - _levels(mass, "an interval's mass")) / 2
+    tail = (1 - levels_of(mass, "an interval's mass")) / 2
 
     def ends(node: Node) -> Array:
         rows = query.quantiles(node, np.broadcast_to([[tail], [1 - tail]], (2, node.size)))

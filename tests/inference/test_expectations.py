@@ -22,7 +22,9 @@ def test_a_probability_near_one_is_no_cause_for_alarm(edge):
     assert abs(result.value - stats.norm.cdf(edge)) < 4 * result.mcse
 
 
-@pytest.mark.parametrize("query", ["P(x > 8)", "P(x > [0, 8])", "Cov([x > 0, x > 8])", "E([x, x * (x > 8)])"])
+@pytest.mark.parametrize(
+    "query", ["P(x > 30)", "P(x > [0, 30])", "Cov([x > 0, x > 8])", "E([x, x * (x > 8)])"]
+)
 def test_a_zero_that_no_draw_could_contradict_is_flagged(query):
     assert not sampled(query).reliable
 

@@ -73,7 +73,8 @@ def test_a_sampled_density_and_quantile():
 def test_rare_events_get_more_draws_or_a_flag():
     model = "x ~ Normal(0, 1); y ~ Normal(0, 1)"
     assert_within_errors(ppl.infer(model).query("P(x^2 + y^2 > 14)"), math.exp(-7))
-    flagged(f"{model}; query P(x^2 + y^2 > 60)", "too few draws")
+    assert_within_errors(ppl.infer(model).query("1e13 * P(x^2 + y^2 > 60)"), 1e13 * math.exp(-30))
+    flagged(f"{model}; query P(x^2 + y^2 > 600)", "too few draws")
 
 
 def test_a_probability_of_equality_offers_density():

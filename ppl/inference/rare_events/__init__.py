@@ -1,0 +1,1 @@
+"""Probabilities too small for plain draws, by subset simulation."""

@@ -1,0 +1,118 @@
+"""Values that hold sampled answers, and the errors which those pass on to an operator."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ppl.graph.node import ESTIMATED, Node, apply, as_floats, constant
+from ppl.graph.operation import Array
+from ppl.graph.stochastic import Estimate
+from ppl.graph.traverse import Substitution
+from ppl.inference.estimators.weights import GROUPS
+from ppl.inference.report import Report
+from ppl.interpreter.values.distributions import map_tensors
+from ppl.interpreter.values.types import Map, Tensor, Value, simplified
+from ppl.queries.context import QueryContext, flattened, leaves, number
+from ppl.queries.summaries import estimates_under, rows_of
+
+_STRETCH = math.sqrt(GROUPS - 1)  # makes the jackknife's rows differ by a whole standard error
+
+
+class _ConditionalEstimate(Estimate):
+    """A sampled row of an answer with given=. Worlds share it, so an outer answer may jump with it."""
+
+
+def nodes_in(value: Value) -> list[Node]:
+    found: list[Node] = []
+
+    def note(tensor: Tensor) -> Tensor:
+        found.append(tensor.node)
+        return tensor
+
+    map_tensors(value, note)
+    return found
+
+
+def _estimates(value: Value) -> list[Node]:
+    return estimates_under([node for node in nodes_in(value) if node.sources & ESTIMATED])
+
+
+def _is_conditional(value: Value) -> bool:
+    return any(isinstance(each.op, _ConditionalEstimate) for each in _estimates(value))
+
+
+def _replaced(value: Value, replacement: Callable[[Array], Node]) -> Any:
+    estimates = _estimates(value)
+    if not estimates:
+        return value
+    substitution = Substitution({each: replacement(rows_of(each)) for each in estimates})
+    return map_tensors(value, lambda tensor: simplified(tensor.like(substitution(tensor.node))))
+
+
+def as_conditional(answer: Value) -> Any:
+    return _replaced(answer, lambda rows: apply(_ConditionalEstimate(rows)))
+
+
+def fixed(value: Value, row: int = 0, stretch: float = 1.0) -> Any:
+    """With each sampled answer in it replaced by one of its rows, moved further out by the stretch."""
+    return _replaced(
+        value, lambda rows: constant(rows[row] if stretch == 1 else rows[0] + stretch * (rows[row] - rows[0]))
+    )
+
+
+def without_errors(value: Value, report: Report) -> Any:
+    """At its estimates, for a use that cannot carry their errors."""
+    if _is_conditional(value):
+        report.problems.append(
+            "it leaves out the Monte Carlo error of an answer with given=; ask for that answer by itself, "
+            "or for its E, SD or P"
+        )
+    return fixed(value)
+
+
+def applied(
+    operator: Callable[..., Value], context: QueryContext, inputs: tuple[Any, Any], names: list[str]
+) -> Value:
+    """Where an argument is itself sampled, each of its rows gives that row of the answer."""
+
+    def at_row(row: int, stretch: float = 1.0) -> Value:
+        arguments, options = fixed(inputs, row, stretch)
+        return operator(context, *arguments, **dict(zip(names, options)))
+
+    first = at_row(0)
+    if _is_conditional(inputs):
+        shown = dict(context.shown)
+        others = [at_row(row, _STRETCH) for row in range(1, GROUPS + 1)]
+        context.shown = shown
+        return _with_spread(first, others, context.report, is_choice="losses" in shown)
+    if not _estimates(inputs) or not (
+        isinstance(first, float) or (isinstance(first, Tensor) and first.labels is None)
+    ):
+        return first
+    found = [rows_of(leaves(at_row(row) if row else first)[0].node) for row in range(GROUPS + 1)]
+    return number(np.stack([rows[min(row, len(rows) - 1)] for row, rows in enumerate(found)]))
+
+
+def _with_spread(first: Value, others: list[Value], report: Report, is_choice: bool) -> Value:
+    """An answer, with the error that its values at stretched inputs show. The jackknife would miss a jump."""
+    parts = leaves(first)
+    if is_choice or len(parts) > 1 or parts[0].labels is not None:
+        own = [each.labels for each in parts], rows_of(flattened(first))[0].tolist()
+        if any(
+            ([each.labels for each in leaves(other)], rows_of(flattened(other))[0].tolist()) != own
+            for other in others
+        ):
+            report.problems.append(
+                "it changes within the Monte Carlo error of an answer with given=; raise --ess"
+            )
+        return first
+    rows = as_floats(rows_of(parts[0].node))
+    moved = np.stack([rows[0], *(as_floats(rows_of(leaves(other)[0].node))[0] for other in others)])
+    if np.isfinite(rows).all() and not np.isfinite(moved).all():
+        report.problems.append(
+            "it is undefined within the Monte Carlo error of an answer with given=; raise --ess"
+        )
+    found = number(rows + (moved - rows[0]) / _STRETCH)
+    return Map.of_rows(first.key_list(), found, first.family) if type(first) is Map else found
