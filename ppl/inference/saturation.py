@@ -29,6 +29,7 @@ _LOGARITHMS = (elementwise.LOG, elementwise.LOG2, elementwise.LOG10, elementwise
 _ADVICE = "use a less vague prior, or work with logarithms or log odds"
 _TIES = f"it compares draws that tie only because a float cannot tell them apart; {_ADVICE}"
 _LOSSES = f"it takes a logarithm or ratio of draws too small for a float, too large or too near 1; {_ADVICE}"
+PROBLEMS = frozenset([_TIES, _LOSSES])  # of a question, as against its evidence
 _TIED_EVIDENCE = (
     f"the evidence compares draws that tie only because a float cannot tell them apart; {_ADVICE}"
 )

@@ -33,7 +33,7 @@ def _chance(query: QueryContext, event: Node) -> Array:
     rows = query.expectations.mean(event, relative=True)
     if len(report.problems) == said or event.size > _MOST_RARE_EVENTS or not np.any(rows[0] < _RARE):
         return rows
-    if saturation.PROBLEM in report.problems[said:]:
+    if saturation.PROBLEMS.intersection(report.problems[said:]):
         return rows  # closing in would meet the same floats
     if query.run.endings or any(map(is_cut, query.evidence.terms())):
         return rows  # the event may lie in the rounds of a loop that were cut off
