@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from ppl.inference.quadrature.integrator import Quadrature
 
 _RARE, _HITS_IF_RARE, _FEWEST_HITS = 0.005, 100, 10
+_SHARE_IF_FREE = 3.5  # of the usual work: enough for three draws on nodes, where no evidence weighs them
 _MOST_INSPECTED = 1000  # elements that are examined one by one for being constant
 
 
@@ -120,8 +121,9 @@ class Expectations:
             return numerically(mean) if self.posterior.is_sampled(mean) else self.average(mean)
 
         def numerically(value: Node) -> Array:
+            share = 1 if self.posterior.is_sampled(value) else _SHARE_IF_FREE
             integral = self.posterior.try_quadrature(
-                nodes, lambda quadrature, own: quadrature.mean(nodes[0], own)[None], self.report
+                nodes, lambda quadrature, own: quadrature.mean(nodes[0], own)[None], self.report, share=share
             )
             return self.drawn(value, relative) if integral is None else integral
 

@@ -52,12 +52,19 @@ def integrated_table(posterior: FactoredPosterior, node: Node, report: Report) -
     return posterior.try_quadrature([node], tabulated, report)
 
 
-def _quantiles(node: Node, levels: Array, quadrature: Quadrature, report: Report) -> Array:
+def _quantiles(
+    node: Node,
+    levels: Array,
+    quadrature: Quadrature,
+    report: Report,
+    moments: tuple[Array, Array] | None = None,
+) -> Array:
     from ppl.inference.quadrature.quantiles import quantiles
 
+    quadrature.require_tails(node)
     mean = partial(quadrature.mean, report=report, may_vanish=True)
     if node.smooth:
-        return quantiles(node, levels, mean)
+        return quantiles(node, levels, mean, moments)
     outcomes = _outcomes(node)
     weights = mean(build.equal(build.unsqueeze(node), constant(outcomes, Kind.INT)))
     if np.any(np.abs(np.cumsum(weights, axis=1)[:, :-1] - levels[..., None]) < 1e-8):
@@ -78,9 +85,11 @@ def integrated_summary(
     posterior: FactoredPosterior, node: Node, levels: Array, report: Report
 ) -> Summary | None:
     def summarised(quadrature: Quadrature, own: Report) -> Summary:
-        means = quadrature.mean(node, own)
-        sds = np.sqrt(quadrature.mean((node - constant(means)) ** 2, own))
-        quantiles = _quantiles(node, levels, quadrature, own)
+        from ppl.inference.quadrature.quantiles import mean_and_variance
+
+        quadrature.require_tails(node)
+        means, variances = mean_and_variance(node, partial(quadrature.mean, report=own))
+        sds, quantiles = np.sqrt(variances), _quantiles(node, levels, quadrature, own, (means, variances))
         return Summary(
             means[None], sds, quantiles, _histogram(posterior, node, quantiles.min(), quantiles.max())
         )

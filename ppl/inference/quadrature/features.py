@@ -14,7 +14,7 @@ from ppl.distributions.combinators.mixture import Mixture
 from ppl.distributions.family import Family, Position
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
-from ppl.graph.node import CONTINUOUS, Node, apply, as_node, constant
+from ppl.graph.node import CONTINUOUS, Node, apply, as_floats, as_node, constant
 from ppl.graph.operation import Array, Kind, Operation
 from ppl.graph.ops import elementwise, linear_algebra, structural
 from ppl.graph.stochastic import Draw, FamilyMethod, Observe, Term, log_density
@@ -50,6 +50,15 @@ def _is_transparent(op: Operation) -> bool:
     """Whether all of its branches are known here. A lent function's are not."""
     known = isinstance(op, _TRANSPARENT) or op.moves or bool(op.linear_in) or op is LOG_BETA
     return known or type(op).__module__ == linear_algebra.__name__
+
+
+def _is_infinite(node: Node, depth: int = 8) -> bool:
+    """As the open end of an interval is, however it has been shifted and scaled."""
+    if node.value is not None:
+        return bool(np.isinf(as_floats(node.value)).all())
+    op = node.op
+    carriers = node.args[:1] if op.moves or op is elementwise.DIVIDE else node.args if op.signs else ()
+    return depth > 0 and any(_is_infinite(arg, depth - 1) for arg in carriers)
 
 
 def _may_turn(node: Node) -> bool:
@@ -119,7 +128,7 @@ class Features:
             self.is_branching = True
 
     def _switch(self, node: Node) -> None:
-        if node.smooth and node.bounds[0] < 0 < node.bounds[1]:
+        if node.smooth and node.bounds[0] < 0 < node.bounds[1] and not _is_infinite(node):
             if len(self.switches) > _MOST_SWITCHES:
                 raise DeclinedError
             if not any(same(node, other) for other in self.switches):

@@ -14,15 +14,18 @@ from ppl.graph.analysis.affine import DeclinedError, elements_at
 from ppl.graph.analysis.components import sources_of
 from ppl.graph.node import DISCRETE, Node, as_floats, constant
 from ppl.graph.operation import Array
-from ppl.graph.stochastic import family_of
+from ppl.graph.stochastic import Draw, family_of
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import ancestors, draws_under
 from ppl.inference.budget import Budget
 from ppl.inference.conjugacy.rewriting import titles
 from ppl.inference.enumeration.marginalisation import Marginalisation, particle_lowering
 from ppl.inference.errors import IntractableError
-from ppl.inference.quadrature.nested import MOST_DIMENSIONS, MOST_WORLDS, Integral, Meter, count_worlds
+from ppl.inference.quadrature.features import Features
+from ppl.inference.quadrature.lattice import Lattice, lattice_cost
+from ppl.inference.quadrature.nested import MOST_DIMENSIONS, MOST_WORLDS, Integral, count_worlds
 from ppl.inference.quadrature.scalars import FEW, Scalars
+from ppl.inference.quadrature.work import Meter
 from ppl.inference.report import Report
 from ppl.inference.symbolic.laws import Laws
 from ppl.inference.symbolic.moments import Moments
@@ -35,6 +38,7 @@ _SHARE_OF_BUDGET, _MOST_WORK = 0.5, 8e9
 _HEADROOM = 2.0  # an integral is begun only if it may cost this many times what is predicted
 _OVERRUN, _SMALL_WORK = 20, 1e8  # past this multiple of the prediction, and this much more, it is given up
 _MOST_NODES, _MOST_SPLIT = 3000, 64
+_INTEGRALS_FOR_QUANTILES = 16  # about six, each dearer than the evidence
 _MOST_KEPT = 2  # free draws that are put on nodes so that the others have a closed form
 
 Terms = Sequence[Node]
@@ -68,19 +72,19 @@ def _scalar_terms(scalars: Scalars, terms: Terms) -> list[Node]:
     return [each if each.sources else constant(Tape([each]).run(1)[0][0]) for each in own]
 
 
-def _is_small(nodes: Sequence[Node]) -> bool:
+def _is_tractable(nodes: Sequence[Node]) -> bool:
     graph = ancestors(nodes)
-    return len(graph) <= _MOST_NODES and not any(
-        getattr(getattr(node.op, "family", None), "implicit", False) for node in graph
-    )
+    simulated = any(isinstance(node.op, Draw) and node.op.family.implicit for node in graph)
+    return len(graph) <= _MOST_NODES and not simulated
 
 
 def is_affordable(terms: Terms, budget: Budget) -> bool:
     """Whether a posterior has few enough draws, and cheap enough terms, for several integrals."""
-    if sum(each.size for each in draws_under(terms) if each.smooth) > FEW or not _is_small(terms):
+    if sum(each.size for each in draws_under(terms) if each.smooth) > FEW or not _is_tractable(terms):
         return False
     try:
-        return _HEADROOM * Integral(_scalar_terms(Scalars(), terms), []).cost <= _allowance(budget)
+        integral = Integral(_scalar_terms(Scalars(), terms), [])
+        return _HEADROOM * min(integral.cost, lattice_cost(integral)) <= _allowance(budget)
     except (DeclinedError, RecursionError):
         return False
 
@@ -112,6 +116,7 @@ class Quadrature:
         self._owners: dict[Node, Node] = {}
         self._eliminated: set[Node] = set()
         self._evidence: dict[Node, _Result | None] = {}
+        self._lattices: dict[Node, Lattice] = {}
         self._meter, self._wasted = Meter(0), 0.0
         self._accuracy = ACCURACY
 
@@ -135,10 +140,17 @@ class Quadrature:
         """Unless it `may_vanish`, a mean is declined if no node of the rule found the value to be nonzero."""
         return self._averaged(node, _mean_given, report, may_vanish)
 
+    def require_tails(self, node: Node) -> None:
+        """Decline at once if the evidence is too dear for the many nested integrals that quantiles take."""
+        self._weigh(node)
+        firsts = (terms[0] for each in draws_under([node]) if (terms := self._terms_of(each)))
+        for owner in dict.fromkeys(firsts):
+            self._meter.require(_INTEGRALS_FOR_QUANTILES * Integral(self._components[owner], []).cost)
+
     def density(self, node: Node, at: Node, report: Report) -> Array:
         shape = np.broadcast_shapes(node.shape, at.shape)
         node = build.broadcast(node, shape)
-        if node.size > _MOST_SPLIT or not _is_small([node]):
+        if node.size > _MOST_SPLIT or not _is_tractable([node]):
             raise DeclinedError
         places = np.broadcast_to(as_floats(at.value), shape).ravel()
         found = [self._density(build.take(node, np.asarray(n)), at, report) for n, at in enumerate(places)]
@@ -188,9 +200,41 @@ class Quadrature:
             self._evidence[owner] = None
             asked = self._meter, self._accuracy
             with self.question():
-                self._evidence[owner] = self._solved(Integral(self._components[owner], []), _EVIDENCE_CUTS)
+                self._evidence[owner] = self._total_weight(owner)
             self._meter, self._accuracy = asked
         if (result := self._evidence[owner]) is None:
+            raise DeclinedError
+        return result
+
+    def _total_weight(self, owner: Node) -> _Result:
+        """Nested rules look harder for other modes, so a lattice serves only where they are dear."""
+        integral = Integral(self._components[owner], [])
+        if integral.cost > _SMALL_WORK / 2 and _HEADROOM * lattice_cost(integral) <= self._meter.limit:
+            with suppress(DeclinedError):
+                lattice = self._lattices[owner] = Lattice(integral, self._meter, _AIM * ACCURACY)
+                return _Result(lattice.log_mass, np.zeros(0), lattice.error, lattice.draws)
+        return self._solved(integral, _EVIDENCE_CUTS)
+
+    def _on_lattice(self, owners: Sequence[Node], values: Sequence[Node]) -> _Result | None:
+        if len(owners) != 1 or not set(draws_under(values)) <= self._owners.keys():
+            return None
+        features = Features(values)
+        if features.switches or features.probes or features.is_branching or not features.is_complete:
+            return None
+        self._evidence_of(owners[0])
+        if (lattice := self._lattices.get(owners[0])) is not None:
+            with suppress(DeclinedError):
+                means, magnitudes, errors = lattice.means(values, self._meter)
+                error = float(np.max(errors / magnitudes))
+                return _Result(lattice.log_mass, _snapped(means, magnitudes, errors), error, lattice.draws)
+        return None
+
+    def _nested(self, owners: Sequence[Node], values: Sequence[Node], may_vanish: bool) -> _Result:
+        integral = Integral(self._terms(owners), values)
+        self._meter.require(_HEADROOM * integral.cost)
+        expected = self._log_mass(owners)
+        result = self._solved(integral, _QUESTION_CUTS, may_vanish)
+        if not abs(result.log_mass - expected) <= self._accuracy + 1e-14 * abs(expected):
             raise DeclinedError
         return result
 
@@ -198,8 +242,7 @@ class Quadrature:
         return sum(self._evidence_of(owner).log_mass for owner in owners)
 
     def _solved(self, integral: Integral, cuts: Array, may_vanish: bool = False) -> _Result:
-        if _HEADROOM * integral.cost > self._meter.limit - self._meter.spent:
-            raise DeclinedError
+        self._meter.require(_HEADROOM * integral.cost)
         with self._meter.at_most(_OVERRUN * integral.cost + _SMALL_WORK):
             found = integral.solve(self._meter, _AIM * self._accuracy, cuts)
         log_mass, means, magnitudes, errors = (each[0] for each in found[:4])
@@ -208,13 +251,12 @@ class Quadrature:
         vanishes = not (may_vanish or magnitudes.all())
         if vanishes or not (error <= self._accuracy and np.isfinite([log_mass, *means]).all()):
             raise DeclinedError
-        means = np.where(np.abs(means) > errors + 1e-14 * magnitudes, means, 0.0)
-        return _Result(float(log_mass), means[1:], error, integral.continuous)
+        return _Result(float(log_mass), _snapped(means, magnitudes, errors)[1:], error, integral.continuous)
 
     def _averaged(
         self, node: Node, given: Callable[[Moments, Node], _Formulation], report: Report, may_vanish: bool
     ) -> Array:
-        if not _is_small([node]):
+        if not _is_tractable([node]):
             raise DeclinedError
         self._weigh(node)
         formulation = None
@@ -284,13 +326,14 @@ class Quadrature:
                 raise DeclinedError
             return np.full(value.shape, value.bounds[0]) if value.sources else as_floats(value.value)
         owners = self._owners_of([value, *guards])
-        integral = Integral(self._terms(owners), [value, *(1e-300 + each for each in guards)])
-        expected = self._log_mass(owners)
-        result = self._solved(integral, _QUESTION_CUTS, may_vanish)
-        if not abs(result.log_mass - expected) <= self._accuracy + 1e-14 * abs(expected):
-            raise DeclinedError
+        values = [value, *(1e-300 + each for each in guards)]  # a guard may be zero without vanishing
+        result = self._on_lattice(owners, values) or self._nested(owners, values, may_vanish)
         _note(result, report)
         return np.asarray(np.clip(result.means[: value.size].reshape(value.shape), *value.bounds))
+
+
+def _snapped(means: Array, magnitudes: Array, errors: Array) -> Array:
+    return np.where(np.abs(means) > errors + 1e-14 * magnitudes, means, 0.0)
 
 
 def _is_fixed(node: Node) -> bool:

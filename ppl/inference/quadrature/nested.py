@@ -5,8 +5,7 @@ conditional peak, and are split where a branch flips for those values.
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -18,7 +17,7 @@ from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.node import ONE, Node
 from ppl.graph.operation import Array
 from ppl.graph.ops import elementwise
-from ppl.graph.stochastic import Draw, FamilyMethod, family_of, log_density
+from ppl.graph.stochastic import Draw, family_of, log_density
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import ancestors, draws_under
 from ppl.inference.conjugacy.priors import LOG_BETA
@@ -27,14 +26,14 @@ from ppl.inference.quadrature.axes import Axis
 from ppl.inference.quadrature.features import Features
 from ppl.inference.quadrature.panels import Averages, relative
 from ppl.inference.quadrature.roots import FULL_PRECISION, Scan, by_row
+from ppl.inference.quadrature.work import BOOKKEEPING, PER_COLUMN, SPECIAL_FUNCTION, Function, Meter
 
 MOST_DIMENSIONS = 4
 MOST_WORLDS = 256
 _USUAL_NODES, _USUAL_SCAN = 180, 60  # for one draw, in a predicted cost
-_BOOKKEEPING, _PER_COLUMN, _PER_STEP = 30, 6, 600  # work beside the tape's own, in elements
-_SPECIAL_FUNCTION = 40  # elements that one value of a CDF is worth
 _BATCH_CELLS = 2**17
 _MOST_PAIRED, _FEW_ROWS = 12, 8
+_CHEAP_SWITCHES = 500  # elements a point
 _ROUGH = 1e-7  # where an inner piece begins, the integrand has only a kink, whose place need not be exact
 _TAILS = np.array([4, 5, 6.5, 9, 13, 20, 35])
 _UNKNOWN = 1e300  # the error of a value that overflowed
@@ -47,45 +46,10 @@ def _scan_grid(count: int) -> Array:
 _FINE_GRID, _GRID, _COARSE_GRID = _scan_grid(800), _scan_grid(100), _scan_grid(24)
 
 
-class Meter:
-    """Counts the array elements that are computed, and declines past a limit."""
-
-    def __init__(self, limit: float) -> None:
-        self.limit, self.spent = limit, 0.0
-
-    @contextmanager
-    def at_most(self, work: float) -> Iterator[None]:
-        outer, self.limit = self.limit, min(self.limit, self.spent + work)
-        try:
-            yield
-        finally:
-            self.limit = outer
-
-    def spend(self, work: float) -> None:
-        self.spent += work
-        if self.spent > self.limit:
-            raise DeclinedError
-
-
-class _Function:
-    """Nodes as a function of the first few draws, laid end to end."""
-
-    def __init__(self, nodes: Sequence[Node], inputs: Sequence[Node]) -> None:
-        self.tape, self.size = Tape([build.join(nodes)], inputs), sum(node.size for node in nodes)
-        steps = [node for node in ancestors(nodes, set(inputs)) if node.sources]
-        special = sum(node.size for node in steps if isinstance(node.op, FamilyMethod))
-        self.cost = self.tape.elements + _SPECIAL_FUNCTION * special + _PER_COLUMN * self.size + _BOOKKEEPING
-        self._overhead = _PER_STEP * (len(steps) + _BOOKKEEPING)
-
-    def __call__(self, meter: Meter, count: int, values: Sequence[Array]) -> Array:
-        meter.spend(count * self.cost + self._overhead)
-        return self.tape.run(count, values)[0]
-
-
 class _Level(NamedTuple):
     draw: Node
     parameters: Tape
-    switches: _Function  # those of which this is the innermost draw
+    switches: Function  # those of which this is the innermost draw
     projects: bool  # whether the places of its own and its inner switches vary with outer draws
 
 
@@ -160,7 +124,10 @@ class Integral:
         inputs, weights = self.discrete + continuous, weights + unknown
         self._weights, self._columns = len(weights), 1 + sum(each.size for each in values)
         probes = [] if self._by_cdf and len(continuous) == 1 else features.probes
-        self._leaf = _Function([*weights, ONE, *values, *probes], inputs)
+        self._leaf = Function([*weights, ONE, *values, *probes], inputs)
+        self.is_smooth = not (features.is_branching or features.probes or extra)
+        self.cost_of_point = self._leaf.cost + BOOKKEEPING * len(continuous)
+        self._axes: dict[int, Axis] = {}
         self._levels = self._leveled(features.switches)
         self._level_set = None if level_set is None else self._compiled_level_set(level_set)
 
@@ -172,10 +139,10 @@ class Integral:
             pending = [switch for switch in pending if switch not in own]
             inner += own
             projects = not set(self.continuous[:depth]).isdisjoint(draws_under(inner))
-            levels.append(_Level(each, Tape(each.args, outer), _Function(own, [*outer, each]), projects))
+            levels.append(_Level(each, Tape(each.args, outer), Function(own, [*outer, each]), projects))
         return levels[::-1]
 
-    def _compiled_level_set(self, node: Node) -> tuple[int, _Function, Tape]:
+    def _compiled_level_set(self, node: Node) -> tuple[int, Function, Tape]:
         """The innermost draw that it varies with is solved for."""
         parents = _parents([node])
         if Features([node]).is_branching or not node.smooth or not parents.isdisjoint(self.discrete):
@@ -186,7 +153,7 @@ class Integral:
         if depth and (level.switches.size or self._projects(depth + 1)):
             raise DeclinedError
         # Outer draws are split where a root meets an end of this draw's support.
-        self._levels[depth] = level._replace(switches=_Function([node], inputs), projects=True)
+        self._levels[depth] = level._replace(switches=Function([node], inputs), projects=True)
         for outer in range(1, depth):
             self._levels[outer] = self._levels[outer]._replace(projects=True)
         return depth, self._levels[depth].switches, Tape([node], [inputs[-1], *inputs[:-1]])
@@ -207,16 +174,27 @@ class Integral:
         """One row. The first panels of every draw are between the `cuts`."""
         self._meter, self._tolerance, self._cuts = meter, tolerance, cuts
         self._greatest = np.full((len(self._levels), self._columns), -np.inf)
-        self._axes: dict[int, Axis] = {}
         ranges = [np.arange(each.bounds[0], each.bounds[1] + 1) for each in self.discrete]
         worlds = _Rows([each.ravel() for each in np.meshgrid(*ranges)], np.zeros(int(self.worlds)))
         with np.errstate(all="ignore"):
             return _summed(self._inside(0, worlds), np.zeros(int(self.worlds), np.intp), 1)
 
+    def at(self, meter: Meter, points: Array) -> tuple[list[Array], Array]:
+        """The draws and the log weight, for rows of coordinates. It is NaN beyond their reach."""
+        self._meter, rows = meter, np.arange(len(points))
+        found = _Rows([], np.zeros(len(points)))
+        for depth, t in enumerate(points.T):
+            axis = self._axis(depth, found)
+            x, log_weight = axis.value_and_log_weight(rows, t)
+            inside = (t >= axis.first) & (t <= axis.last)
+            found = _Rows([*found.values, x], np.where(inside, found.log_weight + log_weight, np.nan))
+        log_mass = self._at_leaves(found).log_mass
+        return found.values, np.where(np.isnan(found.log_weight), np.nan, log_mass)
+
     def _axis(self, depth: int, outer: _Rows) -> Axis:
         draw, tape = self._levels[depth][:2]
         if any(arg.sources for arg in draw.args):
-            self._meter.spend(len(outer.log_weight) * (tape.elements + 10 * _SPECIAL_FUNCTION))
+            self._meter.spend(len(outer.log_weight) * (tape.elements + 10 * SPECIAL_FUNCTION))
             return Axis(family_of(draw), tape.run(len(outer.log_weight), outer.values))
         if depth not in self._axes:
             self._axes[depth] = Axis(family_of(draw), tape.run(1, [each[:1] for each in outer.values]))
@@ -272,7 +250,7 @@ class Integral:
 
     def _by_pieces(self, outer: _Rows, axis: Axis, rows: Array, lower: Array, upper: Array) -> Averages:
         """A draw that is only compared gives the same values all through a piece, whose mass is known."""
-        self._meter.spend(len(rows) * 4 * _SPECIAL_FUNCTION)
+        self._meter.spend(len(rows) * 4 * SPECIAL_FUNCTION)
         log_masses = axis.log_masses(rows, lower, upper)
         margin = np.minimum((upper - lower) / 2, 0.5)
         middle = np.clip(0.0123, lower + margin, upper - margin)
@@ -316,7 +294,8 @@ class Integral:
         """The rows and places at which a branch flips, or an inner branch begins or ends."""
         rows, points = np.zeros(0, np.intp), np.zeros(0)
         if self._levels[depth].switches.size:
-            scan = Scan(partial(self._own_switches, depth, outer, axis), _grid(axis, outer, _FINE_GRID))
+            grid = _FINE_GRID if self._levels[depth].switches.cost < _CHEAP_SWITCHES else _GRID
+            scan = Scan(partial(self._own_switches, depth, outer, axis), _grid(axis, outer, grid))
             rows, _, points = map(np.concatenate, zip(scan.all_roots(), scan.touches))
             rows, points = _distinct(rows, points, 8 * FULL_PRECISION)
         if not self._projects(depth + 1):
@@ -353,7 +332,7 @@ class Integral:
 
         scan = Scan(switches, _grid(axis, outer, _COARSE_GRID), _ROUGH / 100)
         values = scan.values
-        self._meter.spend(values.size * _PER_COLUMN)
+        self._meter.spend(values.size * PER_COLUMN)
         columns = [np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)]
         if paired and 1 < values.shape[2] <= _MOST_PAIRED:
             nearer = np.abs(values[:, 0]) < np.abs(values[:, -1])

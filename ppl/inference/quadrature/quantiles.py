@@ -13,12 +13,15 @@ from ppl.graph.operation import TINY, Array
 from ppl.inference.prior_sampling import prior_draws
 
 Mean = Callable[[Node], Array]
+Pair = tuple[Array, Array]
 _MOST_STEPS = 30
-_CLOSE = 1e-5  # in Gaussian scores: a secant through two points this close is right to about its square
+# In Gaussian scores. A secant's error is about the product of the gaps at its two points.
+_CLOSE, _NEAR = 1e-7, 1e-3
+_STEEPEST = 1e3  # a CDF that is this many times steeper than a Gaussian's is taken to jump
 _PILOT_DRAWS = 1000
 
 
-def quantiles(node: Node, levels: Array, mean: Mean) -> Array:
+def quantiles(node: Node, levels: Array, mean: Mean, moments: Pair | None = None) -> Array:
     """Of a vector, for levels [count, size]. It declines at an atom, and where the CDF is flat.
 
     A tail is read as a Gaussian score, which is nearly linear in the value, or its log if it is positive.
@@ -38,7 +41,7 @@ def quantiles(node: Node, levels: Array, mean: Mean) -> Array:
         tails = mean(build.at_most(constant(sign) * node, constant(sign * value(u))))
         return np.asarray(sign * special.ndtri(tails) - target)
 
-    centre, spread = _centre_and_spread(node, mean, in_logs)
+    centre, spread = _centre_and_spread(node, mean, in_logs, moments)
     floor, ceiling = (-np.inf, np.log(greatest)) if in_logs else (least, greatest)
     lower, upper = np.full(levels.shape, -np.inf), np.full(levels.shape, np.inf)
     u, step = np.clip(centre + spread * target, floor, ceiling), np.broadcast_to(spread, levels.shape)
@@ -47,38 +50,38 @@ def quantiles(node: Node, levels: Array, mean: Mean) -> Array:
         gap = excess(u)
         lower, upper = np.where(gap < 0, u, lower), np.where(gap < 0, upper, u)
         secant = u - gap * (u - before) / (gap - earlier)
-        close = (
-            (np.abs(gap) < _CLOSE**2 * 100)
-            & (np.abs(earlier) < _CLOSE * 100)
-            & (np.abs(gap * earlier) < 1e-12)
+        close = (np.abs(gap) < _CLOSE) & (np.abs(earlier) < _NEAR)
+        found = np.where(
+            np.isnan(found) & close & (np.abs(secant - u) < 100 * _CLOSE * spread), secant, found
         )
-        found = np.where(np.isnan(found) & close & (np.abs(secant - u) < 1e-6 * spread), secant, found)
         found = np.where(((upper == floor) | (lower == ceiling)) & np.isnan(found), u, found)
         if not np.isnan(found).any():
             return value(found)
+        if np.any(np.isnan(found) & (np.minimum(np.abs(gap), 1) > _STEEPEST * (upper - lower) / spread)):
+            break
         stride = np.where(np.isfinite(gap) & np.isnan(before), -gap * spread, -np.sign(gap) * step)
         usable = (
             np.isfinite(earlier) & (secant >= lower) & (secant <= upper) & (np.abs(secant - u) < 8 * step)
         )
         bracketed = np.isfinite(upper - lower)
         proposal = np.where(usable, secant, np.where(bracketed, (lower + upper) / 2, u + stride))
-        # Two points must differ by more than the error of the integrals, to show a slope.
-        proposal = np.where(
-            np.abs(gap) < 1e-7,
-            np.where(np.abs(earlier) < _CLOSE * 100, proposal, u + 1e-6 * spread),
-            proposal,
-        )
+        # A lucky hit needs a second point near it, to show that the CDF has a slope there.
+        proposal = np.where((np.abs(gap) < _CLOSE) & ~close, u + _CLOSE * spread / 2, proposal)
         step = np.where(bracketed, step, 2 * step)
         before, earlier = u, gap
         u = np.where(np.isnan(found), np.clip(proposal, floor, ceiling), found)
     raise DeclinedError
 
 
-def _centre_and_spread(node: Node, mean: Mean, in_logs: bool) -> tuple[Array, Array]:
+def mean_and_variance(node: Node, mean: Mean) -> Pair:
+    centre = mean(node)
+    return centre, mean((node - constant(centre)) ** 2)
+
+
+def _centre_and_spread(node: Node, mean: Mean, in_logs: bool, moments: Pair | None) -> Pair:
     """From the moments, or where they do not exist from the prior."""
     with suppress(DeclinedError):
-        centre = mean(node)
-        variance = mean((node - constant(centre)) ** 2)
+        centre, variance = moments or mean_and_variance(node, mean)
         if not in_logs:
             return centre, np.sqrt(variance)
         log_variance = np.log1p(variance / centre**2)

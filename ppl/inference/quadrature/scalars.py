@@ -12,17 +12,21 @@ import numpy as np
 from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
-from ppl.graph.node import ONE, TRUE, Node, apply
+from ppl.graph.node import FALSE, ONE, TRUE, Node, apply, constant
 from ppl.graph.operation import Kind, Operation
 from ppl.graph.ops import elementwise, structural
+from ppl.graph.ops.linear_algebra import Inverse, Triangle
 from ppl.graph.stochastic import Draw, Term, draw, family_of, origin_of
-from ppl.graph.traverse import rebuilt
+from ppl.graph.traverse import ancestors, rebuilt
 from ppl.inference.conjugacy.conditioning.isolating import standardised
+from ppl.inference.prior_sampling import prior_draws
 
 FEW = 12  # elements, which are worth a node each
 # How far below a whole number its step begins.
 STEPS: dict[Operation, float] = {elementwise.FLOOR: 0.0, elementwise.ROUND: 0.5, elementwise.CEIL: 1.0}
 _EXTREMES = (elementwise.MINIMUM, elementwise.MAXIMUM)
+_BRANCHING = (*_EXTREMES, elementwise.ABSOLUTE, elementwise.REMAINDER)
+_ANALYTIC = (elementwise.Elementwise, Draw, Inverse, Triangle)
 
 
 class Scalars:
@@ -48,7 +52,10 @@ class Scalars:
     def _rebuilt(self, node: Node) -> Node:
         if isinstance(node.op, Draw):
             raise DeclinedError
-        return rebuilt(node, map(self.whole, node.args))
+        args = [self.whole(arg) for arg in node.args]
+        if node.op is elementwise.EQUAL and _never_equal(*args):
+            return constant(np.zeros(node.shape, bool))
+        return build.where(*args) if node.op is elementwise.SELECT else rebuilt(node, args)
 
     def element(self, node: Node, place: int) -> Node:
         if not node.sources:
@@ -147,6 +154,19 @@ def _contenders(node: Node, op: Operation) -> list[Node]:
     return [each for arg in node.args for each in _contenders(arg, op)] if node.op is op else [node]
 
 
+def _never_equal(a: Node, b: Node) -> bool:
+    """A function without branches is zero almost nowhere or everywhere, and a few draws tell which."""
+    gap = a - b
+    steps = [each for each in ancestors([gap]) if each.sources]
+    if not gap.smooth or any(not each.smooth or each.op in _BRANCHING for each in steps):
+        return False
+    if not all(isinstance(each.op, _ANALYTIC) or each.op.moves or each.op.linear_in for each in steps):
+        return False
+    if any(family_of(each).mixed for each in steps if isinstance(each.op, Draw)):
+        return False
+    return bool(np.all(prior_draws([gap], 16, np.random.default_rng(0))[0] != 0))
+
+
 def _on_step(rounded: Node, whole: Node) -> Node:
     x, start = rounded.args[0], whole - STEPS[rounded.op]
     if rounded.op is elementwise.CEIL:
@@ -161,6 +181,8 @@ def _combined(op: Operation, *args: Node) -> Node:
         for one, other in (args, args[::-1]):
             if other.op in STEPS and other.args[0].smooth and not one.smooth and one.kind < Kind.REAL:
                 return _on_step(other, one)
+        if _never_equal(*args):
+            return FALSE
         for one, best in (args, args[::-1]):
             if best.op in _EXTREMES and one in (rivals := _contenders(best, best.op)):
                 order = 1 if best.op is elementwise.MAXIMUM else -1

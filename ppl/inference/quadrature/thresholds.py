@@ -118,7 +118,7 @@ class _Cutter:
         if not isinstance(source.op, Draw) or source not in self.free or sources_of(source.args) & CONTINUOUS:
             raise DeclinedError
         family = source.op.family
-        if family.event_rank or family.mixed or not family.proper or getattr(family, "implicit", False):
+        if family.event_rank or family.mixed or not family.proper or family.implicit:
             raise DeclinedError
         pieces = self.pieces.setdefault(source, _Pieces(source))
         start, stop = route.preimage(lower, build.maximum(lower, upper))

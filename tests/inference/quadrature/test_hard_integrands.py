@@ -8,6 +8,7 @@ from scipy import special, stats
 from truth import integral
 
 import ppl
+from ppl.inference.quadrature import integrator
 
 Z = "z ~ Normal(0, 1);"
 U = "u ~ Uniform(0, 1); v ~ Uniform(0, 1);"
@@ -131,7 +132,7 @@ NO_ANSWER = [
     "x ~ StudentT(30, 0, 1); query E(exp(x))",
     "m ~ Flat(); observe 1 ~ Bernoulli(sigmoid(m)); query P(m > 0)",
     "s ~ Flat(0, inf); observe 1 ~ Cauchy(0, s); query P(s > 1)",
-    "a ~ Flat(); b ~ Flat(); observe 1 ~ Logistic(a + b, 1); query P(a + b > 0)",
+    "a ~ Flat(); b ~ Cauchy(0, 1); observe 1 ~ Bernoulli(sigmoid(a + b)); query P(a > 0)",
     "m ~ Flat(); observe 1 ~ Mixture([1, 1e-30], [Logistic(m, 1), Normal(0, 1)]); query P(m > 0)",
     "s ~ HalfCauchy(1); observe [0, 0] ~ Laplace(0, s); query P(s > 1)",
     "s ~ HalfCauchy(1); observe 1 ~ Laplace(0, s); y ~ Normal(0, s^2); query E(y)",
@@ -155,3 +156,23 @@ def test_it_is_right_or_declined(program, truth):
 def test_a_divergent_integral_gets_no_number(program):
     result = by_quadrature(program)
     assert result is None or not math.isfinite(result.value)
+
+
+THREE = "b ~ Logistic([0.3, 0, 0], 1); observe [1, 0.5, 2] ~ Normal([{}, b[0] + b[1], b[1] + b[2]], {});"
+
+
+def test_three_smooth_dimensions_are_integrated():
+    grid = np.meshgrid(*[np.linspace(-6, 8, 71)] * 3, indexing="ij")
+    readings = np.array([1 - grid[0], 0.5 - grid[0] - grid[1], 2 - grid[1] - grid[2]])
+    logs = sum(stats.logistic.logpdf(x, at) for x, at in zip(grid, (0.3, 0, 0))) - 2 * (readings**2).sum(
+        axis=0
+    )
+    (result,) = ppl.infer(THREE.format("b[0]", 0.5) + "query E(b)").results
+    assert result.method == "quadrature"
+    assert result.value == pytest.approx([np.average(x, weights=np.exp(logs)) for x in grid], rel=1e-8)
+
+
+def test_a_lattice_declines_a_second_mode(monkeypatch):
+    monkeypatch.setattr(integrator, "_MOST_WORK", 3e8)  # too little for nested rules
+    assert by_quadrature(THREE.format("b[0]^2", 1e-3) + "query E(b[0])") is None
+    assert by_quadrature(THREE.format("b[0]^3", 1e-3) + "query E(b[0])").value == pytest.approx(1, rel=1e-5)
