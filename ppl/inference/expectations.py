@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from ppl.inference.quadrature.integrator import Quadrature
 
 _RARE, _HITS_IF_RARE, _FEWEST_HITS = 0.005, 100, 10
-_SHARE_IF_FREE = 3.5  # of the usual work: enough for three draws on nodes, where no evidence weighs them
+_SHARE_IF_FREE = 4.5  # of the usual work: enough for three draws on nodes, where no evidence weighs them
 _MOST_INSPECTED = 1000  # elements that are examined one by one for being constant
 
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
-from ppl.graph.node import Node, constant
+from ppl.graph.node import Node, apply, as_floats, constant
 from ppl.graph.operation import Array, Kind
-from ppl.graph.ops import structural
+from ppl.graph.ops import elementwise, structural
 from ppl.inference.marginals import Marginals, MixturePart
 from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.report import Report
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ppl.inference.quadrature.integrator import Quadrature
 
 _MOST_OUTCOMES = 256
+_TIE = 1e-8  # a CDF this close to a level has reached it, as one of a half by symmetry has
 _PLOT_ACCURACY, _PLOT_SHARE = 1e-4, 1 / 40  # a plot may take this share of a question's work
 _KNOTS, _MARGIN = 25, 0.4  # of a CDF that is interpolated, over the interval and this much on each side
 
@@ -33,66 +34,88 @@ class Summary(NamedTuple):
 
 
 def _outcomes(node: Node, copies: int = 1) -> Array:
-    lower, upper = node.bounds
-    if node.kind == Kind.REAL or copies * np.log(upper - lower + 1) > np.log(_MOST_OUTCOMES):
+    """All that its elements can be: the constants that it chooses between, or a range of whole numbers."""
+    constants, pending, seen = list[float](), [node], set[Node]()
+    while pending:
+        if (each := pending.pop()) in seen:
+            continue
+        seen.add(each)
+        lower, upper = each.bounds
+        if each.value is not None:
+            constants += as_floats(each.value).ravel().tolist()
+        elif each.op is elementwise.SELECT:
+            pending += each.args[1:]
+        elif each.op.moves or isinstance(each.op, structural.Join):
+            pending += each.args[:1] if each.op.moves else each.args
+        elif each.kind < Kind.REAL and upper - lower < _MOST_OUTCOMES:
+            constants += np.arange(lower, upper + 1).tolist()
+        else:
+            raise DeclinedError
+    outcomes = np.unique(constants)
+    if copies * np.log(len(outcomes)) > np.log(_MOST_OUTCOMES) or not np.isfinite(outcomes).all():
         raise DeclinedError
-    return np.arange(lower, upper + 1)
+    return outcomes
+
+
+def _is_each(node: Node, outcomes: Array) -> Node:
+    return apply(elementwise.EQUAL, node, constant(outcomes, max(node.kind, Kind.INT)))
 
 
 def integrated_table(posterior: FactoredPosterior, node: Node, report: Report) -> tuple[Array, Array] | None:
-    """The joint outcomes of a vector of whole numbers, one a row, and their probabilities."""
+    """The joint outcomes of a discrete vector, one a row, and their probabilities."""
 
     def tabulated(quadrature: Quadrature, own: Report) -> tuple[Array, Array]:
         grids = np.meshgrid(*[_outcomes(node, node.size)] * node.size, indexing="ij")
         outcomes = np.stack([each.ravel() for each in grids], axis=1)
-        events = build.reduce(structural.ALL, build.equal(build.flatten(node), constant(outcomes, Kind.INT)))
+        events = build.reduce(structural.ALL, _is_each(build.flatten(node), outcomes))
         chances = quadrature.mean(events, own, may_vanish=True)
         return outcomes[chances > 0], chances[chances > 0]
 
     return posterior.try_quadrature([node], tabulated, report)
 
 
-def _quantiles(
-    node: Node,
-    levels: Array,
-    quadrature: Quadrature,
-    report: Report,
-    moments: tuple[Array, Array] | None = None,
-) -> Array:
-    from ppl.inference.quadrature.quantiles import quantiles
-
-    quadrature.require_tails(node)
-    mean = partial(quadrature.mean, report=report, may_vanish=True)
-    if node.smooth:
-        return quantiles(node, levels, mean, moments)
+def _listed_summary(node: Node, levels: Array, quadrature: Quadrature, report: Report) -> Summary:
     outcomes = _outcomes(node)
-    weights = mean(build.equal(build.unsqueeze(node), constant(outcomes, Kind.INT)))
-    if np.any(np.abs(np.cumsum(weights, axis=1)[:, :-1] - levels[..., None]) < 1e-8):
-        raise DeclinedError  # the level is on a step, as far as the integrals can tell
+    weights = quadrature.mean(_is_each(build.unsqueeze(node), outcomes), report, may_vanish=True)
+    levels = np.where(levels < 1, levels - _TIE * np.minimum(levels, 1 - levels), 1.0)
     elements, values = np.repeat(np.arange(node.size), len(outcomes)), np.tile(outcomes, node.size)
     points = MixturePart(elements, weights.ravel(), values, values, 1.0, None, [])
-    return Marginals([points.only(points.weights > 0)], node.size).quantiles(levels)
+    quantiles = Marginals([points.only(points.weights > 0)], node.size).quantiles(levels)
+    means = weights @ outcomes
+    sds = np.sqrt((weights * (outcomes - means[:, None]) ** 2).sum(axis=1))
+    return Summary(means[None], sds, quantiles, np.zeros_like)
 
 
 def integrated_quantiles(
     posterior: FactoredPosterior, node: Node, levels: Array, report: Report
 ) -> Array | None:
     """Of a vector, for levels of shape [count, size]."""
-    return posterior.try_quadrature([node], partial(_quantiles, node, levels), report)
+
+    def solved(quadrature: Quadrature, own: Report) -> Array:
+        from ppl.inference.quadrature.quantiles import quantiles
+
+        if not node.smooth:
+            return _listed_summary(node, levels, quadrature, own).quantiles
+        quadrature.require_tails(node)
+        return quantiles(node, levels, partial(quadrature.mean, report=own, may_vanish=True))
+
+    return posterior.try_quadrature([node], solved, report)
 
 
 def integrated_summary(
     posterior: FactoredPosterior, node: Node, levels: Array, report: Report
 ) -> Summary | None:
     def summarised(quadrature: Quadrature, own: Report) -> Summary:
-        from ppl.inference.quadrature.quantiles import mean_and_variance
+        from ppl.inference.quadrature.quantiles import mean_and_variance, quantiles
 
+        if not node.smooth:
+            return _listed_summary(node, levels, quadrature, own)
         quadrature.require_tails(node)
         means, variances = mean_and_variance(node, partial(quadrature.mean, report=own))
-        sds, quantiles = np.sqrt(variances), _quantiles(node, levels, quadrature, own, (means, variances))
-        return Summary(
-            means[None], sds, quantiles, _histogram(posterior, node, quantiles.min(), quantiles.max())
-        )
+        tail = partial(quadrature.mean, report=own, may_vanish=True)
+        found = quantiles(node, levels, tail, (means, variances))
+        histogram = _histogram(posterior, node, found.min(), found.max())
+        return Summary(means[None], np.sqrt(variances), found, histogram)
 
     return posterior.try_quadrature([node], summarised, report)
 

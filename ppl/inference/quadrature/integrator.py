@@ -282,7 +282,7 @@ class Quadrature:
                 element, *guards = (self._scalars.element(each, place) for each in (value, *whole.guards))
                 parts.append(_Formulation(element, guards))
         widest = max((len(draws_under([part.value])) for part in parts), default=math.inf)
-        alike = MOST_DIMENSIONS > len(draws_under(part.value for part in parts)) == widest
+        alike = len(draws_under(part.value for part in parts)) == widest and (given is None or widest <= 2)
         if not parts or (alike and not any(_is_fixed(part.value) for part in parts)):
             together = _Formulation(self._scalars.whole(value), list(map(self._scalars.whole, whole.guards)))
             return self._best_of(together, given, report, may_vanish).reshape(shape)

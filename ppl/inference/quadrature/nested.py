@@ -24,7 +24,7 @@ from ppl.inference.conjugacy.priors import LOG_BETA
 from ppl.inference.quadrature import panels
 from ppl.inference.quadrature.axes import Axis
 from ppl.inference.quadrature.features import Features
-from ppl.inference.quadrature.panels import Averages, relative
+from ppl.inference.quadrature.panels import UNKNOWN, Averages, relative
 from ppl.inference.quadrature.roots import FULL_PRECISION, Scan, by_row
 from ppl.inference.quadrature.work import BOOKKEEPING, PER_COLUMN, SPECIAL_FUNCTION, Function, Meter
 
@@ -36,7 +36,6 @@ _MOST_PAIRED, _FEW_ROWS = 12, 8
 _CHEAP_SWITCHES = 500  # elements a point
 _ROUGH = 1e-7  # where an inner piece begins, the integrand has only a kink, whose place need not be exact
 _TAILS = np.array([4, 5, 6.5, 9, 13, 20, 35])
-_UNKNOWN = 1e300  # the error of a value that overflowed
 
 
 def _scan_grid(count: int) -> Array:
@@ -208,7 +207,7 @@ class Integral:
             log_mass[(weights == -np.inf).any(axis=1) | (outer.log_weight == -np.inf)] = -np.inf
         errors = np.zeros(means.shape)
         if not (finite := np.isfinite(means)).all():
-            means, errors = np.where(finite, means, np.nan), np.where(finite, 0.0, _UNKNOWN)
+            means, errors = np.where(finite, means, np.nan), np.where(finite, 0.0, UNKNOWN)
         probes = np.fmax(np.minimum(probes, 50.0) + outer.log_weight[:, None], -np.inf)
         return Averages(log_mass, means, np.abs(means), errors, probes)
 
@@ -359,7 +358,7 @@ def _distinct(rows: Array, points: Array, precision: float) -> tuple[Array, Arra
 
 
 def _add_errors(averages: Averages, rows: Array, errors: Array) -> None:
-    np.add.at(averages.errors, rows, np.where(errors > 0, np.minimum(errors, _UNKNOWN), 0.0))
+    np.add.at(averages.errors, rows, np.where(errors > 0, np.minimum(errors, UNKNOWN), 0.0))
 
 
 def _summed(parts: Averages, rows: Array, count: int) -> Averages:

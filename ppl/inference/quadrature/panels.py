@@ -14,6 +14,7 @@ from numpy.polynomial import chebyshev, legendre
 from ppl.graph.operation import Array
 
 NODES = 21
+UNKNOWN = 1e300  # the error of a value that overflowed
 _POINTS = np.concatenate([[-1.0], legendre.Legendre.basis(NODES - 1).deriv().roots().real, [1.0]])
 _WEIGHTS = 2 / (NODES * (NODES - 1) * legendre.Legendre.basis(NODES - 1)(_POINTS) ** 2)
 _SHARES = np.clip((1 + _POINTS) / 2, 1e-12, 1 - 1e-12)  # the ends stay on their own side of a jump
@@ -100,7 +101,7 @@ def integrate(line: Line, rows: Array, lower: Array, upper: Array) -> Averages:
     mass = np.where(sums[:, :1] > 0, sums[:, :1], np.inf)
     log_mass = np.where(np.logical_and.reduceat(np.isnan(panels.hope), starts), np.nan, np.log(sums[:, 0]))
     probes = np.maximum.reduceat(panels.probes, starts)
-    return Averages(log_mass + shift, sums / mass, magnitudes / mass, errors / mass, probes)
+    return Averages(log_mass + shift, sums / mass, magnitudes / mass, np.fmin(errors / mass, UNKNOWN), probes)
 
 
 def relative(log_weights: Array, greatest: Array) -> Array:
@@ -162,12 +163,12 @@ def _measure(line: Line, rows: Array, lower: Array, upper: Array) -> _Panels:
     log_mass = np.where(unknown, -np.inf, log_mass)
     shift = log_mass.max(axis=0)
     weights, half = relative(log_mass, shift)[..., None], width[:, None] / 2
-    gaps = unknown[..., None] | np.isnan(means)
+    gaps = unknown[..., None] | ~(magnitudes < UNKNOWN)
     has_gaps = gaps.any()
     values, sizes = weights * means, weights * magnitudes
     if has_gaps:
         values[gaps] = sizes[gaps] = 0.0
-        errors = np.where(unknown[..., None], 0.0, errors)
+        errors = np.where(unknown[..., None], 0.0, np.where(gaps, UNKNOWN, errors))
 
     series = np.abs(np.tensordot(_MIDDLE_AND_LAST, values, 1))
     middle, last = series[:4].sum(axis=0), series[4:].sum(axis=0)

@@ -99,6 +99,10 @@ ANSWERED = {
     "singular integrand": (U + "query E(log(u) * log(v) / sqrt(u))", 4.0),
     "heavy tail": ("x ~ Cauchy(0, 1); query E(sqrt(abs(x)))", math.sqrt(2)),
     "far tail": (Z + "w ~ Laplace(0, 1); query P(z + w > 200)", math.exp(0.5 - 200) / 2),
+    "overflow where there is no weight": (
+        "y ~ Exponential(1); z ~ Normal(0, 1); query E(abs(z * y)^3)",
+        12 * math.sqrt(2 / math.pi),
+    ),
     "far corner": (U + "query P(u + sqrt(v) < 1e-20)", 1e-60 / 3),
     "flat prior": ("m ~ Flat(); observe 1000 ~ Logistic(m, 0.01); query Var(m)", (0.01 * math.pi) ** 2 / 3),
     "evidence that no prior draw meets": (

@@ -49,6 +49,18 @@ def test_a_table():
     assert (result.median, result.interval) == (1, [0, 2])
 
 
+def test_a_median_on_a_step_is_the_lower_value():
+    result = ppl.infer(PRODUCT).query("(u > v) + (u > 2 * v)")
+    assert (result.method, result.median) == ("quadrature", 0)
+
+
+def test_a_table_of_payoffs():
+    result = ppl.infer(PRODUCT).query("100 if u^2 > v else -2.5")
+    assert result.method == "quadrature"
+    assert np.array(result.table) == close([[-2.5, 2 / 3], [100, 1 / 3]])
+    assert [result.mean, result.sd, result.median] == close([95 / 3, 102.5 * math.sqrt(2) / 3, -2.5])
+
+
 def test_draws_follow_the_integrated_posterior():
     draws = ppl.infer(ROMEO).draws(1000)["t"]
     assert stats.kstest(1 + np.log2(draws), "uniform").pvalue > 1e-3
