@@ -115,3 +115,14 @@ def same(a: Node, b: Node, depth: int = 8) -> bool:
     if a.value is not None or b.value is not None:
         return a.value is not None and b.value is not None and np.array_equal(a.value, b.value)
     return a.op.key == b.op.key and all(same(x, y, depth - 1) for x, y in zip(a.args, b.args))
+
+
+def operands(node: Node) -> list[Node]:
+    """Of a chain of one operation, such as `min(a, b, c)`."""
+    found, pending = dict[Node, None](), [node]
+    while pending:
+        each = pending.pop()
+        if each not in found:
+            found[each] = None
+            pending += each.args[::-1] if each.op is node.op else ()
+    return [each for each in found if each.op is not node.op]

@@ -57,21 +57,21 @@ def test_errors_are_carried_through_arithmetic():
 
 @pytest.mark.usefixtures("without_quadrature")
 def test_a_sampled_answer_inside_an_operator():
-    result = ppl.infer("u ~ Uniform(0, 1)").query("E(u * E(sqrt(u * u + 0 * sin(u))))")
+    result = ppl.infer("u ~ Uniform(0, 1)").query("E(u * E(sqrt(u * u * (sin(u)^2 + cos(u)^2))))")
     assert result.mcse > 0
     assert_within_errors(result, 0.25)
 
 
 @pytest.mark.usefixtures("without_quadrature")
 def test_a_sampled_density_and_quantile():
-    posterior = ppl.infer("x ~ Normal(0, 1); y ~ Normal(0, 1)")
+    posterior = ppl.infer("x ~ Normal(0, 1); y ~ Normal(0 * sin(x), 1)")
     assert_within_errors(posterior.query("Density(max(x, y), 0)"), stats.norm.pdf(0))
     assert_within_errors(posterior.query("Quantile(max(x, y), 0.25)"), 0)
 
 
 @pytest.mark.usefixtures("without_quadrature")
 def test_rare_events_get_more_draws_or_a_flag():
-    model = "x ~ Normal(0, 1); y ~ Normal(0, 1)"
+    model = "x ~ Normal(0, 1); y ~ Normal(0 * sin(x), 1)"
     assert_within_errors(ppl.infer(model).query("P(x^2 + y^2 > 14)"), math.exp(-7))
     assert_within_errors(ppl.infer(model).query("1e13 * P(x^2 + y^2 > 60)"), 1e13 * math.exp(-30))
     flagged(f"{model}; query P(x^2 + y^2 > 600)", "too few draws")

@@ -13,12 +13,13 @@ from ppl.graph import build
 from ppl.graph.analysis.affine import Affine, Affines, DeclinedError, elements_at, linear_positions, origins
 from ppl.graph.analysis.expansions import picked_row
 from ppl.graph.analysis.linear import Test, carried, representative
-from ppl.graph.node import ONE, TRUE, ZERO, Node, apply
+from ppl.graph.node import ONE, TRUE, ZERO, Node, apply, as_floats
 from ppl.graph.operation import Array, Shape
 from ppl.graph.ops import elementwise, structural
 
 _POWERS = (elementwise.POWER, elementwise.SQRT)
 _MOST_PIECES = 128
+_ROUND_OFF, _MOST_COMPARED = 1e-14, 10**6
 _MOST_TERMS = 3  # in each element of a partial sum, of which all but one may yet cancel
 
 
@@ -113,6 +114,20 @@ class _ShortSums(Affines):
             if len(form.entries.rows) <= _MOST_TERMS * node.size:
                 return form
         return self.leaf(node)
+
+
+def shared_by_rows(values: Node, rows: Array) -> Node:
+    """For a vector with sorted rows: each row's one value. Declines unless its elements plainly agree."""
+    firsts = np.flatnonzero(np.diff(rows, prepend=-1))
+    offset, entries = _ShortSums(lambda node: bool(node.sources)).of(values)
+    width = int(entries.columns.max(initial=-1)) + 1
+    if width > _MOST_TERMS * len(firsts) or width * values.size > _MOST_COMPARED:
+        raise DeclinedError
+    dense = entries.dense(values.size, width)
+    for numbers in (as_floats(offset.value), as_floats(dense.value)):
+        if not np.allclose(numbers, numbers[firsts[rows]], rtol=_ROUND_OFF, atol=0):
+            raise DeclinedError
+    return build.take(values, firsts)
 
 
 class Piecewise:

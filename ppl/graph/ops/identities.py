@@ -84,6 +84,31 @@ def _argument_of(function: Operation, x: Operand) -> Expression | None:
     return peeled.inner if peeled is not None and peeled.function is function else None
 
 
+def _affine_step(x: Operand) -> tuple[Hashable, Operand, bool] | None:
+    """For a shift or a scaling by a number: which it is, its argument, and whether it keeps the order."""
+    if x.op is NEGATE:
+        return x.op, x.args[0], False
+    if x.op not in (ADD, SUBTRACT, MULTIPLY, elementwise.DIVIDE):
+        return None
+    position = 0 if x.args[0].value is None else 1
+    number = _number(x.args[1 - position])
+    if not number or not math.isfinite(number) or not x.op.linear_group([position]):
+        return None
+    rises = x.op.signs[position] > 0 if x.op.signs else number > 0
+    return (x.op, number, rises), x.args[position], rises
+
+
+def _without_common_steps(a: Operand, b: Operand) -> tuple[Operand, Operand]:
+    """Two values that compare as these do."""
+    for _ in range(_DEPTH):
+        first = _affine_step(a)
+        second = first and _affine_step(b)
+        if first is None or second is None or first[0] != second[0]:
+            break
+        a, b = (first[1], second[1]) if first[2] else (second[1], first[1])
+    return a, b
+
+
 def _compared(op: Operation, a: Operand, b: Operand) -> Expression | None:
     if a.op is SUBTRACT and _number(b) == 0:
         a, b = a.args
@@ -91,6 +116,7 @@ def _compared(op: Operation, a: Operand, b: Operand) -> Expression | None:
         b, a = b.args
     if a.value is not None or b.value is not None:
         return None
+    a, b = _without_common_steps(a, b)
     first = _peeled(a)
     second = first and _peeled(b)
     if first is None or second is None or first.function != second.function:

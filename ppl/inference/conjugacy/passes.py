@@ -15,11 +15,19 @@ from ppl.inference.conjugacy.updating import update_priors
 
 def integrate(state: Rewriting) -> Rewriting:
     """Move into the priors all of the evidence that has a closed form."""
-    for step in (to_statistics, update_gaussians, update_priors, _predict, update_priors, truncate):
+    for step in (to_statistics, update_gaussians, update_priors, _predict, update_priors, _bounded, truncate):
         if not any(each.sources & CONTINUOUS for each in state.terms):
             break
         state = step(state)
     return state
+
+
+def _bounded(state: Rewriting) -> Rewriting:
+    if not state.observations():
+        return state
+    from ppl.inference.conjugacy.bounded import update_bounded_priors, update_upper_ends
+
+    return update_upper_ends(update_bounded_priors(state))
 
 
 def _predict(state: Rewriting) -> Rewriting:

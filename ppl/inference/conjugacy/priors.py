@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ppl.distributions.family import Family
 from ppl.distributions.numerics import special
 from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
@@ -40,6 +41,7 @@ class Prior:
     """One draw, seen as a member of a conjugate family."""
 
     name: str
+    power = 1.0
 
     def __init__(self, of: Node, parameters: Sequence[Node]) -> None:
         self.of, self._count = of, len(parameters)
@@ -63,10 +65,18 @@ class Prior:
     def mean(self, belief: Node, places: Array) -> Node:
         raise DeclinedError
 
+    @property
+    def family(self) -> Family:
+        """Of the draw to the absolute `power`, given a belief."""
+        return FAMILIES["InverseGamma" if self.power < 0 else self.name]
+
+    def distribution(self, belief: Node) -> tuple[Family, list[Node]]:
+        return self.family, self.parameters(belief)
+
     def posterior(self, belief: Node) -> Node:
-        family = FAMILIES[self.name]
+        family, parameters = self.distribution(belief)
         copies = self.of.shape[: self.of.ndim - family.event_rank]
-        return draw(family, self.parameters(belief), copies, origin_of(self.of))
+        return draw(family, parameters, copies, origin_of(self.of)) ** (1 / abs(self.power))
 
 
 class BetaPrior(Prior):
@@ -126,11 +136,6 @@ class GammaPrior(Prior):
     def log_normaliser(self, *parameters: Node) -> Node:
         return build.lgamma(parameters[0]) - parameters[0] * build.log(parameters[1])
 
-    def posterior(self, belief: Node) -> Node:
-        family = FAMILIES["Gamma" if self.power > 0 else "InverseGamma"]
-        powered = draw(family, self.parameters(belief), self.of.shape, origin_of(self.of))
-        return powered ** (1 / abs(self.power))
-
 
 class FlatPrior(GammaPrior):
     """A flat prior on the positive numbers is an improper Gamma in any of their powers."""
@@ -147,7 +152,11 @@ class FlatPrior(GammaPrior):
 
 def prior_of(node: Node, power: float) -> Prior | None:
     """`power` is the one that a likelihood asks for, which only a flat prior can follow."""
-    name, args = family_of(node).name, node.args
+    return prior_from(family_of(node).name, node.args, node, power)
+
+
+def prior_from(name: str, args: Sequence[Node], node: Node, power: float) -> Prior | None:
+    """As if the node were a draw from the named family."""
     if name == "Beta" or (name == "Uniform" and args[0].always(0) and args[1].always(1)):
         return BetaPrior(node, args if name == "Beta" else [ONE, ONE])
     if name == "Dirichlet":

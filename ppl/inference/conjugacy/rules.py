@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppl.distributions.checked import instance
+from ppl.distributions.discrete.unbounded_counts import NegativeBinomialMean
 from ppl.distributions.family import Family
 from ppl.distributions.registry import FAMILIES, VARIANTS
 from ppl.graph import build
 from ppl.graph.analysis.patterns import second_of_pair
 from ppl.graph.node import ONE, ZERO, Node, constant
-from ppl.graph.operation import Kind, broadcast_shapes
+from ppl.graph.operation import Array, Kind, broadcast_shapes
 from ppl.graph.stochastic import log_density
 from ppl.inference.conjugacy.priors import times_log
 
@@ -104,6 +106,19 @@ def _normal(x: Node, mean: Node, sd: Node) -> Kernel:
     return Kernel(constant(-HALF_LOG_TAU), (constant(0.5), (x - mean) ** 2 / 2))
 
 
+class _GammaPoisson(NegativeBinomialMean):
+    """Computed by its mean, but written with p, as textbooks do, while p holds a few digits of that."""
+
+    @property
+    def written_name(self) -> str:
+        return "NegativeBinomial"
+
+    def text(self, *parameters: Array) -> str:
+        r, mean = parameters
+        by_mean = np.any(mean < 1e-9 * r)
+        return super().text(r, mean) if by_mean else FAMILIES["NegativeBinomial"].text(r, r / (r + mean))
+
+
 _BETA_BINOMIAL, _WAITING = FAMILIES["BetaBinomial"], VARIANTS["BetaNegativeBinomial"]
 
 RULES: dict[str, Rule] = {
@@ -118,7 +133,7 @@ RULES: dict[str, Rule] = {
     "Multinomial": Rule(
         "Dirichlet", 1, _multinomial, lambda alpha, n: (FAMILIES["DirichletMultinomial"], [n, alpha])
     ),
-    "Poisson": Rule("Gamma", 0, _poisson, lambda a, b: (FAMILIES["NegativeBinomial"], [a, 1 / (1 + 1 / b)])),
+    "Poisson": Rule("Gamma", 0, _poisson, lambda a, b: (instance(_GammaPoisson), [a, a / b])),
     "Exponential": Rule(
         "Gamma", 0, lambda x, rate: _gamma(x, ONE, rate), lambda a, b: (VARIANTS["Lomax"], [a, b])
     ),

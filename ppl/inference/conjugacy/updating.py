@@ -11,7 +11,6 @@ from functools import partial
 from typing import NamedTuple
 
 from ppl.distributions.family import Family, literal
-from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError, elements_at
 from ppl.graph.analysis.piecewise import Piece, Piecewise
@@ -31,10 +30,18 @@ class Match(NamedTuple):
     inputs: list[Node]
 
 
+Reading = Callable[[Node, str, float], Prior | None]  # of a draw, for a rule's prior and a power
+
+
+def _unbounded(node: Node, _: str, power: float) -> Prior | None:
+    return prior_of(node, power)
+
+
 class Pairs:
     """Finds the conjugate uses of the draws that pass a test."""
 
-    def __init__(self, is_target: Callable[[Node], bool]) -> None:
+    def __init__(self, is_target: Callable[[Node], bool], reading: Reading = _unbounded) -> None:
+        self._reading = reading
         self.depends = dependence(lambda n: isinstance(n.op, Draw) and is_target(n), through_draws=False)
         self.pieces = Piecewise(self.depends)
         self._priors: dict[Node, Prior | None] = {}
@@ -44,7 +51,7 @@ class Pairs:
         if source is None or not isinstance(source.op, Draw):
             raise DeclinedError
         if source not in self._priors:
-            self._priors[source] = prior_of(source, piece.power * rule.exponent)
+            self._priors[source] = self._reading(source, rule.prior, piece.power * rule.exponent)
         prior = self._priors[source]
         if prior is None or prior.name != rule.prior:
             raise DeclinedError
@@ -94,9 +101,13 @@ class Pairs:
 
 def update_priors(state: Rewriting) -> Rewriting:
     targets = {each for each in state.replaceable() if prior_of(each, 1.0) is not None}
-    observed = state.observations()
+    return absorbed(state, targets, state.observations(), _unbounded)
+
+
+def absorbed(state: Rewriting, targets: set[Node], observed: Sequence[Node], reading: Reading) -> Rewriting:
+    """With as many of these observations as can be moved into the targets' priors."""
     while targets and observed:
-        pairs, found = Pairs(targets.__contains__), {}
+        pairs, found = Pairs(targets.__contains__, reading), {}
         for each in observed:
             with suppress(DeclinedError):
                 found[each] = pairs.match(each)
@@ -138,7 +149,7 @@ def _written(family: Family, parameters: Sequence[Node]) -> str:
 
 def _step(prior: Prior, gained: Node, belief: Node, observed: list[Node]) -> str:
     names = " and ".join(dict.fromkeys(map(likelihood_name, observed)))
-    data, power = f"the {names} observations", getattr(prior, "power", 1.0)
+    data, power = f"the {names} observations", prior.power
     if gained.value is not None and prior.name == "Beta" and prior.of.size == 1:
         successes, failures = gained.value.ravel().tolist()
         data = f"{counted(successes, 'success', 'es')} in {counted(successes + failures, f'{names} trial')}"
@@ -148,7 +159,7 @@ def _step(prior: Prior, gained: Node, belief: Node, observed: list[Node]) -> str
         shape, rate = gained.value.ravel().tolist()
         last = "scale" if power < 0 else "rate"
         data += f", which add {shape:.6g} to its shape and {rate:.6g} to its {last},"
-    after = _written(FAMILIES["InverseGamma" if power < 0 else prior.name], prior.parameters(belief))
+    after = _written(*prior.distribution(belief))
     notes = f" for its power {abs(power):g}" if abs(power) != 1 else ""
     given = [each for each in ancestors([belief], through_draws=False) if isinstance(each.op, Draw)]
     notes += f", for each value of {titles(given)}" if given else ""

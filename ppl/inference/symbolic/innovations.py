@@ -1,5 +1,6 @@
 """Each draw is its mean given its parents, plus an innovation that is uncorrelated with all the others."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -7,7 +8,9 @@ import numpy as np
 from ppl.graph import build
 from ppl.graph.analysis.affine import Affine, Affines, DeclinedError, merged
 from ppl.graph.analysis.linear import Test
-from ppl.graph.node import ONE, ZERO, Node, apply
+from ppl.graph.node import ONE, ZERO, Node, apply, constant
+from ppl.graph.operation import Array
+from ppl.graph.ops import elementwise, structural
 from ppl.graph.ops.linear_algebra import Cholesky
 from ppl.graph.stochastic import Draw, FamilyMethod, draw, family_of
 from ppl.inference.conjugacy.conditioning.isolating import standardised
@@ -23,10 +26,13 @@ GIVEN_PARAMETERS: dict[str, Callable[..., tuple[Node, Node]]] = {
     "Binomial": lambda n, p: (n * p, n * (p - p**2)),
     "Geometric": lambda p: (1 / p, p**-2 - 1 / p),
     "NegativeBinomial": lambda r, p: (r / p - r, r * (p**-2 - 1 / p)),
+    "NegativeBinomialMean": lambda r, mean: (mean, mean + mean**2 / r),
     "Poisson": lambda rate: (rate, rate),
     "Exponential": lambda rate: (1 / rate, rate**-2),
     "Gamma": lambda shape, rate: (shape / rate, shape * rate**-2),
 }
+PRODUCTS = (elementwise.MULTIPLY, elementwise.DIVIDE, elementwise.POWER, elementwise.SQRT, structural.PRODUCT)
+_LOGARITHMS = (elementwise.LOG, elementwise.LOG2, elementwise.LOG10)
 
 
 def given_parameters(node: Node) -> tuple[Node, Node]:
@@ -52,11 +58,49 @@ class Innovations(Affines):
     def __init__(self, depends: Test) -> None:
         super().__init__(depends)
         self._second_order: set[Node] = set()  # noise that has the right covariance but is not Gaussian
+        self._logarithms: dict[Node, Node] = {}
+
+    def logarithm(self, node: Node) -> Node:
+        """Of a product of powers of lognormals, as an affine function of Gaussians."""
+        if node not in self._logarithms:
+            self._logarithms[node] = self._logarithm(node)
+        return self._logarithms[node]
+
+    def _logarithm(self, node: Node) -> Node:
+        op, args = node.op, node.args
+        if not self.depends(node) and node.bounds[0] > 0:
+            return build.log(node)
+        if not self.depends(node):
+            raise DeclinedError
+        if isinstance(op, Draw) and op.family.log_family:
+            if self.depends(logged := draw(op.family.log_family, args, node.shape, op.origin)):
+                return logged
+        elif op is elementwise.EXP:
+            return args[0]
+        elif op in (elementwise.MULTIPLY, elementwise.DIVIDE):
+            first, second = map(self.logarithm, args)
+            return first + second if op is elementwise.MULTIPLY else first - second
+        elif op is elementwise.POWER or op is elementwise.SQRT:
+            return self.logarithm(args[0]) * (args[1] if op is elementwise.POWER else 0.5)
+        elif op is structural.PRODUCT:
+            return build.total(self.logarithm(args[0]), 1)
+        elif isinstance(op, structural.Join) or (op.moves and len(args) == 1):
+            return apply(op, *map(self.logarithm, args))
+        raise DeclinedError
+
+    def leaves_of(self, columns: Array) -> dict[Node, int]:
+        """Declines a lognormal beside its own logarithm, as those two are correlated."""
+        leaves = super().leaves_of(columns)
+        if any(self._logarithms.get(leaf) in leaves for leaf in leaves):
+            raise DeclinedError
+        return leaves
 
     def is_gaussian(self, leaf: Node) -> bool:
         return is_normal(leaf) and leaf not in self._second_order
 
     def _opaque(self, node: Node) -> Affine:
+        if node.op in _LOGARITHMS:
+            return self.of(self.logarithm(node.args[0]) * apply(node.op, constant(math.e)))
         if not isinstance(node.op, Draw) or not node.op.family.proper:
             raise DeclinedError
         inherits = any(map(self.depends, node.args))
@@ -79,6 +123,7 @@ class Innovations(Affines):
         first, second = self.of(a).entries, self.of(b).entries
         if a is b:
             return first.rows, first.columns, first.weights**2
+        self.leaves_of(np.concatenate([first.columns, second.columns]))
         keys = [each.rows * self.starts[-1] + each.columns for each in (first, second)]
         _, mine, theirs = np.intersect1d(keys[0], keys[1], assume_unique=True, return_indices=True)
         products = build.take(first.weights, mine) * build.take(second.weights, theirs)

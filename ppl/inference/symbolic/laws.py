@@ -1,125 +1,52 @@
 """The distribution of each element of a node, as guarded transforms of standard families."""
 
-import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from contextlib import suppress
 
 import numpy as np
 
-from ppl.distributions.combinators.bounded import Truncated
-from ppl.distributions.family import Family
 from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError, elements_at
 from ppl.graph.analysis.comparisons import Interval
-from ppl.graph.analysis.piecewise import Piece, Piecewise, assembled, snapped, without_zero_scales
+from ppl.graph.analysis.piecewise import Piece, Piecewise, assembled, without_zero_scales
 from ppl.graph.node import ONE, ZERO, Node, apply
-from ppl.graph.operation import Kind
-from ppl.graph.ops import elementwise
-from ppl.graph.stochastic import Draw, FamilyMethod, Origin, draw, family_of, log_density, parameters_at
+from ppl.graph.ops import elementwise, structural
+from ppl.graph.stochastic import Draw, Origin, draw, family_of, parameters_at
 from ppl.graph.traverse import ancestors, dependence, draws_under
 from ppl.inference.conjugacy.gaussian.networks import common_scale
 from ppl.inference.conjugacy.gaussian.sufficient import NORMAL
 from ppl.inference.conjugacy.predicting import Predictions
-from ppl.inference.conjugacy.priors import LOG_BETA
 from ppl.inference.conjugacy.rewriting import is_a, is_normal
-from ppl.inference.symbolic.innovations import Innovations
+from ppl.inference.conjugacy.rules import RULES
+from ppl.inference.symbolic.components import Component
+from ppl.inference.symbolic.innovations import PRODUCTS, Innovations
 
 _FEW_ELEMENTS = 64
+_DEEPEST = 8  # stand-ins within each other, so that a long recurrence is soon given up
 
 
-class Component(NamedTuple):
-    """A piece, with the distribution of its source. Without a family it is a point mass."""
-
-    route: Piece
-    family: Family | None = None
-    parameters: tuple[Node, ...] = ()
-
-    def method(self, name: str, *at: Node) -> Node:
-        assert self.family is not None
-        return apply(FamilyMethod(self.family, name, len(at)), *at, *self.parameters)
-
-    def power_mean(self, power: float) -> Node:
-        name, parameters = self.family and self.family.name, self.parameters
-        if power == 1:
-            return self.method("mean")
-        if isinstance(self.family, Truncated):
-            return self._truncated_power_mean(self.family.base, power)
-        if name == "Exponential":
-            name, parameters = "Gamma", (ONE, *parameters)
-        if name == "InverseGamma":
-            name, power = "Gamma", -power
-        if name == "LogNormal":
-            return build.exp(power * parameters[0] + (power * parameters[1]) ** 2 / 2)
-        if name not in ("Gamma", "Beta"):
-            raise DeclinedError
-        a, b = parameters
-        if power in (-2, -1, 2):
-            value = _rising(a, power) / (b**power if name == "Gamma" else _rising(a + b, power))
-        elif name == "Beta":
-            value = build.exp(apply(LOG_BETA, a + power, b) - apply(LOG_BETA, a, b))
-        else:  # a ratio of gamma functions, in the form that keeps its digits for a large shape
-            size = ONE * abs(power)
-            ratio = math.lgamma(abs(power)) - apply(LOG_BETA, a + min(power, 0), size)
-            value = build.exp(math.copysign(1, power) * ratio - power * build.log(b))
-        return build.where(build.less(0, a + power), value, math.inf)
-
-    def _truncated_power_mean(self, base: Family, power: float) -> Node:
-        """Weighing by the power gives the same family, with another shape."""
-        shape, *rest, lower, upper = self.parameters
-        tilted = shape + (-power if base.name == "InverseGamma" else power)
-        if base.name not in ("Gamma", "InverseGamma", "Beta") or tilted.bounds[0] <= 0:
-            raise DeclinedError
-        whole, weighed = (Component(self.route, base, (each, *rest)) for each in (shape, tilted))
-        masses = [each.method("log_between", lower, upper) for each in (weighed, whole)]
-        return whole.power_mean(power) * build.exp(masses[0] - masses[1])
-
-    def mean(self) -> Node:
-        piece = self.route
-        return piece.shift + piece.scale * self.power_mean(piece.power) if self.family else piece.shift
-
-    def variance(self) -> Node:
-        if self.family is None:
-            return ZERO
-        scale, power = self.route.scale, self.route.power
-        if power == 1:
-            return scale**2 * self.method("variance")
-        second = self.power_mean(2 * power)
-        spread = second - self.power_mean(power) ** 2
-        return scale**2 * build.where(build.less(second, math.inf), spread, second)
-
-    def probability(self, interval: Interval, lower: Node, upper: Node) -> Node:
-        if self.family is None:
-            return interval.holds(self.route.shift, lower, upper)
-        if not self.family.discrete:
-            ends = self.route.preimage(lower, build.maximum(lower, upper))
-            return build.exp(self.method("log_between", *ends))
-        shift = self.route.shift
-        if not (self.route._replace(shift=ZERO).is_plain and self.family.whole and shift.kind < Kind.REAL):
-            raise DeclinedError
-        lower, upper = snapped(lower) - shift, snapped(upper) - shift
-        below, top = (
-            apply(elementwise.CEIL, end) - 1 if steps_down else apply(elementwise.FLOOR, end)
-            for end, steps_down in ((lower, interval.closed[0]), (upper, not interval.closed[1]))
-        )
-        return build.exp(self.method("log_between", below, build.maximum(below, top)))
-
-    def density(self, at: Node) -> Node:
-        """Of the continuous part."""
-        if self.family is None or self.family.discrete:
-            return ZERO
-        piece = self.route
-        powered = (at - piece.shift) / piece.scale
-        x = powered ** (1 / piece.power)
-        density = build.exp(log_density(self.family, x, self.parameters)) / build.absolute(piece.scale)
-        if piece.power == 1:
-            return density
-        return build.where(build.less(0, powered), density * x / powered / abs(piece.power), 0.0)
+def _without_subtracting(node: Node) -> Node | None:
+    """`1 - exp(x)`, `exp(x) - 1` or `1 - sigmoid(x)`, in a form that keeps its digits near zero."""
+    if node.op is not elementwise.SUBTRACT or not node.smooth:
+        return None
+    first, second = node.args
+    if first.always(1) and second.op is elementwise.SIGMOID:
+        return apply(elementwise.SIGMOID, -second.args[0])
+    if first.always(1) and second.op is elementwise.EXP:
+        return -apply(elementwise.EXPM1, second.args[0])
+    if second.always(1) and first.op is elementwise.EXP:
+        return apply(elementwise.EXPM1, first.args[0])
+    return None
 
 
-def _rising(a: Node, count: float) -> Node:
-    """Gamma(a + count) / Gamma(a)."""
-    return a * (a + 1) if count == 2 else 1 / (a - 1) if count == -1 else 1 / ((a - 1) * (a - 2))
+class _WithoutCancelling(Piecewise):
+    def _through(self, node: Node, varying: list[bool]) -> list[Piece] | None:
+        if (better := _without_subtracting(node)) is not None:
+            pieces = self.of(build.broadcast(better, node.shape))
+            if all(piece.source is None or isinstance(piece.source.op, Draw) for piece in pieces):
+                return pieces
+        return super()._through(node, varying)
 
 
 class Laws:
@@ -132,7 +59,9 @@ class Laws:
         )
         self.innovations = Innovations(self.depends)
         self.plain_pieces = Piecewise(self.depends)
-        self._pieces = Piecewise(self.depends, self._stand_in)
+        self._pieces = _WithoutCancelling(self.depends, self._stand_in)
+        self._depth = 0
+        self._functions: Callable[[Node], Node] | None = None
 
     def is_standard(self, node: Node | None) -> bool:
         if node is None or not isinstance(node.op, Draw) or any(map(self.depends, node.args)):
@@ -180,18 +109,19 @@ class Laws:
         """A simpler node whose elements have the same distributions."""
         if self.is_standard(node):
             return None
+        self._depth += 1
         try:
             simpler = self._simplified(node)
         except DeclinedError:
             return None
+        finally:
+            self._depth -= 1
         self._standing_in.update(ancestors([simpler], self.depends.known))
         return simpler
 
     def _simplified(self, node: Node) -> Node:
-        if node.op is elementwise.EXP:
-            return self._exponentiated(node.args[0])
         if not isinstance(node.op, Draw):
-            return self._gaussian(node)
+            return self._of_function(node)
         family = node.op.family
         if family.gaussian and (family.event_rank or self.depends(node.args[0])):
             return self._gaussian(node)
@@ -202,6 +132,43 @@ class Laws:
         if node.op.family.event_rank:
             raise DeclinedError
         return Predictions(self.depends).marginal(node)
+
+    def _of_function(self, node: Node) -> Node:
+        with suppress(DeclinedError):
+            if node.op is elementwise.EXP:
+                return self._exponentiated(node.args[0])
+            return self._gaussian(node)
+        with suppress(DeclinedError):
+            if node.op in PRODUCTS:
+                return self._exponentiated(self._gaussian_once(self.innovations.logarithm(node)))
+        if self._depth > _DEEPEST:
+            raise DeclinedError
+        from ppl.inference.symbolic.functions import Functions
+
+        self._functions = self._functions or Functions(self.depends, self.of).stand_in
+        with suppress(DeclinedError):
+            return self._functions(node)
+        return self._given_parents(node)
+
+    def _given_parents(self, node: Node) -> Node:
+        """A sum or a minimum of draws that share a parameter may be one draw with a conjugate parameter."""
+        if self._depth > 1 or not (node.op.linear_in or node.op in (elementwise.MINIMUM, structural.LEAST)):
+            raise DeclinedError
+        nearest = [each for each in ancestors([node], through_draws=False) if isinstance(each.op, Draw)]
+        parents = set(filter(self.depends, draws_under(arg for each in nearest for arg in each.args)))
+        if not parents or not parents.isdisjoint(nearest):
+            raise DeclinedError
+        (piece, family, parameters), *others = Laws(lambda x: x not in parents and self.depends(x)).of(node)
+        if others or family is None or family.name not in RULES:
+            raise DeclinedError
+        one = draw(family, parameters, piece.at.shape, Origin())
+        return assembled([piece], [piece.shift + piece.scale * one**piece.power], node.shape)
+
+    def _gaussian_once(self, node: Node) -> Node:
+        """The stand-in for an affine function of Gaussians, with no other rule tried."""
+        simpler = self._gaussian(node)
+        self._standing_in.update(ancestors([simpler], self.depends.known))
+        return simpler
 
     def _elements(self, vector: Node) -> Node:
         if is_a(vector, "Multinomial"):
@@ -219,7 +186,7 @@ class Laws:
             if family is None:
                 values.append(build.exp(piece.shift))
                 continue
-            if family is not NORMAL:
+            if family is not NORMAL or piece.power != 1:
                 raise DeclinedError
             mean, sd = piece.shift + piece.scale * parameters[0], piece.scale * parameters[1]
             values.append(draw(FAMILIES["LogNormal"], [mean, build.absolute(sd)], piece.at.shape, Origin()))

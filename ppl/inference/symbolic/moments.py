@@ -16,9 +16,10 @@ from ppl.graph.ops.linear_algebra import MatrixVector
 from ppl.graph.stochastic import Draw, FamilyMethod
 from ppl.graph.traverse import dependence, rebuilt
 from ppl.inference.conjugacy.rewriting import is_a, is_normal
+from ppl.inference.symbolic.components import Component
 from ppl.inference.symbolic.events import Events
 from ppl.inference.symbolic.innovations import GIVEN_PARAMETERS, given_parameters, own_moment
-from ppl.inference.symbolic.laws import Component, Laws
+from ppl.inference.symbolic.laws import Laws
 
 _FEW_STEPS = 8  # enough for `n - 2 * sum(events)`; a running total is not worth opening
 

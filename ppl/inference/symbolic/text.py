@@ -16,11 +16,9 @@ def standard(
     family: Family, parameters: Sequence[Array], shift: Array, scale: Array, power: float
 ) -> Standard | None:
     """The family of `shift + scale * x ^ power`, if it has one."""
-    name, (*first, last) = family.name, parameters
-    if power == -1 and name in ("Gamma", "InverseGamma"):
-        return standard(FAMILIES["InverseGamma" if name == "Gamma" else "Gamma"], parameters, shift, scale, 1)
     if power != 1:
-        return None
+        powered = _powered(family, parameters, power)
+        return powered and standard(*powered, shift, scale, 1)
     if np.all(shift == 0) and np.all(scale == 1):
         return family, parameters
     moved = list(parameters)
@@ -28,7 +26,9 @@ def standard(
         moved[family.location_at] = shift + scale * parameters[family.location_at]
         moved[family.scale_at] = np.abs(scale) * parameters[family.scale_at]
         return family, moved
+    name = family.name
     if family.truncated and family.proper:
+        *first, last = parameters
         ends = shift + scale * first[-1], shift + scale * last
         ordered = [np.minimum(*ends), np.maximum(*ends)]
         if not isinstance(family, Truncated):
@@ -39,6 +39,8 @@ def standard(
         return family, parameters[::-1]
     if np.any(shift != 0) or not np.all(scale > 0):
         return None
+    if name == "ChiSquared":
+        return FAMILIES["Gamma"], [parameters[0] / 2, 0.5 / scale]
     if family.log_family:
         logged = standard(family.log_family, parameters, np.log(scale), np.ones(()), 1)
         return logged and (family, logged[1])
@@ -46,6 +48,34 @@ def standard(
         if position is not None:
             moved[position] = parameters[position] * factor
             return family, moved
+    return None
+
+
+def _powered(family: Family, parameters: Sequence[Array], power: float) -> Standard | None:
+    """The family of a power of a positive draw."""
+    name, one = family.name, np.ones_like(parameters[0]) if parameters else np.ones(())
+    if name == "LogNormal":
+        return family, [parameters[0] * power, parameters[1] * abs(power)]
+    if name == "Exponential" and power > 0:
+        return FAMILIES["Weibull"], [one / power, parameters[0] ** -power]
+    if name in ("Weibull", "Pareto") and power > 0:
+        shape, scale = parameters[0] / power, parameters[1] ** power
+        is_exponential = name == "Weibull" and np.all(shape == 1)
+        return (FAMILIES["Exponential"], [1 / scale]) if is_exponential else (family, [shape, scale])
+    if name == "HalfNormal" and power == 2:
+        return standard(FAMILIES["ChiSquared"], [one], 0 * one, parameters[0] ** 2, 1)
+    if name == "Uniform" and np.all(parameters[0] == 0):
+        own = (FAMILIES["Beta" if power > 0 else "Pareto"], [one / abs(power), one])
+        return standard(*own, 0 * one, parameters[1] ** power, 1)
+    if name == "Beta" and np.all(parameters[1] == 1):
+        return FAMILIES["Beta" if power > 0 else "Pareto"], [parameters[0] / abs(power), one]
+    if power != -1:
+        return None
+    if name in ("Exponential", "ChiSquared"):
+        as_gamma = [one, parameters[0]] if name == "Exponential" else [parameters[0] / 2, one / 2]
+        return FAMILIES["InverseGamma"], as_gamma
+    if name in ("Gamma", "InverseGamma"):
+        return FAMILIES["InverseGamma" if name == "Gamma" else "Gamma"], parameters
     return None
 
 

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from ppl.errors import PplError
 from ppl.graph import build
-from ppl.graph.analysis.affine import Affines, DeclinedError, elements_at, is_distinct
+from ppl.graph.analysis.affine import Affines, DeclinedError, elements_at, is_distinct, linear_positions
 from ppl.graph.analysis.piecewise import Piece, Piecewise, assembled, without_zero_scales
 from ppl.graph.node import CONTINUOUS, FALSE, TRUE, Node, apply
 from ppl.graph.ops import elementwise, structural
@@ -18,6 +19,7 @@ from ppl.inference.conjugacy.conditioning.equations import (
     as_choice,
     continuous_and_fixed,
     equation_of,
+    extreme_of,
     has_no_mass,
     point_masses,
 )
@@ -54,6 +56,21 @@ def resolve_equalities(state: Rewriting, is_possible: Callable[[Sequence[Node]],
         state = state.then({}, terms, steps)
 
 
+def _has_density(node: Node) -> bool:
+    """Whether it is a draw that can be solved for, element by element."""
+    if not isinstance(node.op, Draw):
+        return False
+    return is_gaussian(node) or not (node.op.family.mixed or node.op.family.event_rank)
+
+
+def _is_transformed(piece: Piece) -> bool:
+    """Whether it is a power, or comes from something other than a draw or a sum."""
+    source = piece.source
+    assert source is not None
+    is_sum = linear_positions(source, lambda node: node.smooth) is not None
+    return piece.power != 1 or not (isinstance(source.op, Draw) or is_sum)
+
+
 class _Round:
     """Resolves as many equalities as do not interfere with each other."""
 
@@ -61,6 +78,7 @@ class _Round:
         self._terms, self._is_possible = state.terms, is_possible
         self._frozen = set(draws_under(state.kept))
         self._smooth = Piecewise(lambda node: node.smooth, as_choice)
+        self._whole = Piecewise(lambda node: node.smooth)  # which leaves `min` and `max` unopened
         self._random = Piecewise(lambda node: bool(node.sources))
         self._claimed: dict[Node, set[int]] = defaultdict(set)
         self._closed = self.changed = False
@@ -121,6 +139,11 @@ class _Round:
             if not isinstance(equality.of.op, Decided):
                 self.contested.append(datum)
                 return None
+        whole = without_zero_scales(self._whole.of(equality.x))
+        if any(piece.source and extreme_of(piece.source) for piece in whole):
+            if (extreme := extreme_of(equality.x)) is not None:
+                return None if self.changed else self._of_extreme(equality, *extreme)
+            pieces, dense = whole, [piece for piece in whole if piece.source is not None]
         if all(map(self._can_pin, dense)):
             has_density = assembled(pieces, [TRUE if piece.source else FALSE for piece in pieces], (size,))
             if dense and is_distinct(np.concatenate([piece.at for piece in dense])):
@@ -133,9 +156,24 @@ class _Round:
         if self.changed:
             return None
         try:
-            return self._solve(equality)
+            if not any(map(_is_transformed, dense)):
+                return self._solve(equality)
+            if len(pieces) > 1:
+                return [equality.along(piece) for piece in pieces]
+            from ppl.inference.conjugacy.conditioning.inverting import inverted
+
+            return inverted(equality, pieces[0], self._smooth)
         except DeclinedError:
             raise equality.refusal() from None
+
+    def _of_extreme(self, equality: Equation, operands: Node, least: bool) -> list[Node]:
+        from ppl.inference.conjugacy.conditioning.extremes import attained
+
+        replacements, terms = attained(equality, operands, least, self._smooth, self._frozen)
+        self.replacements |= replacements
+        self.steps.append(f"the extreme{equality.on_line} is one of its draws, and bounds the others")
+        self._closed = True
+        return terms
 
     def _refuse_if_pinned_before(self, datum: Datum, dense: Sequence[Piece]) -> None:
         sources = ancestors(filter(None, (piece.source for piece in dense)), through_draws=False)
@@ -177,7 +215,7 @@ class _Round:
         return []
 
     def _solve(self, equality: Equation) -> list[Node]:
-        """An affine function of Gaussians is solved for the latest of them."""
+        """An affine function of draws is solved for the latest of them."""
         affines = Affines(lambda node: node.smooth)
         offset, entries = affines.of(equality.x - equality.target)
         leaves = affines.leaves_of(entries.columns)
@@ -185,7 +223,15 @@ class _Round:
             gap, scale = build.absolute(offset), build.absolute(equality.target)
             return [equality.condition(apply(elementwise.AT_MOST, gap, _ROUND_OFF * (1 + scale)))]
         if not all(map(is_gaussian, leaves)):
-            raise DeclinedError
+            if not all(map(_has_density, leaves)):
+                raise DeclinedError
+            from ppl.inference.conjugacy.conditioning.totals import shares_of_total
+
+            with suppress(DeclinedError):
+                self.replacements, terms = shares_of_total(equality, affines, self._frozen)
+                self.steps.append(f"{titles(leaves)}: Dirichlet shares of the total{equality.on_line}")
+                self._closed = True
+                return terms
         for pivot in sorted(leaves, key=lambda leaf: -leaf.serial):
             others = [equality.guard, offset, entries.weights, *leaves.keys() - {pivot}]
             if pivot in self._frozen or pivot in draws_under(others):

@@ -13,7 +13,7 @@ from ppl.graph.node import CONTINUOUS, FALSE, TRUE, Node, apply, constant
 from ppl.graph.operation import Operation
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Condition, Draw, origin_of
-from ppl.graph.traverse import rebuilt
+from ppl.graph.traverse import operands, rebuilt
 from ppl.inference.conjugacy.rewriting import on_line
 
 
@@ -84,6 +84,26 @@ def as_choice(node: Node) -> Node | None:
         return None
     low, high = node.args if node.op is elementwise.MINIMUM else node.args[::-1]
     return build.where(build.less(*node.args), low, high)
+
+
+def extreme_of(x: Node) -> tuple[Node, bool] | None:
+    """For a `min` or `max` of several continuous values: a row of them for each element, and which it is."""
+    moves = list[Operation]()
+    while x.op.moves and len(x.args) == 1:
+        x, moves = x.args[0], [x.op, *moves]
+    if x.op in (structural.LEAST, structural.GREATEST):
+        values = x.args[0]
+    elif x.op in (elementwise.MINIMUM, elementwise.MAXIMUM):
+        if sum(each.smooth for each in operands(x)) < 2:
+            return None
+        values = build.stack(operands(x), -1)
+    else:
+        return None
+    rows, count = build.positions(x.shape), values.shape[-1]
+    for move in moves:
+        rows = move.value(rows)
+    least = x.op in (structural.LEAST, elementwise.MINIMUM)
+    return build.take(values, np.add.outer(rows * count, np.arange(count))), least
 
 
 def point_masses(pieces: Sequence[Piece], target: Node) -> list[Node]:

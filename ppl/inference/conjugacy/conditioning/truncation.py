@@ -87,13 +87,14 @@ def _truncated(state: Rewriting) -> Rewriting:
         lower, upper, last = bounds[-1]
         for other_lower, other_upper, _ in bounds[:-1]:
             lower, upper = build.maximum(lower, other_lower), build.minimum(upper, other_upper)
-        replacements[source], weight = _within(source, lower, build.maximum(lower, upper))
+        replacements[source], weight = within(source, lower, build.maximum(lower, upper))
         terms.append(factor(build.broadcast(weight, source.shape), last))
         steps.append(f"{title(source)}: truncated to the interval observed{on_line(origin_of(last))}")
     return state.then(replacements, terms, steps)
 
 
-def _within(source: Node, lower: Node, upper: Node) -> tuple[Node, Node]:
+def within(source: Node, lower: Node, upper: Node) -> tuple[Node, Node]:
+    """The draw given that it lies in an interval, and the log probability of that."""
     family, parameters = family_of(source), list(source.args)
     weight = apply(FamilyMethod(family, "log_between", 2), lower, upper, *parameters)
     if family.truncated:
