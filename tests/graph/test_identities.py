@@ -16,6 +16,11 @@ from ppl.graph.stochastic import Origin, draw
 WIDE = "a ~ Normal(0, 1000); b ~ Normal(0, 1000); z ~ Normal(0, 1000, size=3); query 1"
 
 
+def mean_softplus(sd):
+    """Of a wide Normal about zero: the mean of its positive part, and of the bump that softplus adds."""
+    return (sd + math.pi**2 / 6 / sd) / math.sqrt(math.tau)
+
+
 @pytest.mark.parametrize("name", [name for name, op in ELEMENTWISE.items() if op.inverse])
 def test_an_inverse_undoes_an_increasing_function(name):
     op, x = ELEMENTWISE[name], np.linspace(0.05, 0.95, 10)
@@ -40,10 +45,10 @@ def test_an_inverse_undoes_an_increasing_function(name):
         ("E(log(exp(a)))", 0),
         ("SD(logit(sigmoid(a)))", 1000),
         ("SD(log10(exp(a)))", 1000 / math.log(10)),
-        ("E(log(sigmoid(a)))", -1000 / math.sqrt(math.tau)),
-        ("E(log(1 - sigmoid(a)))", -1000 / math.sqrt(math.tau)),
-        ("E(log(1 + exp(a)))", 1000 / math.sqrt(math.tau)),
-        ("E(log(exp(a) + exp(b)))", 1000 / math.sqrt(math.pi)),
+        ("E(log(sigmoid(a)))", -mean_softplus(1000)),
+        ("E(log(1 - sigmoid(a)))", -mean_softplus(1000)),
+        ("E(log(1 + exp(a)))", mean_softplus(1000)),
+        ("E(log(exp(a) + exp(b)))", mean_softplus(1000 * math.sqrt(2))),
         ("E(log(sum(exp(z))))", 1500 / math.sqrt(math.pi)),
         ("E(log(max(exp(z))))", 1500 / math.sqrt(math.pi)),
     ],

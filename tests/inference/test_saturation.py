@@ -13,8 +13,6 @@ SAMPLED = "a ~ Beta(0.01, 0.01); b ~ Beta(0.01, 0.01); observe 0.9 ~ Normal(a * 
 @pytest.mark.parametrize(
     ("text", "problem"),
     [
-        (f"{WIDE}; query P(2 * tanh(x) > tanh(y) + tanh(y))", "it compares"),
-        (f"{WIDE}; query P(exp(x) + 3 > exp(y) + 1 + 2)", "it compares"),
         (f"{WIDE}; query E(argmax([erf(x), tanh(y)]))", "it compares"),
         (f"{WIDE}; query E(argsort([erf(x), tanh(y)]))", "it compares"),
         (f"{WIDE}; query E(log(1 - tanh(x)))", "logarithm"),

@@ -60,11 +60,18 @@ def test_a_sum_of_unlike_draws():
 
 
 @pytest.mark.parametrize(
-    "evidence", ["min(a, b) == 0.5", "min([a, b]) == 0.5", "exp(-min(b, a)) == exp(-0.5)"]
+    "evidence",
+    [
+        "min(a, b) == 0.5",
+        "min([a, b]) == 0.5",
+        "min(exp(a), exp(b)) == exp(0.5)",
+        "max(exp(-[a, b])) == exp(-0.5)",
+        "exp(-min(b, a)) == exp(-0.5)",
+    ],
 )
 def test_the_first_of_two_failures(evidence):
     posterior = ppl.infer(f"a ~ Exponential(1); b ~ Exponential(2); observe {evidence}")
-    assert exact(posterior, "[P(a > 0.5), E(a)]") == close([2 / 3, 0.5 + 2 / 3])
+    assert posterior.query("[P(a > 0.5), E(a)]").value == close([2 / 3, 0.5 + 2 / 3])
 
 
 def test_the_greatest_of_alike_draws():

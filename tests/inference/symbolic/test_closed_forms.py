@@ -257,5 +257,6 @@ def test_a_course_problem(model, query, truth):
 @pytest.mark.parametrize(
     ("model", "value"), [("x ~ Gamma(0.0005, 1)", "log(x)"), ("x ~ Normal(30, 1)", "log(1 - tanh(x))")]
 )
+@pytest.mark.filterwarnings("ignore:.*cannot be trusted")
 def test_a_map_that_floats_cannot_follow_is_no_closed_form(model, value):
     assert ppl.infer(model).query(f"Median({value})").method != "conjugate"

@@ -8,6 +8,7 @@ import numpy as np
 from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
 from ppl.graph.analysis.comparisons import HIGHEST, LOWEST
+from ppl.graph.analysis.monotone import monotone
 from ppl.graph.analysis.piecewise import Piece, Piecewise, without_zero_scales
 from ppl.graph.node import CONTINUOUS, TRUE, Node, apply, constant
 from ppl.graph.ops import elementwise
@@ -28,7 +29,7 @@ def attained(
     rows, count = values.shape
     target = build.broadcast(build.unsqueeze(equation.target), values.shape)
     pieces = without_zero_scales(finder.of(values))
-    if _may_tie(pieces, target, frozen) or any(
+    if _may_tie([each for piece in pieces for each in _innermost(piece, finder)], target, frozen) or any(
         node.sources & CONTINUOUS for node in (equation.guard, target)
     ):
         raise equation.refusal()
@@ -46,6 +47,15 @@ def attained(
         condition_like(equation.of, build.both(guard, build.negation(chosen)), beyond),
         ways,
     ]
+
+
+def _innermost(piece: Piece, finder: Piecewise) -> list[Piece]:
+    """With sources and places traced through monotone functions, which make no ties."""
+    found = piece.source and monotone(piece.source, lambda node: node.smooth)
+    inner = without_zero_scales(finder.of(build.take(found[1], piece.places))) if found else []
+    if not inner or any(each.source is None for each in inner):
+        return [piece]
+    return [last for each in inner for last in _innermost(each._replace(at=piece.at[each.at]), finder)]
 
 
 def _may_tie(pieces: Sequence[Piece], target: Node, frozen: set[Node]) -> bool:
@@ -71,7 +81,9 @@ def _may_tie(pieces: Sequence[Piece], target: Node, frozen: set[Node]) -> bool:
 
 def _are_alike(piece: Piece) -> bool:
     source = piece.source
-    if source is None or not piece.is_plain or family_of(source).event_rank or not family_of(source).proper:
+    if source is None or not isinstance(source.op, Draw):
+        return False
+    if not piece.is_plain or family_of(source).event_rank or not family_of(source).proper:
         return False
     return all(arg.size == 1 for arg in source.args) and not any(family_of(source).ranks)
 
