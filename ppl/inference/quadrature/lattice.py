@@ -20,7 +20,8 @@ from ppl.inference.quadrature.work import Function, Meter
 
 _USUAL_POINTS = {2: 2e4, 3: 5e5}  # in the search and all lattices, for a predicted cost
 _SCAN, _MOST_STARTS, _NEWTON_STEPS = np.sinh(np.linspace(-4.1, 3.9, 19)), 24, 60
-_STEP_LENGTHS = 2.0 ** np.arange(2, -14, -2)
+_LADDER = 3.0 ** np.arange(1, 16)  # in standard deviations
+_STEP_LENGTHS = 2.0 ** np.arange(0, -14, -2)  # none overshoots, so a start stays in its own basin
 _BEND = 2.0  # standard deviations, past which the nodes spread out as sinh does
 _FIRST_SPACING, _REFINEMENT = 0.62, 1.35
 _FIRST_REACH, _MOST_REACH = 5.4, 12.0
@@ -133,10 +134,16 @@ def _only_mode(log_density: Callable[[Array], Array], dimension: int) -> tuple[A
         is_peak &= heights >= padded[tuple(slice(start, start + len(_SCAN)) for start in offset)]
     if not 0 < is_peak.sum() <= _MOST_STARTS:
         raise DeclinedError
-    # The modes of a symmetric posterior may share a cell of the scan, so it is left from all sides too.
-    corners = np.array(list(product((-0.7, 0.8), repeat=dimension)))
-    points, shapes, settled = _climbed(log_density, np.vstack([mesh[is_peak], corners]))
-    best = np.nanargmax(log_density(points))
+    mode, shape = _common_end(log_density, mesh[is_peak])
+    # Modes may share a cell of the scan, so the search starts again at all distances from this one.
+    offsets = np.multiply.outer(_LADDER, np.vstack([shape.T, -shape.T])).reshape(-1, dimension)
+    near = offsets[np.abs(offsets).max(axis=1) < _SCAN[-1] / 4]
+    return _common_end(log_density, np.vstack([mode, mode + near]))
+
+
+def _common_end(log_density: Callable[[Array], Array], starts: Array) -> tuple[Array, Array]:
+    points, shapes, settled = _climbed(log_density, starts)
+    best = np.nan_to_num(log_density(points), nan=-np.inf).argmax()
     distances = np.linalg.solve(shapes[best], (points - points[best]).T)
     if not (settled[best] and np.all(np.abs(distances) < np.where(settled, 1, 3))):
         raise DeclinedError

@@ -30,6 +30,7 @@ _MINOR = 1e-2  # a row below this share of the greatest is allowed the error of 
 _RESOLVED = 3.0  # nats, from a peak's node to its neighbours
 _HOPELESS = 60.0  # nats below the greatest row
 _REMOTE = 30.0  # nats of prior density
+_GROWTH, _NEAR = 6.0, 0.1  # the nodes of a panel this many times its distance are at most 1.3 times apart
 _NARROWEST, _MOST_ROUNDS = 1e-13, 40
 
 
@@ -123,8 +124,28 @@ def _to_split(line: Line, panels: _Panels, starts: Array, errors: Array, allowed
     noise = panels.inherited + 1e-15 * np.abs(panels.shift)[:, None] * panels.magnitudes
     culpable = (errors > (allowed / counts[:, None])[panels.rows]) & (panels.errors > noise)
     wanted = (short[panels.rows] & culpable).any(axis=1) | (panels.hope > line.greatest[0] - _HOPELESS)
+    wanted |= _beside_a_peak(line, panels, starts)
     wide = panels.upper - panels.lower > _NARROWEST * (1 + np.abs(panels.lower))
     return np.asarray(wanted & wide & (counts < line.most_panels)[panels.rows])
+
+
+def _beside_a_peak(line: Line, panels: _Panels, starts: Array) -> Array:
+    """Panels that are too long for their distance from their row's narrow peak to show a twin of it.
+
+    Their cuts are moved towards the peak, so that panels grow from it by no more than a fixed factor.
+    """
+    rows, widths = panels.rows, panels.upper - panels.lower
+    masses = panels.shift + np.log(panels.magnitudes[:, 0])
+    heaviest = np.maximum.reduceat(masses, starts)
+    best = np.maximum.reduceat(np.where(masses == heaviest[rows], np.arange(len(rows)), -1), starts)[rows]
+    centre = (panels.lower + widths / 2)[best]
+    distance = np.maximum(np.maximum(panels.lower - centre, centre - panels.upper), widths[best])
+    settled = panels.errors[best, 0] < 1e-3 * panels.magnitudes[best, 0]
+    matters = masses[best] > line.greatest[0] - _HOPELESS / 3
+    long = settled & matters & (widths > _GROWTH * distance) & (distance < _NEAR) & ~(panels.hope > -np.inf)
+    reach = np.minimum((distance / widths)[long, None] * (_GROWTH * 0.9) ** np.arange(1, 4), 1)
+    panels.cuts[long] = np.where((panels.lower > centre)[long, None], reach, 1 - reach[:, ::-1])
+    return np.asarray(long)
 
 
 def _parts(panels: _Panels) -> tuple[Array, Array, Array]:

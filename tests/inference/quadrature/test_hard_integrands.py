@@ -180,3 +180,16 @@ def test_a_lattice_declines_a_second_mode(monkeypatch):
     monkeypatch.setattr(integrator, "_MOST_WORK", 3e8)  # too little for nested rules
     assert by_quadrature(THREE.format("b[0]^2", 1e-3) + "query E(b[0])") is None
     assert by_quadrature(THREE.format("b[0]^3", 1e-3) + "query E(b[0])").value == pytest.approx(1, rel=1e-5)
+
+
+def test_a_lattice_declines_twin_modes(monkeypatch):
+    monkeypatch.setattr(integrator, "_MOST_WORK", 3e8)
+    assert by_quadrature(THREE.format("100 * (b[0] - 2)^2", 0.01) + "query SD(b[0])") is None
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_twin_peaks_are_both_found(seed):
+    centre, power = np.random.default_rng(seed).uniform([-2, -3.5], [2, -1])
+    gap = 10**power
+    program = f"x ~ Uniform(-3, 3); factor -(((x - ({centre}))^2 / {gap**2} - 1) / 1e-4)^2; query SD(x)"
+    assert by_quadrature(program).value == pytest.approx(gap, rel=1e-7)
