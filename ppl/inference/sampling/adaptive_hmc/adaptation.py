@@ -14,6 +14,7 @@ from ppl.inference.sampling.adaptive_hmc.metric import Metric
 
 MOST_STEPS = 1024
 _ACCEPTANCE = 0.8
+_REFUSED, _PATIENCE = 0.01, 3  # a chance of acceptance, and how many such make a chain stuck
 _LARGEST_STEP = 1.3  # leapfrog is unstable from 2 on, even for a standard Gaussian
 _PROBES, _PROBED_COORDINATES = 12, 32
 _COST_OF_AN_AXIS = 1.5  # for each coordinate, in the units of a program's cost
@@ -63,9 +64,13 @@ def warmed(
 ) -> tuple[Tuning, Window]:
     """Some transitions, over which the step size is tuned by stochastic approximation."""
     kernel, states, log_sizes = Kernel(evaluator, tuning.metric), [], []
+    failures = np.zeros(len(state.log_density))  # of each chain, lately
     for number in range(length):
+        # A chain that is stuck takes shorter steps until it has moved on.
+        sizes = tuning.step_size * 0.6 ** np.clip(failures - _PATIENCE, 0, 20)
         steps = jittered_steps(min(tuning.steps, most_steps), generator)
-        state, acceptance, divergent = kernel.transition(state, tuning.step_size, steps, generator)
+        state, acceptance, divergent = kernel.transition(state, sizes, steps, generator)
+        failures = np.where(acceptance < _REFUSED, failures + 1, np.maximum(failures - 2, 0))
         # A divergence counts for more than a rejection, as it leaves a region unexplored.
         error = float(acceptance.mean() - 3 * divergent.mean()) - _ACCEPTANCE
         change = math.exp(max(error, -0.6) * 2 / math.sqrt(1 + number / 2))
