@@ -45,6 +45,7 @@ _BRUTE_FORCE_ELEMENTS = 1e8  # what prior draws may cost before annealing is the
 _MODE_SEARCH = "finding modes", 0.4  # and its share of the time
 _WIDEST_SEARCH, _WIDEST_PROPOSAL = 1200, 250  # dimensions
 
+_WIDEST_QUICK_SEARCH = 128
 _FEWEST_EFFECTS, _MANY_DIMENSIONS = 16, 32  # from either on, HMC is quicker than a search for modes
 _FEW_DIMENSIONS = 10  # in fewer, modes that are found are seldom false
 _WORTH_COMPILING = 50_000  # a tape's elements, if each call of NumPy counts for a hundred
@@ -115,8 +116,9 @@ def _first_sound_sample(
     space = Space.feasible(terms, draws)
     dimension, effects = space.position.size, sum(latent.columns.size for latent in space.hierarchical)
     suits_hmc = dimension > (_WIDEST_PROPOSAL if for_evidence else 0) and not space.discrete
-    # Only the search tells whether a flat prior leaves the posterior improper.
-    must_search = space.improper.any() and dimension <= _WIDEST_SEARCH
+    # The search tells best whether a flat prior leaves the posterior improper, above all that of a scale.
+    widest = _WIDEST_SEARCH if (space.improper & space.bounded).any() else _WIDEST_QUICK_SEARCH
+    must_search = space.improper.any() and dimension <= widest
     if suits_hmc and not must_search and (effects >= _FEWEST_EFFECTS or dimension >= _MANY_DIMENSIONS):
         if found := _by_hmc(job, space, None, for_evidence):
             return found

@@ -90,6 +90,12 @@ def test_a_wall_through_the_posterior_is_declined_for_its_divergences():
     assert "diverging" in steps[-1] or "short steps" in steps[-1]
 
 
+def test_a_plateau_far_out_along_a_flat_prior_is_declined():
+    found, steps = by_hmc("x ~ Flat()\nz ~ Normal(0, 1)\nfactor log(exp(-(x - z)^2) + 1e-9 * (abs(x) > 1e3))")
+    assert found is None
+    assert "flat prior" in steps[-1]
+
+
 HIERARCHIES = {
     "crossed": HIERARCHY + "t ~ HalfNormal(1)\nb ~ Normal(0, t, size=3)\n"
     "observe y ~ Normal(m + a[g] + b[g % 3], 1)",

@@ -29,6 +29,7 @@ _RETUNINGS, _LONG_WINDOW = 3, (200, MOST_STEPS // 2)
 _GROWTH = 8  # of the chains' length, between diagnoses
 # Once the draws would do by this margin, they take only this share of the time, and leave the queries some.
 _MARGIN, _SHARE_BEYOND_NEED = 1.5, 0.6
+_FAR = 1e6  # standard deviations
 _UNKNOWN = np.full(GROUPS + 1, np.nan)
 _FEW_DIVERGENCES, _MANY_DIVERGENCES = 0.0025, 0.005  # shares: worth a smaller step, and worth a flag
 _APART, _ADRIFT = 1.1, 1.5  # R-hats
@@ -154,6 +155,9 @@ def _particles(job: Job, density: Density, chains: Chains, found: Convergence) -
     if not _agrees_with_tape(density, rows[-GROUPS:]):
         job.steps.append("the compiled density lost digits, so it was not used")
         return None
+    if not _is_confined(density, rows):
+        job.steps.append("the density does not fall away along a flat prior, so the chains were not used")
+        return None
     job.steps.append(
         f"ran {GROUPS} chains of Hamiltonian Monte Carlo in machine code, for {chains.transitions:,} moves"
         f" of up to {chains.tuning.steps} steps: R-hat {found.rhat:.3f}, bulk ESS {found.bulk:.0f},"
@@ -181,6 +185,18 @@ def _never_arrived(job: Job, space: Space) -> Particles:
 def _log_evidence(density: Density, rows: Array, groups: Array, generator: np.random.Generator) -> Array:
     with np.errstate(all="ignore"):
         return bridge.log_evidence(density.target, rows, groups, generator)
+
+
+def _is_confined(density: Density, rows: Array) -> bool:
+    """Whether no mass lies far out along a coordinate with a flat prior, where chains may never wander."""
+    assert density.evaluator is not None
+    log_density, point = rows[-1, 0], rows[-1, 1:]
+    for place in np.flatnonzero(density.space.improper):
+        far = np.tile(point, (2, 1))
+        far[:, place] += np.array([-_FAR, _FAR]) * rows[-GROUPS:, 1 + place].std()
+        if density.evaluator.log_density_and_gradient(far)[0].max() > log_density - 2 * math.log(_FAR):
+            return False
+    return True
 
 
 def _agrees_with_tape(density: Density, rows: Array) -> bool:
