@@ -16,6 +16,7 @@ MOST_STEPS = 1024
 _ACCEPTANCE = 0.8
 _REFUSED, _PATIENCE = 0.01, 3  # a chance of acceptance, and how many such make a chain stuck
 _LARGEST_STEP = 1.3  # leapfrog is unstable from 2 on, even for a standard Gaussian
+_GOOD_ENOUGH = 0.75  # of the best efficiency; at 0.9 the scale of a long random walk mixed slowly
 _PROBES, _PROBED_COORDINATES = 12, 32
 _COST_OF_AN_AXIS = 1.5  # for each coordinate, in the units of a program's cost
 _COST_OF_A_STEP, _STEPS_PER_TRANSITION = 20_000, 4  # Python's, beside the gradient's
@@ -124,7 +125,7 @@ def with_best_duration(
     )
     efficiency = decorrelation / (2 - decorrelation) / ((most + least) / 2 + _STEPS_PER_TRANSITION)
     # Jumps overrate short trajectories, which leave slower parts unmoved, so the longest good one is taken.
-    best = most[efficiency >= 0.9 * efficiency.max()].max(initial=1)
+    best = most[efficiency >= _GOOD_ENOUGH * efficiency.max()].max(initial=1)
     return tuning._replace(duration=(best - 0.5) * tuning.step_size), state
 
 

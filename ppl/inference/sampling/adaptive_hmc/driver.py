@@ -7,8 +7,10 @@ import numpy as np
 
 from ppl.compiler.program import LANES
 from ppl.graph.operation import Array
+from ppl.graph.traverse import ancestors
 from ppl.inference.density.space import Space
 from ppl.inference.density.target import Objective
+from ppl.inference.enumeration.marginalisation import SumOut
 from ppl.inference.estimators.convergence import Convergence, convergence
 from ppl.inference.estimators.weights import GROUPS
 from ppl.inference.jobs import Job
@@ -95,7 +97,7 @@ def _sampled(job: Job, warmup: Warmup) -> Particles | None:
             math.ceil(chains.transitions * growth),
             (found.ess / wanted, growth * found.ess / wanted),
         )
-        while _is_crowded(goal // chains.thinning, growth * found.ess, space.position.size, chains.length):
+        while _is_crowded(goal // chains.thinning, growth * found.ess, _row_size(space), chains.length):
             chains.thin()
     return _particles(job, warmup.density, chains, found)
 
@@ -130,9 +132,15 @@ def _failure(job: Job, space: Space, chains: Chains, found: Convergence) -> str 
     return "kept diverging" if chains.divergent_share > _MANY_DIVERGENCES else None
 
 
-def _is_crowded(length: int, ess: float, dimension: int, length_so_far: int) -> bool:
+def _row_size(space: Space) -> int:
+    """The elements of one kept draw, with the cells from which its summed-out draws would be drawn back."""
+    sums = (node.op for node in ancestors(space.weights) if isinstance(node.op, SumOut))
+    return space.position.size + sum(op.cells for op in sums)
+
+
+def _is_crowded(length: int, ess: float, row_size: int, length_so_far: int) -> bool:
     """Whether half of the draws would say nearly as much, and spare memory or the queries' time."""
-    spare = 2.5 if length * GROUPS * dimension > _KEPT_ELEMENTS else 5
+    spare = 2.2 if length * GROUPS * row_size > _KEPT_ELEMENTS else 5
     return length_so_far >= 4 * _FEWEST_DRAWS and length * GROUPS > spare * max(ess, 2 * RELIABLE_ESS)
 
 
