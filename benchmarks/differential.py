@@ -16,14 +16,14 @@ sys.path.pop(0)  # or this file would hide the folder of tests that has its name
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from differential.judging import Effort, check, compare, infer, judge
-from differential.programs import generate
-from differential.reference import TooManyPathsError
+from differential.kinds import TOPICS, generate
+from differential.paths import TooManyPathsError
 from differential.shrinking import shrink
 
-MIX = ["discrete"] * 12 + ["conjugate"] * 6 + ["almost conjugate", "mixed"]
+MIX = ["discrete"] * 12 + ["conjugate"] * 6 + ["almost conjugate", "mixed"] + [*TOPICS] * 2
 
 
-def shrunk(found):
+def shrunk(found, rules):
     """The disagreement on a smaller program, if the reference can read this spelling."""
 
     def again(text):
@@ -31,7 +31,7 @@ def shrunk(found):
             if found.cause.startswith("crashed"):
                 other = judge(text, found.method, infer(text, found.method, Effort(seconds=1)), None)
             else:
-                other = check(text, found.method, Effort(10_000, seconds=1))
+                other = check(text, found.method, Effort(10_000, seconds=1, rules=rules))
         except Exception:  # a cut may leave a program that the reference cannot run
             return None
         return other if other and other.cause == found.cause else None
@@ -44,20 +44,21 @@ def main():
     parser.add_argument("--start", type=int, default=0, help="the number of the first program")
     parser.add_argument("--count", type=int, default=1000, help="how many programs to compare")
     parser.add_argument("--shrink", action="store_true", help="shrink each disagreement")
+    parser.add_argument("--kinds", nargs="+", default=MIX, choices=sorted(set(MIX)), help="taken in turn")
     options = parser.parse_args()
     kinds, results, causes = Counter(), Counter(), Counter()
     number = options.start
     while kinds.total() < options.count:
-        program = generate(Random(number), MIX[number % len(MIX)])
+        program = generate(Random(number), options.kinds[number % len(options.kinds)])
         try:
             disagreements = compare(program, results)
         except TooManyPathsError:
-            pass
+            results["too many paths"] += 1
         else:
             kinds[program.kind] += 1
             for found in disagreements[:1]:
                 causes[found.cause] += 1
-                cause, text, method, detail = shrunk(found) if options.shrink else found
+                cause, text, method, detail = shrunk(found, program.rules) if options.shrink else found
                 print(f"=== program {number}, method {method}: {cause}\n{text}\n--> {detail}\n")
             if kinds.total() % 100 == 0 or kinds.total() == options.count:
                 print(

@@ -24,7 +24,7 @@ sys.path.pop(0)  # or this file would hide the folder of tests that has its name
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from differential.shrinking import shrink
-from formats import test_bif
+from formats.networks import test_bif
 from fuzz import mutating, running
 from syntax import test_mistakes
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from differential.laws import InvalidError
+from differential.paths import Rules
 from differential.reference import answers
 
 import ppl
@@ -29,6 +30,7 @@ class Effort(NamedTuple):
     ess: int = 200
     seed: int = 0
     seconds: float = 10
+    rules: Rules = Rules()
 
 
 def infer(text, method, effort):
@@ -47,7 +49,7 @@ def infer(text, method, effort):
 def truth(text, effort):
     """The reference's answers, or None if the program is invalid."""
     try:
-        return answers(text, effort.particles, effort.seed)
+        return answers(text, effort.particles, effort.seed, effort.rules)
     except InvalidError:
         return None
 
@@ -65,7 +67,7 @@ def wrong_quantile(value, level, result, answer):
 def wrong_number(value, estimate, result, answer):
     (expected, own_error), error = estimate, result.mcse or 0
     # An event too rare for any particle to meet it adds nothing to the standard error.
-    allowed = SIGMAS * np.hypot(error, own_error) + (ROUND_OFF + 5 / answer.ess) * (1 + abs(expected))
+    allowed = SIGMAS * np.hypot(error, own_error) + (ROUND_OFF + 5 / answer.ess) * (answer.unit + abs(expected))
     if not abs(value - expected) <= allowed:
         return f"{result.query} has {value} ± {error:.2g} for {expected} ± {own_error:.2g}"
     return None
@@ -106,7 +108,7 @@ def judge(text, method, results, expected):
             f"crashed: {frames[-2].splitlines()[0].strip()}", text, method, "".join(frames[-4:])
         )
     if expected is None:
-        if all(result.reliable and result.method == "enumeration" for result in results):
+        if all(map(is_exact, results)):
             return Disagreement("answered an invalid program", text, method, repr(results))
         return None
     for result, answer in zip(results, expected, strict=True):
@@ -127,14 +129,16 @@ def is_exact(result):
 
 def compare(program, tally):
     """The disagreements over a program and its rewriting. `tally` counts the results by method."""
-    effort, found, runs = Effort(), [], []
+    effort, found, runs = Effort(rules=program.rules), [], []
+    # A second look has more draws, and cuts off less in case the question is about what was cut.
+    closer = Effort(40_000, 1000, 1, rules=program.rules._replace(negligible=program.rules.negligible / 1e4))
     expected = truth(program.plain, effort)
     # A sampler spends all the time that it is given in search of an event that cannot happen.
     is_certain = any(
         each.operator == "P" and not 1e-3 < each.estimate()[0] < 0.999 for each in expected or []
     )
     trials = [(program.plain, "auto"), (program.rewritten, "auto"), (program.rewritten, "importance")]
-    if program.kind == "discrete" and not re.search(
+    if (program.kind == "discrete" or program.rules.merges) and not re.search(
         "Normal|Poisson|Gamma|Expon|log|Entropy", program.rewritten
     ):
         trials.append((program.rewritten, "fractions"))
@@ -149,7 +153,7 @@ def compare(program, tally):
         disagreement = judge(text, method, results, expected)
         if disagreement and not disagreement.cause.startswith("crashed"):
             # Among thousands of comparisons some fail by chance, and those do not fail again.
-            disagreement = check(text, method, Effort(40_000, 1000, 1), program.plain)
+            disagreement = check(text, method, closer, program.plain)
         found += [disagreement] if disagreement else []
         runs.append([] if isinstance(results, Exception) else results)
         tally.update(result.method if result.reliable else "flagged" for result in runs[-1])

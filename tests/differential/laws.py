@@ -114,6 +114,8 @@ class Dirichlet:
     alpha: list
 
     def draw(self, path):
+        if isinstance(self.alpha, dict):
+            return dict(zip(self.alpha, Dirichlet(list(self.alpha.values())).draw(path)))
         parts = [Scalar(stats.gamma, (alpha,)).draw(path) for alpha in self.alpha]
         return [part / sum(parts) for part in parts]
 
@@ -158,6 +160,7 @@ def categorical(p=None, weights=None):
     given = weights if p is None else p
     table = given if isinstance(given, dict) else dict(enumerate(given))
     total = sum(table.values())
+    require(total > 0)
     require(p is None or abs(total - 1) < 1e-6)
     return Table([(key, weight / total) for key, weight in table.items()])
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from differential.draws import Draws
 from differential.expressions import BOUNDED, LABELS, array, either
-from hypothesis import strategies
+from differential.paths import Rules
 
 KINDS = ("discrete", "conjugate", "almost conjugate", "mixed")
 # For each kind of array: distributions that its elements can be parameters of, with values that they give.
@@ -30,6 +30,7 @@ class Program(NamedTuple):
     kind: str
     plain: str
     rewritten: str
+    rules: Rules = Rules()
 
 
 class Statements(Draws):
@@ -341,7 +342,3 @@ def generate(random, kind):
     arrange = list if maker.hazardous else lambda part: reorder(part, speller)
     rewritten = written(speller.choice, arrange, intervenes)
     return Program(kind, written(lambda spellings: spellings[0], list, False), rewritten)
-
-
-def programs(kind):
-    return strategies.randoms(use_true_random=False).map(lambda random: generate(random, kind))

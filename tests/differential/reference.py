@@ -4,17 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from differential.laws import require
-from differential.paths import follow
+from differential.paths import DENSITIES, Rules, Run, TooManyPathsError, follow
 
 from ppl.syntax import tree
 from ppl.syntax.parser import parse
 
 OPERATORS = ("P", "E", "Var", "Cov", "Quantile", "Entropy", "LogEvidence")
-MOST_PATHS, MOST_SAMPLED_PATHS = 400, 100
-
-
-class TooManyPathsError(Exception):
-    pass
+MOST_PATHS, MOST_SAMPLED_PATHS, MOST_MERGED_PATHS = 400, 100, 4000
 
 
 @dataclass
@@ -24,6 +20,7 @@ class Answer:
     operator: str
     weights: np.ndarray
     arguments: list
+    unit: float = 1
 
     @property
     def sampled(self):
@@ -55,16 +52,17 @@ class Answer:
         return self.average({"Var": centred[0] ** 2, "Cov": centred[0] * centred[-1]}[self.operator])
 
 
-def answers(text, particles=10_000, seed=0):
+def answers(text, particles=10_000, seed=0, rules=Rules()):  # noqa: B008
     """An Answer for each query. Evidence or a condition that no path satisfies is an InvalidError."""
-    generator = np.random.default_rng(seed)
+    shared = Run(np.random.default_rng(seed), particles, rules)
+    most = MOST_MERGED_PATHS if rules.merges else MOST_PATHS
 
     def extend(worlds, action):
         found = []
         for world in worlds:
-            for result, path in follow(action, *world, generator, particles):
+            for result, path in follow(action, *world, shared):
                 found.append((result, path))
-                if len(found) > (MOST_SAMPLED_PATHS if path.weight.ndim else MOST_PATHS):
+                if len(found) > (MOST_SAMPLED_PATHS if np.ndim(path.weight) else most):
                     raise TooManyPathsError
         require(len(found) > 0)
         return found
@@ -79,15 +77,17 @@ def answers(text, particles=10_000, seed=0):
                 path.weigh(path.holds(condition))
             return [path.value(argument) for argument in call.arguments]
 
-        rows = [(path.weight, *values) for values, path in extend(worlds, evaluate)]
+        ended = extend(worlds, evaluate)
+        fewest = min(path.names.get(DENSITIES, 0) for _, path in ended)
+        rows = [(path.weight, *values) for values, path in ended if path.names.get(DENSITIES, 0) == fewest]
         width = max(np.size(cell) for row in rows for cell in row)
         table = np.empty((len(rows[0]), len(rows), width))
         for i, row in enumerate(rows):
             for j, cell in enumerate(row):
                 table[j, i] = cell
-        return Answer(call.function, table[0], list(np.where(table[0] > 0, table[1:], 0)))
+        return Answer(call.function, table[0], list(np.where(table[0] > 0, table[1:], 0)), rules.unit)
 
-    worlds, found = [({}, np.array(1.0))], []
+    worlds, found = [({}, 1.0)], []
     with np.errstate(all="ignore"):
         for statement in parse(text).statements:
             if isinstance(statement, tree.Query):

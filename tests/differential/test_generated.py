@@ -4,9 +4,9 @@ from collections import Counter
 
 import pytest
 from differential.judging import compare
-from differential.programs import programs
-from differential.reference import TooManyPathsError
-from hypothesis import HealthCheck, Phase, given, reject, seed, settings
+from differential.kinds import generate
+from differential.paths import TooManyPathsError
+from hypothesis import HealthCheck, Phase, given, reject, seed, settings, strategies
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ def test_methods_and_spellings_agree(kind, count, method):
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
-    @given(programs(kind))
+    @given(strategies.randoms(use_true_random=False).map(lambda random: generate(random, kind)))
     def agree(program):
         try:
             disagreements = compare(program, tally)

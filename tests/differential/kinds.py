@@ -1,0 +1,34 @@
+"""Every kind of generated program, with the rules by which the reference reads it."""
+
+from random import Random
+
+from differential import programs
+from differential.edges import Edges
+from differential.loops import Loops
+from differential.paths import Rules
+from differential.programs import Program, spell
+
+MERGED = Rules(negligible=1e-13, merges=True)
+TOPICS = {
+    "while": (Loops, Loops.while_loop, MERGED),
+    "for": (Loops, Loops.random_range, MERGED),
+    "recursion": (Loops, Loops.recursion, MERGED),
+    "infer": (Loops, Loops.nested_inference, MERGED),
+    "arrays": (Loops, Loops.random_arrays, MERGED),
+    "pools": (Loops, Loops.pool, MERGED),
+    "maps": (Edges, Edges.maps, Rules()),
+    "tails": (Edges, Edges.tails, Rules(negligible=1e-55, unit=1e-42, merges=True)),
+    "integers": (Edges, Edges.big_integers, Rules()),
+    "masses": (Edges, Edges.masses, Rules(ranks=True)),
+    "gaps": (Edges, Edges.gaps, Rules()),
+    "terms": (Edges, Edges.like_terms, Rules()),
+}
+
+
+def generate(random, kind):
+    if kind in programs.KINDS:
+        return programs.generate(random, kind)
+    maker, write, rules = TOPICS[kind]
+    text = "\n".join(write(maker(random, "discrete")))
+    speller = Random(random.randrange(2**16))
+    return Program(kind, spell(text, lambda spellings: spellings[0]), spell(text, speller.choice), rules)
