@@ -45,13 +45,14 @@ def main():
     parser.add_argument("--count", type=int, default=1000, help="how many programs to compare")
     parser.add_argument("--shrink", action="store_true", help="shrink each disagreement")
     parser.add_argument("--kinds", nargs="+", default=MIX, choices=sorted(set(MIX)), help="taken in turn")
+    parser.add_argument("--seconds", type=float, default=10, help="the time limit of each run")
     options = parser.parse_args()
     kinds, results, causes = Counter(), Counter(), Counter()
     number = options.start
     while kinds.total() < options.count:
         program = generate(Random(number), options.kinds[number % len(options.kinds)])
         try:
-            disagreements = compare(program, results)
+            disagreements = compare(program, results, options.seconds)
         except TooManyPathsError:
             results["too many paths"] += 1
         else:

@@ -45,8 +45,13 @@ class Edges(Loops):
         )
         beyond = either(f"{x} > {k}", f"not {x} <= {k}", f"{x} == {k + 1} or {x} > {k + 1}")
         walk = f"{x} = 1; while 0 < {x} < 6 {{ {x} += 1 if sample(Bernoulli(0.0001)) else -1 }}"
-        some = either(f"any({x})", f"sum({x}) > 0", f"not all({x} == 0)", f"max({x}) == 1", f"{x}[0] or {x}[1]")
-        crossing = either(f"{x} ~ Bernoulli(sf({law}, {bound}), size=2)", f"{x}_ ~ {law[:-1]}, size=2); {x} = {x}_ > {bound}")
+        some = either(
+            f"any({x})", f"sum({x}) > 0", f"not all({x} == 0)", f"max({x}) == 1", f"{x}[0] or {x}[1]"
+        )
+        crossing = either(
+            f"{x} ~ Bernoulli(sf({law}, {bound}), size=2)",
+            f"{x}_ ~ {law[:-1]}, size=2); {x} = {x}_ > {bound}",
+        )
         counts = either(f"{x} ~ Poisson(0.75)", f"{x} = sample(Poisson(0.25)) + sample(Poisson(0.5))")
         return self.pick(
             (waiting, beyond),
@@ -67,7 +72,10 @@ class Edges(Loops):
         return lines + [f"query {one}" for one in self.random.sample(asked, 2)]
 
     def big_integers(self):
-        lines = [f"a ~ DiscreteUniform({self.pick('1, 9', '-4, 4', '20, 26')})", "n ~ DiscreteUniform(33, 41)"]
+        lines = [
+            f"a ~ DiscreteUniform({self.pick('1, 9', '-4, 4', '20, 26')})",
+            "n ~ DiscreteUniform(33, 41)",
+        ]
 
         def big():
             return self.pick(
@@ -95,7 +103,7 @@ class Edges(Loops):
         """One datum, to which some worlds give mass and others density."""
         y, test = self.pick("0", "1", "1", "0.5"), self.boolean(0)
         mass = self.pick("Dirac(1)", "Bernoulli(0.25)", "Poisson(1)")
-        density = self.pick("Normal(0, 1)", "Normal(1, 0.1)", "Uniform(-1, 2)", "Laplace(0, 1)")
+        density = self.pick("Normal(0, 1)", "Normal(1, 0.25)", "Uniform(-1, 2)", "Laplace(0, 1)")
         if self.chance(25):
             law = f"Mixture([0.3, 0.7], [{mass}, {density}])"
             test = "sample(Bernoulli(0.3))"

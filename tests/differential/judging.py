@@ -67,7 +67,9 @@ def wrong_quantile(value, level, result, answer):
 def wrong_number(value, estimate, result, answer):
     (expected, own_error), error = estimate, result.mcse or 0
     # An event too rare for any particle to meet it adds nothing to the standard error.
-    allowed = SIGMAS * np.hypot(error, own_error) + (ROUND_OFF + 5 / answer.ess) * (answer.unit + abs(expected))
+    allowed = SIGMAS * np.hypot(error, own_error) + (ROUND_OFF + 5 / answer.ess) * (
+        answer.unit + abs(expected)
+    )
     if not abs(value - expected) <= allowed:
         return f"{result.query} has {value} ± {error:.2g} for {expected} ± {own_error:.2g}"
     return None
@@ -127,20 +129,22 @@ def is_exact(result):
     return result.reliable and result.method != "importance"
 
 
-def compare(program, tally):
+def compare(program, tally, seconds=10):
     """The disagreements over a program and its rewriting. `tally` counts the results by method."""
-    effort, found, runs = Effort(rules=program.rules), [], []
+    effort, found, runs = Effort(seconds=seconds, rules=program.rules), [], []
     # A second look has more draws, and cuts off less in case the question is about what was cut.
-    closer = Effort(40_000, 1000, 1, rules=program.rules._replace(negligible=program.rules.negligible / 1e4))
+    closer = Effort(
+        40_000, 1000, 1, seconds, program.rules._replace(negligible=program.rules.negligible / 1e4)
+    )
     expected = truth(program.plain, effort)
     # A sampler spends all the time that it is given in search of an event that cannot happen.
     is_certain = any(
         each.operator == "P" and not 1e-3 < each.estimate()[0] < 0.999 for each in expected or []
     )
     trials = [(program.plain, "auto"), (program.rewritten, "auto"), (program.rewritten, "importance")]
-    if (program.kind == "discrete" or program.rules.merges) and not re.search(
-        "Normal|Poisson|Gamma|Expon|log|Entropy", program.rewritten
-    ):
+    # The fixed point of a branching recursion is seldom a fraction.
+    may_be_rational = program.kind == "discrete" or (program.rules.merges and program.kind != "recursion")
+    if may_be_rational and not re.search("Normal|Poisson|Gamma|Expon|log|Entropy", program.rewritten):
         trials.append((program.rewritten, "fractions"))
     if expected is None:
         # A sampler would look for impossible evidence until its time ran out.
@@ -151,7 +155,7 @@ def compare(program, tally):
             text, method, Effort(seconds=0.1) if is_certain and method == "importance" else effort
         )
         disagreement = judge(text, method, results, expected)
-        if disagreement and not disagreement.cause.startswith("crashed"):
+        if disagreement and not disagreement.cause.startswith(("crashed", "refused: the time ran out")):
             # Among thousands of comparisons some fail by chance, and those do not fail again.
             disagreement = check(text, method, closer, program.plain)
         found += [disagreement] if disagreement else []

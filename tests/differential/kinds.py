@@ -19,7 +19,7 @@ TOPICS = {
     "maps": (Edges, Edges.maps, Rules()),
     "tails": (Edges, Edges.tails, Rules(negligible=1e-55, unit=1e-42, merges=True)),
     "integers": (Edges, Edges.big_integers, Rules()),
-    "masses": (Edges, Edges.masses, Rules(ranks=True)),
+    "masses": (Edges, Edges.masses, Rules(negligible=1e-30, ranks=True)),
     "gaps": (Edges, Edges.gaps, Rules()),
     "terms": (Edges, Edges.like_terms, Rules()),
 }

@@ -88,7 +88,9 @@ class Loops(Statements):
                 f"while n == 0 and s < 2 and sample(Bernoulli(0.25)) or {go} {{ {body} }}",
                 f"while (true if n == 0 and s < 2 and sample(Bernoulli(0.25)) else {go}) {{ {body} }}",
             ),
-            either(f"while {test} and {go} {{ {body} }}", f"while {go} {{ if not {test} {{ break }}; {body} }}"),
+            either(
+                f"while {test} and {go} {{ {body} }}", f"while {go} {{ if not {test} {{ break }}; {body} }}"
+            ),
             f"go = 1; while go {{ go = {go}; {body} }}",
             f"x = 2; while 0 < x < {self.pick(3, 4)} {{ x += -1 if sample(Bernoulli(0.03)) else 1; {body} }}",
         )
@@ -108,7 +110,9 @@ class Loops(Statements):
 
     def random_range(self):
         lines = self.outer_choices()
-        law = self.pick(f"Poisson({self.rate()} / 4)", "Geometric(0.9)", f"NegativeBinomial(2, 1 - {self.again()})")
+        law = self.pick(
+            f"Poisson({self.rate()} / 4)", "Geometric(0.9)", f"NegativeBinomial(2, 1 - {self.again()})"
+        )
         lines += [f"m ~ {law}", *self.state()]
         self.scope.update({"i": "count"} if self.chance(40) else {})
         body = self.body()
@@ -126,7 +130,15 @@ class Loops(Statements):
         self.scope["k"] = "index"
         base = self.pick("1", "k", "k + 1", f"{self.boolean(0)} + 0", f"sample({self.coin()})")
         a, b = (f"f({self.pick('k', '(k + 1) % 3', '0', f'sample({self.coin()})')})" for _ in range(2))
-        linear = (f"1 + {a}", f"k + {a}", a, f"1 - {a}", f"({a} * 2 + 1) % 3", f"max(k, {a})", f"2 + g({self.index()})")
+        linear = (
+            f"1 + {a}",
+            f"k + {a}",
+            a,
+            f"1 - {a}",
+            f"({a} * 2 + 1) % 3",
+            f"max(k, {a})",
+            f"2 + g({self.index()})",
+        )
         branching = (
             either(f"{a} + {b}", f"sum([{b}, {a}])"),
             f"1 + max({a}, {b})",
@@ -137,7 +149,10 @@ class Loops(Statements):
         )
         step, stop = self.pick(*self.pick(linear, branching)), f"not sample(Bernoulli({self.again()} / 2))"
         if self.chance(20):
-            stop, step = "k == 0", self.pick("k + f(k - 1)", "f(k - 1) + f(sample(DiscreteUniform(0, k - 1)))")
+            stop, step = (
+                "k == 0",
+                self.pick("k + f(k - 1)", "f(k - 1) + f(sample(DiscreteUniform(0, k - 1)))"),
+            )
         before, after = (f"{self.evidence()}; " if self.chance(25) else "" for _ in range(2))
         del self.scope["k"]
         body = either(
@@ -197,7 +212,9 @@ class Loops(Statements):
     def random_arrays(self):
         lines = [*self.outer_choices(), f"k ~ {self.three_way()}"]
         self.scope["k"] = "index"
-        lines.append(self.pick(f"v = {self.several(self.small)}", f"v ~ Bernoulli({self.probability()}, size=3)"))
+        lines.append(
+            self.pick(f"v = {self.several(self.small)}", f"v ~ Bernoulli({self.probability()}, size=3)")
+        )
         self.scope["v"] = "integers"
         for _ in range(self.pick(0, 1, 2)):
             at, value = self.index(), f"{self.integer()} + 0"
@@ -209,7 +226,14 @@ class Loops(Statements):
                 "while sample(Bernoulli(0.1)) { c ~ DiscreteUniform(0, 2); v[c] = 1 - v[k] % 2 }",
             )
             lines.append(f"if {self.boolean(0)} {{ {assigned} }}" if self.chance(25) else assigned)
-        made = ("= v[:k]", "= v[k:]", "= v[v > 0]", "= unique(v)", "= concat(ones(k), v[:2])", "= (1..k) * v[0]")
+        made = (
+            "= v[:k]",
+            "= v[k:]",
+            "= v[v > 0]",
+            "= unique(v)",
+            "= concat(ones(k), v[:2])",
+            "= (1..k) * v[0]",
+        )
         lines.append(f"w {self.pick(*made, *[f'~ Binomial(2, {self.probability()}, size=k + 1)'] * 3)}")
         observed = "observe w % 2 ~ Bernoulli(0.7)"
         lines += self.pick([], [], [either("for e in w { observe e % 2 ~ Bernoulli(0.7) }", observed)])
@@ -218,7 +242,9 @@ class Loops(Statements):
     def pool(self):
         lines = self.outer_choices()
         size = self.pick("3", "4", "5", "6", lambda: f"(2 + {self.index()})")
-        law = self.pick("DiscreteUniform(1, 3)", "Empirical([0, 1, 1, 4])", f"Binomial(2, {self.probability()})")
+        law = self.pick(
+            "DiscreteUniform(1, 3)", "Empirical([0, 1, 1, 4])", f"Binomial(2, {self.probability()})"
+        )
         lines.append(
             either(
                 f"d ~ {law[:-1]}, size={size})",

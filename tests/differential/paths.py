@@ -25,7 +25,6 @@ from scipy import stats
 
 from ppl.syntax import tree
 
-
 DENSITIES = "densities observed"  # kept among the names, where no program can spell it
 MOST_STEPS = 60_000  # a few seconds of work
 LEAST_DEPTH = 6  # more than any generated countdown, whose table is empty until it reaches the bottom
@@ -130,7 +129,9 @@ class Path:
         return made[0]
 
     def weigh(self, factor):
-        self.weight = self.weight * factor if self._rules.merges else np.where(self.weight > 0, self.weight * factor, 0)
+        self.weight = (
+            self.weight * factor if self._rules.merges else np.where(self.weight > 0, self.weight * factor, 0)
+        )
         if not self._matters(self.weight):
             require(not np.isnan(self.weight).any())
             raise ForkError([])
@@ -275,7 +276,9 @@ class Path:
                 tables[key] = self.results(name, arguments, len(totals) + 1)
                 totals.append(sum(weight for _, weight in tables[key]))
         elif key not in tables:
-            paths = follow(lambda path: path.enter(name, arguments), outer, 1.0, self._shared, None, depth - 1)
+            paths = follow(
+                lambda path: path.enter(name, arguments), outer, 1.0, self._shared, None, depth - 1
+            )
             tables[key] = merge((value, path.weight) for value, path in paths) if depth else []
         return tables[key]
 
@@ -361,7 +364,9 @@ class Path:
                 case tree.If(condition, then, otherwise):
                     self.run(*(then if self.holds(condition) else otherwise))
                 case tree.For(target, iterable, body):
-                    self.loop(functools.partial(Path.take, target=target, items=list(self.value(iterable))), body)
+                    self.loop(
+                        functools.partial(Path.take, target=target, items=list(self.value(iterable))), body
+                    )
                 case tree.While(condition, body):
                     self.loop(lambda path, _, condition=condition: path.holds(condition), body)
                 case tree.Bare(tree.Name("break" | "continue" as word)):
