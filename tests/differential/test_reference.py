@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 from differential.judging import judge
+from differential.kinds import TOPICS
 from differential.laws import InvalidError
 from differential.reference import answers
 from scipy import stats
@@ -51,3 +52,31 @@ def test_the_judge_notices_a_slip(text, slip):
     (result,), expected = ppl.infer(text).results, answers(text)
     assert judge(text, "auto", [result], expected) is None
     assert judge(text, "auto", [replace(result, value=result.value + slip)], expected)
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "expected"),
+    [
+        (
+            "while",
+            "x = 1; while 0 < x < 3 { x += 1 if sample(Bernoulli(0.4)) else -1 }; query P(x == 3)",
+            4 / 19,
+        ),
+        (
+            "recursion",
+            "def f() { return (f() + f()) % 2 if sample(Bernoulli(0.1)) else 1 }; query E(f())",
+            (1.36**0.5 - 0.8) / 0.4,
+        ),
+        (
+            "infer",
+            "def f(k) { x ~ DiscreteUniform(0, 2); observe x >= k; return x }; "
+            "k ~ Bernoulli(0.5); query E(sample(Infer(f(k))))",
+            1.25,
+        ),
+        ("masses", "k ~ Bernoulli(0.5); observe 0 ~ (Poisson(9) if k else Normal(0, 1)); query P(k)", 1),
+        ("tails", "n = 1; while sample(Bernoulli(0.1)) { n += 1 }; query P(n > 30)", 1e-30),
+    ],
+)
+def test_known_answers_by_the_rules_of_a_kind(kind, text, expected):
+    (answer,) = answers(text, rules=TOPICS[kind][2])
+    assert answer.estimate()[0] == pytest.approx(expected, rel=1e-9, abs=0)
