@@ -130,8 +130,9 @@ class Expectations:
         found = self.posterior.try_closed_form(nodes, closed, self.report)
         if found is None:
             return numerically(nodes[0])
-        if len(found) == 1 and nodes[0].bounds[1] > 0 <= nodes[0].bounds[0]:
-            self.report.rarest = float(np.min(as_floats(found) * 1.0, initial=self.report.rarest))
+        lower, upper = nodes[0].bounds
+        if len(found) == 1 and (lower < 0) != (upper > 0):
+            self.report.rarest = float(np.min(np.abs(as_floats(found) * 1.0), initial=self.report.rarest))
         return found
 
     def _second_moment(

@@ -35,7 +35,7 @@ class Report:
     rational: bool = True
     algorithm: str | None = None
     arrived: bool = True  # whether every sampler reached its posterior
-    rarest: float = math.inf  # the least exact probability, or mean of a positive value, that it rests on
+    rarest: float = math.inf  # the least exact probability, or mean of a value of one sign, that it rests on
     integration_error: float = 0.0  # the greatest relative error of the quadratures that it rests on
 
     def use(self, method: str) -> None:

@@ -17,6 +17,8 @@ def results(text, **options):
         ("P(a + b == 150) * 1e100", stats.poisson(5).pmf(150) * 1e100),
         ("P(a + b > 70 | a + b > 60)", stats.poisson(5).sf(70) / stats.poisson(5).sf(60)),
         ("E(max(a + b - 80, 0))", stats.poisson(5).sf(range(80, 200)).sum()),
+        ("E(min(60 - a - b, 0))", -stats.poisson(5).sf(range(60, 200)).sum()),
+        ("E(1 - (a + b <= 40))", stats.poisson(5).sf(40)),
         ("P(a + b > [1, 120])", stats.poisson(5).sf([1, 120])),
         ("1 - P(a + b <= 40)", stats.poisson(5).sf(40)),
     ],
@@ -45,3 +47,17 @@ def test_a_loop_that_was_cut_off_has_no_fraction():
     (result,) = results(text, fractions=True)
     assert result.value == pytest.approx(2 / 3, rel=1e-9)
     assert result.fraction in (None, "2/3")
+
+
+@pytest.mark.parametrize(
+    ("loss", "truth"),
+    [
+        ("1 - up", 1e-24),
+        ("100 * up - 100", -1e-22),
+        ("4 - sum(not failed)", 4e-6),
+        ("1 - [up, not up]", [1e-24, 1]),
+    ],
+)
+def test_the_mean_shortfall_from_a_nearly_sure_event_keeps_its_digits(loss, truth):
+    (result,) = results(f"failed ~ Bernoulli(1e-6, size=4); up = not all(failed); query E({loss})")
+    assert result.value == pytest.approx(truth, rel=1e-9, abs=0)

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from copy import copy
 from functools import cached_property, partial
 from typing import TypeVar
@@ -34,6 +35,7 @@ _COUPLED_WORK, _LATTICE_CELLS = 2**26, 2**19
 _FEW_VARIABLES = 4  # summing so few for every particle would cost more than summing them once
 _MOST_APART = 1000  # elements that may each have a sweep of a pool to themselves
 _JOINT_BITS = 21  # a pool of so few worlds is swept once for all the elements of a question
+_CANCELLED = 1e-6  # a sum this small beside its terms has under ten good digits
 _MOST_TRIED = 4  # vectors that are tried as pools for one question
 
 
@@ -232,6 +234,9 @@ class DiscreteSolver:
                 means[each] = np.broadcast_to(
                     np.asarray(value, object if self._fractions else float), each.shape
                 )
+                if not self._fractions and _has_cancelled(each, means[each], args):
+                    with suppress(IntractableError):
+                        (means[each],) = self.attempt(partial(_means, nodes=[each]))
         return means[node]
 
     def _pooled_mean(self, node: Node) -> Array | None:
@@ -337,6 +342,13 @@ def _is_linear(node: Node) -> bool:
         if infinite:
             return False
     return linear_positions(node, lambda arg: bool(arg.sources)) is not None
+
+
+def _has_cancelled(node: Node, mean: Array, terms: Sequence[Array]) -> bool:
+    """Whether a sum of one sign, such as `1 - event`, has lost digits that its own table would keep."""
+    if not node.op.signs or node.bounds[0] < 0 < node.bounds[1]:
+        return False
+    return bool(np.any(np.abs(mean) < _CANCELLED * np.abs(terms[0])))
 
 
 def _means(enumerator: Enumerator, nodes: Sequence[Node]) -> list[Array]:
