@@ -19,6 +19,7 @@ from ppl.interpreter.equality import equal_values, is_among
 from ppl.interpreter.padding import blocks_of, over_elements
 from ppl.interpreter.pairing import aligned_by_key, paired, warn_if_by_position, with_keys
 from ppl.interpreter.values.arrays import lifted, numbers, whole_number
+from ppl.interpreter.values.keys import as_date
 from ppl.interpreter.values.padded import filled, has_random_length, with_block
 from ppl.interpreter.values.types import (
     NUMBERS,
@@ -292,6 +293,8 @@ def _membership(context: Context, item: Value, collection: Value) -> Tensor:
 
 def compare(context: Context, symbol: str, left: Value, right: Value) -> Value:
     if type(left) is type(right) and type(left) in (int, str, bool) and "in" not in symbol:
+        if type(left) is str and type(right) is str and symbol not in _ORDERS:
+            left, right = as_date(left), as_date(right)
         return _ORDERS[symbol](left, right) if symbol in _ORDERS else (left == right) == (symbol == "==")
     if symbol in ("in", "not in"):
         if has_random_length(left):

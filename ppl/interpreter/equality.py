@@ -1,5 +1,6 @@
 """`==` and `in`, on numbers, labels, tuples and maps."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from ppl.errors import PplError, did_you_mean
@@ -11,10 +12,11 @@ from ppl.interpreter.context import Context
 from ppl.interpreter.padding import over_elements
 from ppl.interpreter.pairing import paired, with_keys
 from ppl.interpreter.values.arrays import elements, lifted, maybe_tensor, numbers, with_common_labels
-from ppl.interpreter.values.keys import KeyIndex, spelt
+from ppl.interpreter.values.keys import KeyIndex, as_date, spelt
 from ppl.interpreter.values.padded import has_random_length
 from ppl.interpreter.values.selection import picked
 from ppl.interpreter.values.types import (
+    Key,
     PaddedArray,
     Tensor,
     Value,
@@ -33,7 +35,7 @@ def every(tensor: Tensor) -> Tensor:
 def _warn_if_never_equal(context: Context, variable: Value, string: Value) -> None:
     if type(string) is not str or not isinstance(variable, Tensor) or variable.labels is None:
         return
-    if string not in variable.labels:
+    if string not in variable.labels and as_date(string) not in map(as_date, variable.labels):
         hint = did_you_mean(string, [label for label in variable.labels if isinstance(label, str)])
         listed = f"this can never equal {shown(string)}: its values are {shown_list(variable.labels)}"
         context.warn(f"{listed}; {hint}" if hint else listed)
@@ -76,11 +78,18 @@ def _comparable(value: Value, _: str) -> Tensor:
     return tensor
 
 
+def _has_midnight(labels: Sequence[Key]) -> bool:
+    return any(type(label) is str and "00" in label and as_date(label) != label for label in labels)
+
+
 def _equal_tensors(context: Context, a: Tensor, b: Tensor) -> Tensor:
     if a.labels is None and b.labels is None:
         return integers.equal(context, a, b)
     if a.labels is None or b.labels is None:
         return _label_is_number(context, *((b, a) if a.labels is None else (a, b)))
+    if _has_midnight(a.labels) or _has_midnight(b.labels):
+        dates = KeyIndex(list(dict.fromkeys(map(as_date, (*a.labels, *b.labels)))))
+        return lifted(build.equal, dates.find(a), dates.find(b))
     several = min(len(a.labels), len(b.labels)) > 1 and (a.node.sources or b.node.sources)
     if several and set(a.labels).isdisjoint(b.labels):
         one, other = shown_list(a.labels), shown_list(b.labels)

@@ -1,5 +1,7 @@
 """Maps meet key by key, and labels are never taken for positions."""
 
+from datetime import datetime
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -153,3 +155,25 @@ def test_a_column_of_truth_values_equals_their_spelling():
 def test_what_can_never_be_equal_is_warned_of(text):
     with pytest.warns(ppl.PplWarning, match="never"):
         assert value_of(text) == 0
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("time", ["", " 00:00:00", "T00:00:00.000000000"])
+@pytest.mark.parametrize(
+    ("query", "wanted"),
+    [
+        ("sum(day == FIRST)", 2),
+        ("sum(day != FIRST)", 1),
+        ("sum([1 if each == FIRST else 0 for each in day])", 2),
+        ("FIRST in day", True),
+        ('sum(day in ["never", FIRST])', 2),
+        ("{FIRST: 7}[day[0]]", 7),
+        ("{each: 7 for each in unique(day)}[FIRST]", 7),
+        ("P(sample(Empirical(day)) == FIRST)", 2 / 3),
+        ("day[0] == FIRST", True),
+    ],
+)
+def test_a_date_equals_its_midnight(time, query, wanted):
+    days = [datetime(2024, 1, 31), datetime(2024, 2, 1), datetime(2024, 1, 31)]
+    text = "query " + query.replace("FIRST", f'"2024-01-31{time}"')
+    assert value_of(text, data={"day": days}) == pytest.approx(wanted)

@@ -19,6 +19,7 @@ from ppl.interpreter.values.selection import picked
 from ppl.interpreter.values.types import NUMBERS, Key, Number, Tensor, Value, as_key, described, plain
 
 _NUMERAL = re.compile(r"[+-]?\d{1,300}(?P<decimals>\.\d+)?", re.ASCII)
+_MIDNIGHT = re.compile(r"(\d{4}-\d\d-\d\d)[ T]00(:00)*(\.0+)?", re.ASCII)
 
 
 def spelt(label: object) -> Number | None:
@@ -31,11 +32,18 @@ def spelt(label: object) -> Number | None:
     return None if numeral is None else float(label) if numeral["decimals"] else int(label)
 
 
+def as_date(label: Key) -> Key:
+    """A time at midnight is its date, as a data file would read it. Any other label is itself."""
+    midnight = _MIDNIGHT.fullmatch(label) if type(label) is str else None
+    return label if midnight is None else midnight[1]
+
+
 class KeyIndex:
     """Finds the positions of constant or random values among constant keys.
 
     A data file reads TRUE or 1 as a truth value or a number, where a network has labels that are spelt
     so. A value that is no key therefore finds the one key that spells it, or that it spells.
+    Likewise a date and its midnight find each other.
     """
 
     def __init__(self, keys: Sequence[Key]) -> None:
@@ -51,6 +59,10 @@ class KeyIndex:
         places = {number: place for number, place in readings if number is not None and counts[number] == 1}
         return places | {key: place for key, place in self.places.items() if isinstance(key, NUMBERS)}
 
+    @cached_property
+    def _dates(self) -> dict[Key, int]:
+        return {as_date(key): place for key, place in self.places.items()}
+
     def place(self, key: Key | None) -> int:
         if key is None:
             return -1
@@ -59,7 +71,7 @@ class KeyIndex:
         if isinstance(key, NUMBERS):
             return self._numbers.get(key, -1)
         number = spelt(key)
-        return -1 if number is None else self.places.get(number, -1)
+        return self._dates.get(as_date(key), -1) if number is None else self.places.get(number, -1)
 
     def find(self, value: Value) -> Tensor:
         """Shaped like the value, with -1 where it is no key."""
