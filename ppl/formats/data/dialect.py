@@ -27,9 +27,19 @@ class Dialect(NamedTuple):
     header_end: int  # the number of lines before the data
 
 
-def sniff_dialect(text: str, file: str, warn: Callable[[str], None]) -> tuple[str, Dialect]:
+def may_be_one_column(text: str, file: str) -> bool:
+    """Whether spaces seem to separate cells, but may as well be part of labels such as `Room 1`."""
+    filled = _filled(text)
+    if not filled or _QUOTED_NAMES.fullmatch(filled[0]) or any(each in filled[0] for each in _SEPARATORS):
+        return False
+    return _is_spaced(filled, file) and not all(map(is_number, filled[-1].split()))
+
+
+def sniff_dialect(
+    text: str, file: str, warn: Callable[[str], None], by_spaces: bool = True
+) -> tuple[str, Dialect]:
     """The text and its dialect. Spaces that separate cells are changed to tabs."""
-    filled = [line for line in _head(text) if line.strip(" \t,;")]
+    filled = _filled(text)
     if not filled:
         raise PplError(f"{file} is empty")
     unpadded = [_TAB_AS_PADDING.sub("", line) for line in filled]
@@ -37,7 +47,7 @@ def sniff_dialect(text: str, file: str, warn: Callable[[str], None]) -> tuple[st
         separator: sum(separator in line for line in unpadded) / len(filled) for separator in _SEPARATORS
     }
     likely = sorted((each for each in _SEPARATORS if share[each] >= 0.5), key=lambda each: -share[each])
-    if _QUOTED_NAMES.fullmatch(filled[0]) or (not likely and _is_spaced(filled, file)):
+    if _QUOTED_NAMES.fullmatch(filled[0]) or (by_spaces and not likely and _is_spaced(filled, file)):
         text, likely = "\n".join(map(_with_tabs, text.split("\n"))), ["\t"]
     lines = [line if line.strip(" \t,;") else "" for line in _head(text)]
     # A table of one column has no separator, even if it is full of decimal commas.
@@ -65,6 +75,10 @@ def sniff_dialect(text: str, file: str, warn: Callable[[str], None]) -> tuple[st
 def _head(text: str) -> list[str]:
     whole_lines = text[: text.find("\n", _HEAD_CHARACTERS // 2) + 1 or None]
     return whole_lines.split("\n", _HEAD_LINES)[:_HEAD_LINES]
+
+
+def _filled(text: str) -> list[str]:
+    return [line for line in _head(text) if line.strip(" \t,;")]
 
 
 def _is_spaced(lines: list[str], file: str) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,7 +21,7 @@ from ppl.formats.data.cells import (
     named_by,
     numbers,
 )
-from ppl.formats.data.dialect import QUOTED, Dialect, sniff_dialect
+from ppl.formats.data.dialect import QUOTED, Dialect, may_be_one_column, sniff_dialect
 from ppl.formats.data.objects import repeated_column
 
 _OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
@@ -64,8 +64,30 @@ def quoted(text: str) -> str:
 def read_delimited(
     text: str, file: str, warn: Callable[[str], None], labels: Collection[str]
 ) -> dict[str, object]:
-    """Each named column of a table whose lines end in a line feed."""
-    text, dialect = sniff_dialect(text, file, warn)
+    """Each named column of a table whose lines end in a line feed.
+
+    A table that may be one column or several is read both ways, and the program's names choose.
+    """
+    spaced, dialect = sniff_dialect(text, file, warn)
+    whole: dict[str, object] = {}
+    if may_be_one_column(text, file):
+        with suppress(PplError):
+            whole = _read_columns(*sniff_dialect(text, file, _ignore, by_spaces=False), file, _ignore, labels)
+    try:
+        return _read_columns(spaced, dialect, file, warn, labels) | whole
+    except PplError as error:
+        if not whole:
+            raise
+        return dict.fromkeys(filter(None, dialect.names), error) | whole
+
+
+def _ignore(_: str) -> None:
+    """The other reading gives the warnings."""
+
+
+def _read_columns(
+    text: str, dialect: Dialect, file: str, warn: Callable[[str], None], labels: Collection[str]
+) -> dict[str, object]:
     body = "".join(text.split("\n", dialect.header_end)[dialect.header_end :])
     body = _without_padding(_without_empty_rows(body, dialect, file, warn), dialect.separator)
     # Blank lines stand in for the header, so that DuckDB counts lines as the user's editor does.

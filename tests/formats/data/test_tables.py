@@ -214,6 +214,17 @@ def test_spaces_separate_cells_only_where_they_must(read, content, table):
     assert as_lists(read(content, "data.txt")) == table
 
 
+def test_labels_that_end_in_numbers_are_read_whole_as_well_as_apart(read):
+    assert as_lists(read("room name\nRoom 1\nHall 2\n", "data.txt")) == {
+        "room name": ["Room 1", "Hall 2"],
+        "room": ["Room", "Hall"],
+        "name": [1, 2],
+    }
+    ragged = read("room name\nRoom 1\nRoom 2\nGreat Hall 3\n", "data.txt")
+    assert ragged["room name"].tolist() == ["Room 1", "Room 2", "Great Hall 3"]
+    assert "line 4" in ragged["room"].message
+
+
 def test_a_title_above_a_header_of_years_is_no_header(read):
     assert list(read("Sales,,\nshop,2019,2020\na,1,2\nb,3,4\n", warn=lambda _: None)) == [
         "shop",
