@@ -44,3 +44,13 @@ def test_a_bar_that_a_textbook_would_read_otherwise_gets_a_warning(query):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         ppl.infer(model + query.replace("| y", "| y == true"))
+
+
+def test_an_improper_posterior_that_ends_only_at_underflow_is_flagged():
+    text = """
+    log_tau ~ Flat(); mu ~ Flat()
+    theta ~ Normal(mu, exp(log_tau), size=8)
+    observe [28, 8, -3, 7, -1, 1, 18, 12] ~ Normal(theta, [15, 10, 16, 11, 9, 11, 10, 18])
+    query Median(log_tau)"""
+    with pytest.warns(ppl.PplWarning, match="improper"):
+        assert not ppl.infer(text).results[0].reliable
