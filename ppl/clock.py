@@ -15,6 +15,7 @@ from ppl.options import Options
 
 GRACE = 1.5  # seconds past --max-time, in which queries are answered from the draws that there are
 _RESERVE = 0.05  # of --max-time, kept back from the samplers for the same purpose
+_SECONDS_PER_DRAW = 3e-6  # of --ess, kept back too: millions of draws take as long to weigh as to make
 _LEAST = 0.1  # seconds for a sampler that starts late
 _WINDING_UP = 0.3
 _QUIET, _REFRESH = 0.5, 0.1  # seconds before the first report of progress, and between reports
@@ -85,6 +86,7 @@ def is_winding_up() -> bool:
 def allotted(options: Options, share: float = 1.0) -> Options:
     """The options for a sampler or optimiser that may take this share of the time that is left."""
     left = min(remaining(), options.max_time) - _RESERVE * options.max_time
+    left -= min(left / 2, _SECONDS_PER_DRAW * options.ess)
     return replace(options, max_time=max(share * left, min(_LEAST, options.max_time)))
 
 

@@ -47,6 +47,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 _MANY_STATES = 10_000
 _SLOWEST_ELEMENTS_PER_SECOND = 2e6
+_DRAWS_PER_SECOND = 2e5  # leaves time to sort them and to jackknife their quantiles, for a few queries
 _CHEAP_ELEMENTS, _MOST_ELEMENTS, _MOST_DRAWS = 4 * 10**6, 5 * 10**7, 2 * 10**6
 
 
@@ -333,7 +334,8 @@ class FactoredPosterior:
     def _count(self, nodes: Sequence[Node], size: int, rare: bool, report: Report) -> int:
         if self.options.must_be_exact:
             raise no_exact_answer("this has no closed form")
-        work, ess = Tape(nodes).elements, max(self.options.ess, 4 * GROUPS)
+        affordable = int(min(_DRAWS_PER_SECOND * (self.options.max_time + clock.GRACE), _MOST_ELEMENTS))
+        work, ess = Tape(nodes).elements, max(min(self.options.ess, affordable), 4 * GROUPS)
         wanted = (
             min(_MOST_DRAWS, 25 * _CHEAP_ELEMENTS // work) if rare else min(5 * ess, _CHEAP_ELEMENTS // work)
         )

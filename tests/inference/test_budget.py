@@ -10,6 +10,7 @@ import ppl
 from ppl import clock
 from ppl.inference.enumeration.elimination.bucket_tree import UpwardPass
 from ppl.inference.enumeration.lowering.lower import Lowering
+from ppl.options import Options
 
 EPIDEMIC = """
 S = 199; I = 1
@@ -90,3 +91,17 @@ def test_exact_work_reports_progress(monkeypatch):
     fractions = [fraction for _, fraction in heard]
     assert len(fractions) > 5
     assert fractions == sorted(fractions)
+
+
+def test_time_is_kept_back_to_weigh_a_huge_sample():
+    usual, huge = (clock.allotted(Options(max_time=4, ess=ess)).max_time for ess in (4000, 10**7))
+    assert usual > 3.7
+    assert 1.5 < huge <= 2
+
+
+@pytest.mark.usefixtures("stopped_clock")
+def test_no_more_independent_draws_are_made_than_there_is_time_to_summarise():
+    text = "x ~ Normal(0, 1, size=8); query E(max(x))"
+    with pytest.warns(ppl.PplWarning, match="fewer draws than --ess"):
+        posterior = ppl.infer(text, method="importance", ess=10**8, max_time=0.5)
+    assert posterior.results[0].ess < 10**6
