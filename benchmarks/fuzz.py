@@ -26,7 +26,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from differential.shrinking import shrink
 from formats.networks import test_bif
 from fuzz import mutating, running
-from syntax import test_mistakes
+from syntax import test_diagnostics
 
 MEMORY = 6 * 2**30
 
@@ -58,7 +58,7 @@ def cases(kind, numbers, originals, folder):
     """Each mutant's number and text, and the function that runs it."""
     for number in numbers:
         if kind == "syntax":
-            yield number, next(test_mistakes.mutants(number, 1)), test_mistakes.outcome
+            yield number, next(test_diagnostics.mutants(number, 1)), test_diagnostics.outcome
         elif kind == "bif":
             yield (
                 number,
