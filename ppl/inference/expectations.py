@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from ppl.inference.symbolic.moments import Moments
 if TYPE_CHECKING:
     from ppl.inference.quadrature.integrator import Quadrature
 
+T = TypeVar("T")
 _RARE, _HITS_IF_RARE, _FEWEST_HITS = 0.005, 100, 10
 _SHARE_IF_FREE = 4.5  # of the usual work: enough for three draws on nodes, where no evidence weighs them
 _MOST_INSPECTED = 1000  # elements that are examined one by one for being constant
@@ -52,6 +53,23 @@ def _at_least(rows: Array, error: Array | float) -> Array:
     short = np.sqrt(np.maximum(np.square(error) - standard_error(rows) ** 2, 0) / (GROUPS - 1))
     signs = np.concatenate([[0], (-1) ** np.arange(GROUPS)])
     return np.asarray(rows + np.multiply.outer(signs, short))
+
+
+def by_quadrature(
+    posterior: FactoredPosterior,
+    nodes: list[Node],
+    action: Callable[[Quadrature, Report], T],
+    report: Report,
+    share: float = 1.0,
+) -> T | None:
+    """None also where floats saturate in the nodes, so that the sampler answers and says so."""
+
+    def checked(quadrature: Quadrature, own: Report) -> T:
+        found = action(quadrature, own)  # first, since it declines a large model without drawing it
+        quadrature.require_digits(nodes)
+        return found
+
+    return posterior.try_quadrature(nodes, checked, report, share=share)
 
 
 class Expectations:
@@ -122,8 +140,8 @@ class Expectations:
 
         def numerically(value: Node) -> Array:
             share = 1 if self.posterior.is_sampled(value) else _SHARE_IF_FREE
-            integral = self.posterior.try_quadrature(
-                nodes, lambda quadrature, own: quadrature.mean(nodes[0], own)[None], self.report, share=share
+            integral = by_quadrature(
+                self.posterior, nodes, lambda rule, own: rule.mean(nodes[0], own)[None], self.report, share
             )
             return self.drawn(value, relative) if integral is None else integral
 
@@ -175,7 +193,7 @@ class Expectations:
         """A closed form comes before quadrature, unless it would have to be averaged over a sample."""
         attempts: list[Callable[[], Array | None]] = [
             lambda: self.posterior.try_closed_form(nodes, closed, self.report),
-            lambda: self.posterior.try_quadrature(nodes, integrated, self.report),
+            lambda: by_quadrature(self.posterior, nodes, integrated, self.report),
         ]
         for attempt in reversed(attempts) if any(map(self.posterior.is_sampled, nodes)) else attempts:
             if (found := attempt()) is not None:

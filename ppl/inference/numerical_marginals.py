@@ -13,6 +13,7 @@ from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.node import Node, apply, as_floats, constant
 from ppl.graph.operation import Array, Kind
 from ppl.graph.ops import elementwise, structural
+from ppl.inference.expectations import by_quadrature
 from ppl.inference.marginals import Marginals, MixturePart
 from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.report import Report
@@ -71,7 +72,7 @@ def integrated_table(posterior: FactoredPosterior, node: Node, report: Report) -
         chances = quadrature.mean(events, own, may_vanish=True)
         return outcomes[chances > 0], chances[chances > 0]
 
-    return posterior.try_quadrature([node], tabulated, report)
+    return by_quadrature(posterior, [node], tabulated, report)
 
 
 def _listed_summary(node: Node, levels: Array, quadrature: Quadrature, report: Report) -> Summary:
@@ -99,7 +100,7 @@ def integrated_quantiles(
         quadrature.require_tails(node)
         return quantiles(node, levels, partial(quadrature.mean, report=own, may_vanish=True))
 
-    return posterior.try_quadrature([node], solved, report)
+    return by_quadrature(posterior, [node], solved, report)
 
 
 def integrated_summary(
@@ -117,7 +118,7 @@ def integrated_summary(
         histogram = _histogram(posterior, node, found.min(), found.max())
         return Summary(means[None], np.sqrt(variances), found, histogram)
 
-    return posterior.try_quadrature([node], summarised, report)
+    return by_quadrature(posterior, [node], summarised, report)
 
 
 def _histogram(posterior: FactoredPosterior, node: Node, low: float, high: float) -> Callable[[Array], Array]:

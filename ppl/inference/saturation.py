@@ -13,7 +13,7 @@ from ppl.graph import build
 from ppl.graph.node import FALSE, ZERO, Node, apply, as_node, constant
 from ppl.graph.operation import Array, Bounds, Kind, Operand, Operation
 from ppl.graph.ops import elementwise, structural
-from ppl.graph.stochastic import Condition, Draw
+from ppl.graph.stochastic import Condition, Draw, Observe
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import Fold, Substitution, ancestors, dependence
 from ppl.inference.estimators.weights import resampled
@@ -150,7 +150,11 @@ class _Tracer:
             return build.reduce(
                 structural.LEAST, build.where(chosen, build.unsqueeze(states[0], -2), _RUINED)
             )
-        return self._at_limits(node, self._inherited(node, states))
+        inherited = self._inherited(node, states)
+        if isinstance(op, Observe):  # outside its support, a density is truly zero
+            outside = build.both(_equal(node, constant(-np.inf)), build.at_most(inherited, _SOUND))
+            inherited = build.where(outside, _ATOM, inherited)
+        return self._at_limits(node, inherited)
 
     def _inherited(self, node: Node, states: list[Node]) -> Node:
         op, args = node.op, node.args
@@ -239,16 +243,31 @@ class Watch:
         self._orders, self._magnifiers = list(filter(_orders, steps)), list(filter(_magnifies, steps))
         self.suspect = _anywhere([*map(_ties, self._orders), *map(_is_extreme, self._magnifiers)])
 
+    def _spoilt(self) -> list[Node]:
+        """Whether some tie is, and whether some logarithm or ratio is."""
+        tracer = _Tracer()
+        ties = _anywhere([tracer.spoilt_ties(each) for each in self._orders])
+        return [ties, _anywhere([tracer.spoilt_arguments(each) for each in self._magnifiers])]
+
+    def fires_under(self, terms: Sequence[Node], generator: np.random.Generator) -> bool:
+        """Where the posterior has no draws, those of the prior stand in, weighed by the terms.
+
+        They do not show a posterior that lies beyond all of them.
+        """
+        if self.suspect is FALSE or not prior_draws([self.suspect], _DRAWS, generator)[0].any():
+            return False
+        logs, *found = prior_draws([log_weight(terms), *self._spoilt()], _DRAWS, generator)
+        logs = np.where(logs < np.inf, logs, -np.inf)
+        weights = np.exp(logs - logs.max()) if logs.max() > -np.inf else None
+        return any(np.average(hits, weights=weights) > _TOLERATED for hits in found)
+
     def problems(
         self, suspect: Array, weights: Array, known: Mapping[Node, Array], generator: np.random.Generator
     ) -> list[str]:
         """The weights sum to 1."""
         if weights @ suspect <= _TOLERATED:
             return []
-        tracer = _Tracer()
-        ties = _anywhere([tracer.spoilt_ties(each) for each in self._orders])
-        losses = _anywhere([tracer.spoilt_arguments(each) for each in self._magnifiers])
-        tape = Tape([ties, losses], list(known))
+        tape = Tape(self._spoilt(), list(known))
         rows = resampled(weights, max(_DRAWS // 40, min(_DRAWS, _MOST_ELEMENTS // tape.elements)), generator)
         found = tape.run(len(rows), [x[rows] for x in known.values()], generator)
         return [problem for problem, hits in zip((_TIES, _LOSSES), found) if hits.mean() > _TOLERATED]

@@ -49,7 +49,8 @@ def test_an_inverse_undoes_an_increasing_function(name):
         ("E(log(1 - sigmoid(a)))", -mean_softplus(1000)),
         ("E(log(1 + exp(a)))", mean_softplus(1000)),
         ("E(log(exp(a) + exp(b)))", mean_softplus(1000 * math.sqrt(2))),
-        ("E(log(sum(exp(z))))", 1500 / math.sqrt(math.pi)),
+        # The greatest, and the bump that the second adds: their gap has density 1.5 / (sd sqrt(pi)) at 0.
+        ("E(log(sum(exp(z))))", 1.5 * (1000 + math.pi**2 / 12 / 1000) / math.sqrt(math.pi)),
         ("E(log(max(exp(z))))", 1500 / math.sqrt(math.pi)),
     ],
 )

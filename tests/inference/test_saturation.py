@@ -15,6 +15,9 @@ SAMPLED = "a ~ Beta(0.01, 0.01); b ~ Beta(0.01, 0.01); observe 0.9 ~ Normal(a * 
     [
         (f"{WIDE}; query E(argmax([erf(x), tanh(y)]))", "it compares"),
         (f"{WIDE}; query E(argsort([erf(x), tanh(y)]))", "it compares"),
+        (f"{WIDE}; query Var(argmax([erf(x), tanh(y)]))", "it compares"),
+        (f"{WIDE}; query argmax([erf(x), tanh(y)])", "it compares"),
+        (f"{WIDE}; observe 0 ~ Cauchy(x, 500); query E(argmax([erf(x), tanh(y)]))", "it compares"),
         (f"{WIDE}; query E(log(1 - tanh(x)))", "logarithm"),
         (f"{VAGUE}; query P(a + 3 > b + 3)", "it compares"),
         (f"{VAGUE}; query P(sum([a, 3]) > sum([b, 3]))", "it compares"),
@@ -40,6 +43,7 @@ def test_lost_digits_are_flagged(text, problem):
         f"{NARROW}; query P(x * (x > 0) > y * (y > 0))",
         f"{NARROW}; query E(argsort([max(x, 0), max(y, 0), 0]))",
         f"{NARROW}; query P(sort([max(x, 0), y])[0] >= max(y, 0))",
+        f"{NARROW}; query P(pdf(Uniform(0, 1), x) > 0)",
         f"{NARROW}; query P(max(x, y) - x <= 0)",
         f"{NARROW}; query E(log(exp(-50 * x * x) + 1))",
         f"{NARROW}; observe max(x, 0) >= max(y, 0); query E(x)",
@@ -51,3 +55,11 @@ def test_lost_digits_are_flagged(text, problem):
 def test_atoms_and_informed_draws_are_not(text):
     (result,) = ppl.infer(text, ess=500).results
     assert result.reliable
+
+
+@pytest.mark.parametrize(
+    "model", [NARROW, "x ~ Normal(0, 30); y ~ Normal(0, 1); observe [0, 0, 0] ~ Logistic(x, 0.5)"]
+)
+def test_quadrature_still_answers_where_the_posterior_keeps_its_digits(model):
+    result = ppl.infer(model).query("E(argmax([erf(x), tanh(y)]))")
+    assert result.value == pytest.approx(0.5, abs=1e-7)

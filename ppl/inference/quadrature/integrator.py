@@ -27,6 +27,7 @@ from ppl.inference.quadrature.nested import MOST_DIMENSIONS, MOST_WORLDS, Integr
 from ppl.inference.quadrature.scalars import FEW, Scalars
 from ppl.inference.quadrature.work import Meter
 from ppl.inference.report import Report
+from ppl.inference.saturation import Watch
 from ppl.inference.symbolic.laws import Laws
 from ppl.inference.symbolic.moments import Moments
 
@@ -146,6 +147,13 @@ class Quadrature:
         firsts = (terms[0] for each in draws_under([node]) if (terms := self._terms_of(each)))
         for owner in dict.fromkeys(firsts):
             self._meter.require(_INTEGRALS_FOR_QUANTILES * Integral(self._components[owner], []).cost)
+
+    def require_digits(self, nodes: Sequence[Node]) -> None:
+        """Decline where floats saturate: a rule converges on the rounded integrand, and sees no error."""
+        parts = {terms[0]: terms for each in draws_under(nodes) if (terms := self._terms_of(each))}
+        evidence = [term for terms in parts.values() for term in terms]
+        if Watch(nodes, ()).fires_under(evidence, np.random.default_rng(0)):
+            raise DeclinedError
 
     def density(self, node: Node, at: Node, report: Report) -> Array:
         shape = np.broadcast_shapes(node.shape, at.shape)
