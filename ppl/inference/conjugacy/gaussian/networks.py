@@ -23,6 +23,7 @@ from ppl.inference.conjugacy.rewriting import Rewriting, counted, factor, titles
 from ppl.inference.conjugacy.rules import HALF_LOG_TAU
 
 UNBOUNDED_WEIGHT = 1e250  # the log weight of an improper world: finite, so that a condition can rule it out
+_MANY_SCALES, _COSTLY_ELEMENTS = 3, 50_000  # from both on, compiled HMC over the unknowns is quicker
 _SINGULAR = 1e-12
 _FAR = 1e5  # offsets of this many sds cost digits, so the solution is refined
 
@@ -124,6 +125,8 @@ def update_gaussians(state: Rewriting) -> Rewriting:
             if flat and sum(map(depends, state.terms)) == len(seen):
                 state = state._replace(improper=PplError(message, origin_of(flat[0]).span, hint))
             continue
+        if not (state.kept or scale) and _is_cheaper_to_sample(terms):
+            continue
         replacements.update(solved)
         absorbed.update({each: [] for each in seen} | {seen[-1]: terms})
         size = counted(sum(each.size for each in own), "unknown")
@@ -132,6 +135,15 @@ def update_gaussians(state: Rewriting) -> Rewriting:
             + (", given its scales" if any(each.smooth for each in terms) else "")
         )
     return state.replacing(absorbed, replacements, steps)
+
+
+def _is_cheaper_to_sample(terms: list[Node]) -> bool:
+    """Whether a large network would be factorised anew for each draw of more scales than quadrature takes."""
+    nodes = [node for node in ancestors(terms) if node.sources]
+    if any(node.sources & DISCRETE for node in nodes):
+        return False
+    scales = sum(node.size for node in nodes if isinstance(node.op, Draw))
+    return scales >= _MANY_SCALES and sum(node.size for node in nodes) > _COSTLY_ELEMENTS
 
 
 def _networks(
