@@ -188,8 +188,10 @@ class Marginals:
         return mixture_text(list(weights.values()), list(weights))
 
 
-def exact_marginals(posterior: FactoredPosterior, node: Node, report: Report) -> Marginals | None:
-    """Of a substituted node."""
+def exact_marginals(
+    posterior: FactoredPosterior, node: Node, report: Report, listed: bool = True
+) -> Marginals | None:
+    """Of a substituted node. Unless `listed`, it may not be a list of point masses."""
 
     def tabulated(moments: Moments, nodes: list[Node]) -> Marginals:
         parts = []
@@ -199,6 +201,8 @@ def exact_marginals(posterior: FactoredPosterior, node: Node, report: Report) ->
                 and family.discrete
                 and not (route.scale.bounds[0] > 0 and route.power == 1)
             ):
+                raise DeclinedError
+            if family is None and not listed:
                 raise DeclinedError
             ranks = (0, 0, 0, *(family.ranks if family else ()))
             own = [route.guard, route.shift, route.scale, *parameters]

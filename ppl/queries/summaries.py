@@ -273,6 +273,9 @@ def _closed_form(query: QueryContext, value: Value, node: Node, marginals: Margi
                 ],
             )
     elif shape == ():
+        if node.kind == Kind.INT and all(part.family is None for part in marginals.parts):
+            named = exact_marginals(query.posterior, query.substituted(node), Report(), listed=False)
+            marginals = named if named and named.standard() else marginals
         text, single = marginals.text(), marginals.standard()
         form = single and (single[0], [each[0] for each in single[1]])
     elif shape == (node.size,) and node.smooth and (moments := gaussian(query, node)):

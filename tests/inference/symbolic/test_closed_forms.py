@@ -102,7 +102,9 @@ def test_a_sum_of_counts(prior, value, text, truth):
     assert found == relatively([truth.pmf(4), truth.cdf(4), truth.sf(150)])
 
 
-def test_a_sum_of_large_binomials():
+def test_a_sum_of_binomials():
+    prior = ppl.infer("a ~ Binomial(3, 0.3); b ~ Bernoulli(0.3, size=4)")
+    assert prior.query("a + sum(b)").closed_form == "Binomial(7, 0.3)"
     prior = ppl.infer("a ~ Binomial(20000, 0.3); b ~ Binomial(30000, 0.3)")
     assert prior.query("a + b").closed_form == "Binomial(50000, 0.3)"
 
