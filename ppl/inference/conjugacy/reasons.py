@@ -33,7 +33,8 @@ def _reason(each: Node, nodes: list[Node], draws: list[Node]) -> str:
     if likelihood in _LINKS:
         return f"its parameter is given by {_LINKS[likelihood]}"
     uses = [node for node in nodes[:-1] if node.smooth and not node.op.moves]
-    steps = [(node, arg) for node in uses for arg in node.args if arg in draws]
+    drawn = set(draws)
+    steps = [(node, arg) for node in uses for arg in node.args if arg in drawn]
     for node, arg in steps:
         squared = node.op is elementwise.POWER and node.args[1].always(2)
         if squared or (node.op is elementwise.MULTIPLY and node.args[0] is node.args[1]):

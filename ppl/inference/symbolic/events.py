@@ -27,6 +27,7 @@ from ppl.inference.symbolic.laws import Laws
 
 Literal = Node | Interval
 _MOST_PRODUCTS = 64
+_MOST_STEPS = 2000  # of an expansion, which is exponential in a graph whose events share their parts
 _PAIRS, _FOLDS = (elementwise.MINIMUM, elementwise.MAXIMUM), (structural.LEAST, structural.GREATEST)
 
 
@@ -47,7 +48,9 @@ class Events:
     def _products(self, event: Node) -> Iterator[list[Literal]]:
         """Conjunctions that exclude each other, and together make up the event."""
         pending: list[tuple[list[Literal], list[Literal]]] = [([], [event])]
-        while pending:
+        for _ in range(_MOST_STEPS):
+            if not pending:
+                return
             done, left = pending.pop()
             if not left:
                 yield done
@@ -55,6 +58,7 @@ class Events:
             *left, last = left
             cases = self._cases(last) if isinstance(last, Node) and self._depends(last) else None
             pending += [([*done, last], left)] if cases is None else [(done, left + case) for case in cases]
+        raise DeclinedError
 
     def _cases(self, event: Node) -> list[list[Literal]] | None:
         """One step of `_products`; None if the event cannot be taken apart."""
