@@ -115,7 +115,7 @@ def over_all_runs(query: QueryContext, operator: str, nodes: Sequence[Node]) -> 
 
     The posterior itself is that of the runs that end.
     """
-    run, odds = query.run, None
+    run, odds, endless = query.run, None, list[tuple[Ending, Array]]()
     for position, ending in enumerate(run.endings):
         if ending.cut_off is not FALSE:
             own = _odds(query, ending, ending.cut_off)
@@ -124,22 +124,32 @@ def over_all_runs(query: QueryContext, operator: str, nodes: Sequence[Node]) -> 
             else:
                 query.report.truncated.append(query.posterior.exact.log_evidence)
                 query.report.unresolved += float(own[0] / (1 + own[0]))
-        if ending.endless is not FALSE and position >= run.conditioned:
-            own = _odds(query, ending, ending.endless)
-            if own[0] > 0:
-                odds = own if odds is None else odds + own
-                place = f"{ending.span.place}: " if ending.span else ""
-                never = (
-                    f"this loop or recursion never ends with probability {float(own[0] / (1 + odds[0])):.6g}"
-                )
-                if operator not in ("P", "Density", "LogEvidence"):
-                    hint = (
-                        "ask under a condition that says how it ends, as in E(x | done); `| true` means that "
-                        "it ends"
-                    )
-                    raise PplError(f"{never}, so there is no mean or table", ending.span, hint)
-                query.warnings.append(f"{place}{never}; a run that never ends makes no event true")
-    return None if odds is None else 1 / (1 + odds)
+        if ending.endless is FALSE:
+            continue
+        if position < run.conditioned:
+            _warn(
+                query,
+                ending,
+                "this loop or recursion may never end; a condition counts only the runs that end",
+            )
+        elif (own := _odds(query, ending, ending.endless))[0] > 0:
+            odds = own if odds is None else odds + own
+            endless.append((ending, own))
+    if odds is None:
+        return None
+    for ending, own in endless:
+        never = f"this loop or recursion never ends with probability {float(own[0] / (1 + odds[0])):.6g}"
+        if operator not in ("P", "Density", "LogEvidence"):
+            hint = (
+                "ask under a condition that says how it ends, as in E(x | done); `| true` means that it ends"
+            )
+            raise PplError(f"{never}, so there is no mean or table", ending.span, hint)
+        _warn(query, ending, f"{never}; a run that never ends makes no event true")
+    return np.asarray(1 / (1 + odds))
+
+
+def _warn(query: QueryContext, ending: Ending, text: str) -> None:
+    query.warnings.append(f"{ending.span.place}: {text}" if ending.span else text)
 
 
 def scaled(query: QueryContext, operator: str, value: Value, ends: Array) -> Value:

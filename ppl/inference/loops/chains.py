@@ -7,6 +7,7 @@ import numpy as np
 
 from ppl.graph.node import EXACT_INTEGERS, Node, apply
 from ppl.graph.operation import Array, Kind
+from ppl.graph.ops import elementwise, structural
 from ppl.graph.procedure import CUT_OFF, ENDED, ENDLESS, Placeholder, Procedure, Type
 from ppl.graph.stochastic import Draw
 from ppl.graph.traverse import Substitution, ancestors
@@ -24,6 +25,14 @@ _MOST_STATES, _MOST_EDGES = 2**20, 2**23  # either takes about a gigabyte
 _CELLS_PER_STATE, _CELLS_PER_EDGE = 150, 15
 _NARROW, _LOOK_BACK = 32, 8  # a frontier this small is extended along the direction of its last few steps
 _SAME = 1e-12
+_SMALLEST = 1e-300  # a state below this is about to be rounded to zero
+_STRAIGHT = (
+    elementwise.NEGATE,
+    elementwise.ADD,
+    elementwise.SUBTRACT,
+    elementwise.MULTIPLY,
+    elementwise.SELECT,
+)
 
 
 def chain_law(
@@ -57,7 +66,7 @@ def chain_law(
 
 
 def _has_no_wall(procedure: Procedure, inner: Array, outer: Array) -> bool:
-    """Whether no comparison in the body can change as the state goes on beyond the inner box."""
+    """Whether no comparison, bound or curve in the body takes effect beyond the inner box of states."""
     starts = np.cumsum([0, *(each.size for each in procedure.inputs)])
     for node, start, end in zip(procedure.inputs, starts, starts[1:]):
         for side, grew in enumerate(np.any(inner[:, start:end] != outer[:, start:end], axis=1)):
@@ -80,9 +89,19 @@ def _is_decided(procedure: Procedure, node: Node, beyond: Type) -> bool:
             and not isinstance(each.op, Draw)
             and any(arg.kind > Kind.BOOL and substitution(arg) is not arg for arg in each.args)
         )
-        if compares and after.bounds[0] != after.bounds[1]:
+        if (compares or (after is not each and _bends(after))) and after.bounds[0] != after.bounds[1]:
             return False
     return all(substitution(call.args[1]) is call.args[1] for call in procedure.calls)
+
+
+def _bends(node: Node) -> bool:
+    """Whether a number may stop following its arguments somewhere, as a `min` or a `sigmoid` does."""
+    if node.op in (elementwise.MINIMUM, elementwise.MAXIMUM):
+        (low, high), (other_low, other_high) = (arg.bounds for arg in node.args)
+        return low < other_high and other_low < high
+    if node.op in (structural.LEAST, structural.GREATEST):
+        return True
+    return node.kind > Kind.BOOL and isinstance(node.op, elementwise.Elementwise) and node.op not in _STRAIGHT
 
 
 class _Chain:
@@ -152,7 +171,7 @@ class _Chain:
         origins, results, continues, masses, _ = self._enumeration.paths(self._procedure, rows, self._caller)
         self._enumeration.spend(_CELLS_PER_STATE * (len(states) + 20) + _CELLS_PER_EDGE * len(masses))
         outputs = results[:, 1:]
-        if outputs.dtype != object and not np.all(np.abs(outputs) < EXACT_INTEGERS):
+        if outputs.dtype != object and not _are_distinct(np.abs(outputs)):
             raise IntractableError("the state of a loop outgrows what floats can tell apart")
         increments, outputs[:, self._counted] = outputs[:, self._counted], 0
         following = rows[origins[continues]]
@@ -210,6 +229,10 @@ class _Chain:
         return Law(
             results, absorption.table, {place: absorption.reward(own) for place, own in rewards}, len(inside)
         )
+
+
+def _are_distinct(sizes: Array) -> bool:
+    return bool(np.all((sizes < EXACT_INTEGERS) & ((sizes == 0) | (sizes > _SMALLEST))))
 
 
 def _trapped(sources: Array, targets: Array, size: int) -> Array:

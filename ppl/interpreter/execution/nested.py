@@ -41,6 +41,8 @@ def infer(run: Interpreter, action: Callable[[], Value]) -> Value:
             raise PplError(
                 "Infer needs an inner model that can be solved exactly, but a loop in it cannot be"
             )
+        if any(each.endless is not FALSE for each in run.endings[endings:]):
+            raise PplError("Infer needs an inner model that ends, but a loop or recursion in it may not")
         try:
             tensors = templates.tensors_of(value)
         except UntraceableError:
