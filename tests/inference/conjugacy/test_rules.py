@@ -72,9 +72,7 @@ def test_every_rule_is_held_to_the_truth():
     assert {pair.rule for pair in PAIRS} | {"Categorical", "Multinomial"} == set(RULES)
 
 
-@pytest.mark.parametrize(
-    ("pair", "prior"), [(pair, prior) for pair in PAIRS for prior in pair.priors], ids=str
-)
+@pytest.mark.parametrize(("pair", "prior"), [(pair, prior) for pair in PAIRS for prior in pair.priors])
 def test_posterior_evidence_and_prediction(pair, prior):
     model = f"t ~ {prior}; observe y ~ {pair.likelihood}; next ~ {pair.likelihood}"
     posterior = ppl.infer(model, {"y": pair.data})
@@ -127,7 +125,7 @@ NEAR_MISSES = [
 
 
 @pytest.mark.usefixtures("without_quadrature")
-@pytest.mark.parametrize(("prior", "likelihood", "truth", "data"), NEAR_MISSES, ids=str)
+@pytest.mark.parametrize(("prior", "likelihood", "truth", "data"), NEAR_MISSES)
 def test_a_near_miss_is_sampled(prior, likelihood, truth, data):
     posterior = ppl.infer(f"t ~ {prior}; observe y ~ {likelihood}", {"y": data})
     log_evidence, mean = by_quadrature(PRIORS[prior], truth, data)
