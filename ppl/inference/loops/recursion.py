@@ -171,6 +171,8 @@ class _Equations:
     def _unknown(self, call: int, result: Row) -> int:
         known = self._results[call]
         if result not in known and len(known) >= self._limits[1] and result[0] == ENDED:
+            if len(self._keys) > self._limits[0]:  # as with an accumulator: the work would be cubic
+                raise IntractableError("a recursion has ever more arguments, each with ever more results")
             result = (CUT_OFF, *[0] * (len(result) - 1))
         if result not in known:
             known[result] = len(self._owners)

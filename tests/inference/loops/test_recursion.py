@@ -132,3 +132,11 @@ class TestInfer:
     def test_what_cannot_be_solved_is_refused(self, model):
         with pytest.raises(ppl.PplError, match="exact"):
             ppl.infer(f"u ~ Normal(0, 1); def f() {{ {model} }}; query E(Infer(f()))")
+
+
+def test_an_accumulator():
+    text = "def f(n) { if sample(Bernoulli(0.5)) { return n }; return f(n + 1) }\nquery E(f(0))"
+    (result,) = ppl.infer(text).results
+    assert result.method == "enumeration"
+    assert result.reliable
+    assert result.value == pytest.approx(1, rel=1e-9)
