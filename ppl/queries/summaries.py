@@ -18,7 +18,7 @@ from ppl.graph.ops.linear_algebra import Cholesky
 from ppl.graph.stochastic import Estimate
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import ancestors
-from ppl.inference.enumeration.solver import bits_of
+from ppl.inference.enumeration.lowering.supports import bits_of
 from ppl.inference.estimators.weighted_sample import standard_error
 from ppl.inference.marginals import Marginals, MixturePart, exact_marginals
 from ppl.inference.numerical_marginals import integrated_summary

@@ -21,7 +21,7 @@ from ppl.inference.budget import Budget, Declined
 from ppl.inference.enumeration.enumerator import Enumerator
 from ppl.inference.enumeration.lowering.lower import Lowering
 from ppl.inference.enumeration.lowering.outcomes import distinct
-from ppl.inference.enumeration.lowering.supports import bits_of as bits_of
+from ppl.inference.enumeration.lowering.supports import bits_of
 from ppl.inference.enumeration.lowering.tables import Table
 from ppl.inference.enumeration.pools.detection import Pool, candidates, pool_of, symmetric_uses
 from ppl.inference.enumeration.pools.rewriting import PoolRewriter
