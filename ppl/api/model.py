@@ -18,8 +18,6 @@ from ppl.formats.programs import read_program
 from ppl.formats.suffixes import is_network
 from ppl.graph.operation import Array
 from ppl.options import Options
-from ppl.render import plots
-from ppl.render.draws import to_arviz, to_pandas
 from ppl.render.text import to_text
 from ppl.runtime.workspace import Workspace
 from ppl.syntax.parser import parse, parse_query
@@ -132,6 +130,8 @@ class Queryable:
 
     def to_pandas(self, count: int = 4000) -> Any:
         """Draws as a DataFrame, with a column for each element, such as `beta[0]`."""
+        from ppl.render.draws import to_pandas
+
         return to_pandas(self.draws(count))
 
     def to_arviz(self, count: int = 4000) -> Any:
@@ -140,12 +140,16 @@ class Queryable:
         ArviZ wants chains, so the draws are dealt into four. They are not Markov chains: trust a
         result's `reliable`, `ess` and `khat` over ArviZ's R-hat and effective sample size.
         """
+        from ppl.render.draws import to_arviz
+
         with self._working() as workspace:
             draws, observed = workspace.predictive(_count(count, _CHAINS) // _CHAINS * _CHAINS)
         return to_arviz(draws, observed, _CHAINS)
 
     def plot(self, *queries: str, file: FilePath | None = None) -> Figure:
         """A Matplotlib figure of these queries, or else of every variable; saved, if a file is named."""
+        from ppl.render import plots
+
         results = [self.query(text) for text in queries] or self.summary()
         with self._working() as workspace:
             figure = plots.plot(workspace, results, warn)

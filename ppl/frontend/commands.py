@@ -19,9 +19,6 @@ from ppl.frontend.arguments import command_hint
 from ppl.frontend.flags import inference_options
 from ppl.options import Options
 from ppl.record import Record
-from ppl.render import plots
-from ppl.render.dot import to_dot
-from ppl.render.draws import write_csv
 from ppl.render.extras import require
 from ppl.render.json_output import to_json
 from ppl.runtime.workspace import Workspace
@@ -71,6 +68,8 @@ def repl(arguments: Namespace) -> int:
 
 
 def graph(arguments: Namespace) -> int:
+    from ppl.render.dot import to_dot
+
     workspace = Workspace(_data(arguments, terminal.show_warning), Options())
     workspace.run(*map(_without_queries, _programs(arguments)))
     _write_utf8(to_dot(*workspace.graph()))
@@ -143,13 +142,19 @@ def _check_outputs(arguments: Namespace) -> None:
             f"--draws writes CSV, so it cannot be saved as {arguments.draws}", hint="end it in .csv"
         )
     if arguments.plot:
+        from ppl.render import plots
+
         plots.check_destination(arguments.plot)
 
 
 def _write_files(workspace: Workspace, results: list[Record], arguments: Namespace, warn: Warn) -> None:
     if arguments.draws:
+        from ppl.render.draws import write_csv
+
         write_csv(workspace.draws(workspace.options.ess), arguments.draws)
     if arguments.plot:
+        from ppl.render import plots
+
         shown = results if any(map(plots.is_distribution, results)) else workspace.summarise()
         plots.save(plots.plot(workspace, shown, warn), arguments.plot)
 
