@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ppl.graph.loop_summary import LoopMethod
+from ppl.inference.working import Sentence, Working
 
-Step = str | Callable[[], str]  # some are worded only if they are asked for
+Step = Sentence | Working
 METHODS = {
     "enumeration": "exact, by enumeration",
     "conjugate": "exact, in closed form",
@@ -83,12 +84,17 @@ def warnings_of(reports: list[tuple[str, Report]]) -> list[str]:
     return [f"{_listed(names)} cannot be trusted: {problem}" for problem, names in affected.items()]
 
 
+def summary_of(step: Step) -> str:
+    sentence = step.summary if isinstance(step, tuple) else step
+    return sentence if isinstance(sentence, str) else sentence()
+
+
 def explanation(reports: list[tuple[str, Report]]) -> str:
     """Each step is told once, under the first queries that took it."""
     said: set[str] = {""}
     sections: list[tuple[list[str], str, list[str]]] = []
     for name, report in reports:
-        steps = dict.fromkeys(step if isinstance(step, str) else step() for step in report.steps)
+        steps = dict.fromkeys(map(summary_of, report.steps))
         new = [step for step in steps if step not in said]
         said.update(new)
         if sections and not new and sections[-1][1] == report.method:
