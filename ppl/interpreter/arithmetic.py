@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from operator import add, floordiv, ge, gt, le, lt, mod, mul, sub, truediv
 from typing import Any
 
@@ -32,7 +33,7 @@ from ppl.interpreter.values.types import (
     simplified,
 )
 
-_MAX_BITS = 2**20
+_MAX_BITS, _FLOAT_BITS = 2**20, 53
 _MAX_EXACT_ELEMENTS = 10**6
 _ON_NUMBERS: dict[str, Callable[[Any, Any], Any]] = {"+": add, "-": sub, "*": mul}
 _INTEGER_OPERATORS: dict[str, Callable[[int, int], int]] = _ON_NUMBERS | {"//": floordiv, "%": mod}
@@ -67,16 +68,23 @@ def keyed(
 
 def compute_exactly(context: Context, op: Operation, *tensors: Tensor) -> Tensor:
     """Compute, again in Python's integers if constant whole numbers have outgrown floats."""
+    accumulates = op is structural.SUM or isinstance(op, structural.CumulativeSum)
+    if accumulates and tensors[0].node.sources:
+        return integers.accumulated(context, op.name, partial(context.compute, op), *tensors)
     result = context.compute(op, *tensors)
     node = result.node
     if node.kind != Kind.INT or node.value is None or node.value.dtype == object or not op.rational:
         return result
-    if max(map(abs, node.bounds)) < EXACT_INTEGERS or node.size > _MAX_EXACT_ELEMENTS:
+    on_the_way = max(map(abs, tensors[0].node.bounds)) * tensors[0].shape[-1] if accumulates else 0
+    if max(on_the_way, *map(abs, node.bounds)) < EXACT_INTEGERS or node.size > _MAX_EXACT_ELEMENTS:
         return result
     if op is structural.PRODUCT and np.log2(np.abs(as_floats(tensors[0].node.value))).sum() > _MAX_BITS:
         raise _too_large()
-    exact = [t.like(constant(as_exact(t.node.value), t.node.kind, t.node.missing)) for t in tensors]
-    return context.compute(op, *exact)
+    return context.compute(op, *map(_in_integers, tensors))
+
+
+def _in_integers(t: Tensor) -> Tensor:
+    return t.like(constant(as_exact(t.node.value), t.node.kind, t.node.missing))
 
 
 def _bits(tensor: Tensor) -> float:
@@ -236,8 +244,15 @@ def matrix_product(context: Context, left: Value, right: Value) -> Value:
         )
     for operand in (b, a) if a.ndim == 1 else (b,):  # a matrix on the left keeps each gap in its row
         context.note_spread("`@`", operand)
+    if _is_exact(context, a, b) and _bits(a) + _bits(b) + math.log2(a.shape[-1] or 1) >= _FLOAT_BITS:
+        a, b = (_in_integers(each) for each in (a, b))
+    product = integers.accumulated(context, "@", _matrix_product, a, b)
+    return simplified(product) if a.ndim == b.ndim == 1 else product
+
+
+def _matrix_product(a: Tensor, b: Tensor) -> Tensor:
     if a.ndim == 1 and b.ndim == 1:
-        return simplified(lifted(lambda u, v: build.total(u * v, 1), a, b, ranks=(1, 1)))
+        return lifted(lambda u, v: build.total(u * v, 1), a, b, ranks=(1, 1))
     if b.ndim == 1:
         return lifted(build.matvec, a, b, ranks=(2, 1))
     if a.ndim == 1:

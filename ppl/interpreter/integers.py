@@ -133,6 +133,29 @@ def signed_sum(context: Context, symbol: str, a: Tensor, b: Tensor, plain: Tenso
     return plain
 
 
+def accumulated(context: Context, name: str, linear: Callable[..., Tensor], *operands: Tensor) -> Tensor:
+    """A sum along an axis, or of products, whose terms may cancel as those of `signed_sum` do.
+
+    Terms with a draw each are left alone, as they are there.
+    """
+    plain, zero = linear(*operands), Tensor(constant(0))
+    if plain.node.kind != Kind.INT or all(each.node.bounds[0] >= 0 for each in operands):
+        return plain
+    if _growths(context, plain, zero) is None:
+        return plain
+    if sum(each.size for each in draws_under([plain.node])) >= max(3, *(t.node.size for t in operands)):
+        return plain
+    size = linear(*(each.like(_size(each.node)) for each in operands))
+    is_right = lifted(_keeps_digits, size, plain)
+    with suppress(NoResidueError):
+        (large, total, small), depth = aligned([size, plain, _residue(context, plain)])
+        is_told, gap = (Tensor(each, depth) for each in _small_gap(large, large - total, small, zero.node))
+        is_right = lifted(build.either, is_right, is_told)
+        plain = lifted(build.where, is_told, gap, plain)
+    _require_digits(context, is_right, name)
+    return plain
+
+
 def _keeps_digits(term: Node, total: Node) -> Node:
     is_large = apply(elementwise.AT_MOST, _HEAVY_CANCELLATION * _size(term), _size(total))
     return build.either(build.less(_size(term), EXACT_INTEGERS), is_large)

@@ -23,6 +23,8 @@ from ppl.graph.ops.linear_algebra import MatrixVector
 _UNBOUNDED_DRAW = 2.0**24
 SHALLOW = 8  # steps. A copy of a longer chain beside the chain itself would make enumeration costly
 _LONGEST_FOLD = 1000  # a longer sum or product would make too long a chain
+_MOST_CHOSEN = 10_000  # a binomial coefficient of more factors takes over 10 ms
+_DIGIT = 2**48  # the base in which a huge constant is written, so that floats hold each digit
 _INTEGER_FUNCTIONS: dict[Operation, Callable[[Any, Any], Any]] = {
     elementwise.ADD: operator.add,
     elementwise.SUBTRACT: operator.sub,
@@ -35,8 +37,14 @@ class NoResidueError(Exception):
     """The modulus cannot be carried through this expression."""
 
 
+def _choose(n: int, k: int) -> int:
+    if min(k, n - k) > _MOST_CHOSEN:
+        raise OverflowError
+    return math.comb(n, k) if 0 <= k <= n else 0
+
+
 class Modular(Operation):
-    """`a + b`, `a - b`, `a * b` or `a ^ b` modulo m, exactly."""
+    """`a + b`, `a - b`, `a * b`, `a ^ b` or `choose(a, b)` modulo m, exactly."""
 
     def __init__(self, op: Operation) -> None:
         self.name, self.op = f"modular {op.name}", op
@@ -58,6 +66,8 @@ class Modular(Operation):
         m = np.where(m == 0, 1, m)
         if self.op is elementwise.POWER:
             return np.asarray(np.frompyfunc(pow, 3, 1)(a, np.maximum(b, 0), m), dtype=float)
+        if self.op is elementwise.CHOOSE:
+            return np.asarray(np.frompyfunc(_choose, 2, 1)(a, b) % m, dtype=float)
         overflows = self.op is elementwise.MULTIPLY and np.abs(m).max(initial=0) >= 2**31
         a, b, m = (np.asarray(x).astype(object if overflows else np.int64) for x in (a % m, b % m, m))
         return np.asarray(_INTEGER_FUNCTIONS[self.op](a, b) % m, dtype=float)
@@ -151,6 +161,7 @@ def _grown(node: Node, parts: list[Growth]) -> Growth:
     passes_residues = (
         op in _INTEGER_FUNCTIONS or op is elementwise.NEGATE or is_fold or is_power or _only_moves(op)
     )
+    passes_residues |= op is elementwise.CHOOSE and all(part.is_exact for part in parts)
     passes_residues |= isinstance(op, Quotient) and parts[0].depth < SHALLOW
     rounded = [arg for arg, part in zip(node.args, parts) if not part.is_exact]
     mixes_signs = any(arg.bounds[0] < 0 for arg in rounded)
@@ -159,7 +170,9 @@ def _grown(node: Node, parts: list[Growth]) -> Growth:
         magnitude,
         passes_residues and node.kind < Kind.REAL and all(part.has_residue for part in parts),
         1 + max(part.depth for part in parts),
-        (subtracts and len(rounded) > 1) or any(part.cancels for part in parts),
+        (subtracts and len(rounded) > 1)
+        or (op is structural.SUM and mixes_signs)
+        or any(part.cancels for part in parts),
     )
 
 
@@ -187,15 +200,30 @@ def modular(op: Operation, a: Node, b: Node, modulus: Node) -> Node:
     return apply(Modular(op), a, b, modulus)
 
 
+def _by_digits(whole: Array, modulus: Node) -> Node:
+    """A huge constant modulo a random number, by Horner's rule."""
+    digits = []
+    while np.any(np.abs(whole) >= _DIGIT):
+        digits.append(whole % _DIGIT)
+        whole = whole // _DIGIT
+    if len(digits) > _LONGEST_FOLD:
+        raise NoResidueError
+    found = constant(np.asarray(whole, float), Kind.INT)
+    for digit in reversed(digits):
+        shifted = modular(elementwise.MULTIPLY, found, constant(_DIGIT), modulus)
+        found = modular(elementwise.ADD, shifted, constant(np.asarray(digit, float), Kind.INT), modulus)
+    return found
+
+
 def _reduced(node: Node, args: list[Node], modulus: Node, growths: dict[Node, Growth]) -> Node:
     """A small number that is congruent to the node, given such numbers for its arguments."""
     op = node.op
     if node.value is not None:
         if modulus.value is None:
-            raise NoResidueError
+            return _by_digits(as_exact(node.value), modulus)
         exact = apply(elementwise.REMAINDER, constant(as_exact(node.value), Kind.INT, node.missing), modulus)
         return constant(as_floats(exact.value), Kind.INT, exact.missing)
-    if op in _INTEGER_FUNCTIONS or op is elementwise.POWER:
+    if op in _INTEGER_FUNCTIONS or op in (elementwise.POWER, elementwise.CHOOSE):
         return modular(op, args[0], args[1], modulus)
     if isinstance(op, Quotient):  # a // b is congruent to (a % (b * m)) // b
         dividend, divisor, remainder = node.args

@@ -38,6 +38,11 @@ EXPRESSIONS = [
     "a^7 * a^7 * a^8 >= 21^22",
     "a^22 + 1 - a^22 > 0",
     "a^22 + b - a^22",
+    "sum([a^22, b, -a^22])",
+    "sum([a^22, b, -a^22]) == 3",
+    "choose(9 * a, a + b) % 7",
+    "(2^200 + a) % (b + 6)",
+    "(a - 3^90) % (b + 6)",
     "-(a^14) + (a^14 + b^19)",
     "abs(a^15 * (a + 1) - a^16 - a^15)",
     "a^22 - 21^22 + 1 > 0",
@@ -52,12 +57,24 @@ EXPRESSIONS = [
 def test_against_python(text):
     code = compile(text.replace("^", "**"), "expression", "eval")
     worlds = itertools.product(range(1, 23), range(1, 6))
-    values = [eval(code, {"a": a, "b": b, "prod": math.prod}) for a, b in worlds]
+    values = [eval(code, {"a": a, "b": b, "prod": math.prod, "choose": math.comb}) for a, b in worlds]
     result = ppl.infer(f"{DRAWS}query E({text})").results[0]
     assert (result.value, result.method) == (
         pytest.approx(sum(values) / len(values), rel=1e-12),
         "enumeration",
     )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "E([a^22, 5, a^22] @ [1, 1, -1])",
+        "[2^30, 5, 2^30] @ [2^30, 1, -2^30]",
+        "sum([2^52 + 1, 2^52 + 2, 2^52 + 2, -2^52, -2^52, -2^52])",
+    ],
+)
+def test_huge_terms_that_cancel_in_a_sum(text):
+    assert ppl.infer(f"{DRAWS}query {text}").results[0].value == pytest.approx(5, rel=1e-12)
 
 
 def test_an_unbounded_exponent():
@@ -93,6 +110,7 @@ def test_whole_reals_and_negligible_tails(text, prior, holds):
         "n ~ Bernoulli(1e-12); x = 1.5^(99 * n) % 2; observe 50 ~ Normal(50 * n, 1); query E(x)",
         "n ~ DiscreteUniform(1, 70); query E(abs(3^n) + 1 - abs(3^n))",
         "n ~ DiscreteUniform(1, 70); query E(3^n + 2^60 - 3^n)",
+        "n ~ DiscreteUniform(1, 70); query E(cumsum([3^n, 1, -3^n])[2])",
     ],
 )
 def test_a_tail_that_matters_is_refused(text):
@@ -112,7 +130,7 @@ def test_sampled_residues():
     assert result.value == pytest.approx(0.5, abs=5 * result.mcse)  # Euler's criterion: half are squares
 
 
-@pytest.mark.parametrize("text", ["a^22 // b^30 % 2", "choose(a * 5, 30) % 2", "abs(a^22) == abs(a^22 + 1)"])
+@pytest.mark.parametrize("text", ["a^22 // b^30 % 2", "abs(a^22) % 2", "abs(a^22) == abs(a^22 + 1)"])
 def test_a_rounded_number_may_not_decide(text):
     with pytest.raises(ppl.PplError, match="last digits") as refusal:
         ppl.infer(f"{DRAWS}query E({text})")

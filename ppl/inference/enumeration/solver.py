@@ -11,14 +11,12 @@ from typing import TypeVar
 import numpy as np
 
 from ppl.graph import build
-from ppl.graph.analysis.affine import linear_positions
 from ppl.graph.node import Node, as_exact, as_floats
 from ppl.graph.operation import Array, Kind
-from ppl.graph.ops import elementwise, structural
-from ppl.graph.ops.linear_algebra import MatrixVector
 from ppl.graph.traverse import Substitution, ancestors, draws_under
 from ppl.inference.budget import Budget, Declined
 from ppl.inference.enumeration.enumerator import Enumerator
+from ppl.inference.enumeration.linearity import has_cancelled, linear_steps, without_cancelling
 from ppl.inference.enumeration.lowering.lower import Lowering
 from ppl.inference.enumeration.lowering.outcomes import distinct
 from ppl.inference.enumeration.lowering.supports import bits_of
@@ -35,7 +33,7 @@ _COUPLED_WORK, _LATTICE_CELLS = 2**26, 2**19
 _FEW_VARIABLES = 4  # summing so few for every particle would cost more than summing them once
 _MOST_APART = 1000  # elements that may each have a sweep of a pool to themselves
 _JOINT_BITS = 21  # a pool of so few worlds is swept once for all the elements of a question
-_CANCELLED = 1e-6  # a sum this small beside its terms has under ten good digits
+_HARMLESS_TERMS = 1e12  # times a mean: the round-off of larger terms reaches its fourth digit
 _MOST_TRIED = 4  # vectors that are tried as pools for one question
 
 
@@ -212,32 +210,36 @@ class DiscreteSolver:
             return self._numbers(node)
         if (pooled := self._pooled_mean(node)) is not None:
             return pooled
-        leaves, linear, pending = list[Node](), set[Node](), [node]
-        seen = {node}
-        while pending:
-            each = pending.pop()
-            if _is_linear(each):
-                linear.add(each)
-                pending += [arg for arg in dict.fromkeys(each.args) if arg.sources and arg not in seen]
-                seen.update(each.args)
-            else:
-                leaves.append(each)
+        leaves, linear = linear_steps(node)
         means = {}
         if linear and self._pools([node]):
             means = {leaf: mean for leaf in leaves if (mean := self._pooled_mean(leaf)) is not None}
         if leaves := [leaf for leaf in leaves if leaf not in means]:
             means.update(zip(leaves, self.attempt(lambda enumerator: _means(enumerator, leaves))))
-        for each in ancestors([node], means) if linear else ():
-            if each in linear:
-                args = [means[arg] if arg.sources else self._numbers(arg) for arg in each.args]
-                value = each.op.exact(*args) if self._fractions else each.op.value(*args)
-                means[each] = np.broadcast_to(
-                    np.asarray(value, object if self._fractions else float), each.shape
-                )
-                if not self._fractions and _has_cancelled(each, means[each], args):
-                    with suppress(IntractableError):
-                        (means[each],) = self.attempt(partial(_means, nodes=[each]))
+        for each in linear:
+            args = [means[arg] if arg.sources else self._numbers(arg) for arg in each.args]
+            value = each.op.exact(*args) if self._fractions else each.op.value(*args)
+            means[each] = np.broadcast_to(np.asarray(value, object if self._fractions else float), each.shape)
+            if not self._fractions and has_cancelled(each, means[each], args):
+                with suppress(IntractableError):
+                    (means[each],) = self.attempt(partial(_means, nodes=[each]))
         return means[node]
+
+    def problems_of_mean(self, node: Node, mean: Array) -> list[str]:
+        """Huge values of both signs can leave a mean that is only their round-off."""
+        lower, upper = node.bounds
+        if self._fractions or not node.sources or not lower < 0 < upper:
+            return []
+        harmless = _HARMLESS_TERMS * np.maximum(np.abs(mean), 1)
+        if np.all(max(-lower, upper) <= harmless):
+            return []
+        sizes = self.mean(without_cancelling(node))
+        if not np.any(sizes > harmless):
+            return []
+        return [
+            f"values of about {np.max(sizes):.1g} cancel in this mean, and floats keep only 16 digits; "
+            "use --fractions, or smaller units"
+        ]
 
     def _pooled_mean(self, node: Node) -> Array | None:
         def ask(solver: DiscreteSolver, own: list[Node]) -> Array:
@@ -331,24 +333,6 @@ def merged_outcomes(values: Array, chances: Array) -> tuple[Array, Array]:
     totals = np.zeros(len(outcomes), chances.dtype)
     np.add.at(totals, codes, chances)
     return outcomes, totals
-
-
-def _is_linear(node: Node) -> bool:
-    op = node.op
-    if isinstance(op, structural.Take) and node.size < node.args[0].size:
-        return False  # the elements that are not taken would only cost
-    if op is elementwise.MULTIPLY or isinstance(op, MatrixVector):
-        infinite = any(arg.value is not None and math.inf in map(abs, arg.bounds) for arg in node.args)
-        if infinite:
-            return False
-    return linear_positions(node, lambda arg: bool(arg.sources)) is not None
-
-
-def _has_cancelled(node: Node, mean: Array, terms: Sequence[Array]) -> bool:
-    """Whether a sum of one sign, such as `1 - event`, has lost digits that its own table would keep."""
-    if not node.op.signs or node.bounds[0] < 0 < node.bounds[1]:
-        return False
-    return bool(np.any(np.abs(mean) < _CANCELLED * np.abs(terms[0])))
 
 
 def _means(enumerator: Enumerator, nodes: Sequence[Node]) -> list[Array]:
