@@ -24,6 +24,7 @@ from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.prior_sampling import PriorParticles, prior_draws, satisfied
 from ppl.inference.report import Report
 from ppl.inference.sequential import ForgottenError, History, UpdatedPosterior, prefixes, updated
+from ppl.inference.stacking import StackedEvidence
 from ppl.inference.strategy import InferenceContext
 
 T = TypeVar("T")
@@ -43,7 +44,7 @@ class Engine:
         self.truncated = False  # whether an infinite support has been cut
         self._posteriors: dict[Evidence, FactoredPosterior] = {}
         self._generations: dict[Evidence, int] = {}  # of each: how many prefixes had a posterior before it
-        self._history = History()
+        self._history, self._stacked = History(), StackedEvidence()
         self.particles: PriorParticles | None = None  # for the checks, once updating has begun
         self._next_update = _FIRST_UPDATE  # the generation from which updating is tried
         self._pinned: dict[Node, None] = {}  # what has been reached back to, and is carried from then on
@@ -139,10 +140,11 @@ class Engine:
         return None
 
     def _from_scratch(self, evidence: Evidence) -> FactoredPosterior:
-        terms = evidence.terms()
+        is_long = self._generations.get(evidence, 0) >= _FIRST_UPDATE
+        terms = self._stacked.terms(evidence) if is_long else evidence.terms()
         found = self._planned(terms)
         if not self._holds(found):
-            raise self._blame(terms, found)
+            raise self._blame(evidence.terms(), found)
         if found.exact.log_evidence > _MOST_LOG_WEIGHT:
             raise PplError(
                 "the evidence has infinite weight: the posterior is improper, "

@@ -1,6 +1,7 @@
 """Posteriors that are updated from earlier ones equal those that are planned from all of the evidence."""
 
 import math
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -76,6 +77,23 @@ OTHERS = {
         ["observe {x} ~ Normal(m, sqrt(v))"],
         ["E(m)", "E(v)"],
     ),
+    "regression with an unknown variance": (
+        "v ~ InverseGamma(3, 2); b ~ Normal(0, sqrt(v), size=2)",
+        [
+            "observe [{x}, {k}] ~ Normal(b[0] + b[1] * [{t}, 0.5], sqrt(v))",
+            "observe {x} ~ Normal(b[1], sqrt(v))",
+        ],
+        ["E(b)", "E(v)"],
+    ),
+    "unbounded count": (
+        "n ~ Poisson(8)",
+        [
+            "observe {k} ~ Binomial(n, 1 / ({t} + 1))",
+            "if n > {k} {{ observe {b} ~ Bernoulli([0.2, 0.6][n % 2]) }}",
+        ],
+        ["E(n)", "E(n | n > 4)"],
+    ),
+    "bounded prior": ("p ~ Uniform(0.2, 0.9)", ["observe {b} ~ Bernoulli(1 - p)"], ["E(p)", "P(p < 0.5)"]),
 }
 
 
@@ -116,6 +134,27 @@ def test_late_steps_plan_no_old_evidence(name, monkeypatch):
     monkeypatch.setattr(engine, "plan", lambda terms, *_: planned.append(terms))
     assert all(result.reliable for line in lines[-20:] for result in session.run(line))
     assert not planned
+
+
+@pytest.mark.parametrize("name", ["unknown variance", "branches"])
+def test_without_a_message_the_old_evidence_is_stacked(name, monkeypatch):
+    session, lines, sizes, plan = ppl.Session(), list(steps(OTHERS[name], 40)), [], engine.plan
+    for line in lines[:-10]:
+        session.run(line)
+    monkeypatch.setattr(engine, "plan", lambda terms, *rest: sizes.append(len(terms)) or plan(terms, *rest))
+    assert all(result.reliable for line in lines[-10:] for result in session.run(line))
+    assert 0 < max(sizes) <= 2
+
+
+def test_stacked_evidence_keeps_fractions_and_blames_the_right_line():
+    session = ppl.Session(fractions=True)
+    session.run("n ~ DiscreteUniform(1, 2)")
+    for _ in range(20):
+        (result,) = session.run("observe 1 ~ Binomial(n, 0.25); query P(n == 1)")
+    assert Fraction(result.fraction) == Fraction(2**20, 2**20 + 3**20)
+    with pytest.raises(ppl.PplError, match="impossible") as error:
+        session.run("observe 3 ~ Binomial(n, 0.25)\nobserve 1 ~ Binomial(n, 0.25)\nquery P(n == 1)")
+    assert error.value.line == 1
 
 
 def test_a_hypothesis_is_revived_after_its_probability_has_underflowed():
