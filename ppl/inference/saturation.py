@@ -4,7 +4,7 @@ A cheap test finds the suspects: ties, and extreme arguments. Only if there are 
 back, to tell lost digits from a true atom such as that of `max(x, 0)`.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import reduce
 
 import numpy as np
@@ -15,12 +15,13 @@ from ppl.graph.operation import Array, Bounds, Kind, Operand, Operation
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Condition, Draw, Observe
 from ppl.graph.tape import Tape
-from ppl.graph.traverse import Fold, Substitution, ancestors, dependence
+from ppl.graph.traverse import Fold, Substitution, ancestors, dependence, draws_under
 from ppl.inference.estimators.weights import resampled
 from ppl.inference.prior_sampling import log_weight, prior_draws
 
 _TOLERATED = 1e-3  # the share of the posterior that may be saturated
 _DRAWS = 4000  # enough to see that share
+_GLANCE = 10**6  # elements that every sampled posterior spends on seeking suspects in its evidence
 _MOST_ELEMENTS = 2 * 10**7  # a large model is traced in fewer draws
 _LONGEST_SORT = 50  # following each element through a sort takes quadratic work
 _SMALLEST, _LARGEST, _ROUND_OFF = 1e-300, 1e300, 5e-16
@@ -32,6 +33,9 @@ _LOSSES = f"it takes a logarithm or ratio of draws too small for a float, too la
 PROBLEMS = frozenset([_TIES, _LOSSES])  # of a question, as against its evidence
 _TIED_EVIDENCE = (
     f"the evidence compares draws that tie only because a float cannot tell them apart; {_ADVICE}"
+)
+_LOST_IN_EVIDENCE = (
+    f"the evidence takes a logarithm, ratio or probability that has lost its digits to rounding; {_ADVICE}"
 )
 
 # What an element is, from best to worst. A rounded value is right, but has lost its distance from a limit.
@@ -254,9 +258,11 @@ class Watch:
 
         They do not show a posterior that lies beyond all of them.
         """
-        if self.suspect is FALSE or not prior_draws([self.suspect], _DRAWS, generator)[0].any():
+        evidence = _EvidenceWatch(terms)
+        suspect = build.either(self.suspect, evidence.suspect)
+        if not suspect.sources or not prior_draws([suspect], _DRAWS, generator)[0].any():
             return False
-        logs, *found = prior_draws([log_weight(terms), *self._spoilt()], _DRAWS, generator)
+        logs, *found = prior_draws([log_weight(terms), *self._spoilt(), evidence.spoilt()], _DRAWS, generator)
         logs = np.where(logs < np.inf, logs, -np.inf)
         weights = np.exp(logs - logs.max()) if logs.max() > -np.inf else None
         return any(np.average(hits, weights=weights) > _TOLERATED for hits in found)
@@ -293,3 +299,49 @@ def evidence_problems(
     ties, logs = prior_draws([_anywhere(list(map(tracer.spoilt_ties, orders))), weight], _DRAWS, generator)
     share = np.exp(logs[(ties != 0) & ~np.isnan(logs)] - log_evidence).sum() / len(ties)
     return [_TIED_EVIDENCE] if share > _TOLERATED else []
+
+
+def _rests_on_rounded_chance(term: Node) -> list[Node]:
+    """For each probability in an observation: whether it is 1 but for round-off, and yet the event fails."""
+    if not (isinstance(term.op, Observe) and term.op.family.discrete):
+        return []
+    chances = [
+        arg
+        for arg, rank in zip(term.args[2:], term.op.ranks[2:])
+        if not rank and arg.smooth and arg.bounds[1] <= 1 and not isinstance(arg.op, Draw)
+    ]
+    return [build.both(_within(1 - p, _ROUND_OFF), build.less(term, np.log(_EXTREME))) for p in chances]
+
+
+class _EvidenceWatch:
+    """A posterior that reaches where its evidence has no digits left would have gone on beyond.
+
+    The logarithm of a bare draw is safe, since that is the coordinate in which it is sampled.
+    """
+
+    def __init__(self, terms: Sequence[Node]) -> None:
+        magnifiers = filter(_magnifies, ancestors(terms))
+        self._magnifiers = [each for each in magnifiers if not isinstance(each.args[0].op, Draw)]
+        self._chances = [event for term in terms for event in _rests_on_rounded_chance(term)]
+        self.suspect = _anywhere([*map(_is_extreme, self._magnifiers), *self._chances])
+
+    def spoilt(self) -> Node:
+        return _anywhere([*map(_Tracer().spoilt_arguments, self._magnifiers), *self._chances])
+
+
+def losses_in_evidence(
+    terms: Sequence[Node],
+    draws: Callable[[list[Node], int], Mapping[Node, Array]],
+    generator: np.random.Generator,
+) -> list[str]:
+    """`draws` gives so many values from the posterior."""
+
+    def is_common(event: Node, elements: int) -> bool:
+        count = max(_DRAWS // 40, min(_DRAWS, elements // Tape([event]).elements))
+        known = draws(draws_under([event]), count)
+        (hits,) = Tape([event], list(known)).run(count, list(known.values()), generator)
+        return bool(hits.mean() > _TOLERATED)
+
+    watch = _EvidenceWatch(terms)
+    is_lost = watch.suspect.sources and is_common(watch.suspect, _GLANCE)
+    return [_LOST_IN_EVIDENCE] if is_lost and is_common(watch.spoilt(), _MOST_ELEMENTS) else []

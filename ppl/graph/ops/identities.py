@@ -162,6 +162,19 @@ def _logarithm(op: Operation, x: Operand) -> Expression | None:
     return natural if natural is None or op is LOG else _call(MULTIPLY, natural, _call(op, math.e))
 
 
+def _logistic(numerator: Operand, denominator: Operand) -> Expression | None:
+    """`1 / (1 + exp(-x))` or `exp(x) / (1 + exp(x))`."""
+    if denominator.op is not ADD or 1 not in map(_number, denominator.args):
+        return None
+    power = denominator.args[_number(denominator.args[0]) == 1]
+    if power.op is not EXP or power.value is not None:
+        return None
+    if _number(numerator) == 1:
+        return _call(SIGMOID, _call(NEGATE, power.args[0]))
+    is_same = numerator.op is EXP and numerator.args[0] is power.args[0]
+    return _call(SIGMOID, power.args[0]) if is_same else None
+
+
 def simpler(op: Operation, args: Sequence[Operand]) -> Expression | None:
     """The same value, computed without a step that would lose it; None if there is no such step."""
     if op in elementwise.COMPARISONS:
@@ -169,6 +182,8 @@ def simpler(op: Operation, args: Sequence[Operand]) -> Expression | None:
     if isinstance(op, structural.ArgSort):
         peeled = _peeled(args[0])
         return peeled and _call(op, peeled.inner)
+    if op is elementwise.DIVIDE:
+        return _logistic(*args)
     if op.inverse is None:
         return None
     if (inner := _argument_of(op.inverse, args[0])) is not None:
