@@ -136,7 +136,11 @@ class Expectations:
 
         def closed(moments: Moments, own: list[Node]) -> Array:
             mean = moments.mean(own[0])
-            return numerically(mean) if self.posterior.is_sampled(mean) else self.average(mean)
+            if self.posterior.is_sampled(mean):
+                return numerically(mean)
+            rows = self.average(mean)
+            self.report.problems += self.posterior.exact.problems_of_mean(mean, rows[0])
+            return rows
 
         def numerically(value: Node) -> Array:
             share = 1 if self.posterior.is_sampled(value) else _SHARE_IF_FREE

@@ -17,8 +17,9 @@ from ppl.inference.conjugacy.reasons import why_not_conjugate
 from ppl.inference.conjugacy.rewriting import titles
 from ppl.inference.enumeration.marginalisation import Marginalisation, particle_lowering
 from ppl.inference.errors import IntractableError
-from ppl.inference.estimators.weights import standard_error
+from ppl.inference.estimators.weights import resampled, standard_error
 from ppl.inference.sampling.particles import Particles
+from ppl.inference.saturation import losses_in_evidence
 from ppl.inference.strategy import Component
 from ppl.options import Options
 
@@ -58,6 +59,18 @@ class SampledComponent:
         self.particles = self._sample(clock.allotted(options, share))
         self._extended: Particles | None = None
         self._drawn_back: tuple[object, list[Array]] = None, []  # for the next query, which may be the same
+        self.particles.problems.extend(self._lost_digits(part.terms))
+
+    def _lost_digits(self, terms: Sequence[Node]) -> list[str]:
+        if self.particles.problems:
+            return []
+        generator = np.random.default_rng(self._options.seed)
+
+        def draws(wanted: list[Node], count: int) -> dict[Node, Array]:
+            rows = resampled(self.particles.weights, count, generator)
+            return self.values(self.particles, rows, wanted, generator)
+
+        return losses_in_evidence(terms, draws, generator)
 
     def _sample(self, options: Options, for_evidence: bool = False) -> Particles:
         from ppl.inference.sampling.sampler import sample

@@ -23,6 +23,7 @@ SAMPLED = "a ~ Beta(0.01, 0.01); b ~ Beta(0.01, 0.01); observe 0.9 ~ Normal(a * 
         (f"{VAGUE}; query P(sum([a, 3]) > sum([b, 3]))", "it compares"),
         (f"{VAGUE}; query E(log(sin(a)^2))", "logarithm"),
         (f"{VAGUE}; observe a > b; query P(a > 1e-100)", "the evidence compares"),
+        ("x ~ Normal(200, 10); factor log(1 - tanh(x / 10)); query E(x)", "the evidence takes"),
         (f"{SAMPLED}; query P(a > b)", "it compares"),
         (f"{SAMPLED}; query E(logit(a))", "logarithm"),
         (f"{SAMPLED}; query E(log(a / (1 - a)))", "logarithm"),
@@ -63,3 +64,10 @@ def test_atoms_and_informed_draws_are_not(text):
 def test_quadrature_still_answers_where_the_posterior_keeps_its_digits(model):
     result = ppl.infer(model).query("E(argmax([erf(x), tanh(y)]))")
     assert result.value == pytest.approx(0.5, abs=1e-7)
+
+
+def test_a_logistic_function_that_is_written_out_keeps_its_digits():
+    """So far out the likelihood is exp(-x), which moves the mean by the variance."""
+    result = ppl.infer("x ~ Normal(45, 1); observe 0 ~ Bernoulli(1 / (1 + exp(-x)))").query("E(x)")
+    assert result.reliable
+    assert result.value == pytest.approx(44)

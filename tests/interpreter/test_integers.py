@@ -147,3 +147,14 @@ def test_numbers_that_only_seem_large_are_answered():
         "x ~ DiscreteUniform(1, 30); for i in 1..40 { x = 3 * x + 1 if x % 2 == 1 else x // 2 }; query E(x)"
     )
     assert ppl.infer(text).results[0].value == pytest.approx(sum(map(collatz, range(1, 31))) / 30)
+
+
+def test_a_mean_is_flagged_where_huge_values_cancel():
+    draws = "n ~ DiscreteUniform(0, 70); m ~ DiscreteUniform(0, 70)"
+    posterior = ppl.infer(draws)
+    cancelled, lopsided = posterior.query("E(2^n + 5 - 2^m)"), posterior.query("E(2^n - m)")
+    assert not cancelled.reliable
+    assert "cancel" in cancelled.warnings[0]
+    assert lopsided.reliable
+    assert lopsided.value == pytest.approx((2**71 - 1) / 71 - 35)
+    assert ppl.infer(draws, fractions=True).query("E(2^n + 5 - 2^m)").value == 5
