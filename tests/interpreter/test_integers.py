@@ -152,9 +152,9 @@ def test_numbers_that_only_seem_large_are_answered():
 def test_a_mean_is_flagged_where_huge_values_cancel():
     draws = "n ~ DiscreteUniform(0, 70); m ~ DiscreteUniform(0, 70)"
     posterior = ppl.infer(draws)
-    cancelled, lopsided = posterior.query("E(2^n + 5 - 2^m)"), posterior.query("E(2^n - m)")
-    assert not cancelled.reliable
-    assert "cancel" in cancelled.warnings[0]
+    with pytest.warns(ppl.PplWarning, match="cancel in this mean"):
+        assert not posterior.query("E(2^n + 5 - 2^m)").reliable
+    lopsided = posterior.query("E(2^n - m)")
     assert lopsided.reliable
     assert lopsided.value == pytest.approx((2**71 - 1) / 71 - 35)
     assert ppl.infer(draws, fractions=True).query("E(2^n + 5 - 2^m)").value == 5
