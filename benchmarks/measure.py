@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 HERE = Path(__file__).parent
 PPL = [sys.executable, "-m", "ppl", "run", "--json"]
-ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 
 class Run(NamedTuple):
     seconds: float
     megabytes: float
     output: object  # None if the process failed
+    cpu_seconds: float
 
     def __str__(self):
         if self.output is None:
@@ -40,7 +40,6 @@ def once(command, limit, gigabytes):
             stdout=out,
             stderr=subprocess.DEVNULL,
             cwd=folder,
-            env=os.environ | ONE_THREAD,
             preexec_fn=cap,
         )
         timer = threading.Timer(limit, process.kill)
@@ -50,7 +49,8 @@ def once(command, limit, gigabytes):
         timer.cancel()
         process.returncode = status
         out.seek(0)
-        return Run(seconds, usage.ru_maxrss / 1024, None if status else json.loads(out.read() or "{}"))
+        output = None if status else json.loads(out.read() or "{}")
+        return Run(seconds, usage.ru_maxrss / 1024, output, usage.ru_utime + usage.ru_stime)
 
 
 def timed(command, limit=60, gigabytes=None, repeats=3):
