@@ -50,8 +50,13 @@ def gather_data(
     return data
 
 
-def read_data(path: str | os.PathLike[str], warn: Warn, labels: Collection[str] = ()) -> dict[str, object]:
-    """The columns of a CSV, TSV or Parquet file, or the keys of a JSON file."""
+def read_data(
+    path: str | os.PathLike[str], warn: Warn, labels: Collection[str] = (), as_cases: bool = False
+) -> dict[str, object]:
+    """The columns of a CSV, TSV or Parquet file, or the keys of a JSON file.
+
+    Read `as_cases`, a text file keeps its rows of empty cells, and its labels such as `None`.
+    """
     file = os.fspath(path)
     try:
         content = Path(file).read_bytes()
@@ -69,7 +74,7 @@ def read_data(path: str | os.PathLike[str], warn: Warn, labels: Collection[str] 
         return convert_data(_json(text, file), labels)
     from ppl.formats.data.tables import read_delimited
 
-    return read_delimited(text, file, warn, labels)
+    return read_delimited(text, file, warn, labels, as_cases)
 
 
 def _decode(content: bytes, file: str, warn: Warn) -> str:

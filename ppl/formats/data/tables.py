@@ -62,7 +62,7 @@ def quoted(text: str) -> str:
 
 
 def read_delimited(
-    text: str, file: str, warn: Callable[[str], None], labels: Collection[str]
+    text: str, file: str, warn: Callable[[str], None], labels: Collection[str], as_cases: bool = False
 ) -> dict[str, object]:
     """Each named column of a table whose lines end in a line feed.
 
@@ -72,9 +72,10 @@ def read_delimited(
     whole: dict[str, object] = {}
     if may_be_one_column(text, file):
         with suppress(PplError):
-            whole = _read_columns(*sniff_dialect(text, file, _ignore, by_spaces=False), file, _ignore, labels)
+            unspaced = sniff_dialect(text, file, _ignore, by_spaces=False)
+            whole = _read_columns(*unspaced, file, _ignore, labels, as_cases)
     try:
-        return _read_columns(spaced, dialect, file, warn, labels) | whole
+        return _read_columns(spaced, dialect, file, warn, labels, as_cases) | whole
     except PplError as error:
         if not whole:
             raise
@@ -86,9 +87,15 @@ def _ignore(_: str) -> None:
 
 
 def _read_columns(
-    text: str, dialect: Dialect, file: str, warn: Callable[[str], None], labels: Collection[str]
+    text: str,
+    dialect: Dialect,
+    file: str,
+    warn: Callable[[str], None],
+    labels: Collection[str],
+    as_cases: bool,
 ) -> dict[str, object]:
     body = "".join(text.split("\n", dialect.header_end)[dialect.header_end :])
+    body = _with_gaps_spelt(body, dialect) if as_cases else body
     body = _without_padding(_without_empty_rows(body, dialect, file, warn), dialect.separator)
     # Blank lines stand in for the header, so that DuckDB counts lines as the user's editor does.
     content = "\n" * dialect.header_end + (body and body + "\n")
@@ -105,11 +112,22 @@ def _read_columns(
         for at, name in enumerate(dialect.names):
             if name in data:
                 data[name] = repeated_column(name, file)
+            elif name in as_labels and as_cases:
+                cells, codes = _coded_cells(connection, f"c{at}")
+                data[name] = np.array(cells, dtype=object).take(codes)
             elif name in as_labels:
                 data[name] = label_column(*_coded_cells(connection, f"c{at}"))
             elif name:
                 data[name] = _column(connection, f"c{at}", f"column `{name}` in {file}", marks[at])
         return data
+
+
+def _with_gaps_spelt(body: str, dialect: Dialect) -> str:
+    """A case about which nothing is known keeps its place. Only in one column is a blank line such a case."""
+    cell = r'(?: *+(?:"")? *+)'
+    empty_row = "^" + re.escape(dialect.separator).join([cell] * len(dialect.names)) + "$"
+    spelt = dialect.separator.join(["#N/A"] * len(dialect.names))
+    return re.sub(empty_row, spelt, body.rstrip("\n"), flags=re.MULTILINE) if body.strip("\n") else body
 
 
 def _without_empty_rows(body: str, dialect: Dialect, file: str, warn: Callable[[str], None]) -> str:

@@ -1,0 +1,131 @@
+"""The answers for each row of a table, as columns, and those as CSV or JSON."""
+
+import csv
+import io
+import json
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ppl.graph.operation import Array
+from ppl.record import Record
+from ppl.render.json_output import json_value
+from ppl.render.spelling import Path, at, literal, paths
+from ppl.runtime.batch import Law
+
+PROBLEM = "problem"
+
+
+class RowAnswers:
+    """Gathers the columns, query by query. A row that has no answer has a gap in each."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._queries: dict[str, dict[str, Array]] = {}  # the columns of each, by the ending of their names
+        self._chances: dict[str, set[str]] = {}  # the endings that are probabilities, and so 0 if absent
+        self._answered = np.zeros(count, bool)
+        self.problems: dict[int, str] = {}
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._answered.any()
+
+    def _put(self, query: str, ending: str, rows: Sequence[int] | Array, values: Any) -> None:
+        columns = self._queries.setdefault(query, {})
+        if ending not in columns:
+            columns[ending] = np.full(self._count, None, object)
+        columns[ending][rows], self._answered[rows] = values, True
+
+    def _put_chance(self, query: str, value: object, rows: Sequence[int] | Array, chances: Any) -> None:
+        self._put(query, ending := _subscript((value,)), rows, chances)
+        self._chances.setdefault(query, set()).add(ending)
+
+    def add_laws(self, rows: Array, kept: Array, laws: Sequence[Law]) -> None:
+        """Of these rows, the ones that are `kept`."""
+        for query, (_, operator, values, every) in zip(_unique(law.query for law in laws), laws):
+            own, chances = rows[kept], every[kept]
+            if operator == "MAP":
+                self._put(query, "", own, np.array(values, object)[chances.argmax(axis=1)])
+            elif not operator and _are_labels(values):
+                for value, column in zip(values, chances.T):
+                    self._put_chance(query, value, own, column)
+            else:
+                numbers = np.array(values, float)
+                mean = chances @ numbers
+                self._put(query, "" if operator else ".mean", own, mean.clip(numbers.min(), numbers.max()))
+                if not operator:
+                    self._put(query, ".sd", own, np.sqrt(np.vecdot(chances, (numbers - mean[:, None]) ** 2)))
+
+    def add_records(self, rows: Sequence[int], results: Sequence[Record]) -> None:
+        """The same answers, for rows that are alike."""
+        for query, result in zip(_unique(each.query for each in results), results):
+            errors = result.mcse if result.method == "importance" else None
+            if result.value is not None:
+                parts = {"": result.fraction or result.value, ".mcse": errors}
+            elif result.table and _are_labels([value for value, _ in result.table]):
+                for value, chance in result.table:
+                    self._put_chance(query, value, rows, chance)
+                parts = {".mcse": max(result._details.table_errors or (), default=None)}
+            else:
+                parts = {".mean": result.mean, ".sd": result.sd, ".mcse": errors}
+            for ending, part in parts.items():
+                for path in paths(part) if part is not None else ():
+                    self._put(query, _subscript(path) + ending, rows, at(part, path))
+
+    def columns(self) -> dict[str, Array]:
+        """Numbers as floats, with NaN for a gap, and all else as objects, with None."""
+        found = {}
+        for query, columns in self._queries.items():
+            chances = self._chances.get(query, set())
+            for ending in [*sorted(chances), *(each for each in columns if each not in chances)]:
+                column = columns[ending]
+                if ending in chances:
+                    column[self._answered & np.equal(column, np.array(None))] = 0.0
+                is_real = set(map(type, column)) <= {float, type(None)}
+                found[query + ending] = column.astype(float) if is_real else column
+        if self.problems:
+            name = PROBLEM
+            while name in found:
+                name += "_"
+            found[name] = np.array([self.problems.get(row) for row in range(self._count)], object)
+        return found
+
+
+def _are_labels(values: Sequence[object]) -> bool:
+    return all(isinstance(value, str | bool | tuple) for value in values)
+
+
+def _subscript(path: Path) -> str:
+    keys = [part for key in path for part in (key if isinstance(key, tuple) else (key,))]
+    return f"[{', '.join(map(literal, keys))}]" if keys else ""
+
+
+def _unique(names: Iterable[str]) -> Iterator[str]:
+    """A query that is asked again, as in a loop, is numbered."""
+    seen = Counter[str]()
+    for name in names:
+        seen[name] += 1
+        yield name if seen[name] == 1 else f"{name} ({seen[name]})"
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, str):  # a spreadsheet would run such text as a formula
+        return f"'{value}" if len(value) > 1 and value[0] in "=+-@\t\r" else value
+    return "" if value is None or (isinstance(value, float) and math.isnan(value)) else literal(value)
+
+
+def to_csv(columns: Mapping[str, Array]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_cell, columns))
+    writer.writerows(zip(*(map(_cell, column.tolist()) for column in columns.values())))
+    return text.getvalue()
+
+
+def to_json(columns: Mapping[str, Array], warnings: list[str]) -> str:
+    cells = ([None if cell != cell else cell for cell in column.tolist()] for column in columns.values())
+    rows = [dict(zip(columns, row)) for row in zip(*cells)]
+    return json.dumps({"rows": json_value(rows), "warnings": warnings}, allow_nan=False)
