@@ -22,9 +22,14 @@ class Details:
     # For a continuous scalar: the probabilities between neighbouring edges of the given array.
     histogram: Callable[[Any], Any] | None = None
     to_scipy: Callable[[], Any] | None = None
+    # For a pair of scalars: what they are called, and a number of joint draws with any reasons to doubt them.
+    pair_names: tuple[str, str] = ("", "")
+    pair_draws: Callable[[int], tuple[list[Any], list[str]]] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"histogram": None, "to_scipy": None}  # closures cannot be pickled
+        return vars(self) | dict.fromkeys(
+            ("histogram", "to_scipy", "pair_draws")
+        )  # closures cannot be pickled
 
     def __deepcopy__(self, _: object) -> Details:
         return self

@@ -10,7 +10,9 @@ from ppl.record import Record
 from ppl.render.layout import EXACT_METHODS, interval
 
 _MARGIN, _STEPS = 0.35, 64
-_BANDWIDTH = 0.13  # Silverman's rule, for a window of about seven standard deviations
+_FEWEST_BINS, _MOST_BINS, _BINS_IN_THE_MIDDLE = 200, 4000, 30
+# Silverman's rule: for a window of about seven standard deviations, and for the interquartile range.
+_OF_WINDOW, _OF_MIDDLE_HALF = 0.13, 0.9 / 1.34
 _USUAL_DRAWS = 4000
 
 
@@ -34,14 +36,38 @@ def density(result: Record, bins: int) -> tuple[Array, Array] | None:
     heights = np.asarray(histogram(edges)) * bins / (high - low)
     if not np.isfinite(heights).all() or heights.max() <= 0:
         return None
-    return edges, heights if result.method in (*EXACT_METHODS, "quadrature") else kernel_smooth(
-        heights, result.ess or _USUAL_DRAWS
-    )
+    if result.method in (*EXACT_METHODS, "quadrature"):
+        return edges, heights
+    return edges, kernel_smooth(heights, result.ess or _USUAL_DRAWS)
+
+
+def fine_density(result: Record) -> tuple[Array, Array] | None:
+    """With enough bins to resolve a peak that heavy tails leave only a sliver of the range."""
+    if (found := density(result, _FEWEST_BINS)) is None:
+        return None
+    needed = _FEWEST_BINS * _BINS_IN_THE_MIDDLE / _middle_half(found[1])
+    return found if needed <= _FEWEST_BINS else density(result, int(min(needed, _MOST_BINS)))
+
+
+def _middle_half(heights: Array) -> float:
+    """The interquartile range, in bins."""
+    below = np.concatenate([[0], np.cumsum(heights)])
+    first, third = np.interp(below[-1] * np.array([0.25, 0.75]), below, np.arange(len(below)))
+    return max(float(third - first), 0.5)
 
 
 def kernel_smooth(heights: Array, draws: float) -> Array:
-    """A histogram of this many draws without its noise. Mirroring keeps its ends from sagging."""
-    bandwidth = _BANDWIDTH * len(heights) * max(draws, 1) ** -0.2
+    """A histogram of this many draws without its noise. Mirroring keeps its ends from sagging.
+
+    A kernel flattens peaks, so what it took away is smoothed and put back: Tukey's twicing.
+    """
+    spread = min(_OF_WINDOW * len(heights), _OF_MIDDLE_HALF * _middle_half(heights))
+    bandwidth = spread * max(draws, 1) ** -0.2
     radius = math.ceil(3 * bandwidth)
     kernel = np.exp(-0.5 * (np.arange(-radius, radius + 1) / bandwidth) ** 2)
-    return np.convolve(np.pad(heights, radius, mode="symmetric"), kernel / kernel.sum(), mode="valid")
+
+    def smoothed(values: Array) -> Array:
+        return np.convolve(np.pad(values, radius, mode="symmetric"), kernel / kernel.sum(), mode="valid")
+
+    once = smoothed(heights)
+    return np.asarray(np.maximum(once + smoothed(heights - once), 0.0))

@@ -24,6 +24,8 @@ from ppl.render.spelling import (
 
 EXACT_METHODS = ("enumeration", "conjugate")
 _MOST_ROWS = 24
+_MOST_COLUMNS, _WIDEST_GRID = 12, 84  # of a joint table that prints as a grid
+_MOST_CROSSED = 250_000
 _INLINE_WIDTH = 60
 _WIDEST_NOTE = 200
 _SUMMARY = ("mean", "sd", "median", "95% interval")
@@ -73,6 +75,64 @@ class Event(NamedTuple):
         return subscript(self.element) + ("" if self.value is True else f" {brief(self.value)}")
 
 
+class CrossTable(NamedTuple):
+    """The joint table of a pair. `rows` has each cell's place in the result's own table, if it is there."""
+
+    firsts: list[Any]
+    seconds: list[Any]
+    chances: list[list[float]]
+    rows: list[list[int | None]]
+
+
+def cross_table(result: Record) -> CrossTable | None:
+    table = result.table or []
+    if not table or not all(_is_pair(outcome) for outcome, _ in table):
+        return None
+    places = {outcome: row for row, (outcome, _) in enumerate(table)}
+    firsts, seconds = (sorted(set(values), key=lambda x: (isinstance(x, str), x)) for values in zip(*places))
+    if len(firsts) * len(seconds) > _MOST_CROSSED:
+        return None
+    rows = [[places.get((first, second)) for second in seconds] for first in firsts]
+    chances = [[0.0 if row is None else table[row][1] for row in own] for own in rows]
+    return CrossTable(firsts, seconds, chances, rows)
+
+
+def _is_pair(outcome: object) -> bool:
+    return (
+        isinstance(outcome, tuple)
+        and len(outcome) == 2
+        and all(isinstance(x, str | int | float) for x in outcome)
+    )
+
+
+def _cross_grid(result: Record, table: CrossTable) -> Grid | None:
+    """The first value down the side and the second along the top, with their margins, if they fit."""
+    if not (1 < len(table.firsts) <= _MOST_ROWS and 1 < len(table.seconds) <= _MOST_COLUMNS):
+        return None
+    entries, errors, fractions = (
+        result.table or [],
+        result._details.table_errors,
+        result._details.table_fractions,
+    )
+    error = max(errors) if errors else None
+
+    def total(rows: Iterable[int | None]) -> str:
+        own = [row for row in rows if row is not None]
+        if fractions:
+            return str(sum(Fraction(fractions[row]) for row in own))
+        return number(math.fsum(entries[row][1] for row in own), error)
+
+    down, across = (f"{printable(name)} = " if name else "" for name in result._details.pair_names)
+    rows = [
+        _row(result, f"  {down}{brief(first)}", (*(total([row]) for row in own), total(own)), error)
+        for first, own in zip(table.firsts, table.rows)
+    ]
+    rows.append(_row(result, "  total", (*map(total, zip(*table.rows)), "1"), error))
+    headings = (across + brief(table.seconds[0]), *map(brief, table.seconds[1:]), "total")
+    width = sum(2 + max(map(len, column)) for column in zip(headings, *(row.cells for row in rows)))
+    return Grid(headings, rows, printable(result.query), standalone=True) if width <= _WIDEST_GRID else None
+
+
 def arrange(results: Iterable[Record]) -> list[Grid]:
     """Keep the order, and let neighbours of a kind share a grid."""
     grids: list[Grid] = []
@@ -91,6 +151,8 @@ def _grid(result: Record) -> Grid:
     if result.value is not None or (table is None and result.mean is None and not result.closed_form):
         rows = [*_value_rows(result, name), *_loss_rows(result)]
         return Grid((), rows, standalone=len(rows) > 1)
+    if (crossed := cross_table(result)) and (grid := _cross_grid(result, crossed)):
+        return grid
     if table is not None and not is_shown_by_element(result):
         rows = list(_table_rows(result, table))
         return Grid(("probability",), rows, name, closed_form(result), _footer(result), standalone=True)

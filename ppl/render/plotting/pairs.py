@@ -1,0 +1,96 @@
+"""The joint distribution of two values: as a scatter, as contours or as a heat map."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppl.graph.operation import Array
+from ppl.render.layout import CrossTable
+from ppl.render.plotting.style import DATA, POSTERIOR, plain_text
+from ppl.render.spelling import brief, number
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_POINTS = 2000
+_BINS = 80
+_MASSES = (0.95, 0.8, 0.5)
+_MOST_TICKS, _MOST_WRITTEN = 16, 64
+
+
+def draw_cross_table(axes: Axes, table: CrossTable) -> None:
+    """The first value lies along the x axis, as in a scatter."""
+    chances = np.array(table.chances).T
+    image = axes.imshow(chances, cmap="Blues", vmin=0, origin="lower", aspect="auto")
+    for axis, values in ((axes.xaxis, table.firsts), (axes.yaxis, table.seconds)):
+        places = range(0, len(values), -(-len(values) // _MOST_TICKS))
+        axis.set_ticks(places, [plain_text(brief(values[place]), 12) for place in places])
+    if chances.size > _MOST_WRITTEN:
+        axes.figure.colorbar(image, ax=axes, label="probability")
+        return
+    for (row, column), chance in np.ndenumerate(chances):
+        colour = "white" if chance > 0.6 * chances.max() else DATA
+        text = number(float(chance), digits=2)
+        axes.text(column, row, text, ha="center", va="center", color=colour, size=8)
+
+
+def _window(values: Array) -> tuple[float, float]:
+    """Without the few far draws that would squeeze all the rest into a dot."""
+    low, near_low, near_high, high = np.quantile(values, [0.001, 0.025, 0.975, 0.999])
+    reach = (near_high - near_low) / 2 or 0.5
+    return max(low, near_low - reach) - reach / 10, min(high, near_high + reach) + reach / 10
+
+
+def _places(axis: Any, values: Array, generator: np.random.Generator) -> Array:
+    """Labels and whole numbers are jittered, so that their points do not hide each other."""
+    if values.dtype.kind == "f":
+        return values
+    if values.dtype.kind not in "iu":
+        labels, values = np.unique([brief(each) for each in values.tolist()], return_inverse=True)
+        axis.set_ticks(range(len(labels)), [plain_text(str(each), 12) for each in labels])
+    return values + generator.uniform(-0.25, 0.25, len(values))
+
+
+def _smoothed(x: Array, y: Array, edges: Sequence[Array]) -> Array:
+    """The share of the draws in each cell, by a Gaussian kernel of their own covariance (Scott's rule)."""
+    from scipy.signal import fftconvolve
+
+    counts = np.histogram2d(x, y, list(edges))[0]
+    cells = np.indices(counts.shape).reshape(2, -1)
+    covariance = np.cov(cells, aweights=counts.ravel()) * len(x) ** (-1 / 3) + np.eye(2) / 12
+    offsets = np.moveaxis(np.indices((_BINS + 1, _BINS + 1)) - _BINS // 2, 0, -1)
+    kernel = np.exp(-np.vecdot(offsets @ np.linalg.inv(covariance), offsets) / 2)
+    return np.asarray(fftconvolve(counts, kernel / kernel.sum(), "same").clip(0) / len(x))
+
+
+def draw_pair(axes: Axes, draws: Sequence[Array], kind: str | None) -> None:
+    """By default, contours lie over a scatter. Each encloses a stated share of the probability."""
+    generator = np.random.default_rng(0)
+    x, y = (_places(axis, each, generator) for axis, each in zip((axes.xaxis, axes.yaxis), draws))
+    finite = np.isfinite(x) & np.isfinite(y)
+    x, y = x[finite], y[finite]
+    edges = [np.linspace(*_window(each), _BINS + 1) for each in (x, y)]
+    axes.set(xlim=edges[0][[0, -1]], ylim=edges[1][[0, -1]])
+    if kind in (None, "scatter"):
+        axes.scatter(
+            x[:_MOST_POINTS], y[:_MOST_POINTS], 5, POSTERIOR, alpha=0.25, linewidths=0, label="draws"
+        )
+    if kind == "scatter" or (kind is None and any(each.dtype.kind != "f" for each in draws)):
+        return
+    shares = _smoothed(x, y, edges)
+    if kind == "heat":
+        area = np.diff(edges[0])[0] * np.diff(edges[1])[0]
+        image = axes.pcolormesh(edges[0], edges[1], shares.T / area, cmap="Blues", rasterized=True)
+        axes.figure.colorbar(image, ax=axes, label="density")
+        return
+    ordered = np.sort(shares, axis=None)[::-1]
+    enclosed = np.cumsum(ordered)
+    levels = {
+        ordered[np.searchsorted(enclosed, mass)]: f"{mass:.0%}" for mass in _MASSES if mass < enclosed[-1]
+    }
+    middles = [(each[1:] + each[:-1]) / 2 for each in edges]
+    lines = axes.contour(*middles, shares.T, sorted(levels), colors=DATA, linewidths=0.9)
+    axes.clabel(lines, fmt=levels, fontsize=8)
