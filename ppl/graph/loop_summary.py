@@ -1,8 +1,8 @@
 """What stands in the graph for a loop or recursion, and the ways in which that can be made."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from ppl.distributions.family import Family
 from ppl.errors import PplError, Span
@@ -29,6 +29,13 @@ class LoopMethodError(Exception):
         self.method = method
 
 
+class Working(Protocol):
+    """A record of a method's work. Its `summary` is the one line that stands for it in a large model."""
+
+    @property
+    def summary(self) -> str | Callable[[], str]: ...
+
+
 class Summary(NamedTuple):
     """A call as ordinary nodes: its outputs, its status, and the terms for what it observes.
 
@@ -43,7 +50,7 @@ class Summary(NamedTuple):
     rewards: Sequence[Node] = ()
     truncated: bool = False
     simulated: Node | None = None
-    steps: Sequence[str] = ()  # for --explain
+    steps: Sequence[str | Working] = ()  # for --explain
 
 
 class Ending(NamedTuple):

@@ -107,6 +107,7 @@ class Procedure:
         self.steps: list[Node | Failure] = []
         self.continues: Node | None = None
         self.carried = 0
+        self.names: list[tuple[str, Sequence[object] | None]] = []  # of each carried value, with its labels
         self.counters: list[int] = []
         self.unread: list[int] = []
         self._family = Call(self, discrete=True)

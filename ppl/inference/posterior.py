@@ -40,6 +40,7 @@ from ppl.inference.sampled_component import SampledComponent, reasons
 from ppl.inference.strategy import Component, InferenceContext, merged
 from ppl.inference.symbolic.laws import Laws
 from ppl.inference.symbolic.moments import Moments
+from ppl.inference.working import Elimination
 
 if TYPE_CHECKING:
     from ppl.inference.quadrature.integrator import Quadrature
@@ -216,7 +217,9 @@ class FactoredPosterior:
         if self.exact.truncated:
             report.truncated.append(self.exact.log_evidence)
         if enumerator is not None:
-            report.steps.append(partial(_enumeration_step, enumerator.latest, self.context.draws))
+            report.steps.append(
+                Elimination(partial(_enumeration_step, enumerator.latest, self.context.draws))
+            )
 
     def sampled_component(self, parts: frozenset[int], report: Report) -> SampledComponent:
         if parts not in self._sampled:

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from ppl.graph.loop_summary import LoopMethod
-from ppl.inference.working import Sentence, Working
+from ppl.graph.loop_summary import LoopMethod, Working
+from ppl.inference.working import Sentence
 
 Step = Sentence | Working
 METHODS = {
@@ -85,22 +85,5 @@ def warnings_of(reports: list[tuple[str, Report]]) -> list[str]:
 
 
 def summary_of(step: Step) -> str:
-    sentence = step.summary if isinstance(step, tuple) else step
+    sentence = step if isinstance(step, str) or callable(step) else step.summary
     return sentence if isinstance(sentence, str) else sentence()
-
-
-def explanation(reports: list[tuple[str, Report]]) -> str:
-    """Each step is told once, under the first queries that took it."""
-    said: set[str] = {""}
-    sections: list[tuple[list[str], str, list[str]]] = []
-    for name, report in reports:
-        steps = dict.fromkeys(map(summary_of, report.steps))
-        new = [step for step in steps if step not in said]
-        said.update(new)
-        if sections and not new and sections[-1][1] == report.method:
-            sections[-1][0].append(name)
-        else:
-            sections.append(([name], report.method, new))
-    return "\n".join(
-        "\n  ".join([f"{_listed(names)}: {METHODS[method]}", *steps]) for names, method, steps in sections
-    )

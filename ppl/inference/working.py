@@ -73,17 +73,12 @@ class Transitions(NamedTuple):
 class SolvedChain(NamedTuple):
     """`table` holds the chance of each of the `results`, a status and the outputs, from each start.
 
-    `means` has each counter's mean in each cell of the table. `names` has the program's name and the
-    labels of each carried value.
+    `means` has each counter's mean in each cell of the table.
     """
 
     summary: Sentence
     procedure: Procedure
-    names: Sequence[tuple[str, Sequence[object] | None]]
     transitions: Transitions
     results: Array
     table: Array
     means: Mapping[int, Array]
-
-
-Working = Elimination | ConjugateUpdate | GaussianUpdate | Integration | SolvedChain

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,8 @@ from ppl.interpreter.arithmetic import keyed
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.values.arrays import maybe_tensor, values_of
 from ppl.interpreter.values.types import Map, Tensor, Value, described
+
+_MOST_EXPLAINED = 100  # draws in the model, and steps of one query
 
 
 def number(rows: Array, kind: Kind = Kind.REAL) -> Tensor:
@@ -73,6 +75,20 @@ def flattened(value: Value) -> Node:
     return build.join([leaf.node for leaf in leaves(value)])
 
 
+class Question(NamedTuple):
+    """What was asked, kept among a report's steps for `--explain`. A distribution has no `operator`."""
+
+    context: QueryContext
+    operator: str
+    text: str
+    texts: Sequence[str]  # of the operator's arguments
+    subjects: Sequence[Tensor]
+    answer: Array | None = None
+    actions: Sequence[object] = ()  # of a decision
+    maximize: bool = False
+    summary: str = ""
+
+
 class QueryContext:
     def __init__(self, run: Interpreter, engine: Engine, evidence: Evidence, report: Report) -> None:
         self.run, self.engine, self.evidence, self.report = run, engine, evidence, report
@@ -86,6 +102,18 @@ class QueryContext:
         evidence = Evidence(self.evidence, term(Condition(self.run.origin()), TRUE, condition))
         return QueryContext(self.run, self.engine, evidence, self.report)
 
+    def note_question(
+        self, operator: str, subjects: Sequence[Tensor], answer: Array | None = None, **decision: Any
+    ) -> None:
+        """Only a small model's questions are worked through, so only they keep their posteriors alive."""
+        run = self.run
+        if len(run.draws) <= _MOST_EXPLAINED and len(self.report.steps) <= _MOST_EXPLAINED:
+            text = run.span.text if run.span else ""
+            if self.texts or not operator:
+                self.report.steps.append(
+                    Question(self, operator, text, self.texts, subjects, answer, **decision)
+                )
+
     def each(
         self, name: str, function: Callable[..., Array], *values: Value, kind: Kind = Kind.REAL
     ) -> Value:
@@ -94,7 +122,11 @@ class QueryContext:
         def apply_to(*tensors: Tensor) -> Tensor:
             nodes = [self.run.complete(tensor, f"the argument of {name}").node for tensor in tensors]
             empty = [node for node in nodes if not node.size]
-            return Tensor(build.zeros(empty[0].shape)) if empty else number(function(*nodes), kind)
+            if empty:
+                return Tensor(build.zeros(empty[0].shape))
+            rows = function(*nodes)
+            self.note_question(name, tensors, rows[0, ...])
+            return number(rows, kind)
 
         return keyed(apply_to, name, *values)
 

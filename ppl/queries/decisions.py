@@ -6,7 +6,7 @@ from ppl.errors import PplError
 from ppl.graph.node import Node, as_floats
 from ppl.inference.estimators.weighted_sample import standard_error
 from ppl.interpreter.values.arrays import numbers
-from ppl.interpreter.values.types import Key, Map, Value, shown
+from ppl.interpreter.values.types import Key, Map, Tensor, Value, shown
 from ppl.queries.context import QueryContext
 
 _APART = 3  # standard errors
@@ -33,6 +33,7 @@ def decide(query: QueryContext, losses: Value, maximize: Value = False) -> Value
     rows = as_floats(query.expectations.mean(block))
     order = np.argsort(-rows[0] if maximize else rows[0], kind="stable")
     query.shown["losses"] = dict(zip(keys, rows[0].tolist()))
+    query.note_question("Decide", [Tensor(block)], rows[0], actions=keys, maximize=bool(maximize))
     if np.isnan(rows[0]).any():
         query.report.problems.append(UNRANKED)
     if len(rows) > 1:

@@ -40,6 +40,7 @@ def posterior_mode(query: QueryContext, x: Value, *more: Value) -> Value:
     nodes = [leaf.node for leaf in leaves(named)]
     whole = build.join(nodes)
     if not whole.smooth:
+        query.note_question("MAP", leaves(named))
         return _answer(query, named, discrete_mode(query, nodes))
     routes = Piecewise(lambda node: node.smooth).of(whole)
     as_drawn = all(

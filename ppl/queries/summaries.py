@@ -103,14 +103,30 @@ def distribution_fields(query: QueryContext, value: Value) -> Fields:
     parts, node = leaves(value), flattened(value)
     for leaf in parts:
         query.run.complete(leaf, "this query")
+    query.note_question("", parts)
     fields: Fields = {}
     numeric = all(leaf.labels is None for leaf in parts)
     single = all(not leaf.shape for leaf in parts) and type(value) not in (Map, list)
     if not node.smooth and (single or bits_of([query.substituted(node)]) <= _JOINT_BITS):
         fields = _table(query, value, node, needed=single)
-    if numeric:
-        return fields | _statistics(query, value, node)
-    return fields or _label_chances(query, value)
+    fields = fields | _statistics(query, value, node) if numeric else fields or _label_chances(query, value)
+    return fields | _pair(query, parts) if single and len(parts) == 2 else fields
+
+
+def _pair(query: QueryContext, parts: list[Tensor]) -> Fields:
+    """Its draws are made only if it is plotted."""
+    bound = reversed(query.run.top.names.items())  # so that the first of two names wins
+    names = {each.node: name for name, each in bound if isinstance(each, Tensor)}
+    posterior = query.posterior
+
+    def draws(count: int) -> tuple[list[Array], list[str]]:
+        report = Report()
+        sample = posterior.weighted_sample(
+            posterior.substituted([each.node for each in parts], report), report, count
+        )
+        return [np.array(_own(values, leaf)) for values, leaf in zip(sample.values, parts)], report.problems
+
+    return {"pair_names": tuple(names.get(each.node, "") for each in parts), "pair_draws": draws}
 
 
 def _table(query: QueryContext, value: Value, node: Node, needed: bool) -> Fields:

@@ -35,7 +35,7 @@ def to_text(results: Iterable[Record], style: Style = PLAIN) -> str:
     return "\n\n".join("\n".join(_lines(grid, style)) for grid in arrange(results))
 
 
-def _width(text: str) -> int:
+def width_of(text: str) -> int:
     if text.replace("±", "").isascii():
         return len(text)
     from rich.cells import cell_len
@@ -51,24 +51,24 @@ def _lines(grid: Grid, style: Style) -> list[str]:
         rows = [Row(grid.title, grid.headings, "MC error" * unclear, note=grid.note), *rows]
     status_width = max(len(row.verdict) for row in rows)
     filled = [row.cells for row in rows if row.cells]
-    widths = [min(max(map(_width, column)), 60) for column in zip(*filled)]
+    widths = [min(max(map(width_of, column)), 60) for column in zip(*filled)]
     numbers_width = sum(widths) + 2 * len(widths) + status_width + 2
     widest = max(min(_WIDEST_LABEL, style.width - numbers_width), 8) if style.width else _WIDEST_LABEL
-    label_width = max((width for row in rows if (width := _width(row.label)) <= widest), default=2)
+    label_width = max((width for row in rows if (width := width_of(row.label)) <= widest), default=2)
     room = (style.width or 110) - label_width - numbers_width - 2
     tallest = max((row.bar or 0 for row in rows), default=0)
     lines = []
     for row in rows:
         heading = bool(grid.headings) and row is rows[0]
         label = row.label if row.label.startswith(" ") else style.paint(row.label, _BOLD)
-        if _width(row.label) > label_width:
+        if width_of(row.label) > label_width:
             lines.append(label)
             label, padding = "", label_width
         else:
-            padding = label_width - _width(row.label)
+            padding = label_width - width_of(row.label)
         parts = [label + " " * padding]
         for cell, width in zip(row.cells, widths):
-            gap = " " * (width - _width(cell))
+            gap = " " * (width - width_of(cell))
             shown = style.paint(cell, _DIM) if heading else cell
             parts.append(gap + shown if len(widths) > 1 else shown + gap)
         if status := row.verdict:
@@ -77,7 +77,7 @@ def _lines(grid: Grid, style: Style) -> list[str]:
             )
         note = row.short_note
         below = []
-        if row.cells and _width(note) > room:
+        if row.cells and width_of(note) > room:
             below.append(note)
         elif note:
             parts.append(note)

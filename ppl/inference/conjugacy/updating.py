@@ -20,6 +20,7 @@ from ppl.graph.traverse import ancestors, dependence, draws_under
 from ppl.inference.conjugacy.priors import Prior, prior_of, times_log
 from ppl.inference.conjugacy.rewriting import Rewriting, counted, factor, likelihood_name, title, titles
 from ppl.inference.conjugacy.rules import RULES, Rule, standard_form
+from ppl.inference.working import ConjugateUpdate
 
 
 class Match(NamedTuple):
@@ -137,7 +138,9 @@ def _updated(state: Rewriting, found: dict[Node, Match], improper: set[Node]) ->
         except DeclinedError:
             improper.add(prior.of)
         replacements[prior.of] = prior.posterior(belief)
-        steps.append(partial(_step, prior, gained, belief, likelihoods[prior]))
+        seen, family = likelihoods[prior], prior.distribution(belief)[0].name
+        summary = partial(_step, prior, gained, belief, seen)
+        steps.append(ConjugateUpdate(summary, prior.of, family, prior.belief, gained, belief, seen))
     return state.then(replacements, terms, steps)
 
 

@@ -16,6 +16,7 @@ from ppl.inference.loops.absorption import Absorption
 from ppl.inference.loops.fundamental import Edges
 from ppl.inference.loops.law import Law, Numbering
 from ppl.inference.loops.paths import Caller, Enumeration
+from ppl.inference.working import MOST_STATES_SHOWN, Transitions
 
 _FIRST_STATES, _GROWTH = (
     256,
@@ -226,9 +227,10 @@ class _Chain:
         absorption = Absorption(edges, ends[-1] + 1, places[self._starts], ends, spend)
         results = np.array([self._results.rows[result] for result in used], masses.dtype)
         rewards = zip(self._rewards if with_rewards else (), increments.T)
-        return Law(
-            results, absorption.table, {place: absorption.reward(own) for place, own in rewards}, len(inside)
-        )
+        laws, shown = {place: absorption.reward(own) for place, own in rewards}, None
+        if len(inside) <= MOST_STATES_SHOWN:
+            shown = Transitions(self._rows(inside), places[self._starts], *edges, self._rewards, increments)
+        return Law(results, absorption.table, laws, len(inside), shown)
 
 
 def _are_distinct(sizes: Array) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ppl.graph.operation import Array, Kind
 from ppl.inference.enumeration.lowering.outcomes import distinct_rows
+from ppl.inference.working import Transitions
 
 Row = tuple[float, ...]
 _FEW_ROWS = 64  # so few whole numbers are numbered sooner one by one than by sorting
@@ -35,6 +36,7 @@ class Law(NamedTuple):
     table: Array
     rewards: Mapping[int, RewardLaw]
     size: int  # how many states or equations it took
+    transitions: Transitions | None = None  # of a chain that is small enough to be shown
 
     def chance_of(self, status: int) -> Array:
         return np.asarray(self.table[:, self.results[:, 0] == status].sum(axis=1), float)

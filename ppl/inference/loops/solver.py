@@ -8,7 +8,7 @@ from ppl import clock
 from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
 from ppl.graph.analysis.affine import matches
-from ppl.graph.loop_summary import Summary
+from ppl.graph.loop_summary import Summary, Working
 from ppl.graph.node import CONTINUOUS, TRUE, Node, apply, as_floats, constant
 from ppl.graph.operation import Array, Bounds, Kind, Operand, Operation
 from ppl.graph.procedure import ENDED, REJECTED, Procedure
@@ -24,6 +24,7 @@ from ppl.inference.loops.paths import Branches, ContinuousError, Enumeration
 from ppl.inference.loops.recursion import recursion_law
 from ppl.inference.loops.rewards import Reward
 from ppl.inference.strategy import InferenceContext
+from ppl.inference.working import SolvedChain
 
 _LISTING = Cost(5e7, 2**25)  # for the values that a call can be given; there is a law to find for each
 _MOST_ENTRIES = 20_000
@@ -129,12 +130,16 @@ class LoopSolver:
         entry = apply(RowNumber(entries), arguments)
         found = [term(Condition(procedure.origin), guard, build.less(entry, len(entries)))] if cut else []
         place = on_line(procedure.origin)
-        step = (
+        sentence = (
             f"the loop{place} was solved as an absorbing Markov chain of {counted(law.size, 'state')}"
             if procedure.continues is not None
             else f"{procedure.origin.name}{place}: solved as the least fixed point of "
             f"{counted(law.size, 'equation')}"
         )
+        step: str | Working = sentence
+        if law.transitions is not None:
+            means = {at: own.mean for at, own in law.rewards.items()}
+            step = SolvedChain(sentence, procedure, law.transitions, law.results, law.table, means)
         summary = _summary(procedure, law, families, guard, build.minimum(entry, len(entries) - 1))
         return summary._replace(terms=[*found, *summary.terms], truncated=truncated or cut, steps=[step])
 

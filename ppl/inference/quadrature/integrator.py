@@ -30,6 +30,7 @@ from ppl.inference.report import Report
 from ppl.inference.saturation import Watch
 from ppl.inference.symbolic.laws import Laws
 from ppl.inference.symbolic.moments import Moments
+from ppl.inference.working import Integration
 
 ACCURACY = 1e-8
 _AIM = 0.15  # of the accuracy, for each draw, since the errors of nested integrals add up
@@ -365,4 +366,5 @@ def _mean_given(moments: Moments, node: Node) -> _Formulation:
 
 def _note(result: _Result, report: Report) -> None:
     report.integrated(result.error)
-    report.steps.append(f"{titles(result.draws)}: integrated by adaptive quadrature")
+    summary = f"{titles(result.draws)}: integrated by adaptive quadrature"
+    report.steps.append(Integration(summary, result.draws, result.log_mass, result.error))

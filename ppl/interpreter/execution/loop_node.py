@@ -128,6 +128,9 @@ class _Round:
                 unkept[name], after[name] = FORGOTTEN, [build.zeros(each.shape) for each in inputs[name]]
         procedure.inputs = [node for nodes in inputs.values() for node in nodes]
         procedure.carried = len(procedure.inputs)
+        procedure.names = [
+            (name, each.labels) for name, form in self._forms.items() for each in tensors_of(form)
+        ]
         procedure.outputs[: procedure.carried] = [node for nodes in after.values() for node in nodes]
         forms = (tuple(self._forms.values()), extra)
         procedure.types = list(map(templates.type_of, tensors_of(forms)))

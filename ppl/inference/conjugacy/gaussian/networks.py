@@ -21,6 +21,7 @@ from ppl.inference.conjugacy.gaussian.least_squares import SingularError, Sparse
 from ppl.inference.conjugacy.gaussian.sufficient import NORMAL, RESIDUALS
 from ppl.inference.conjugacy.rewriting import Rewriting, counted, factor, titles
 from ppl.inference.conjugacy.rules import HALF_LOG_TAU
+from ppl.inference.working import GaussianUpdate
 
 UNBOUNDED_WEIGHT = 1e250  # the log weight of an improper world: finite, so that a condition can rule it out
 _MANY_SCALES, _COSTLY_ELEMENTS = 3, 50_000  # from both on, compiled HMC over the unknowns is quicker
@@ -130,10 +131,9 @@ def update_gaussians(state: Rewriting) -> Rewriting:
         replacements.update(solved)
         absorbed.update({each: [] for each in seen} | {seen[-1]: terms})
         size = counted(sum(each.size for each in own), "unknown")
-        steps.append(
-            f"{titles(own)}: a linear-Gaussian network of {size}, so the posterior is Normal"
-            + (", given its scales" if any(each.smooth for each in terms) else "")
-        )
+        given = ", given its scales" if any(each.smooth for each in terms) else ""
+        summary = f"{titles(own)}: a linear-Gaussian network of {size}, so the posterior is Normal{given}"
+        steps.append(GaussianUpdate(summary, solved, group, scale))
     return state.replacing(absorbed, replacements, steps)
 
 

@@ -1,0 +1,107 @@
+"""The states of a small Markov chain, its first-step equations and their solution."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppl.graph.node import Node
+from ppl.graph.operation import Array, Kind
+from ppl.graph.procedure import CUT_OFF, ENDED, ENDLESS, REJECTED
+from ppl.inference.report import summary_of
+from ppl.inference.working import SolvedChain
+from ppl.render.explaining.board import Passage, Sheet, figure
+from ppl.render.names import Named, spelt
+
+_MOST_TERMS, _MOST_ROWS = 12, 24
+_STATUSES = {ENDLESS: "never ends", CUT_OFF: "not followed further", REJECTED: "ruled out by an observation"}
+
+
+class _Part(NamedTuple):
+    """A named value among the elements of a row."""
+
+    name: str
+    start: int
+    shape: tuple[int, ...]
+    kind: Kind
+    labels: Sequence[object] | None
+
+    def of(self, row: Array) -> str:
+        codes = row[self.start : self.start + int(np.prod(self.shape))].reshape(self.shape)
+        return f"{self.name} = {spelt(codes, self.kind, self.labels)}"
+
+
+def _parts(chain: SolvedChain, names: Mapping[Node, Named]) -> tuple[list[_Part], list[_Part]]:
+    """Those that tell the states apart, and those that tell the endings apart."""
+    procedure, states, endings, start = chain.procedure, [], [], 0
+    for place, node in enumerate(procedure.inputs):
+        is_carried = place < len(chain.procedure.names)
+        if is_carried:
+            name, labels = chain.procedure.names[place]
+        else:
+            name, labels = (names[node].name, names[node].tensor.labels) if node in names else ("input", None)
+        part = _Part(name if name.isprintable() else "round", start, node.shape, node.kind, labels)
+        columns, start = chain.transitions.states[:, start : start + node.size], start + node.size
+        if place in chain.transitions.counters:
+            continue
+        if place not in procedure.unread and (is_carried or np.any(columns != columns[0])):
+            states.append(part)
+        if is_carried and name.isprintable() and procedure.outputs[place].sources:
+            endings.append(part)
+    return states, endings
+
+
+def _ending(result: Array, parts: Sequence[_Part]) -> str:
+    if (status := int(result[0])) != ENDED:
+        return _STATUSES.get(status, "an error")
+    return ", ".join(part.of(result[1:]) for part in parts) or "ends"
+
+
+def _sum(terms: Mapping[str, Any]) -> str:
+    return " + ".join(name if weight == 1 else f"{figure(weight)} {name}" for name, weight in terms.items())
+
+
+def solved_chain(chain: SolvedChain, names: Mapping[Node, Named]) -> Passage:
+    edges, (state_parts, ending_parts) = chain.transitions, _parts(chain, names)
+    states = [", ".join(part.of(row) for part in state_parts) or "start" for row in edges.states]
+    if len(set(states)) < len(states):
+        states = [f"{state} #{number}" for number, state in enumerate(states, 1)]
+    endings = [_ending(result, ending_parts) for result in chain.results]
+    targets = [*(f"h({state})" for state in states), *(f"[{ending}]" for ending in endings)]
+    steps: list[dict[str, Any]] = [defaultdict(int) for _ in states]
+    for edge in np.argsort(edges.targets, kind="stable"):
+        steps[edges.sources[edge]][targets[edges.targets[edge]]] += edges.masses[edge]
+    if max(map(len, steps)) > _MOST_TERMS:
+        return (summary_of(chain),)
+    order = sorted(range(len(states)), key=lambda state: edges.states[state].tolist())
+    lines = [
+        summary_of(chain),
+        "h(state) is the chance of some ending from that state, and [...] is 1 for that ending and 0 for the",
+        "others. By the first step from each state:",
+        *(f"  h({states[state]}) = {_sum(steps[state])}" for state in order),
+    ]
+    counters = edges.counters if np.all(chain.results[:, 0] == ENDED) else ()
+    for place, increments in zip(counters, edges.increments.T):
+        lines.append(f"m(state) is the mean that {chain.procedure.names[place][0]} gains from that state on:")
+        for state in order:
+            gain = (edges.masses * increments)[edges.sources == state].sum()
+            onward = {f"m{name[1:]}": mass for name, mass in steps[state].items() if name.startswith("h")}
+            lines.append(f"  m({states[state]}) = {' + '.join(filter(None, [figure(gain), _sum(onward)]))}")
+    return (*lines, *_solution(chain, states, endings, [each for each in counters if each in chain.means]))
+
+
+def _solution(chain: SolvedChain, states: list[str], endings: list[str], counters: Sequence[int]) -> Passage:
+    gains = [(chain.table * chain.means[place].reshape(chain.table.shape)).sum(axis=1) for place in counters]
+    rows: list[tuple[str, ...]] = []
+    for entry, start in enumerate(chain.transitions.starts):
+        chances: dict[str, Any] = defaultdict(int)
+        for column in np.flatnonzero(chain.table[entry]):
+            chances[endings[column]] += chain.table[entry, column]
+        for line, (ending, chance) in enumerate(chances.items()):
+            means = ("" if line else figure(own[entry]) for own in gains)
+            rows.append(("" if line else states[start], ending, figure(chance), *means))
+    headings = ("from", "ending", "h", *(f"m of {chain.procedure.names[place][0]}" for place in counters))
+    if len(rows) > _MOST_ROWS:
+        return ()
+    return "solved, for each state that the chain can start in:", Sheet(headings, tuple(rows), 2)
