@@ -119,9 +119,11 @@ class Queryable:
             return Results(workspace.summarise())
 
     def explain(self) -> str:
-        """How the latest answers were reached."""
+        """How the latest answers were reached: text, which a notebook shows as HTML."""
+        from ppl.render.explaining.sections import explain
+
         with self._working() as workspace:
-            return workspace.explain()
+            return explain(workspace)
 
     def draws(self, count: int = 4000) -> dict[str, Array]:
         """Equally weighted joint draws: an array for each variable, with a row for each draw."""
@@ -146,13 +148,24 @@ class Queryable:
             draws, observed = workspace.predictive(_count(count, _CHAINS) // _CHAINS * _CHAINS)
         return to_arviz(draws, observed, _CHAINS)
 
-    def plot(self, *queries: str, file: FilePath | None = None) -> Figure:
-        """A Matplotlib figure of these queries, or else of every variable; saved, if a file is named."""
+    def plot(
+        self,
+        *queries: str,
+        file: FilePath | None = None,
+        kind: str | None = None,
+        against: str | None = None,
+        points: str | None = None,
+    ) -> Figure:
+        """A Matplotlib figure of these queries, or else of every variable; saved, if a file is named.
+
+        `kind` is "cdf", "check", or for a pair "scatter", "contour" or "heat". An array can be drawn
+        `against` a column, with another column as `points`.
+        """
         from ppl.render import plots
 
         results = [self.query(text) for text in queries] or self.summary()
         with self._working() as workspace:
-            figure = plots.plot(workspace, results, warn)
+            figure = plots.plot(workspace, results, warn, kind, against, points)
         if file is not None:
             plots.save(figure, file)
         return figure
@@ -202,6 +215,17 @@ class Model:
         """
         external = {**self._functions, **(functions or {})}
         return Posterior(Workspace(load_data(data, warn), checked_options(options), external), self._program)
+
+    def each_row(self, data: object, *queries: str, **options: Unpack[InferenceOptions]) -> dict[str, Array]:
+        """Answer the program's queries and these for each row of a table: an array for each query.
+
+        A program sees the row's cells as scalars. A network takes the columns that are named like
+        its variables as evidence, and leaves a gap unobserved.
+        """
+        from ppl.api.rows import answer_rows
+
+        programs = [self._program, *(parse_query(text, "<query>") for text in queries)]
+        return answer_rows(programs, data, checked_options(options), warn, self._functions)
 
     def __repr__(self) -> str:
         return f"<Model {self._program.source.name}: {len(self._program.statements)} statements>"

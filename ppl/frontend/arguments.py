@@ -33,6 +33,12 @@ def parse_arguments(words: Sequence[str]) -> Namespace:
         for setting in arguments.settings:
             if "=" not in setting:
                 parser.error(f"--set takes NAME=VALUE, not {setting!r}")
+    if (
+        command == "run"
+        and not arguments.plot
+        and (arguments.plot_kind or arguments.against or arguments.points)
+    ):
+        parser.error("--plot-kind, --against and --points need --plot FILE")
     if command in ("run", "repl"):
         try:
             Options(**inference_options(arguments))
@@ -98,5 +104,9 @@ def _parser(command: str) -> ArgumentParser:
         add("--explain", action="store_true", help="show how the answers were reached")
         add("--json", action="store_true", help="print one JSON object")
         add("--plot", metavar="FILE", help="save priors and posteriors as .png, .svg or .pdf")
+        add("--plot-kind", metavar="KIND", help="cdf, check, or for a pair scatter, contour or heat")
+        add("--against", metavar="COLUMN", help="plot arrays against this column, as a band")
+        add("--points", metavar="COLUMN", help="the data to draw beside that band")
+        add("--each-row", action="store_true", help="answer for each row of the --data table, as CSV")
         add("--draws", metavar="FILE", help="save --ess joint draws as CSV")
     return parser

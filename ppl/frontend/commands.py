@@ -34,17 +34,22 @@ _CONNECT_SECONDS = 5
 def run(arguments: Namespace) -> int:
     _check_outputs(arguments)
     programs = _programs(arguments)
+    if arguments.each_row:
+        from ppl.frontend.each_row import run_each_row
+
+        with _executor(arguments.scheduler) as executor:
+            return run_each_row(arguments, programs, _options(arguments, executor))
     warnings: list[str] = []
     results, explanation = None, ""
     with _executor(arguments.scheduler) as executor:
-        options = Options(**inference_options(arguments), executor=executor, progress=terminal.PROGRESS)
+        options = _options(arguments, executor)
         workspace = Workspace(_data(arguments, warnings.append), options)
         try:
             with terminal.PROGRESS:
                 with clock.running(options):
                     results = _answers(workspace, programs, warnings.append)
                 warnings += _unread_settings(workspace, arguments.settings)
-                explanation = workspace.explain() if arguments.explain else ""
+                explanation = _explanation(workspace) if arguments.explain else ""
                 _write_files(workspace, results, arguments, warnings.append)
         finally:  # answers are shown even if a file could not be written
             warnings = list(dict.fromkeys(warnings + workspace.take_warnings()))
@@ -69,10 +74,11 @@ def repl(arguments: Namespace) -> int:
 
 def graph(arguments: Namespace) -> int:
     from ppl.render.dot import to_dot
+    from ppl.render.model_graph import model_graph
 
     workspace = Workspace(_data(arguments, terminal.show_warning), Options())
     workspace.run(*map(_without_queries, _programs(arguments)))
-    _write_utf8(to_dot(*workspace.graph()))
+    _write_utf8(to_dot(model_graph(workspace)))
     for warning in workspace.take_warnings():
         terminal.show_warning(warning)
     return 0
@@ -89,6 +95,16 @@ def _write_utf8(text: str) -> None:
     """Programs and graphs are UTF-8 files, whatever the locale."""
     sys.stdout.buffer.write(text.rstrip("\n").encode(errors="replace") + b"\n")
     sys.stdout.buffer.flush()
+
+
+def _options(arguments: Namespace, executor: Executor | None) -> Options:
+    return Options(**inference_options(arguments), executor=executor, progress=terminal.PROGRESS)
+
+
+def _explanation(workspace: Workspace) -> str:
+    from ppl.render.explaining.sections import explain
+
+    return explain(workspace)
 
 
 def _data(arguments: Namespace, warn: Warn) -> dict[str, object]:
@@ -155,8 +171,11 @@ def _write_files(workspace: Workspace, results: list[Record], arguments: Namespa
     if arguments.plot:
         from ppl.render import plots
 
-        shown = results if any(map(plots.is_distribution, results)) else workspace.summarise()
-        plots.save(plots.plot(workspace, shown, warn), arguments.plot)
+        shown = (
+            results if any(map(plots.is_drawable, results)) or arguments.against else workspace.summarise()
+        )
+        figure = plots.plot(workspace, shown, warn, arguments.plot_kind, arguments.against, arguments.points)
+        plots.save(figure, arguments.plot)
 
 
 @contextmanager

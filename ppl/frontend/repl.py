@@ -6,14 +6,18 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from ppl import __version__
 from ppl.errors import PplError, PplWarning, did_you_mean
 from ppl.formats.data.loading import gather_data
+from ppl.formats.writing import write_files
 from ppl.frontend import reference, terminal
 from ppl.frontend.repl_session import ReplSession
 from ppl.render import plots
+from ppl.render.dot import to_dot
+from ppl.render.model_graph import graph_text
 from ppl.render.spelling import abridged, brief, printable
 from ppl.render.text import to_chart
 from ppl.syntax.parser import is_incomplete
@@ -31,6 +35,7 @@ _COMMANDS = {
     ":reset": ("", "forget the model and its data"),
     ":save": ("FILE", "write the model as a program; :save! replaces a file"),
     ":explain": ("", "show how the latest answers were reached"),
+    ":graph": ("[FILE]", "show what rests on what, or write it to a .dot file"),
     ":plot": ("[QUERY] [FILE]", "draw here, or to a .png, .svg or .pdf file"),
     ":quit": ("", "leave; so does Ctrl-D"),
 }
@@ -200,6 +205,18 @@ class Repl:
 
     def _explain(self) -> None:
         terminal.show_prose(self._session.explain() or "Nothing has been asked yet.")
+
+    def _graph(self, file: str) -> None:
+        graph = self._session.graph()
+        if not file:
+            terminal.show(graph_text(graph) or "The model has no random variables.")
+            return
+        if not (path := _path(file)).lower().endswith((".dot", ".gv")):
+            raise PplError(
+                f"the graph is Graphviz DOT, so it cannot be saved as {path}", hint="end it in .dot"
+            )
+        write_files({Path(path): [f"{to_dot(graph)}\n".encode()]})
+        terminal.show(printable(f"Saved {path}."))
 
     def _plot(self, argument: str) -> None:
         picture = _PICTURE.search(argument)

@@ -11,6 +11,7 @@ from ppl.formats.data.loading import parse_setting
 from ppl.frontend.flags import INFERENCE_OPTIONS
 from ppl.options import Options
 from ppl.render import transcript
+from ppl.render.model_graph import ModelGraph, model_graph
 from ppl.render.spelling import literal
 from ppl.syntax.tree import Program
 
@@ -32,6 +33,10 @@ class ReplSession(Session):
     def describe_options(self, *names: str) -> str:
         options = self._workspace.options
         return "\n".join(f"{name} = {literal(getattr(options, name))}" for name in names or INFERENCE_OPTIONS)
+
+    def graph(self) -> ModelGraph:
+        with self._working() as workspace:
+            return model_graph(workspace)
 
     def set_option(self, setting: str) -> str:
         """Change an option as one step, and return its name."""

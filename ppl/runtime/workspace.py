@@ -18,9 +18,8 @@ from ppl import clock
 from ppl.errors import PplError, locate
 from ppl.graph.evidence import NO_EVIDENCE
 from ppl.graph.loop_summary import LoopMethod, LoopMethodError
-from ppl.graph.node import Node
 from ppl.inference.errors import IntractableError
-from ppl.inference.report import Report, explanation, warnings_of
+from ppl.inference.report import Report, warnings_of
 from ppl.interpreter.values.types import FORGOTTEN, Partial, Value
 from ppl.options import Options
 from ppl.queries.context import QueryContext, leaves
@@ -283,16 +282,18 @@ class Workspace:
         """Draws, and beside the same draws each observed name."""
         return self._drawn(partial(predictive_draws, count=count))
 
-    def explain(self) -> str:
-        """How the latest answers were reached."""
+    def latest_answers(self) -> list[Answer]:
+        """With their reports. If nothing has been asked, they are the summary's."""
         if not self._latest:
             self.summarise()
-        return explanation([(answer.result.query, answer.report) for answer in self._latest])
+        return self._latest
 
-    def graph(self) -> tuple[list[Node], list[Node]]:
-        """The model's draws, and the terms of its evidence."""
+    @contextmanager
+    def inspected(self) -> Iterator[Execution]:
+        """The model as it stands, to be read and not changed."""
         with self._working() as execution:
-            return execution.run.draws, execution.run.evidence.terms()
+            execution.model = self._model
+            yield execution
 
 
 def _is_forgotten(value: Value) -> bool:

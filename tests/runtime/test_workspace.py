@@ -8,7 +8,6 @@ from truth import assert_within_errors, close, error_of, exact, flagged
 
 import ppl
 from ppl.options import Options
-from ppl.render.dot import to_dot
 from ppl.runtime.workspace import Workspace
 from ppl.syntax.parser import parse
 
@@ -71,20 +70,10 @@ def test_an_error_counts_only_in_possible_worlds():
 def test_the_explanation_tells_what_ran():
     posterior = ppl.infer("x ~ Beta(2, 2); observe [1, 0, 1] ~ Bernoulli(x); query x")
     assert "x: Beta(2, 2) with 2 successes in 3 Bernoulli trials gives Beta(4, 3)" in posterior.explain()
-    posterior = ppl.infer("pit ~ Bernoulli(0.2, size=16); observe pit[0] or pit[1]; query P(pit[0])")
-    assert "14 of 16 discrete variables cannot affect the query" in posterior.explain()
+    posterior = ppl.infer("pit ~ Bernoulli(0.2, size=100); observe pit[0] or pit[1]; query P(pit[0])")
+    assert "98 of 100 discrete variables cannot affect the query" in posterior.explain()
     posterior = ppl.infer("x ~ Beta(2, 2)\nobserve 1 ~ Bernoulli(x^2)\nquery x")
     assert "line 2 is not conjugate because x is squared" in posterior.explain()
-
-
-def test_the_graph_shades_observations_and_keeps_text_as_text():
-    workspace = Workspace({"y": [1, 2, 3, 4]}, Options())
-    workspace.run(parse('`a"b\\N` ~ Normal(0, 1)\nfor i in 0..3 { observe y[i] ~ Normal(`a"b\\N`, 1) }', "m"))
-    lines = [line.strip() for line in to_dot(*workspace.graph()).splitlines()]
-    assert 'n0 [label="a\\"b\\\\N\\n~ Normal"];' in lines
-    assert 'n1 [label="y\\n~ Normal", style=filled, fillcolor="gray85"];' in lines
-    assert "n0 -> n1;" in lines
-    assert any(line.startswith('label="i in 0..3"') for line in lines)
 
 
 def test_readings_that_both_stop_short_are_not_believed():

@@ -1,0 +1,213 @@
+"""A model as a directed graph of its draws, its named values and its observations."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ppl.errors import Span
+from ppl.graph.node import Node
+from ppl.graph.stochastic import Condition, Draw, Factor, Observe, family_of, is_cut, origin_of
+from ppl.graph.traverse import Fold
+from ppl.interpreter.interpreter import Interpreter
+from ppl.interpreter.scope import Binding, Name, PendingFamily, Scope
+from ppl.interpreter.values.types import Map, Member, PaddedArray, Partial, Tensor
+from ppl.render.spelling import clipped, printable
+from ppl.render.transcript import nodes_of
+from ppl.runtime.execution import Execution
+from ppl.runtime.workspace import Workspace
+from ppl.syntax import tree
+
+_LONGEST_DEFINITION = 48
+
+
+class Vertex(NamedTuple):
+    """`role` is "draw", "value" or "condition". `definition` is a draw's family, or a value's formula."""
+
+    name: str
+    definition: str
+    role: str
+    plates: tuple[str, ...]
+    observed: bool = False
+
+
+class ModelGraph(NamedTuple):
+    vertices: list[Vertex]  # in the program's order
+    edges: list[tuple[int, int]]
+
+
+class _WatchedScope(Scope):
+    """Keeps all that its names were ever bound to, since a loop leaves only its last round's values."""
+
+    def __init__(self, run: Interpreter) -> None:
+        super().__init__()
+        self._run = run
+        self.bound: list[tuple[str, Binding, tuple[str, ...]]] = []
+
+    def bind(self, name: Name, value: Binding) -> None:
+        super().bind(name, value)
+        if isinstance(name, str) and name.isprintable():
+            self.bound.append((name, value, self._run.loops))
+
+
+def model_graph(workspace: Workspace) -> ModelGraph:
+    with workspace.inspected() as current:
+        execution = Execution(current.model, current.depth)
+        run = execution.run
+        run.top = run.scope = scope = _WatchedScope(run)
+        execution.catch_up()
+        builder = _Builder(nodes_of(workspace.programs))
+        builder.name_values(scope.bound)
+        return builder.graph(run.draws, run.evidence.terms())
+
+
+def _random_nodes(value: object) -> Iterator[Node]:
+    if isinstance(value, Tensor) and value.node.sources:
+        yield value.node
+    elif isinstance(value, Member | PaddedArray):
+        yield from _random_nodes(value.block)
+    elif isinstance(value, Partial | PendingFamily):
+        yield from _random_nodes(value.value)
+    elif isinstance(value, tuple | list | Map):
+        for item in list(value.entries.values()) if isinstance(value, Map) else value:
+            yield from _random_nodes(item)
+
+
+def _name(node: Node) -> str:
+    """The rounds of a loop share a name, and so are one vertex."""
+    origin = origin_of(node)
+    return origin.name.partition("[")[0] if origin.loops else origin.name
+
+
+class _Written(NamedTuple):
+    """The key of a draw or a term. That of a named value is its name."""
+
+    is_draw: bool
+    span: Span | None
+    name: str
+
+
+def _key(node: Node) -> _Written:
+    return _Written(isinstance(node.op, Draw), origin_of(node).span, _name(node))
+
+
+def _plates(loops: tuple[str, ...], copies: tuple[int, ...]) -> tuple[str, ...]:
+    return loops or ((" x ".join(map(str, copies)),) if copies else ())
+
+
+def _fixed_names(condition: tree.Expression) -> list[str] | None:
+    """The names whose values a condition gives, if it says no more than that."""
+    match condition:
+        case tree.Name(name=name) | tree.Unary(operator="not", operand=tree.Name(name=name)):
+            return [name]
+        case tree.Comparison(operators=("==",), operands=(tree.Name(name=name), tree.Literal())):
+            return [name]
+        case tree.Binary(operator="and", left=left, right=right):
+            first, second = _fixed_names(left), _fixed_names(right)
+            return first + second if first and second else None
+    return None
+
+
+class _Builder:
+    def __init__(self, syntax: Sequence[tree.Syntax]) -> None:
+        self._observations = {each.span: each.value for each in syntax if isinstance(each, tree.Observe)}
+        self._formulas: dict[str, list[str]] = {}
+        for each in syntax:
+            if isinstance(each, tree.Assign):
+                target = each.target.base if isinstance(each.target, tree.Index) else each.target
+                self._formulas.setdefault(target.span.text.strip("`"), []).append(each.value.span.text)
+        self._named: set[Node] = set()
+        self._latest: dict[str, Hashable] = {}  # what each name stands for in the end
+        self._vertices: dict[Hashable, Vertex] = {}
+        self._serials: dict[Hashable, int] = {}
+        self._edges: set[tuple[Hashable, Hashable]] = set()
+        self._sources: Fold[frozenset[Hashable]] = Fold(self._nearest)
+
+    def _nearest(self, node: Node) -> frozenset[Hashable]:
+        if isinstance(node.op, Draw):
+            return frozenset([_key(node)])
+        return frozenset().union(*(self._sources.known[arg] for arg in node.args))
+
+    def _add(self, key: Hashable, vertex: Vertex, node: Node, parents: frozenset[Hashable]) -> None:
+        self._vertices.setdefault(key, vertex)
+        self._serials.setdefault(key, node.serial)
+        self._edges.update((parent, key) for parent in parents if parent != key or vertex.role == "draw")
+
+    def name_values(self, bound: Sequence[tuple[str, Binding, tuple[str, ...]]]) -> None:
+        """Oldest first, so that each value's parents are the named values nearest to it."""
+        families = {name: value for name, value, _ in bound if isinstance(value, Map)}
+        loops: dict[str, tuple[str, ...]] = {}
+        for name, _, own in bound:
+            loops[name] = loops.get(name) or own
+        values = [(name, value) for name, value, _ in bound if not isinstance(value, Map)]
+        named = dict.fromkeys(
+            (name, node) for name, value in [*values, *families.items()] for node in _random_nodes(value)
+        )
+        for name, node in sorted(named, key=lambda each: each[1].serial):
+            parents = self._sources(node)
+            if len(parents) == 1 and _is_draw_of(name, key := next(iter(parents))):
+                self._latest[name] = key
+                continue
+            formulas = set(self._formulas.get(name, ()))
+            formula = f"= {formulas.pop()}" if len(formulas) == 1 else ""
+            self._add(name, Vertex(name, formula, "value", _plates(loops[name], node.shape)), node, parents)
+            self._latest[name] = name
+            if node not in self._named and not (isinstance(node.op, Draw) and origin_of(node).name):
+                self._named.add(node)
+                self._sources.known[node] = frozenset([name])
+
+    def graph(self, draws: Sequence[Node], terms: Sequence[Node]) -> ModelGraph:
+        observed: set[Hashable] = set()
+        for node in (*draws, *terms):
+            if is_cut(node) or (isinstance(node.op, Factor) and node.op.of_prior):
+                continue
+            if fixed := self._fixed_by(node):
+                observed.update(fixed)
+            else:
+                self._add(_key(node), _vertex(node), node, frozenset().union(*map(self._sources, node.args)))
+        keys = sorted(self._vertices, key=self._serials.__getitem__)
+        places: Mapping[Hashable, int] = {key: place for place, key in enumerate(keys)}
+        vertices = [self._vertices[key] for key in keys]
+        return ModelGraph(
+            [each._replace(observed=True) if key in observed else each for key, each in zip(keys, vertices)],
+            sorted((places[a], places[b]) for a, b in self._edges if a in places),
+        )
+
+    def _fixed_by(self, node: Node) -> list[Hashable]:
+        """An observation of a variable's own value shades it, and needs no vertex."""
+        origin = origin_of(node)
+        if not isinstance(node.op, Condition) or node.args[0].sources or origin.loops:
+            return []
+        condition = self._observations.get(origin.span) if origin.span else None
+        names = _fixed_names(condition) if condition else None
+        return [self._latest[name] for name in names] if names and self._latest.keys() >= set(names) else []
+
+
+def _is_draw_of(name: str, key: Hashable) -> bool:
+    return isinstance(key, _Written) and name in (key.name, key.name.partition("[")[0], *key.name.split(", "))
+
+
+def _vertex(node: Node) -> Vertex:
+    origin = origin_of(node)
+    plates = _plates(origin.loops, node.op.copies if isinstance(node.op, Draw) else node.shape)
+    if isinstance(node.op, Draw | Observe):
+        return Vertex(_name(node), f"~ {family_of(node).name}", "draw", plates, isinstance(node.op, Observe))
+    return Vertex("", origin.span.text if origin.span else node.op.name, "condition", plates, True)
+
+
+def graph_text(graph: ModelGraph) -> str:
+    """A line for each vertex, with its parents."""
+    parents: list[list[str]] = [[] for _ in graph.vertices]
+    for parent, child in graph.edges:
+        parents[child].append(graph.vertices[parent].name or f"({graph.vertices[parent].definition})")
+    labels = [
+        printable(f"{each.name} {clipped(each.definition, _LONGEST_DEFINITION)}".strip())
+        for each in graph.vertices
+    ]
+    width, lines = max(map(len, labels), default=0), []
+    for vertex, label, own in zip(graph.vertices, labels, parents):
+        notes = ["observed"] * (vertex.observed and vertex.role != "condition")
+        notes += [f"for {plate}" if " in " in plate else f"plate {plate}" for plate in vertex.plates]
+        arrow = f"  <- {', '.join(dict.fromkeys(own))}" if own else ""
+        lines.append(
+            printable(f"{label:<{width}}{arrow}" + (f"  ({'; '.join(notes)})" if notes else "")).rstrip()
+        )
+    return "\n".join(lines)
