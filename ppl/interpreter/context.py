@@ -1,9 +1,11 @@
 """Where in the model the interpreter stands: its scope, guard and loops, and the model so far."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ppl.distributions.family import Family
 from ppl.errors import PplError, Span
 from ppl.graph import build
 from ppl.graph.evidence import NO_EVIDENCE, Check, Evidence
@@ -14,7 +16,7 @@ from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Condition, Factor, Origin, is_cut, not_rational, term
 from ppl.interpreter.modular import Growth
 from ppl.interpreter.scope import Scope
-from ppl.interpreter.values.arrays import expanded, lifted
+from ppl.interpreter.values.arrays import Columns, expanded, lifted
 from ppl.interpreter.values.types import (
     DistributionValue,
     Key,
@@ -49,6 +51,23 @@ class Observation(NamedTuple):
     rounds: Shape
 
 
+class Round(NamedTuple):
+    """Where a `for` stands among its items. The position is None while all its rounds are run at once."""
+
+    loop: tree.For | tree.Clause
+    items: "Value | Columns"
+    position: int | None
+
+
+class Site(NamedTuple):
+    """A draw, and the loops that it was made in. `value` is the draw, unless an earlier run supplied it."""
+
+    draw: Node
+    value: Node
+    path: tuple[Round, ...]
+    guard: Tensor
+
+
 class Context:
     """All that a transaction can undo."""
 
@@ -62,6 +81,7 @@ class Context:
         self.rounds: Shape = ()  # of the loops that are being run all at once
         self.loops: tuple[str, ...] = ()
         self.enclosing: tuple[Loop, ...] = ()  # the loops that this code is in, as they are written
+        self.path: tuple[Round, ...] = ()  # the rounds that this code is in, outermost first
         self.repeats = 1  # how many times the enclosing loops run this code one by one
         self.assumed: set[Node] = set()  # the conditions of the earlier rounds of random loops
         self.evidence = NO_EVIDENCE
@@ -74,6 +94,10 @@ class Context:
         self.warnings: list[str] = []
         self.left_out: list[tuple[Span | None, int]] = []
         self.draws: list[Node] = []
+        self.sites: list[Site] = []
+        # Gives the value of a draw from a family, its parameters, shape and name, if an earlier run made it.
+        self.redraw: Callable[[Family, list[Tensor], Shape, str], Tensor | None] | None = None
+        self.own_logs: tuple[list[Any], ...] = ()  # of a subclass, to be rolled back with the others
         self.improper: list[Origin] = []
         self.observed: list[Observation] = []
         self.drawn: dict[str, None] = {}  # the names drawn at top level, in order

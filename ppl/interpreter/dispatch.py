@@ -14,6 +14,8 @@ from ppl.syntax import tree
 
 
 class TreeWalker(Interpreter):
+    statements = STATEMENTS
+
     def execute(self, block: tree.Block) -> Exit | None:
         with Exits(self) as exits:
             for position, statement in enumerate(block, 1):
@@ -22,7 +24,7 @@ class TreeWalker(Interpreter):
                     self.spread_gap = None
                 tick()
                 try:
-                    outcome = STATEMENTS[type(statement)](self, statement)
+                    outcome = self.statements[type(statement)](self, statement)
                 except PplError as error:
                     raise locate(error, statement.span) from error.__cause__
                 if outcome is not None and exits.leaves(outcome):

@@ -15,6 +15,7 @@ class Frame:
     def __init__(self, context: Context) -> None:
         self.context = c = context
         self._position = c.scope, c.guard, c.mask, c.mask_keys, c.rounds, c.loops, c.enclosing, c.repeats
+        self._path = c.path
 
     def __enter__(self) -> Self:
         return self
@@ -22,6 +23,7 @@ class Frame:
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         c = self.context
         c.scope, c.guard, c.mask, c.mask_keys, c.rounds, c.loops, c.enclosing, c.repeats = self._position
+        c.path = self._path
 
 
 class Transaction(Frame):
@@ -33,7 +35,8 @@ class Transaction(Frame):
     def __init__(self, context: Context, *logs: Log) -> None:
         super().__init__(context)
         c = context
-        logs += (c.checks, c.warnings, c.left_out, c.draws, c.improper, c.observed, c.endings)
+        logs += (c.checks, c.warnings, c.left_out, c.draws, c.improper, c.observed, c.endings, c.sites)
+        logs += c.own_logs
         self._lengths = [(log, len(log)) for log in (*logs, c.drawn, c.declared, c.declarations)]
         self._span, self._model = c.span, (c.evidence, c.latest_cut, c.random_steps, c.conditioned)
         self._scope, self._outer_journal = c.scope, c.scope.journal

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.interpreter.arithmetic import constant_truth, truth
-from ppl.interpreter.context import ALWAYS
+from ppl.interpreter.context import ALWAYS, Round
 from ppl.interpreter.execution import loops
 from ppl.interpreter.execution.assignment import assign, names_read, target_names
 from ppl.interpreter.execution.control import guarded
@@ -120,7 +120,9 @@ def _visit(
     with Frame(run):
         run.repeats *= max(1, length(items))
         visit_rest = partial(_visit, run, node, level + 1, found, count)
-        for row, item in enumerate(elements(items)):
+        visited, outer_path = elements(items), run.path
+        for row, item in enumerate(visited):
+            run.path = (*outer_path, Round(clause, visited, row))
             assign(run, clause.target, item)
             _filtered(
                 run, True if kept is None else simplified(kept.rows(row)), clause.filters, visit_rest, present

@@ -7,6 +7,7 @@ read, and they are then made for all rounds at once: a hidden Markov model has o
 from contextlib import suppress
 
 from ppl.errors import PplError
+from ppl.interpreter.context import Round
 from ppl.interpreter.execution import gaps
 from ppl.interpreter.execution.assignment import assign
 from ppl.interpreter.execution.control import CutOffError
@@ -73,7 +74,9 @@ def _attempt(run: Interpreter, loop: tree.For, items: list[Value], reads: Reads,
 
 def _run(run: Interpreter, loop: tree.For, items: list[Value], reads: Reads) -> None:
     noted: dict[tree.Expression, list[Value]] = {node: [] for nodes in reads.values() for node in nodes}
-    for item in items:
+    outer = run.path
+    for position, item in enumerate(items):
+        run.path = (*outer, Round(loop, items, position))
         assign(run, loop.target, item)
         for statement in loop.body:
             if statement not in reads:
@@ -84,7 +87,7 @@ def _run(run: Interpreter, loop: tree.For, items: list[Value], reads: Reads) -> 
                     raise UnrollNeededError
                 noted[node].append(value)
     run.deferred_reads = {node: _by_round(values) for node, values in noted.items()}
-    run.rounds = (len(items),)
+    run.rounds, run.path = (len(items),), (*outer, Round(loop, items, None))
     try:
         run.execute(tuple(reads))
     finally:

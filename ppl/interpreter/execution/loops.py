@@ -13,7 +13,7 @@ from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.node import MAX_ELEMENTS
 from ppl.graph.operation import Kind, Shape
-from ppl.interpreter.context import shown_place
+from ppl.interpreter.context import Round, shown_place
 from ppl.interpreter.execution import gaps, jumps
 from ppl.interpreter.execution.assignment import assign, names_bound_by, target_names
 from ppl.interpreter.execution.control import CutOffError, Exits
@@ -107,6 +107,7 @@ def vectorised(
         with Transaction(run) as attempt:
             variable = _per_round(run, items)
             run.rounds, run.loops = (*run.rounds, count), (*run.loops, _heading(loop))
+            run.path += (Round(loop, items, None),)
             for name in carried:
                 before = run.scope.names.get(name, UNBOUND)
                 run.scope.bind(name, before if isinstance(before, LoopCarried) else LoopCarried(before))
@@ -210,10 +211,11 @@ def _for_each(run: Interpreter, loop: tree.For, items: Value | Columns) -> Exit 
             return exits.outcome()
         run.repeats *= max(1, length(items))
         run.loops = (*run.loops, _heading(loop))
-        visited = elements(items)
+        visited, outer = elements(items), run.path
         if bound is not None and run_deferring(run, loop, visited, bound):
             return None
         for position, item in enumerate(visited):
+            run.path = (*outer, Round(loop, visited, position))
             if type(item) is not int and may_have_gaps(item):
                 run.latest_gap = f" in {shown_place((position,))}"
             if (unbroken := jumps.is_unbroken(run)) is False:
