@@ -35,7 +35,6 @@ def _stand_in(parameter: Parameter, value: Array) -> Real:
 
 
 class CheckedFamily(Family):
-    built_on: tuple[Any, ...] = ()  # the constructor's arguments
     scipy_name: str | None = None  # if SciPy's has the same parameters, but for a scale in place of a rate
 
     _log_density: Hook

@@ -78,6 +78,9 @@ class Support(Enum):
     LINE = auto()  # no element has an end
     INTERVAL = auto()  # each element lies from `lower_end` to `upper_end`, which may turn out infinite
     SIMPLEX = auto()  # a vector of probabilities that sum to 1
+    CORRELATION = auto()  # a positive definite matrix with 1 on its diagonal
+    DEFINITE = auto()  # a symmetric, positive definite matrix
+    ORDERED = auto()  # a vector whose elements never fall
 
 
 class Family:
@@ -87,6 +90,7 @@ class Family:
     signature: tuple[Parameter, ...]  # as written, in order, then the named alternatives
     requirements: tuple[Requirement, ...] = ()  # each applies when all of its names are written
     support_text: str
+    built_on: tuple[Any, ...] = ()  # the constructor's arguments
     discrete: bool = False
     mixed: bool = False  # has atoms and a density; `log_density` gives the mass where there is one
     boolean: bool = False
@@ -95,6 +99,8 @@ class Family:
     proper: bool = True
     implicit: bool = False  # it can be simulated, but has no density
     event_rank: int = 0
+    closed_moments: bool = True  # it has `mean`, `variance`, `covariance`, `mode` and `entropy`
+    circular: bool = False  # an angle from -pi to pi; one that is observed is first wrapped into that range
 
     # Positions among the canonical parameters. A draw is location + scale * Z, or Z / rate, where Z is
     # a draw with location 0 and scale or rate 1. A vector's scale is a matrix, which multiplies Z.
@@ -163,6 +169,10 @@ class Family:
     @property
     def ranks(self) -> tuple[int, ...]:
         return tuple(parameter.rank for parameter in self.parameters)
+
+    def index_count(self, *shapes: Shape) -> int | None:
+        """If a value is one of 0, 1, ..., K - 1, where the parameters' shapes fix K: that number."""
+        return shapes[0][-1] if self.categorical else None
 
     def copies(self, *parameters: Array) -> Shape:
         """The shape of the independent copies that these parameters describe."""
@@ -249,7 +259,7 @@ class Family:
         raise NotImplementedError
 
     def covariance(self, *parameters: Array) -> Array:
-        """For a vector: its matrix."""
+        """For a vector: its matrix. A matrix counts as the vector of its rows, end to end."""
         raise NotImplementedError
 
     def mode(self, *parameters: Array) -> Array:

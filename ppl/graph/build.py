@@ -191,6 +191,11 @@ def matmul(left: Node, right: Node) -> Node:
     return move_axis(matvec(matrix, move_axis(right, -1, -2)), -1, -2)
 
 
+def gram(factor: Node) -> Node:
+    """factor @ transpose(factor)."""
+    return matmul(factor, move_axis(factor, -1, -2))
+
+
 def diagonal(matrix: Node) -> Node:
     return take(matrix, np.diagonal(positions(matrix.shape), axis1=-2, axis2=-1))
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl.distributions.family import Family, Position
+from ppl.distributions.family import Family, Position, Support
 from ppl.errors import PplError, Span
 from ppl.graph import build
 from ppl.graph.node import (
@@ -64,8 +64,10 @@ class Draw(RandomSource):
 
     def bounds(self, args: Sequence[Operand]) -> Bounds:
         family = self.family
-        if family.categorical:
-            return 0.0, args[0].shape[-1] - 1.0
+        if family.finite and (count := family.index_count(*[arg.shape for arg in args])) is not None:
+            return 0.0, count - 1.0
+        if family.support_kind is Support.CORRELATION:
+            return -1.0, 1.0  # both included, for the diagonal
         lower, upper = family.lower_end, family.upper_end
         lower = args[lower.at].bounds[0] if isinstance(lower, Position) else lower
         upper = args[upper.at].bounds[1] if isinstance(upper, Position) else upper

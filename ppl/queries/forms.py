@@ -1,5 +1,6 @@
 """Joint closed forms: independent standard draws, and Gaussians."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,8 @@ class IidBlock(NamedTuple):
     parameters: list[Array]
 
     def spread(self, per_copy: Array) -> Array:
-        width = self.parameters[-1].shape[-1] if self.family.event_rank else 1
+        cores = (each.shape[each.ndim - rank :] for each, rank in zip(self.parameters, self.family.ranks))
+        width = math.prod(self.family.event_shape(*cores)) if self.family.event_rank else 1
         return np.broadcast_to(per_copy, (len(self.at) // width,))
 
 
@@ -40,7 +42,7 @@ def independent_blocks(query: QueryContext, node: Node) -> list[IidBlock] | None
         if source is None or not isinstance(source.op, Draw) or not query.posterior.is_free(source):
             return None
         family, places = source.op.family, route.places
-        if not family.proper or any(arg.sources for arg in source.args):
+        if not (family.proper and family.closed_moments) or any(arg.sources for arg in source.args):
             return None
         seen.update((source, place) for place in places.tolist())
         if family.name == "Dirichlet" and source.ndim == 1 and route.is_plain and len(places) == source.size:
@@ -51,7 +53,7 @@ def independent_blocks(query: QueryContext, node: Node) -> list[IidBlock] | None
         if family.event_rank:
             if not (route.is_plain and np.array_equal(places, np.arange(source.size))):
                 return None
-            places = np.arange(source.size // source.shape[-1])
+            places = np.arange(math.prod(source.op.copies))
         own = [
             as_floats(build.spread_rows(a, r, source.op.copies, places).value)
             for a, r in zip(source.args, family.ranks)

@@ -334,6 +334,94 @@ def categorical(weights):
     return summed(lambda k: log(p[int(k)]), mean, variance, 0, len(p) - 1)
 
 
+def ordered_logistic(eta, cuts):
+    def mass(below, above):
+        return (1 - exp(below - above)) / (1 + exp(below - eta)) / (1 + exp(eta - above))
+
+    return categorical([mass(*edges) for edges in pairwise([-inf, *cuts, inf])])
+
+
+def half_student(df, scale):
+    whole = student(df, 0, scale)
+    mean = 2 * scale * sqrt(df) * exp(-log_beta(df / 2, ONE / 2)) / (df - 1) if df > 1 else inf
+
+    def below(x):
+        square = (x / scale) ** 2
+        return beta_tails(ONE / 2, df / 2, square / (df + square), df / (df + square))[0]
+
+    return folded(whole, below, mean, whole.variance - mean**2 if df > 2 else inf)
+
+
+def gumbel(loc, scale):
+    return Truth(
+        lambda x: (loc - x) / scale - exp(min((loc - x) / scale, 1000)) - log(scale),
+        lambda x: from_hazard(exp((loc - x) / scale))[::-1] if (loc - x) / scale < 60 else None,
+        loc + mp.euler * scale,
+        (pi * scale) ** 2 / 6,
+        log(scale) + mp.euler + 1,
+    )
+
+
+def triangular(a, m, b):
+    def tails(x):
+        if x < m:
+            below = (x - a) ** 2 / (b - a) / (m - a)
+            return below, ((b - m) + (m - x) * (m + x - 2 * a) / (m - a)) / (b - a)
+        above = (b - x) ** 2 / (b - a) / (b - m)
+        return ((m - a) + (x - m) * (2 * b - m - x) / (b - m)) / (b - a), above
+
+    return Truth(
+        lambda x: log(2 / (b - a) * ((x - a) / (m - a) if x < m or m == b else (b - x) / (b - m))),
+        tails,
+        (a + m + b) / 3,
+        (a * a + m * m + b * b - a * m - a * b - m * b) / 18,
+        ONE / 2 + log((b - a) / 2),
+        (a, b),
+    )
+
+
+def pert(a, m, b):
+    width = b - a
+    first, second = 1 + 4 * (m - a) / width, 1 + 4 * (b - m) / width
+    unit, constant = beta(first, second), log_beta(first, second) + log(width)
+    return Truth(
+        lambda x: xlog(first - 1, (x - a) / width) + xlog(second - 1, (b - x) / width) - constant,
+        lambda x: beta_tails(first, second, (x - a) / width, (b - x) / width),
+        a + width * unit.mean,
+        width**2 * unit.variance,
+        unit.entropy + log(width),
+        (a, b),
+    )
+
+
+def von_mises(mean, kappa):
+    """By panels that double in width away from the peak and from the ends of the arc."""
+    end, constant = mp.mpf(np.pi), log(2 * pi * mp.besseli(0, kappa)) - kappa
+    peak = mean - 2 * pi * mp.nint(mean / 2 / pi)
+
+    def log_density(x):
+        return -2 * kappa * mp.sin((x - mean) / 2) ** 2 - constant
+
+    def over(lower, upper, function=lambda x: 1):
+        cuts = {lower, upper, *(lower + (upper - lower) * k / 4 for k in (1, 2, 3))}
+        for centre in (lower, upper, peak):
+            step = 1 / (1 + sqrt(kappa) + kappa * abs(mp.sin(centre - mean)))
+            cuts |= {centre + k * step for k in (-64, -32, -12, -4, 0, 4, 12, 32, 64)}
+        return integral(
+            lambda x: function(x) * exp(log_density(x)), sorted(x for x in cuts if lower <= x <= upper)
+        )
+
+    centre = peak + over(-end, end, lambda x: x - peak) if peak else 0
+    return Truth(
+        log_density,
+        lambda x: (over(-end, x), over(x, end)),
+        centre,
+        over(-end, end, lambda x: (x - centre) ** 2),
+        constant + kappa * (1 - mp.besseli(1, kappa) / mp.besseli(0, kappa)),
+        (-end, end),
+    )
+
+
 def from_logit(logit):
     return 1 / (1 + exp(-logit)), 1 / (1 + exp(logit))
 
@@ -379,5 +467,12 @@ TRUTHS = {
     "BetaNegativeBinomial": beta_negative_binomial,
     "Hypergeometric": hypergeometric,
     "Categorical": categorical,
+    "Categorical-logit": lambda logits: categorical([exp(each) for each in logits]),
+    "OrderedLogistic": ordered_logistic,
+    "HalfStudentT": half_student,
+    "Gumbel": gumbel,
+    "Triangular": triangular,
+    "PERT": pert,
+    "VonMises": von_mises,
     "Categorical-weights": categorical,
 }

@@ -97,6 +97,13 @@ EXTREMES = {
         (1e12, 1e6, 1e6),
         (1e4, 1, 1),
     ],
+    "HalfStudentT": [(1e-3, 1), (0.5, 1e-200), (3, 1e200), (1e18, 2)],
+    "Gumbel": LOCATED,
+    "VonMises": [(-20, 1e-4), (0, 1e16), (3, 400)],
+    "Triangular": [(0, 0, 1e-200), (-1e200, 0, 1), (1e10, 1e10 + 1, 1e10 + 1), (0, 1e-20, 1)],
+    "PERT": [(0, 0, 1e-200), (-1e200, 0, 1), (1e10, 1e10 + 1, 1e10 + 1), (0, 1e-20, 1)],
+    "OrderedLogistic": [(800, [-1, 2]), (-40, [0, 1e-12, 3]), (0, [-50, 60]), (1e10, [1e10 - 1, 1e10 + 1])],
+    "Categorical-logit": [([0, -800, -40],), ([1e10, 1e10 + 1],), ([-900, -850],)],
     "Categorical": [([1, 1e-30, 1e-40],)],
     "Categorical-weights": [([1e-18, 1, 1e-20],), ([1e-310, 3e-310],)],
 }
@@ -198,7 +205,7 @@ def test_entropy(case):
     check(case.ask("entropy"), expected, 0 if truth.entropy is None else 1e-9, rtol=1e-8)
 
 
-@cases(lambda case: not case.family.categorical)
+@cases(lambda case: not any(case.family.ranks))
 def test_gradient(case):
     family = case.family
     points = case.points
@@ -208,6 +215,8 @@ def test_gradient(case):
             / case.parameters[family.scale_at]
         )
         points = points[(z > 1e-40) & (z < np.inf)]
+    if family.name in ("Triangular", "PERT"):  # and those that the step of a parameter would pass
+        points = points[np.abs(points) > 1e-15 * case.parameters[-1]]
     for position, parameter in enumerate([None, *family.parameters]):
         if parameter.domain.whole if position else family.discrete:
             continue

@@ -78,6 +78,14 @@ def test_the_kind_of_support(family):
     parameters, x = example(family)
     if family.support_kind is Support.SIMPLEX:
         assert_allclose(x.sum(axis=-1), 1)
+    elif family.support_kind is Support.ORDERED:
+        assert (np.diff(x) > 0).all()
+        assert (family.log_density(x[:, ::-1], *parameters) == -np.inf).all()
+    elif family.event_rank == 2:
+        assert (x == x.mT).all() and (np.linalg.eigvalsh(x) > 0).all()
+        assert (family.log_density(-x, *parameters) == -np.inf).all()
+        is_scaled = np.isfinite(family.log_density(2 * x, *parameters))
+        assert (is_scaled == (family.support_kind is Support.DEFINITE)).all()
     else:
         assert np.isfinite(family.log_density(-50 * x, *parameters)).all()
 
@@ -87,6 +95,7 @@ def test_a_variant_is_written_as_its_family():
     assert renamed == {
         "BernoulliLogit": "Bernoulli",
         "BinomialLogit": "Binomial",
+        "CategoricalLogit": "Categorical",
         "PoissonLog": "Poisson",
         "NegativeBinomialMean": "NegativeBinomial",
     }

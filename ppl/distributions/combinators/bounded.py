@@ -41,7 +41,7 @@ class WithBounds(Combinator):
         self._parameters = (*inner_parameters("D", base), *self.signature[1:])
         self.discrete, self.mixed, self.boolean = base.discrete, base.mixed, base.boolean
         self.whole, self.finite, self.proper = base.whole, base.finite, base.proper
-        count = len(base.parameters)
+        self.circular, count = base.circular, len(base.parameters)
         self.lower_end = Position(count) if base.lower_end == -math.inf else None
         self.upper_end = Position(count + 1) if base.upper_end == math.inf and not base.discrete else None
 

@@ -56,7 +56,7 @@ class Mixture(Combinator):
     def __init__(self, parts: tuple[Family, ...]) -> None:
         # Parts may also be vectors, of which only the common interface is used.
         self.parts = cast(tuple[Univariate, ...], tuple(parts))
-        self.built_on = (self.parts,)
+        self.built_on, self.circular = (self.parts,), all(part.circular for part in parts)
         weights = self.signature[0]._replace(example=[1 / len(parts)] * len(parts))
         inner = (inner_parameters(f"parts[{index}]", part) for index, part in enumerate(parts))
         self._parameters = sum(inner, (weights,))

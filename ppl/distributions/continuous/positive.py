@@ -10,7 +10,7 @@ from numpy.random import Generator
 from ppl.distributions.checked import instance
 from ppl.distributions.continuous.base import Continuous
 from ppl.distributions.continuous.gammas import Positive
-from ppl.distributions.continuous.real_line import Normal, log1p_square, log_angle
+from ppl.distributions.continuous.real_line import Normal, StudentT, log1p_square, log_angle
 from ppl.distributions.domains import POSITIVE, REAL
 from ppl.distributions.family import Parameter, Position
 from ppl.distributions.numerics.arrays import patch
@@ -23,14 +23,18 @@ from ppl.distributions.numerics.special import (
     lgamma,
     log1mexp,
     log1p_ratio,
+    log_beta,
     log_ratio,
     ndtri,
     normal_log_sf,
+    shares_by_odds,
     times,
     times_exp,
 )
-from ppl.distributions.numerics.tails import both_tails
+from ppl.distributions.numerics.tails import beta_tails, both_tails
 from ppl.distributions.numerics.types import Array, Mask, Pair, Shape
+
+_ZERO = np.zeros(())
 
 
 class LogNormal(Positive):
@@ -154,6 +158,55 @@ class HalfCauchy(Positive):
 
     def _entropy(self, scale: Array) -> Array:
         return np.log(2 * np.pi * scale)
+
+
+class HalfStudentT(Positive):
+    """The absolute value of a draw from StudentT(df, 0, scale)."""
+
+    name = "HalfStudentT"
+    scale_at = 1
+    signature = (Parameter("df", POSITIVE, 5.5), Parameter("scale", POSITIVE, 1.5))
+    _mode = Positive._least_value
+
+    def _log_density(self, x: Array, df: Array, scale: Array) -> Array:
+        return LOG_TWO + instance(StudentT)._log_density(x, df, _ZERO, scale)
+
+    def _gradient(self, position: int, x: Array, df: Array, scale: Array) -> Array:
+        return instance(StudentT)._gradient((0, 1, 3)[position], x, df, _ZERO, scale)
+
+    def _sample(self, generator: Generator, size: Shape, df: Array, scale: Array) -> Array:
+        return np.abs(instance(StudentT)._sample(generator, size, df, _ZERO, scale))
+
+    def _log_tails(self, x: Array, df: Array, scale: Array) -> Pair:
+        def where_flat(x: Array, df: Array, scale: Array) -> Array:
+            return np.log(x) + self._log_density(_ZERO, df, scale)
+
+        square = np.square(x / scale) / df
+        above, below = beta_tails(df / 2, np.array(0.5), *shares_by_odds(np.ones(()), square))
+        below = patch(below, square < 1e-200, where_flat, x, df, scale)
+        far = square > 1e200
+        above = patch(
+            above, far, lambda *own: LOG_TWO + instance(StudentT)._log_tails(*own)[1], x, df, _ZERO, scale
+        )
+        is_lower = ~far & (below < -LOG_TWO)
+        return both_tails(np.where(is_lower, below, above), is_lower)
+
+    def _quantile(self, q: Array, df: Array, scale: Array) -> Array:
+        x = -instance(StudentT)._quantile((1 - q) / 2, df, _ZERO, scale)
+        return patch(x, q < 1e-3, self._quantile_by_search, q, df, scale)  # 1 - q has lost their digits
+
+    def _tail_index(self, df: Array, scale: Array) -> Array:
+        return df
+
+    def _moments(self, df: Array, scale: Array) -> Pair:
+        mean = np.where(df > 1, 2 * np.exp(0.5 * np.log(df) - log_beta(df / 2, 0.5)) / (df - 1), np.inf)
+        return scale * mean, np.where(df > 2, scale * scale * (df / (df - 2) - mean * mean), np.inf)
+
+    def _closed_moments(self, lower: Array, upper: Array, df: Array, scale: Array) -> Pair:
+        return instance(StudentT)._closed_moments(lower, upper, df, _ZERO, scale)
+
+    def _entropy(self, df: Array, scale: Array) -> Array:
+        return instance(StudentT)._entropy(df, _ZERO, scale) - LOG_TWO
 
 
 class Weibull(Positive):

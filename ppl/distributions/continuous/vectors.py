@@ -10,12 +10,12 @@ from numpy.random import Generator
 from ppl.distributions.checked import CheckedFamily, instance
 from ppl.distributions.continuous.base import interior
 from ppl.distributions.continuous.intervals import Beta
-from ppl.distributions.continuous.real_line import Normal
+from ppl.distributions.continuous.real_line import Normal, StudentT, log1p_square
 from ppl.distributions.domains import POSITIVE, REAL
 from ppl.distributions.family import Algebra, Family, Parameter, Requirement, Support
 from ppl.distributions.numerics import matrices
 from ppl.distributions.numerics.arrays import floats, patch, sums_of_others, vector_length
-from ppl.distributions.numerics.gamma_steps import fine_digamma_step
+from ppl.distributions.numerics.gamma_steps import digamma_step, fine_digamma_step, log_rising
 from ppl.distributions.numerics.special import (
     HALF_LOG_TWO_PI,
     LARGE,
@@ -31,8 +31,34 @@ from ppl.distributions.numerics.special import (
 from ppl.distributions.numerics.types import EVERYWHERE, Array, Mask, Pair, Shape
 
 _MEAN = Parameter("mean", REAL, [0.5, -1, 2], rank=1)
-_CHOLESKY = Parameter("cholesky", REAL, [[1.5, 0, 0], [0.5, 1, 0], [-0.3, 0.4, 0.8]], rank=2)
-_DEFINITE = [[2, 0.6, -0.4], [0.6, 1, 0.2], [-0.4, 0.2, 1.5]]
+CHOLESKY = Parameter("cholesky", REAL, [[1.5, 0, 0], [0.5, 1, 0], [-0.3, 0.4, 0.8]], rank=2)
+DEFINITE = [[2, 0.6, -0.4], [0.6, 1, 0.2], [-0.4, 0.2, 1.5]]
+SCALE_MATRIX = Parameter("scale", REAL, DEFINITE, rank=2)
+DEFINITE_SCALE = Requirement(
+    "scale must be symmetric and positive definite", ("scale",), matrices.is_definite
+)
+
+
+def _vector_and_matrix(name: str, vector: Shape, matrix: Shape) -> Shape:
+    length = vector_length(name, vector)
+    if matrix != (length, length):
+        found = " by ".join(map(str, matrix)) or "one number"
+        raise ValueError(
+            f"{name} has length {length}, so the matrix must be {length} by {length}, not {found}"
+        )
+    return (length,)
+
+
+def _is_finite(x: Array) -> Mask:
+    infinite = np.isinf(x)
+    return cast(Mask, ~infinite.any(axis=-1) if infinite.any() else EVERYWHERE)
+
+
+def _by_factor(pull: Array, z: Array, factor: Array) -> Array:
+    """The derivative of an elliptical log density by its factor. `pull` is that by its centre."""
+    derivative, diagonal = np.tril(pull[..., None] * z[..., None, :]), np.arange(z.shape[-1])
+    derivative[..., diagonal, diagonal] -= 1 / factor[..., diagonal, diagonal]
+    return derivative
 
 
 class Dirichlet(CheckedFamily):
@@ -126,9 +152,9 @@ class MultivariateNormal(CheckedFamily):
     symmetric = True
     signature = (
         _MEAN,
-        Parameter("cov", REAL, _DEFINITE, rank=2),
-        Parameter("precision", REAL, _DEFINITE, rank=2, replaces="cov"),
-        _CHOLESKY._replace(replaces="cov"),
+        Parameter("cov", REAL, DEFINITE, rank=2),
+        Parameter("precision", REAL, DEFINITE, rank=2, replaces="cov"),
+        CHOLESKY._replace(replaces="cov"),
     )
     requirements = (
         Requirement("cov must be symmetric and positive semi-definite", ("cov",), matrices.is_semi_definite),
@@ -146,7 +172,7 @@ class MultivariateNormal(CheckedFamily):
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
-        return _MEAN, _CHOLESKY
+        return _MEAN, CHOLESKY
 
     def canonical(self, written: Mapping[str, Any], algebra: Algebra) -> tuple[Family, tuple[Any, ...]]:
         if "cholesky" in written:
@@ -155,17 +181,10 @@ class MultivariateNormal(CheckedFamily):
         return self, (written["mean"], algebra.cholesky(cov))
 
     def event_shape(self, *shapes: Shape) -> Shape:
-        length = vector_length("mean", shapes[0])
-        if shapes[1] != (length, length):
-            found = " by ".join(map(str, shapes[1])) or "one number"
-            raise ValueError(
-                f"mean has length {length}, so the matrix must be {length} by {length}, not {found}"
-            )
-        return (length,)
+        return _vector_and_matrix("mean", *shapes)
 
     def _inside(self, x: Array, *parameters: Array) -> Mask:
-        infinite = np.isinf(x)
-        return cast(Mask, ~infinite.any(axis=-1) if infinite.any() else EVERYWHERE)
+        return _is_finite(x)
 
     def _log_density(self, x: Array, mean: Array, factor: Array) -> Array:
         """NaN if the covariance is singular, for then there is no density."""
@@ -178,9 +197,7 @@ class MultivariateNormal(CheckedFamily):
         minus_score = matrices.solve_transposed(factor, z)
         if position < 2:
             return minus_score if position else -minus_score
-        derivative, diagonal = np.tril(minus_score[..., None] * z[..., None, :]), np.arange(z.shape[-1])
-        derivative[..., diagonal, diagonal] -= 1 / factor[..., diagonal, diagonal]
-        return derivative
+        return _by_factor(minus_score, z, factor)
 
     def _sample(self, generator: Generator, shape: Shape, mean: Array, factor: Array) -> Array:
         z = generator.standard_normal((*shape, mean.shape[-1]))
@@ -211,3 +228,76 @@ class MultivariateNormal(CheckedFamily):
         singular = not matrices.log_diagonal(factor) > -np.inf
         cov = self._covariance(mean, factor) if singular else stats.Covariance.from_cholesky(factor)
         return stats.multivariate_normal(mean, cov, allow_singular=singular)
+
+
+class MultivariateStudentT(CheckedFamily):
+    """A Gaussian vector with covariance `scale`, divided by the root of one ChiSquared(df) / df."""
+
+    name = "MultivariateStudentT"
+    signature = (Parameter("df", POSITIVE, 6.5), _MEAN._replace(name="loc"), SCALE_MATRIX)
+    requirements = (DEFINITE_SCALE,)
+    support_text = "real vectors"
+    event_rank = 1
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return *self.signature[:2], CHOLESKY
+
+    def canonical(self, written: Mapping[str, Any], algebra: Algebra) -> tuple[Family, tuple[Any, ...]]:
+        return self, (written["df"], written["loc"], algebra.cholesky(written["scale"]))
+
+    def event_shape(self, *shapes: Shape) -> Shape:
+        return _vector_and_matrix("loc", *shapes[1:])
+
+    def _inside(self, x: Array, *parameters: Array) -> Mask:
+        return _is_finite(x)
+
+    def _log_peak(self, df: Array, factor: Array) -> Array:
+        half: Array = np.array(factor.shape[-1] / 2)
+        return log_rising(df / 2, half) - half * np.log(np.pi * df) - matrices.log_diagonal(factor)
+
+    def _log_density(self, x: Array, df: Array, loc: Array, factor: Array) -> Array:
+        distance: Array = np.hypot.reduce(np.abs(matrices.solve_lower(factor, x - loc)), axis=-1)
+        power: Array = (df + loc.shape[-1]) / 2
+        return self._log_peak(df, factor) - power * log1p_square(distance, np.sqrt(df))
+
+    def _gradient(self, position: int, x: Array, df: Array, loc: Array, factor: Array) -> Array:
+        z, size = matrices.solve_lower(factor, x - loc), loc.shape[-1]
+        square = np.square(z).sum(axis=-1)
+        weight = (df + size) / (df + square)
+        if position == 1:
+            constant = digamma_step(df / 2, np.array(size / 2)) - size / df
+            return cast(Array, 0.5 * (constant - np.log1p(square / df) + weight * square / df))
+        pull = weight[..., None] * matrices.solve_transposed(factor, z)
+        return _by_factor(pull, z, factor) if position == 3 else pull if position else -pull
+
+    def _sample(self, generator: Generator, shape: Shape, df: Array, loc: Array, factor: Array) -> Array:
+        log_precision = draw_log_gamma(generator, shape, df / 2) - np.log(df / 2)
+        noise = instance(MultivariateNormal)._sample(generator, shape, np.zeros(loc.shape[-1]), factor)
+        return interior(loc + noise * np.exp(-log_precision / 2)[..., None], -np.inf, np.inf)
+
+    def _moments(self, df: Array, loc: Array, factor: Array) -> Pair:
+        return instance(StudentT)._moments(*self.element(df, loc, factor)[1])
+
+    def _covariance(self, df: Array, loc: Array, factor: Array) -> Array:
+        df, scale = df[..., None, None], factor @ factor.mT
+        unbounded = np.where((df > 1) & np.eye(loc.shape[-1], dtype=bool), np.inf, np.nan)
+        return np.where(df > 2, df / (df - 2) * scale, unbounded)
+
+    def _mode(self, df: Array, loc: Array, factor: Array) -> Array:
+        return loc
+
+    def _entropy(self, df: Array, loc: Array, factor: Array) -> Array:
+        half: Array = np.array(loc.shape[-1] / 2)
+        return (df / 2 + half) * fine_digamma_step(df / 2, half) - self._log_peak(df, factor)
+
+    def element(self, *parameters: Array) -> tuple[Family, tuple[Array, ...]]:
+        df, loc, factor = floats(*parameters)
+        return instance(StudentT), (df[..., None], loc, np.hypot.reduce(np.abs(factor), axis=-1))
+
+    def text(self, *parameters: Array) -> str:
+        df, loc, factor = floats(*parameters)
+        return super().text(df, loc, factor @ factor.mT)
+
+    def _to_scipy(self, stats: ModuleType, df: Array, loc: Array, factor: Array) -> object:
+        return None if self.copies(df, loc, factor) else stats.multivariate_t(loc, factor @ factor.T, df)

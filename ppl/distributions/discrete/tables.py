@@ -8,14 +8,26 @@ from typing import Any, cast
 import numpy as np
 from numpy.random import Generator
 
-from ppl.distributions.checked import PairHook
+from ppl.distributions.checked import PairHook, instance
 from ppl.distributions.domains import EXTENDED, NON_NEGATIVE, SHARE, SOME_WEIGHT, SUMS_TO_ONE
-from ppl.distributions.family import Algebra, Family, Parameter, Position
+from ppl.distributions.family import Algebra, Domain, Family, Parameter, Position, Requirement, literal
 from ppl.distributions.numerics.arrays import floats, gather, vector_length
-from ppl.distributions.numerics.special import EPSILON, TINY, log_ratio, nearly_equal, ratio, snap_to_whole
+from ppl.distributions.numerics.special import (
+    EPSILON,
+    TINY,
+    log_ratio,
+    log_softmax,
+    logsumexp,
+    nearly_equal,
+    ratio,
+    snap_to_whole,
+)
 from ppl.distributions.numerics.tails import both_tails
 from ppl.distributions.numerics.types import EVERYWHERE, Array, Indices, Mask, Pair, Real, Shape
 from ppl.distributions.univariate import ROUND_OFF, Univariate, weighted_moments, weighted_sum
+
+LOGITS = Parameter("logit", Domain("less than infinity", open_lower=False), [-0.4, 0.9, 0.2], rank=1)
+SOME_LOGIT = Requirement("logit must not all be -inf", ("logit",), lambda z: np.max(z, axis=-1) > -np.inf)
 
 
 def distinct(values: Array) -> Array:
@@ -38,6 +50,17 @@ def choose(u: Array, weights: Array) -> Indices:
     """The first index, of positive weight, at which the running share of the weights reaches u."""
     totals = np.cumsum(weights, axis=-1)
     return _count_below(totals / totals[..., -1:], np.maximum(u, TINY))
+
+
+def nearest_index(x: Array, count: int) -> Indices:
+    return cast(Indices, np.rint(np.fmin(np.fmax(x, 0), count - 1)).astype(np.intp))
+
+
+def on_indices(x: Array, index: Indices, log_mass: Array) -> Array:
+    """The log mass of the nearest index, where x is that index."""
+    if (index == x).all():
+        return log_mass
+    return np.where(index == snap_to_whole(x), log_mass, np.where(np.isnan(x), np.nan, -np.inf))
 
 
 class Tabulated(Univariate):
@@ -145,7 +168,7 @@ class Tabulated(Univariate):
         values = distinct(self._table(*floats(*parameters))[0])
         return values if len(values) <= limit else None
 
-    def exact_within(self, lower: Any, upper: Any, *parameters: Any) -> Fraction:
+    def exact_within(self, lower: Any, upper: Any, *parameters: Any) -> Fraction | None:
         table = list(self._exact_table(*parameters))
         inside = sum(weight for value, weight in table if lower <= value <= upper)
         return Fraction(inside) / Fraction(sum(weight for _, weight in table))
@@ -163,17 +186,20 @@ class Categorical(Tabulated):
 
     name = "Categorical"
     categorical = True
-    signature = (
+    signature: tuple[Parameter, ...] = (
         Parameter("p", SHARE, [0.2, 0.5, 0.3], rank=1),
         Parameter("weights", NON_NEGATIVE, [2, 5, 3], rank=1, replaces="p"),
+        LOGITS._replace(replaces="p"),
     )
-    requirements = (SUMS_TO_ONE, SOME_WEIGHT)
+    requirements: tuple[Requirement, ...] = (SUMS_TO_ONE, SOME_WEIGHT, SOME_LOGIT)
     support_text = "0, 1, ..., K - 1, or the keys of a map"
     whole = True
     lower_end = 0.0
     upper_end = None
 
     def canonical(self, written: Mapping[str, Any], algebra: Algebra) -> tuple[Family, tuple[Any, ...]]:
+        if "logit" in written:
+            return instance(CategoricalLogit), (written["logit"],)
         return self, (algebra.normalise(written["weights"]) if "weights" in written else written["p"],)
 
     def event_shape(self, *shapes: Shape) -> Shape:
@@ -193,19 +219,56 @@ class Categorical(Tabulated):
         return snap_to_whole(x)
 
     def _index(self, x: Array, p: Array) -> Indices:
-        return cast(Indices, np.rint(np.fmin(np.fmax(x, 0), p.shape[-1] - 1)).astype(np.intp))
+        return nearest_index(x, p.shape[-1])
 
     def _log_density(self, x: Array, p: Array) -> Array:
         index = self._index(x, p)
         many_values = np.broadcast(x, p[..., 0]).size > p.size
         value = gather(np.log(p), index) if many_values else np.log(gather(p, index))
-        if (index == x).all():
-            return value
-        return np.where(index == snap_to_whole(x), value, np.where(np.isnan(x), np.nan, -np.inf))
+        return on_indices(x, index, value)
 
     def _gradient(self, position: int, x: Array, p: Array) -> Array:
         chosen = self._index(x, p)[..., None] == np.arange(p.shape[-1])
         return ratio(chosen.astype(np.float64), p)
+
+
+class CategoricalLogit(Categorical):
+    """A Categorical draw, by the logs of its weights."""
+
+    name = "CategoricalLogit"
+    categorical = False
+    signature = (LOGITS,)
+    requirements = (SOME_LOGIT,)
+
+    def index_count(self, *shapes: Shape) -> int:
+        return shapes[0][-1]
+
+    def _table(self, p: Array) -> Pair:
+        return super()._table(np.exp(log_softmax(p)))
+
+    def _log_density(self, x: Array, p: Array) -> Array:
+        index = self._index(x, p)
+        return on_indices(x, index, gather(log_softmax(p), index))
+
+    def _gradient(self, position: int, x: Array, p: Array) -> Array:
+        logs = log_softmax(p)
+        chosen = self._index(x, p)[..., None] == np.arange(p.shape[-1])
+        return np.where(chosen, -np.expm1(logs), -np.exp(logs))
+
+    def _log_tails(self, x: Array, *parameters: Array) -> Pair:
+        logs = log_softmax(parameters[0])
+        is_below = np.arange(logs.shape[-1]) <= x[..., None]
+        below, above = (logsumexp(np.where(side, logs, -np.inf), -1) for side in (is_below, ~is_below))
+        return both_tails(np.minimum(below, above), below < above)
+
+    def _log_between(self, lower: Array, upper: Array, *parameters: Array) -> Array:
+        return self._between_by_tails(lower, upper, *parameters)
+
+    def exact_within(self, lower: Any, upper: Any, *parameters: Any) -> None:
+        return None
+
+    def text(self, *parameters: Array) -> str:
+        return f"Categorical(logit={literal(parameters[0])})"
 
 
 class Empirical(Tabulated):

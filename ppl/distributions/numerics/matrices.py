@@ -31,6 +31,13 @@ def is_definite(matrix: Array) -> Mask:
     return _correlation_eigenvalue(matrix) > 1e-15
 
 
+def is_symmetric(matrix: Array) -> Mask:
+    """Or NaN. Each pair of elements is compared on the scale of its two diagonal ones."""
+    size = np.sqrt(np.abs(np.diagonal(matrix, axis1=-2, axis2=-1)))
+    apart = np.abs(matrix - matrix.mT) > _ROUND_OFF * size[..., None] * size[..., None, :]
+    return cast(Mask, ~apart.any(axis=(-2, -1)))
+
+
 def is_lower_factor(matrix: Array) -> Mask:
     diagonal = np.diagonal(matrix, axis1=-2, axis2=-1)
     return cast(Mask, (np.triu(matrix, 1) == 0).all(axis=(-2, -1)) & (diagonal >= 0).all(axis=-1))
@@ -62,6 +69,15 @@ def solve_lower(factor: Array, vector: Array) -> Array:
 def solve_transposed(factor: Array, vector: Array) -> Array:
     """z with transpose(factor) @ z = vector."""
     return solve_lower(factor.mT[..., ::-1, ::-1], vector[..., ::-1])[..., ::-1]
+
+
+def solve_columns(factor: Array, matrix: Array) -> Array:
+    """Z with factor @ Z = matrix."""
+    return solve_lower(factor[..., None, :, :], matrix.mT).mT
+
+
+def inverse_of_lower(factor: Array) -> Array:
+    return solve_columns(factor, np.eye(factor.shape[-1]))
 
 
 def log_diagonal(factor: Array) -> Array:

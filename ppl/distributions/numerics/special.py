@@ -152,6 +152,13 @@ def logsumexp(x: Array, axis: int | tuple[int, ...] | None = None) -> Array:
     return cast(Array, np.log(np.exp(x - top).sum(axis=axis)) + np.squeeze(top, axis=axis))
 
 
+def log_softmax(x: Array) -> Array:
+    """Along the last axis. The log of a share near 1 keeps the digits of the others."""
+    logs = x - x.max(axis=-1, keepdims=True)
+    others = np.where(logs < 0, np.exp(logs), 0.0).sum(axis=-1, keepdims=True)
+    return cast(Array, logs - np.log1p(others + ((logs == 0).sum(axis=-1, keepdims=True) - 1)))
+
+
 def logaddexp_all(terms: Sequence[Array]) -> Array:
     """`logsumexp` over separate arrays that broadcast, without stacking them."""
     top = reduce(np.maximum, terms)

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl.distributions.combinators.bounded import Truncated
+from ppl.distributions.combinators.ordered import Ordered
 from ppl.distributions.continuous.gammas import Gamma
 from ppl.distributions.continuous.intervals import Beta
+from ppl.distributions.continuous.matrices import LKJ, WishartForm
 from ppl.distributions.continuous.vectors import Dirichlet
-from ppl.distributions.family import Family
+from ppl.distributions.family import Family, Support
 from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
 from ppl.graph.node import ZERO, Node, apply, constant
@@ -18,6 +20,7 @@ from ppl.graph.operation import Array, Shape
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import FamilyMethod, Origin, draw, log_density
 from ppl.graph.traverse import Substitution
+from ppl.inference.density import structured
 from ppl.inference.density.constraints import Limits, ends, tighter, tightest
 
 _WIDE = FAMILIES["StudentT"]
@@ -42,6 +45,9 @@ class InitialRegion(NamedTuple):
 
 
 def free_shape(family: Family, shape: Shape) -> Shape:
+    if family.event_rank == 2:
+        size, on_diagonal = shape[-1], family.support_kind is Support.DEFINITE
+        return *shape[:-2], size * (size - 1) // 2 + size * on_diagonal
     return (*shape[:-1], shape[-1] - 1) if family.simplex else shape
 
 
@@ -50,6 +56,12 @@ def unconstrained(family: Family, parameters: Sequence[Node], z: Node, limits: L
         return _limited(family, parameters, z, limits)
     if isinstance(family, Dirichlet):
         return _stick_breaking(family, parameters[0], z)
+    if isinstance(family, LKJ):
+        return Transform(*structured.correlation(family, parameters, z))
+    if isinstance(family, WishartForm):
+        return Transform(*structured.definite(family, parameters, z))
+    if isinstance(family, Ordered):
+        return Transform(*structured.ordered(family, parameters, z))
     if family.event_rank:
         return Transform(z, log_density(family, z, parameters), fresh(family, parameters, z.shape[:-1]))
     plain = _interval(family, parameters, z, ends(family, parameters))

@@ -170,6 +170,8 @@ class Features:
             self._ends(family, at, parameters)
         if family.name == "Laplace":
             self._bend(at - parameters[0])
+        if family.name == "Triangular":
+            self._bend(at - parameters[1])
         if narrow and any(each.smooth for each in (at, *parameters)):
             self.probes.append(log_density(family, at, parameters))
 

@@ -12,7 +12,7 @@ from ppl.graph.node import ONE, ZERO, Node, apply, constant
 from ppl.graph.operation import Array
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.ops.linear_algebra import Cholesky
-from ppl.graph.stochastic import Draw, FamilyMethod, draw, family_of
+from ppl.graph.stochastic import Draw, FamilyMethod, draw, family_of, origin_of
 from ppl.inference.conjugacy.conditioning.isolating import standardised
 from ppl.inference.conjugacy.gaussian.sufficient import NORMAL
 from ppl.inference.conjugacy.rewriting import is_normal
@@ -46,8 +46,10 @@ def given_parameters(node: Node) -> tuple[Node, Node]:
 def own_moment(node: Node, method: str) -> Node:
     """A moment of a draw, from its family's formula."""
     family = family_of(node)
+    if not family.closed_moments:
+        raise DeclinedError
     event = node.shape[node.ndim - family.event_rank :]
-    core = event * 2 if method == "covariance" else event
+    core = (math.prod(event),) * 2 if method == "covariance" else event
     moment = apply(FamilyMethod(family, method, core=core), *node.args)
     return build.broadcast(moment, node.shape[: node.ndim - len(event)] + core)
 
@@ -109,14 +111,22 @@ class Innovations(Affines):
         if node.op.family.event_rank:
             if inherits:
                 raise DeclinedError
-            noise = draw(NORMAL, [ZERO, ONE], node.shape, node.op.origin)
-            self._second_order.add(noise)
-            spread = build.matvec(apply(Cholesky(), own_moment(node, "covariance")), noise)
-            return self.of(own_moment(node, "mean") + spread)
+            return self.of(self._by_two_moments(node))
         if not (inherits or is_normal(node)):
             return self.leaf(node)
         mean = self.of(given_parameters(node)[0])
         return Affine(mean.offset, merged([mean.entries, self.leaf(node).entries]))
+
+    def _by_two_moments(self, node: Node) -> Node:
+        """An affine function of noise, with the mean and covariance of a vector or a matrix."""
+        covariance = own_moment(node, "covariance")
+        may_diverge = not family_of(node).simplex and not family_of(node).finite
+        if may_diverge and (covariance.value is None or not np.isfinite(covariance.value).all()):
+            raise DeclinedError
+        noise = draw(NORMAL, [ZERO, ONE], covariance.shape[:-1], origin_of(node))
+        self._second_order.add(noise)
+        spread = build.matvec(apply(Cholesky(), covariance), noise)
+        return own_moment(node, "mean") + build.reshape(spread, node.shape)
 
     def shared(self, a: Node, b: Node) -> tuple[np.ndarray, np.ndarray, Node]:
         """The innovations that like elements share: their rows, columns and products of weights."""

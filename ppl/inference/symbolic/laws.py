@@ -5,12 +5,14 @@ from contextlib import suppress
 
 import numpy as np
 
+from ppl.distributions.combinators.ordered import Ordered
+from ppl.distributions.continuous.matrices import LKJ
 from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError, elements_at
 from ppl.graph.analysis.comparisons import Interval
 from ppl.graph.analysis.piecewise import Piece, Piecewise, assembled, without_zero_scales
-from ppl.graph.node import ONE, ZERO, Node, apply
+from ppl.graph.node import ONE, ZERO, Node, apply, constant
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Draw, Origin, draw, family_of, parameters_at
 from ppl.graph.traverse import ancestors, dependence, draws_under
@@ -171,6 +173,17 @@ class Laws:
         return simpler
 
     def _elements(self, vector: Node) -> Node:
+        family = family_of(vector)
+        if isinstance(family, Ordered) and family.proper:
+            return apply(structural.Sort(), draw(family.base, vector.args, vector.shape, Origin()))
+        if is_a(vector, "MultivariateStudentT"):
+            df, loc, factor = vector.args
+            scale = build.sqrt(build.total(factor * factor, 1))
+            return draw(FAMILIES["StudentT"], [build.unsqueeze(df), loc, scale], vector.shape, Origin())
+        if isinstance(family, LKJ):
+            shape = build.reshape(vector.args[0], (*vector.args[0].shape, 1, 1)) + (family.dimension / 2 - 1)
+            shares = draw(FAMILIES["Beta"], [shape, shape], vector.shape, Origin())
+            return build.where(constant(np.eye(family.dimension, dtype=bool)), 1.0, 2 * shares - 1)
         if is_a(vector, "Multinomial"):
             n, p = vector.args
             return draw(FAMILIES["Binomial"], [build.unsqueeze(n), p], vector.shape, Origin())

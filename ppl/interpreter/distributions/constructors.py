@@ -9,6 +9,9 @@ import numpy as np
 
 from ppl.distributions.combinators.bounded import Censored, Truncated
 from ppl.distributions.combinators.mixture import Mixture
+from ppl.distributions.combinators.ordered import MOST_UNLIKE, Ordered
+from ppl.distributions.continuous.matrices import LKJ
+from ppl.distributions.discrete.tables import Categorical
 from ppl.distributions.discrete.vectors import Shuffle
 from ppl.distributions.family import Family
 from ppl.distributions.registry import FAMILIES
@@ -18,6 +21,7 @@ from ppl.graph.node import apply, constant
 from ppl.graph.operation import Kind, Shape
 from ppl.graph.stochastic import FamilyMethod, parameter_ranks
 from ppl.interpreter.context import Context
+from ppl.interpreter.distributions.intervals import BY_INTERVAL, from_interval
 from ppl.interpreter.distributions.padded import plain_arguments
 from ppl.interpreter.distributions.parameters import by_name, canonical, signature_of, usage
 from ppl.interpreter.padding import is_same
@@ -59,6 +63,7 @@ from ppl.interpreter.values.types import (
 )
 
 CATEGORICAL = FAMILIES["Categorical"]
+_LARGEST_LKJ = 100  # its transform has a constant matrix of about dimension^4 / 4 cells
 Arguments = dict[str, Value]
 
 
@@ -112,7 +117,7 @@ def _parametric(context: Context, name: str, written: Arguments) -> ParametricVa
             keys = value.key_list()
         tensors[each] = keys_last(value, f"{name}'s `{each}`")
     family, parameters = canonical(context, family, tensors)
-    if family.categorical and keys is not None:
+    if isinstance(family, Categorical) and keys is not None:
         outcomes = array_of(keys) if tuple in map(type, keys) else _outcomes(*keys)
         return ParametricValue(family, parameters, outcomes=outcomes)
     return ParametricValue(family, parameters, keys=keys if family.event_rank else None)
@@ -217,10 +222,42 @@ def _bounded(context: Context, name: str, written: Arguments) -> DistributionVal
     return dist
 
 
+def _lkj(context: Context, name: str, written: Arguments) -> DistributionValue:
+    dimension = whole_number(_required(name, written, "dimension"), "LKJ's `dimension`")
+    if not 2 <= dimension <= _LARGEST_LKJ:
+        raise PplError(f"LKJ's `dimension` must be from 2 to {_LARGEST_LKJ}, but it is {dimension}")
+    eta = numbers(_required(name, written, "eta"), "LKJ's `eta`")
+    return ParametricValue(*canonical(context, LKJ(dimension), {"eta": eta}))
+
+
+def _ordered(context: Context, name: str, written: Arguments) -> DistributionValue:
+    base = as_distribution(_required(name, written, "D"), name)
+    shape, (family, parameters) = batch_shape(base), numeric_form(context, base)
+    if family.event_rank or family.mixed:
+        raise PplError(
+            f"Ordered needs single numbers with either masses or a density, not {family.written_name}"
+        )
+    if not shape or not shape[-1]:
+        raise PplError("Ordered needs an array of draws to sort", hint="write Ordered(Normal(0, 1, size=3))")
+    ordered = Ordered(family, shape[-1])
+    parameters = [
+        each if each.ndim > rank else each.reshaped((1, *each.shape))
+        for each, rank in zip(parameters, family.ranks)
+    ]
+    if shape[-1] > MOST_UNLIKE and not ordered.are_alike(*(each.shape for each in parameters)):
+        raise PplError(
+            f"Ordered takes at most {MOST_UNLIKE} draws whose parameters differ",
+            hint="give them all the same parameters, or add up positive gaps with cumsum",
+        )
+    return ParametricValue(ordered, parameters, shape[:-1] or None)
+
+
 _CONSTRUCTORS: dict[str, Callable[[Context, str, Arguments], DistributionValue]] = {
     "Empirical": _empirical,
     "Shuffle": _shuffle,
     "Dirac": _dirac,
+    "LKJ": _lkj,
+    "Ordered": _ordered,
     "Mixture": _mixture,
     "Truncated": _bounded,
     "Censored": _bounded,
@@ -232,6 +269,8 @@ def construct(context: Context, name: str, arguments: list[Value], keywords: Arg
     if "size" in keywords:
         count, greatest = random_size(context, keywords.pop("size"), "size")
         size = shape_from(greatest, "size")
+    if "interval" in keywords and name in BY_INTERVAL:
+        arguments, keywords = from_interval(context, name, arguments, keywords), {}
     written = by_name(name, FAMILIES[name].signature, arguments, keywords)
     if has_random_length(*written.values()):
         written, own_count = plain_arguments(context, name, written)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ppl.distributions.combinators.ordered import Ordered
 from ppl.distributions.family import Family
 from ppl.distributions.registry import FAMILIES
 from ppl.errors import PplError
@@ -86,6 +87,8 @@ def _flat(context: Context, dist: ParametricValue, shape: Shape, name: str) -> T
     lower, upper = dist.parameters
     context.improper.append(context.origin(name))
     if all(end.node.value is None or np.isfinite(as_floats(end.node.value)).all() for end in (lower, upper)):
+        if dist.family.event_rank:
+            raise PplError("Ordered cannot take a Flat prior between finite bounds", hint="use Uniform")
         width = lifted(lambda a, b: build.log(b - a), lower, upper)
         if not width.node.always(0):
             context.factor(Tensor(expanded(width, context.rounds, shape), len(context.rounds)), of_prior=True)
@@ -117,6 +120,9 @@ def _parametric(context: Context, dist: ParametricValue, shape: Shape, name: str
         standard = [Tensor(constant(0.0)), Tensor(constant(1.0))]
         noise = draw_family(context, FAMILIES["Normal"], standard, shape + cholesky.shape[-1:], name)
         return lifted(lambda m, c, z: m + build.matvec(c, z), mean, cholesky, noise, ranks=(1, 2, 1))
+    if isinstance(family := dist.family, Ordered) and family.discrete:
+        unsorted = draw_family(context, family.base, dist.parameters, (*shape, family.count), name)
+        return context.compute(structural.Sort(), unsorted)
     drawn = draw_family(context, dist.family, dist.parameters, shape, name)
     if dist.outcomes is not None:
         return _outcome(dist.outcomes, drawn)

@@ -1,5 +1,7 @@
 """Weighing the worlds by a distribution's mass or density at a value."""
 
+import math
+
 import numpy as np
 
 from ppl.distributions.family import Family
@@ -107,7 +109,16 @@ def _encoded(context: Context, dist: DistributionValue, value: Value) -> tuple[F
         raise PplError(
             "a map cannot be matched with an array of parameters", hint="values(...) gives its array"
         )
-    return family, parameters, numbers(value, f"a value of {family.written_name}")
+    x = numbers(value, f"a value of {family.written_name}")
+    return family, parameters, _wrapped(x) if family.circular else x
+
+
+def _wrapped(angle: Tensor) -> Tensor:
+    """The same direction, from -pi to pi."""
+    if -math.pi <= angle.node.bounds[0] and angle.node.bounds[1] <= math.pi:
+        return angle
+    within = angle.node - math.tau * apply(elementwise.ROUND, angle.node / math.tau)
+    return angle.like(build.minimum(build.maximum(within, -math.pi), math.pi))
 
 
 def density_at(context: Context, dist: DistributionValue, value: Value, log: bool) -> Tensor:

@@ -27,6 +27,7 @@ _FOREIGN_PARAMETERS = {
     "observed": "attach data with `observe y ~ D`",
     "obs": "attach data with `observe y ~ D`",
     "shape": "write size= for an array of draws",
+    "mass": "mass= goes with interval=, in Normal and LogNormal",
     "dims": "write size= for an array of draws",
 }
 _STABLE_FORMS = {
@@ -190,10 +191,14 @@ def signature_of(family: Family) -> dict[str, Parameter]:
 def canonical(context: Context, family: Family, written: dict[str, Tensor]) -> tuple[Family, list[Tensor]]:
     """Check the written parameters. Where this code is not reached, invalid ones become harmless."""
     name, signature = family.written_name, signature_of(family)
-    if family.categorical and (ready := _valid_probabilities(context, family, written)) is not None:
+    if (
+        family.categorical
+        and "logit" not in written
+        and (ready := _valid_probabilities(context, family, written)) is not None
+    ):
         return family, [ready]
     filled = {signature[each].replaces or each for each in written}
-    for parameter in family.signature:
+    for parameter in family.signature[len(family.built_on) :]:
         if parameter.replaces is None and parameter.name not in filled:
             if parameter.default is None:
                 raise PplError(f"{name} needs its `{parameter.name}`", hint=usage(name, family.signature))

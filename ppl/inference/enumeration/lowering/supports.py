@@ -77,8 +77,8 @@ def states_of(
 
     That holds for every value of the parameters, unless `log_masses` bounds how likely each one is.
     """
-    if family.categorical:
-        return np.arange(parameters[0].shape[-1], dtype=float), False
+    if (count := family.index_count(*(each.shape for each in parameters))) is not None:
+        return np.arange(count, dtype=float), False
     if family.boolean:
         return np.arange(2.0), False
     lows, highs = (_standing_in(family, parameters, side) for side in (0, 1))
