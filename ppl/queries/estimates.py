@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ppl.distributions.combinators.bounded import Truncated
+from ppl.distributions.combinators.ordered import Ordered
+from ppl.distributions.continuous.matrices import LKJ, WishartForm
 from ppl.distributions.family import Position
 from ppl.distributions.numerics.calculus import first_real
 from ppl.distributions.registry import FAMILIES
@@ -185,6 +187,15 @@ def _flat_like(node: Node) -> Node:
     family, origin = node.op.family, node.op.origin
     if family.simplex:
         return draw(family, [constant(np.ones(node.shape[-1]))], node.op.copies, origin)
+    if isinstance(family, LKJ):
+        return draw(family, [constant(1.0)], node.op.copies, origin)
+    if isinstance(family, WishartForm):  # no matrix is flat, but a maximum reads only a draw's support
+        size = node.shape[-1]
+        return draw(family, [constant(size + 1.0), constant(np.eye(size))], node.op.copies, origin)
+    if isinstance(family, Ordered):
+        unsorted = _flat_like(draw(family.base, node.args, node.shape, origin))
+        ends = [each if each.shape else build.unsqueeze(each) for each in unsorted.args]
+        return draw(Ordered(family_of(unsorted), family.count), ends, node.op.copies, origin)
     lower, upper = node.bounds
     if family.discrete:
         if family.event_rank or not family.whole or lower == -math.inf:
