@@ -68,7 +68,7 @@ def read_data(
     if suffix == ".parquet":
         from ppl.formats.data.parquet import read_parquet
 
-        return read_parquet(content, file, labels)
+        return read_parquet(content, file, warn, labels)
     text = _decode(content, file, warn)
     if suffix == ".json":
         return convert_data(_json(text, file), labels)

@@ -1,24 +1,28 @@
 """Parquet tables, read by DuckDB."""
 
-import struct
-from collections.abc import Collection, Iterator
+import base64
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import duckdb
+import nanoarrow
 import numpy as np
 
 from ppl.errors import PplError
-from ppl.formats.data.arrow_schema import ticks_per_second
 from ppl.formats.data.cells import EXACT_INTEGERS
 from ppl.formats.data.objects import convert_columns, without_midnight
 from ppl.formats.data.tables import quoted, temporary_copy
 
+_TICKS_PER_SECOND = {"SECOND": 1, "MILLI": 10**3, "MICRO": 10**6, "NANO": 10**9}
 
-def read_parquet(content: bytes, file: str, labels: Collection[str]) -> dict[str, object]:
+
+def read_parquet(
+    content: bytes, file: str, warn: Callable[[str], None], labels: Collection[str]
+) -> dict[str, object]:
     with temporary_copy(content, file) as (connection, copy):
         connection.execute("set TimeZone = 'UTC'")
         table = connection.read_parquet(copy, hive_partitioning=False)
-        ticks = _duration_ticks(connection, copy, file) or [None] * len(table.columns)
+        ticks = _duration_ticks(connection, copy, file, warn) or [None] * len(table.columns)
         if len(ticks) != len(table.columns):
             raise PplError(f"cannot read {file}: its Arrow schema does not match its columns")
         columns = [_column(table, at, each, file) for at, each in enumerate(ticks)]
@@ -39,13 +43,29 @@ def _names(connection: duckdb.DuckDBPyConnection, copy: str) -> Iterator[str]:
         nested += children or 0
 
 
-def _duration_ticks(connection: duckdb.DuckDBPyConnection, copy: str, file: str) -> list[int | None]:
+def _duration_ticks(
+    connection: duckdb.DuckDBPyConnection, copy: str, file: str, warn: Callable[[str], None]
+) -> list[int | None]:
+    """Parquet has no durations. pandas and Polars store integers, with the unit in an Arrow schema."""
     query = f"select value from parquet_kv_metadata({quoted(copy)}) where key = 'ARROW:schema'"
-    schemas = connection.execute(query).fetchall()
+    if not (found := connection.execute(query).fetchall()):
+        return []
     try:
-        return ticks_per_second(schemas[0][0]) if schemas else []
-    except (ValueError, struct.error, RecursionError):
-        raise PplError(f"cannot read {file}: its Arrow schema is damaged") from None
+        with nanoarrow.ArrayStream.from_readable(base64.b64decode(found[0][0])) as stream:
+            return list(map(_ticks_per_second, stream.schema.fields))
+    except (ValueError, RuntimeError):
+        warn(f"the Arrow schema of {file} cannot be read, so any durations are in the unit that it stores")
+        return []
+
+
+def _ticks_per_second(field: Any) -> int | None:
+    """None if it holds no durations, and 0 if they are inside a struct or a map."""
+    kind = field.type.name
+    if kind == "DURATION":
+        return _TICKS_PER_SECOND[field.unit.name]
+    parts = [field.value_type] if kind == "DICTIONARY" else field.fields
+    inner = [ticks for part in parts if (ticks := _ticks_per_second(part)) is not None]
+    return None if not inner else 0 if kind in ("STRUCT", "MAP") else inner[0]
 
 
 def _column(table: duckdb.DuckDBPyRelation, at: int, ticks: int | None, file: str) -> object:

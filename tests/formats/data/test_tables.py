@@ -280,6 +280,18 @@ def test_parquet_durations_are_seconds(through_parquet, unit):
     assert "durations inside" in data["inside"].message
 
 
+def test_parquet_durations_among_other_arrow_types(through_parquet, tmp_path):
+    wait = datetime.timedelta(seconds=3)
+    others = {"c": pl.Series(["a"], dtype=pl.Categorical), "s": ["x"], "none": [None]}
+    fixed = pl.Series([[wait]], dtype=pl.Array(pl.Duration("ms"), 1))
+    assert through_parquet(others | {"fixed": fixed})["fixed"][0].tolist() == [3]
+    # Arrow has no 128-bit integers, though Polars writes them.
+    pl.DataFrame({"wide": pl.Series([1], dtype=pl.Int128), "n": [2]}).write_parquet(tmp_path / "w.parquet")
+    warnings = []
+    assert read_data(tmp_path / "w.parquet", warnings.append)["n"].tolist() == [2]
+    assert "durations" in warnings[0]
+
+
 def test_parquet_times_do_not_depend_on_the_machine(through_parquet, monkeypatch):
     def connect_in_tokyo(connect=duckdb.connect, **options):
         return connect(**options).execute("set TimeZone = 'Asia/Tokyo'")
