@@ -12,7 +12,8 @@ from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError, elements_at
 from ppl.graph.node import Node, as_floats, constant
 from ppl.graph.operation import Array, Kind
-from ppl.graph.ops.elementwise import MAXIMUM, MINIMUM
+from ppl.graph.ops.elementwise import DIVIDE, EXP, MAXIMUM, MINIMUM, POWER
+from ppl.graph.stochastic import Draw
 from ppl.graph.traverse import ancestors
 from ppl.inference.estimators.weighted_sample import WeightedSample
 from ppl.inference.estimators.weights import GROUPS, standard_error
@@ -26,12 +27,24 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 _RARE, _HITS_IF_RARE, _FEWEST_HITS = 0.005, 100, 10
 _SHARE_IF_FREE = 4.5  # of the usual work: enough for three draws on nodes, where no evidence weighs them
+_POWER_LAWS = ("Pareto", "StudentT", "HalfStudentT", "InverseGamma")  # whose index is a parameter
 _MOST_INSPECTED = 1000  # elements that are examined one by one for being constant
 
 
 def _can_jump(node: Node) -> bool:
     steps = ancestors([node], through_draws=False)
     return any(each.sources and (not each.smooth or each.op in (MINIMUM, MAXIMUM)) for each in steps)
+
+
+def _may_diverge(node: Node) -> bool:
+    """Other moments that do not exist have a plain heavy tail, which the draws and the nodes both show."""
+
+    def is_steep(step: Node) -> bool:
+        if isinstance(step.op, Draw):
+            return step.op.family.name in _POWER_LAWS and any(arg.sources for arg in step.args)
+        return step.smooth and step.op in (EXP, DIVIDE, POWER)
+
+    return not np.isfinite(node.bounds).all() and any(map(is_steep, ancestors([node])))
 
 
 def _unseen(node: Node, sample: WeightedSample) -> Array:
@@ -143,6 +156,7 @@ class Expectations:
             return rows
 
         def numerically(value: Node) -> Array:
+            self.check_existence(nodes[0], 1)
             share = 1 if self.posterior.is_sampled(value) else _SHARE_IF_FREE
             integral = by_quadrature(
                 self.posterior, nodes, lambda rule, own: rule.mean(nodes[0], own)[None], self.report, share
@@ -183,10 +197,27 @@ class Expectations:
         nodes = self.posterior.substituted([a] if a is b else [a, b], self.report)
 
         def integrated(quadrature: Quadrature, own: Report) -> Array:
-            return total(None, nodes[0], nodes[-1], lambda node: quadrature.mean(node, own)[None])
+            def average(node: Node) -> Array:
+                """The error of a centre has only a second-order effect."""
+                return quadrature.mean(node, Report() if node in nodes else own)[None]
+
+            return total(None, nodes[0], nodes[-1], average)
 
         found = self._without_draws(nodes, try_closed_form, integrated)
-        return total(None, nodes[0], nodes[-1], self.drawn) if found is None else found
+        found = total(None, nodes[0], nodes[-1], self.drawn) if found is None else found
+        if self.report.method in ("quadrature", "importance") and np.isfinite(as_floats(found)).all():
+            self.check_existence(nodes[0] if a is b else nodes[0] * nodes[1], 2 if a is b else 1)
+        return found
+
+    def check_existence(self, node: Node, power: int) -> None:
+        """Flags a moment of a substituted node that diverges where neither draws nor nodes would show it."""
+        if _may_diverge(node) and self.posterior.try_quadrature(
+            [node], lambda quadrature, _: quadrature.diverges(node, power), Report()
+        ):
+            self.report.problems.append(
+                f"its {'mean' if power == 1 else 'variance'} does not exist, because of a pole or a far tail "
+                "that this number leaves out; ask for a Median or an Interval"
+            )
 
     def _without_draws(
         self,

@@ -15,6 +15,7 @@ from ppl.graph.operation import Array
 
 _QUARTILES = np.array([[0.25], [0.5], [0.75]])
 _FARTHEST = 1e40  # in scales from the centre, on the whole line
+_FAR_SHARES = np.array([0.5, 0.6, 0.7])  # of the reach; further on, a distance from an end loses its digits
 _LOG_REACH = 300.0  # the square of exp(300) is still a float
 
 
@@ -68,6 +69,17 @@ class Axis:
 
     def ends(self, count: int) -> tuple[Array, Array]:
         return np.broadcast_to(self.first, count), np.broadcast_to(self.last, count)
+
+    def far_places(self) -> list[tuple[Array, Array]]:
+        """Towards each end: three places t for each row, and the log slopes there of the log distance.
+
+        They are evenly spaced in that log distance, so that a power of the draw is linear in them.
+        """
+        if not any(self._bounded):
+            return [(end[:, None] * _FAR_SHARES, np.zeros(1)) for end in (self.first, self.last)]
+        lines = (end[:, None] * _FAR_SHARES for end in self._reach())
+        places = [np.arcsinh((u - self._centre[:, None]) / self._scale[:, None]) for u in lines]
+        return [(t, np.log(np.cosh(t))) for t in places]
 
     def _line(self, rows: Array, t: Array) -> Array:
         return np.asarray(self._of(self._centre, rows) + self._of(self._scale, rows) * np.sinh(t))

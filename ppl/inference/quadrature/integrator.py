@@ -21,6 +21,7 @@ from ppl.inference.budget import Budget
 from ppl.inference.conjugacy.rewriting import titles
 from ppl.inference.enumeration.marginalisation import Marginalisation, particle_lowering
 from ppl.inference.errors import IntractableError
+from ppl.inference.quadrature.divergence import diverges
 from ppl.inference.quadrature.features import Features
 from ppl.inference.quadrature.lattice import Lattice, lattice_cost
 from ppl.inference.quadrature.nested import MOST_DIMENSIONS, MOST_WORLDS, Integral, count_worlds
@@ -101,8 +102,9 @@ class _Formulation(NamedTuple):
 class _Result(NamedTuple):
     log_mass: float
     means: Array
-    error: float
+    error: float  # beside the means of the absolute values
     draws: Sequence[Node]
+    magnitudes: Array | float = 0.0  # those means
 
 
 class Quadrature:
@@ -155,6 +157,13 @@ class Quadrature:
         evidence = [term for terms in parts.values() for term in terms]
         if Watch(nodes, ()).fires_under(evidence, np.random.default_rng(0)):
             raise DeclinedError
+
+    def diverges(self, node: Node, power: int) -> bool:
+        """Whether the mean of this power of the node is seen not to exist."""
+        if node.size > _MOST_SPLIT or not _is_tractable([node]):
+            raise DeclinedError
+        value = self._as_scalars(node)
+        return diverges(self._terms(self._owners_of([value])), value, power, self._meter)
 
     def density(self, node: Node, at: Node, report: Report) -> Array:
         shape = np.broadcast_shapes(node.shape, at.shape)
@@ -235,7 +244,9 @@ class Quadrature:
             with suppress(DeclinedError):
                 means, magnitudes, errors = lattice.means(values, self._meter)
                 error = float(np.max(errors / magnitudes))
-                return _Result(lattice.log_mass, _snapped(means, magnitudes, errors), error, lattice.draws)
+                return _Result(
+                    lattice.log_mass, _snapped(means, magnitudes, errors), error, lattice.draws, magnitudes
+                )
         return None
 
     def _nested(self, owners: Sequence[Node], values: Sequence[Node], may_vanish: bool) -> _Result:
@@ -260,7 +271,13 @@ class Quadrature:
         vanishes = not (may_vanish or magnitudes.all())
         if vanishes or not (error <= self._accuracy and np.isfinite([log_mass, *means]).all()):
             raise DeclinedError
-        return _Result(float(log_mass), _snapped(means, magnitudes, errors)[1:], error, integral.continuous)
+        return _Result(
+            float(log_mass),
+            _snapped(means, magnitudes, errors)[1:],
+            error,
+            integral.continuous,
+            magnitudes[1:],
+        )
 
     def _averaged(
         self, node: Node, given: Callable[[Moments, Node], _Formulation], report: Report, may_vanish: bool
@@ -337,7 +354,8 @@ class Quadrature:
         owners = self._owners_of([value, *guards])
         values = [value, *(1e-300 + each for each in guards)]  # a guard may be zero without vanishing
         result = self._on_lattice(owners, values) or self._nested(owners, values, may_vanish)
-        _note(result, report)
+        cancellation = np.where(result.means == 0, 1.0, result.magnitudes / np.abs(result.means))
+        _note(result._replace(error=result.error * cancellation[: value.size].max()), report)
         return np.asarray(np.clip(result.means[: value.size].reshape(value.shape), *value.bounds))
 
 

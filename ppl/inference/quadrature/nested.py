@@ -32,6 +32,8 @@ MOST_DIMENSIONS = 4
 MOST_WORLDS = 256
 _USUAL_NODES, _USUAL_SCAN = 180, 60  # for one draw, in a predicted cost
 _BATCH_CELLS = 2**17
+_MOST_PANELS, _MOST_INNER_PANELS = 4000, 200  # of a row that is alone, and of one among many
+_ONE_ROW = np.zeros(1)
 _MOST_PAIRED, _FEW_ROWS = 12, 8
 _CHEAP_SWITCHES = 500  # elements a point
 _ROUGH = 1e-7  # where an inner piece begins, the integrand has only a kink, whose place need not be exact
@@ -96,9 +98,18 @@ class Integral:
     """The means of some values under the priors and the terms. Every draw is a single number.
 
     With a `level_set`, the weight is also multiplied by Dirac's delta of it, which makes a density.
+    The `held` inputs are not integrated: each of their values has an integral of its own.
+    Without features it can be evaluated `at` points, but must not be solved.
     """
 
-    def __init__(self, terms: Sequence[Node], values: Sequence[Node], level_set: Node | None = None) -> None:
+    def __init__(
+        self,
+        terms: Sequence[Node],
+        values: Sequence[Node],
+        level_set: Node | None = None,
+        held: Sequence[Node] = (),
+        with_features: bool = True,
+    ) -> None:
         extra = [] if level_set is None else [level_set]
         draws = draws_under([*terms, *values, *extra])
         self.discrete = [each for each in draws if not each.smooth]
@@ -115,15 +126,16 @@ class Integral:
             draws_under(arg for each in continuous for arg in each.args)
         )
         compared = [each for each in continuous if each not in smooth and family_of(each).proper]
-        features = Features([*weights, *values, *extra])
-        self._by_cdf = bool(compared) and features.is_complete
+        features = Features([*weights, *values, *extra] if with_features else [])
+        self._by_cdf = with_features and bool(compared) and features.is_complete
         if self._by_cdf:
             continuous.remove(compared[-1])
             continuous.append(compared[-1])
-        inputs, weights = self.discrete + continuous, weights + unknown
+        self._listed, weights = [*held, *self.discrete], weights + unknown
+        self.inputs = self._listed + continuous
         self._weights, self._columns = len(weights), 1 + sum(each.size for each in values)
         probes = [] if self._by_cdf and len(continuous) == 1 else features.probes
-        self._leaf = Function([*weights, ONE, *values, *probes], inputs)
+        self._leaf = Function([*weights, ONE, *values, *probes], self.inputs)
         self.is_smooth = not (features.is_branching or features.probes or extra)
         self.cost_of_point = self._leaf.cost + BOOKKEEPING * len(continuous)
         self._axes: dict[int, Axis] = {}
@@ -133,7 +145,7 @@ class Integral:
     def _leveled(self, switches: Sequence[Node]) -> list[_Level]:
         levels, inner, pending = list[_Level](), list[Node](), list(switches)
         for depth, each in reversed(list(enumerate(self.continuous))):
-            outer = self.discrete + self.continuous[:depth]
+            outer = self._listed + self.continuous[:depth]
             own = [switch for switch in pending if each in _parents([switch])]
             pending = [switch for switch in pending if switch not in own]
             inner += own
@@ -147,7 +159,7 @@ class Integral:
         if Features([node]).is_branching or not node.smooth or not parents.isdisjoint(self.discrete):
             raise DeclinedError
         depth = max(depth for depth, each in enumerate(self.continuous) if each in parents)
-        inputs = self.discrete + self.continuous[: depth + 1]
+        inputs = self._listed + self.continuous[: depth + 1]
         level = self._levels[depth]
         if depth and (level.switches.size or self._projects(depth + 1)):
             raise DeclinedError
@@ -169,20 +181,46 @@ class Integral:
             rows *= 3 * pieces if last or solved else _USUAL_NODES + panels.NODES * pieces
         return cost + rows * self._leaf.cost
 
-    def solve(self, meter: Meter, tolerance: float, cuts: Array) -> Averages:
-        """One row. The first panels of every draw are between the `cuts`."""
+    def solve(
+        self,
+        meter: Meter,
+        tolerance: float,
+        cuts: Array,
+        held: Sequence[Array] = (),
+        log_weight: Array = _ONE_ROW,
+    ) -> Averages:
+        """A row for each value of the held inputs. The first panels of every draw are between the `cuts`.
+
+        A row whose total weight is small beside the others', with its `log_weight`, is less accurate.
+        """
         self._meter, self._tolerance, self._cuts = meter, tolerance, cuts
         self._greatest = np.full((len(self._levels), self._columns), -np.inf)
-        ranges = [np.arange(each.bounds[0], each.bounds[1] + 1) for each in self.discrete]
-        worlds = _Rows([each.ravel() for each in np.meshgrid(*ranges)], np.zeros(int(self.worlds)))
+        self._most_panels = _MOST_INNER_PANELS if held else _MOST_PANELS
+        rows, worlds = self._in_each_world(_Rows(list(held), log_weight))
         with np.errstate(all="ignore"):
-            return _summed(self._inside(0, worlds), np.zeros(int(self.worlds), np.intp), 1)
+            return _summed(self._inside(0, worlds), rows, len(log_weight))
+
+    def _in_each_world(self, outer: _Rows) -> tuple[Array, _Rows]:
+        """All the rows for one world after another, and which row each is."""
+        count = len(outer.log_weight)
+        rows = np.tile(np.arange(count), int(self.worlds))
+        ranges = [np.arange(each.bounds[0], each.bounds[1] + 1) for each in self.discrete]
+        worlds = [np.repeat(each.ravel(), count) for each in np.meshgrid(*ranges)]
+        return rows, _Rows([*(each[rows] for each in outer.values), *worlds], outer.log_weight[rows])
+
+    def far_places(self, meter: Meter, points: Array, depth: int) -> list[tuple[Array, Array]]:
+        """For each end of one draw's range, as `Axis.far_places` gives them in the first world."""
+        values = [each[: len(points)] for each in self.at(meter, points)[0]]
+        return self._axis(
+            depth, _Rows(values[: len(self._listed) + depth], np.zeros(len(points)))
+        ).far_places()
 
     def at(self, meter: Meter, points: Array) -> tuple[list[Array], Array]:
-        """The draws and the log weight, for rows of coordinates. It is NaN beyond their reach."""
-        self._meter, rows = meter, np.arange(len(points))
-        found = _Rows([], np.zeros(len(points)))
-        for depth, t in enumerate(points.T):
+        """The draws and the log weight, for rows of coordinates in each world. It is NaN beyond their reach."""
+        self._meter = meter
+        places, found = self._in_each_world(_Rows([], np.zeros(len(points))))
+        rows = np.arange(len(places))
+        for depth, t in enumerate(points[places].T):
             axis = self._axis(depth, found)
             x, log_weight = axis.value_and_log_weight(rows, t)
             inside = (t >= axis.first) & (t <= axis.last)
@@ -233,9 +271,8 @@ class Integral:
 
         innermost = depth == len(self._levels) - 1
         batch = _BATCH_CELLS // (self._leaf.size + 2) if innermost else 1500
-        line = panels.Line(
-            integrand, axis.log_weight, self._greatest[depth], self._tolerance, batch, 200 if depth else 4000
-        )
+        most = _MOST_INNER_PANELS if depth else self._most_panels
+        line = panels.Line(integrand, axis.log_weight, self._greatest[depth], self._tolerance, batch, most)
         found = panels.integrate(line, *pieces)
         # What lies beyond the ends is unknown, and so is the side of a root that its nearest points are on.
         places, every = np.concatenate([first, last, roots]), np.arange(count)
@@ -320,6 +357,8 @@ class Integral:
         """Functions of the outer draws that change sign where this draw's pieces appear or change order.
 
         They are each switch's extremes and, if `paired`, the distances between the switches' first roots.
+        A draw with no end has its extremes far out. If it is narrow, as a small error of measurement is, a
+        piece passes through its bulk in a moment, so each switch's value there is one of the functions too.
         """
         axis = self._axis(depth, outer)
 
@@ -333,6 +372,8 @@ class Integral:
         values = scan.values
         self._meter.spend(values.size * PER_COLUMN)
         columns = [np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)]
+        if paired:
+            columns.append(switches(np.arange(len(values)), np.zeros(len(values))))
         if paired and 1 < values.shape[2] <= _MOST_PAIRED:
             nearer = np.abs(values[:, 0]) < np.abs(values[:, -1])
             places = np.where(nearer, scan.grid[:, :1], scan.grid[:, -1:])

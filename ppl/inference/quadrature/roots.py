@@ -10,6 +10,7 @@ from ppl.graph.operation import Array
 Columns = Callable[[Array, Array], Array]  # from rows and points to values [point, column]
 FULL_PRECISION = 4e-15
 _MOST_STEPS, _MOST_ZOOMS = 70, 22
+_LADDER = 1.5 ** -np.arange(1.0, 40)  # shares of the way from a root, close enough together to show a dip
 _ZOOM = np.linspace(0, 1, 11)
 
 
@@ -87,11 +88,26 @@ class Scan:
 
     def all_roots(self) -> Roots:
         """One column may turn or jump where another changes sign, so all are tried beside each root."""
-        first = self.roots()
+        first = self._clustered(self.roots())
         if self.values.shape[2] == 1 or not len(first.rows):
             return first
         step = FULL_PRECISION * (1 + np.abs(first.points))
         self.add(np.tile(first.rows, 2), np.concatenate([first.points - step, first.points + step]))
+        return self.roots()
+
+    def _clustered(self, found: Roots) -> Roots:
+        """Three roots in one cell look like one. Divided by the distance to that one, the function dips."""
+        rows, columns, roots = (each[:, None] for each in found)
+        cells = (self.grid[found.rows] < roots).sum(axis=1, keepdims=True)
+        places = np.clip(cells + np.arange(-2, 2), 0, self.grid.shape[1] - 1)
+        near = self.grid[rows, places]
+        slopes = np.abs(self.values[rows, places, columns] / (near - roots))
+        dips = (slopes[:, 0] > 2 * slopes[:, 1]) & (slopes[:, 3] > 2 * slopes[:, 2])
+        if not dips.any():
+            return found
+        ladder = roots[dips, None] + (near[dips, ::3] - roots[dips])[..., None] * _LADDER
+        self.add(np.repeat(found.rows[dips], 2 * len(_LADDER)), ladder.ravel())
+        self._follow_dips()
         return self.roots()
 
 

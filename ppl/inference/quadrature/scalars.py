@@ -154,11 +154,19 @@ def _contenders(node: Node, op: Operation) -> list[Node]:
     return [each for arg in node.args for each in _contenders(arg, op)] if node.op is op else [node]
 
 
+def _has_branches(node: Node) -> bool:
+    """A root has them where its argument touches zero, as in `sqrt(x^2)`."""
+    is_root = node.op is elementwise.SQRT or (
+        node.op is elementwise.POWER and (node.args[1].value is None or bool(np.any(node.args[1].value % 1)))
+    )
+    return node.op in _BRANCHING or (is_root and node.args[0].bounds[0] <= 0)
+
+
 def _never_equal(a: Node, b: Node) -> bool:
     """A function without branches is zero almost nowhere or everywhere, and a few draws tell which."""
     gap = a - b
     steps = [each for each in ancestors([gap]) if each.sources]
-    if not gap.smooth or any(not each.smooth or each.op in _BRANCHING for each in steps):
+    if not gap.smooth or any(not each.smooth or _has_branches(each) for each in steps):
         return False
     if not all(isinstance(each.op, _ANALYTIC) or each.op.moves or each.op.linear_in for each in steps):
         return False
