@@ -30,6 +30,7 @@ from ppl.interpreter.scope import Marker, Scope
 from ppl.interpreter.transaction import Transaction
 from ppl.interpreter.values.types import DistributionValue, Map, Partial, Tensor, Value
 from ppl.queries import loops
+from ppl.queries.cancellation import Recording
 from ppl.queries.conditional import Conditional, Question, conditional, offers_of_given
 from ppl.queries.conditional_forms import CLOSED_FORMS
 from ppl.queries.context import QueryContext, leaves
@@ -70,6 +71,7 @@ class _OpenQuery:
     shown: tuple[Value, Fields] | None = None  # the latest operator's value, and what is shown beside it
     whole: tree.Expression | None = None  # all that the statement asks
     table: Map | None = None  # shown in place of the whole, if that is an operator with given=
+    recording: Recording | None = None  # of the answers that the statement's expression uses
 
 
 def _at_estimates(check: Check) -> Check:
@@ -84,6 +86,11 @@ def _is_random(value: Value) -> bool:
 
 def _drawn(run: Interpreter, value: Value) -> Value:
     return sample(run, value) if isinstance(value, DistributionValue) else value
+
+
+def _on_trial(run: Interpreter, expression: tree.Expression) -> Value:
+    with Transaction(run):
+        return run.evaluate(expression)
 
 
 def _apply(run: Interpreter, conditions: Sequence[tree.Expression], report: Report) -> None:
@@ -245,6 +252,7 @@ class QueryEvaluator(Queries):
         before = run.evidence
         with self._opened(_OpenQuery(report)) as opened, self._given(run, query.conditions) as own:
             opened.conditions, opened.whole = query.conditions, query.value
+            opened.recording = recording = Recording(report)
             value = own.evaluate(query.value) if value is None else value
             own.span = query.span
             value = _drawn(own, value)
@@ -258,6 +266,8 @@ class QueryEvaluator(Queries):
                 fractions = own.fractions and report.rational and not report.truncated
                 fields = value_fields(opened.table or value, fractions)
                 fields |= opened.shown[1] if opened.shown and opened.shown[0] is value else {}
+                if (errors := recording.errors(value, partial(_on_trial, own, query.value))) is not None:
+                    fields["mcse"] = errors
         if query.name is not None:
             conditioned = query.conditions or (isinstance(query.value, tree.Call) and query.value.conditions)
             run.top.bind(("query", query.name), _NamedQuery(value, report, not (random and conditioned)))
@@ -310,13 +320,24 @@ class QueryEvaluator(Queries):
                 f"`{name}` is a distribution under other conditions, not a value",
                 hint="name a number, such as E(x | c)",
             )
-        self._stack[-1].report.include(named.report)
-        return named.value
+
+        def included() -> Value:
+            self._stack[-1].report.include(named.report)
+            return named.value
+
+        return self._recorded(name, included)
+
+    def _recorded(self, source: object, find: Callable[[], Value]) -> Value:
+        opened = self._stack[-1]
+        return find() if opened.outside or opened.recording is None else opened.recording.answer(source, find)
 
     def operator(self, run: Interpreter, call: tree.Call) -> Value:
-        name = call.function
         if not self.is_open:
             return super().operator(run, call)
+        return self._recorded(call.span, partial(self._operator, run, call))
+
+    def _operator(self, run: Interpreter, call: tree.Call) -> Value:
+        name = call.function
         allowed = [*parameters_of(OPERATORS[name]).parameters, *(["given"] if name in CLOSED_FORMS else [])]
         for keyword in call.keywords:
             if not isinstance(keyword.target, tree.Name) or keyword.target.name not in allowed:
@@ -387,7 +408,7 @@ def _answer(text: str, fields: Fields, report: Report) -> Answer:
         fields = unknown or {"value": math.nan}
     details = Details(**{key: each for key, each in fields.items() if key in _DETAILS})
     own = {key: each for key, each in fields.items() if key not in _DETAILS}
-    if report.method == "quadrature":
+    if report.method == "quadrature" and "mcse" not in own:
         own["mcse"] = integration_errors(own.get("value", own.get("mean")), report.integration_error)
     own |= {"ess": report.ess, "khat": report.khat, "algorithm": report.algorithm, "_details": details}
     return Answer(Record(text, report.method, not report.problems, **own), report)

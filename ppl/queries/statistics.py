@@ -225,4 +225,8 @@ def log_evidence(query: QueryContext) -> Value:
             f"there is no marginal likelihood under an improper prior: `{origin.name or 'a draw'}` is Flat",
             hint="give it a proper prior",
         )
-    return simplified(number(query.as_decimal(query.posterior.log_evidence(query.report))))
+    own = Report()
+    rows = query.as_decimal(query.posterior.log_evidence(own))
+    own.integration_error /= abs(rows[0]) or 1.0  # the evidence's relative error is its log's absolute one
+    query.report.include(own)
+    return simplified(number(rows))

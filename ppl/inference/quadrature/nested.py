@@ -216,7 +216,7 @@ class Integral:
         ).far_places()
 
     def at(self, meter: Meter, points: Array) -> tuple[list[Array], Array]:
-        """The draws and the log weight, for rows of coordinates in each world. It is NaN beyond their reach."""
+        """The draws and the log weight, for rows of coordinates in each world. NaN beyond their reach."""
         self._meter = meter
         places, found = self._in_each_world(_Rows([], np.zeros(len(points))))
         rows = np.arange(len(places))

@@ -83,6 +83,14 @@ ANSWERED = {
         U + "query P(u^2 > 0.81 or abs(u^3 - 0.125) < 1e-6)",
         0.1 + np.ptp(np.cbrt([0.125001, 0.124999])),
     ),
+    "window that a narrow error passes through": (
+        "x ~ Uniform(0, 1000); y = x + sample(Logistic(0, 0.01)); query P(y < 100 or abs(y - 371.4) < 0.1)",
+        0.1002,
+    ),
+    "three close roots": (
+        Z + "query P((z - 1) * (z - 1.001) * (z - 1.002) > 0)",
+        NORMAL.cdf(1.001) - NORMAL.cdf(1) + NORMAL.sf(1.002),
+    ),
     "small disc": (U + "query P(u > 0.9 or (u - 0.37)^2 + (v - 0.61)^2 < 1e-6)", 0.1 + math.pi * 1e-6),
     "small triangle": (U + "query P(u > 0.9 or (v > u + 0.2 and v > 1 - u and v < 0.601))", 0.1 + 1e-6),
     "narrow ramp": (U + "query E(1 + 1e3 * (sigmoid(1e7 * (u - 0.37)) - sigmoid(1e7 * (u - 0.3701))))", 1.1),
@@ -120,6 +128,7 @@ RIGHT_OR_DECLINED = {
     "mass beyond the floats": ("x ~ Gamma(0.001, 1); query E(cos(x))", ((1 - 1j) ** -0.001).real),
     "singular beside 1": (U + "query E((1 - u^2)^-0.9)", special.beta(0.5, 0.1) / 2),
     "barely a mean": ("x ~ Pareto(1.05, 1); query E(sqrt(x^2 - 1))", 1.05 * special.beta(0.025, 1.5) / 2),
+    "equal on a far branch": (Z + "query P(sqrt((z + 3)^2) == -(z + 3))", NORMAL.sf(3)),
     "quick waves": (Z + "query E(cos(3000 * z)^2)", 0.5),
 }
 NO_ANSWER = [

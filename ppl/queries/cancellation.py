@@ -1,0 +1,94 @@
+"""The error of arithmetic on integrated answers, which a difference may make large beside its value.
+
+The expression is evaluated again with each answer moved by its error, as in Monte Carlo arithmetic
+(Parker 1997). So the answers stay plain constants, and no operation needs a rule.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl.errors import PplError
+from ppl.graph.node import as_floats, constant
+from ppl.graph.operation import Array, Kind
+from ppl.inference.report import Report
+from ppl.interpreter.values.distributions import map_tensors
+from ppl.interpreter.values.types import Tensor, Value
+from ppl.queries.context import flattened, restructured
+
+_ROUND_OFF = 1e-15  # the least relative error of an integral
+_TRIALS = 8  # enough for the size of an error, which is all that is shown
+
+
+class _Answer(NamedTuple):
+    source: object
+    value: Value
+    error: float  # relative
+
+
+class Recording:
+    """The answers that one query's expression has used, in order."""
+
+    def __init__(self, report: Report) -> None:
+        self._report, self._answers = report, list[_Answer]()
+        self._replay: tuple[Iterator[_Answer], np.random.Generator] | None = None
+
+    def answer(self, source: object, find: Callable[[], Value]) -> Value:
+        """What `find` gives, which adds its error to the report. In a trial, what it gave, moved a little."""
+        if self._replay is not None:
+            recorded = next(self._replay[0], None)
+            if recorded is None or recorded.source != source:
+                raise PplError("the trial took another branch")
+            return _moved(recorded, self._replay[1])
+        report = self._report
+        before, report.integration_error = report.integration_error, 0.0
+        value = find()
+        self._answers.append(_Answer(source, value, report.integration_error))
+        report.integration_error = max(before, report.integration_error)
+        return value
+
+    def errors(self, value: Value, evaluate: Callable[[], Value]) -> object:
+        """Shaped like the expression's value, or None if no arithmetic was done on an integral."""
+        if self._report.method != "quadrature" or any(each.value is value for each in self._answers):
+            return None
+        numbers, generator = _numbers(value), np.random.default_rng(0)
+        squares = np.zeros(len(numbers))
+        for _ in range(_TRIALS):
+            self._replay = iter(self._answers), generator
+            with suppress(PplError), np.errstate(invalid="ignore"):
+                if len(moved := _numbers(evaluate())) == len(numbers):
+                    squares += np.nan_to_num(moved - numbers) ** 2
+        self._replay = None
+        errors = np.sqrt(squares / _TRIALS)
+        shares = errors[numbers != 0] / np.abs(numbers[numbers != 0])
+        self._report.integration_error = float(np.fmax.reduce(shares, initial=_ROUND_OFF))
+        return restructured(value, errors, _of_real_numbers)
+
+
+def _of_real_numbers(errors: Array, leaf: Tensor) -> object:
+    return np.where(leaf.node.kind == Kind.REAL, errors, np.array(None)).tolist()
+
+
+def _numbers(value: Value) -> Array:
+    found = flattened(value).value
+    return np.zeros(0) if found is None else as_floats(found)
+
+
+def _moved(answer: _Answer, generator: np.random.Generator) -> Value:
+    def moved(numbers: Array | float) -> Array:
+        return numbers * (1 + max(answer.error, _ROUND_OFF) * generator.standard_normal(np.shape(numbers)))
+
+    def of_tensor(tensor: Tensor) -> Tensor:
+        node = tensor.node
+        is_number = node.value is not None and node.kind == Kind.REAL
+        return tensor.like(constant(moved(as_floats(node.value)))) if is_number else tensor
+
+    if not answer.error:
+        return answer.value
+    return (
+        float(moved(answer.value))
+        if isinstance(answer.value, float)
+        else map_tensors(answer.value, of_tensor)
+    )
