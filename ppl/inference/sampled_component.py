@@ -8,16 +8,16 @@ from functools import cached_property
 import numpy as np
 
 from ppl import clock
+from ppl.graph.analysis.components import sources_of
 from ppl.graph.node import CONTINUOUS, DISCRETE, Node
 from ppl.graph.operation import Array
 from ppl.graph.stochastic import family_of
-from ppl.graph.tape import Tape
 from ppl.graph.traverse import draws_under
 from ppl.inference.conjugacy.reasons import why_not_conjugate
-from ppl.inference.conjugacy.rewriting import titles
-from ppl.inference.enumeration.marginalisation import Marginalisation, particle_lowering
 from ppl.inference.errors import IntractableError
 from ppl.inference.estimators.weights import resampled, standard_error
+from ppl.inference.latent.summation import Summation, pilot_values
+from ppl.inference.latent.windows import Window, needs_window, widened
 from ppl.inference.sampling.particles import Particles
 from ppl.inference.saturation import losses_in_evidence
 from ppl.inference.strategy import Component
@@ -26,6 +26,11 @@ from ppl.options import Options
 _EVIDENCE_ERROR = 0.08  # a standard error of the log evidence that is worth annealing to lower
 _UNTRUSTED_ERROR = 0.3  # one that rests on so few draws that it is itself in doubt
 _NO_EVIDENCE = "the posterior is too far from a Gaussian for its evidence to be estimated; raise --max-time"
+_PILOT_SHARE, _LEAST_TIME_TO_WIDEN = 0.2, 0.25  # of the time
+_PRESSED = (
+    "a latent count reaches the end of the values that it was summed over;"
+    " raise --max-time, or give it a prior with a lighter tail"
+)
 
 
 def _error(particles: Particles) -> float:
@@ -45,20 +50,11 @@ class SampledComponent:
             raise part.improper
         self._options, self._terms = options, part.terms
         self.draws = draws_under(part.terms)
-        self._mixed = [each for each in part.terms if each.sources & DISCRETE]
-        self._summed: list[Node] = []
         self._steps = [] if options.method == "importance" else reasons(part)
-        self._lowering = particle_lowering()
-        discrete = [each for each in self.draws if family_of(each).discrete]
-        hangs = any(each.sources & DISCRETE for each in self.draws if each.smooth)
-        if discrete and part.sources & CONTINUOUS and not hangs:
-            with suppress(IntractableError, MemoryError):
-                self._terms = Marginalisation(self._lowering, self._mixed).in_place_of(part.terms)
-                self._summed = discrete
-                self._steps.append(f"{titles(discrete)}: summed out exactly for each particle")
-        self.particles = self._sample(clock.allotted(options, share))
+        self._summation = self._first_summation(clock.allotted(options, share * _PILOT_SHARE))
+        self.particles = self._sample(options, share)
         self._extended: Particles | None = None
-        self._drawn_back: tuple[object, list[Array]] = None, []  # for the next query, which may be the same
+        self._drawn_back: tuple[object, dict[Node, Array]] = None, {}  # for a next query that is the same
         self.particles.problems.extend(self._lost_digits(part.terms))
 
     def _lost_digits(self, terms: Sequence[Node]) -> list[str]:
@@ -72,11 +68,43 @@ class SampledComponent:
 
         return losses_in_evidence(terms, draws, generator)
 
-    def _sample(self, options: Options, for_evidence: bool = False) -> Particles:
+    def _summed(self, windows: Sequence[Window] = ()) -> Summation | None:
+        with suppress(IntractableError, MemoryError):
+            return Summation(self._terms, windows)
+        return None
+
+    def _first_summation(self, options: Options) -> Summation | None:
+        """Over all values if that can be done, and else over those around a pilot run's."""
+        discrete = [each for each in self.draws if family_of(each).discrete]
+        hangs = any(each.sources & DISCRETE for each in self.draws if each.smooth)
+        if not discrete or not sources_of(self._terms) & CONTINUOUS or hangs:
+            return None
+        counts = list(filter(needs_window, discrete))
+        if (whole := self._summed()) or not counts:
+            return whole
+        seen = pilot_values(self._terms, options)
+        return self._summed([Window.around(each, seen[each]) for each in counts]) if seen else None
+
+    def _sample(self, options: Options, share: float, for_evidence: bool = False) -> Particles:
+        """Again in wider windows for as long as the counts press on their ends, and at last without any."""
         from ppl.inference.sampling.sampler import sample
 
-        with clock.stage(""):
-            return sample(self._terms, options, for_evidence)
+        summation, generator, room = self._summation, np.random.default_rng(options.seed), 1.0
+        while True:
+            allotted = clock.allotted(options, share)
+            with clock.stage(""):
+                found = sample(summation.terms if summation else self._terms, allotted, for_evidence)
+            if summation is None:
+                return found
+            self._summation, found = summation, found._replace(steps=[summation.step, *found.steps])
+            if not (summation.windows and found.arrived):
+                return found
+            wider = widened(summation.windows, summation.counts_reached(found, generator), room)
+            if wider is None:
+                return found
+            if clock.remaining() < _LEAST_TIME_TO_WIDEN * options.max_time:
+                return found._replace(problems=[*found.problems, _PRESSED])
+            summation, room = self._summed(wider), 2 * room
 
     @property
     def steps(self) -> list[str]:
@@ -88,14 +116,14 @@ class SampledComponent:
         found = self.particles.with_evidence()
         if self.particles.deferred_evidence is None or found.problems or _error(found) < _EVIDENCE_ERROR:
             return found
-        other = self._sample(clock.allotted(self._options, 0.5), for_evidence=True)
+        other = self._sample(self._options, 0.5, for_evidence=True)
         found = found if other.problems else min(found, other, key=_error)
         return found if _error(found) < _UNTRUSTED_ERROR else found._replace(problems=[_NO_EVIDENCE])
 
     def extended(self) -> Particles:
         """Many more particles for a rare event, if half of the time that is left gives more."""
         if self._extended is None:
-            more = self._sample(clock.allotted(replace(self._options, ess=25 * self._options.ess), 0.5))
+            more = self._sample(replace(self._options, ess=25 * self._options.ess), 0.5)
             self._extended = more if more.ess > self.particles.ess else self.particles
         return self._extended
 
@@ -104,14 +132,11 @@ class SampledComponent:
     ) -> dict[Node, Array]:
         """The draws' values for some of the particles. Those that were summed out are drawn back."""
         known = {each: values[rows] for each, values in zip(particles.draws, particles.values)}
-        summed = set(self._summed)
+        summed = set(self._summation.summed if self._summation else ()).difference(known)
         kept = [each for each in wanted if each in summed]
-        if not kept:
+        if not (kept and self._summation):
             return known
-        rest = [each for each in self.draws if each not in known and each not in summed]
-        known.update(zip(rest, Tape(rest, list(known)).run(len(rows), list(known.values()), generator)))
         key = id(particles), rows.tobytes(), tuple(kept)
         if self._drawn_back[0] != key:
-            sums = Marginalisation(self._lowering, self._mixed, kept)
-            self._drawn_back = key, sums.assignments(known, len(rows), generator)
-        return known | dict(zip(kept, self._drawn_back[1]))
+            self._drawn_back = key, self._summation.drawn_back(known, kept, len(rows), generator)
+        return known | self._drawn_back[1]

@@ -1,0 +1,1 @@
+"""Discrete draws that variable elimination cannot take as they are written."""

@@ -1,0 +1,95 @@
+"""A continuous draw that the evidence reads only after rounding is as good as a count."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.random import Generator
+
+from ppl.distributions.combinators.bounded import Truncated
+from ppl.distributions.discrete.base import IntegerValued
+from ppl.distributions.family import Family, Parameter
+from ppl.distributions.numerics.types import Mask, Pair
+from ppl.graph import build
+from ppl.graph.analysis.affine import DeclinedError
+from ppl.graph.node import Node
+from ppl.graph.operation import Array, Operation, Shape
+from ppl.graph.ops import elementwise
+from ppl.graph.ops.structural import Join
+from ppl.graph.stochastic import Draw, draw, family_of, origin_of
+from ppl.graph.traverse import Substitution, ancestors, rebuilt
+
+# Each function gives k for the numbers from k - offset to k - offset + 1.
+_OFFSETS: dict[Operation, float] = {elementwise.FLOOR: 0.0, elementwise.ROUND: 0.5, elementwise.CEIL: 1.0}
+
+
+class Rounded(IntegerValued):
+    """The floor of a continuous draw plus an offset. It has what enumeration needs, and no moments."""
+
+    name = "Rounded"
+    upper_end = lower_end = None
+
+    def __init__(self, base: Family, offset: float) -> None:
+        self.base, self.offset, self.built_on = base, offset, (base, offset)
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return self.base.parameters
+
+    def _valid(self, values: Sequence[Array], thorough: bool) -> Mask:
+        return self.base.valid(*values)
+
+    def _ends(self, *parameters: Array) -> Pair:
+        lower, upper = self.base.support(*parameters)
+        return np.floor(lower + self.offset), np.ceil(upper + self.offset) - 1
+
+    def _log_density(self, x: Array, *parameters: Array) -> Array:
+        return self.base.log_between(x - self.offset, x - self.offset + 1, *parameters)
+
+    def _whole_tails(self, x: Array, *parameters: Array) -> Pair:
+        end = x - self.offset + 1
+        return self.base.log_cdf(end, *parameters), self.base.log_sf(end, *parameters)
+
+    def _sample(self, generator: Generator, shape: Shape, *parameters: Array) -> Array:
+        return np.floor(self.base.sample(generator, shape, *parameters) + self.offset)
+
+
+def as_counts(terms: Sequence[Node]) -> tuple[Substitution, dict[Node, Node]]:
+    """A substitution after which the terms rest on discrete draws alone, and then each draw's stand-in.
+
+    It declines unless one rounding function, applied to the draws themselves, is all that reads them.
+    """
+    graph = ancestors(terms)
+    readers = {node.op for node in graph if any(arg.smooth for arg in node.args) and not _moves(node)}
+    if len(readers) != 1 or not readers <= _OFFSETS.keys():
+        raise DeclinedError
+    offset, substitution, stand_ins = _OFFSETS[readers.pop()], Substitution({}), {}
+    counts: dict[Node, Node] = {}  # each smooth node, rounded
+    for node in graph:
+        args = [counts.get(arg) or substitution.known[arg] for arg in node.args]
+        if not node.smooth:
+            substitution.known[node] = rebuilt(node, args)
+        elif isinstance(node.op, Draw):
+            counts[node] = _count(node, args, offset)
+            stand_ins[node] = _within(node, counts[node] - offset)
+        else:
+            counts[node] = rebuilt(node, args)
+    return substitution, stand_ins
+
+
+def _moves(node: Node) -> bool:
+    return node.op.moves or isinstance(node.op, Join)
+
+
+def _count(source: Node, parameters: list[Node], offset: float) -> Node:
+    family = family_of(source)
+    if family.event_rank or family.mixed or family.implicit or not family.proper:
+        raise DeclinedError
+    return draw(Rounded(family, offset), parameters, source.shape, origin_of(source))
+
+
+def _within(source: Node, lower: Node) -> Node:
+    family, parameters = family_of(source), list(source.args)
+    if family.truncated:
+        parameters[-2:] = build.maximum(parameters[-2], lower), build.minimum(parameters[-1], lower + 1)
+        return draw(family, parameters, source.shape, origin_of(source))
+    return draw(Truncated(family), [*parameters, lower, lower + 1], source.shape, origin_of(source))
