@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ppl.graph.analysis.components import connected_components, sources_of
 from ppl.graph.node import CONTINUOUS, DISCRETE, Node
 from ppl.graph.stochastic import origin_of
-from ppl.graph.traverse import draws_under
+from ppl.graph.traverse import Substitution, draws_under
 from ppl.inference.budget import Declined
 from ppl.inference.conjugacy.conditioning.equalities import resolve_equalities
 from ppl.inference.conjugacy.passes import integrate
@@ -49,9 +49,16 @@ def _collapse(component: Component, context: InferenceContext) -> Solution | Dec
     if sources_of(state.terms) & CONTINUOUS:
         return Declined()
     solver = _solver(state.terms, context, coupled=True)
-    if context.options.method != "exact" and not solver.is_quick():
-        return Declined()
+    if not (context.options.method == "exact" or solver.is_quick()):
+        return Declined() if context.options.fractions else _listed(state, context)
     return Solution(state, [Component(state.terms, coupled=True, solver=solver)])
+
+
+def _listed(state: Rewriting, context: InferenceContext) -> Solution:
+    from ppl.inference.latent.listing import by_listing
+
+    state = by_listing(state, context.budget)
+    return Solution(state, [Component(state.terms)])
 
 
 def _conjugacy(component: Component, _: InferenceContext) -> Solution:
@@ -73,9 +80,31 @@ def _thresholds(component: Component, context: InferenceContext) -> Solution | D
     """Enumerate the pieces of continuous draws that are only compared with thresholds."""
     if component.maximised or context.options.fractions:
         return Declined()
-    cutting, stand_ins = by_pieces(component.terms, lambda _: True)
+    return _in_pieces(component, context, *by_pieces(component.terms, lambda _: True), "at the thresholds")
+
+
+def _rounding(component: Component, context: InferenceContext) -> Solution | Declined:
+    """Enumerate the rounded values of continuous draws, if they are too many for quadrature."""
+    if component.maximised or context.options.fractions:
+        return Declined()
+    from ppl.inference.latent.rounding import as_counts
+    from ppl.inference.quadrature.integrator import is_affordable
+
+    cutting, stand_ins = as_counts(component.terms)
+    if is_affordable(component.terms, context.budget):
+        return Declined()
+    return _in_pieces(component, context, cutting, stand_ins, "that round alike")
+
+
+def _in_pieces(
+    component: Component,
+    context: InferenceContext,
+    cutting: Substitution,
+    stand_ins: dict[Node, Node],
+    how: str,
+) -> Solution | Declined:
     state = Rewriting([cutting(each) for each in component.terms], stages=(cutting,))
-    state = state.then(stand_ins, state.terms, [f"{titles(stand_ins)}: cut into pieces at the thresholds"])
+    state = state.then(stand_ins, state.terms, [f"{titles(stand_ins)}: cut into pieces {how}"])
     solver = _solver(state.terms, context._replace(draws=list))
     with suppress(IntractableError):
         _ = solver.log_evidence
@@ -96,6 +125,7 @@ STRATEGIES = (
     Strategy(lambda sources: sources == _HYBRID, _collapse),
     Strategy(lambda sources: bool(sources & CONTINUOUS), _conjugacy),
     Strategy(lambda sources: bool(sources & CONTINUOUS), _thresholds),
+    Strategy(lambda sources: bool(sources & CONTINUOUS), _rounding),
     Strategy(lambda sources: not sources & CONTINUOUS, _enumeration, jointly=True),
     Strategy(lambda sources: bool(sources & CONTINUOUS), _quadrature),
 )

@@ -22,6 +22,7 @@ from ppl.inference.conjugacy.rewriting import Rewriting, counted, factor, titles
 from ppl.inference.density.space import grand_total
 
 _MOST_CELLS = 2**24  # in the list itself: worlds times the elements of the draws
+_MOST_WORK = 2e8  # in cells: some seconds, after which sampling is quicker
 _MOST_STATES = 1000  # of one element
 _ELEMENTS_PER_CELL = 4  # a tape computes this many in the time that a table takes for one
 
@@ -39,11 +40,13 @@ class _Worlds(NamedTuple):
         return tape.run(len(self.log_priors), list(self.values.values()))[0]
 
 
-def by_listing(state: Rewriting, budget: Budget, most_work: float) -> Rewriting:
+def by_listing(state: Rewriting, budget: Budget) -> Rewriting:
     """With the discrete draws read from one draw of a world, which no term weighs any more."""
     draws, total = draws_under(state.terms), grand_total(state.terms)
     tape = Tape([total], draws)
-    most = min(most_work * _ELEMENTS_PER_CELL / tape.elements, _MOST_CELLS / sum(each.size for each in draws))
+    most = min(
+        _MOST_WORK * _ELEMENTS_PER_CELL / tape.elements, _MOST_CELLS / sum(each.size for each in draws)
+    )
     worlds = _Worlds({}, np.zeros(1))
     for each in draws:
         worlds = _extended(worlds, each, most, budget)

@@ -1,6 +1,6 @@
 """A continuous draw that the evidence reads only after rounding is as good as a count."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from numpy.random import Generator
@@ -15,8 +15,8 @@ from ppl.graph.node import Node
 from ppl.graph.operation import Array, Operation, Shape
 from ppl.graph.ops import elementwise
 from ppl.graph.ops.structural import Join
-from ppl.graph.stochastic import Draw, draw, family_of, origin_of
-from ppl.graph.traverse import Substitution, ancestors, rebuilt
+from ppl.graph.stochastic import draw, family_of, origin_of
+from ppl.graph.traverse import Substitution, ancestors, draws_under, rebuilt
 
 # Each function gives k for the numbers from k - offset to k - offset + 1.
 _OFFSETS: dict[Operation, float] = {elementwise.FLOOR: 0.0, elementwise.ROUND: 0.5, elementwise.CEIL: 1.0}
@@ -53,6 +53,25 @@ class Rounded(IntegerValued):
         return np.floor(self.base.sample(generator, shape, *parameters) + self.offset)
 
 
+class _Counting(Substitution):
+    """Puts a count in the place of each of the draws, wherever it is rounded by this function."""
+
+    def __init__(self, draws: Collection[Node], rounding: Operation) -> None:
+        super().__init__({})
+        self._draws, self._rounding = draws, rounding
+        self.counts: dict[Node, Node] = {}  # for the draws, and for what only moves their elements
+
+    def __call__(self, root: Node) -> Node:
+        for node in ancestors([root], self.known):
+            self.known[node] = new = rebuilt(node, [self.known[arg] for arg in node.args])
+            if node in self._draws:
+                self.counts[node] = _count(new, _OFFSETS[self._rounding])
+            elif any(arg in self.counts for arg in node.args) and (node.op is self._rounding or _moves(node)):
+                args = [self.counts.get(arg) or self.known[arg] for arg in node.args]
+                (self.counts if node.smooth else self.known)[node] = rebuilt(node, args)
+        return self.known[root]
+
+
 def as_counts(terms: Sequence[Node]) -> tuple[Substitution, dict[Node, Node]]:
     """A substitution after which the terms rest on discrete draws alone, and then each draw's stand-in.
 
@@ -62,29 +81,22 @@ def as_counts(terms: Sequence[Node]) -> tuple[Substitution, dict[Node, Node]]:
     readers = {node.op for node in graph if any(arg.smooth for arg in node.args) and not _moves(node)}
     if len(readers) != 1 or not readers <= _OFFSETS.keys():
         raise DeclinedError
-    offset, substitution, stand_ins = _OFFSETS[readers.pop()], Substitution({}), {}
-    counts: dict[Node, Node] = {}  # each smooth node, rounded
-    for node in graph:
-        args = [counts.get(arg) or substitution.known[arg] for arg in node.args]
-        if not node.smooth:
-            substitution.known[node] = rebuilt(node, args)
-        elif isinstance(node.op, Draw):
-            counts[node] = _count(node, args, offset)
-            stand_ins[node] = _within(node, counts[node] - offset)
-        else:
-            counts[node] = rebuilt(node, args)
-    return substitution, stand_ins
+    (rounding,), draws = readers, dict.fromkeys(each for each in draws_under(terms) if each.smooth)
+    counting = _Counting(draws, rounding)
+    sources = list(map(counting, draws))
+    lowers = [counting.counts[each] - _OFFSETS[rounding] for each in draws]
+    return counting, dict(zip(sources, map(_within, sources, lowers)))
 
 
 def _moves(node: Node) -> bool:
     return node.op.moves or isinstance(node.op, Join)
 
 
-def _count(source: Node, parameters: list[Node], offset: float) -> Node:
+def _count(source: Node, offset: float) -> Node:
     family = family_of(source)
     if family.event_rank or family.mixed or family.implicit or not family.proper:
         raise DeclinedError
-    return draw(Rounded(family, offset), parameters, source.shape, origin_of(source))
+    return draw(Rounded(family, offset), source.args, source.shape, origin_of(source))
 
 
 def _within(source: Node, lower: Node) -> Node:
