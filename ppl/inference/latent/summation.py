@@ -70,8 +70,8 @@ def pilot_values(terms: Sequence[Node], options: Options) -> dict[Node, Array]:
     """A few rough draws from the posterior, or none if a small run does not reach it."""
     from ppl.inference.sampling.chains import pilot
 
-    with np.errstate(all="ignore"), clock.stage(""), Job(options) as job, job.deadline.enforced():
-        with suppress(NoWeightError):
-            draws = draws_under(terms)
-            return dict(zip(draws, pilot(job, terms, draws).values))
+    draws = draws_under(terms)
+    job = Job(options)  # a pilot run starts no workers
+    with np.errstate(all="ignore"), clock.stage(""), suppress(NoWeightError), job.deadline.enforced():
+        return dict(zip(draws, pilot(job, terms, draws).values))
     return {}
