@@ -37,7 +37,9 @@ def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
 
 @_outlined
 def exp(x: Vector) -> Vector:
-    x = where(x < -746.0, -746.0, x)
+    # Arithmetic that underflows is many times slower, and sums of log weights are full of -inf.
+    vanishes = x < -746.0
+    x = where(vanishes, 0.0, x)
     x = where(x > 710.0, 710.0, x)
     exponent = (x * math.log2(math.e) + _ROUNDER) - _ROUNDER
     rest = x - exponent * _LOG_TWO_HIGH - exponent * _LOG_TWO_LOW
@@ -45,7 +47,7 @@ def exp(x: Vector) -> Vector:
     half = exponent * 0.5 + _ROUNDER
     other_half = exponent - (half - _ROUNDER) + _ROUNDER
     first, second = on_bits(half, ("shl", _FRACTION_BITS)), on_bits(other_half, ("shl", _FRACTION_BITS))
-    return first * (rest * _polynomial(rest, _EXPM1_SERIES) + 1.0) * second
+    return where(vanishes, 0.0, first * (rest * _polynomial(rest, _EXPM1_SERIES) + 1.0) * second)
 
 
 def expm1(x: Vector) -> Vector:

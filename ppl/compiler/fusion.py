@@ -1,11 +1,12 @@
 """Statements fused into loops, so that most elements live only in registers.
 
-A statement joins the loop that is its only user, if that computes none of its rows twice. A loop's body is
-its `Kernel`. Loops with equal kernels share their code, so an unrolled recurrence compiles only once.
+A statement joins the loop that is its only user, unless costly rows would be computed twice. A loop's
+body is its `Kernel`. Loops with equal kernels share their code, so an unrolled recurrence compiles only once.
 """
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -147,7 +148,7 @@ class Fusion:
     def _place(self, number: int, uses: list[_Use]) -> None:
         statement, start = self._trace.statements[number], self._trace.starts[number]
         size, masked = self._trace.starts[number + 1] - start, any(use.masked for use in uses)
-        if isinstance(statement, Map) and (group := self._host(uses, size)):
+        if isinstance(statement, Map) and (group := self._host(uses, math.inf if _is_cheap(statement) else size)):
             self._join(group, number, statement, uses[0].elements - start, masked)
             return
         if size == 1 or isinstance(statement, Foreign):
@@ -170,9 +171,9 @@ class Fusion:
         group.level = max(reader.level for reader in self._readers[number]) + 1
         self._groups.append(group)
 
-    def _host(self, uses: list[_Use], size: int) -> _Group | None:
+    def _host(self, uses: list[_Use], most_rows: float) -> _Group | None:
         group, elements, _ = uses[0]
-        if group is None or not _row_count(group) == len(elements) <= size:
+        if group is None or not _row_count(group) == len(elements) <= most_rows:
             return None
         if len(group.members) >= (self._longest if len(elements) >= _LONG_LOOP else self._longest // 4):
             return None
@@ -194,6 +195,13 @@ class Fusion:
             foreign = isinstance(statement, Foreign) and ForeignCall(statement, group.targets)
             found[group.level].append(foreign or _Body(self._trace, group).loop())
         return found[::-1]
+
+
+def _is_cheap(statement: Map) -> bool:
+    """Whether computing a row again beats fetching it, as for a column of data times its coefficient."""
+    sizes = [(is_variable(each), np.size(each)) for each in statement.operands]
+    is_scaling = sum(size for variable, size in sizes if variable) == 1 < max(size for _, size in sizes)
+    return is_scaling and PRIMITIVES[statement.primitive].cost == 1
 
 
 def _row_count(group: _Group) -> int:

@@ -153,7 +153,7 @@ class Trace:
         self.starts = [0]
         self.constants: Array = np.zeros(0)
         self._constant_count = 0
-        self._shared: dict[tuple[object, ...], int] = {}
+        self._shared: dict[tuple[object, ...], Array] = {}
         self.point = self._added(Inputs(), (dimension,))
 
     def _added(self, statement: Statement, shape: Shape) -> Traced:
@@ -197,21 +197,19 @@ class Trace:
         size = math.prod(shape)
         self.reserve(size)
         operands = [each if isinstance(each, float) else _rows(each, shape, size) for each in arrays]
-        if size == 1:
-            return self._single(primitive, operands, shape)
-        if size >= _POOLED_FROM and (pooled := _pooled(operands, size)):
+        if size < _POOLED_FROM:
+            return self._short(primitive, operands, shape)
+        if pooled := _pooled(operands, size):
             operands, rows, count = pooled
             return Traced(self, self._added(Map(primitive, operands), (count,)).array[rows].reshape(shape))
         return self._added(Map(primitive, operands), shape)
 
-    def _single(self, primitive: str, operands: list[Operand], shape: Shape) -> Traced:
-        """Each round of an unrolled loop may ask for the same number again."""
-        key = (primitive, *[x if isinstance(x, float) else (x.dtype.kind, x.item()) for x in operands])
+    def _short(self, primitive: str, operands: list[Operand], shape: Shape) -> Traced:
+        """Each round of an unrolled loop may ask for the same few numbers again."""
+        key = (primitive, *[x if isinstance(x, float) else (x.dtype.kind, x.tobytes()) for x in operands])
         if key not in self._shared:
-            self._shared[key] = self.starts[-1]
-            self.statements.append(Map(primitive, operands))
-            self.starts.append(self.starts[-1] + 1)
-        return Traced(self, np.array(self._shared[key]).reshape(shape))
+            self._shared[key] = self._added(Map(primitive, operands), shape).array
+        return Traced(self, self._shared[key].reshape(shape))
 
     def scatter(self, x: Traced, targets: Array, shape: Shape, weights: Array | None = None) -> Traced:
         """Sums of the weighted elements of a vector, by their flat places in an array of this shape."""
