@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
+from itertools import islice
 from operator import add
 
 import numpy as np
 
-from ppl.compiler.trace import Traced
+from ppl.compiler.trace import Traced, distinct_rows
 
 HALF_LOG_TWO_PI = math.log(2 * math.pi) / 2
 _SHORT_SUM = 8  # terms that are added in registers rather than in memory
@@ -120,10 +121,23 @@ def matvec(matrix: Traced, vector: Traced) -> Traced:
     if width > min(height, _MOST_COLUMNS) or np.count_nonzero(matrix.array) < _SPARSE * height * width:
         rows, columns = np.nonzero(matrix.array)
         return matrix.trace.scatter(vector[columns], rows, (height,), matrix.array[rows, columns])
-    products = [matrix[:, k] * vector[k] for k in range(width) if not vector[k].always(0)]
+    used = [k for k in range(width) if not vector[k].always(0)]
+    if not used:
+        return matrix.trace.constant(np.zeros(height))
+    return _by_columns(matrix[:, used], vector[used])
+
+
+def _by_columns(matrix: Traced, vector: Traced) -> Traced:
+    """Only whole rows are pooled. Pooling each product would put it in memory, which costs more.
+
+    Each product is added as soon as it is made, so that a full loop leaves few sums to the next.
+    """
+    trace, (first, rows) = matrix.trace, distinct_rows(list(matrix.array.T)) or (slice(None), slice(None))
+    columns, plus = matrix[first], partial(trace.apply, "add", pool=False)
+    (width,) = vector.shape
+    products = (trace.apply("multiply", columns[:, k], vector[k], pool=False) for k in range(width))
     # Short sums that are independent of each other overlap in the processor.
-    sums = [reduce(add, products[start : start + 4]) for start in range(0, len(products), 4)]
-    return reduce(add, sums) if sums else matrix.trace.constant(np.zeros(height))
+    return reduce(plus, (reduce(plus, islice(products, 4)) for _ in range(0, width, 4)))[rows]
 
 
 def cholesky(matrix: Traced) -> Traced:

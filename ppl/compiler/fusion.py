@@ -148,7 +148,9 @@ class Fusion:
     def _place(self, number: int, uses: list[_Use]) -> None:
         statement, start = self._trace.statements[number], self._trace.starts[number]
         size, masked = self._trace.starts[number + 1] - start, any(use.masked for use in uses)
-        if isinstance(statement, Map) and (group := self._host(uses, math.inf if _is_cheap(statement) else size)):
+        if isinstance(statement, Map) and (
+            group := self._host(uses, math.inf if _is_cheap(statement) else size)
+        ):
             self._join(group, number, statement, uses[0].elements - start, masked)
             return
         if size == 1 or isinstance(statement, Foreign):

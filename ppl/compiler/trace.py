@@ -188,8 +188,8 @@ class Trace:
         number = bisect_right(self.starts, low) - 1
         return number if low >= 0 and high < self.starts[number + 1] else None
 
-    def apply(self, primitive: str, *args: Traced | float) -> Traced:
-        """A primitive, element by element, with broadcasting."""
+    def apply(self, primitive: str, *args: Traced | float, pool: bool = True) -> Traced:
+        """A primitive, element by element, with broadcasting. With `pool`, equal rows are looked for."""
         arrays = [arg.array if isinstance(arg, Traced) else float(arg) for arg in args]
         if not any(map(is_variable, arrays)):
             return self.constant(PRIMITIVES[primitive].fold(*arrays))
@@ -199,9 +199,11 @@ class Trace:
         operands = [each if isinstance(each, float) else _rows(each, shape, size) for each in arrays]
         if size < _POOLED_FROM:
             return self._short(primitive, operands, shape)
-        if pooled := _pooled(operands, size):
-            operands, rows, count = pooled
-            return Traced(self, self._added(Map(primitive, operands), (count,)).array[rows].reshape(shape))
+        columns = [each for each in operands if isinstance(each, np.ndarray) and each.size > 1]
+        if pool and (pooled := distinct_rows(columns)):
+            first, rows = pooled
+            distinct = self._added(Map(primitive, [of_rows(each, first) for each in operands]), first.shape)
+            return Traced(self, distinct.array[rows].reshape(shape))
         return self._added(Map(primitive, operands), shape)
 
     def _short(self, primitive: str, operands: list[Operand], shape: Shape) -> Traced:
@@ -227,9 +229,9 @@ def _rows(array: Array, shape: Shape, size: int) -> Array:
     return (array if array.size in (1, size) else np.broadcast_to(array, shape)).reshape(-1)
 
 
-def _pooled(operands: list[Operand], size: int) -> tuple[list[Operand], Array, int] | None:
-    """The distinct rows, the place of each row among them, and their count; if they are few enough."""
-    columns = [each for each in operands if isinstance(each, np.ndarray) and each.size > 1]
+def distinct_rows(columns: Sequence[Array]) -> tuple[Array, Array] | None:
+    """Where each distinct row first is, and the place of each row among those; if they are few enough."""
+    size = len(columns[0])
     if any((column[1:] > column[:-1]).all() for column in columns):
         return None
     first, rows = np.zeros(1, np.intp), np.zeros(size, np.intp)
@@ -238,7 +240,7 @@ def _pooled(operands: list[Operand], size: int) -> tuple[list[Operand], Array, i
         _, first, rows = np.unique(rows * size + codes, return_index=True, return_inverse=True)
         if len(first) > _WORTH_POOLING * size:
             return None
-    return [of_rows(each, first) for each in operands], rows, len(first)
+    return first, rows
 
 
 def of_rows(operand: Operand, rows: Array) -> Operand:

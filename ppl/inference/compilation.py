@@ -100,8 +100,6 @@ def _as_table(layout: tuple[int, int], log_weights: Traced) -> Array:
 def _sum_out(op: SumOut, node: Node, args: list[Traced]) -> Traced | None:
     if op.cells > _MOST_CELLS or node.shape:
         return None
-    trace, batches = args[0].trace, list(map(_as_table, op._layouts, args))
-    tables = [None if table is None else trace.numbered(table) for table in op._constants]
-    for number, (place, at) in op._cuts.items():
-        tables[number] = batches[place][at]
+    trace, batches = args[0].trace, list(map(_as_table, op.layouts, args))
+    tables = op.tables(batches, trace.numbered)
     return trace.of_elements(UpwardPass(op.tree, tables, _TracedSemiring(trace)).total.reshape(()))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from compiler.comparison import assert_matches_tape
+from compiler.comparison import EVERY_WIDTH, assert_matches_tape
 
 from ppl.compiler.densities import FORMULAS
 from ppl.distributions.registry import FAMILIES, VARIANTS, Mixture, Truncated
@@ -47,8 +47,7 @@ def grid(family):
 def test_families_over_many_scales(name):
     family = ALL[name]
     values = family.sample(np.random.default_rng(0), (5,), *examples(family)) if family.proper else [0.4, 2.0]
-    lanes = (2, 4, 8)[list(ALL).index(name) % 3]
-    program = assert_matches_tape(scaled_density(family, values), grid(family), lanes, 1e-9, 1e-9, 2e-5)
+    program = assert_matches_tape(scaled_density(family, values), grid(family), EVERY_WIDTH, 1e-9, 1e-9, 2e-5)
     assert not program.has_foreign_calls
 
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from compiler.comparison import assert_matches_tape
+from compiler.comparison import EVERY_WIDTH, assert_matches_tape
 
 from ppl.compiler.evaluator import Evaluator
 from ppl.graph import build
@@ -61,7 +61,7 @@ def test_elementwise_operations_at_extreme_values(name):
 
     if name == "logaddexp":
         grid = grid[~(np.abs(grid) == 1e200).all(axis=1)]  # where the tape's two shares are both 1
-    assert_matches_tape(function, grid, tolerance=1e-14, floor=1e-320, gradient_tolerance=1e-10)
+    assert_matches_tape(function, grid, EVERY_WIDTH, tolerance=1e-14, floor=1e-320, gradient_tolerance=1e-10)
 
 
 @pytest.mark.parametrize("power", [-4, -1, -0.5, 0.5, 2, 3, 2.5, [0, 1, 7]])
@@ -121,20 +121,10 @@ WITHOUT_RULES = {
 @pytest.mark.parametrize("name", [*ARRAY_FUNCTIONS, *WITHOUT_RULES])
 def test_array_operations(name):
     function = (ARRAY_FUNCTIONS | WITHOUT_RULES)[name]
-    program = assert_matches_tape(lambda x: function(build.reshape(x, (2, 3, 3))), points(18), tolerance=1e-9)
+    program = assert_matches_tape(
+        lambda x: function(build.reshape(x, (2, 3, 3))), points(18), EVERY_WIDTH, 1e-9
+    )
     assert program.has_foreign_calls == (name in WITHOUT_RULES)
-
-
-@pytest.mark.parametrize("lanes", [2, 4, 8])
-def test_every_width_of_vector(lanes):
-    def function(x):
-        smooth = [apply(op, x) for op in ELEMENTWISE.values() if len(op.partials) == 1 == arity(op)]
-        cube = build.reshape(x, (2, 3, 3))
-        return build.join(
-            [*smooth, *(ARRAY_FUNCTIONS[name](cube) for name in ("dense data", "scatter", "cholesky"))]
-        )
-
-    assert_matches_tape(function, points(18), lanes)
 
 
 def test_a_branch_that_is_not_taken_leaks_no_nan():

@@ -1,6 +1,6 @@
 """The sum over discrete variables as an operation of the graph, so that it can be done per particle."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -41,7 +41,7 @@ class SumOut(Operation):
             s.node: (len(s.ids), s.rows) for s in graph.batches if s.node is not None and s.node.value is None
         }
         places = {node: place for place, node in enumerate(batches)}
-        self._layouts = list(batches.values())
+        self.layouts = list(batches.values())  # of each argument: how many axes are states, and its rows
         self._cuts = {
             n: (places[node], cut.at)
             for n, cut in enumerate(graph.cuts)
@@ -60,12 +60,18 @@ class SumOut(Operation):
     def upward(self, *args: Array) -> UpwardPass:
         batches = [
             absorbable(np.ascontiguousarray(np.moveaxis(arg.reshape(*arg.shape[: 1 + states], rows), 0, -2)))
-            for arg, (states, rows) in zip(args, self._layouts)
+            for arg, (states, rows) in zip(args, self.layouts)
         ]
-        tables = list(self._constants)
+        return UpwardPass(self.tree, self.tables(batches), LogSemiring())
+
+    def tables(
+        self, batches: Sequence[Array], of_constant: Callable[[Array], Array] = np.asarray
+    ) -> list[Array | None]:
+        """Each factor's table, given the arguments laid out [states..., particles, rows]."""
+        tables = [None if table is None else of_constant(table) for table in self._constants]
         for number, (place, at) in self._cuts.items():
             tables[number] = batches[place][at]
-        return UpwardPass(self.tree, tables, LogSemiring())
+        return tables
 
     def value(self, *args: Array) -> Array:
         done = self.upward(*args)
@@ -81,7 +87,7 @@ class SumOut(Operation):
         marginals, _ = done.marginals(self._cuts, variables=False)
         slopes = [
             np.zeros((*arg.shape[1 : 1 + states], len(cotangent), rows))
-            for arg, (states, rows) in zip(args, self._layouts)
+            for arg, (states, rows) in zip(args, self.layouts)
         ]
         for number, (place, at) in self._cuts.items():
             slopes[place][at] += marginals[number]
