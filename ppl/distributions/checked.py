@@ -72,7 +72,7 @@ class CheckedFamily(Family):
                 inside = parameter.domain.contains(value)
                 if not inside.all():
                     valid = valid & inside.all(axis=tuple(range(-parameter.rank, 0)))
-        for _, names, holds in self.requirements:
+        for _, names, holds, _ in self.requirements:
             if all(name in scalars for name in names):
                 valid = valid & holds(*(scalars[name] for name in names))
         return valid

@@ -59,6 +59,7 @@ class Requirement(NamedTuple):
     message: str
     names: tuple[str, ...]
     holds: Callable[..., Mask]
+    met_by: tuple[Support, ...] = ()  # a draw with such a support needs no check
 
 
 class Algebra(Protocol):

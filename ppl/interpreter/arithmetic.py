@@ -18,10 +18,11 @@ from ppl.interpreter import integers
 from ppl.interpreter.context import Context
 from ppl.interpreter.equality import equal_values, is_among
 from ppl.interpreter.padding import blocks_of, over_elements
-from ppl.interpreter.pairing import aligned_by_key, paired, warn_if_by_position, with_keys
+from ppl.interpreter.pairing import aligned_by_key, member_by_member, paired, warn_if_by_position, with_keys
 from ppl.interpreter.values.arrays import lifted, numbers, whole_number
 from ppl.interpreter.values.keys import as_date
 from ppl.interpreter.values.padded import filled, has_random_length, with_block
+from ppl.interpreter.values.tables import holds_maps
 from ppl.interpreter.values.types import (
     NUMBERS,
     RandomRange,
@@ -59,6 +60,10 @@ def keyed(
     """
     if context is not None and has_random_length(*values):
         return over_elements(context, purpose, values, lambda *blocks: keyed(function, purpose, *blocks))
+    if any(map(holds_maps, values)):
+        return member_by_member(
+            purpose, values, lambda *parts: keyed(function, purpose, *parts, context=context)
+        )
     table, tensors = paired(purpose, values, context)
     result = function(*tensors)
     if table is not None and result.shape[:1] != (len(table),):

@@ -13,7 +13,8 @@ from ppl.graph.loop_summary import Ending
 from ppl.graph.node import FALSE, TRUE, Node, apply, as_exact, constant
 from ppl.graph.operation import Operation, Shape
 from ppl.graph.ops import elementwise, structural
-from ppl.graph.stochastic import Condition, Factor, Origin, is_cut, not_rational, term
+from ppl.graph.stochastic import Condition, Draw, Factor, Origin, is_cut, not_rational, term
+from ppl.graph.traverse import Substitution, ancestors
 from ppl.interpreter.modular import Growth
 from ppl.interpreter.scope import Scope
 from ppl.interpreter.values.arrays import Columns, expanded, lifted
@@ -39,6 +40,10 @@ def shown_place(index: tuple[int, ...]) -> str:
 
 def first_true(mask: np.ndarray) -> tuple[int, ...]:
     return tuple(int(i) for i in np.unravel_index(np.argmax(mask), mask.shape))
+
+
+class CoveredGapError(PplError):
+    """A gap is needed, and an observation may say what it is drawn from: run again with `imputes` set."""
 
 
 class Observation(NamedTuple):
@@ -105,6 +110,9 @@ class Context:
         self.declarations: dict[str, None] = {}  # and all that have one
         # Why the value being computed lacks elements whose own data is there, as in "sum met ... in row 3".
         self.spread_gap: str | None = None
+        self.imputes = False  # whether the gaps in an observed name become unknowns
+        self.has_covered_gaps = False  # whether they would, if it were set
+        self.imputed: dict[Node, Node] = {}  # the draws of those unknowns, each with a gap in its shape
         self.growths: dict[Node, Growth] = {}  # of the whole numbers that may outgrow floats
         self.residues: dict[Node, dict[Node, Node]] = {}  # the same numbers, by modulus
         self.valid_tables: dict[tuple[Node, str], Node | None] = {}
@@ -170,12 +178,21 @@ class Context:
             return tensor
         if not self.reached(Tensor(constant(gaps), tensor.depth)).node.always(0):
             place = f" in {shown_place(first_true(gaps))}" if gaps.ndim else ""
-            raise PplError(
+            raise (CoveredGapError if self.has_covered_gaps else PplError)(
                 f"{purpose} rests on a missing value"
                 + (f": {self.spread_gap}" if self.spread_gap else place),
-                hint="fill that value in, or remove its row; only observed values may be missing",
+                hint="fill that value in, remove its row, or first say how it arises, with `observe x ~ D`",
             )
         return tensor.like(_without_gaps(tensor.node))
+
+    def as_supplied(self, tensor: Tensor) -> Tensor:
+        """With gaps again in place of the unknowns that were drawn for them."""
+        if not self.imputed or not tensor.node.sources:
+            return tensor
+        draws = [each for each in ancestors([tensor.node], through_draws=False) if isinstance(each.op, Draw)]
+        restored = Substitution({})
+        restored.known = {each: self.imputed.get(each, each) for each in draws}
+        return tensor.like(restored(tensor.node))
 
     def present(self, tensor: Tensor) -> tuple[Tensor, Tensor]:
         """Observed values with something harmless in their gaps, and where they have none."""

@@ -69,11 +69,16 @@ def _gap(a: Node, b: Node, residue_a: Node, residue_b: Node) -> tuple[Node, Node
     return build.both(_are_close(a, b), is_told), difference
 
 
-def _require_digits(context: Context, is_decided: Tensor, symbol: str) -> None:
+def require_nearly_always(context: Context, holds: Tensor, message: str, hint: str) -> None:
+    """It may fail far out in a tail."""
     made = len(context.checks)
-    message = f"`{symbol}` needs the last digits of a random number that can be too large to keep them"
-    context.require(is_decided, message, _HINT)
+    context.require(holds, message, hint)
     context.checks[made:] = [check._replace(tolerance=_NEGLIGIBLE) for check in context.checks[made:]]
+
+
+def _require_digits(context: Context, is_decided: Tensor, symbol: str) -> None:
+    message = f"`{symbol}` needs the last digits of a random number that can be too large to keep them"
+    require_nearly_always(context, is_decided, message, _HINT)
 
 
 def _as_whole(node: Node, depth: int = SHALLOW) -> Node:

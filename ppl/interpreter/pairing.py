@@ -6,7 +6,8 @@ from typing import Any
 
 from ppl.errors import PplError
 from ppl.interpreter.context import Context
-from ppl.interpreter.values.arrays import members, numbers, values_of
+from ppl.interpreter.values.arrays import elements, length, members, numbers, values_of
+from ppl.interpreter.values.tables import holds_maps
 from ppl.interpreter.values.types import Key, Map, Tensor, Value, is_keyed, shown_list, simplified
 
 
@@ -106,3 +107,26 @@ def paired(
 def with_keys(table: Map | None, rows: Tensor) -> Value:
     """A result that has a row for each of the map's keys, as a map."""
     return simplified(rows) if table is None else Map.of_rows(table.key_list(), rows, table.family)
+
+
+def member_by_member(purpose: str, values: Sequence[Value], function: Callable[..., Value]) -> Value:
+    """For arrays or families of maps. Beside those, a map of numbers has one for each member."""
+    whole = next(value for value in values if holds_maps(value))
+    keys = whole.key_list() if is_keyed(whole) else range(len(whole))
+
+    def parts_of(value: Value) -> list[Value]:
+        if not _has_positions(value):
+            return [value] * len(keys)
+        if is_keyed(value) and has_keys(value, keys):
+            return values_of(value, keys)
+        if is_keyed(value) or is_keyed(whole) or length(value) != len(keys):
+            raise PplError(f"{purpose} needs a member for each of {shown_list(keys)}, or a single value")
+        return elements(value)
+
+    results: dict[tuple[int, ...], Value] = {}  # a map that recurs gives one result, which recurs too
+    rows = list(zip(*map(parts_of, values)))
+    for row in rows:
+        if (identity := tuple(map(id, row))) not in results:
+            results[identity] = function(*row)
+    found = [results[tuple(map(id, row))] for row in rows]
+    return Map(dict(zip(keys, found)), whole.family) if isinstance(whole, Map) else found

@@ -52,6 +52,7 @@ class ModelState(NamedTuple):
     data: Mapping[str, Any]
     options: Options
     functions: Mapping[str, Callable[..., Any]]
+    imputes: bool = False  # whether the gaps in observed names are unknowns; set once one is needed
 
 
 class TooShallowError(Exception):
@@ -114,9 +115,11 @@ class Execution:
     def _interpreter(self, queries: Queries, intervention: Intervention | None = None) -> Interpreter:
         model = self.model
         inputs = Inputs(model.data, model.options.fractions, model.options.how_to_supply)
-        return TreeWalker(
+        run = TreeWalker(
             inputs, model.functions, queries, self.depth.unroll_depth, intervention, self.depth.loop_method
         )
+        run.imputes = model.imputes
+        return run
 
     def catch_up(self) -> None:
         """Run the model's steps, answering only the queries that later ones may use."""

@@ -20,6 +20,7 @@ from ppl.graph.evidence import NO_EVIDENCE
 from ppl.graph.loop_summary import LoopMethod, LoopMethodError
 from ppl.inference.errors import IntractableError
 from ppl.inference.report import Report, warnings_of
+from ppl.interpreter.context import CoveredGapError
 from ppl.interpreter.values.types import FORGOTTEN, Partial, Value
 from ppl.options import Options
 from ppl.queries.context import QueryContext, leaves
@@ -117,6 +118,17 @@ class Workspace:
 
     def _deepened(self, action: Callable[[Execution], None], step: Step | None = None) -> Outcome:
         """With a step, what the action does is kept."""
+        try:
+            return self._deepened_as_it_is(action, step)
+        except CoveredGapError:
+            other = copy(self)
+        other._model, other._execution = self._model._replace(imputes=True), None
+        outcome = other._deepened_as_it_is(action, step)
+        if step is not None:
+            self._model, self._execution, self._depth = other._model, other._execution, other._depth
+        return outcome
+
+    def _deepened_as_it_is(self, action: Callable[[Execution], None], step: Step | None) -> Outcome:
         model = self._model
 
         def attempt(execution: Execution) -> Outcome:
@@ -191,7 +203,7 @@ class Workspace:
         fresh._deepened(read_again, Step((), False))
         self._earlier.append(self._model)
         self._model, self._execution, self._depth = (
-            self._model._replace(data=fresh.data),
+            self._model._replace(data=fresh.data, imputes=fresh._model.imputes),
             fresh._execution,
             fresh._depth,
         )

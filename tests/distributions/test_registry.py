@@ -421,7 +421,7 @@ def test_description(name):
         one.name: np.array(one.example, dtype=float) for one in (*family.signature, *family.parameters)
     }
     assert family.valid(*(examples[one.name] for one in family.parameters))
-    assert all(holds(*(examples[one] for one in names)) for _, names, holds in family.requirements)
+    assert all(holds(*(examples[one] for one in names)) for _, names, holds, _ in family.requirements)
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ class WithBounds(Combinator):
     def valid(self, *parameters: Array) -> Mask:
         *inner, lower, upper = floats(*parameters)
         valid = self.base.valid(*inner)
-        for _, names, holds in self.requirements:
+        for _, names, holds, _ in self.requirements:
             if names == ("lower", "upper"):
                 valid = valid & holds(lower, upper)
         return valid

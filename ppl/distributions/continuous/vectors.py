@@ -34,8 +34,9 @@ _MEAN = Parameter("mean", REAL, [0.5, -1, 2], rank=1)
 CHOLESKY = Parameter("cholesky", REAL, [[1.5, 0, 0], [0.5, 1, 0], [-0.3, 0.4, 0.8]], rank=2)
 DEFINITE = [[2, 0.6, -0.4], [0.6, 1, 0.2], [-0.4, 0.2, 1.5]]
 SCALE_MATRIX = Parameter("scale", REAL, DEFINITE, rank=2)
+_DEFINITE_DRAWS = Support.DEFINITE, Support.CORRELATION
 DEFINITE_SCALE = Requirement(
-    "scale must be symmetric and positive definite", ("scale",), matrices.is_definite
+    "scale must be symmetric and positive definite", ("scale",), matrices.is_definite, _DEFINITE_DRAWS
 )
 
 
@@ -157,9 +158,17 @@ class MultivariateNormal(CheckedFamily):
         CHOLESKY._replace(replaces="cov"),
     )
     requirements = (
-        Requirement("cov must be symmetric and positive semi-definite", ("cov",), matrices.is_semi_definite),
         Requirement(
-            "precision must be symmetric and positive definite", ("precision",), matrices.is_definite
+            "cov must be symmetric and positive semi-definite",
+            ("cov",),
+            matrices.is_semi_definite,
+            _DEFINITE_DRAWS,
+        ),
+        Requirement(
+            "precision must be symmetric and positive definite",
+            ("precision",),
+            matrices.is_definite,
+            _DEFINITE_DRAWS,
         ),
         Requirement(
             "cholesky must be lower triangular, with no negative number on its diagonal",

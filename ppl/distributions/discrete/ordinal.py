@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from ppl.distributions.discrete.tables import Tabulated, nearest_index, on_indices
 from ppl.distributions.domains import REAL
-from ppl.distributions.family import Parameter, Requirement
+from ppl.distributions.family import Parameter, Requirement, Support
 from ppl.distributions.numerics.arrays import gather, vector_length
 from ppl.distributions.numerics.special import log1mexp, sigmoid, snap_to_whole, softplus
 from ppl.distributions.numerics.types import Array, Mask, Pair, Real, Shape
@@ -34,7 +34,12 @@ class OrderedLogistic(Tabulated):
     name = "OrderedLogistic"
     signature = (Parameter("eta", REAL, 0.3), Parameter("cuts", REAL, [-1, 0.5, 2], rank=1))
     requirements = (
-        Requirement("cuts must be in rising order, as a draw from Ordered(...) is", ("cuts",), _never_falls),
+        Requirement(
+            "cuts must be in rising order, as a draw from Ordered(...) is",
+            ("cuts",),
+            _never_falls,
+            (Support.ORDERED,),
+        ),
     )
     support_text = "0, 1, ..., the number of cuts"
     whole = True

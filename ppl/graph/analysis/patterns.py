@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ppl.distributions.family import Support
 from ppl.graph import build
 from ppl.graph.analysis.linear import like_terms
 from ppl.graph.node import Node
@@ -50,3 +51,22 @@ def has_whole_rows(index: np.ndarray, width: int) -> bool:
     if index.shape[-1:] != (width,):
         return False
     return np.array_equal(np.sort(index, axis=-1), index[..., :1] // width * width + np.arange(width))
+
+
+def support_of(node: Node) -> Support | None:
+    """If the node is some of a draw's vectors or matrices, each whole and in its own order: their support."""
+    op = node.op
+    if isinstance(op, Draw):
+        return op.family.support_kind if op.family.event_rank else None
+    source = node.args[0] if isinstance(op, structural.Take | structural.Pick) else None
+    if source is None or not isinstance(source.op, Draw) or not (rank := source.op.family.event_rank):
+        return None
+    if isinstance(op, structural.Take):
+        event = build.positions(source.shape[-rank:])
+        if op.index.shape[-rank:] != event.shape:
+            return None
+        starts = op.index.min(axis=tuple(range(-rank, 0)), keepdims=True)
+        is_whole = np.array_equal(op.index, starts - starts % event.size + event)
+    else:
+        is_whole = isinstance(op, structural.Pick) and op.count <= op.rank - rank
+    return support_of(source) if is_whole else None

@@ -1,6 +1,8 @@
 """Functions that work element by element."""
 
 import math
+from itertools import accumulate
+from operator import mul
 
 import numpy as np
 
@@ -13,10 +15,14 @@ from ppl.interpreter import arithmetic
 from ppl.interpreter.arithmetic import keyed, truth
 from ppl.interpreter.builtins.registry import builtin, register
 from ppl.interpreter.context import Context
+from ppl.interpreter.integers import require_nearly_always
 from ppl.interpreter.pairing import paired, with_keys
 from ppl.interpreter.values import selection
-from ppl.interpreter.values.arrays import array_of, maybe_tensor, tensor_of, whole_number
+from ppl.interpreter.values.arrays import array_of, maybe_tensor, numbers, tensor_of, whole_number
+from ppl.interpreter.values.padded import whole
 from ppl.interpreter.values.types import Tensor, Value, described
+
+_LARGEST_FACTORIAL = 5000  # all up to n are worked out, and they hold about n^2 digits between them
 
 
 def _elementwise(
@@ -52,6 +58,7 @@ _elementwise("floor", elementwise.FLOOR, "The greatest whole number that is not 
 _elementwise("ceil", elementwise.CEIL, "The least whole number that is not below x.")
 _elementwise("logit", elementwise.LOGIT, "The log odds of a probability.", lower=0, upper=1)
 _elementwise("sigmoid", elementwise.SIGMOID, "The probability with log odds x.")
+_elementwise("softplus", elementwise.SOFTPLUS, "log(1 + exp(x)), without overflow.")
 _elementwise("lgamma", elementwise.LGAMMA, "The logarithm of the gamma function.")
 _elementwise("erf", elementwise.ERF, "The error function.")
 
@@ -86,6 +93,25 @@ def choose(context: Context, n: Value, k: Value) -> Value:
 
 
 @builtin
+def factorial(context: Context, n: Value) -> Value:
+    """The product of the whole numbers from 1 to n."""
+
+    def compute(tensor: Tensor) -> Tensor:
+        node, hint = tensor.node, "lgamma(n + 1) gives its logarithm"
+        if node.smooth:
+            raise PplError("factorial's n must be a whole number, but this is continuous", hint=hint)
+        context.require(arithmetic.is_whole(tensor), "factorial's n must be a whole number", of=tensor)
+        context.require(tensor.like(build.at_most(0, node)), "factorial's n must be zero or more", of=tensor)
+        fits = tensor.like(build.at_most(node, _LARGEST_FACTORIAL))
+        require_nearly_always(context, fits, f"factorial's n must be at most {_LARGEST_FACTORIAL:,}", hint)
+        last = round(min(max(node.bounds[1], 1), _LARGEST_FACTORIAL)) if node.size else 1
+        table = numbers([1, *accumulate(range(1, last + 1), mul)], "factorial")
+        return selection.picked(table, tensor.like(build.minimum(build.maximum(whole(node), 0), last)))
+
+    return keyed(compute, "factorial", n, context=context)
+
+
+@builtin
 def where(context: Context, condition: Value, a: Value, b: Value) -> Value:
     """a where the condition holds and b elsewhere, element by element."""
     then, otherwise = maybe_tensor(a), maybe_tensor(b)
@@ -105,6 +131,6 @@ def is_missing(context: Context, x: Value) -> Value:
         flags = [is_missing(context, item) for item in x]
         return tuple(flags) if type(x) is tuple else array_of(flags)
     table, (tensor,) = paired("is_missing", [x], context, tensor_of)
-    gaps = tensor.node.missing
+    gaps = context.as_supplied(tensor).node.missing
     flags_node = constant(np.broadcast_to(False if gaps is None else gaps, tensor.node.shape))
     return with_keys(table, Tensor(flags_node, tensor.depth))

@@ -12,8 +12,10 @@ from ppl.interpreter.builtins.sequences import eye
 from ppl.interpreter.context import Context
 from ppl.interpreter.pairing import aligned_by_key, aligned_if_alike, warn_if_by_position
 from ppl.interpreter.values import selection
-from ppl.interpreter.values.arrays import numbers, tensor_of
+from ppl.interpreter.values.arrays import numbers, tensor_of, whole_number
 from ppl.interpreter.values.types import Tensor, Value, is_keyed, shown_shape, simplified
+
+_LARGEST_POWER = 10**18
 
 
 @builtin
@@ -66,6 +68,21 @@ def inv(context: Context, matrix: Value) -> Value:
         conditioned = _all_elements(build.less(build.matmul(*sizes), 1e15))
         context.require(square.like(conditioned), "this matrix is singular, so it has no inverse")
     return result
+
+
+@builtin
+def matrix_power(context: Context, matrix: Value, n: Value) -> Value:
+    """The product of n copies of a matrix, or of its inverse if n is negative."""
+    square, count = _square(context, matrix, "matrix_power"), whole_number(n, "matrix_power's n")
+    if abs(count) > _LARGEST_POWER:
+        raise PplError("matrix_power's n is too large: the limit is 10^18")
+    base: Value = inv(context, square) if count < 0 else square
+    power = eye(context, square.shape[-1])
+    for digit in f"{abs(count):b}":
+        power = arithmetic.matrix_product(context, power, power)
+        if digit == "1":
+            power = arithmetic.matrix_product(context, power, base)
+    return power
 
 
 @builtin

@@ -70,7 +70,7 @@ def _over_axis(
     gives_positions: bool = False,
 ) -> Tensor:
     """Apply a function that folds the last axis, and needs at least `least` elements."""
-    along = along_axis(x, axis, name)
+    along = along_axis(context.as_supplied(x) if _skips(skip_missing) else x, axis, name)
     if along.shape[-1] < least:
         raise PplError(f"{name} needs at least {least} element{'s' * (least > 1)}, but has {along.shape[-1]}")
     if not _skips(skip_missing) or along.node.missing is None:
@@ -139,8 +139,10 @@ def _extreme(name: str, reduction: structural.Reduce, doc: str) -> None:
             raise PplError(f"{name} takes either several values or an axis")
 
         def of_pair(a: Tensor, b: Tensor) -> Tensor:
-            pair = (_or_else(a, b), _or_else(b, a)) if _skips(skip_missing) else (a, b)
-            return context.compute(reduction.pair, *pair)
+            if _skips(skip_missing):
+                a, b = context.as_supplied(a), context.as_supplied(b)
+                a, b = _or_else(a, b), _or_else(b, a)
+            return context.compute(reduction.pair, a, b)
 
         for other in others:
             x = keyed(of_pair, name, x, other, context=context)
@@ -288,7 +290,7 @@ def unique(context: Context, x: Value) -> Value:
     if type(x) is list and as_keys(x) is not None:
         distinct: set[Any] = set(x)
         return sorted(distinct, key=repr if len(set(map(type, x))) > 1 else None)
-    codes = ranked(x, "unique")
+    codes = context.as_supplied(ranked(x, "unique"))
     node = codes.node
     if node.sources:
         flat = along_axis(without_gaps(context, codes), None, "unique")

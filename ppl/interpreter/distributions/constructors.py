@@ -1,7 +1,7 @@
 """Making distribution values from calls such as `Normal(0, 1)`, and their purely numerical form."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import chain
 
@@ -21,9 +21,11 @@ from ppl.graph.node import apply, constant
 from ppl.graph.operation import Kind, Shape
 from ppl.graph.stochastic import FamilyMethod, parameter_ranks
 from ppl.interpreter.context import Context
+from ppl.interpreter.distributions import labelled
 from ppl.interpreter.distributions.intervals import BY_INTERVAL, from_interval
 from ppl.interpreter.distributions.padded import plain_arguments
 from ppl.interpreter.distributions.parameters import by_name, canonical, signature_of, usage
+from ppl.interpreter.indexing import subscript
 from ppl.interpreter.padding import is_same
 from ppl.interpreter.pairing import aligned_by_key, has_keys, reordered, warn_if_by_position
 from ppl.interpreter.slicing import random_size
@@ -42,6 +44,7 @@ from ppl.interpreter.values.arrays import (
 from ppl.interpreter.values.distributions import (
     BoundedValue,
     DiracValue,
+    LabelledValue,
     MixtureValue,
     PaddedValue,
     ParametricValue,
@@ -112,7 +115,7 @@ def _parametric(context: Context, name: str, written: Arguments) -> ParametricVa
     for each, value in written.items():
         if is_keyed(value):
             if signature_of(family)[each].rank != 1:
-                raise PplError(f"{name}'s `{each}` cannot be a map", hint="values(...) gives its array")
+                raise PplError(f"{name}'s `{each}` cannot be this map", hint="values(...) gives its array")
             value = _zero_where_absent(value)
             keys = value.key_list()
         tensors[each] = keys_last(value, f"{name}'s `{each}`")
@@ -265,6 +268,9 @@ _CONSTRUCTORS: dict[str, Callable[[Context, str, Arguments], DistributionValue]]
 
 
 def construct(context: Context, name: str, arguments: list[Value], keywords: Arguments) -> DistributionValue:
+    over, reference = keywords.pop("over", None), keywords.pop("reference", None)
+    if reference is not None and over is None:
+        raise PplError("reference= names one of the labels in over=, which is not given")
     count, size = None, None
     if "size" in keywords:
         count, greatest = random_size(context, keywords.pop("size"), "size")
@@ -272,6 +278,51 @@ def construct(context: Context, name: str, arguments: list[Value], keywords: Arg
     if "interval" in keywords and name in BY_INTERVAL:
         arguments, keywords = from_interval(context, name, arguments, keywords), {}
     written = by_name(name, FAMILIES[name].signature, arguments, keywords)
+    if over is not None or any(_tells_draws_apart(name, *each) for each in written.items()):
+        if count is not None:
+            raise PplError("the members of a labelled family cannot have a random length")
+        return _labelled(context, name, written, size, over, reference)
+    return _sized(context, name, written, size, count)
+
+
+def _tells_draws_apart(name: str, parameter: str, value: Value, labels: Sequence[Key] = ()) -> bool:
+    if type(value) not in (Map, list) or name in _CONSTRUCTORS:
+        return False
+    return labelled.has_member_for_each(signature_of(FAMILIES[name])[parameter], value, labels)
+
+
+def _labelled(
+    context: Context, name: str, written: Arguments, size: Shape | None, over: Value, reference: Value
+) -> DistributionValue:
+    """`size`, and the axes of parameters that are arrays, give each member its own shape."""
+    labels = [] if over is None else labelled.labels_in(context, over)
+    own = [each for each, value in written.items() if _tells_draws_apart(name, each, value, labels)]
+    if over is None:
+        aligned_by_key(name, *(written[each] for each in own))
+        labels = labelled.keys_in(written[own[0]])
+    fixed = None if reference is None else labelled.reference_among(labels, reference)
+    labels = [label for label in labels if fixed is None or label != fixed]
+    if not labels:
+        raise PplError("there is no label beside the reference, so there is nothing to draw")
+    first = {each: subscript(context, written[each], [labels[0]]) for each in own}
+    dist = _sized(context, name, written | first, size, None)
+    shape = batch_shape(dist)
+    if own:
+        ranks = {each: signature_of(FAMILIES[name])[each].rank for each in own}
+        rows = {
+            each: labelled.by_label(context, written[each], labels, ranks[each], len(shape)) for each in own
+        }
+        dist = _sized(context, name, written | rows, None, None)
+    dist.size = (len(labels), *shape)
+    is_array = over is None and not any(is_keyed(written[each]) for each in own)
+    return (
+        dist if is_array and keys_of(dist) is None else LabelledValue(dist, labels, fixed, over is not None)
+    )
+
+
+def _sized(
+    context: Context, name: str, written: Arguments, size: Shape | None, count: Tensor | None
+) -> DistributionValue:
     if has_random_length(*written.values()):
         written, own_count = plain_arguments(context, name, written)
         if own_count is not None:
@@ -296,7 +347,12 @@ def construct(context: Context, name: str, arguments: list[Value], keywords: Arg
     return PaddedValue(dist, count)
 
 
-def _refuse_if_padded(dist: DistributionValue) -> None:
+def _refuse_unless_plain(dist: DistributionValue) -> None:
+    if isinstance(dist, LabelledValue):
+        raise PplError(
+            "a distribution with a draw for each label can only be drawn from or observed",
+            hint="give over= to the outermost distribution, and index a parameter, as in mu[group]",
+        )
     if isinstance(dist, PaddedValue):
         raise PplError(
             "a distribution of arrays of random length can only be drawn from or observed",
@@ -311,7 +367,7 @@ def broadcasts_to(small: Shape, large: Shape) -> bool:
 
 def batch_shape(dist: DistributionValue) -> Shape:
     """The shape of the array of independent draws that a distribution stands for."""
-    _refuse_if_padded(dist)
+    _refuse_unless_plain(dist)
     if dist.size is not None:
         return dist.size
     if isinstance(dist, ParametricValue):
@@ -336,7 +392,7 @@ def keys_of(dist: DistributionValue) -> list[Key] | None:
 def numeric_form(context: Context, dist: DistributionValue) -> tuple[Family, list[Tensor]]:
     """One family with all its parameters, for a distribution of numbers."""
     purpose = "this use of a distribution"
-    _refuse_if_padded(dist)
+    _refuse_unless_plain(dist)
     if isinstance(dist, ParametricValue):
         if dist.outcomes is None:
             return dist.family, dist.parameters

@@ -16,6 +16,7 @@ from ppl.graph.stochastic import Deal, Deck, Draw, parameter_ranks
 from ppl.interpreter.arithmetic import refuse_if_per_round
 from ppl.interpreter.context import ALWAYS, Context
 from ppl.interpreter.distributions.constructors import CATEGORICAL, batch_shape, numeric_form
+from ppl.interpreter.distributions.labelled import family_of_draws
 from ppl.interpreter.padding import without_gaps
 from ppl.interpreter.values.arrays import (
     array_of,
@@ -30,6 +31,7 @@ from ppl.interpreter.values.arrays import (
 from ppl.interpreter.values.distributions import (
     BoundedValue,
     DiracValue,
+    LabelledValue,
     MixtureValue,
     PaddedValue,
     ParametricValue,
@@ -241,6 +243,8 @@ def _padded(context: Context, dist: PaddedValue, name: str) -> Value:
 
 def sample(context: Context, dist: DistributionValue, name: str = "", shape: Shape | None = None) -> Value:
     """Independent draws in the given shape, or else in the distribution's own."""
+    if isinstance(dist, LabelledValue):
+        return family_of_draws(dist, sample(context, dist.base, name))
     if isinstance(dist, PaddedValue) and shape is None:
         return _padded(context, dist, name)
     shape = batch_shape(dist) if shape is None or isinstance(dist, PaddedValue) else shape

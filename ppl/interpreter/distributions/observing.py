@@ -30,10 +30,13 @@ from ppl.interpreter.distributions.constructors import (
     numeric_form,
 )
 from ppl.interpreter.distributions.drawing import parameter_nodes, sample, selector_of
+from ppl.interpreter.distributions.imputing import drawn_for_gaps, with_unknowns
+from ppl.interpreter.distributions.labelled import rows_observed
 from ppl.interpreter.equality import equality
 from ppl.interpreter.padding import is_same, without_gaps
-from ppl.interpreter.pairing import has_keys, warn_if_by_position, warn_of_order, with_keys
+from ppl.interpreter.pairing import has_keys, reordered, warn_if_by_position, warn_of_order, with_keys
 from ppl.interpreter.transaction import Frame
+from ppl.interpreter.values import selection
 from ppl.interpreter.values.arrays import (
     elements,
     expanded,
@@ -45,6 +48,7 @@ from ppl.interpreter.values.arrays import (
 )
 from ppl.interpreter.values.distributions import (
     DiracValue,
+    LabelledValue,
     MixtureValue,
     PaddedValue,
     ParametricValue,
@@ -59,6 +63,7 @@ from ppl.interpreter.values.padded import (
     packed,
     resized,
 )
+from ppl.interpreter.values.tables import holds_maps, rows_in, table_of
 from ppl.interpreter.values.types import (
     DistributionValue,
     Map,
@@ -122,6 +127,7 @@ def _wrapped(angle: Tensor) -> Tensor:
 
 
 def density_at(context: Context, dist: DistributionValue, value: Value, log: bool) -> Tensor:
+    dist, value = _for_base(dist, value)
     family, parameters, x = _encoded(context, dist, value)
     _loop_shape(family, parameters, x)
     if family.event_rank:
@@ -316,22 +322,66 @@ def _record(context: Context, dist: DistributionValue, value: Value, kept: Tenso
         )
 
 
-def observe(context: Context, dist: DistributionValue, value: Value, name: str) -> None:
-    """`observe value ~ dist`, leaving out what is missing."""
-    if isinstance(dist, PaddedValue) or has_random_length(value):
-        _observe_padded(context, dist, value, name)
-        return
-    value = _in_order_of(dist, value)
+def _for_base(dist: DistributionValue, value: Value) -> tuple[DistributionValue, Value]:
+    """Without the labels of a family, and with an array of maps as one map of arrays."""
+    if isinstance(dist, LabelledValue):
+        value, dist = rows_observed(dist, value), dist.base
+    if keys_of(dist) is not None and holds_maps(value) and (table := table_of(rows_in(value))):
+        value = table.by_column()
+    return dist, _in_order_of(dist, value)
+
+
+def _observe_present(context: Context, dist: DistributionValue, value: Value, name: str) -> Tensor:
+    """Gives where the value has no gaps."""
     tensor, kept = maybe_tensor(value), ALWAYS
     if tensor is not None and tensor.node.missing is not None:
         filled, kept = context.present(tensor)
         value = with_keys(value, filled) if is_keyed(value) else filled
-        context.count_left_out(kept)
         if _event_rank(dist):
-            # The rest of a vector still counts: its gaps are integrated out.
-            shape = _batch_shape_of(dist, value)
-            _check_fit(dist, shape)
-            context.condition(equality(context, value, sample(context, dist, name, shape)), kept)
-            return
+            _observe_elements(context, dist, value, kept, name)
+            return kept
     _observe(context, dist, value, kept, name)
     _record(context, dist, value, kept, name)
+    return kept
+
+
+def _observe_elements(
+    context: Context, dist: DistributionValue, value: Value, kept: Tensor, name: str
+) -> Value:
+    """The rest of a vector still counts: its gaps are integrated out. Gives the whole vectors."""
+    shape = _batch_shape_of(dist, value)
+    _check_fit(dist, shape)
+    whole = (
+        drawn_for_gaps(context, dist, name, shape) if context.imputes else sample(context, dist, name, shape)
+    )
+    context.condition(equality(context, value, whole), kept)
+    return whole
+
+
+def observe(context: Context, dist: DistributionValue, value: Value, name: str) -> None:
+    """`observe value ~ dist`, leaving out what is missing."""
+    if isinstance(dist, PaddedValue) or has_random_length(value):
+        _observe_padded(context, dist, value, name)
+    else:
+        context.count_left_out(_observe_present(context, *_for_base(dist, value), name))
+
+
+def observe_imputing(context: Context, dist: DistributionValue, value: Value, name: str) -> Value:
+    """Observes a value that has gaps, and gives it back with unknowns in them."""
+    if isinstance(dist, PaddedValue):
+        observe(context, dist, value, name)
+        return value
+    base, rows = _for_base(dist, value)
+    data = tensor_of(rows, "this observation")
+    if _event_rank(base):
+        filled, kept = context.present(data)
+        whole = _observe_elements(
+            context, base, with_keys(rows, filled) if is_keyed(rows) else filled, kept, name
+        )
+        complete = selection.where(kept, filled, tensor_of(whole, "this observation"))
+    else:
+        _observe_present(context, base, rows, name)
+        complete = with_unknowns(context, base, data, name)
+    if isinstance(dist, LabelledValue) and type(value) is Map:
+        return reordered(Map.of_rows(dist.labels, complete, value.family), value.key_list())
+    return with_keys(rows, complete) if is_keyed(rows) else complete

@@ -12,7 +12,7 @@ from ppl.distributions.family import Domain, Family, Parameter, Requirement
 from ppl.distributions.registry import VARIANTS
 from ppl.errors import PplError, did_you_mean
 from ppl.graph import build
-from ppl.graph.analysis.patterns import is_on_simplex
+from ppl.graph.analysis.patterns import is_on_simplex, support_of
 from ppl.graph.node import TRUE, Node, apply, as_floats, constant
 from ppl.graph.operation import Array, Kind, Operand, Operation
 from ppl.graph.ops import elementwise, structural
@@ -60,7 +60,9 @@ def by_name(
     places = {p.name: p.replaces or p.name for p in signature}
     for keyword, argument in keywords.items():
         if keyword not in places:
-            guess = _FOREIGN_PARAMETERS.get(keyword) or did_you_mean(keyword, [*places, "size"])
+            guess = _FOREIGN_PARAMETERS.get(keyword) or did_you_mean(
+                keyword, [*places, "size", "over", "reference"]
+            )
             raise PplError(
                 f"{name} has no parameter `{keyword}`", hint=f"{guess} ({hint})" if guess else hint
             )
@@ -219,6 +221,8 @@ def canonical(context: Context, family: Family, written: dict[str, Tensor]) -> t
     for requirement in family.requirements:
         if all(each in written for each in requirement.names):
             tensors = [written[each] for each in requirement.names]
+            if support_of(tensors[0].node) in requirement.met_by:
+                continue
             ranks = tuple(signature[each].rank for each in requirement.names)
             holds = lifted(partial(apply, _RequirementHolds(requirement, ranks)), *tensors, ranks=ranks)
             valid &= context.require(

@@ -73,6 +73,16 @@ class PaddedValue(DistributionValue):
     count: Tensor
 
 
+@dataclass(eq=False)
+class LabelledValue(DistributionValue):
+    """Its draw is a family: `base` has a first axis of copies with one for each label."""
+
+    base: DistributionValue
+    labels: list[Key]
+    reference: "Key | None" = None  # one more label, whose member is 0
+    is_sorted: bool = False  # whether the family lists its labels in rising order
+
+
 def map_tensors(value: Entry, function: Callable[[Tensor], Value]) -> Value:
     """The same structure, with the function applied to every tensor in it."""
     if isinstance(value, Tensor):

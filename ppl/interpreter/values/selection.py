@@ -15,7 +15,6 @@ from ppl.interpreter.values.arrays import (
     elements,
     lifted,
     maybe_array,
-    maybe_tensor,
     members,
     numbers,
     values_of,
@@ -23,6 +22,7 @@ from ppl.interpreter.values.arrays import (
 )
 from ppl.interpreter.values.distributions import MixtureValue, ParametricValue
 from ppl.interpreter.values.padded import as_padded, first_rows, has_random_length, packed, resized
+from ppl.interpreter.values.tables import Table, holds_maps, table_of
 from ppl.interpreter.values.types import (
     SCALARS,
     UNBOUND,
@@ -36,7 +36,6 @@ from ppl.interpreter.values.types import (
     Value,
     as_keys,
     described,
-    is_keyed,
     may_have_gaps,
     shown_shape,
     simplified,
@@ -175,9 +174,8 @@ def gather(collection: Value, index: Tensor) -> Value:
     block = members(collection) if type(collection) is Map else collection
     if isinstance(block, Tensor):
         return simplified(picked(block, index))
-    if type(collection) is Map and _rows_are_maps(collection) and not index.shape:
-        keys, table = collection.cache["rows"]
-        return Map.of_rows(keys, picked(table, index))
+    if holds_maps(collection) and index.ndim < 2 and (table := _table_in(collection)) is not None:
+        return _gathered_maps(table, index)
     items: list[Any] = values_of(collection) if type(collection) is Map else elements(collection)
     first = items[0]
     if all(type(item) is tuple and len(item) == len(first) for item in items) and not index.shape:
@@ -192,11 +190,26 @@ def gather(collection: Value, index: Tensor) -> Value:
     return chosen
 
 
-def _rows_are_maps(table: Map) -> bool:
-    """Whether every value is a map with the same keys, so that the whole is one matrix."""
-    if "rows" not in table.cache:
-        rows, table.cache["rows"] = [row for row in values_of(table) if is_keyed(row)], None
-        if len(rows) == len(table) and all(row.key_list() == rows[0].key_list() for row in rows):
-            matrix = maybe_tensor([members(row) for row in rows])
-            table.cache["rows"] = matrix and (rows[0].key_list(), matrix)
-    return table.cache["rows"] is not None
+def _table_in(collection: Map | list[Value]) -> Table | None:
+    """In order of binding."""
+    if isinstance(collection, list):
+        return table_of(collection)
+    if "table" not in collection.cache:
+        collection.cache["table"] = table_of(values_of(collection))
+    table: Table | None = collection.cache["table"]
+    return table
+
+
+def _gathered_maps(table: Table, index: Tensor) -> Value:
+    """Rows with the same constant index share one map, so a long column costs little."""
+    if not index.shape:
+        return Map.of_rows(table.keys, picked(table.block, index))
+    places = elements(index)
+    shared = {
+        place: Map.of_rows(table.keys, table.block.rows(place)) for place in set(places) if type(place) is int
+    }
+    block = picked(table.block, index)
+    return [
+        shared[place] if type(place) is int else Map.of_rows(table.keys, block.rows(row))
+        for row, place in enumerate(places)
+    ]
