@@ -14,7 +14,7 @@ from ppl.graph.operation import Shape
 from ppl.graph.ops import structural
 from ppl.graph.stochastic import Deal, Deck, Draw, parameter_ranks
 from ppl.interpreter.arithmetic import refuse_if_per_round
-from ppl.interpreter.context import ALWAYS, Context
+from ppl.interpreter.context import ALWAYS, Context, Site
 from ppl.interpreter.distributions.constructors import CATEGORICAL, batch_shape, numeric_form
 from ppl.interpreter.distributions.labelled import family_of_draws
 from ppl.interpreter.padding import without_gaps
@@ -74,6 +74,8 @@ def draw_family(
             f"but {family.written_name} has infinitely many values",
             hint="run it without --fractions",
         )
+    if context.redraw and (again := context.redraw(family, parameters, shape, name)):
+        return again
     parameters = [context.complete(each, f"a parameter of {family.written_name}") for each in parameters]
     nodes = parameter_nodes(context, family, parameters, shape)
     where_drawn = family, context.rounds + shape, context.origin(name)
@@ -81,6 +83,7 @@ def draw_family(
     if not node.size:
         return Tensor(constant(np.zeros(node.shape), node.kind), len(context.rounds))
     context.draws.append(node)
+    context.sites.append(Site(node, node, context.path, context.guard))
     return Tensor(node, len(context.rounds))
 
 

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Mapping
+from copy import copy
 from fractions import Fraction
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -30,11 +31,17 @@ class Inputs:
     def __init__(self, supplied: Mapping[str, Any], fractions: bool, how_to_supply: str = BY_FLAGS) -> None:
         self.supplied, self.fractions = supplied, fractions
         self.how_to_supply = how_to_supply.format
-        self._values: dict[str, Value] = {}
+        self.read_so_far: dict[str, Value] = {}
 
     @property
     def unread(self) -> set[str]:
-        return set(self.supplied) - set(self._values)
+        return set(self.supplied) - set(self.read_so_far)
+
+    def replaced(self, values: Mapping[str, Any]) -> Self:
+        """Other inputs, in which these names have other values."""
+        other = copy(self)
+        other.supplied, other.read_so_far = {**self.supplied, **values}, {}
+        return other
 
     def column_for(self, name: str) -> str | None:
         """The supplied name that matches exactly, or else alone when case and spaces are ignored."""
@@ -48,9 +55,9 @@ class Inputs:
         return matches[0] if matches else None
 
     def read(self, column: str) -> Value:
-        if column not in self._values:
-            self._values[column] = self._converted(self.supplied[column])
-        return self._values[column]
+        if column not in self.read_so_far:
+            self.read_so_far[column] = self._converted(self.supplied[column])
+        return self.read_so_far[column]
 
     def _converted(self, item: Any) -> Value:
         if isinstance(item, PplError):
