@@ -70,7 +70,7 @@ class ConditionalMoments:
             for piece in without_zero_scales(pieces.of(each))
         ):
             raise DeclinedError  # it has point masses, where a density is the wrong weight
-        placeholders = {each: apply(_Placeholder(each)) for each in given}
+        self._placeholders = placeholders = {each: apply(_Placeholder(each)) for each in given}
         self._restored = Substitution({own: given[each] for each, own in placeholders.items()})
         drawn = {each: own for each, own in placeholders.items() if isinstance(each.op, Draw)}
         seen = [observation(family_of(each), each, each.args, origin_of(each)) for each in drawn]

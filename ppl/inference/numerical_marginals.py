@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,12 +19,15 @@ from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.report import Report
 
 if TYPE_CHECKING:
+    from ppl.inference.quadrature.densities import Density
     from ppl.inference.quadrature.integrator import Quadrature
 
+T = TypeVar("T")
 _MOST_OUTCOMES = 256
 _TIE = 1e-8  # a CDF this close to a level has reached it, as one of a half by symmetry has
-_PLOT_ACCURACY, _PLOT_SHARE = 1e-4, 1 / 40  # a plot may take this share of a question's work
-_KNOTS, _MARGIN = 25, 0.4  # of a CDF that is interpolated, over the interval and this much on each side
+_PLOT_ACCURACY, _PLOT_SHARE = 1e-4, 1 / 40  # the CDF at every edge may take this share of a question's work
+# From the median, in distances to an end of the interval. They are closest where a peak is likeliest.
+_KNOTS = np.sinh(np.linspace(0, 3, 16)) / 5
 
 
 class Summary(NamedTuple):
@@ -115,37 +118,49 @@ def integrated_summary(
         means, variances = mean_and_variance(node, partial(quadrature.mean, report=own))
         tail = partial(quadrature.mean, report=own, may_vanish=True)
         found = quantiles(node, levels, tail, (means, variances))
-        histogram = _histogram(posterior, node, found.min(), found.max())
+        histogram = _histogram(posterior, node, found)
         return Summary(means[None], np.sqrt(variances), found, histogram)
 
     return by_quadrature(posterior, [node], summarised, report)
 
 
-def _histogram(posterior: FactoredPosterior, node: Node, low: float, high: float) -> Callable[[Array], Array]:
-    """The mass between edges. Where so many integrals are dear, the CDF is interpolated between a few."""
+def integrated_density(posterior: FactoredPosterior, node: Node, report: Report) -> Density | None:
+    """The whole distribution of one continuous number."""
+    return by_quadrature(
+        posterior, [node], lambda quadrature, own: quadrature.distribution(node, own), report
+    )
 
-    def cdf(points: Array, share: float) -> Array | None:
-        below = build.at_most(node, constant(points))
-        return posterior.try_quadrature(
-            [node], lambda quadrature, own: quadrature.mean(below, own, True), Report(), _PLOT_ACCURACY, share
-        )
+
+def _histogram(posterior: FactoredPosterior, node: Node, quantiles: Array) -> Callable[[Array], Array]:
+    """The mass between edges. Where that is dear, from a table of the density, or the CDF at a few knots."""
+
+    def roughly(action: Callable[[Quadrature, Report], T], share: float = 1.0) -> T | None:
+        return posterior.try_quadrature([node], action, Report(), _PLOT_ACCURACY, share)
+
+    def below(points: Array, share: float) -> Array | None:
+        event = build.at_most(node, constant(points))
+        return roughly(lambda quadrature, own: quadrature.mean(event, own, True), share)
 
     @cache
-    def interpolant() -> Callable[[Array], Array]:
+    def cdf() -> Callable[[Array], Array]:
+        density = roughly(lambda quadrature, own: quadrature.distribution(build.reshape(node, ()), own))
+        if density and density.is_whole:
+            return density.cdf
         from scipy.interpolate import PchipInterpolator
 
-        margin = _MARGIN * (high - low)
-        knots = np.linspace(max(low - margin, node.bounds[0]), min(high + margin, node.bounds[1]), _KNOTS)
-        heights = cdf(knots, 1.0)
-        if heights is None:
+        low, middle, high = np.sort(quantiles.ravel())
+        sides = [middle + (end - middle) * _KNOTS for end in (low, high)]
+        knots = np.unique(np.clip(sides, *node.bounds))
+        heights = below(knots, 1.0)
+        if heights is None or len(knots) < 2:
             return np.zeros_like
         curve = PchipInterpolator(knots, heights)
         return lambda points: np.asarray(curve(np.clip(points, knots[0], knots[-1])))
 
     def histogram(edges: Array) -> Array:
         edges = np.asarray(edges, float)
-        direct = None if interpolant.cache_info().currsize else cdf(edges, _PLOT_SHARE)
-        masses = np.diff(interpolant()(edges) if direct is None else direct)
+        direct = None if cdf.cache_info().currsize else below(edges, _PLOT_SHARE)
+        masses = np.diff(cdf()(edges) if direct is None else direct)
         return np.where(masses > 1e-12, masses, 0.0)
 
     return histogram

@@ -72,11 +72,13 @@ def conditional(
     if not nodes:
         return Conditional(question.answer(query))
     if any(node.smooth for node in nodes):
-        try:
+        with suppress(DeclinedError):
             return _in_closed_form(query, question, nodes)
+        try:
+            return _by_quadrature(query, question, nodes)
         except DeclinedError:
             raise PplError(
-                f"given a continuous value, this {question.name} has no closed form",
+                f"given a continuous value, this {question.name} has no closed form, and is beyond quadrature",
                 hint="group the value into bins, as with given=floor(y / width), or fix it after a bar",
             ) from None
     options = query.posterior.options
@@ -97,7 +99,20 @@ def conditional(
 
 
 def _in_closed_form(query: QueryContext, question: Question, given: Mapping[Node, Node]) -> Conditional:
-    moments, (arguments, options) = ConditionalMoments(query.evidence.terms(), given), question.inputs
+    return _from_moments(query, question, ConditionalMoments(query.evidence.terms(), given))
+
+
+def _by_quadrature(query: QueryContext, question: Question, given: Mapping[Node, Node]) -> Conditional:
+    from ppl.inference.conditional_integrals import ConditionalIntegrals
+
+    budget = query.posterior.context.budget
+    return _from_moments(
+        query, question, ConditionalIntegrals(query.evidence.terms(), given, budget, query.report)
+    )
+
+
+def _from_moments(query: QueryContext, question: Question, moments: ConditionalMoments) -> Conditional:
+    arguments, options = question.inputs
     value = CLOSED_FORMS[question.name](query, moments, *arguments, **dict(zip(question.names, options)))
     query.report.use("conjugate")
     query.report.rational = False

@@ -1,6 +1,7 @@
 """The mode and the shortest interval of each element's own distribution."""
 
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from ppl.graph import build
 from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array, Kind
 from ppl.inference.estimators.peaks import sampled_interval, sampled_mode, shortest_interval
-from ppl.inference.marginals import Marginals, exact_marginals
+from ppl.inference.marginals import exact_marginals
+from ppl.inference.numerical_marginals import integrated_density
 from ppl.interpreter.pairing import with_keys
 from ppl.interpreter.values.arrays import maybe_tensor
 from ppl.interpreter.values.types import NUMBERS, Tensor, Value, is_keyed
@@ -19,6 +21,12 @@ from ppl.queries.forms import independent_blocks
 
 _FEWEST_DRAWS = 100  # inside an interval and outside it, so that each group has a few
 _GRID, _REFINEMENTS = 33, 11  # each narrows the lower tail's probability 32 times
+
+
+class _Continuous(Protocol):
+    def quantiles(self, levels: Array) -> Array: ...
+
+    def log_density(self, x: Array) -> Array: ...
 
 
 def _by_element(node: Node, function: Callable[[Node], Array]) -> Array:
@@ -46,6 +54,15 @@ def _peak(query: QueryContext, node: Node) -> Array:
     if not node.smooth:
         return as_floats(_likeliest(query, node))
     found = closed_mode(query, node)
+    if found is None and (
+        density := integrated_density(query.posterior, query.substituted(node), query.report)
+    ):
+        if density.is_whole:
+            found = np.array(density.mode())
+        else:
+            query.report.problems.append(
+                "an atom or a narrow spike may be the highest peak; ask for a Median"
+            )
     if found is None:
         sample = query.posterior.weighted_sample([query.substituted(node)], query.report)
         rows, is_clear = sampled_mode(sample, sample.values[0])
@@ -76,6 +93,9 @@ def _shortest(query: QueryContext, node: Node, mass: float) -> Array:
         marginals = exact_marginals(query.posterior, query.substituted(node), query.report)
         if marginals is not None and not marginals.has_atoms:
             return _of_density(marginals, mass)[None]
+        density = integrated_density(query.posterior, query.substituted(node), query.report)
+        if density and density.is_whole:
+            return _of_density(density, mass, density.accuracy)[None]
     else:
         outcomes, rows = map(as_floats, query.table(build.flatten(node)))
         if len(rows) == 1:
@@ -87,7 +107,7 @@ def _shortest(query: QueryContext, node: Node, mass: float) -> Array:
     return sampled_interval(sample, sample.values[0], mass)
 
 
-def _of_density(marginals: Marginals, mass: float) -> Array:
+def _of_density(marginals: _Continuous, mass: float, accuracy: float = 1e-12) -> Array:
     """Over a grid of lower tails, and then where the density is the same at both ends."""
 
     def ends(tails: Array) -> Array:
@@ -97,7 +117,7 @@ def _of_density(marginals: Marginals, mass: float) -> Array:
     tails = np.linspace(0, 1 - mass, 8 * _GRID + 1)
     lower, upper = ends(tails)
     widths = upper - lower
-    shortest = np.flatnonzero(widths <= widths.min() * (1 + 1e-12))
+    shortest = np.flatnonzero(widths <= widths.min() * (1 + accuracy))
     best = shortest[len(shortest) // 2]
     on_grid = np.array([lower[best], upper[best]])
     if len(shortest) > 2:
@@ -111,4 +131,4 @@ def _of_density(marginals: Marginals, mass: float) -> Array:
         start, stop = tails[last], tails[last + 1]
     candidates = ends(np.array([start, stop]))
     refined = candidates[:, np.argmin(candidates[1] - candidates[0])]
-    return np.asarray(refined if refined[1] - refined[0] <= widths[best] * (1 + 1e-12) else on_grid)
+    return np.asarray(refined if refined[1] - refined[0] <= widths[best] * (1 + accuracy) else on_grid)

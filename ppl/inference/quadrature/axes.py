@@ -10,8 +10,9 @@ import numpy as np
 
 from ppl.distributions.family import Family
 from ppl.distributions.numerics import special
+from ppl.distributions.registry import FAMILIES
 from ppl.graph.analysis.affine import DeclinedError
-from ppl.graph.operation import Array
+from ppl.graph.operation import TINY, Array, Bounds
 
 _QUARTILES = np.array([[0.25], [0.5], [0.75]])
 _FARTHEST = 1e40  # in scales from the centre, on the whole line
@@ -22,7 +23,7 @@ _LOG_REACH = 300.0  # the square of exp(300) is still a float
 class Axis:
     """Each parameter has a row for each integral, or one row for all."""
 
-    def __init__(self, family: Family, parameters: Sequence[Array]) -> None:
+    def __init__(self, family: Family, parameters: Sequence[Array], quartiles: Array | None = None) -> None:
         self.family, self.parameters = family, parameters
         lower, upper = (np.atleast_1d(end) for end in family.support(*parameters))
         self._lower, self._upper = lower, upper
@@ -30,8 +31,10 @@ class Axis:
         if any(bounded and np.isinf(end).any() for bounded, end in zip(self._bounded, (lower, upper))):
             raise DeclinedError
         self._centre, self._scale = np.zeros(len(lower)), np.ones(len(lower))
-        if family.proper:
-            first, self._centre, third = self._unconstrained(family.quantile(_QUARTILES, *parameters))
+        if quartiles is None and family.proper:
+            quartiles = family.quantile(_QUARTILES, *parameters)
+        if quartiles is not None:
+            first, self._centre, third = self._unconstrained(quartiles)
             self._scale = (third - first) / 2
             if any(self._bounded):  # a quartile may round to an end
                 self._centre = np.clip(
@@ -130,3 +133,24 @@ class Axis:
         x, log_weight = self.value_and_log_weight(rows, t)
         in_x = self.log_density(rows, x) + np.log(np.spacing(np.abs(x)))
         return np.asarray(np.logaddexp(in_x, log_weight + np.log(4e-15 * (1 + np.abs(t)))))
+
+
+class ValueAxis(Axis):
+    """One row, for any value with these bounds and roughly these quartiles."""
+
+    def __init__(self, bounds: Bounds, quartiles: Array) -> None:
+        self.support = lower, upper = 0.0 if bounds[0] == TINY else bounds[0], bounds[1]
+        middle = quartiles[1]
+        inside = np.clip(quartiles, middle - (middle - lower) * 0.9, middle + (upper - middle) * 0.9)
+        self.spread = float(inside[2] - inside[0])
+        super().__init__(FAMILIES["Flat"], [np.array([lower]), np.array([upper])], inside[:, None])
+        if not self.valid.all():
+            raise DeclinedError
+
+    def value_and_log_slope(self, t: Array) -> tuple[Array, Array]:
+        x, log_slope = self._constrained(t, self._line(t, t))
+        return x, log_slope + np.log(self._scale * np.cosh(t))
+
+    def place(self, x: Array) -> Array:
+        u = self._unconstrained(np.clip(x, *self.support))
+        return np.asarray(np.clip(np.arcsinh((u - self._centre) / self._scale), self.first, self.last))

@@ -17,11 +17,12 @@ from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.node import CONTINUOUS, Node, apply, as_floats, as_node, constant
 from ppl.graph.operation import Array, Kind, Operation
 from ppl.graph.ops import elementwise, linear_algebra, structural
-from ppl.graph.stochastic import Draw, FamilyMethod, Observe, Term, log_density
+from ppl.graph.stochastic import Draw, FamilyMethod, Input, Observe, Term, log_density
 from ppl.graph.traverse import ancestors, dependence, same
 from ppl.inference.conjugacy.priors import LOG_BETA
 from ppl.inference.enumeration.marginalisation import SumOut
 from ppl.inference.prior_sampling import prior_draws
+from ppl.inference.quadrature.lookup import Lookup
 from ppl.inference.quadrature.scalars import STEPS
 
 _MOST_SWITCHES, _MOST_PROBES = 600, 600
@@ -48,7 +49,13 @@ class _SupportEnd(Operation):
 
 def _is_transparent(op: Operation) -> bool:
     """Whether all of its branches are known here. A lent function's are not."""
-    known = isinstance(op, _TRANSPARENT) or op.moves or bool(op.linear_in) or op is LOG_BETA
+    known = (
+        isinstance(op, _TRANSPARENT)
+        or op.moves
+        or bool(op.linear_in)
+        or op is LOG_BETA
+        or isinstance(op, Lookup)
+    )
     return known or type(op).__module__ == linear_algebra.__name__
 
 
@@ -149,6 +156,8 @@ class Features:
         """A switch at each whole number in its bounds, or in a range well beyond its prior draws."""
         lower, upper = x.bounds
         if upper - lower > _FEW_BENDS:
+            if any(isinstance(each.op, Input) for each in ancestors([x])):
+                raise DeclinedError
             (seen,) = prior_draws([x], _PILOT_DRAWS, np.random.default_rng(0))
             margin = 2 * np.ptp(seen) + 1
             lower, upper = np.maximum(lower, seen.min() - margin), np.minimum(upper, seen.max() + margin)

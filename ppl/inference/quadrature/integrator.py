@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from ppl.graph.analysis.affine import DeclinedError, elements_at
 from ppl.graph.analysis.components import sources_of
 from ppl.graph.node import DISCRETE, Node, as_floats, constant
 from ppl.graph.operation import Array
+from ppl.graph.ops import elementwise
 from ppl.graph.stochastic import Draw, family_of
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import ancestors, draws_under
@@ -21,11 +23,24 @@ from ppl.inference.budget import Budget
 from ppl.inference.conjugacy.rewriting import titles
 from ppl.inference.enumeration.marginalisation import Marginalisation, particle_lowering
 from ppl.inference.errors import IntractableError
+from ppl.inference.quadrature.axes import ValueAxis
+from ppl.inference.quadrature.batches import Batch, Batches, held_input
+from ppl.inference.quadrature.densities import Density
 from ppl.inference.quadrature.divergence import diverges
 from ppl.inference.quadrature.features import Features
 from ppl.inference.quadrature.lattice import Lattice, lattice_cost
-from ppl.inference.quadrature.nested import MOST_DIMENSIONS, MOST_WORLDS, Integral, count_worlds
+from ppl.inference.quadrature.nested import (
+    AIM,
+    EVIDENCE_CUTS,
+    MOST_DIMENSIONS,
+    MOST_WORLDS,
+    QUESTION_CUTS,
+    Integral,
+    count_worlds,
+)
+from ppl.inference.quadrature.quantiles import rough_quartiles
 from ppl.inference.quadrature.scalars import FEW, Scalars
+from ppl.inference.quadrature.tables import followed_depth
 from ppl.inference.quadrature.work import Meter
 from ppl.inference.report import Report
 from ppl.inference.saturation import Watch
@@ -34,20 +49,18 @@ from ppl.inference.symbolic.moments import Moments
 from ppl.inference.working import Integration
 
 ACCURACY = 1e-8
-_AIM = 0.15  # of the accuracy, for each draw, since the errors of nested integrals add up
-# The evidence and the questions start from different panels, and must agree on the total weight.
-_EVIDENCE_CUTS, _QUESTION_CUTS = np.array([-3.6, -1.7, 0.13, 1.8, 3.5]), np.array([-3.3, -1.6, 0.0, 1.6, 3.3])
 _SHARE_OF_BUDGET, _MOST_WORK = 0.5, 8e9
 _HEADROOM = 2.0  # an integral is begun only if it may cost this many times what is predicted
 _OVERRUN, _SMALL_WORK = 20, 1e8  # past this multiple of the prediction, and this much more, it is given up
 _MOST_NODES, _MOST_SPLIT = 3000, 64
 _INTEGRALS_FOR_QUANTILES = 16  # about six, each dearer than the evidence
+_ROWS_FOR_A_TABLE = 500  # about, with its pilots
 _MOST_KEPT = 2  # free draws that are put on nodes so that the others have a closed form
 
 Terms = Sequence[Node]
 
 
-def _allowance(budget: Budget) -> float:
+def allowance(budget: Budget) -> float:
     """The work that one question may take."""
     return min(_SHARE_OF_BUDGET * budget.limit.work, _MOST_WORK)
 
@@ -87,7 +100,7 @@ def is_affordable(terms: Terms, budget: Budget) -> bool:
         return False
     try:
         integral = Integral(_scalar_terms(Scalars(), terms), [])
-        return _HEADROOM * min(integral.cost, lattice_cost(integral)) <= _allowance(budget)
+        return _HEADROOM * min(integral.cost, lattice_cost(integral)) <= allowance(budget)
     except (DeclinedError, RecursionError):
         return False
 
@@ -114,7 +127,7 @@ class Quadrature:
     """
 
     def __init__(self, terms_of: Callable[[Node], Terms], budget: Budget) -> None:
-        self._terms_of, self._allowance = terms_of, _allowance(budget)
+        self._terms_of, self._allowance = terms_of, allowance(budget)
         self._scalars = Scalars()
         self._components: dict[Node, list[Node]] = {}  # as scalars, by their first term
         self._owners: dict[Node, Node] = {}
@@ -175,19 +188,42 @@ class Quadrature:
         return np.reshape(found, shape)
 
     def _density(self, node: Node, at: float, report: Report) -> float:
-        def given(moments: Moments, x: Node) -> _Formulation:
-            if any(each.family is None and each.route.shift.smooth for each in moments.laws.of(x)):
-                raise DeclinedError
-            point = constant(float(at))
-            return _Formulation(moments.laws.each(x, lambda c: c.density(elements_at(point, (), c.route.at))))
-
         with suppress(DeclinedError):
-            return float(self._averaged(node, given, report, False))
+            return float(self._averaged(node, partial(_density_given, constant(float(at))), report, False))
         level_set = self._as_scalars(node) - float(at)
         owners = self._owners_of([level_set])
-        result = self._solved(Integral(self._terms(owners), [], level_set), _QUESTION_CUTS)
+        result = self._solved(Integral(self._terms(owners), [], level_set), QUESTION_CUTS)
         _note(result, report)
         return math.exp(result.log_mass - self._log_mass(owners))
+
+    def distribution(self, node: Node, report: Report) -> Density:
+        """Of one continuous number."""
+        if not _is_tractable([node]):
+            raise DeclinedError
+        x, point = self._as_scalars(node), held_input()
+        given = partial(_continuous_part, point)
+        owners = self._owners_of([x])
+        try:
+            density = self._scalars.whole(
+                given(Moments(Laws(lambda each: not self._terms_of(each))), node).value
+            )
+        except DeclinedError:
+            density = reduced.value if (reduced := self._reduced(x, given)) else None
+        if density is None:
+            batches = Batches(self._terms(owners), [], [point], x - point)
+        else:
+            batches = Batches([*self._terms(owners), _logarithm(density)], [], [point])
+        self._meter.require(_ROWS_FOR_A_TABLE * batches.cost)
+        log_mass, accuracy = self._log_mass(owners), self._accuracy / 10
+
+        def log_density(values: Array, log_slopes: Array) -> Batch:
+            batch = batches.solve(self._meter, [values], accuracy, log_slopes, followed_depth(accuracy))
+            return batch._replace(log_masses=batch.log_masses - log_mass)
+
+        quartiles = rough_quartiles(build.flatten(node), partial(self.mean, report=Report()))
+        found = Density(ValueAxis(node.bounds, quartiles), log_density, self._accuracy)
+        _note(_Result(log_mass, np.zeros(0), self._accuracy, draws_under([x, *self._terms(owners)])), report)
+        return found
 
     def _component(self, terms: Terms) -> Node:
         if terms[0] not in self._components:
@@ -229,9 +265,9 @@ class Quadrature:
         integral = Integral(self._components[owner], [])
         if integral.cost > _SMALL_WORK / 2 and _HEADROOM * lattice_cost(integral) <= self._meter.limit:
             with suppress(DeclinedError):
-                lattice = self._lattices[owner] = Lattice(integral, self._meter, _AIM * ACCURACY)
+                lattice = self._lattices[owner] = Lattice(integral, self._meter, AIM * ACCURACY)
                 return _Result(lattice.log_mass, np.zeros(0), lattice.error, lattice.draws)
-        return self._solved(integral, _EVIDENCE_CUTS)
+        return self._solved(integral, EVIDENCE_CUTS)
 
     def _on_lattice(self, owners: Sequence[Node], values: Sequence[Node]) -> _Result | None:
         if len(owners) != 1 or not set(draws_under(values)) <= self._owners.keys():
@@ -253,7 +289,7 @@ class Quadrature:
         integral = Integral(self._terms(owners), values)
         self._meter.require(_HEADROOM * integral.cost)
         expected = self._log_mass(owners)
-        result = self._solved(integral, _QUESTION_CUTS, may_vanish)
+        result = self._solved(integral, QUESTION_CUTS, may_vanish)
         if not abs(result.log_mass - expected) <= self._accuracy + 1e-14 * abs(expected):
             raise DeclinedError
         return result
@@ -264,7 +300,7 @@ class Quadrature:
     def _solved(self, integral: Integral, cuts: Array, may_vanish: bool = False) -> _Result:
         self._meter.require(_HEADROOM * integral.cost)
         with self._meter.at_most(_OVERRUN * integral.cost + _SMALL_WORK):
-            found = integral.solve(self._meter, _AIM * self._accuracy, cuts)
+            found = integral.solve(self._meter, AIM * self._accuracy, cuts)
         log_mass, means, magnitudes, errors = (each[0] for each in found[:4])
         relative = np.where(errors == 0, 0.0, errors / magnitudes)
         error = float(relative[0] + relative[1:].max(initial=0.0))
@@ -370,6 +406,29 @@ def _is_fixed(node: Node) -> bool:
 def _has_one_sign(node: Node) -> bool:
     """Or is bounded on one side, so that it can be integrated in any order (Tonelli's theorem)."""
     return bool(np.isfinite(node.bounds).any())
+
+
+def _density_given(point: Node, moments: Moments, x: Node) -> _Formulation:
+    if any(each.family is None and each.route.shift.smooth for each in moments.laws.of(x)):
+        raise DeclinedError
+    return _continuous_part(point, moments, x)
+
+
+def _continuous_part(point: Node, moments: Moments, x: Node) -> _Formulation:
+    """It leaves out the worlds in which the value rests on no draw that has a closed form."""
+    if x.sources and all(each.family is None and each.route.shift.smooth for each in moments.laws.of(x)):
+        raise DeclinedError
+    return _Formulation(moments.laws.each(x, lambda c: c.density(elements_at(point, (), c.route.at))))
+
+
+def _logarithm(density: Node) -> Node:
+    """Without the underflow that would hide the slope towards a narrow peak."""
+    op, args = density.op, density.args
+    if op is elementwise.EXP:
+        return args[0]
+    if op is elementwise.DIVIDE and args[1].bounds[0] >= 0:
+        return _logarithm(args[0]) - build.log(args[1])
+    return build.log(density)
 
 
 def _mean_given(moments: Moments, node: Node) -> _Formulation:

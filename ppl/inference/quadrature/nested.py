@@ -30,6 +30,9 @@ from ppl.inference.quadrature.work import BOOKKEEPING, PER_COLUMN, SPECIAL_FUNCT
 
 MOST_DIMENSIONS = 4
 MOST_WORLDS = 256
+AIM = 0.15  # of the accuracy, for each draw, since the errors of nested integrals add up
+# The evidence and the questions start from different panels, and must agree on the total weight.
+EVIDENCE_CUTS, QUESTION_CUTS = np.array([-3.6, -1.7, 0.13, 1.8, 3.5]), np.array([-3.3, -1.6, 0.0, 1.6, 3.3])
 _USUAL_NODES, _USUAL_SCAN = 180, 60  # for one draw, in a predicted cost
 _BATCH_CELLS = 2**17
 _MOST_PANELS, _MOST_INNER_PANELS = 4000, 200  # of a row that is alone, and of one among many

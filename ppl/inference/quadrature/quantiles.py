@@ -78,6 +78,14 @@ def mean_and_variance(node: Node, mean: Mean) -> Pair:
     return centre, mean((node - constant(centre)) ** 2)
 
 
+def rough_quartiles(node: Node, mean: Mean) -> Array:
+    """Of a vector with one element, as if it or its log were Gaussian."""
+    in_logs = node.bounds[0] == TINY and node.bounds[1] == np.inf
+    centre, spread = _centre_and_spread(node, mean, in_logs, None)
+    quartiles = centre + spread * special.ndtri(np.array([0.25, 0.5, 0.75]))
+    return np.asarray(np.exp(quartiles) if in_logs else quartiles)
+
+
 def _centre_and_spread(node: Node, mean: Mean, in_logs: bool, moments: Pair | None) -> Pair:
     """From the moments, or where they do not exist from the prior."""
     with suppress(DeclinedError):

@@ -83,7 +83,7 @@ class Scan:
             return self.function(rows[live], points)[np.arange(len(live)), columns[live]]
 
         return Roots(
-            rows, columns, _bracketed(own, (ends[0], ends[1]), (values[0], values[1]), self._precision)
+            rows, columns, bracketed(own, (ends[0], ends[1]), (values[0], values[1]), self._precision)
         )
 
     def all_roots(self) -> Roots:
@@ -125,7 +125,7 @@ def by_row(rows: Array, points: Array, filler: Array) -> Array:
     return matrix
 
 
-def _bracketed(
+def bracketed(
     function: Columns, ends: tuple[Array, Array], values: tuple[Array, Array], precision: float
 ) -> Array:
     """Inverse quadratic interpolation where it is safe, and otherwise bisection (Chandrupatla 1997)."""

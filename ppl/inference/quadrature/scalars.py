@@ -16,7 +16,7 @@ from ppl.graph.node import FALSE, ONE, TRUE, Node, apply, constant
 from ppl.graph.operation import Kind, Operation
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.ops.linear_algebra import Inverse, Triangle
-from ppl.graph.stochastic import Draw, Term, draw, family_of, origin_of
+from ppl.graph.stochastic import Draw, Input, Term, draw, family_of, origin_of
 from ppl.graph.traverse import ancestors, rebuilt
 from ppl.inference.conjugacy.conditioning.isolating import standardised
 from ppl.inference.prior_sampling import prior_draws
@@ -58,7 +58,7 @@ class Scalars:
         return build.where(*args) if node.op is elementwise.SELECT else rebuilt(node, args)
 
     def element(self, node: Node, place: int) -> Node:
-        if not node.sources:
+        if not node.sources or isinstance(node.op, Input):
             return build.take(node, np.asarray(place))
         if (node, place) not in self._elements:
             self._elements[node, place] = self._element(node, place)
