@@ -78,7 +78,7 @@ def conditional(
             return _by_quadrature(query, question, nodes)
         except DeclinedError:
             raise PplError(
-                f"given a continuous value, this {question.name} has no closed form, and is beyond quadrature",
+                f"given a continuous value, this {question.name} has no closed form or quadrature",
                 hint="group the value into bins, as with given=floor(y / width), or fix it after a bar",
             ) from None
     options = query.posterior.options

@@ -20,6 +20,7 @@ from ppl.queries.estimates import closed_mode, discrete_mode
 from ppl.queries.forms import independent_blocks
 
 _FEWEST_DRAWS = 100  # inside an interval and outside it, so that each group has a few
+_PEAK_ERROR = 1e-7  # a slope has fewer digits than the density, and a kink is found only so nearly
 _GRID, _REFINEMENTS = 33, 11  # each narrows the lower tail's probability 32 times
 
 
@@ -59,6 +60,7 @@ def _peak(query: QueryContext, node: Node) -> Array:
     ):
         if density.is_whole:
             found = np.array(density.mode())
+            query.report.integrated(_PEAK_ERROR)
         else:
             query.report.problems.append(
                 "an atom or a narrow spike may be the highest peak; ask for a Median"

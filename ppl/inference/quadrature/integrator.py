@@ -201,14 +201,7 @@ class Quadrature:
         if not _is_tractable([node]):
             raise DeclinedError
         x, point = self._as_scalars(node), held_input()
-        given = partial(_continuous_part, point)
-        owners = self._owners_of([x])
-        try:
-            density = self._scalars.whole(
-                given(Moments(Laws(lambda each: not self._terms_of(each))), node).value
-            )
-        except DeclinedError:
-            density = reduced.value if (reduced := self._reduced(x, given)) else None
+        owners, density = self._owners_of([x]), self._closed_density(node, point)
         if density is None:
             batches = Batches(self._terms(owners), [], [point], x - point)
         else:
@@ -224,6 +217,16 @@ class Quadrature:
         found = Density(ValueAxis(node.bounds, quartiles), log_density, self._accuracy)
         _note(_Result(log_mass, np.zeros(0), self._accuracy, draws_under([x, *self._terms(owners)])), report)
         return found
+
+    def _closed_density(self, node: Node, point: Node) -> Node | None:
+        """Given the weighed draws, or those and a few free ones."""
+        given = partial(_continuous_part, point)
+        with suppress(DeclinedError):
+            return self._scalars.whole(
+                given(Moments(Laws(lambda each: not self._terms_of(each))), node).value
+            )
+        reduced = self._reduced(self._scalars.whole(node), given)
+        return None if reduced is None else reduced.value
 
     def _component(self, terms: Terms) -> Node:
         if terms[0] not in self._components:
