@@ -21,7 +21,10 @@ def integrated(program):
 
 def test_the_value_of_a_continuous_signal():
     def gain(y):
-        return integral(lambda t: (t - 3) * t**2 * math.exp(-t - (y - t) ** 2 / 2), 0, y + 12)
+        second, third = (
+            integral(lambda t, k=k: t**k * math.exp(-t - (y - t) ** 2 / 2), 0, y + 12) for k in (2, 3)
+        )
+        return third - 3 * second
 
     truth = integral(gain, optimize.brentq(gain, 0, 9), 45) / 2 / math.sqrt(math.tau)
     assert integrated(SIGNAL + "query E(max(E(t - 3, given=y), 0))") == pytest.approx(truth, rel=1e-8)
@@ -46,7 +49,7 @@ def test_several_given_values_are_integrated_at_each_draw():
 
 def test_an_inner_mean_that_does_not_exist_is_refused():
     model = "t ~ Cauchy(0, 1); y ~ Logistic(tanh(t), 1); query P(E(t, given=y) > 0)"
-    assert "given=" in str(error_of(model, ess=200))
+    assert "given=" in str(error_of(model, ess=100))
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,8 @@ class Table:
         if not np.isfinite(cells.log_densities).any():
             raise DeclinedError
         while (split := self._to_split(cells)).any():
-            if len(split) + (_PARTS - 1) * split.sum() > _MOST_CELLS:
+            has_failed = np.isnan(cells.columns).all(axis=(1, 2)) & (cells.log_shares > np.log(ROUGHEST))
+            if has_failed.any() or len(split) + (_PARTS - 1) * split.sum() > _MOST_CELLS:
                 raise DeclinedError
             parts = np.linspace(cells.lower[split], cells.upper[split], _PARTS + 1)
             new = self._measured(parts[:-1].ravel(), parts[1:].ravel())
