@@ -1,5 +1,6 @@
 """The program's own names for the nodes of its graph."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Kind
-from ppl.graph.stochastic import is_cut, origin_of
+from ppl.graph.stochastic import Draw, Observe, is_cut, origin_of
+from ppl.graph.traverse import ancestors
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.values.types import Tensor, plain
 from ppl.render.spelling import brief
@@ -27,6 +29,11 @@ def named_nodes(run: Interpreter) -> dict[Node, Named]:
     return found
 
 
+def direct_draws(nodes: Sequence[Node]) -> list[Node]:
+    """Those that the nodes are functions of."""
+    return [each for each in ancestors(nodes, through_draws=False) if isinstance(each.op, Draw)]
+
+
 def spelt(code: object, kind: Kind, labels: Sequence[object] | None) -> str:
     """What a number in the graph stands for, as the program would write it."""
     value = as_floats(np.asarray(code))
@@ -35,5 +42,12 @@ def spelt(code: object, kind: Kind, labels: Sequence[object] | None) -> str:
 
 def written_evidence(terms: Iterable[Node]) -> list[str]:
     """The observations and conditions that these terms came from."""
-    spans = dict.fromkeys(origin_of(each).span for each in terms if not is_cut(each))
-    return [span.text.removeprefix("observe ") for span in spans if span]
+    terms = [each for each in terms if not is_cut(each)]
+    rounds = Counter(
+        origin_of(each).span for each in terms if isinstance(each.op, Observe) and origin_of(each).loops
+    )
+    return [
+        span.text.removeprefix("observe ") + (f" ({rounds[span]} times)" if rounds[span] > 1 else "")
+        for span in dict.fromkeys(origin_of(each).span for each in terms)
+        if span
+    ]

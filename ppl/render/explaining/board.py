@@ -42,7 +42,7 @@ def from_log(log: float) -> str:
     if not math.isfinite(log) or abs(log) < 690:
         return figure(math.exp(log))
     exponent, rest = divmod(log / math.log(10), 1)
-    return f"{10**rest:.4g}e{int(exponent):+d}"
+    return f"{10**rest:.6g}e{int(exponent):+d}"
 
 
 def quotation(text: str) -> str:

@@ -1,15 +1,14 @@
-"""A discrete question, case by case: Bayes' rule, the law of total probability and a table of losses.
+"""The cases into which a small question splits, with their chances before and after the evidence.
 
 The posterior and the evidence are read from the solver that gave the answer, and the prior from the same
-model without its evidence. A table is shown only if it adds up to the answer that was given.
+model without its evidence.
 """
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from copy import copy
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from ppl.graph.evidence import NO_EVIDENCE
 from ppl.graph.node import CONTINUOUS, Node, apply, as_floats, constant
 from ppl.graph.operation import Array
 from ppl.graph.ops import structural
-from ppl.graph.stochastic import ExactWeight, Factor, Term, family_of, is_cut
+from ppl.graph.stochastic import Draw, ExactWeight, Factor, Term, family_of, is_cut
 from ppl.graph.traverse import ancestors, draws_under
 from ppl.inference.budget import Budget
 from ppl.inference.engine import Engine
@@ -28,20 +27,18 @@ from ppl.inference.errors import IntractableError
 from ppl.inference.report import Report
 from ppl.inference.sequential import ForgottenError
 from ppl.queries.context import QueryContext, Question
-from ppl.render.explaining.board import Passage, Sheet, figure, from_log, listed, quotation
-from ppl.render.names import Named, named_nodes, spelt, written_evidence
-from ppl.render.spelling import brief
+from ppl.render.explaining.board import quotation
+from ppl.render.names import Named, direct_draws, named_nodes, spelt
 
-_MOST_ROWS = 20
+MOST_ROWS = 20
 _MOST_COMBINATIONS = 12  # of several variables; past it, fewer variables make a clearer table
 _MOST_VARIABLES = 4
 _MOST_NODES, _MOST_DRAWN = 600, 64  # of a small model
-_MOST_ACTIONS = 6
 _AGREEMENT = 1e-9
-_UNAVAILABLE = (PplError, IntractableError, DeclinedError, ForgottenError)
+UNAVAILABLE = (PplError, IntractableError, DeclinedError, ForgottenError)
 
 
-class _Cases(NamedTuple):
+class Cases(NamedTuple):
     """The joint values of some variables, one a row, with their chances before and after the evidence."""
 
     variables: Sequence[Named]
@@ -58,22 +55,21 @@ class _Cases(NamedTuple):
         return tuple(quotation(each.name) for each in self.variables)
 
 
-def by_cases(question: Question) -> Passage:
-    """Nothing, if the question is not small, discrete and exact."""
-    context = copy(question.context)
-    context.report = Report()
-    with suppress(*_UNAVAILABLE):
-        if question.operator in _WORKED and _is_small(context, question):
-            question = question._replace(context=context)
-            for variables in _partitions(question):
-                if (cases := _cases(context, variables)) is not None:
-                    return _WORKED[question.operator](question, cases)
-    return ()
+def cases_of(question: Question) -> Cases | None:
+    nodes = [*question.context.evidence.terms(), *(each.node for each in question.subjects)]
+    if any(
+        not (each.smooth or _is_bounded(each)) and each.sources & CONTINUOUS for each in draws_under(nodes)
+    ):
+        return None  # the tail of such a count may be heavy, and far dearer to list than the answer was
+    found = (_cases(question.context, variables) for variables in _partitions(question))
+    return next(filter(None, found), None)
 
 
-def _is_small(context: QueryContext, question: Question) -> bool:
+def is_small(question: Question) -> bool:
+    """Whether its model is small and exact, and has a prior that its evidence can be told apart from."""
+    context = question.context
     terms, nodes = context.evidence.terms(), [each.node for each in question.subjects]
-    draws = draws_under([*terms, *nodes])
+    draws, endings = draws_under([*terms, *nodes]), context.run.endings
     return not (
         context.posterior.plan.numerical
         or context.posterior.options.method == "importance"
@@ -81,7 +77,9 @@ def _is_small(context: QueryContext, question: Question) -> bool:
         or sum(each.size for each in draws) > _MOST_DRAWN
         or not all(family_of(each).proper for each in draws)
         or any(is_cut(each) or (isinstance(each.op, Factor) and each.op.of_prior) for each in terms)
-        or not all(each.endless.always(0) and each.cut_off.always(0) for each in context.run.endings)
+        or any(
+            each.summary.terms or not (each.endless.always(0) and each.cut_off.always(0)) for each in endings
+        )
     )
 
 
@@ -94,15 +92,10 @@ def _nearest(roots: Sequence[Node], names: Mapping[Node, Named]) -> list[Named]:
 
 def _partitions(question: Question) -> Iterator[Sequence[Named]]:
     """Sets of variables whose values could be the rows, the most telling first."""
-    names, subjects = named_nodes(question.context.run), question.subjects
-    nodes = [each.node for each in subjects]
-    if question.operator in ("P", "E", "Decide"):
-        # What no evidence weighs is a prediction, and is explained by its causes.
-        is_predicted = nodes[0] in names and nodes[0] not in ancestors(question.context.evidence.terms())
-        causes = _nearest(nodes[0].args, names) if is_predicted or nodes[0].smooth else []
-        near = causes or _nearest(nodes, names)
-        if question.operator == "Decide" and len(near) == 1:
-            near = _nearest(near[0].tensor.node.args, names) if not _is_drawn(near[0]) else near
+    context, subjects = question.context, question.subjects
+    names, nodes = named_nodes(context.run), [each.node for each in subjects]
+    if question.operator in ("P", "E", "Decide") or nodes[0].smooth:
+        near = [each for each in _causes(question, names) if _is_open(context, each)]
         yield from (near[:count] for count in range(min(len(near), _MOST_VARIABLES), 0, -1))
     texts = question.texts if len(question.texts) == len(subjects) else [""] * len(subjects)
     own = [names.get(each.node) or Named(text or "value", each) for each, text in zip(subjects, texts)]
@@ -110,31 +103,85 @@ def _partitions(question: Question) -> Iterator[Sequence[Named]]:
         yield own
 
 
-def _is_drawn(variable: Named) -> bool:
-    return variable.tensor.node in draws_under([variable.tensor.node])
+def _causes(question: Question, names: Mapping[Node, Named]) -> list[Named]:
+    """What no evidence weighs is a prediction, and is explained by what it rests on."""
+    context, node = question.context, question.subjects[0].node
+    if node.smooth:
+        return _nearest(node.args, names) or _nearest([context.substituted(node)], names)
+    is_predicted = node in names and node not in ancestors(context.evidence.terms())
+    near = (_nearest(node.args, names) if is_predicted else []) or _nearest([node], names)
+    if question.operator == "Decide" and len(near) == 1 and not isinstance(near[0].tensor.node.op, Draw):
+        return _nearest(near[0].tensor.node.args, names)
+    return near
 
 
-def _cases(context: QueryContext, variables: Sequence[Named]) -> _Cases | None:
+def _is_bounded(node: Node) -> bool:
+    return math.isfinite(node.bounds[1] - node.bounds[0])
+
+
+def _is_open(context: QueryContext, variable: Named) -> bool:
+    """Whether the evidence leaves it more than one value, but not endlessly many."""
+    node = variable.tensor.node
+    table = context.exact_table(build.flatten(node)) if _is_bounded(node) else None
+    return table is not None and np.count_nonzero(table[1]) > 1
+
+
+def _follows_from_parameters(context: QueryContext, node: Node) -> bool:
+    """As `bias > 0.5` and a coin's next flip do, which the update of `bias` explains better than a table."""
+    weighed = set(draws_under(context.evidence.terms()))
+    return bool(node.sources & CONTINUOUS) and any(
+        each.smooth or each not in weighed for each in direct_draws([node])
+    )
+
+
+def _cases(context: QueryContext, variables: Sequence[Named]) -> Cases | None:
     node = build.join([each.tensor.node for each in variables])
-    if not math.isfinite(node.bounds[1] - node.bounds[0]):
+    if not _is_bounded(node) or _follows_from_parameters(context, node):
         return None
     engine = context.engine.context
     alone = Engine(engine._replace(draws=list, budget=Budget.of(engine.options)))
-    before = QueryContext(context.run, alone, NO_EVIDENCE, Report()).exact_table(node)
-    if before is None or not 1 < len(before[0]) <= (_MOST_ROWS if node.size == 1 else _MOST_COMBINATIONS):
+    prior = QueryContext(context.run, alone, NO_EVIDENCE, Report())
+    before = (
+        None
+        if _needs_evidence(prior, max(each.tensor.node.serial for each in variables))
+        else prior.exact_table(node)
+    )
+    if before is None or not 1 < len(before[0]) <= (MOST_ROWS if node.size == 1 else _MOST_COMBINATIONS):
         return None
     if (after := context.exact_table(node)) is None:
         return None
     chances = {tuple(outcome): chance for outcome, chance in zip(after[0].tolist(), after[1])}
     posterior = np.array([chances.pop(tuple(each), 0) for each in before[0].tolist()], after[1].dtype)
-    return None if chances else _Cases(variables, before[0], before[1], posterior)
+    return None if chances else Cases(variables, before[0], before[1], posterior)
 
 
-def _shares(context: QueryContext, cases: _Cases, node: Node) -> Array:
-    """[case, element]: the posterior mean of a value where the case holds, and of 0 elsewhere."""
+def _needs_evidence(prior: QueryContext, serial: int) -> bool:
+    """Whether something up to that node is valid only given the evidence, so that there is no prior."""
+    checks = (each.violated for each in prior.run.checks if each.violated.serial < serial)
+    tables = (prior.exact_table(build.flatten(each)) for each in checks)
+    return any(table is None or table[0].any() for table in tables)
+
+
+def _holds(cases: Cases) -> Node:
     which = build.join([each.tensor.node for each in cases.variables])
-    holds = build.reduce(structural.ALL, build.equal(which, constant(cases.outcomes, which.kind)), 1)
-    parts = context.substituted(build.where(build.unsqueeze(holds), build.flatten(node), 0))
+    return build.reduce(structural.ALL, build.equal(which, constant(cases.outcomes, which.kind)), 1)
+
+
+def log_products(context: QueryContext, cases: Cases) -> Iterator[float]:
+    """The log of each case's prior times its likelihood, even where its posterior has underflowed."""
+    for row, chance in enumerate(cases.posterior):
+        if chance:
+            yield context.posterior.exact.log_evidence + math.log(chance)
+            continue
+        try:
+            yield context.given(build.take(_holds(cases), np.asarray(row))).posterior.exact.log_evidence
+        except PplError:  # the case is impossible
+            yield -math.inf
+
+
+def shares_of(context: QueryContext, cases: Cases, node: Node) -> Array:
+    """[case, element]: the posterior mean of a value where the case holds, and of 0 elsewhere."""
+    parts = context.substituted(build.where(build.unsqueeze(_holds(cases)), build.flatten(node), 0))
     posterior = context.posterior
     found = posterior.try_closed_form(
         [parts], lambda moments, own: posterior.exact.mean(moments.mean(own[0])), context.report
@@ -144,13 +191,13 @@ def _shares(context: QueryContext, cases: _Cases, node: Node) -> Array:
     return found
 
 
-def _require_agreement(shares: Array, answer: Array) -> None:
+def require_agreement(shares: Array, answer: Array) -> None:
     sizes = np.abs(as_floats(shares)).sum(axis=0)
     if not np.all(np.abs(as_floats(shares).sum(axis=0) - as_floats(answer).ravel()) <= _AGREEMENT * sizes):
         raise DeclinedError
 
 
-def _exact_evidence(context: QueryContext) -> Fraction | None:
+def exact_evidence(context: QueryContext) -> Fraction | None:
     """Under --fractions, the product of the weights, averaged over the prior."""
     terms, weight = context.evidence.terms(), constant(1)
     if not context.run.fractions or any(each.sources & CONTINUOUS for each in terms):
@@ -159,139 +206,8 @@ def _exact_evidence(context: QueryContext) -> Fraction | None:
         assert isinstance(each.op, Term)
         own = apply(ExactWeight(each.op), *each.args)
         weight = weight * build.reduce(structural.PRODUCT, own, own.ndim)
-    with suppress(*_UNAVAILABLE):
+    with suppress(*UNAVAILABLE):
         found = Fraction(context.engine.posterior(NO_EVIDENCE).exact.mean(weight).item())
         if math.isclose(found, math.exp(context.posterior.exact.log_evidence), rel_tol=_AGREEMENT):
             return found
     return None
-
-
-def _has_evidence(context: QueryContext) -> bool:
-    return any(each.sources for each in context.evidence.terms())
-
-
-def _bayes_rule(context: QueryContext, cases: _Cases) -> Passage:
-    log_evidence, exact = context.posterior.exact.log_evidence, _exact_evidence(context)
-
-    def times_evidence(share: Any) -> str:
-        if exact is not None:
-            return figure(exact * share)
-        return from_log(log_evidence + math.log(share)) if share else "0"
-
-    rows = tuple(
-        (
-            *cases.labels(row),
-            figure(prior),
-            times_evidence(after / prior),
-            times_evidence(after),
-            figure(after),
-        )
-        for row, (prior, after) in enumerate(zip(cases.prior.tolist(), cases.posterior.tolist()))
-    )
-    blank, total = ("",) * (len(cases.names) - 1), times_evidence(1)
-    evidence = listed(map(quotation, written_evidence(context.evidence.terms())), 3, "; ")
-    return (
-        f"Bayes' rule, given {evidence}",
-        Sheet(
-            (*cases.names, "prior", "likelihood", "product", "posterior"),
-            rows,
-            len(cases.names),
-            ("total", *blank, "1", "", total, "1"),
-        ),
-        f"  product = prior * likelihood, and posterior = product / {_grouped(total)}",
-    )
-
-
-def _grouped(text: str) -> str:
-    return f"({text})" if "/" in text else text
-
-
-def _distribution(question: Question, cases: _Cases) -> Passage:
-    return _bayes_rule(question.context, cases) if _has_evidence(question.context) else ()
-
-
-def _mode(question: Question, cases: _Cases) -> Passage:
-    if _has_evidence(question.context):
-        return (
-            *_bayes_rule(question.context, cases),
-            f"  {quotation(question.text)} is the row of greatest posterior",
-        )
-    rows = tuple((*cases.labels(row), figure(chance)) for row, chance in enumerate(cases.posterior))
-    sheet = Sheet((*cases.names, "probability"), rows, len(cases.names))
-    return f"{quotation(question.text)} is the row of greatest probability", sheet
-
-
-def _average(question: Question, cases: _Cases) -> Passage:
-    context, (subject,), answer = question.context, question.subjects, question.answer
-    if subject.node.shape or answer is None:
-        return ()
-    shares = _shares(context, cases, subject.node)
-    _require_agreement(shares, answer)
-    rule = _bayes_rule(context, cases) if _has_evidence(context) else ()
-    possible = np.flatnonzero(cases.posterior > 0)
-    means = shares[possible, 0] / cases.posterior[possible]
-    text, result = quotation(question.text), figure(answer.item())
-    if question.operator == "P" and rule and np.isin(as_floats(means).round(12), (0, 1)).all():
-        parts = [figure(each) for each in shares[:, 0] if each]
-        rows = "the posterior of the row" if len(parts) == 1 else "the posteriors of the rows"
-        addition = f"{' + '.join(parts)} = " if len(parts) > 1 else ""
-        return (*rule, f"  {text} = {addition}{result}, {rows} where it holds")
-    if [each.tensor.node for each in cases.variables] == [subject.node] and question.operator == "P":
-        return ()  # the table would only repeat the answer
-    asked = f"{question.operator}({quotation(', '.join(question.texts))} | case)"
-    names, blank = cases.names, ("",) * (len(cases.names) - 1)
-    sheet = Sheet(
-        (*names, "posterior" if rule else "probability", asked, "product"),
-        tuple(
-            (*cases.labels(row), figure(cases.posterior[row]), figure(mean), figure(shares[row, 0]))
-            for row, mean in zip(possible.tolist(), means)
-        ),
-        len(names),
-        ("total", *blank, "1", "", result),
-    )
-    return (*rule, f"{text} is the average over the cases of {', '.join(names)}", sheet)
-
-
-def _losses(question: Question, cases: _Cases) -> Passage:
-    context, (losses,), answer = question.context, question.subjects, question.answer
-    if answer is None or len(question.actions) > _MOST_ACTIONS:
-        return ()
-    shares = _shares(context, cases, losses.node)
-    _require_agreement(shares, answer)
-    rule = _bayes_rule(context, cases) if _has_evidence(context) else ()
-    rows = tuple(
-        (*cases.labels(row), figure(chance), *(figure(each / chance) for each in shares[row]))
-        for row, chance in enumerate(cases.posterior)
-        if chance
-    )
-    names, blank = cases.names, ("",) * len(cases.names)
-    sheet = Sheet(
-        (*names, "posterior" if rule else "probability", *map(brief, question.actions)),
-        rows,
-        len(names),
-        ("expected", *blank, *map(figure, answer)),
-    )
-    return (*rule, f"the {_stake(question)} of each action, in each case", sheet, _verdict(question))
-
-
-def _stake(question: Question) -> str:
-    return "utility" if question.maximize else "loss"
-
-
-def _verdict(question: Question) -> str:
-    assert question.answer is not None
-    order = np.argsort(-question.answer if question.maximize else question.answer, kind="stable")
-    best = brief(question.actions[int(order[0])])
-    return f"  {best} has the {'greatest' if question.maximize else 'least'} expected {_stake(question)}"
-
-
-def expected_losses(question: Question) -> Passage:
-    """For a decision whose cases cannot be listed."""
-    if question.answer is None or len(question.actions) > _MOST_ROWS or np.isnan(question.answer).any():
-        return ()
-    rows = tuple((brief(action), figure(loss)) for action, loss in zip(question.actions, question.answer))
-    sheet = Sheet(("action", f"expected {_stake(question)}"), rows)
-    return f"the {_stake(question)} of each action, averaged over the posterior", sheet, _verdict(question)
-
-
-_WORKED = {"": _distribution, "MAP": _mode, "P": _average, "E": _average, "Decide": _losses}

@@ -75,15 +75,17 @@ def solved_chain(chain: SolvedChain, names: Mapping[Node, Named]) -> Passage:
     if max(map(len, steps)) > _MOST_TERMS:
         return (summary_of(chain),)
     order = sorted(range(len(states)), key=lambda state: edges.states[state].tolist())
-    lines = [
-        summary_of(chain),
-        "h(state) is the chance of some ending from that state, and [...] is 1 for that ending and 0 for the",
-        "others. By the first step from each state:",
-        *(f"  h({states[state]}) = {_sum(steps[state])}" for state in order),
-    ]
     counters = edges.counters if np.all(chain.results[:, 0] == ENDED) else ()
+    lines = [summary_of(chain)]
+    if len(set(endings)) > 1 or not counters:
+        lines += [
+            "choose an ending, and let h(state) be its chance from that state. One step gives",
+            *(f"  h({states[state]}) = {_sum(steps[state])}" for state in order),
+            "  where [...] is 1 for the chosen ending, and 0 for any other",
+        ]
     for place, increments in zip(counters, edges.increments.T):
-        lines.append(f"m(state) is the mean that {chain.procedure.names[place][0]} gains from that state on:")
+        name, _ = chain.procedure.names[place]
+        lines.append(f"let m(state) be how much {name} grows from that state, on average. One step gives")
         for state in order:
             gain = (edges.masses * increments)[edges.sources == state].sum()
             onward = {f"m{name[1:]}": mass for name, mass in steps[state].items() if name.startswith("h")}
@@ -96,12 +98,17 @@ def _solution(chain: SolvedChain, states: list[str], endings: list[str], counter
     rows: list[tuple[str, ...]] = []
     for entry, start in enumerate(chain.transitions.starts):
         chances: dict[str, Any] = defaultdict(int)
-        for column in np.flatnonzero(chain.table[entry]):
+        for column in sorted(np.flatnonzero(chain.table[entry]), key=lambda at: chain.results[at].tolist()):
             chances[endings[column]] += chain.table[entry, column]
         for line, (ending, chance) in enumerate(chances.items()):
             means = ("" if line else figure(own[entry]) for own in gains)
             rows.append(("" if line else states[start], ending, figure(chance), *means))
-    headings = ("from", "ending", "h", *(f"m of {chain.procedure.names[place][0]}" for place in counters))
+    headings = (
+        "from",
+        "ending",
+        "chance",
+        *(f"mean growth of {chain.procedure.names[place][0]}" for place in counters),
+    )
     if len(rows) > _MOST_ROWS:
         return ()
-    return "solved, for each state that the chain can start in:", Sheet(headings, tuple(rows), 2)
+    return "the solution, for each state that the loop can start in", Sheet(headings, tuple(rows), 2)

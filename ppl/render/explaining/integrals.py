@@ -1,77 +1,121 @@
-"""What a numerical integral integrated, and over what."""
+"""What was integrated, and over what: numerically, or in closed form."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ppl.graph.node import Node
 from ppl.graph.operation import ALMOST_ONE, TINY
-from ppl.graph.stochastic import family_of, origin_of
+from ppl.graph.stochastic import Draw, family_of, origin_of
 from ppl.graph.traverse import draws_under
 from ppl.inference.conjugacy.rewriting import title, titles
 from ppl.inference.report import summary_of
 from ppl.inference.working import Integration
-from ppl.queries.context import Question
+from ppl.queries.context import QueryContext, Question
 from ppl.render.explaining.board import Passage, figure, from_log, listed, quotation
-from ppl.render.names import written_evidence
+from ppl.render.names import direct_draws, written_evidence
 from ppl.render.spelling import shortened
 
 _MOST_DRAWS = 6
 
 
-def _range(draw: Node) -> str:
-    family = family_of(draw)
-    lower, upper = ({TINY: 0.0, ALMOST_ONE: 1.0}.get(end, end) for end in draw.bounds)
-    is_fixed = all(each.value is not None and each.size == 1 for each in draw.args)
-    law = shortened(family.text(*(each.value for each in draw.args)), None) if is_fixed else family.name
-    return f"{title(draw)} from {figure(lower)} to {figure(upper)}, where its density is {law}"
+def _in_order(draws: Sequence[Node]) -> list[Node]:
+    return sorted(draws, key=lambda each: span.start if (span := origin_of(each).span) else 0)
 
 
-def integral(steps: Sequence[Integration], questions: Sequence[Question]) -> Passage:
-    """One query's integrals over the same draws."""
-    draws = sorted(steps[0].draws, key=lambda each: span.start if (span := origin_of(each).span) else 0)
-    if not questions or len(draws) > _MOST_DRAWS:
-        return (summary_of(steps[0]),)
-    places, over = {origin_of(each).span for each in draws}, titles(draws)
-    context = questions[0].context
-    terms = [
-        each
-        for each in context.evidence.terms()
-        if any(origin_of(draw).span in places for draw in draws_under([each]))
-    ]
-    # Evidence that has a closed form has moved into the densities of the draws.
-    is_weighed = any(
-        origin_of(draw).span in places
-        for part in context.posterior.plan.numerical
-        for draw in draws_under(part.terms)
+def _law(draw: Node) -> str | None:
+    """If its parameters are single numbers."""
+    if all(each.value is not None and each.size == 1 for each in draw.args):
+        return shortened(family_of(draw).text(*(each.value for each in draw.args)), None)
+    return None
+
+
+def _is_own(context: QueryContext, draw: Node) -> bool:
+    """Whether it stands for a draw of the program's, and not for a power of one or the noise behind one."""
+    written = (each for each in context.run.draws if origin_of(each).span == origin_of(draw).span)
+    standing = map(context.substituted, written)
+    return any(
+        isinstance(each.op, Draw) and family_of(each).name == family_of(draw).name for each in standing
     )
-    roots = [*(terms if is_weighed else ()), *(each.node for own in questions for each in own.subjects)]
-    closed = [each for each in draws_under(roots) if each.smooth and origin_of(each).span not in places]
-    weight = "density * likelihood" if is_weighed else "density"
-    lines = [
-        f"{over}: integrated numerically",
-        *(
-            f"  {_integrand(each, over)} * {weight}{' / Z' * is_weighed}, over {over}"
-            for each in questions[:1]
-        ),
-        *(f"  {_range(each)}" for each in draws),
-    ]
-    if is_weighed:
-        lines.append(
-            f"  the likelihood is that of {listed(map(quotation, written_evidence(terms)), 3, '; ')}"
-        )
+
+
+def _range(draw: Node, is_own: bool) -> str:
+    lower, upper = ({TINY: 0.0, ALMOST_ONE: 1.0}.get(end, end) for end in draw.bounds)
+    name = title(draw) if is_own else f"the variable behind {title(draw)}"
+    law = _law(draw) or f"{family_of(draw).name}(...)"
+    return f"  {name} runs from {figure(lower)} to {figure(upper)}, with the density of {law}"
+
+
+def closed_form(question: Question) -> Passage:
+    """For a probability or a mean under posteriors that have names, such as a Beta."""
+    context, answer = question.context, question.answer
+    if question.operator not in ("P", "E") or answer is None or answer.ndim:
+        return ()
+    node = context.substituted(question.subjects[0].node)
+    draws = _in_order([each for each in draws_under([node]) if each.smooth])
+    if (
+        not 0 < len(draws) <= _MOST_DRAWS
+        or not all(map(_law, draws))
+        or not all(_is_own(context, each) for each in draws)
+    ):
+        return ()
+    laws, subject = " and ".join(f"{title(each)} ~ {_law(each)}" for each in draws), _subject(question)
+    if not set(draws) >= set(direct_draws([node])):
+        how = f"the mean of {question.operator}({subject} | {titles(draws)}) under {laws}"
+    elif question.operator == "P":
+        how = f"the area under the density of {laws} where this holds"
+    else:
+        how = f"the mean under {laws}"
+    return (f"{quotation(question.text)} = {figure(answer.item())}, {how}",)
+
+
+def integral(steps: Sequence[Integration], questions: Sequence[Question]) -> Iterator[Passage]:
+    """One query's integrals over the same draws: their weight, which others may share, and then their aim."""
+    draws = _in_order(steps[0].draws)
+    if not questions or len(draws) > _MOST_DRAWS:
+        yield (summary_of(steps[0]),)
+        return
+    context, places, over = questions[0].context, {origin_of(each).span for each in draws}, titles(draws)
+
+    def weighs(terms: Sequence[Node]) -> bool:
+        return any(origin_of(draw).span in places for draw in draws_under(terms))
+
+    # Evidence that has a closed form has moved into the densities of the draws.
+    is_weighed = any(weighs(part.terms) for part in context.posterior.plan.numerical)
+    terms = [each for each in context.evidence.terms() if is_weighed and weighs([each])]
+    lines = [f"{over}: integrated numerically", *(_range(each, _is_own(context, each)) for each in draws)]
+    if terms:
         is_whole = not context.posterior.plan.rewriting.stages and math.isfinite(steps[0].log_mass)
-        total = f" = {from_log(steps[0].log_mass)}" if is_whole else ""
-        lines.append(f"  Z = the integral of density * likelihood{total}")
-    if closed:
-        lines.append(f"  at each point, the integral over {titles(closed)} has a closed form")
-    error = max(each.error for each in steps)
-    return (*lines, f"  the estimated relative error is {'below 1e-15' if error < 1e-15 else f'{error:.0e}'}")
+        total = f" = {from_log(steps[0].log_mass)}" if is_whole and len(questions) == 1 else ""
+        lines += [
+            f"  the likelihood is that of {listed(map(quotation, written_evidence(terms)), 3, '; ')}",
+            f"  posterior = density * likelihood / Z, where Z = the integral of density * likelihood{total}",
+        ]
+    yield tuple(lines)
+    nodes = [each.node for question in questions for each in question.subjects]
+    closed = [
+        each for each in draws_under([*terms, *nodes]) if each.smooth and origin_of(each).span not in places
+    ]
+    weight, error = "posterior" if terms else "density", max(each.error for each in steps)
+    is_direct = all(origin_of(each).span in places for each in direct_draws(nodes))
+    yield (
+        *(_integrand(each, over, weight, is_direct) for each in questions),
+        *([f"  at each point, the integral over {titles(closed)} has a closed form"] if closed else []),
+        f"  the estimated relative error is {'below 1e-15' if error < 1e-15 else f'{error:.0e}'}",
+    )
 
 
-def _integrand(question: Question, over: str) -> str:
-    subject = quotation(", ".join(question.texts))
-    if question.operator in ("P", "E"):
-        return f"{quotation(question.text)} = the integral of {question.operator}({subject} | {over})"
-    if question.operator == "Decide":
-        return f"each expected loss = the integral of E(loss | {over})"
-    return f"each moment or tail probability = the integral of (its value given {over})"
+def _subject(question: Question) -> str:
+    return quotation(", ".join(question.texts))
+
+
+def _integrand(question: Question, over: str, weight: str, is_direct: bool) -> str:
+    """`is_direct` if the draws that are integrated over settle what is asked about."""
+    text, subject, operator = quotation(question.text), _subject(question), question.operator
+    if operator == "P" and is_direct:
+        return f"{text} = the integral of the {weight} over the region where {subject}"
+    if operator in ("P", "E"):
+        value = f"({subject})" if is_direct else f"{operator}({subject} | {over})"
+        return f"{text} = the integral of {value} * {weight} over {over}"
+    if operator == "Decide":
+        return f"each expected value = the integral of E(value | {over}) * {weight} over {over}"
+    return f"its moments and tail probabilities are integrals against the {weight}, over {over}"

@@ -2,16 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from copy import copy
 
 from ppl.graph.node import Node
 from ppl.inference.conjugacy.rewriting import titles
-from ppl.inference.report import METHODS, Report, summary_of
+from ppl.inference.report import METHODS, Report, Step, summary_of
 from ppl.inference.working import ConjugateUpdate, Elimination, GaussianUpdate, Integration, SolvedChain
 from ppl.queries.context import Question
-from ppl.render.explaining.board import Explanation, Passage, Section, explanation_of, listed
-from ppl.render.explaining.cases import by_cases, expected_losses
+from ppl.render.explaining.board import Explanation, Passage, Section, Sheet, explanation_of, listed
+from ppl.render.explaining.cases import UNAVAILABLE, cases_of, is_small
 from ppl.render.explaining.chains import solved_chain
-from ppl.render.explaining.integrals import integral
+from ppl.render.explaining.integrals import closed_form, integral
+from ppl.render.explaining.tables import by_cases, can_tabulate, expected_losses
 from ppl.render.explaining.updates import conjugate_update, gaussian_update
 from ppl.render.names import Named, named_nodes
 from ppl.runtime.workspace import Workspace
@@ -26,69 +29,78 @@ def explain(workspace: Workspace) -> Explanation:
     groups: list[tuple[list[str], str, list[Passage]]] = []
     said: set[Passage] = {(), ("",)}
     told: set[int] = set()
+    is_shared = False  # whether the last section would be as true of another query
     with workspace.inspected() as execution:
         names = named_nodes(execution.run)
         for result, report in answers:
-            is_brief = len(answers) > _MOST_ANSWERS
-            new = [
-                each for each in dict.fromkeys(_passages(report, names, told, is_brief)) if each not in said
+            steps = [
+                step for step in {id(each): each for each in report.steps}.values() if id(step) not in told
             ]
-            shown = [_without_repeats(each, said) for each in new]
-            said.update(new)
-            if groups and not new and groups[-1][1] == report.method:
+            told.update(map(id, steps))
+            common, own = _passages(report, steps, names, len(answers) > _MOST_ANSWERS)
+            shown = [*_once(common, said), *_once(own, said, recall=True)]
+            if is_shared and not shown and groups[-1][1] == report.method:
                 groups[-1][0].append(result.query)
             else:
                 groups.append(([result.query], report.method, shown))
+                is_shared = not own
     return explanation_of(
         [
-            Section(f"{listed(dict.fromkeys(own))}: {METHODS[method]}", passages)
-            for own, method, passages in groups
+            Section(f"{listed(dict.fromkeys(queries))}: {METHODS[method]}", passages)
+            for queries, method, passages in groups
         ]
     )
 
 
-def _without_repeats(passage: Passage, said: set[Passage]) -> Passage:
-    """A passage may begin with a table of Bayes' rule, between two lines, that has been shown already."""
-    rule = passage[:3]
-    if len(rule) < 3 or not str(rule[0]).startswith("Bayes' rule"):
-        return passage
-    if rule in said:
-        return (f"{rule[0]}: as above", *passage[3:])
-    said.add(rule)
-    return passage
+def _once(passages: list[Passage], said: set[Passage], recall: bool = False) -> Iterator[Passage]:
+    """With `recall`, a passage that was shown before is shown again if it is short, and else pointed to."""
+    for passage in filter(None, passages):
+        if passage not in said:
+            said.add(passage)
+            yield passage
+        elif recall:
+            yield (
+                (f"{passage[0]}: as above",) if any(isinstance(item, Sheet) for item in passage) else passage
+            )
 
 
 def _passages(
-    report: Report, names: Mapping[Node, Named], told: set[int], is_brief: bool
-) -> Iterator[Passage]:
-    """`told` holds the identities of the steps that earlier queries shared with this one."""
-    steps = list({id(step): step for step in report.steps}.values())
-    questions = [step for step in steps if isinstance(step, Question) and id(step) not in told]
+    report: Report, steps: list[Step], names: Mapping[Node, Named], is_brief: bool
+) -> tuple[list[Passage], list[Passage]]:
+    """The working on the model, which other queries may share, and that on this query alone."""
+    questions = [step for step in steps if isinstance(step, Question)]
     worked = [step for step in steps if isinstance(step, ConjugateUpdate | GaussianUpdate | SolvedChain)]
-    is_brief |= len(worked) > _MOST_STEPS or len(questions) > _MOST_STEPS
+    if is_brief or max(len(worked), len(questions)) > _MOST_STEPS:
+        return [(summary_of(step),) for step in steps], []
     is_exact = report.method in ("enumeration", "conjugate") and not report.problems
-    tables = [] if is_brief else [_table(each, is_exact) for each in questions]
+    own = [passage for each in questions for passage in _worked_question(each, is_exact)]
+    common: list[Passage] = []
     integrals: dict[str, list[Integration]] = defaultdict(list)
     for step in steps:
-        if id(step) in told:
-            continue
-        told.add(id(step))
-        if is_brief:
-            yield (summary_of(step),)
-        elif isinstance(step, ConjugateUpdate):
-            yield conjugate_update(step, names)
+        if isinstance(step, ConjugateUpdate):
+            common.append(conjugate_update(step, names))
         elif isinstance(step, GaussianUpdate):
-            yield gaussian_update(step)
+            common.append(gaussian_update(step))
         elif isinstance(step, SolvedChain):
-            yield solved_chain(step, names)
+            common.append(solved_chain(step, names))
         elif isinstance(step, Integration):
             integrals[titles(sorted(step.draws, key=lambda each: each.serial))].append(step)
-        elif not (isinstance(step, Elimination) and any(tables)):
-            yield (summary_of(step),)
-    yield from (integral(own, questions) for own in integrals.values())
-    yield from tables
+        elif not (isinstance(step, Elimination) and own):
+            common.append((summary_of(step),))
+    for weight, *aims in (integral(each, questions) for each in integrals.values()):
+        common.append(weight)
+        own[:0] = aims
+    return common, own
 
 
-def _table(question: Question, is_exact: bool) -> Passage:
-    found = by_cases(question) if is_exact else ()
-    return found or (expected_losses(question) if question.operator == "Decide" else ())
+def _worked_question(question: Question, is_exact: bool) -> list[Passage]:
+    context = copy(question.context)
+    context.report = Report()  # so that the answer's own report stays as it is
+    question = question._replace(context=context)
+    with suppress(*UNAVAILABLE):
+        if is_exact and is_small(question):
+            if can_tabulate(question) and (cases := cases_of(question)):
+                return by_cases(question, cases)
+            if passage := closed_form(question):
+                return [passage]
+    return list(filter(None, [expected_losses(question)])) if question.operator == "Decide" else []

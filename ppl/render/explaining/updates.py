@@ -9,15 +9,14 @@ from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array, Kind
 from ppl.graph.stochastic import Draw, family_of
 from ppl.graph.tape import Tape
-from ppl.graph.traverse import ancestors
 from ppl.inference.conjugacy.rewriting import likelihood_name, title, titles
 from ppl.inference.report import summary_of
 from ppl.inference.working import ConjugateUpdate, GaussianUpdate
 from ppl.render.explaining.board import Passage, Sheet, figure
-from ppl.render.names import Named, spelt
-from ppl.render.spelling import subscript
+from ppl.render.names import Named, direct_draws, spelt
+from ppl.render.spelling import shortened, subscript
 
-_MOST_ROWS = 12
+_MOST_ROWS = 20
 _MOST_DATA = 10**6  # elements; each is evaluated once more to find its weight
 _PARAMETERS = {"Beta": ("a", "b"), "Gamma": ("shape", "rate"), "InverseGamma": ("shape", "scale")}
 _GAINS = {
@@ -25,10 +24,6 @@ _GAINS = {
     "Exponential": ("n", "total waiting time"),
     "Normal": ("n / 2", "sum of squares / 2"),
 }
-
-
-def _direct_draws(nodes: Sequence[Node]) -> list[Node]:
-    return [each for each in ancestors(nodes, through_draws=False) if isinstance(each.op, Draw)]
 
 
 def _rule(update: ConjugateUpdate) -> str:
@@ -50,18 +45,18 @@ def _sums(family: str, before: Array, gained: Array, after: Array) -> tuple[str,
 
 
 def conjugate_update(update: ConjugateUpdate, names: Mapping[Node, Named]) -> Passage:
-    summary, family = summary_of(update), update.family
+    summary, family = shortened(summary_of(update), None), update.family
     if family not in (*_PARAMETERS, "Dirichlet"):
         return (summary,)
     parts, rule = [update.before, update.gained, update.after], f"  posterior = {_rule(update)}"
-    given, size = _direct_draws(parts), update.draw.size
+    given, size = direct_draws(parts), update.draw.size
     is_single = size == 1 or (family == "Dirichlet" and update.draw.ndim == 1)
     if size > _MOST_ROWS:
         return summary, rule
     if not any(each.sources for each in parts):
         values = [as_floats(each.value) for each in parts]
         if is_single:
-            return summary, " = ".join([rule, *_sums(family, *values)])
+            return summary, rule, f"            = {' = '.join(_sums(family, *values))}"
         heading, shape = title(update.draw), update.draw.shape[: update.draw.ndim - (family == "Dirichlet")]
         rows = [
             (subscript(at), *_sums(family, *(each[(slice(None), *at)] for each in values)))
@@ -101,8 +96,8 @@ def gaussian_update(update: GaussianUpdate) -> Passage:
         "  mean = (prior precision * prior mean + data precision * data's estimate) / precision",
     )
     solution = build.join(list(update.solved.values()))
-    noise = _direct_draws([solution])
-    inputs = _direct_draws([node for _, *rest in update.residuals for node in rest])
+    noise = direct_draws([solution])
+    inputs = direct_draws([node for _, *rest in update.residuals for node in rest])
     if others := [each for each in inputs if each not in update.solved]:
         return summary, f"  for each value of {titles(others)}:", *(f"  {line}" for line in rule)
     if solution.size > _MOST_ROWS or sum(each[0].size for each in update.residuals) > _MOST_DATA:
@@ -110,7 +105,8 @@ def gaussian_update(update: GaussianUpdate) -> Passage:
     means, slopes = _affine(solution, noise)
     sds, unit = np.linalg.norm(slopes, axis=0), _unit(update)
     if solution.size == 1 and not any(family_of(each[0]).event_rank for each in update.residuals):
-        return summary, *_one_unknown(update, unknowns[0], means[0], sds[0], unit)
+        heading = f"{title(unknowns[0])}: Normal observations of it give a Normal posterior"
+        return heading, *_one_unknown(update, unknowns[0], means[0], sds[0], unit)
     labels = [title(each) + subscript(at) for each in unknowns for at in np.ndindex(each.shape)]
     rows = tuple((label, figure(mean), figure(sd)) for label, mean, sd in zip(labels, means, sds))
     heading = f"posterior sd / {unit}" if unit else "posterior sd"
@@ -153,4 +149,5 @@ def _one_unknown(update: GaussianUpdate, unknown: Node, mean: float, sd: float, 
         "  mean = (prior precision * prior mean + data precision * data's estimate) / precision",
         f"       = ({' + '.join(products)}) / {total} = {figure(mean)}",
         f"  sd = 1 / sqrt({total}) = {figure(sd)}",
+        *([f"  this Normal is then averaged over the posterior of {unit}"] if unit else []),
     )

@@ -1,0 +1,139 @@
+"""What `--explain` writes, against sums and integrals done here."""
+
+import re
+from pathlib import Path
+
+import pytest
+from scipy import stats
+from truth import integral
+
+import ppl
+
+PROGRAMS = Path(__file__).parents[2] / "programs"
+SCREENING = "ill ~ Bernoulli(0.01); positive ~ Bernoulli(0.9 if ill else 0.05)\n"
+
+
+def lines_of(text, **options):
+    return [" ".join(line.split()) for line in ppl.infer(text, **options).explain().splitlines()]
+
+
+def row(lines, label):
+    (found,) = (line for line in lines if re.match(rf"{re.escape(label)} [-\d]", line))
+    return [float(cell) for cell in found.removeprefix(label).split()]
+
+
+def shown(*numbers):
+    return pytest.approx(numbers, rel=1e-5)
+
+
+def test_bayes_rule():
+    lines = lines_of(SCREENING + "observe positive; query P(ill)")
+    assert lines[1:3] == ["Bayes' rule, given positive", "ill prior likelihood product posterior"]
+    assert row(lines, "false") == shown(0.99, 0.05, 0.0495, 0.0495 / 0.0585)
+    assert row(lines, "true") == shown(0.01, 0.9, 0.009, 0.009 / 0.0585)
+    assert row(lines, "total") == shown(1, 0.0585, 1)
+
+
+def test_bayes_rule_in_fractions():
+    lines = lines_of((PROGRAMS / "06_monty_hall.ppl").read_text(), fractions=True)
+    assert lines[3:6] == ["1 1/3 1/2 1/6 1/3", "2 1/3 1 1/3 2/3", "3 1/3 0 0 0"]
+
+
+def test_a_likelihood_with_a_parameter_integrated_out():
+    lines = lines_of(
+        "fair ~ Bernoulli(0.4); p ~ Beta(2, 3); observe 6 ~ Binomial(9, 0.5 if fair else p); query P(fair)"
+    )
+    table = lines[lines.index("fair prior likelihood product posterior") :]
+    assert row(table, "false")[:2] == shown(0.6, stats.betabinom.pmf(6, 9, 2, 3))
+    assert row(table, "true")[:2] == shown(0.4, stats.binom.pmf(6, 9, 0.5))
+
+
+def test_a_likelihood_too_small_for_a_float_is_not_shown_as_zero():
+    lines = lines_of("c ~ Bernoulli(0.5); observe ones(3000) ~ Bernoulli(0.9 if c else 0.1); query P(c)")
+    assert "false 0.5 1e-3000 5e-3001 0" in lines
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "k ~ DiscreteUniform(0, 3); observe k > 0; y ~ Bernoulli(1 / k); query y",
+        "n = 0; while n < 9 and sample(Bernoulli(0.5)) { n += 1; observe 1 ~ Bernoulli(0.2) }\n"
+        "m = 0; while sample(Bernoulli(0.5)) { m = 1 - m; observe 1 ~ Bernoulli(0.5) }; query m",
+    ],
+)
+def test_no_prior_is_shown_where_it_cannot_be_parted_from_the_evidence(text):
+    assert not any("prior" in line for line in lines_of(text))
+
+
+def test_total_probability_and_variance():
+    lines = lines_of(SCREENING + "query P(positive)")
+    assert row(lines, "true") == shown(0.01, 0.9, 0.009) and row(lines, "total") == shown(1, 0.0585)
+    lines = lines_of("d ~ DiscreteUniform(1, 6); query SD(d)")
+    assert row(lines, "1") == shown(1 / 6, 6.25, 6.25 / 6) and row(lines, "total") == shown(1, 35 / 12)
+
+
+def test_a_table_of_losses():
+    lines = lines_of(SCREENING + 'query Decide({"treat": 1, "wait": 20 * ill} | positive)')
+    losses = lines[lines.index('ill posterior "treat" "wait"') :]
+    assert row(losses, "true") == shown(2 / 13, 1, 20) and row(losses, "expected") == shown(1, 40 / 13)
+    assert lines[-1] == '"treat" has the least expected loss'
+
+
+def test_a_table_is_shown_once():
+    lines = lines_of(SCREENING + "observe positive; query P(ill); query MAP(ill)")
+    assert lines.count("ill prior likelihood product posterior") == 1
+    assert "Bayes' rule, given positive: as above" in lines
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("x ~ Beta(2, 2); observe [1, 0, 1] ~ Bernoulli(x)", "= Beta(2 + 2, 2 + 1) = Beta(4, 3)"),
+        ("x ~ Gamma(2, 1); observe [3, 5] ~ Poisson(x * [1, 2])", "= Gamma(2 + 8, 1 + 3) = Gamma(10, 4)"),
+        (
+            "x ~ Dirichlet([1, 1]); observe [0, 1, 1] ~ Categorical(x)",
+            "= Dirichlet([1 + 1, 1 + 2]) = Dirichlet([2, 3])",
+        ),
+        ("x ~ Normal(1, 2); observe [4, 6] ~ Normal(x, 1)", "= (0.25 * 1 + 2 * 5) / 2.25 = 4.55556"),
+        ("x ~ Normal(0, 1); y ~ Normal(x, 1); observe 3 ~ Normal(y, 1)", "y 2 0.816497"),
+    ],
+)
+def test_updates(text, line):
+    assert line in lines_of(f"{text}; query x")
+
+
+def test_an_event_of_a_parameter_is_an_area_and_not_a_table():
+    lines = lines_of("x ~ Beta(2, 2); observe [1, 0, 1] ~ Bernoulli(x); query P(x > 0.5)")
+    assert lines[-1] == "P(x > 0.5) = 0.65625, the area under the density of x ~ Beta(4, 3) where this holds"
+
+
+def test_first_step_equations():
+    walk = "x = 2; n = 0; while 0 < x < 4 { x += 1 if sample(Bernoulli(0.4)) else -1; n += 1 }; query E(n)"
+    lines = lines_of(walk, fractions=True)
+    assert "h(x = 1) = 2/5 h(x = 2) + 3/5 [x = 0]" in lines
+    assert "m(x = 2) = 1 + 3/5 m(x = 1) + 2/5 m(x = 3)" in lines
+    assert "x = 2 x = 0 9/13 50/13" in lines and "x = 4 4/13" in lines
+
+
+def test_an_integral():
+    lines = lines_of("x ~ Normal(0, 1); observe 2.5 ~ StudentT(3, x, 1); query P(x > 1)")
+    assert "x runs from -inf to inf, with the density of Normal(0, 1)" in lines
+    assert "P(x > 1) = the integral of the posterior over the region where x > 1" in lines
+    (total,) = (float(line.rpartition("=")[2]) for line in lines if "where Z" in line)
+    assert (total,) == shown(integral(lambda x: stats.norm.pdf(x) * stats.t.pdf(2.5 - x, 3), -12, 12))
+
+
+def test_the_noise_behind_a_gaussian_posterior_is_not_called_by_its_name():
+    lines = lines_of("a ~ Normal(0, 9); observe 4 ~ Normal(a, 1); query E(sigmoid(a * a * a))")
+    assert "the variable behind a runs from -inf to inf, with the density of Normal(0, 1)" in lines
+
+
+def test_a_large_model_keeps_the_short_summary():
+    lines = lines_of("pit ~ Bernoulli(0.2, size=100); observe pit[0] or pit[1]; query P(pit[0])")
+    assert len(lines) == 2 and "98 of 100 discrete variables cannot affect the query" in lines[1]
+
+
+def test_a_notebook_gets_tables_and_labels_stay_text():
+    model = 'w ~ Categorical({"<b>$x$": 0.5, "&": 0.5}); observe 1 ~ Bernoulli(0.9 if w == "&" else 0.2)'
+    html = ppl.infer(f"{model}; query w").explain()._repr_html_()
+    assert "<table>" in html and "&lt;b&gt;$x$" in html and "<b>$x$" not in html and "mathjax_ignore" in html
