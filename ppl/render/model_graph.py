@@ -5,8 +5,11 @@ from typing import NamedTuple
 
 from ppl.errors import Span
 from ppl.graph.node import Node
+from ppl.graph.procedure import Placeholder
 from ppl.graph.stochastic import Condition, Draw, Factor, Observe, family_of, is_cut, origin_of
-from ppl.graph.traverse import Fold
+from ppl.graph.traverse import Fold, dependence
+from ppl.inference.conjugacy.rewriting import on_line
+from ppl.interpreter.execution.assignment import target_names
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.scope import Binding, Name, PendingFamily, Scope
 from ppl.interpreter.values.types import Map, Member, PaddedArray, Partial, Tensor
@@ -54,8 +57,8 @@ def model_graph(workspace: Workspace) -> ModelGraph:
         run = execution.run
         run.top = run.scope = scope = _WatchedScope(run)
         execution.catch_up()
-        builder = _Builder(nodes_of(workspace.programs))
-        builder.name_values(scope.bound)
+        builder = _Builder(nodes_of(workspace.programs), {each.span for each in run.endings})
+        builder.name_values(scope.bound, set(run.draws))
         return builder.graph(run.draws, run.evidence.terms())
 
 
@@ -81,12 +84,16 @@ class _Written(NamedTuple):
     """The key of a draw or a term. That of a named value is its name."""
 
     is_draw: bool
-    span: Span | None
+    place: Span | tuple[str, ...] | None
     name: str
 
 
 def _key(node: Node) -> _Written:
-    return _Written(isinstance(node.op, Draw), origin_of(node).span, _name(node))
+    """In a loop, the statements that draw one name from one family are one vertex, as a chain's start is."""
+    origin = origin_of(node)
+    if isinstance(node.op, Draw) and origin.loops and origin.name:
+        return _Written(True, (*origin.loops, family_of(node).name), _name(node))
+    return _Written(isinstance(node.op, Draw), origin.span, _name(node))
 
 
 def _plates(loops: tuple[str, ...], copies: tuple[int, ...]) -> tuple[str, ...]:
@@ -107,13 +114,17 @@ def _fixed_names(condition: tree.Expression) -> list[str] | None:
 
 
 class _Builder:
-    def __init__(self, syntax: Sequence[tree.Syntax]) -> None:
+    def __init__(self, syntax: Sequence[tree.Syntax], solved: set[Span | None]) -> None:
+        """`solved` are the places of the loops and recursions that stand in the graph as draws."""
+        self._solved = solved
         self._observations = {each.span: each.value for each in syntax if isinstance(each, tree.Observe)}
         self._formulas: dict[str, list[str]] = {}
         for each in syntax:
-            if isinstance(each, tree.Assign):
-                target = each.target.base if isinstance(each.target, tree.Index) else each.target
-                self._formulas.setdefault(target.span.text.strip("`"), []).append(each.value.span.text)
+            if isinstance(each, tree.Assign | tree.Draw):
+                formula = f"= {each.value.span.text}" if isinstance(each, tree.Assign) else ""
+                for name in target_names(each.target):
+                    is_whole = not isinstance(each.target, tree.TupleLiteral)
+                    self._formulas.setdefault(name, []).append(formula if is_whole else "")
         self._named: set[Node] = set()
         self._latest: dict[str, Hashable] = {}  # what each name stands for in the end
         self._vertices: dict[Hashable, Vertex] = {}
@@ -129,10 +140,15 @@ class _Builder:
     def _add(self, key: Hashable, vertex: Vertex, node: Node, parents: frozenset[Hashable]) -> None:
         self._vertices.setdefault(key, vertex)
         self._serials.setdefault(key, node.serial)
-        self._edges.update((parent, key) for parent in parents if parent != key or vertex.role == "draw")
+        self._edges.update(
+            (parent, key) for parent in parents if parent != key or (vertex.role == "draw" and vertex.plates)
+        )
 
-    def name_values(self, bound: Sequence[tuple[str, Binding, tuple[str, ...]]]) -> None:
+    def name_values(self, bound: Sequence[tuple[str, Binding, tuple[str, ...]]], draws: set[Node]) -> None:
         """Oldest first, so that each value's parents are the named values nearest to it."""
+        is_traced = dependence(
+            lambda node: isinstance(node.op, Placeholder) or (isinstance(node.op, Draw) and node not in draws)
+        )
         families = {name: value for name, value, _ in bound if isinstance(value, Map)}
         loops: dict[str, tuple[str, ...]] = {}
         for name, _, own in bound:
@@ -142,12 +158,14 @@ class _Builder:
             (name, node) for name, value in [*values, *families.items()] for node in _random_nodes(value)
         )
         for name, node in sorted(named, key=lambda each: each[1].serial):
+            if is_traced(node):  # in the body of a loop that was solved as a whole
+                continue
             parents = self._sources(node)
             if len(parents) == 1 and _is_draw_of(name, key := next(iter(parents))):
                 self._latest[name] = key
                 continue
             formulas = set(self._formulas.get(name, ()))
-            formula = f"= {formulas.pop()}" if len(formulas) == 1 else ""
+            formula = formulas.pop() if len(formulas) == 1 else ""
             self._add(name, Vertex(name, formula, "value", _plates(loops[name], node.shape)), node, parents)
             self._latest[name] = name
             if node not in self._named and not (isinstance(node.op, Draw) and origin_of(node).name):
@@ -162,7 +180,12 @@ class _Builder:
             if fixed := self._fixed_by(node):
                 observed.update(fixed)
             else:
-                self._add(_key(node), _vertex(node), node, frozenset().union(*map(self._sources, node.args)))
+                self._add(
+                    _key(node),
+                    _vertex(node, self._solved),
+                    node,
+                    frozenset().union(*map(self._sources, node.args)),
+                )
         keys = sorted(self._vertices, key=self._serials.__getitem__)
         places: Mapping[Hashable, int] = {key: place for place, key in enumerate(keys)}
         vertices = [self._vertices[key] for key in keys]
@@ -185,12 +208,14 @@ def _is_draw_of(name: str, key: Hashable) -> bool:
     return isinstance(key, _Written) and name in (key.name, key.name.partition("[")[0], *key.name.split(", "))
 
 
-def _vertex(node: Node) -> Vertex:
+def _vertex(node: Node, solved: set[Span | None]) -> Vertex:
     origin = origin_of(node)
     plates = _plates(origin.loops, node.op.copies if isinstance(node.op, Draw) else node.shape)
+    if isinstance(node.op, Draw) and origin.span in solved:
+        return Vertex(origin.name, f"solved{on_line(origin)}", "draw", origin.loops)
     if isinstance(node.op, Draw | Observe):
         return Vertex(_name(node), f"~ {family_of(node).name}", "draw", plates, isinstance(node.op, Observe))
-    return Vertex("", origin.span.text if origin.span else node.op.name, "condition", plates, True)
+    return Vertex("", origin.span.text if origin.span else node.op.name, "condition", origin.loops, True)
 
 
 def graph_text(graph: ModelGraph) -> str:

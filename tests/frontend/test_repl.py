@@ -264,3 +264,9 @@ def test_an_option_that_the_model_cannot_meet_changes_nothing(piped):
 def test_data_with_labels(piped, tmp_path):
     (tmp_path / "my d.csv").write_text("n\n1\n3+\n")
     assert '["1", "3+"]' in piped(":data my d.csv --labels n")[1]
+
+
+def test_the_graph_is_shown_or_saved(piped, tmp_path):
+    status, out, err = piped("a ~ Bernoulli(0.3)", "b = not a", ":graph", ":graph m.dot", ":graph m.ppl")
+    assert "b = not a      <- a" in out and "n0 -> n1;" in (tmp_path / "m.dot").read_text()
+    assert status == 1 and "end it in .dot" in err and not (tmp_path / "m.ppl").exists()
