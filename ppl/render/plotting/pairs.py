@@ -66,6 +66,16 @@ def _smoothed(x: Array, y: Array, edges: Sequence[Array]) -> Array:
     return np.asarray(fftconvolve(counts, kernel / kernel.sum(), "same").clip(0) / len(x))
 
 
+def _level(heights: Array, shares: Array, mass: float) -> float:
+    """The height whose contour holds this much of the draws themselves, however they were smoothed.
+
+    It is 0 if the window holds less (Hyndman 1996).
+    """
+    order = np.argsort(-heights, axis=None)
+    place = np.searchsorted(np.cumsum(shares.ravel()[order]), mass)
+    return float(heights.ravel()[order[place]]) if place < len(order) else 0.0
+
+
 def draw_pair(axes: Axes, draws: Sequence[Array], kind: str | None) -> None:
     """By default, contours lie over a scatter. Each encloses a stated share of the probability."""
     generator = np.random.default_rng(0)
@@ -86,11 +96,10 @@ def draw_pair(axes: Axes, draws: Sequence[Array], kind: str | None) -> None:
         image = axes.pcolormesh(edges[0], edges[1], shares.T / area, cmap="Blues", rasterized=True)
         axes.figure.colorbar(image, ax=axes, label="density")
         return
-    ordered = np.sort(shares, axis=None)[::-1]
-    enclosed = np.cumsum(ordered)
     levels = {
-        ordered[np.searchsorted(enclosed, mass)]: f"{mass:.0%}" for mass in _MASSES if mass < enclosed[-1]
+        _level(shares, np.histogram2d(x, y, edges)[0] / len(x), mass): f"{mass:.0%}" for mass in _MASSES
     }
+    levels.pop(0.0, None)
     middles = [(each[1:] + each[:-1]) / 2 for each in edges]
     lines = axes.contour(*middles, shares.T, sorted(levels), colors=DATA, linewidths=0.9)
     axes.clabel(lines, fmt=levels, fontsize=8)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,6 +20,7 @@ from ppl.render.plotting.checks import draw_check
 from ppl.render.plotting.elements import Column, are_numbers
 from ppl.render.plotting.style import plain_text
 from ppl.runtime.workspace import Workspace
+from ppl.syntax import tree
 from ppl.syntax.parser import parse_query
 from ppl.syntax.quoting import quote_name
 
@@ -30,7 +31,6 @@ Warn = Callable[[str], None]
 HEIGHT = 3.1  # inches
 _PRIOR_DRAWS, _PRIOR_ELEMENTS = 100_000, 4_000_000
 _PAIR_DRAWS, _REPLICATES = 20_000, 1000
-_SWEPT = re.compile(r"\{\s*(\w+)\s*:.*\bfor\s+\1\s+in\b.*", re.DOTALL)
 
 
 class Panel(NamedTuple):
@@ -138,7 +138,7 @@ class Chooser:
 
     def panel(self, result: Record) -> Panel:
         form = closed_form(result)
-        title = plain_text(f"{result.query} ~ {form}" if form and len(form) < 30 else result.query, 44)
+        title = plain_text(f"{result.query} ~ {form}" if form and len(form) < 30 else _sweep(result)[1], 44)
         draw, height = self._picture(result)
         return Panel(title, draw, result.reliable, max(height, HEIGHT))
 
@@ -163,7 +163,7 @@ class Chooser:
         if isinstance(result.mean, dict) and all(
             type(x) is float for x in (*result.mean, *result.mean.values())
         ):
-            keys = Column(_swept_name(result), np.array(list(result.mean)))
+            keys = Column(_sweep(result)[0], np.array(list(result.mean)))
             return lambda axes: elements.draw_band(axes, result, keys), 0
         if elements.is_forest(result):
             return lambda axes: elements.draw_forest(axes, result, name, priors), elements.forest_height(
@@ -174,7 +174,7 @@ class Chooser:
     def _curve(self, axes: Axes, result: Record) -> None:
         if result.value is not None:
             elements.draw_numbers(axes, result, self._against)
-            axes.set_xlabel(axes.get_xlabel() or _swept_name(result))
+            axes.set_xlabel(axes.get_xlabel() or plain_text(_sweep(result)[0], 40))
         elif self._against is not None:
             elements.draw_band(axes, result, self._against)
         points = self._points
@@ -203,6 +203,12 @@ class Chooser:
         axes.set(xlabel=first, ylabel=second)
 
 
-def _swept_name(result: Record) -> str:
-    """The r of `{r: ... for r in ...}`."""
-    return match[1] if (match := _SWEPT.match(result.query)) else ""
+def _sweep(result: Record) -> tuple[str, str]:
+    """The x and the y of `{x: y for ...}`. For any other query, nothing and the query."""
+    with suppress(PplError):
+        match parse_query(result.query, "<plot>").statements:
+            case (
+                tree.Query(value=tree.Comprehension(key=tree.Expression() as key, element=y), conditions=()),
+            ):
+                return key.span.text, y.span.text
+    return "", result.query

@@ -1,0 +1,111 @@
+"""What the pictures hold, read back from their axes."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import ppl
+
+PAIR = "a ~ Bernoulli(0.25); k ~ Binomial(2, 0.5 if a else 0)"
+
+
+def axes_of(text, *queries, data=None, **options):
+    return ppl.infer(text, data).plot(*queries, **options).axes[0]
+
+
+def curve(axes, label):
+    return next(line for line in axes.lines if line.get_label() == label).get_data()
+
+
+def test_a_heavy_tailed_density_keeps_its_peak():
+    x, heights = curve(axes_of("x ~ Cauchy(0, 1)", "x"), "posterior")
+    assert heights == pytest.approx(stats.cauchy.pdf(x), abs=0.002)
+
+
+@pytest.mark.parametrize(
+    ("law", "frozen"), [("Gamma(2, 1)", stats.gamma(2)), ("Poisson(3)", stats.poisson(3))]
+)
+def test_a_cdf(law, frozen):
+    x, heights = curve(axes_of(f"x ~ {law}", "x", kind="cdf"), "posterior")
+    assert heights == pytest.approx(frozen.cdf(x), abs=1e-6)
+
+
+def test_a_contour_holds_the_share_that_it_is_marked_with():
+    posterior = ppl.infer("x ~ Normal(0, 1); y ~ Normal(x^2, 0.5)")
+    axes = posterior.plot("(x, y)", kind="contour").axes[0]
+    assert (axes.get_xlabel(), axes.get_ylabel()) == ("x", "y")
+    assert {text.get_text() for text in axes.texts} == {"50%", "80%", "95%"}
+    # The true half is where x^2 + (2 * (y - x^2))^2 < 2 log 2. Smoothing bends it only a little.
+    x, y = axes.collections[0].get_paths()[-1].vertices.T
+    assert np.median(x**2 + (2 * (y - x**2)) ** 2) == pytest.approx(2 * np.log(2), rel=0.15)
+
+
+def test_a_discrete_pair_is_a_heat_map_and_prints_as_a_grid():
+    table = [[0.75, 0, 0], [0.0625, 0.125, 0.0625]]
+    assert axes_of(PAIR, "(a, k)").images[0].get_array().T.tolist() == [pytest.approx(row) for row in table]
+    assert [line.split()[:7] for line in repr(ppl.infer(PAIR).query("(a, k)")).splitlines()[1:]] == [
+        ["a", "=", "false", "0.75", "0", "0", "0.75"],
+        ["a", "=", "true", "0.0625", "0.125", "0.0625", "0.25"],
+        ["total", "0.8125", "0.125", "0.0625", "1", "exact"],
+    ]
+
+
+@pytest.mark.parametrize("pair", ["(x, x)", "(x, 1)", "(x, x > 0)"])
+@pytest.mark.parametrize("kind", [None, "contour", "heat"])
+def test_a_pair_without_area_is_still_drawn(pair, kind):
+    assert axes_of("x ~ Normal(0, 1)", pair, kind=kind).get_xlabel() == "x"
+
+
+def test_a_long_family_is_a_sorted_forest_whose_labels_stay_text(tmp_path):
+    names = [f"$\\bad_{number}$" for number in range(30)]
+    text = "for i in 0..29 { e[names[i]] ~ Normal(i, 1) }"
+    axes = axes_of(text, "e", data={"names": names}, file=tmp_path / "forest.svg")
+    assert [label.get_text() for label in axes.get_yticklabels()] == [
+        name.replace("$", r"\$") for name in reversed(names)
+    ]
+    assert axes.lines[0].get_xdata() == pytest.approx(range(29, -1, -1))
+
+
+def test_an_array_against_a_column_is_a_band_with_the_data():
+    data = {"x": [3, 1, 2], "y": [3.5, 0.5, 2]}
+    axes = axes_of("b ~ Normal(0, 1); observe y ~ Normal(b * x, 1)", "b * x", data=data, against="x")
+    x, means = curve(axes, "posterior mean")
+    assert x.tolist() == [1, 2, 3] and means == pytest.approx(x)
+    assert [each.tolist() for each in curve(axes, "data")] == list(data.values())
+    assert axes.collections[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(3 + 5.87989 / 15**0.5)
+
+
+def test_a_map_of_numbers_is_a_curve():
+    sweep = "{r: P(win | do(rate = r)) for r in [0.5, 0, 1]}"
+    axes = axes_of("rate = 0.1; win ~ Bernoulli(rate^2)", sweep)
+    assert axes.lines[0].get_xydata().ravel() == pytest.approx([0, 0, 0.5, 0.25, 1, 1])
+    assert (axes.get_xlabel(), axes.get_title()) == ("r", "P(win | do(rate = r))")
+
+
+def test_a_predictive_check_of_counts():
+    text = "p ~ Beta(1, 1); observe y ~ Binomial(1, p)"
+    axes = axes_of(text, data={"y": [1] * 30 + [0] * 10}, kind="check")
+    assert [bar.get_height() for bar in axes.patches] == [10, 30]
+    ends = [segment[:, 1] for segment in axes.collections[0].get_segments()]
+    for own, shapes in zip(ends, [(11, 31), (31, 11)], strict=True):
+        assert own == pytest.approx(stats.betabinom.ppf([0.025, 0.975], 40, *shapes), abs=1.5)
+
+
+def test_a_predictive_check_leaves_out_gaps():
+    axes = axes_of("m ~ Normal(0, 1); observe y ~ Normal(m, 1)", data={"y": [0.5, None, 2.5]}, kind="check")
+    assert set(curve(axes, "observed")[1]) == {0, 0.5, 1}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"kind": "pie"}, "must be one of"),
+        ({"kind": "contour"}, "needs a pair"),
+        ({"kind": "check"}, "no data to check"),
+        ({"against": "x"}, "not a column of known numbers"),
+        ({"against": "[1, 2]"}, "an element for each"),
+    ],
+)
+def test_a_picture_that_cannot_be_drawn(options, message):
+    with pytest.raises(ppl.PplError, match=message):
+        axes_of("x ~ Normal(0, 1)", "x", **options)
