@@ -1,0 +1,114 @@
+"""Answers for each row of a table, against one run for each row."""
+
+import csv
+import itertools
+import json
+
+import numpy as np
+import pytest
+
+import ppl
+from ppl.api import rows
+from ppl.frontend.cli import main
+
+STATES = {"a": ["yes", "no"], "b": ["None", "=1", "2"], "c": ["TRUE", "FALSE"], "d": ["lo", "hi"]}
+NETWORK = "network n { }\n" + "".join(
+    f"variable {name} {{ type discrete [ {len(own)} ] {{ {', '.join(own)} }}; }}\n"
+    for name, own in STATES.items()
+)
+NETWORK += """probability ( a ) { table 0.3, 0.7; }
+probability ( b | a ) { (yes) 0.2, 0.8, 0.0; (no) 0.5, 0.1, 0.4; }
+probability ( c | a ) { (yes) 0.9, 0.1; (no) 0.25, 0.75; }
+probability ( d | b, c ) { (None, TRUE) 0.1, 0.9; (=1, TRUE) 0.6, 0.4; (2, TRUE) 1.0, 0.0;
+  (None, FALSE) 0.3, 0.7; (=1, FALSE) 0.45, 0.55; (2, FALSE) 1.0, 0.0; }
+"""
+TEST = "ill ~ Bernoulli(0.2 if old else 0.01); observe positives ~ Binomial(3, 0.9 if ill else 0.1)"
+
+
+@pytest.fixture
+def network(tmp_path):
+    (tmp_path / "n.bif").write_text(NETWORK)
+    return tmp_path / "n.bif"
+
+
+@pytest.fixture
+def together(monkeypatch):
+    monkeypatch.setattr(rows, "_with_evidence", lambda *_: pytest.fail("a row was run by itself"))
+
+
+def test_every_case_of_a_network_agrees_with_its_own_run(network, together):
+    cases = list(itertools.product(*([None, *STATES[name]] for name in "abd")))
+    with pytest.warns(ppl.PplWarning, match="impossible"):
+        found = ppl.load(network).each_row(dict(zip("abd", map(list, zip(*cases)))), "b", 'P(c == "TRUE")')
+    posterior = ppl.load(network).infer()
+    for row, case in enumerate(cases):
+        given = ", ".join(f'{name} == "{state}"' for name, state in zip("abd", case) if state) or "true"
+        if case[1] == "2" and (case[0] == "yes" or case[2] == "hi"):
+            assert "impossible" in found["problem"][row] and np.isnan(found['b["2"]'][row])
+            continue
+        table = dict(posterior.query(f"b | {given}").table)
+        assert {state: found[f'b["{state}"]'][row] for state in STATES["b"]} == pytest.approx(
+            dict.fromkeys(STATES["b"], 0) | table
+        )
+        assert found['P(c == "TRUE")'][row] == pytest.approx(
+            posterior.query(f'P(c == "TRUE" | {given})').value
+        )
+
+
+def test_a_program_sees_a_row_as_scalars(together):
+    table, queries = (
+        {"old": [True, False, True], "positives": [0, 2, 3]},
+        ["P(ill)", "MAP(ill)", "E(3 * ill)"],
+    )
+    found = ppl.Model(TEST).each_row(table, *queries)
+    for row, cells in enumerate(zip(*table.values())):
+        posterior = ppl.infer(TEST, dict(zip(table, cells)))
+        assert [found[query][row] for query in queries] == pytest.approx(
+            [posterior.query(query).value for query in queries]
+        )
+
+
+def test_a_gap_leaves_its_observation_out():
+    found = ppl.Model(TEST).each_row({"old": [True, True], "positives": [3, None]}, "P(ill)")
+    assert found["P(ill)"] == pytest.approx([0.2 * 0.729 / (0.2 * 0.729 + 0.8 * 0.001), 0.2])
+
+
+def test_a_continuous_model_is_run_for_each_row_and_a_bad_row_spoils_no_other():
+    model = ppl.Model("p ~ Beta(1, 1); observe k ~ Binomial(n, p); query p")
+    with pytest.warns(ppl.PplWarning, match="row 2"):
+        found = model.each_row({"k": [1, 1, 3], "n": [2, -1, 3]})
+    np.testing.assert_allclose(found["p.mean"], [0.5, np.nan, 0.8])
+    assert [bool(problem) for problem in found["problem"]] == [False, True, False]
+
+
+def test_a_fault_of_the_program_is_an_error():
+    with pytest.raises(ppl.PplError, match="positives"):
+        ppl.Model(TEST).each_row({"old": [True], "positive": [1]}, "P(ill)")
+
+
+def run(network, capsys, cases, *words):
+    network.with_name("cases.csv").write_text(cases)
+    status = main([str(network), "--data", str(network.with_name("cases.csv")), "--each-row", *words])
+    return status, *capsys.readouterr()
+
+
+def test_the_command_keeps_every_row_in_its_place(network, capsys):
+    status, out, err = run(
+        network, capsys, "B,c,e\nNone,,1\n,,\n=1,true,2\nmaybe,,3\n", "-q", "MAP(b)", "-qa"
+    )
+    found = list(csv.DictReader(out.splitlines()))
+    assert status == 0 and [each["MAP(b)"] for each in found] == ["None", "None", "'=1", ""]
+    assert [float(each['a["yes"]']) for each in found[:3]] == pytest.approx([6 / 41, 0.3, 216 / 233.5])
+    assert (
+        'no state "maybe"' in found[3]["problem"] and "row 4" in err and "no use for the column(s) e" in err
+    )
+
+
+def test_the_command_in_json(network, capsys):
+    _, out, _ = run(network, capsys, "a\nyes\n", "-q", 'P(c == "TRUE")', "--json")
+    assert json.loads(out) == {"rows": [{'P(c == "TRUE")': pytest.approx(0.9)}], "warnings": []}
+
+
+def test_the_command_has_one_output(network, capsys):
+    status, out, err = run(network, capsys, "a\nyes\n", "--explain")
+    assert (status, out) == (1, "") and "cannot be used with --explain" in err
