@@ -8,6 +8,7 @@ import integrals
 import networks
 import pools
 import posteriors
+import rows
 import scaling
 
 SECTIONS = {
@@ -19,6 +20,7 @@ SECTIONS = {
     "chains": chains.measure,
     "pools": pools.compare,
     "networks": networks.compare,
+    "rows": rows.compare,
     "integrals": integrals.compare,
     "samplers": posteriors.compare,
     "posteriordb": posteriors.reference_posteriors,

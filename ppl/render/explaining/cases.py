@@ -123,7 +123,7 @@ def _is_open(context: QueryContext, variable: Named) -> bool:
     """Whether the evidence leaves it more than one value, but not endlessly many."""
     node = variable.tensor.node
     table = context.exact_table(build.flatten(node)) if _is_bounded(node) else None
-    return table is not None and np.count_nonzero(table[1]) > 1
+    return table is not None and len(np.flatnonzero(table[1])) > 1
 
 
 def _follows_from_parameters(context: QueryContext, node: Node) -> bool:
