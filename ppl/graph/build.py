@@ -22,7 +22,11 @@ def zeros(shape: Shape) -> Node:
 def reshape(x: Node, shape: Shape) -> Node:
     if isinstance(x.op, structural.Reshape) and len(x.op.before) == x.args[0].ndim:
         x = x.args[0]
-    return x if x.shape == shape else apply(structural.Reshape(x.shape, shape), x)
+    if x.shape == shape:
+        return x
+    if _is_plain_constant(x) and x.value.flags.c_contiguous:
+        return constant(x.value.reshape(shape), x.kind)
+    return apply(structural.Reshape(x.shape, shape), x)
 
 
 def flatten(x: Node) -> Node:
@@ -129,11 +133,18 @@ def join(parts: Sequence[Node], shape: Shape | None = None) -> Node:
     parts = [part for part in parts if part.size]
     if len(parts) < 2:
         return reshape(parts[0], shape) if parts else zeros(shape)
+    if all(_is_plain_constant(part) and part.size == 1 for part in parts):
+        elements = np.concatenate([part.value.ravel() for part in parts])
+        return constant(elements.reshape(shape), max(part.kind for part in parts))
     whole = parts[0].args[0] if parts[0].args else None
     if whole is not None and all(_is_taken_from(part, whole) for part in parts):
         places = positions(whole.shape)
         return take(whole, np.concatenate([part.op.value(places).ravel() for part in parts]).reshape(shape))
     return apply(structural.Join(tuple(part.shape for part in parts), shape), *parts)
+
+
+def _is_plain_constant(x: Node) -> bool:
+    return x.value is not None and x.missing is None and x.value.dtype == float
 
 
 def _is_taken_from(part: Node, whole: Node) -> bool:

@@ -81,15 +81,15 @@ def applied(
         arguments, options = fixed(inputs, row, stretch)
         return operator(context, *arguments, **dict(zip(names, options)))
 
+    if not _estimates(inputs):
+        return operator(context, *inputs[0], **dict(zip(names, inputs[1])))
     first = at_row(0)
     if _is_conditional(inputs):
         shown = dict(context.shown)
         others = [at_row(row, _STRETCH) for row in range(1, GROUPS + 1)]
         context.shown = shown
         return _with_spread(first, others, context.report, is_choice="losses" in shown)
-    if not _estimates(inputs) or not (
-        isinstance(first, float) or (isinstance(first, Tensor) and first.labels is None)
-    ):
+    if not (isinstance(first, float) or (isinstance(first, Tensor) and first.labels is None)):
         return first
     found = [rows_of(leaves(at_row(row) if row else first)[0].node) for row in range(GROUPS + 1)]
     return number(np.stack([rows[min(row, len(rows) - 1)] for row, rows in enumerate(found)]))

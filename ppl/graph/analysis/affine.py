@@ -204,6 +204,8 @@ class Affines:
 
 def origins(node: Node, arg: Node) -> Array:
     """For each element of a node that moves or broadcasts its argument, the position that it comes from."""
+    if arg.size == 1:
+        return np.zeros(node.size, np.intp)
     places = build.positions(arg.shape)
     return (node.op.value(places) if node.op.moves else np.broadcast_to(places, node.shape)).reshape(-1)
 

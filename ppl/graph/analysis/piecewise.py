@@ -82,6 +82,8 @@ def without_zero_scales(pieces: Sequence[Piece]) -> list[Piece]:
 def assembled(pieces: Sequence[Piece], values: Sequence[Node], shape: tuple[int, ...]) -> Node:
     """The array that has each piece's values where that piece is taken."""
     size = math.prod(shape)
+    if size == 1 and len(pieces) == 1:
+        return build.reshape(values[0], shape)
     if sum(len(piece.at) for piece in pieces) == size:
         parts = [build.broadcast(value, piece.at.shape) for piece, value in zip(pieces, values)]
         order = np.argsort(np.concatenate([piece.at for piece in pieces] or [np.zeros(0)]))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 
@@ -167,7 +168,7 @@ class Join(Operation):
 
     def __init__(self, shapes: tuple[Shape, ...], after: Shape) -> None:
         self.shapes, self.after, self.ranks = shapes, after, tuple(map(len, shapes))
-        self.ends = np.cumsum([0, *map(math.prod, shapes)]).tolist()
+        self.ends = list(accumulate(map(math.prod, shapes), initial=0))
         self.settings, self.linear_in = (shapes, after), [range(len(shapes))]
 
     def core_shape(self, *cores: Shape) -> Shape:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -44,12 +45,18 @@ class Prior:
     power = 1.0
 
     def __init__(self, of: Node, parameters: Sequence[Node]) -> None:
-        self.of, self._count = of, len(parameters)
-        self.belief = build.stack([build.broadcast(each, of.shape) for each in parameters])
+        self.of, self._parameters = of, parameters
+
+    @cached_property
+    def belief(self) -> Node:
+        return build.stack([build.broadcast(each, self.of.shape) for each in self._parameters])
 
     def parameters(self, belief: Node, places: Array | None = None) -> list[Node]:
+        rows = range(len(self._parameters))
+        if places is None and not self.of.shape:
+            return [build.take(belief, row) for row in rows]
         places = build.positions(self.of.shape) if places is None else places
-        return [build.take(belief, places + row * self.of.size) for row in range(self._count)]
+        return [build.take(belief, places + row * self.of.size) for row in rows]
 
     def statistics(self, piece: Piece, exponent: float, given: Sequence[Node]) -> tuple[Node, list[Node]]:
         """A log factor and the draw's own statistics, from those of the parameter at the piece's end."""
