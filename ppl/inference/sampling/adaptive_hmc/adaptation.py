@@ -19,6 +19,7 @@ _LARGEST_STEP = 1.3  # leapfrog is unstable from 2 on, even for a standard Gauss
 _GOOD_ENOUGH = 0.75  # of the best efficiency; at 0.9 the scale of a long random walk mixed slowly
 _PROBES, _PROBED_COORDINATES = 12, 32
 _COST_OF_AN_AXIS = 1.5  # for each coordinate, in the units of a program's cost
+_MOST_AXIS_ELEMENTS = 120_000  # beyond a megabyte they leave the cache, and each costs three times as much
 _COST_OF_A_STEP, _STEPS_PER_TRANSITION = 20_000, 4  # Python's, beside the gradient's
 
 
@@ -85,7 +86,8 @@ def warmed(
 def refitted(evaluator: Evaluator, tuning: Tuning, window: Window) -> Tuning:
     """A new metric, whose axes cost no more than a gradient, and a duration for its widest spread."""
     positions, dimension = as_rows(window.positions), evaluator.program.dimension
-    most_axes = min(dimension, int(step_cost(evaluator) / (_COST_OF_AN_AXIS * dimension)), 256)
+    affordable = min(step_cost(evaluator) / _COST_OF_AN_AXIS, _MOST_AXIS_ELEMENTS)
+    most_axes = min(dimension, int(affordable / dimension), 256)
     metric = metrics.fitted(positions, as_rows(window.gradients), tuning.metric, most_axes)
     whitened = metric.whitening(1)((positions - positions.mean(axis=0)).T).T
     # Chance alone widens some direction, so half of the chains find it and the others measure it.

@@ -37,14 +37,18 @@ class Metric(NamedTuple):
         diagonal = np.ascontiguousarray(np.broadcast_to(diagonal, (dimension, width)))
         if not rank:
             return diagonal.__mul__
-        tall, flat = (
-            left * self.axes,
-            np.ascontiguousarray((right * self.axes * (self.variances**power - 1)).T),
-        )
+        tall, gains = left * self.axes, self.variances[:, None] ** power - 1
+        flat = (tall if right is left else right * self.axes).T  # one matrix may fit the cache where two do not
         if dimension <= 2 * rank + 32:
-            dense: Array = np.diag(diagonal[:, 0]) + tall @ flat
+            dense: Array = np.diag(diagonal[:, 0]) + tall @ (gains * flat)
             return dense.dot
-        return lambda x: diagonal * x + tall.dot(flat.dot(x))
+
+        def product(x: Array) -> Array:
+            result: Array = tall.dot(gains * flat.dot(x))
+            result += diagonal * x
+            return result
+
+        return product
 
     def multiplier(self, width: int) -> LinearMap:
         return self._product(self.scales, 1, self.scales, width)
