@@ -329,7 +329,7 @@ class FactoredPosterior:
                 "fewer draws than --ess fit the time and memory; raise --max-time or ask for less"
             )
         *values, suspect = tape.run(len(weights), inputs, generator)
-        sample = WeightedSample(values, weights, groups)
+        sample = WeightedSample(values, weights, groups, report.ess or math.inf)
         report.problems += watch.problems(suspect, sample.weights, dict(zip(known, inputs)), generator)
         report.sampled(sample.ess, None)
         return sample

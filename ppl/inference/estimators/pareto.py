@@ -15,12 +15,15 @@ def khat_limit(count: int) -> float:
     return min(1 - 1 / math.log10(max(count, 10)), 0.7)
 
 
-def khat(values: Array) -> float:
-    """The Pareto shape of the largest of these non-negative numbers; -inf if they take few values."""
+def khat(values: Array, efficiency: float = 1.0) -> float:
+    """The Pareto shape of the largest of these non-negative numbers; -inf if they take few values.
+
+    A Markov chain lingers in a tail, so the lower its `efficiency`, the more of its draws are fitted.
+    """
     values = np.ravel(values)
     if not np.isfinite(values).all():
         return math.inf
-    places, threshold = _tail(values)
+    places, threshold = _tail(values, efficiency)
     return _fit(values[places] - threshold, threshold)[0]
 
 
@@ -36,9 +39,9 @@ def smoothed(weights: Array) -> tuple[Array, float]:
     return result, shape
 
 
-def _tail(values: Array) -> tuple[Array, float]:
+def _tail(values: Array, efficiency: float = 1.0) -> tuple[Array, float]:
     """The places of the values above a threshold, in rising order."""
-    length = int(min(len(values) / 5, 3 * math.sqrt(len(values))))
+    length = int(min(len(values) / 5, 3 * math.sqrt(len(values) / efficiency)))
     if not length:
         return np.zeros(0, np.intp), 0.0
     places = np.argpartition(values, -length - 1)[-length - 1 :]

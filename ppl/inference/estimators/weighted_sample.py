@@ -18,11 +18,12 @@ _LIGHT_TAIL, _WIDENING = 0.4, 5.0
 
 
 class WeightedSample:
-    """`values` has an array for each node, with a row for each draw."""
+    """`values` has an array for each node, with a row for each draw. Correlated draws are `worth` fewer."""
 
-    def __init__(self, values: list[Array], weights: Array, groups: Array) -> None:
+    def __init__(self, values: list[Array], weights: Array, groups: Array, worth: float = math.inf) -> None:
         self.values, self.weights, self.groups = values, weights / weights.sum(), groups
         self.ess = effective_size(self.weights)
+        self._efficiency = min(1.0, max(worth, 1.0) / self.ess)
         self._last_tails: tuple[Array, Array] | None = None
         self._totals = np.bincount(groups, self.weights, GROUPS)
 
@@ -70,7 +71,7 @@ class WeightedSample:
                 largest = shares.max(axis=0, initial=0) / np.maximum(shares.sum(axis=0), 1e-300)
             # A second mode can look like a heavy tail, but no single draw of it carries much.
             suspects = [column for column in np.argsort(-largest) if largest[column] > 0.2 * len(x) ** -0.4]
-            checked = [khat(shares[:, column]) for column in suspects[:_CHECKED_COLUMNS]]
+            checked = [khat(shares[:, column], self._efficiency) for column in suspects[:_CHECKED_COLUMNS]]
             if checked:
                 shapes[suspects] = checked + [min(checked)] * (len(suspects) - len(checked))
             self._last_tails = x, shapes.reshape(x.shape[1:])

@@ -32,3 +32,10 @@ def test_smoothing_tames_only_the_tail():
     result, _ = smoothed(weights)
     assert np.array_equal(result[:3800], weights[:3800])
     assert result[-1] < 200
+
+
+def test_draws_that_repeat_are_fitted_over_a_longer_tail():
+    runs = np.random.default_rng(0).pareto(2, (60, 1000)).repeat(10, axis=1)
+    short, long = (np.array([khat(each, efficiency) for each in runs]) for efficiency in (1, 0.1))
+    assert long.mean() == pytest.approx(0.5, abs=0.08)
+    assert np.square(long - 0.5).mean() < np.square(short - 0.5).mean() / 2

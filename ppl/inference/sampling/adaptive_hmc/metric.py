@@ -38,7 +38,9 @@ class Metric(NamedTuple):
         if not rank:
             return diagonal.__mul__
         tall, gains = left * self.axes, self.variances[:, None] ** power - 1
-        flat = (tall if right is left else right * self.axes).T  # one matrix may fit the cache where two do not
+        flat = (
+            tall if right is left else right * self.axes
+        ).T  # one matrix may fit the cache where two do not
         if dimension <= 2 * rank + 32:
             dense: Array = np.diag(diagonal[:, 0]) + tall @ (gains * flat)
             return dense.dot
