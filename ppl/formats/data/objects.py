@@ -52,12 +52,14 @@ def convert_data(data: Any, labels: Collection[str] = ()) -> dict[str, object]:
 
 def is_table(value: object) -> bool:
     """Whether the value names its own parts. Asking a lazy frame for its columns would set it to work."""
-    return isinstance(value, dict) or any(hasattr(type(value), each) for each in ("columns", "read_all"))
+    return isinstance(value, dict) or any(
+        hasattr(type(value), each) for each in ("columns", "read_all", "to_table")
+    )
 
 
 def _computed(value: Any) -> Any:
     """What a lazy table of Polars, Dask, Arrow or DuckDB stands for."""
-    for method in ("collect", "compute", "read_all", "fetchnumpy"):
+    for method in ("collect", "compute", "read_all", "fetchnumpy", "to_table"):  # DuckDB has the last two
         if hasattr(type(value), method):
             return getattr(value, method)()
     return value

@@ -137,7 +137,12 @@ def test_arrow_tables():
         "day": [datetime.datetime(2024, 1, 31), None],
     }
     table = pa.table(columns | {"kind": pa.array(["1", "3+"]).dictionary_encode()})
-    for data in (table, table.to_batches()[0], table.to_reader()):
+    for data in (
+        table,
+        table.to_batches()[0],
+        table.to_reader(),
+        pytest.importorskip("pyarrow.dataset").dataset(table),
+    ):
         read = {name: plain(value) for name, value in convert_data(data).items()}
         assert read == columns | {"day": ["2024-01-31", None], "kind": ["1", "3+"]}
 
