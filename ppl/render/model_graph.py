@@ -175,7 +175,8 @@ class _Builder:
     def graph(self, draws: Sequence[Node], terms: Sequence[Node]) -> ModelGraph:
         observed: set[Hashable] = set()
         for node in (*draws, *terms):
-            if is_cut(node) or (isinstance(node.op, Factor) and node.op.of_prior):
+            is_solvers = isinstance(node.op, Condition) and origin_of(node).span in self._solved
+            if is_solvers or is_cut(node) or (isinstance(node.op, Factor) and node.op.of_prior):
                 continue
             if fixed := self._fixed_by(node):
                 observed.update(fixed)
@@ -213,6 +214,8 @@ def _vertex(node: Node, solved: set[Span | None]) -> Vertex:
     plates = _plates(origin.loops, node.op.copies if isinstance(node.op, Draw) else node.shape)
     if isinstance(node.op, Draw) and origin.span in solved:
         return Vertex(origin.name, f"solved{on_line(origin)}", "draw", origin.loops)
+    if origin.span in solved:
+        return Vertex("", f"what is observed{on_line(origin)}", "condition", origin.loops, True)
     if isinstance(node.op, Draw | Observe):
         return Vertex(_name(node), f"~ {family_of(node).name}", "draw", plates, isinstance(node.op, Observe))
     return Vertex("", origin.span.text if origin.span else node.op.name, "condition", origin.loops, True)

@@ -53,6 +53,21 @@ def test_a_likelihood_too_small_for_a_float_is_not_shown_as_zero():
     assert "false 0.5 1e-3000 5e-3001 0" in lines
 
 
+def test_a_density_counts_for_nothing_beside_a_mass():
+    lines = lines_of("c ~ Bernoulli(0.25); u ~ Uniform(0, 10); observe (4 if c else u) == 4; query P(c)")
+    assert "false 0.75 0 0 0" in lines and "true 0.25 1 0.25 1" in lines
+
+
+def test_evidence_under_a_random_branch_says_so():
+    lines = lines_of("c ~ Bernoulli(0.5); if c { observe 1 ~ Bernoulli(0.2) }; query P(c)")
+    assert lines[1] == "Bayes' rule, given 1 ~ Bernoulli(0.2) (where its branch is taken)"
+
+
+def test_a_heavy_tailed_count_is_not_listed():
+    lines = lines_of("p ~ Beta(3, 2); b ~ Bernoulli(p); g ~ Geometric(p); n = 0 if b else g; query E(n)")
+    assert not any("case" in line for line in lines)
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -121,6 +136,13 @@ def test_an_integral():
     assert "P(x > 1) = the integral of the posterior over the region where x > 1" in lines
     (total,) = (float(line.rpartition("=")[2]) for line in lines if "where Z" in line)
     assert (total,) == shown(integral(lambda x: stats.norm.pdf(x) * stats.t.pdf(2.5 - x, 3), -12, 12))
+
+
+def test_only_what_was_integrated_is_said_to_be():
+    lines = lines_of("x ~ Beta(2, 3); query E(x) + E(sin(9 * x^x))")
+    assert [line for line in lines if "= the integral" in line] == [
+        "E(sin(9 * x^x)) = the integral of (sin(9 * x^x)) * density over x"
+    ]
 
 
 def test_the_noise_behind_a_gaussian_posterior_is_not_called_by_its_name():

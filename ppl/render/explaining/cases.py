@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppl.clock import OutOfTimeError
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
@@ -28,14 +29,16 @@ from ppl.inference.report import Report
 from ppl.inference.sequential import ForgottenError
 from ppl.queries.context import QueryContext, Question
 from ppl.render.explaining.board import quotation
-from ppl.render.names import Named, direct_draws, named_nodes, spelt
+from ppl.render.explaining.names import Named, direct_draws, named_nodes, spelt
 
 MOST_ROWS = 20
 _MOST_COMBINATIONS = 12  # of several variables; past it, fewer variables make a clearer table
 _MOST_VARIABLES = 4
 _MOST_NODES, _MOST_DRAWN = 600, 64  # of a small model
 _AGREEMENT = 1e-9
-UNAVAILABLE = (PplError, IntractableError, DeclinedError, ForgottenError)
+_UNDERFLOW = -700  # the log of about the least float
+_MOST_VALUES = 1000  # of a draw
+UNAVAILABLE = (PplError, IntractableError, DeclinedError, ForgottenError, OutOfTimeError)
 
 
 class Cases(NamedTuple):
@@ -57,10 +60,10 @@ class Cases(NamedTuple):
 
 def cases_of(question: Question) -> Cases | None:
     nodes = [*question.context.evidence.terms(), *(each.node for each in question.subjects)]
-    if any(
-        not (each.smooth or _is_bounded(each)) and each.sources & CONTINUOUS for each in draws_under(nodes)
-    ):
-        return None  # the tail of such a count may be heavy, and far dearer to list than the answer was
+    # One long count is cheap to list. Several, or a heavy tail, may cost far more than the answer did.
+    long = [each for each in draws_under(nodes) if not each.smooth and not _is_short(each)]
+    if sum(each.size for each in long) > 1 or any(each.sources & CONTINUOUS for each in long):
+        return None
     found = (_cases(question.context, variables) for variables in _partitions(question))
     return next(filter(None, found), None)
 
@@ -113,6 +116,10 @@ def _causes(question: Question, names: Mapping[Node, Named]) -> list[Named]:
     if question.operator == "Decide" and len(near) == 1 and not isinstance(near[0].tensor.node.op, Draw):
         return _nearest(near[0].tensor.node.args, names)
     return near
+
+
+def _is_short(draw: Node) -> bool:
+    return draw.bounds[1] - draw.bounds[0] < _MOST_VALUES
 
 
 def _is_bounded(node: Node) -> bool:
@@ -174,9 +181,11 @@ def log_products(context: QueryContext, cases: Cases) -> Iterator[float]:
             yield context.posterior.exact.log_evidence + math.log(chance)
             continue
         try:
-            yield context.given(build.take(_holds(cases), np.asarray(row))).posterior.exact.log_evidence
+            own = context.given(build.take(_holds(cases), np.asarray(row))).posterior.exact.log_evidence
         except PplError:  # the case is impossible
-            yield -math.inf
+            own = -math.inf
+        # A larger weight is a density, and counts for nothing beside the other cases' masses.
+        yield own if own < context.posterior.exact.log_evidence + _UNDERFLOW else -math.inf
 
 
 def shares_of(context: QueryContext, cases: Cases, node: Node) -> Array:

@@ -12,7 +12,7 @@ from ppl.graph.procedure import CUT_OFF, ENDED, ENDLESS, REJECTED
 from ppl.inference.report import summary_of
 from ppl.inference.working import SolvedChain
 from ppl.render.explaining.board import Passage, Sheet, figure
-from ppl.render.names import Named, spelt
+from ppl.render.explaining.names import Named, spelt
 
 _MOST_TERMS, _MOST_ROWS = 12, 24
 _STATUSES = {ENDLESS: "never ends", CUT_OFF: "not followed further", REJECTED: "ruled out by an observation"}

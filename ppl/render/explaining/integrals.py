@@ -11,8 +11,8 @@ from ppl.inference.conjugacy.rewriting import title, titles
 from ppl.inference.report import summary_of
 from ppl.inference.working import Integration
 from ppl.queries.context import QueryContext, Question
-from ppl.render.explaining.board import Passage, figure, from_log, listed, quotation
-from ppl.render.names import direct_draws, written_evidence
+from ppl.render.explaining.board import Passage, figure, from_log, quotation
+from ppl.render.explaining.names import direct_draws, written_evidence
 from ppl.render.spelling import shortened
 
 _MOST_DRAWS = 6
@@ -41,7 +41,8 @@ def _is_own(context: QueryContext, draw: Node) -> bool:
 def _range(draw: Node, is_own: bool) -> str:
     lower, upper = ({TINY: 0.0, ALMOST_ONE: 1.0}.get(end, end) for end in draw.bounds)
     name = title(draw) if is_own else f"the variable behind {title(draw)}"
-    law = _law(draw) or f"{family_of(draw).name}(...)"
+    given = direct_draws(draw.args)
+    law = _law(draw) or f"its {family_of(draw).name}" + (f", given {titles(given)}" if given else "")
     return f"  {name} runs from {figure(lower)} to {figure(upper)}, with the density of {law}"
 
 
@@ -61,10 +62,10 @@ def closed_form(question: Question) -> Passage:
     laws, subject = " and ".join(f"{title(each)} ~ {_law(each)}" for each in draws), _subject(question)
     if not set(draws) >= set(direct_draws([node])):
         how = f"the mean of {question.operator}({subject} | {titles(draws)}) under {laws}"
-    elif question.operator == "P":
+    elif question.operator == "P" and sum(each.size for each in draws) == 1:
         how = f"the area under the density of {laws} where this holds"
     else:
-        how = f"the mean under {laws}"
+        how = f"{'its probability' if question.operator == 'P' else 'the mean'} under {laws}"
     return (f"{quotation(question.text)} = {figure(answer.item())}, {how}",)
 
 
@@ -87,7 +88,7 @@ def integral(steps: Sequence[Integration], questions: Sequence[Question]) -> Ite
         is_whole = not context.posterior.plan.rewriting.stages and math.isfinite(steps[0].log_mass)
         total = f" = {from_log(steps[0].log_mass)}" if is_whole and len(questions) == 1 else ""
         lines += [
-            f"  the likelihood is that of {listed(map(quotation, written_evidence(terms)), 3, '; ')}",
+            f"  the likelihood is that of {written_evidence(terms)}",
             f"  posterior = density * likelihood / Z, where Z = the integral of density * likelihood{total}",
         ]
     yield tuple(lines)
@@ -114,7 +115,8 @@ def _integrand(question: Question, over: str, weight: str, is_direct: bool) -> s
     if operator == "P" and is_direct:
         return f"{text} = the integral of the {weight} over the region where {subject}"
     if operator in ("P", "E"):
-        value = f"({subject})" if is_direct else f"{operator}({subject} | {over})"
+        value = subject if subject.isidentifier() else f"({subject})"
+        value = value if is_direct else f"{operator}({subject} | {over})"
         return f"{text} = the integral of {value} * {weight} over {over}"
     if operator == "Decide":
         return f"each expected value = the integral of E(value | {over}) * {weight} over {over}"

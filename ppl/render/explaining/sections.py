@@ -14,9 +14,9 @@ from ppl.render.explaining.board import Explanation, Passage, Section, Sheet, ex
 from ppl.render.explaining.cases import UNAVAILABLE, cases_of, is_small
 from ppl.render.explaining.chains import solved_chain
 from ppl.render.explaining.integrals import closed_form, integral
+from ppl.render.explaining.names import Named, named_nodes
 from ppl.render.explaining.tables import by_cases, can_tabulate, expected_losses
 from ppl.render.explaining.updates import conjugate_update, gaussian_update
-from ppl.render.names import Named, named_nodes
 from ppl.runtime.workspace import Workspace
 
 _MOST_ANSWERS = 16  # with more queries than this, or more steps in one, each step is one line
@@ -87,10 +87,20 @@ def _passages(
             integrals[titles(sorted(step.draws, key=lambda each: each.serial))].append(step)
         elif not (isinstance(step, Elimination) and own):
             common.append((summary_of(step),))
-    for weight, *aims in (integral(each, questions) for each in integrals.values()):
+    for weight, *aims in (integral(each, _integrated(steps)) for each in integrals.values()):
         common.append(weight)
         own[:0] = aims
     return common, own
+
+
+def _integrated(steps: list[Step]) -> list[Question]:
+    """An operator is noted once it has its answer, so its own integrals come just before it."""
+    found, has_integral = [], False
+    for step in steps:
+        if isinstance(step, Question) and (has_integral or step.answer is None):
+            found.append(step)
+        has_integral = isinstance(step, Integration) or (has_integral and not isinstance(step, Question))
+    return found
 
 
 def _worked_question(question: Question, is_exact: bool) -> list[Passage]:

@@ -7,12 +7,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ppl.graph.node import as_floats
+from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array
-from ppl.graph.stochastic import Draw, Observe, family_of
+from ppl.graph.ops import elementwise
+from ppl.graph.stochastic import Condition, Draw, Observe, family_of
+from ppl.graph.traverse import ancestors
 from ppl.inference.conjugacy.rewriting import titles
 from ppl.queries.context import QueryContext, Question
-from ppl.render.explaining.board import Passage, Sheet, figure, from_log, listed, quotation
+from ppl.render.explaining.board import Passage, Sheet, figure, from_log, quotation
 from ppl.render.explaining.cases import (
     MOST_ROWS,
     Cases,
@@ -21,7 +23,7 @@ from ppl.render.explaining.cases import (
     require_agreement,
     shares_of,
 )
-from ppl.render.names import direct_draws, written_evidence
+from ppl.render.explaining.names import direct_draws, written_evidence
 from ppl.render.spelling import brief
 
 _MOST_ACTIONS = 6
@@ -47,6 +49,14 @@ def _has_evidence(context: QueryContext) -> bool:
     return any(each.sources for each in context.evidence.terms())
 
 
+def _is_event(term: Node) -> bool:
+    """Whether its weight is surely a probability, and not a density or a factor."""
+    if isinstance(term.op, Observe):
+        return family_of(term).discrete
+    equalities = (each for each in ancestors([term], through_draws=False) if each.op is elementwise.EQUAL)
+    return isinstance(term.op, Condition) and not any(arg.smooth for each in equalities for arg in each.args)
+
+
 def _bayes_rule(context: QueryContext, cases: Cases) -> Passage:
     if (exact := exact_evidence(context)) is not None:
         total, products = figure(exact), _figures(exact * cases.posterior)
@@ -58,11 +68,10 @@ def _bayes_rule(context: QueryContext, cases: Cases) -> Passage:
     columns = zip(_figures(cases.prior), likelihoods, products, _figures(cases.posterior))
     rows = tuple((*cases.labels(row), *cells) for row, cells in enumerate(columns))
     terms, blank = context.evidence.terms(), ("",) * (len(cases.names) - 1)
-    is_density = any(isinstance(each.op, Observe) and not family_of(each).discrete for each in terms)
-    likelihood = f"{'density' if is_density else 'P'}(evidence | {', '.join(cases.names)})"
+    likelihood = f"{'P' if all(map(_is_event, terms)) else 'p'}(evidence | {', '.join(cases.names)})"
     divisor = f"({total})" if "/" in total else total
     return (
-        f"Bayes' rule, given {listed(map(quotation, written_evidence(terms)), 3, '; ')}",
+        f"Bayes' rule, given {written_evidence(terms)}",
         Sheet(
             (*cases.names, "prior", "likelihood", "product", "posterior"),
             rows,
@@ -133,7 +142,8 @@ def _average(question: Question, cases: Cases) -> Iterator[Passage]:
             else f"{text} = 0: it holds in no possible row",
         )
     elif is_decided and is_own:
-        yield (f"{text} = {result}, by the model alone: there is no evidence",)
+        if isinstance(question.subjects[0].node.op, Draw):
+            yield (f"{text} = {result}, by the model alone: there is no evidence",)
     elif is_decided:
         column = {"where it holds": [figure(each) if each else "" for each in shares]}
         yield (

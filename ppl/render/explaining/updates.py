@@ -13,7 +13,7 @@ from ppl.inference.conjugacy.rewriting import likelihood_name, title, titles
 from ppl.inference.report import summary_of
 from ppl.inference.working import ConjugateUpdate, GaussianUpdate
 from ppl.render.explaining.board import Passage, Sheet, figure
-from ppl.render.names import Named, direct_draws, spelt
+from ppl.render.explaining.names import Named, direct_draws, spelt
 from ppl.render.spelling import shortened, subscript
 
 _MOST_ROWS = 20

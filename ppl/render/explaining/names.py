@@ -1,17 +1,19 @@
 """The program's own names for the nodes of its graph."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from ppl.errors import Span
 from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Kind
 from ppl.graph.stochastic import Draw, Observe, is_cut, origin_of
 from ppl.graph.traverse import ancestors
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.values.types import Tensor, plain
+from ppl.render.explaining.board import listed, quotation
 from ppl.render.spelling import brief
 
 
@@ -40,14 +42,18 @@ def spelt(code: object, kind: Kind, labels: Sequence[object] | None) -> str:
     return brief(plain(value, kind, None) if labels is None or value.ndim else labels[int(value)])
 
 
-def written_evidence(terms: Iterable[Node]) -> list[str]:
+def written_evidence(terms: Iterable[Node]) -> str:
     """The observations and conditions that these terms came from."""
-    terms = [each for each in terms if not is_cut(each)]
-    rounds = Counter(
-        origin_of(each).span for each in terms if isinstance(each.op, Observe) and origin_of(each).loops
-    )
-    return [
-        span.text.removeprefix("observe ") + (f" ({rounds[span]} times)" if rounds[span] > 1 else "")
-        for span in dict.fromkeys(origin_of(each).span for each in terms)
-        if span
-    ]
+    written: dict[Span, list[Node]] = defaultdict(list)
+    for each in terms:
+        if (span := origin_of(each).span) and not is_cut(each):
+            written[span].append(each)
+    texts = (quotation(span.text.removeprefix("observe ")) + _proviso(own) for span, own in written.items())
+    return listed(texts, 3, "; ")
+
+
+def _proviso(terms: list[Node]) -> str:
+    if any(each.args[0].sources for each in terms):
+        return " (where its branch is taken)"
+    is_repeated = len(terms) > 1 and isinstance(terms[0].op, Observe) and origin_of(terms[0]).loops
+    return f" ({len(terms)} times)" if is_repeated else ""
