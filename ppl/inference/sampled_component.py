@@ -12,7 +12,9 @@ from ppl.graph.analysis.components import sources_of
 from ppl.graph.node import CONTINUOUS, DISCRETE, Node
 from ppl.graph.operation import Array
 from ppl.graph.stochastic import family_of
+from ppl.graph.tape import Tape
 from ppl.graph.traverse import draws_under
+from ppl.inference.conjugacy.gaussian.filtering import Smoothed
 from ppl.inference.conjugacy.reasons import why_not_conjugate
 from ppl.inference.errors import IntractableError
 from ppl.inference.estimators.weights import resampled, standard_error
@@ -26,6 +28,7 @@ from ppl.options import Options
 _EVIDENCE_ERROR = 0.08  # a standard error of the log evidence that is worth annealing to lower
 _UNTRUSTED_ERROR = 0.3  # one that rests on so few draws that it is itself in doubt
 _NO_EVIDENCE = "the posterior is too far from a Gaussian for its evidence to be estimated; raise --max-time"
+_MOST_KEPT = 3e7  # elements of a filtered chain's draws
 _PILOT_SHARE, _LEAST_TIME_TO_WIDEN = 0.2, 0.25  # of the time
 _PRESSED = (
     "a latent count reaches the end of the values that it was summed over;"
@@ -55,6 +58,7 @@ class SampledComponent:
         self.particles = self._sample(options, share)
         self._extended: Particles | None = None
         self._drawn_back: tuple[object, dict[Node, Array]] = None, {}  # for a next query that is the same
+        self._chains: dict[Node, tuple[object, Array]] = {}
         self.particles.problems.extend(self._lost_digits(part.terms))
 
     def _lost_digits(self, terms: Sequence[Node]) -> list[str]:
@@ -132,6 +136,9 @@ class SampledComponent:
     ) -> dict[Node, Array]:
         """The draws' values for some of the particles. Those that were summed out are drawn back."""
         known = {each: values[rows] for each, values in zip(particles.draws, particles.values)}
+        for each in wanted:
+            if isinstance(family_of(each), Smoothed) and each.size * len(rows) <= _MOST_KEPT:
+                known[each] = self._chain(each, known, (id(particles), rows.tobytes()), generator)
         summed = set(self._summation.summed if self._summation else ()).difference(known)
         kept = [each for each in wanted if each in summed]
         if not (kept and self._summation):
@@ -140,3 +147,13 @@ class SampledComponent:
         if self._drawn_back[0] != key:
             self._drawn_back = key, self._summation.drawn_back(known, kept, len(rows), generator)
         return known | self._drawn_back[1]
+
+    def _chain(
+        self, chain: Node, known: dict[Node, Array], key: object, generator: np.random.Generator
+    ) -> Array:
+        """A filtered chain is drawn once for all the queries that use the same particles."""
+        own = generator.spawn(1)[0]  # so that the query's other draws do not depend on who came first
+        if chain not in self._chains or self._chains[chain][0] != key:
+            inputs = list(known.values())
+            self._chains[chain] = key, Tape([chain], list(known)).run(len(inputs[0]), inputs, own)[0]
+        return self._chains[chain][1]

@@ -13,13 +13,15 @@ from ppl.graph.tape import Tape
 from ppl.graph.traverse import draws_under
 from ppl.inference.conjugacy.rewriting import titles
 from ppl.inference.enumeration.marginalisation import Marginalisation, particle_lowering
-from ppl.inference.errors import NoWeightError
+from ppl.inference.errors import NoWeightError, TooLargeError
 from ppl.inference.estimators.weights import resampled
 from ppl.inference.jobs import Job
 from ppl.inference.latent.windows import Window, within
 from ppl.inference.sampling.particles import Particles
 from ppl.options import Options
 
+# A table's cost doubles with each variable in it, so from both of these on they are quicker to sample.
+_MANY_JOINED, _COSTLY_CELLS = 8, 30_000
 _SEARCHED_PARTICLES, _TYPICAL_PARTICLES = 10_000, 128
 _EXTREME_COLUMNS, _DRAWS_AT_AN_EXTREME = 64, 4
 
@@ -33,7 +35,11 @@ class Summation:
         self._continuous = [each for each in draws_under(terms) if not family_of(each).discrete]
         terms, self._windowed = within(windows, terms)
         self._mixed = [each for each in terms if each.sources & DISCRETE]
-        self.terms = Marginalisation(self._lowering, self._mixed).in_place_of(terms)
+        sums = Marginalisation(self._lowering, self._mixed)
+        joined = max((len(batch.ids) for batch in sums.graph.batches), default=0)
+        if joined >= _MANY_JOINED and (cells := Tape(sums.inputs).elements) > _COSTLY_CELLS:
+            raise TooLargeError(cells)
+        self.terms = sums.in_place_of(terms)
 
     @property
     def step(self) -> str:

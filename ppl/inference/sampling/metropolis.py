@@ -21,7 +21,8 @@ from ppl.inference.density.target import Tempering
 from ppl.inference.jobs import interruption_point
 
 _REDRAW = 0.25  # as a mark on an outcome; a whole number is a step to take
-_MOST_PASSES = 16  # over a draw whose elements cannot move at once
+_FLIP_CHANCE = 0.9  # flips that were always tried and always accepted would be periodic
+_MOST_ROWS, _MOST_REARRANGEMENTS = 64, 12  # in one move of a draw whose elements cannot move at once
 
 
 class Site(NamedTuple):
@@ -34,6 +35,7 @@ class Site(NamedTuple):
     rows: int
     separate: bool
     walks: bool  # it can also take a step along the whole numbers
+    flips: bool  # it is true or false
     fresh: Tape
     densities: Tape  # its own log masses; then vectors of log priors, log ratios, weights and shortfalls
     owners: list[structural.Targets]
@@ -60,16 +62,17 @@ class Site(NamedTuple):
         """Changes the outcomes in place."""
         count = len(position)
         mass, density = self.local(position, outcomes, tempering)
-        for turn in range(2 if self.separate else min(2 * self.rows, _MOST_PASSES)):
+        for row in self._turns(generator):
             old = outcomes[:, self.indices].reshape(count, self.rows, -1).copy()
-            redrawn = turn % 4 == 0 or (self.separate and not self.walks)
-            if redrawn:
-                one_row = np.arange(self.rows) == generator.integers(self.rows, size=(count, 1))
-                chosen = self.separate | one_row
-                fresh = self.fresh.run(count, [position, outcomes], generator)[0].reshape(old.shape)
-                new = np.where(chosen[..., None], fresh, old)
-            else:
+            chosen, redrawn = self.separate | (np.arange(self.rows) == row), False
+            if row is None:
                 new = self._rearranged(old, spreads[self.indices], generator)
+            elif self.flips and not (self.separate and row):
+                flipped = chosen[:, None] & (generator.random(old.shape) < _FLIP_CHANCE)
+                new = np.where(flipped, 1 - old, old)
+            else:
+                fresh = self.fresh.run(count, [position, outcomes], generator)[0].reshape(old.shape)
+                new, redrawn = np.where(chosen[:, None], fresh, old), True
             outcomes[:, self.indices] = new.reshape(count, -1)
             new_mass, new_density = self.local(position, outcomes, tempering)
             log_odds = new_density - density
@@ -80,13 +83,20 @@ class Site(NamedTuple):
             outcomes[:, self.indices] = np.where(accepted[..., None], new, old).reshape(count, -1)
             mass, density = np.where(accepted, new_mass, mass), np.where(accepted, new_density, density)
 
+    def _turns(self, generator: np.random.Generator) -> list[int | None]:
+        """The rows to change, with None for a rearrangement. Any number stands for all separate rows."""
+        if self.separate:
+            return [0, None if self.walks and not self.flips else 1]
+        rearrangements = min(self.rows // 4 + 2 if self.flips else 3 * self.rows // 2, _MOST_REARRANGEMENTS)
+        return [*generator.permutation(self.rows)[:_MOST_ROWS].tolist(), *[None] * rearrangements]
+
     def _rearranged(self, old: Array, spreads: Array, generator: np.random.Generator) -> Array:
         """A symmetric proposal. Rows that are tied together also trade a step, or swap, to keep their sum."""
         count, particles = len(old), np.arange(len(old))
         if self.separate:
             return old + _steps(spreads, (count, self.rows), generator)[..., None]
         (first, second), new = generator.integers(self.rows, size=(2, count)), old.copy()
-        kinds = generator.integers(3, size=(count, 1)) * self.walks
+        kinds = generator.integers(3, size=(count, 1)) * (self.walks and not self.flips)
         steps = _steps(spreads.mean(), (count, 1), generator)
         new[particles, first] = np.where(kinds == 0, old[particles, second], old[particles, first] + steps)
         traded = new[particles, second] - steps * (kinds == 1)
@@ -131,7 +141,8 @@ def _site(space: Space, latent: Latent, blanket: Sequence[Sequence[Node]]) -> Si
     fresh = space.tape([latent.transform.start])
     densities = space.tape([latent.transform.log_prior, *vectors])
     targets = [structural.Targets(own, (rows if separate else 1) + 1) for own in owners]
-    return Site(latent.indices, rows, separate, _walks(family), fresh, densities, targets)
+    flips = _walks(family) and latent.draw.bounds == (0, 1)
+    return Site(latent.indices, rows, separate, _walks(family), flips, fresh, densities, targets)
 
 
 def _rows_reached(columns: Node, rows: int) -> Fold[Array | None]:

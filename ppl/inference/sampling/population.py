@@ -11,8 +11,9 @@ from ppl.graph.operation import Array
 from ppl.graph.tape import Tape
 from ppl.inference.density.space import Space
 from ppl.inference.density.target import POSTERIOR, START, Target, Tempering
-from ppl.inference.sampling import hmc, metropolis
+from ppl.inference.sampling import hmc, jumps, metropolis
 from ppl.inference.sampling.hmc import Tuning
+from ppl.inference.sampling.partitions import Partition
 from ppl.inference.sampling.proposal import Proposal
 
 
@@ -24,11 +25,15 @@ class Kernels(NamedTuple):
     sites: list[metropolis.Site]
     regeneration: Tape | None
     modes: Proposal | None
+    partition: Partition | None
 
     @staticmethod
     def of(space: Space, modes: Proposal | None) -> Kernels:
+        partition = Partition.of(space)
+        labels = set(partition.labels.tolist() if partition else ())
+        sites = [site for site in metropolis.sites(space) if site.indices.start not in labels]
         regeneration = metropolis.regeneration(space) if space.outcomes.size > 1 else None
-        return Kernels(space.tempered, space.reference, metropolis.sites(space), regeneration, modes)
+        return Kernels(space.tempered, space.reference, sites, regeneration, modes, partition)
 
 
 @dataclass
@@ -43,6 +48,7 @@ class Population:
     tuning: Tuning = field(default_factory=Tuning)
     archive: Array = field(init=False)
     spreads: Array = field(init=False)  # of the outcomes
+    partners: list[jumps.Partner] = field(init=False)
 
     def keep(self, rows: Array) -> None:
         self.position, self.outcomes, self.parts = self.position[rows], self.outcomes[rows], self.parts[rows]
@@ -51,8 +57,14 @@ class Population:
         """One of each kind of move. Gives the gradient at the positions that it ends on."""
         if fit:
             self.archive, self.spreads = self.position, self.outcomes.std(axis=0)
-        if kernels.sites:
+            self.partners = jumps.partners(kernels.sites, self.position, self.outcomes)
+        if self.outcomes.size:
             self._move_outcomes(kernels)
+        for partner in self.partners:
+            self._try(kernels, *partner.flipped(self.position, self.outcomes))
+        if (partition := kernels.partition) is not None:
+            for item in range(len(partition.labels)):
+                self._try(kernels, *partition.moved(item, self.position, self.outcomes, self.generator), 0.0)
         if not kernels.target.dimension:
             return self.position
         self._differential_evolution(kernels)

@@ -5,6 +5,7 @@ logarithmic number of rounds. What is left is factorised densely. All of it is b
 runs once for constants, or per world and per particle.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from ppl.clock import tick
 from ppl.graph import build
-from ppl.graph.analysis.affine import Entries, matches, merged
+from ppl.graph.analysis.affine import DeclinedError, Entries, matches, merged
 from ppl.graph.node import Node, apply, constant
 from ppl.graph.operation import Array
 from ppl.graph.ops import structural
@@ -36,9 +37,14 @@ class _Round(NamedTuple):
 
 
 class SparseQR:
-    """Of the rows `entries @ unknowns + offsets`. A pivot below `tolerance` times its column is zero."""
+    """Of the rows `entries @ unknowns + offsets`. A pivot below `tolerance` times its column is zero.
 
-    def __init__(self, entries: Entries, offsets: Node, width: int, tolerance: float) -> None:
+    It declines to leave more than `most_dense` unknowns to the dense factorisation.
+    """
+
+    def __init__(
+        self, entries: Entries, offsets: Node, width: int, tolerance: float, most_dense: float = math.inf
+    ) -> None:
         self._width, self._rounds = width, list[_Round]()
         self._entries, self._offsets = entries, offsets
         self._least = tolerance * build.sqrt(build.scatter(entries.weights**2, entries.columns, width))
@@ -50,6 +56,8 @@ class SparseQR:
                 raise SingularError
             chosen = self._independent_set(left)
             dense = left.sum() > _FEW and (len(chosen) == 1 or 32 * len(chosen) < left.sum())
+            if dense and left.sum() > most_dense:
+                raise DeclinedError
             done = self._dense(np.flatnonzero(left)) if dense else self._sparse(chosen)
             known = not (self._least.sources or done.pivots.sources)
             if known and np.any(done.pivots.value <= self._least.value[done.unknowns]):

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +11,15 @@ import numpy as np
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.analysis.affine import Affines, DeclinedError, Entries, elements_at, linear_positions, merged
-from ppl.graph.analysis.components import UnionFind
+from ppl.graph.analysis.components import UnionFind, sources_of
 from ppl.graph.analysis.linear import Test
 from ppl.graph.analysis.piecewise import Piecewise
-from ppl.graph.node import DISCRETE, ONE, TRUE, ZERO, Node, apply, constant
+from ppl.graph.node import CONTINUOUS, DISCRETE, ONE, TRUE, ZERO, Node, apply, constant
 from ppl.graph.ops.linear_algebra import Cholesky, Inverse
-from ppl.graph.stochastic import Draw, Observe, draw, family_of, observation, origin_of
+from ppl.graph.stochastic import Draw, Observe, Origin, draw, family_of, observation, origin_of
 from ppl.graph.traverse import ancestors, dependence
+from ppl.inference.conjugacy.gaussian import costs
+from ppl.inference.conjugacy.gaussian.filtering import filtered
 from ppl.inference.conjugacy.gaussian.least_squares import SingularError, SparseQR
 from ppl.inference.conjugacy.gaussian.sufficient import NORMAL, RESIDUALS
 from ppl.inference.conjugacy.rewriting import Rewriting, counted, factor, titles
@@ -24,7 +27,7 @@ from ppl.inference.conjugacy.rules import HALF_LOG_TAU
 from ppl.inference.working import GaussianUpdate
 
 UNBOUNDED_WEIGHT = 1e250  # the log weight of an improper world: finite, so that a condition can rule it out
-_MANY_SCALES, _COSTLY_ELEMENTS = 3, 50_000  # from both on, compiled HMC over the unknowns is quicker
+_MOST_DENSE = 300  # unknowns, if a sampler has to multiply by their dense factor at each step
 _SINGULAR = 1e-12
 _FAR = 1e5  # offsets of this many sds cost digits, so the solution is refined
 
@@ -113,8 +116,11 @@ def update_gaussians(state: Rewriting) -> Rewriting:
     steps = []
     for scale, group, own in _networks(residuals, unknowns, depends):
         seen = [each.of for each in group if each.of not in members]
+        reads = dependence(set(own).__contains__)
+        others = [each for each in set(state.terms).difference(seen) if reads(each)]
         try:
-            solved, terms = _solved(group, own, scale, Affines(depends))
+            system = _system(group, own, Affines(depends))
+            solved, terms, how = _cheapest(system, scale, others, bool(state.kept))
         except DeclinedError:
             continue
         except SingularError:
@@ -126,24 +132,13 @@ def update_gaussians(state: Rewriting) -> Rewriting:
             if flat and sum(map(depends, state.terms)) == len(seen):
                 state = state._replace(improper=PplError(message, origin_of(flat[0]).span, hint))
             continue
-        if not (state.kept or scale) and _is_cheaper_to_sample(terms):
-            continue
         replacements.update(solved)
         absorbed.update({each: [] for each in seen} | {seen[-1]: terms})
         size = counted(sum(each.size for each in own), "unknown")
         given = ", given its scales" if any(each.smooth for each in terms) else ""
         summary = f"{titles(own)}: a linear-Gaussian network of {size}, so the posterior is Normal{given}"
-        steps.append(GaussianUpdate(summary, solved, group, scale))
+        steps.append(f"{summary}; {how}" if how else GaussianUpdate(summary, solved, group, scale))
     return state.replacing(absorbed, replacements, steps)
-
-
-def _is_cheaper_to_sample(terms: list[Node]) -> bool:
-    """Whether a large network would be factorised anew for each draw of more scales than quadrature takes."""
-    nodes = [node for node in ancestors(terms) if node.sources]
-    if any(node.sources & DISCRETE for node in nodes):
-        return False
-    scales = sum(node.size for node in nodes if isinstance(node.op, Draw))
-    return scales >= _MANY_SCALES and sum(node.size for node in nodes) > _COSTLY_ELEMENTS
 
 
 def _networks(
@@ -185,34 +180,115 @@ def _rows(residuals: list[_Residual]) -> tuple[Node, Node, Node]:
     return build.join(values) - build.join(means), build.join(guards), build.join(sds)
 
 
-def _solved(
-    residuals: list[_Residual], unknowns: list[Node], scale: Scale | None, affines: Affines
-) -> tuple[dict[Node, Node], list[Node]]:
+class _System(NamedTuple):
+    """A network as the rows `whitened @ unknowns + standard`, each of which is standard Normal noise."""
+
+    unknowns: list[Node]
+    starts: list[int]  # of each unknown's columns, and then their end
+    whitened: Entries
+    standard: Node
+    centre: Node  # from which the unknowns are measured
+    guards: Node
+    sds: Node
+    last: Node  # the observation that the new terms are blamed on
+
+    @property
+    def width(self) -> int:
+        return self.starts[-1]
+
+    @property
+    def origin(self) -> Origin:
+        return origin_of(self.unknowns[0])._replace(name=titles(self.unknowns))
+
+    @property
+    def log_normalisers(self) -> list[Node]:
+        own = build.where(self.guards, -build.log(self.sds) - HALF_LOG_TAU, 0.0)
+        return [own, constant(self.width * HALF_LOG_TAU)]
+
+    def apart(self, solution: Node) -> dict[Node, Node]:
+        solution = solution + self.centre
+        places = (start + build.positions(each.shape) for each, start in zip(self.unknowns, self.starts))
+        return {each: build.take(solution, at) for each, at in zip(self.unknowns, places)}
+
+
+class _Solved(NamedTuple):
+    replacements: dict[Node, Node]
+    terms: list[Node]
+    how: str = ""  # if not by QR
+
+
+def _tolerance(unknowns: Sequence[Node]) -> float:
+    return 0.0 if all(family_of(each).proper for each in unknowns) else _SINGULAR
+
+
+def _system(residuals: list[_Residual], unknowns: list[Node], affines: Affines) -> _System:
     for each in unknowns:
         affines.of(each)
-    width, last = affines.starts[-1], residuals[-1].of
+    width = affines.starts[-1]
     whole, guards, sds = _rows(residuals)
     offsets, entries = affines.of(whole)
     if len(affines.leaves) > len(unknowns):
         raise DeclinedError
-    tolerance = 0.0 if all(family_of(each).proper for each in unknowns) else _SINGULAR
     weights = entries.weights / elements_at(sds, sds.shape, entries.rows)
     taken = elements_at(guards, guards.shape, entries.rows)
     whitened = merged([Entries(entries.rows, entries.columns, build.where(taken, weights, 0.0))])
     centre = build.zeros((width,))
     standard = build.where(guards, offsets / sds, 0.0)
     if not (standard.sources or whitened.weights.sources) and max(map(abs, standard.bounds)) > _FAR:
-        rough = SparseQR(whitened, standard, width, tolerance)
+        rough = SparseQR(whitened, standard, width, _tolerance(unknowns))
         centre = rough.unknowns(lambda count: build.zeros((count,)))
         moved = entries.times(centre, offsets.size)
         standard = build.where(guards, (offsets + moved) / sds, 0.0)
-    factors = SparseQR(whitened, standard, width, tolerance)
+    return _System(unknowns, affines.starts, whitened, standard, centre, guards, sds, residuals[-1].of)
+
+
+def _cheapest(system: _System, scale: Scale | None, others: list[Node], maximised: bool) -> _Solved:
+    """By QR or by filtering. It declines if the unknowns are cheaper to sample than to integrate out.
+
+    The `others` are terms that go on reading the unknowns.
+    """
+    entries, rows = len(system.whitened.rows), [system.whitened.weights, system.standard]
+    is_sampled = not maximised and any(isinstance(each.op, Observe) and each.smooth for each in others)
+    by_qr = _by_qr(system, scale, max(_MOST_DENSE, 2 * math.sqrt(entries)) if is_sampled else math.inf)
+    if maximised or scale or sources_of(by_qr.terms) != CONTINUOUS:
+        return by_qr
+    parameters = [each for each in ancestors(rows, through_draws=False) if isinstance(each.op, Draw)]
+    count = sum(each.size for each in parameters)
+    by_factorising = costs.of_factorising(by_qr.terms, count)
+    if by_factorising < costs.NEGLIGIBLE:
+        return by_qr
+    by_sampling = costs.of_sampling(entries, system.width)
+    if not others and all(each.smooth for each in parameters):
+        with suppress(DeclinedError):
+            return _by_filter(system, parameters, min(by_factorising, by_sampling))
+    if by_sampling < by_factorising:
+        raise DeclinedError
+    return by_qr
+
+
+def _by_filter(system: _System, parameters: list[Node], most_cost: float) -> _Solved:
+    (rows, columns, _), count = system.whitened, sum(each.size for each in parameters)
+    if costs.of_filtering(np.square(np.bincount(rows)).sum(), count) > most_cost:
+        raise DeclinedError  # even to form the precision matrix
+    from ppl.inference.conjugacy.gaussian.banded import BandedLeastSquares
+
+    solver = BandedLeastSquares(rows, columns, system.standard.size, system.width)
+    if costs.of_filtering(solver.cost, count) > most_cost:
+        raise DeclinedError
+    solution, log_integral = filtered(system.whitened, system.standard, parameters, solver, system.origin)
+    terms = [factor(each, system.last) for each in (*system.log_normalisers, log_integral)]
+    shape = f"a band of {solver.band + 1} and a border of {solver.border}"
+    return _Solved(
+        system.apart(solution), terms, f"it is filtered, in {shape}, and drawn once for all queries"
+    )
+
+
+def _by_qr(system: _System, scale: Scale | None, most_dense: float) -> _Solved:
+    whitened, last, tolerance = system.whitened, system.last, _tolerance(system.unknowns)
+    factors = SparseQR(whitened, system.standard, system.width, tolerance, most_dense)
     sd = scale.node if scale else ONE
-    origin = origin_of(unknowns[0])._replace(name=titles(unknowns))
-    solution = factors.unknowns(lambda count: draw(NORMAL, [ZERO, sd], (count,), origin))
-    solution = solution + centre
-    weights_of = [build.where(guards, -build.log(sds) - HALF_LOG_TAU, 0.0), constant(width * HALF_LOG_TAU)]
-    weights_of += [-build.log(pivots) for pivots in factors.pivots]
+    solution = factors.unknowns(lambda count: draw(NORMAL, [ZERO, sd], (count,), system.origin))
+    weights_of = system.log_normalisers + [-build.log(pivots) for pivots in factors.pivots]
     weights_of += [] if scale else [each / -2 for each in factors.squares if each.size]
     determined = factors.is_regular() if tolerance and whitened.weights.sources == DISCRETE else TRUE
     terms = [factor(build.where(determined, each, 0.0), last) for each in weights_of]
@@ -220,7 +296,6 @@ def _solved(
         terms.append(factor(build.where(determined, 0.0, UNBOUNDED_WEIGHT), last))
     if scale:
         squares = build.where(determined, build.add_all([build.total(each) for each in factors.squares]), 1.0)
-        count = build.where(determined, build.total(guards) - width, 1)
+        count = build.where(determined, build.total(system.guards) - system.width, 1)
         terms.append(observation(RESIDUALS, squares, [count, sd], origin_of(last)))
-    places = (start + build.positions(each.shape) for each, start in zip(unknowns, affines.starts))
-    return {each: build.take(solution, at) for each, at in zip(unknowns, places)}, terms
+    return _Solved(system.apart(solution), terms)
