@@ -38,14 +38,10 @@ def compiled(position: Node, terms: Sequence[Node]) -> Program | None:
         return None
 
 
-def accelerate(space: Space) -> None:
-    """Gives the space's posterior its machine code, unless NumPy would be as quick."""
+def accelerate(space: Space, elements: int) -> None:
+    """Gives the space's posterior its machine code, unless NumPy would be as quick with so many elements."""
     program, target = compiled(space.position, log_density_terms(space)), space.posterior
-    if (
-        program
-        and not program.has_foreign_calls
-        and program.cost < _COST_OF_AN_ELEMENT * target.tape.elements
-    ):
+    if program and not program.has_foreign_calls and program.cost < _COST_OF_AN_ELEMENT * elements:
         space.posterior = target._replace(compiled=CompiledFunction(program))
 
 

@@ -34,7 +34,7 @@ from ppl.inference.sampling.stratification import stratified
 from ppl.inference.threads import one_blas_thread
 from ppl.options import Options
 
-_PRIOR_EFFICIENCY = 0.05
+_PRIOR_EFFICIENCY, _DEAR_PRIOR_EFFICIENCY = 0.05, 0.3  # where draws are dear, a proposal soon pays
 _SIMULATION_EFFICIENCY = 0.005  # ten effective draws of the first batch
 _PROPOSAL_EFFICIENCY = 0.03
 _OUTWEIGHED = 1.5  # in log weight
@@ -49,6 +49,7 @@ _WIDEST_QUICK_SEARCH = 128
 _FEWEST_EFFECTS, _MANY_DIMENSIONS = 16, 32  # from either on, HMC is quicker than a search for modes
 _FEW_DIMENSIONS = 10  # in fewer, modes that are found are seldom false
 _WORTH_COMPILING = 50_000  # a tape's elements, if each call of NumPy counts for a hundred
+_ELEMENTS_PER_CELL = 15  # a cell of a sum takes a density and an exponential
 
 _Method = Callable[[Job, Sequence[Node], Sequence[Node]], Particles]
 
@@ -148,11 +149,13 @@ def _by_hmc(job: Job, space: Space, search: ModeSearch | None, for_evidence: boo
 
 def _searched(job: Job, space: Space) -> ModeSearch:
     nodes = ancestors(space.weights)
-    calls = len(nodes) + sum(10 * len(each.op.tree.buckets) for each in nodes if isinstance(each.op, SumOut))
-    if not space.discrete and space.posterior.tape.elements + 100 * calls > _WORTH_COMPILING:
+    sums = [each.op for each in nodes if isinstance(each.op, SumOut)]
+    calls = len(nodes) + sum(10 * len(each.tree.buckets) for each in sums)
+    work = space.posterior.tape.elements + _ELEMENTS_PER_CELL * sum(each.cells for each in sums)
+    if not space.discrete and work + 100 * calls > _WORTH_COMPILING:
         from ppl.inference.compilation import accelerate
 
-        accelerate(space)
+        accelerate(space, work)
     return find_modes(space, job.generator(), job.watch(*_MODE_SEARCH))
 
 
@@ -186,10 +189,11 @@ def _from_prior(job: Job, terms: Sequence[Node], draws: Sequence[Node]) -> Parti
     sampler = importance.from_prior(terms, draws)
     count = np.clip(_PILOT_ELEMENTS / sampler.elements, 64, 1000)
     batch = sampler.draw(job, count, "sampling the prior")
-    least = _PRIOR_EFFICIENCY
+    affordable = job.options.ess * sampler.elements / _BRUTE_FORCE_ELEMENTS  # as an efficiency
+    least = float(np.clip(affordable, _PRIOR_EFFICIENCY, _DEAR_PRIOR_EFFICIENCY))
     if not all(each.smooth for each in draws):
         # With no gradient to follow, many cheap draws beat few clever ones.
-        least = min(least, max(job.options.ess * sampler.elements / _BRUTE_FORCE_ELEMENTS, 1e-3))
+        least = float(np.clip(affordable, 1e-3, _PRIOR_EFFICIENCY))
         if importance.efficiency(batch) < _PRIOR_EFFICIENCY > least:
             batch = importance.pooled([batch, sampler.draw(job, 20 / least, "sampling the prior")])
     if importance.efficiency(batch) * len(batch.log_weights) > 5:
