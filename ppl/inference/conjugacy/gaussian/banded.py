@@ -62,9 +62,9 @@ class BandedLeastSquares:
     @property
     def cost(self) -> float:
         """Of one solution, in elements of a tape."""
-        return 3 * self._pairs.shape[1] + self.width * (60 + (self.band + self.border) ** 2 / 4) + 10_000
+        return 3 * len(self._pairs[0]) + self.width * (60 + (self.band + self.border) ** 2 / 4) + 10_000
 
-    def solve(self, weights: Array, offsets: Array, fall_back: bool = True) -> tuple[Array, Array, Array]:
+    def solve(self, weights: Array, offsets: Array, *, fall_back: bool = True) -> tuple[Array, Array, Array]:
         """For each row of both: the unknowns, their sum of squares, and the precision's log determinant.
 
         Where the normal equations lose digits, a slower method is used. All is NaN where that fails too.

@@ -30,9 +30,11 @@ class _Rows:
         self._ends = np.cumsum([each.size for each in parameters])[:-1]
         self.tape = Tape([entries.weights, offsets], parameters)
 
-    def __call__(self, vectors: Array) -> list[Array]:
+    def __call__(self, vectors: Array) -> tuple[Array, Array]:
         parts = np.split(vectors.reshape(-1, vectors.shape[-1]), self._ends, axis=1)
-        return self.tape.run(len(parts[0]), [x.reshape(-1, *shape) for x, shape in zip(parts, self._shapes)])
+        values = [part.reshape(-1, *shape) for part, shape in zip(parts, self._shapes)]
+        weights, offsets = self.tape.run(len(parts[0]), values)
+        return weights, offsets
 
 
 class Filter(Operation):
@@ -46,7 +48,7 @@ class Filter(Operation):
 
     def value(self, *args: Array) -> Array:
         _, squares, log_determinants = self._solver.solve(*self._rows(args[0]))
-        return np.fmax(-(squares + log_determinants) / 2, -np.inf).reshape(args[0].shape[:-1])
+        return np.reshape(np.fmax(-(squares + log_determinants) / 2, -np.inf), args[0].shape[:-1])
 
     def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
         return self.numerical_gradient(position, cotangent, args)
