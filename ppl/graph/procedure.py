@@ -274,14 +274,9 @@ class Call(Family):
     def _run(self, generator: np.random.Generator, running: Array, arguments: Array, values: Array) -> None:
         procedure, width = self.procedure, self.procedure.starts[self.procedure.carried]
         log_weight, at_first, halfway = np.zeros(len(running)), len(running), clock.remaining() / 2
-        while len(running) and self._depth < _DEEPEST_CALL:
+        while len(running) and self._depth < _DEEPEST_CALL and clock.remaining() >= halfway:
             if self._work > _MOST_WORK:
-                if (
-                    self._depth > 1
-                    or self.unfinished
-                    or len(running) > 0.8 * at_first
-                    or clock.remaining() < halfway
-                ):
+                if self._depth > 1 or self.unfinished or len(running) > 0.8 * at_first:
                     break
                 self._work, at_first = 0.0, len(running)  # runs are still ending, so the rest may too
             self._work += self._tape.elements * (len(running) + _STEP_OVERHEAD)

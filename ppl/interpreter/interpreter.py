@@ -60,8 +60,8 @@ class Queries(ABC):
     @abstractmethod
     def statement(self, run: Interpreter, query: tree.Query, value: Value = None) -> None: ...
 
-    def summary_of(self, procedure: Procedure, call: Node) -> Summary | None:
-        """The call as ordinary nodes, if it can be solved."""
+    def summary_of(self, procedure: Procedure, call: Node, inner: bool) -> Summary | None:
+        """The call as ordinary nodes, if it can be solved. An `inner` one is solved under every method."""
         return None
 
     def inner_posterior(self, run: Interpreter, model: InnerModel) -> InnerPosterior:
@@ -93,6 +93,7 @@ class Interpreter(Context, ABC):
         self.unroll_depth, self.intervention = unroll_depth, intervention
         self.loop_method, self.interactive = loop_method, False
         self.tracing = 0  # how many bodies are being traced, one inside another
+        self.is_inner = False  # whether this is the model of an `Infer`
         self.recursions: dict[Function, Recursion] = {}  # those that are being traced
         self.traced: dict[Function, Recursion] = {}
         self.untraceable: set[tree.Syntax] = set()

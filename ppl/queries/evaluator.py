@@ -45,6 +45,7 @@ from ppl.syntax import tree
 T = TypeVar("T")
 _OTHER_WORLD = Partial(False, None, "it was drawn on the other side of do(...); use the variable's own name")
 _INFORMATION_MEASURES = ("Entropy", "CondEntropy", "MutualInfo", "KL")
+_MOST_CONDITIONED = 8  # rejection loops; more are sooner simulated than integrated
 _DETAILS = {field.name for field in fields_of(Details)}
 
 
@@ -123,6 +124,7 @@ class QueryEvaluator(Queries):
     ) -> None:
         self.engine, self._replay, self._before = engine, replay, before
         self._loops, self.declined = loops, list[str]()  # why loops were too large to solve
+        self._conditioned = 0  # how many loops have become conditions
         self.answers: list[Answer] = []
         self.warnings: list[str] = []
         self.asked: list[Span] = []  # the query statements so far
@@ -143,15 +145,15 @@ class QueryEvaluator(Queries):
         finally:
             self._stack.pop()
 
-    def summary_of(self, procedure: Procedure, call: Node) -> Summary | None:
-        if self.engine.context.options.method == "importance":
+    def summary_of(self, procedure: Procedure, call: Node, inner: bool) -> Summary | None:
+        if self.engine.context.options.method == "importance" and not inner:
             return None
 
         def attempt() -> Summary | Declined:
             try:
                 return self._loops.summary(procedure, call)
             except ContinuousError:
-                return Declined()
+                return self._memoryless(procedure, call) or Declined()
 
         outcome = self.engine.context.budget.first_solution([attempt])
         if isinstance(outcome, Summary):
@@ -160,6 +162,15 @@ class QueryEvaluator(Queries):
             raise UnrollLimitError(outcome.reason)
         self.declined += filter(None, outcome)
         return None
+
+    def _memoryless(self, procedure: Procedure, call: Node) -> Summary | None:
+        from ppl.queries.memoryless import memoryless_summary
+
+        if self._conditioned >= _MOST_CONDITIONED:
+            return None
+        summary = memoryless_summary(procedure, call, self.engine)
+        self._conditioned += bool(summary and summary.terms)
+        return summary
 
     def inner_posterior(self, run: Interpreter, model: InnerModel) -> InnerPosterior:
         options = replace(self.engine.context.options, method="exact")

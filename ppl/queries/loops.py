@@ -118,7 +118,8 @@ def over_all_runs(query: QueryContext, operator: str, nodes: Sequence[Node]) -> 
     run, odds, endless = query.run, None, list[tuple[Ending, Array]]()
     for position, ending in enumerate(run.endings):
         if ending.cut_off is not FALSE:
-            own = _odds(query, ending, ending.cut_off)
+            rarest, own = query.report.rarest, _odds(query, ending, ending.cut_off)
+            query.report.rarest = rarest  # the answer does not rest on this chance
             if operator == "P" and position >= run.conditioned and _is_false_if_cut_off(query, ending, nodes):
                 odds = own if odds is None else odds + own
             else:

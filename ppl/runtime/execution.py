@@ -72,8 +72,8 @@ class _QuerySkipper(Queries):
         self._evaluator, self._place = evaluator, evaluator.asked[-1]
         self._left = evaluator.asked.count(self._place)
 
-    def summary_of(self, procedure: Procedure, call: Node) -> Summary | None:
-        return self._evaluator.summary_of(procedure, call)
+    def summary_of(self, procedure: Procedure, call: Node, inner: bool) -> Summary | None:
+        return self._evaluator.summary_of(procedure, call, inner)
 
     def inner_posterior(self, run: Interpreter, model: InnerModel) -> InnerPosterior:
         return self._evaluator.inner_posterior(run, model)

@@ -8,11 +8,10 @@ import numpy as np
 
 from ppl.graph.operation import Array
 from ppl.inference.loops.fundamental import Edges, Fundamental
-from ppl.inference.loops.law import RewardLaw, is_count, ratio, sum_by
+from ppl.inference.loops.law import RewardLaw, is_count, ratio, spread, sum_by
 
 _DENSE = 1500  # states up to which a fundamental matrix that is used at every step is written out
 _MOST_PAST = 2**24  # cells of the series that are remembered
-_CANCELLED = 1e-13
 
 
 class Absorption:
@@ -63,15 +62,12 @@ class Absorption:
         first = accumulated(self._reach[read])
         second = self._given_the_end(accumulated(steps * self._reach[read] + 2 * first[read]))
         mean = self._given_the_end(first)
-        variance = second - mean * mean
-        if variance.dtype != object:
-            variance = np.where(variance > _CANCELLED * second, variance, 0.0)
         fits = is_count(increments) and steps.max(initial=0) * self._size * width < _MOST_PAST
         series = partial(self._series, increments.astype(int)) if fits else None
         still = (
             (self._size if self._size <= _DENSE else 2000) * self._size / 50 if np.any(increments == 0) else 0
         )
-        return RewardLaw(mean, variance, series, lambda _: width * (len(steps) / 3 + still))
+        return RewardLaw(mean, spread(mean, second), series, lambda _: width * (len(steps) / 3 + still))
 
     def _series(self, increments: Array) -> Iterator[tuple[Array, Array]]:
         """The chance of each total, and of any greater one, follow one recurrence from different pasts."""

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from ppl.graph.node import EXACT_INTEGERS, Node, apply
+from ppl.graph.node import Node, apply
 from ppl.graph.operation import Array, Kind
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.procedure import CUT_OFF, ENDED, ENDLESS, Placeholder, Procedure, Type
@@ -14,19 +14,18 @@ from ppl.graph.traverse import Substitution, ancestors
 from ppl.inference.errors import IntractableError, TooLargeError
 from ppl.inference.loops.absorption import Absorption
 from ppl.inference.loops.fundamental import Edges
-from ppl.inference.loops.law import Law, Numbering
-from ppl.inference.loops.paths import Caller, Enumeration
+from ppl.inference.loops.law import FLOAT_BITS, Law, Numbering, out_of_range
+from ppl.inference.loops.rounds import Rounds
+from ppl.inference.loops.stepping import stepped_law
 from ppl.inference.working import MOST_STATES_SHOWN, Transitions
 
-_FIRST_STATES, _GROWTH = (
-    256,
-    4,
-)  # states that are explored before the first solve, and its factor from then on
+_FIRST_STATES, _GROWTH = 256, 4  # states explored before the first solve, and its factor from then on
 _MOST_STATES, _MOST_EDGES = 2**20, 2**23  # either takes about a gigabyte
 _CELLS_PER_STATE, _CELLS_PER_EDGE = 150, 15
 _NARROW, _LOOK_BACK = 32, 8  # a frontier this small is extended along the direction of its last few steps
 _SAME = 1e-12
-_SMALLEST = 1e-300  # a state below this is about to be rounded to zero
+_MOST_OVERFLOWING = 1e-12  # an answer that leaves out more mass than this is flagged
+_DWINDLING = 0.1  # a mass that falls faster than this as the states grow is no power of their number
 _STRAIGHT = (
     elementwise.NEGATE,
     elementwise.ADD,
@@ -36,34 +35,56 @@ _STRAIGHT = (
 )
 
 
-def chain_law(
-    procedure: Procedure, arguments: Array, enumeration: Enumeration, caller: Caller, rewards: bool, most: int
-) -> Law:
+def chain_law(rounds: Rounds, arguments: Array, most: int) -> Law:
     """An infinite chain is cut where a negligible mass leaves it, or else at about `most` states."""
-    chain, limit = (
-        _Chain(procedure, arguments, enumeration, caller, rewards),
-        _FIRST_STATES + 4 * len(arguments),
-    )
+    procedure, enumeration = rounds.procedure, rounds.enumeration
+    chain, limit = _Chain(rounds, arguments), enumeration.first_limit(_FIRST_STATES) + 4 * len(arguments)
+    negligible = math.exp(-enumeration.tail)
     before: tuple[Array, Array] | None = None
     while True:
         chain.explore(limit)
-        if not chain.frontier:
+        overflowing = _overflowing(chain, enumeration.tail)
+        if not chain.frontier and not overflowing.any():
             return chain.law()
         law, box = chain.law(with_rewards=False), chain.box()
         escaping, staying = law.chance_of(CUT_OFF), law.chance_of(ENDED)
-        if np.all(escaping <= math.exp(-enumeration.tail) * np.minimum(staying, 1)):
+        if np.all(escaping <= negligible * np.minimum(staying, 1)):
             enumeration.truncated = True
             return chain.law().without(CUT_OFF)
-        if before is not None and _has_no_wall(procedure, before[1], box):
+        if not chain.frontier or np.all(escaping <= 2 * overflowing):
+            return chain.law()
+        if before is not None:
+            has_no_wall = _has_no_wall(procedure, before[1], box)
             if (
-                np.allclose([escaping, staying], before[0], _SAME, math.exp(-enumeration.tail))
+                has_no_wall
+                and np.allclose([escaping, staying], before[0], _SAME, negligible)
                 and staying.any()
             ):
                 enumeration.truncated = True
                 return chain.law(cut_as=ENDLESS)
-            if limit >= most:
+            dwindles = not enumeration.fractions and np.all(escaping <= _DWINDLING * before[0][0])
+            if (dwindles or not has_no_wall) and chain.is_wide_and_graded():
+                return stepped_law(rounds, arguments)
+            if has_no_wall and limit >= most:
                 return chain.law()
         before, limit = (np.array([escaping, staying]), box), _GROWTH * max(limit, len(chain.reached) // 2)
+
+
+def _overflowing(chain: "_Chain", tail: float) -> Array:
+    """The mass that leaves the range of floats, from each start. If there is any, the chain is cut there.
+
+    The first execution cuts it a little sooner, so that the second can show whether that matters.
+    """
+    if not chain.may_overflow:
+        return np.zeros(1)
+    chain.most_bits = FLOAT_BITS
+    lost = chain.law(with_rewards=False, cut_as=ENDLESS).chance_of(CUT_OFF)
+    if not lost.any():
+        return lost
+    if np.any(lost > _MOST_OVERFLOWING) or tail > 2 * FLOAT_BITS:
+        raise out_of_range()
+    chain.most_bits = min(FLOAT_BITS, tail)
+    return chain.law(with_rewards=False, cut_as=ENDLESS).chance_of(CUT_OFF)
 
 
 def _has_no_wall(procedure: Procedure, inner: Array, outer: Array) -> bool:
@@ -106,24 +127,22 @@ def _bends(node: Node) -> bool:
 
 
 class _Chain:
-    """A state is a row of the procedure's arguments."""
+    """The states that have been reached, and the edges out of those that have been expanded."""
 
-    def __init__(
-        self, procedure: Procedure, arguments: Array, enumeration: Enumeration, caller: Caller, rewards: bool
-    ) -> None:
-        self._procedure, self._enumeration, self._caller = procedure, enumeration, caller
-        starts = procedure.starts
-        self._width = starts[procedure.carried]
-        self._rewards = procedure.counters if rewards else []
-        self._counted = [starts[place] for place in self._rewards]
-        self._unread = [at for place in procedure.unread for at in range(starts[place], starts[place + 1])]
+    def __init__(self, rounds: Rounds, arguments: Array) -> None:
+        self._rounds, self._enumeration = rounds, rounds.enumeration
         self._states, self._results = Numbering(), Numbering()
         self._bare = {
-            status: ~self._results.number((status, *[0] * starts[-1])) for status in (ENDLESS, CUT_OFF)
+            status: ~self._results.number(tuple(rounds.bare(status).tolist()))
+            for status in (ENDLESS, CUT_OFF)
         }
+        self.may_overflow = False
+        self.most_bits: float = FLOAT_BITS  # an edge that needs as many is cut off
         self._starts = self._states.of(arguments)
         self._successors: dict[int, list[int]] = {}
-        self._edges: list[tuple[Array, ...]] = []  # sources, targets (~ for results), masses and increments
+        self._edges: list[
+            tuple[Array, ...]
+        ] = []  # sources, targets (~ for results), masses, increments, bits
         self._count = 0
         self.reached: dict[int, int] = {
             state: state for state in self._starts.tolist()
@@ -168,27 +187,30 @@ class _Chain:
     def _expand(self, states: list[int]) -> None:
         if not states:
             return
-        rows = self._rows(states)
-        origins, results, continues, masses, _ = self._enumeration.paths(self._procedure, rows, self._caller)
-        self._enumeration.spend(_CELLS_PER_STATE * (len(states) + 20) + _CELLS_PER_EDGE * len(masses))
-        outputs = results[:, 1:]
-        if outputs.dtype != object and not _are_distinct(np.abs(outputs)):
-            raise IntractableError("the state of a loop outgrows what floats can tell apart")
-        increments, outputs[:, self._counted] = outputs[:, self._counted], 0
-        following = rows[origins[continues]]
-        following[:, : self._width] = outputs[continues, : self._width]
-        following[:, self._unread] = 0
-        targets = np.empty(len(masses), int)
-        targets[continues], targets[~continues] = (
-            self._states.of(following),
-            ~self._results.of(results[~continues]),
-        )
-        sources = np.array(states)[origins]
-        self._edges.append((sources, targets, masses, increments))
-        self._count += len(masses)
+        moves = self._rounds.moves(self._rows(states))
+        self._enumeration.spend(_CELLS_PER_STATE * (len(states) + 20) + _CELLS_PER_EDGE * len(moves.masses))
+        sources, fits = np.array(states)[moves.origins], moves.bits < FLOAT_BITS
+        continues, ends = moves.continues & fits, ~moves.continues & fits
+        targets = np.full(len(sources), self._bare[CUT_OFF])
+        targets[continues] = self._states.of(moves.following[fits[moves.continues]])
+        targets[ends] = ~self._results.of(moves.results[fits[~moves.continues]])
+        self._edges.append((sources, targets, moves.masses, moves.increments, moves.bits))
+        self._count += len(sources)
+        self.may_overflow |= not fits.all()
         self._successors.update((state, []) for state in states)
         for source, target in zip(sources[continues].tolist(), targets[continues].tolist()):
             self._successors[source].append(target)
+
+    def is_wide_and_graded(self) -> bool:
+        """Whether each state so far is met in one round only, and a round has many."""
+        levels: dict[int, int] = {}
+        for state, parent in self.reached.items():
+            levels[state] = levels.get(parent, -1) + 1
+        return len(self.frontier) > _NARROW and all(
+            levels[target] == level + 1
+            for state, level in levels.items()
+            for target in self._successors.get(state, ())
+        )
 
     def _spread(self) -> None:
         pending, self.frontier = self.frontier, []
@@ -201,7 +223,8 @@ class _Chain:
                     pending.append(target)
 
     def law(self, with_rewards: bool = True, cut_as: int = CUT_OFF) -> Law:
-        sources, targets, masses, increments = map(np.concatenate, zip(*self._edges))
+        sources, targets, masses, increments, bits = map(np.concatenate, zip(*self._edges))
+        targets[bits >= self.most_bits] = self._bare[CUT_OFF]
         inside = [state for state in self.reached if state in self._successors]
         places = np.full(len(self._states), self._bare[cut_as])
         places[inside] = np.arange(len(inside))
@@ -219,22 +242,20 @@ class _Chain:
         targets = np.concatenate([targets[free], np.full(len(trapped), self._bare[ENDLESS])])
         masses = np.concatenate([masses[free], np.ones(len(trapped), masses.dtype)])
         increments = np.concatenate(
-            [increments[free], np.zeros((len(trapped), len(self._counted)), masses.dtype)]
+            [increments[free], np.zeros((len(trapped), increments.shape[1]), masses.dtype)]
         )
         used, codes = np.unique(~targets[targets < 0], return_inverse=True)
         targets[targets < 0], ends = len(inside) + codes, len(inside) + np.arange(len(used))
         edges, spend = Edges(sources, targets, masses), self._enumeration.spend
         absorption = Absorption(edges, ends[-1] + 1, places[self._starts], ends, spend)
         results = np.array([self._results.rows[result] for result in used], masses.dtype)
-        rewards = zip(self._rewards if with_rewards else (), increments.T)
+        rewards = zip(self._rounds.rewards if with_rewards else (), increments.T)
         laws, shown = {place: absorption.reward(own) for place, own in rewards}, None
         if len(inside) <= MOST_STATES_SHOWN:
-            shown = Transitions(self._rows(inside), places[self._starts], *edges, self._rewards, increments)
+            shown = Transitions(
+                self._rows(inside), places[self._starts], *edges, self._rounds.rewards, increments
+            )
         return Law(results, absorption.table, laws, len(inside), shown)
-
-
-def _are_distinct(sizes: Array) -> bool:
-    return bool(np.all((sizes < EXACT_INTEGERS) & ((sizes == 0) | (sizes > _SMALLEST))))
 
 
 def _trapped(sources: Array, targets: Array, size: int) -> Array:

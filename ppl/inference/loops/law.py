@@ -8,10 +8,14 @@ import numpy as np
 
 from ppl.graph.operation import Array, Kind
 from ppl.inference.enumeration.lowering.outcomes import distinct_rows
+from ppl.inference.errors import IntractableError
 from ppl.inference.working import Transitions
 
 Row = tuple[float, ...]
 _FEW_ROWS = 64  # so few whole numbers are numbered sooner one by one than by sorting
+FLOAT_BITS = 53  # of the whole numbers that floats tell apart
+_HALVINGS_PER_BIT = 18  # so 2^-954, which is near to underflow, counts as much as 2^53
+_CANCELLED = 1e-13
 
 
 class RewardLaw(NamedTuple):
@@ -97,3 +101,28 @@ def ratio(numerator: Array, denominator: Array) -> Array:
 
 def is_count(increments: Array) -> bool:
     return bool(np.all((increments >= 0) & (increments % 1 == 0)))
+
+
+def spread(mean: Array, mean_square: Array) -> Array:
+    """The variance, which is 0 if only round-off is left of it."""
+    variance = mean_square - mean * mean
+    return (
+        variance if variance.dtype == object else np.where(variance > _CANCELLED * mean_square, variance, 0.0)
+    )
+
+
+def bits_needed(rows: Array) -> Array:
+    """How far each row's numbers are from 1, either way. From FLOAT_BITS on, floats may confuse two rows."""
+    if rows.dtype == object:
+        return np.zeros(len(rows))
+    exponents = np.where(np.isfinite(rows), np.frexp(rows)[1] - 1, FLOAT_BITS)
+    return np.asarray(np.maximum(exponents, -exponents / _HALVINGS_PER_BIT).max(axis=1, initial=0))
+
+
+def out_of_range() -> IntractableError:
+    return IntractableError("the values in a loop or recursion outgrow what floats can tell apart")
+
+
+def require_floats_suffice(bits: Array) -> None:
+    if np.any(bits >= FLOAT_BITS):
+        raise out_of_range()

@@ -28,6 +28,7 @@ from ppl.inference.loops.law import distinct, sum_by
 _MOST_CELLS = 2**25
 _WORTH_MERGING = 512  # rows
 _STEP_OVERHEAD = 400  # Python's cost for one step, in cells
+_USUAL_TAIL = 46.0
 _ORIGIN, _MASS = "origin", "mass"
 
 
@@ -73,6 +74,14 @@ class Enumeration:
         self.truncated = False
         self._schedules: dict[Procedure, _Schedule] = {}
 
+    def first_limit(self, count: int) -> int:
+        """How much of an infinite state space to follow at first.
+
+        It varies with the tail, or a deeper execution might follow the same states, and agree with a
+        shallower one on a mean that is infinite.
+        """
+        return round(count * math.sqrt(self.tail / _USUAL_TAIL))
+
     def spend(self, cells: float) -> None:
         tick()
         self.budget.require(Cost(cells))
@@ -97,6 +106,7 @@ class _Schedule:
             raise ContinuousError("a loop or recursion rests on a continuous value")
         self.constants = {each: enumeration.numbers(each.value) for each in nodes if each.value is not None}
         self.thresholds = _thresholds(nodes, procedure.roots)
+        self.outcomes: dict[tuple[Node, int], tuple[Array, Array]] = {}  # of draws with fixed parameters
         self.order: list[Node | Failure] = []
         known.update(self.constants)
         for position, root in enumerate(procedure.roots):
@@ -293,7 +303,7 @@ class _Walk:
         rows, masses, drawn = np.arange(len(self)), self._values[_MASS], list[Array]()
         for element in range(count):
             own = [each[:, element] for each in parameters]
-            values, chances = self._pieces(node, op, own, element) if node.smooth else self._outcomes(op, own)
+            values, chances = self._choices(node, op, own, element)
             self._afford(len(rows) * int((chances != 0).sum(axis=1).mean()))
             parents, states = np.nonzero(np.broadcast_to(chances != 0, (len(self), chances.shape[1]))[rows])
             rows = rows[parents]
@@ -304,6 +314,15 @@ class _Walk:
             masses,
             np.stack(drawn, axis=1).reshape(len(rows), *node.shape),
         )
+
+    def _choices(self, node: Node, op: Draw, parameters: list[Array], element: int) -> tuple[Array, Array]:
+        if node.smooth:
+            return self._pieces(node, op, parameters, element)
+        if any(arg.sources for arg in node.args):
+            return self._outcomes(op, parameters)
+        if (node, element) not in self._schedule.outcomes:
+            self._schedule.outcomes[node, element] = self._outcomes(op, parameters)
+        return self._schedule.outcomes[node, element]
 
     def _outcomes(self, op: Draw, parameters: list[Array]) -> tuple[Array, Array]:
         """The values [1, states, ...] and their chances [paths or 1, states]."""

@@ -12,18 +12,28 @@ import numpy as np
 
 from ppl.graph import build
 from ppl.graph.analysis.affine import matches
-from ppl.graph.node import EXACT_INTEGERS, ONE, ZERO, Node
+from ppl.graph.node import ONE, ZERO, Node
 from ppl.graph.operation import Array, Kind
 from ppl.graph.ops import elementwise
 from ppl.graph.procedure import CUT_OFF, ENDED, ENDLESS, HEADER, Output, Procedure, Type, callee, summands
 from ppl.graph.traverse import Substitution, ancestors, dependence
 from ppl.inference.errors import IntractableError, TooLargeError
-from ppl.inference.loops.law import Law, Numbering, Row, distinct, ratio, sum_by
+from ppl.inference.loops.law import (
+    Law,
+    Numbering,
+    Row,
+    bits_needed,
+    distinct,
+    ratio,
+    require_floats_suffice,
+    sum_by,
+)
 from ppl.inference.loops.paths import Branches, Caller, Enumeration
 from ppl.inference.loops.polynomials import System
 
 # How many different arguments, and results for each, are allowed at first and in the end.
 _FIRST_LIMITS, _LAST_LIMITS, _GROWTH = (128, 64), (2**15, 2**10), 4
+_SKIMMED = 4  # of a call's first results, and of its last, that are tried for leading to new ones
 _CELLS_PER_CALL, _CELLS_PER_MONOMIAL = 100, 40
 _SUMS = (elementwise.ADD, elementwise.ADD_OUTCOMES, elementwise.SUBTRACT)
 _ILL_CONDITIONED = 1e6  # beyond this magnification of round-off, only a law with one result is trusted
@@ -38,8 +48,9 @@ def recursion_law(
 ) -> Law:
     """Infinitely many arguments or results are cut where a negligible mass goes beyond."""
     members = [each for each in root.reachable() if root in each.reachable()]
-    additive, limits = _additive_outputs(members) if rewards else {}, _FIRST_LIMITS
-    limits = (limits[0] + 4 * len(arguments), limits[1])
+    additive = _additive_outputs(members) if rewards else {}
+    calls, results = map(enumeration.first_limit, _FIRST_LIMITS)
+    limits = (calls + 4 * len(arguments), results)
     while True:
         try:
             law = _Equations(members, additive, enumeration, caller, limits).law(root, arguments)
@@ -52,7 +63,7 @@ def recursion_law(
         if limits[0] >= _LAST_LIMITS[0]:
             size = f"{limits[0]:,} different arguments or {limits[1]:,} results"
             raise TooLargeError(0, f"a recursion with more than {size}")
-        limits = (_GROWTH * limits[0], min(2 * limits[1], _LAST_LIMITS[1]))
+        limits = (_GROWTH * limits[0], min(2 * limits[1], enumeration.first_limit(_LAST_LIMITS[1])))
 
 
 def _output_of(node: Node, members: Sequence[Procedure]) -> tuple[Procedure, int] | None:
@@ -156,6 +167,8 @@ class _Equations:
         self._owners: list[int] = []  # the call of each unknown
         self._callers: dict[int, set[int]] = defaultdict(set)
         self._stale: dict[int, None] = {}
+        self._skimming = False
+        self._skimmed: dict[int, None] = {}  # the calls that were expanded with some results left out
 
     def _call(self, procedure: Procedure, arguments: Row) -> int:
         call = self._calls.setdefault((procedure, arguments), len(self._keys))
@@ -180,6 +193,14 @@ class _Equations:
             self._stale.update(dict.fromkeys(sorted(self._callers[call])))
         return known[result]
 
+    def _offered(self, call: int, batch: list[int]) -> list[tuple[Row, int]]:
+        """To try every pair of results each time that one is found would take cubic work."""
+        known = list(self._results[call].items())
+        if not self._skimming or len(known) <= 4 * _SKIMMED:
+            return known
+        self._skimmed.update(dict.fromkeys(batch))
+        return known[:_SKIMMED] + known[-_SKIMMED:]
+
     def _branches(self, batch: list[int], procedure: Procedure, arguments: Array, origins: Array) -> Branches:
         if procedure not in self._bodies:
             return self._caller(procedure, arguments, origins)
@@ -187,8 +208,8 @@ class _Equations:
         calls = [self._call(procedure, tuple(row)) for row in different.tolist()]
         for code, origin in set(zip(codes.tolist(), origins.tolist())):
             self._callers[calls[code]].add(batch[origin])
-        results = [pair for call in calls for pair in self._results[call].items()]
-        counts = np.array([len(self._results[call]) for call in calls], int)
+        offered = [self._offered(call, batch) for call in calls]
+        results, counts = [pair for own in offered for pair in own], np.array(list(map(len, offered)), int)
         self._enumeration.spend(_CELLS_PER_CALL * len(calls) + _CELLS_PER_MONOMIAL * len(results))
         rows, picks = matches(np.repeat(np.arange(len(calls)), counts), codes, len(calls))
         values = np.array([result for result, _ in results], arguments.dtype).reshape(
@@ -204,8 +225,7 @@ class _Equations:
         results, increments = paths.results[:, :-1], np.zeros(len(paths.masses), arguments.dtype)
         if np.any(paths.results[:, -1] != 0):
             raise _NotAdditiveError
-        if results.dtype != object and not np.all(np.abs(results) < EXACT_INTEGERS):
-            raise IntractableError("the results of a recursion outgrow what floats can tell apart")
+        require_floats_suffice(np.concatenate([bits_needed(arguments), bits_needed(results)]))
         if np.any(paths.masses < 0):
             raise IntractableError("an observation inside a recursion has a weight above 1")
         if procedure in self._additive:
@@ -238,12 +258,18 @@ class _Equations:
         targets, masses, rewards = map(np.concatenate, columns)
         return System(len(self._owners), targets, masses, padded, rewards, self._enumeration.spend)
 
-    def law(self, root: Procedure, arguments: Array) -> Law:
-        calls = [self._call(root, tuple(row)) for row in arguments.tolist()]
-        while self._stale:
-            batches, self._stale = self._by_procedure(self._stale), {}
+    def _discover(self) -> None:
+        while self._stale or self._skimmed:
+            self._skimming = bool(self._stale)
+            batches, self._stale = self._by_procedure(self._stale or self._skimmed), {}
+            self._skimmed = self._skimmed if self._skimming else {}
             for batch in batches:
                 self._expand(*batch)
+        self._skimming = False
+
+    def law(self, root: Procedure, arguments: Array) -> Law:
+        calls = [self._call(root, tuple(row)) for row in arguments.tolist()]
+        self._discover()
         results = Numbering()
         results.number((ENDLESS, *[0] * root.starts[-1]))
         entries = [

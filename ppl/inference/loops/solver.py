@@ -18,10 +18,8 @@ from ppl.inference.budget import Budget, Cost
 from ppl.inference.conjugacy.rewriting import counted, on_line
 from ppl.inference.enumeration.solver import DiscreteSolver
 from ppl.inference.errors import IntractableError, TooLargeError
-from ppl.inference.loops.chains import chain_law
 from ppl.inference.loops.law import Law, Row, distinct, ratio
 from ppl.inference.loops.paths import Branches, ContinuousError, Enumeration
-from ppl.inference.loops.recursion import recursion_law
 from ppl.inference.loops.rewards import Reward
 from ppl.inference.strategy import InferenceContext
 from ppl.inference.working import SolvedChain
@@ -88,8 +86,14 @@ class LoopSolver:
 
     def _law(self, procedure: Procedure, arguments: Array, rewards: bool) -> Law:
         if procedure.continues is None:
+            from ppl.inference.loops.recursion import recursion_law
+
             return recursion_law(procedure, arguments, self._enumeration, self._branches, rewards)
-        return chain_law(procedure, arguments, self._enumeration, self._branches, rewards, self._most_states)
+        from ppl.inference.loops.chains import chain_law
+        from ppl.inference.loops.rounds import Rounds
+
+        rounds = Rounds(procedure, self._enumeration, self._branches, rewards)
+        return chain_law(rounds, arguments, self._most_states)
 
     def _branches(self, procedure: Procedure, arguments: Array, _: Array) -> Branches:
         """For a call inside another's body."""

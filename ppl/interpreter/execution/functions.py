@@ -94,8 +94,10 @@ def _inlined(run: Interpreter, function: Function, values: Sequence[Value]) -> V
         run.recursive_calls += 1
         if run.recursive_calls > MAX_RECURSIVE_CALLS:
             raise PplError("this recursion makes too many calls: the limit is 200,000", hint="use a loop")
-        random_depth = previous[1] + (run.guard is not previous[0])
-        if run.guard is not previous[0]:
+        # A countdown from a random number passes its base case in worlds that have already left.
+        is_random = run.guard is not previous[0] or (previous[1] > 0 and any(map(_is_random, values)))
+        random_depth = previous[1] + is_random
+        if is_random:
             if definition not in run.untraceable and _calls_others(function):
                 raise _RandomRecursionError(definition)
             if random_depth > min(run.unroll_depth, MAX_NESTED_CALLS // 2):
@@ -113,6 +115,10 @@ def _inlined(run: Interpreter, function: Function, values: Sequence[Value]) -> V
         cause = f"the recursion of `{definition.name}` met the missing value{run.latest_gap}"
         run.spread_gap = run.spread_gap or cause
     return result
+
+
+def _is_random(value: Value) -> bool:
+    return isinstance(value, Tensor) and bool(value.node.sources)
 
 
 def _body(run: Interpreter, function: Function, values: Sequence[Value]) -> Value:

@@ -114,7 +114,7 @@ class _Round:
         unkept: dict[str, Binding] = {}
         for name, value in self._others.items():
             if isinstance(value, Partial):
-                unkept[name] = value if value.reason else Partial(False, None)
+                unkept[name] = value if value.reason or value is UNBOUND else Partial(False, None)
             elif self._is_forgettable(name):
                 unkept[name] = FORGOTTEN
         others = {name: value for name, value in self._others.items() if name not in unkept}

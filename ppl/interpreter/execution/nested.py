@@ -29,15 +29,15 @@ def infer(run: Interpreter, action: Callable[[], Value]) -> Value:
     checks, endings, warnings, cut = len(run.checks), len(run.endings), len(run.warnings), run.latest_cut
     with Transaction(run):
         run.evidence, run.guard, run.mask, run.valid_tables = NO_EVIDENCE, Tensor(TRUE), None, {}
-        outer_calls, run.active = run.active, {}
+        outer = run.active, run.untraceable, run.is_inner
+        run.active, run.untraceable, run.is_inner = {}, set(), True
         try:
             value = action()
         finally:
-            run.active, run.valid_tables = outer_calls, {}
+            run.active, run.untraceable, run.is_inner = outer
+            run.valid_tables = {}
         run.span, said = span, run.warnings[warnings:]
-        if run.latest_cut is not cut or any(
-            each.cut_off is not FALSE or each.summary.simulated for each in run.endings[endings:]
-        ):
+        if run.latest_cut is not cut or any(each.cut_off is not FALSE for each in run.endings[endings:]):
             raise PplError(
                 "Infer needs an inner model that can be solved exactly, but a loop in it cannot be"
             )

@@ -110,11 +110,11 @@ def called(run: Interpreter, procedure: Procedure, arguments: Sequence[Node]) ->
     if run.tracing:
         run.draws.append(call)
         return procedure.results(call)
-    simulates = run.loop_method == LoopMethod.SIMULATION
+    simulates = run.loop_method == LoopMethod.SIMULATION and not run.is_inner
     summary = (
         _simulated(procedure, run.guard.node, arguments)
         if simulates
-        else run.queries.summary_of(procedure, call)
+        else run.queries.summary_of(procedure, call, run.is_inner)
     )
     if summary is None:
         run.has_unsolved = True

@@ -13,6 +13,7 @@ from ppl.inference.errors import IntractableError, TooLargeError
 
 _STATES_PER_NAT = 10**4
 _FEW_PER_NAT = 8  # so many states are cheap, and serve evidence that favours unlikely parameters
+_MANY_ROWS = 32
 _SHALLOWEST = 23.0  # a tail of mass 1e-10
 
 
@@ -36,11 +37,27 @@ def _standing_in(family: Family, parameters: Sequence[Node], side: int) -> list[
     return values
 
 
+def _furthest_end(family: Family, parameters: list[Array], lower: float, depth: float) -> float:
+    """Each end takes a search. So among many, that of the greatest mean is found, and then any beyond it."""
+
+    def furthest(own: Sequence[Array]) -> float:
+        ends = np.nan_to_num(family.tail_end(-depth, *own), nan=lower, posinf=math.inf)
+        return float(np.max(ends, initial=lower))
+
+    if any(each.rank for each in family.parameters) or np.broadcast(*parameters).size < _MANY_ROWS:
+        return furthest(parameters)
+    rows = [each.ravel() for each in np.broadcast_arrays(*parameters)]
+    greatest = np.argmax(np.nan_to_num(family.mean(*rows)))
+    guess = furthest([each[greatest] for each in rows])
+    beyond = family.log_sf(np.array(guess), *rows) > -depth
+    return max(guess, furthest([each[beyond] for each in rows])) if beyond.any() else guess
+
+
 def _cut_at(family: Family, parameters: list[Array], lower: float, tail: float) -> float:
     """A power law is followed only so far, and not at all if much of its mass lies beyond."""
 
     def end(depth: float) -> float:
-        return float(np.max(np.nan_to_num(family.tail_end(-depth, *parameters), nan=lower, posinf=math.inf)))
+        return _furthest_end(family, parameters, lower, depth)
 
     wanted, most = end(tail), _STATES_PER_NAT * tail
     if wanted <= most or wanted <= 2 * tail * end(_SHALLOWEST) / _SHALLOWEST:

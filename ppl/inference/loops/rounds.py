@@ -1,0 +1,51 @@
+"""One round of a loop, from a batch of states. A state is a row of the procedure's arguments."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl.graph.operation import Array
+from ppl.graph.procedure import Procedure
+from ppl.inference.loops.law import bits_needed
+from ppl.inference.loops.paths import Caller, Enumeration
+
+
+class Moves(NamedTuple):
+    """A row for each path through the body, with what it adds to the rewards and the bits that it needs.
+
+    `following` has the states of those that continue, and `results` the statuses and outputs of the others.
+    """
+
+    origins: Array
+    masses: Array
+    increments: Array
+    bits: Array
+    continues: Array
+    following: Array
+    results: Array
+
+
+class Rounds:
+    """The outputs that are `rewards` are left out of the states and results."""
+
+    def __init__(self, procedure: Procedure, enumeration: Enumeration, caller: Caller, rewards: bool) -> None:
+        self.procedure, self.enumeration, self._caller = procedure, enumeration, caller
+        starts = procedure.starts
+        self.rewards = procedure.counters if rewards else []
+        self._width = starts[procedure.carried]
+        self._counted = [starts[place] for place in self.rewards]
+        self._unread = [at for place in procedure.unread for at in range(starts[place], starts[place + 1])]
+
+    def moves(self, states: Array) -> Moves:
+        origins, results, continues, masses, _ = self.enumeration.paths(self.procedure, states, self._caller)
+        outputs = results[:, 1:]
+        bits = bits_needed(outputs)
+        increments, outputs[:, self._counted] = outputs[:, self._counted], 0
+        following = states[origins[continues]]
+        following[:, : self._width] = outputs[continues, : self._width]
+        following[:, self._unread] = 0
+        return Moves(origins, masses, increments, bits, continues, following, results[~continues])
+
+    def bare(self, status: int) -> Array:
+        """The result of a run that stops with no outputs."""
+        return np.array([status, *[0] * self.procedure.starts[-1]], self.enumeration.dtype)
