@@ -32,6 +32,7 @@ HEADER = 2  # elements of a call's value before the outputs
 
 _MOST_WORK = 6e8  # elements that one batch of runs may compute: a few seconds
 _STEP_OVERHEAD = 1500  # Python's cost for one step of a tape, in elements
+_LEAST_SECONDS = 0.5  # that a batch may take, if that is more than half of the time that is left
 _DEEPEST_CALL = 3000
 
 
@@ -273,8 +274,9 @@ class Call(Family):
 
     def _run(self, generator: np.random.Generator, running: Array, arguments: Array, values: Array) -> None:
         procedure, width = self.procedure, self.procedure.starts[self.procedure.carried]
-        log_weight, at_first, halfway = np.zeros(len(running)), len(running), clock.remaining() / 2
-        while len(running) and self._depth < _DEEPEST_CALL and clock.remaining() >= halfway:
+        log_weight, at_first = np.zeros(len(running)), len(running)
+        reserve = min(clock.remaining() / 2, clock.remaining() - _LEAST_SECONDS * (not self.unfinished))
+        while len(running) and self._depth < _DEEPEST_CALL and clock.remaining() >= reserve:
             if self._work > _MOST_WORK:
                 if self._depth > 1 or self.unfinished or len(running) > 0.8 * at_first:
                     break
@@ -289,4 +291,4 @@ class Call(Family):
             if not goes_on.all():
                 values[running[~goes_on]] = value[~goes_on]
                 running, arguments, log_weight = running[goes_on], arguments[goes_on], log_weight[goes_on]
-        values[running, 0] = CUT_OFF
+        values[running, 0], values[running, HEADER : HEADER + width] = CUT_OFF, arguments[:, :width]

@@ -5,11 +5,9 @@ the last. That needs no list of states, so the loop's values and its parameters 
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 
 from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
-from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.evidence import NO_EVIDENCE
 from ppl.graph.loop_summary import Summary
 from ppl.graph.node import ZERO, Node, apply, constant
@@ -17,12 +15,10 @@ from ppl.graph.ops import elementwise
 from ppl.graph.procedure import ENDED, Procedure
 from ppl.graph.stochastic import Condition, Draw, Factor, FamilyMethod, draw, term
 from ppl.graph.traverse import Substitution, ancestors, dependence
-from ppl.inference.conjugacy.rewriting import on_line
+from ppl.inference.conjugacy.rewriting import is_a, on_line
 from ppl.inference.engine import Engine
 from ppl.inference.expectations import Expectations
 from ppl.inference.report import Report
-from ppl.inference.symbolic.laws import Laws
-from ppl.inference.symbolic.moments import Moments
 
 _KINKS = (elementwise.MINIMUM, elementwise.MAXIMUM, elementwise.ABSOLUTE)
 _LEAST_CHANCE = 1e-12
@@ -43,7 +39,8 @@ def memoryless_summary(procedure: Procedure, call: Node, engine: Engine) -> Summ
     varies = dependence(own.__contains__)
     if any(varies(outputs[place]) for place in procedure.counters):
         return None
-    chance = _chance(ends, own.__contains__, bool(captured), engine)
+    reads_outside = not captured.isdisjoint(ancestors([ends]))
+    chance = _coin_chance(ends, varies) if reads_outside else _fixed_chance(ends, engine)
     if chance is None:
         return None
     rounds = draw(FAMILIES["Geometric"], [chance], (), origin)
@@ -57,12 +54,16 @@ def memoryless_summary(procedure: Procedure, call: Node, engine: Engine) -> Summ
     return Summary(outputs, ZERO, frozenset([ENDED]), terms, steps=[step])
 
 
-def _chance(ends: Node, is_own: Callable[[Node], bool], reads_outside: bool, engine: Engine) -> Node | None:
-    if reads_outside:
-        with suppress(DeclinedError):
-            chance = Moments(Laws(is_own)).mean(ends)
-            return chance if _is_positive(chance) else None
+def _coin_chance(ends: Node, varies: Callable[[Node], bool]) -> Node | None:
+    """For a loop that ends on the toss of a coin, whose bias comes from outside."""
+    coin = ends.args[0] if ends.op is elementwise.NOT else ends
+    if not is_a(coin, "Bernoulli") or not varies(coin) or varies(coin.args[0]):
         return None
+    chance = coin.args[0] if coin is ends else 1 - coin.args[0]
+    return chance if _is_positive(chance) else None
+
+
+def _fixed_chance(ends: Node, engine: Engine) -> Node | None:
     report = Report()
     rows = Expectations(engine.posterior(NO_EVIDENCE), report).mean(ends)
     return constant(rows[0]) if report.method != "importance" and rows[0] > _LEAST_CHANCE else None

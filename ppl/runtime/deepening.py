@@ -21,6 +21,7 @@ _DEEPEST = Depth(unroll_depth=8192, tail=736.0)
 # An execution that did more work than this is not followed by a deeper one. Work is in nominal seconds.
 _SHARE_OF_TIME, _LEAST_SECONDS, _SECONDS_IF_STUCK = 1 / 8, 1.5, 1.0
 _SLOWING_DEPTH = 128
+_DEEPEST_INTEGRATED = 48  # rounds whose ending rests on continuous draws; more take seconds to integrate
 _BRANCHING = 16  # random steps for each round, from which unrolling is taken to grow exponentially
 _WORTH_SIMULATING = 1e-6  # a simulation would not see the runs that are cut off if they are rarer than this
 
@@ -116,7 +117,10 @@ class _Deepening:
             self._losses.append((rounds, execution.lost))
             deeper_rounds, deeper_tail = _unroll_depth_needed(self._losses), tail
             has_alternative = execution.can_simulate and execution.run.has_unsolved
-            if has_alternative and execution.random_steps > _BRANCHING * rounds:
+            is_costly = execution.random_steps > _BRANCHING * rounds or (
+                execution.cut_is_continuous and deeper_rounds > _DEEPEST_INTEGRATED
+            )
+            if has_alternative and is_costly:
                 raise LoopMethodError(LoopMethod.SIMULATION) from None
             seconds = _SECONDS_IF_STUCK if has_alternative or _is_stuck(self._losses) else seconds / 3
         except ImpossibleError as error:

@@ -9,7 +9,7 @@ from ppl import clock
 from ppl.errors import PplError, Span
 from ppl.graph.evidence import Evidence
 from ppl.graph.loop_summary import InnerModel, InnerPosterior, LoopMethod, LoopMethodError, Summary
-from ppl.graph.node import Node
+from ppl.graph.node import CONTINUOUS, Node
 from ppl.graph.procedure import Procedure
 from ppl.graph.stochastic import is_cut, origin_of
 from ppl.inference.budget import Budget
@@ -101,6 +101,7 @@ class Execution:
         self.random_steps = 0  # that were unrolled
         self.lost = 0.0  # the mass that is still in a random loop
         self.cut: Span | None = None  # where that loop is
+        self.cut_is_continuous = False  # whether its going on rests on a continuous draw
         self._losses: dict[Evidence, float] = {}
 
     @property
@@ -153,6 +154,7 @@ class Execution:
             self._losses[cut] = self.engine.lost_mass(cut)
         assert cut.latest is not None
         self.lost, self.cut = max(self.lost, self._losses[cut]), origin_of(cut.latest).span
+        self.cut_is_continuous = bool(cut.latest.sources & CONTINUOUS)
         if self.patient and self.lost > WORTH_ANSWERING:
             raise TooShallowError
         report.truncated.append(self.engine.posterior(run.evidence).exact.log_evidence)
