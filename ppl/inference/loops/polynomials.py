@@ -3,6 +3,7 @@
 Newton's method from zero rises to it (Etessami and Yannakakis, 2009; Esparza, Kiefer and Luttenberger, 2010).
 """
 
+import math
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from functools import partial
@@ -18,8 +19,12 @@ from ppl.inference.loops.law import RewardLaw, is_count, ratio, sum_by
 
 _ROUND_OFF = 4e-16
 _MOST_STEPS = 200
-_LONGEST_FRACTION = 20_000  # bits; an irrational solution doubles them at every step
+_LARGEST_DENOMINATOR, _GRID = 10**20, 2**256  # of a root that is recognised as rational, and of its iterates
 _CRITICAL = 1e-13  # a pivot that cancels to this is 0: the mean is infinite
+
+
+class IrrationalError(IntractableError):
+    """The solution is not one of fractions."""
 
 
 class System:
@@ -69,6 +74,8 @@ class System:
 
     def least_fixed_point(self) -> tuple[Array, float]:
         """And the factor by which round-off is magnified in it."""
+        if self.coefficients.dtype == object and self.factors.shape[1] > 1 and self._has_nonlinear_cycle():
+            return self._rational_root(), 1.0
         x, magnification = np.zeros(self.size, self.coefficients.dtype), 1.0
         for _ in range(_MOST_STEPS + self.size):
             residual = self._residual(x)
@@ -82,27 +89,37 @@ class System:
                 return x, 1 / _ROUND_OFF**0.5  # a double root, reached as closely as floats can
             x = x + step
             if x.dtype == object:
-                if (rational := self._rational_near(x)) is not None:
-                    return rational, 1.0
                 continue
             magnification = float(np.max(ratio(visits, x)))
             if np.all(np.abs(step) <= 8 * _ROUND_OFF * magnification * x):
                 return x, magnification
         raise IntractableError("the equations of a recursion did not converge")
 
-    def _rational_near(self, x: Array) -> Array | None:
-        """Newton's method never reaches a root of nonlinear equations, even a rational one."""
-        if max(Fraction(each).denominator.bit_length() for each in x) < _LONGEST_FRACTION:
-            return None
-        guess = np.array(
-            [Fraction(each).limit_denominator(1000 + 10**12 * (self._is_close(x))) for each in x], object
-        )
-        if np.any(self._residual(guess) != 0) or np.any(np.abs(as_floats(guess - x)) > 1e-2):
-            raise IntractableError("the probabilities of this recursion are irrational")
+    def _has_nonlinear_cycle(self) -> bool:
+        """Without one, Newton's method reaches the solution exactly."""
+        from scipy.sparse import coo_array, csgraph
+
+        edges = self._edges(np.ones(self.factors.shape))
+        graph = coo_array((edges.masses, (edges.sources, edges.targets)), (self.size, self.size))
+        parts = np.append(csgraph.connected_components(graph, connection="strong")[1], -1)
+        return bool(np.any((parts[self.factors] == parts[self.targets, None]).sum(axis=1) > 1))
+
+    def _rational_root(self) -> Array:
+        """Newton's method only nears it, and would double its digits at every step if they were kept."""
+        x = np.zeros(self.size, object)
+        for _ in range(_MOST_STEPS + self.size):
+            step = self._linearised(x, x).solve(self._residual(x)[:, None])[:, 0]
+            x = np.array([Fraction(math.floor(each * _GRID), _GRID) for each in x + step], object)
+            if np.all(np.abs(as_floats(step)) < _LARGEST_DENOMINATOR**-2 / 1000):
+                break
+        guess = np.array([each.limit_denominator(_LARGEST_DENOMINATOR) for each in x], object)
+        if np.any(self._residual(guess) != 0):
+            raise IrrationalError("the probabilities of this recursion are irrational")
         return guess
 
-    def _is_close(self, x: Array) -> bool:
-        return bool(np.all(np.abs(as_floats(self._residual(x))) < 1e-40))
+    def in_floats(self) -> "System":
+        coefficients, rewards = as_floats(self.coefficients), as_floats(self.rewards)
+        return System(self.size, self.targets, coefficients, self.factors, rewards, self._spend)
 
     def reward(self, x: Array, cells: Array) -> RewardLaw:
         """For the cells of a table, each an unknown or -1.

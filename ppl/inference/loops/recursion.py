@@ -5,6 +5,7 @@ paths.
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from copy import copy
 from functools import partial
 
@@ -29,7 +30,7 @@ from ppl.inference.loops.law import (
     sum_by,
 )
 from ppl.inference.loops.paths import Branches, Caller, Enumeration
-from ppl.inference.loops.polynomials import System
+from ppl.inference.loops.polynomials import IrrationalError, System
 
 # How many different arguments, and results for each, are allowed at first and in the end.
 _FIRST_LIMITS, _LAST_LIMITS, _GROWTH = (128, 64), (2**15, 2**10), 4
@@ -283,13 +284,22 @@ class _Equations:
         values, rewards = np.array(results.rows, arguments.dtype), {}
         if not self._owners:
             return Law(values, np.ones(cells.shape, arguments.dtype), {}, 0)
-        system = self._system()
-        x, endless = self._settled(*system.least_fixed_point())
+        system, x, endless = self._solution()
         table = np.append(x, 0)[cells]
         table[:, 0] += endless[calls]
         if root in self._additive:
             rewards[self._additive[root]] = system.reward(x, cells.ravel())
-        return Law(values, table, rewards, system.size)
+        return Law(values, self._enumeration.numbers(table), rewards, system.size)
+
+    def _solution(self) -> tuple[System, Array, Array]:
+        """Under --fractions, floats serve where the answer would not be a fraction anyway."""
+        system = self._system()
+        if self._enumeration.fractions:
+            with suppress(IrrationalError):
+                if not any(result[0] == CUT_OFF for own in self._results for result in own):
+                    return system, *self._settled(*system.least_fixed_point())
+            system, self._enumeration.truncated = system.in_floats(), True
+        return system, *self._settled(*system.least_fixed_point())
 
     def _settled(self, x: Array, magnification: float) -> tuple[Array, Array]:
         """The solution, and each call's chance of never ending. A chance within round-off of 0 is 0."""
