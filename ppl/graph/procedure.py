@@ -107,6 +107,7 @@ class Procedure:
         self.types: list[Type] = []  # of the outputs
         self.steps: list[Node | Failure] = []
         self.continues: Node | None = None
+        self.length = math.inf  # the rounds of a `for` that could as well be unrolled
         self.carried = 0
         self.names: list[tuple[str, Sequence[object] | None]] = []  # of each carried value, with its labels
         self.counters: list[int] = []

@@ -14,6 +14,7 @@ from ppl.options import Options
 
 T = TypeVar("T")
 CELLS_PER_SECOND = 4e7  # about what a 2 GHz core tabulates or eliminates; it turns --max-time into work
+CELLS_PER_NODE = 5000  # the work of making, lowering and eliminating a node of an unrolled loop
 _GIGABYTE = 2**30 // 8
 _LEAST_SHARE = 1 / 16  # of the work, left to an attempt however much earlier ones have wasted
 

@@ -21,7 +21,7 @@ _DEEPEST = Depth(unroll_depth=8192, tail=736.0)
 # An execution that did more work than this is not followed by a deeper one. Work is in nominal seconds.
 _SHARE_OF_TIME, _LEAST_SECONDS, _SECONDS_IF_STUCK = 1 / 8, 1.5, 1.0
 _SLOWING_DEPTH = 128
-_DEEPEST_INTEGRATED = 48  # rounds whose ending rests on continuous draws; more take seconds to integrate
+_DEEPEST_INTEGRATED = 16  # rounds whose ending rests on continuous draws; more take seconds to integrate
 _BRANCHING = 16  # random steps for each round, from which unrolling is taken to grow exponentially
 _WORTH_SIMULATING = 1e-6  # a simulation would not see the runs that are cut off if they are rarer than this
 

@@ -72,6 +72,7 @@ class Enumeration:
         self.tail, self.fractions, self.budget = tail, fractions, budget
         self.dtype = object if fractions else float
         self.truncated = False
+        self.ceiling = math.inf  # of the budget's spending, beyond which the loop is sooner unrolled
         self._schedules: dict[Procedure, _Schedule] = {}
 
     def first_limit(self, count: int) -> int:
@@ -86,6 +87,8 @@ class Enumeration:
         tick()
         self.budget.require(Cost(cells))
         self.budget.spent += cells
+        if self.budget.spent > self.ceiling:
+            raise IntractableError("")
 
     def numbers(self, values: Array) -> Array:
         return as_exact(values) if self.fractions else as_floats(values)

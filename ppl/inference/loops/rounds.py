@@ -6,6 +6,7 @@ import numpy as np
 
 from ppl.graph.operation import Array
 from ppl.graph.procedure import Procedure
+from ppl.graph.traverse import ancestors
 from ppl.inference.loops.law import bits_needed
 from ppl.inference.loops.paths import Caller, Enumeration
 
@@ -25,6 +26,18 @@ class Moves(NamedTuple):
     results: Array
 
 
+def _steering(procedure: Procedure) -> set[int]:
+    """The carried values that bear on whether the loop goes on, or on what it observes."""
+    roots, found = [each for each in procedure.roots if each not in procedure.outputs], set[int]()
+    roots += filter(None, [procedure.continues])
+    while True:
+        read = set(ancestors([*roots, *(procedure.outputs[place] for place in found)]))
+        more = {place for place in range(procedure.carried) if procedure.inputs[place] in read}
+        if more == found:
+            return found
+        found = more
+
+
 class Rounds:
     """The outputs that are `rewards` are left out of the states and results."""
 
@@ -35,11 +48,15 @@ class Rounds:
         self._width = starts[procedure.carried]
         self._counted = [starts[place] for place in self.rewards]
         self._unread = [at for place in procedure.unread for at in range(starts[place], starts[place + 1])]
+        # A value that has no say in the loop's course may underflow, as it would anywhere else.
+        self._floors = np.ones(starts[-1])
+        for place in _steering(procedure):
+            self._floors[starts[place] : starts[place + 1]] = 0
 
     def moves(self, states: Array) -> Moves:
         origins, results, continues, masses, _ = self.enumeration.paths(self.procedure, states, self._caller)
         outputs = results[:, 1:]
-        bits = bits_needed(outputs)
+        bits = bits_needed(outputs if outputs.dtype == object else np.maximum(np.abs(outputs), self._floors))
         increments, outputs[:, self._counted] = outputs[:, self._counted], 0
         following = states[origins[continues]]
         following[:, : self._width] = outputs[continues, : self._width]

@@ -14,7 +14,7 @@ from ppl.graph.operation import Array, Bounds, Kind, Operand, Operation
 from ppl.graph.procedure import ENDED, REJECTED, Procedure
 from ppl.graph.stochastic import Condition, Factor, Origin, draw, observation, term
 from ppl.graph.traverse import Substitution, ancestors
-from ppl.inference.budget import Budget, Cost
+from ppl.inference.budget import CELLS_PER_NODE, Budget, Cost
 from ppl.inference.conjugacy.rewriting import counted, on_line
 from ppl.inference.enumeration.solver import DiscreteSolver
 from ppl.inference.errors import IntractableError, TooLargeError
@@ -75,6 +75,10 @@ def support_of(node: Node, context: InferenceContext) -> tuple[Array, bool]:
     return rows, solver.truncated
 
 
+def _unrolling_cost(procedure: Procedure) -> float:
+    return CELLS_PER_NODE * procedure.length * (1 + len(ancestors(procedure.roots, set(procedure.inputs))))
+
+
 class LoopSolver:
     """It remembers the laws that it has found. An infinite chain is followed for `most_states`."""
 
@@ -124,8 +128,11 @@ class LoopSolver:
         key = procedure, tuple(map(tuple, entries.tolist()))
         if key not in self._outer:
             self._enumeration.truncated = self._enumeration.truncated and bool(self._inner)
+            self._enumeration.ceiling = self._context.budget.spent + _unrolling_cost(procedure) / 2
             with clock.stage("solving a loop"):
                 law = self._law(procedure, entries, self._rewards)
+            if procedure.length < np.inf and np.any(law.results[:, 0] > REJECTED):
+                raise IntractableError("")  # unrolling finds the error's own round and values
             families = {
                 at: Reward(own, procedure.types[at].kind < Kind.REAL) for at, own in law.rewards.items()
             }

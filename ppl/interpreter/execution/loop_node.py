@@ -31,6 +31,7 @@ def run_as_node(
     test: Callable[[], Value],
     body: Callable[[], Exit | None],
     hidden: Sequence[str] = (),
+    length: float = math.inf,
 ) -> Exit | None:
     """For the worlds that are about to run a round. `hidden` are the loop's own carried names."""
     names = [*names_bound_by(loop), *hidden, *[JUMP] * has_jumps(loop)]
@@ -44,7 +45,7 @@ def run_as_node(
         trace = _Round(run, loop, forms, test, body)
         wider = {name: templates.widened(form, trace.carried[name]) for name, form in forms.items()}
         if all(wider[name] is forms[name] for name in forms):
-            return trace.call(before)
+            return trace.call(before, length)
         forms = wider
     raise UntraceableError
 
@@ -107,8 +108,9 @@ class _Round:
             name in target_names(each.target) for each in binders
         )
 
-    def call(self, before: dict[str, Value]) -> Exit | None:
+    def call(self, before: dict[str, Value], length: float) -> Exit | None:
         procedure, run = self._procedure, self._run
+        procedure.length = length
         after = {name: templates.nodes_for(form, self.carried[name]) for name, form in self._forms.items()}
         inputs = {name: [each.node for each in tensors_of(form)] for name, form in self._forms.items()}
         unkept: dict[str, Binding] = {}

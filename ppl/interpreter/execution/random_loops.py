@@ -39,7 +39,7 @@ from ppl.interpreter.values.types import (
 from ppl.syntax import tree
 
 MAX_FOR_ROUNDS = 10**6
-_LONG = 10_000  # rounds from which a `for` of fixed length is quicker to solve than to unroll
+_LONG = 100  # rounds that take about as long to unroll as a body takes to trace and its chain to set up
 _MOST_BOUNDED = 2000  # a loop that surely ends within so many rounds is unrolled to its end
 _NEXT, _LEFT = "\0next", "\0left"  # the hidden state of a `for`: its next value, and how far it has to go
 _PURE = BUILTINS.keys() - {"sample"}
@@ -66,7 +66,7 @@ def run_round(run: Interpreter, loop: tree.For, item: Value, rows: Tensor | None
 
 
 def _range_as_node(
-    run: Interpreter, loop: tree.For, span: RandomRange, rows: Tensor | None = None
+    run: Interpreter, loop: tree.For, span: RandomRange, rows: Tensor | None = None, length: float = math.inf
 ) -> Exit | None:
     def one_round() -> Exit | None:
         item, left = run.scope.value(_NEXT), run.scope.value(_LEFT)
@@ -79,22 +79,27 @@ def _range_as_node(
     run.scope.bind(_NEXT, span.start)
     run.scope.bind(_LEFT, arithmetic(run, "-", *ends))
     test = partial(_unless_broken, run, lambda: compare(run, ">", run.scope.value(_LEFT), 0))
-    outcome = run_as_node(run, loop, test, one_round, list(outer))
+    outcome = run_as_node(run, loop, test, one_round, list(outer), length)
     for name, value in outer.items():
         run.scope.bind(name, value)
     return outcome
 
 
 def solved_if_long(run: Interpreter, loop: tree.For, items: Value | Columns, exits: Exits) -> bool:
-    """A long `for` that only carries discrete values on is a Markov chain with a countdown."""
+    """A long `for` that only carries discrete values on is a Markov chain with a countdown.
+
+    One that observes is left to elimination, which keeps its weights as logarithms.
+    """
     if not isinstance(items, Tensor) or items.node.value is None or items.node.ndim != 1 or items.labels:
         return False
     if length(items) < _LONG or run.loop_method >= LoopMethod.STATES or not _may_draw(loop):
         return False
+    if any(isinstance(node, tree.Observe | tree.Factor) for node in loop.descendants()):
+        return False
     if items.node.kind != Kind.INT or np.any(np.diff(items.node.value) != 1):
         return False
     span = RandomRange(int(items.node.value[0]), int(items.node.value[-1]) + 1, 1)
-    return _solved(run, loop, True, partial(_range_as_node, run, loop, span), exits)
+    return _solved(run, loop, True, partial(_range_as_node, run, loop, span, length=length(items)), exits)
 
 
 def run_random_range(

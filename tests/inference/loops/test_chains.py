@@ -8,7 +8,9 @@ import pytest
 from scipy import stats
 
 import ppl
-from ppl.inference.loops import fundamental
+from ppl.inference.errors import IntractableError
+from ppl.inference.loops import chains, fundamental
+from ppl.inference.loops.solver import LoopSolver
 
 FLIPS = "n = 1; while sample(Bernoulli(0.5)) { n += 1 }\n"
 
@@ -219,3 +221,73 @@ def test_a_session_goes_on_from_a_loop():
     assert session.run("E(n)")[0].value == close(6)
     session.undo()
     assert session.run("E(n)")[0].value == close(4)
+
+
+def test_a_mean_that_is_infinite_over_the_states_is_flagged():
+    text = "n = 0; while sample(Bernoulli(0.5)) { n = abs(n) + 1 }; query E(2^n)"
+    with pytest.warns(ppl.PplWarning, match="may be infinite"):
+        assert not ppl.infer(text).results[0].reliable
+
+
+def test_a_doubling_stake_outgrows_floats_too_rarely_to_matter():
+    text = "bet = 1; lost = 0; while sample(Bernoulli(20 / 38)) { lost += bet; bet *= 2 }\n"
+    assert exact(text + "query E(bet - lost); query P(lost > 100)") == close([1, (20 / 38) ** 7])
+    with pytest.warns(ppl.PplWarning, match="may be infinite"):
+        assert not ppl.infer(text + "query E(bet)").results[0].reliable
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x = 1; while x > 0 { x *= 1e-20 if sample(Bernoulli(0.5)) else 1e-25 }",
+        "def f(x) { return x if x == 0 or sample(Bernoulli(0.5)) else f(x * 1e-20) }; x = f(1)",
+        "def f() { return 1 if sample(Bernoulli(0.5)) else f() * 1e-20 }; x = f()",
+    ],
+)
+def test_a_value_that_underflows_is_not_solved_as_zero(text, monkeypatch):
+    solve = LoopSolver.summary
+
+    def only_solved(*arguments):
+        try:
+            return solve(*arguments)
+        except IntractableError as error:
+            raise AssertionError(str(error)) from None
+
+    monkeypatch.setattr(LoopSolver, "summary", only_solved)
+    with pytest.raises(AssertionError, match="what floats can tell apart"):
+        exact(text + "; query P(x == 0)")
+
+
+def test_a_wide_chain_with_a_clock_is_stepped(monkeypatch):
+    monkeypatch.setattr(chains, "_FIRST_STATES", 16)
+    monkeypatch.setattr(chains, "_NARROW", 4)
+    text = """
+    x = 1; n = 0; ups = 0
+    while x > 0 and n < 41 { up ~ Bernoulli(0.7); x += 2 * up - 1; n += 1; ups += up }
+    query P(x == 0); query E(ups | x == 0); query Var(ups | x == 0)
+    """
+    ups = np.arange(21)
+    chances = np.array([math.comb(2 * k, k) / (k + 1) * 0.7**k * 0.3 ** (k + 1) for k in range(21)])
+    mean = ups @ chances / chances.sum()
+    assert exact(text) == close([chances.sum(), mean, (ups - mean) ** 2 @ chances / chances.sum()])
+
+
+def test_two_counters_that_may_tie():
+    text = "h = 0; t = 0; while sample(Bernoulli(0.6)) { c ~ Bernoulli(0.5); h += c; t += 1 - c }\n"
+    assert exact(text + "query P(h == t)") == close([0.4 / math.sqrt(1 - 0.6**2)])
+
+
+def test_a_break_in_a_loop_inside_one_of_unbounded_length():
+    text = "m ~ Poisson(2); t = 0; for i in 1..m { for j in 1..3 { if sample(Bernoulli(0.5)) { break }; t += j } }"
+    assert exact(text + "; query E(t)") == close([2 * (1 / 2 + 2 / 4 + 3 / 8)])
+
+
+def test_a_fixed_for_is_a_chain_only_while_that_is_cheaper_than_unrolling():
+    narrow = ppl.infer("s = 0; for i in 1..150 { s ~ Bernoulli(0.99 if s else 0.01) }; query E(s)")
+    assert narrow.results[0].value == close((1 - 0.98**150) / 2)
+    assert "Markov chain" in narrow.explain()
+    wide = ppl.infer(
+        "s = zeros(100); for i in 1..100 { s[i - 1] = sample(Bernoulli(0.5)) * s[max(i - 2, 0)] + 1 }"
+    )
+    assert wide.query("E(s[2])").value == close(1.75)
+    assert "Markov chain" not in wide.explain()

@@ -140,3 +140,26 @@ def test_an_accumulator():
     assert result.method == "enumeration"
     assert result.reliable
     assert result.value == pytest.approx(1, rel=1e-9)
+
+
+def test_the_height_of_a_tree():
+    text = "def h() { return 1 + max(h(), h()) if sample(Bernoulli(0.2)) else 0 }; query E(h())"
+    within, mean = 0.0, 0.0
+    for _ in range(60):
+        within = 0.8 + 0.2 * within**2
+        mean += 1 - within
+    assert exact(text) == close([mean])
+
+
+def test_an_irrational_chance_under_fractions_is_a_decimal():
+    text = "def f() { return 1 - f() * f() if sample(Bernoulli(1 / 2)) else 0 }; query E(f())"
+    (result,) = ppl.infer(text, fractions=True).results
+    assert (result.fraction, result.reliable, result.value) == (None, True, close(math.sqrt(2) - 1))
+
+
+@pytest.mark.parametrize(("step", "method"), [("k", "importance"), ("sample(Normal(k, 1))", "auto")])
+def test_a_countdown_from_a_random_number_that_is_not_solved(step, method):
+    text = f"def f(k) {{ return 0 if k == 0 else {step} + f(k - 1) }}; n ~ DiscreteUniform(0, 3)"
+    result = ppl.infer(text, method=method).query("E(f(n))")
+    assert result.reliable
+    assert result.value == pytest.approx(2.5, abs=5 * (result.mcse or 1e-9))
