@@ -38,9 +38,10 @@ WARM_UP = "d ~ Poisson(1, size=2); query P(sum(sort(d)) > 1)"  # loads the parse
 
 
 def compare(data):
-    heading("Dice pools", "pool", "whole process", "ppl", "Icepool", "ratio", "largest relative difference")
+    columns = "whole process", "ppl", "Icepool", "ratio (target: at most 3)", "largest relative difference"
+    heading("Dice pools", "pool", *columns)
     for name in POOLS:
-        ours, theirs = timed(script("pools.py", name)), timed(script("peers/dice.py", name))
+        ours, theirs = (timed(script(each, name), repeats=2) for each in ("pools.py", "peers/dice.py"))
         if ours.output is None or theirs.output is None:
             row(name, ours, "", theirs, "", "")
             continue

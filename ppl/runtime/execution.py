@@ -10,8 +10,10 @@ from ppl.errors import PplError, Span
 from ppl.graph.evidence import Evidence
 from ppl.graph.loop_summary import InnerModel, InnerPosterior, LoopMethod, LoopMethodError, Summary
 from ppl.graph.node import CONTINUOUS, Node
+from ppl.graph.ops import elementwise
 from ppl.graph.procedure import Procedure
 from ppl.graph.stochastic import is_cut, origin_of
+from ppl.graph.traverse import ancestors
 from ppl.inference.budget import Budget
 from ppl.inference.engine import Engine
 from ppl.inference.loops.solver import LoopSolver
@@ -161,10 +163,13 @@ class Execution:
         report.steps.append(f"random loops and recursion were followed for {run.unroll_depth:,} rounds")
 
     def _is_sampled(self, cut: Evidence) -> bool:
-        """Unrolling pays only where it can give an exact answer."""
-        return bool(
-            plan(list(filter(is_cut, cut.terms())), self.engine.context, self.engine.is_possible).numerical
-        )
+        """Unrolling pays only where it can give an exact answer, which continuous state does not."""
+        cuts = list(filter(is_cut, cut.terms()))
+        if any(
+            each.smooth and each.op is elementwise.SELECT for each in ancestors(cuts, through_draws=False)
+        ):
+            return True
+        return bool(plan(cuts, self.engine.context, self.engine.is_possible).numerical)
 
     def weigh_evidence(self) -> None:
         """Give the evidence as an answer, so that an execution can be settled for draws."""

@@ -43,9 +43,7 @@ def test_methods_and_spellings_agree(kind, count, method):
     assert tally["flagged"] < tally.total() / 4
 
 
-# Programs that are quick to compare. They avoid four needless refusals that longer runs meet: under
-# `--method importance`, a loop inside `Infer` and a countdown by recursion from a random number; a `for` with
-# a `break` inside one over an unbounded range; and a huge integer modulo a random one.
+# Programs that are quick to compare. They avoid a needless refusal: a huge integer modulo a random one.
 SEEDS = {
     "pools": [1, 2, 4, 5],
     "maps": [1, 2, 3, 4],
