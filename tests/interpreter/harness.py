@@ -13,7 +13,7 @@ class NoQueries:
     operators = frozenset()
     is_open = False
 
-    def summary_of(self, procedure, call):
+    def summary_of(self, procedure, call, inner):
         return None
 
 

@@ -14,8 +14,8 @@ from ppl.inference.errors import TooLargeError
 from ppl.inference.loops.law import Law, RewardLaw, distinct, ratio, require_floats_suffice, spread, sum_by
 from ppl.inference.loops.rounds import Moves, Rounds
 
-_MOST_MOVES = 2**25  # about ten seconds' worth
-_MOVES_PER_ROUND, _CELLS_PER_MOVE = 1000, 8  # Python's cost for a round, and the cost of merging
+_MOST_MOVES = 2**25  # about half a minute
+_MOVES_PER_ROUND, _CELLS_PER_MOVE = 300, 40  # Python's cost for a round, and the cost of merging
 
 
 def stepped_law(rounds: Rounds, arguments: Array) -> Law:

@@ -152,9 +152,9 @@ def test_the_height_of_a_tree():
 
 
 def test_an_irrational_chance_under_fractions_is_a_decimal():
-    text = "def f() { return 1 - f() * f() if sample(Bernoulli(1 / 2)) else 0 }; query E(f())"
+    text = "def f() { return 1 - f() * f() if sample(Bernoulli(1 / 4)) else 0 }; query E(f())"
     (result,) = ppl.infer(text, fractions=True).results
-    assert (result.fraction, result.reliable, result.value) == (None, True, close(math.sqrt(2) - 1))
+    assert (result.fraction, result.reliable, result.value) == (None, True, close(math.sqrt(5) - 2))
 
 
 @pytest.mark.parametrize(("step", "method"), [("k", "importance"), ("sample(Normal(k, 1))", "auto")])
