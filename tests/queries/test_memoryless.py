@@ -25,7 +25,9 @@ def test_rejection_gives_the_truncated_law_and_a_geometric_count():
 
 def test_a_point_in_a_disc():
     text = """
-    def radius() { while true { x ~ Uniform(-1, 1); y ~ Uniform(-1, 1); if x^2 + y^2 < 1 { return x^2 + y^2 } } }
+    def radius() {
+        while true { x ~ Uniform(-1, 1); y ~ Uniform(-1, 1); if x^2 + y^2 < 1 { return x^2 + y^2 } }
+    }
     query E(radius())
     """
     assert unsampled(text) == [0.5]

@@ -278,8 +278,8 @@ def test_two_counters_that_may_tie():
 
 
 def test_a_break_in_a_loop_inside_one_of_unbounded_length():
-    text = "m ~ Poisson(2); t = 0; for i in 1..m { for j in 1..3 { if sample(Bernoulli(0.5)) { break }; t += j } }"
-    assert exact(text + "; query E(t)") == close([2 * (1 / 2 + 2 / 4 + 3 / 8)])
+    text = "for i in 1..m { for j in 1..3 { if sample(Bernoulli(0.5)) { break }; t += j } }"
+    assert exact(f"m ~ Poisson(2); t = 0; {text}; query E(t)") == close([2 * (1 / 2 + 2 / 4 + 3 / 8)])
 
 
 def test_a_fixed_for_is_a_chain_only_while_that_is_cheaper_than_unrolling():
