@@ -53,7 +53,7 @@ def _moved(weights: Array, moves: Moves) -> Array:
     steps = moves.increments
     mass, first, second = np.split(weights[moves.origins], [1, 1 + steps.shape[1]], axis=1)
     after = [mass, first + steps * mass, second + steps * (2 * first + steps * mass)]
-    return np.hstack(after) * moves.masses[:, None]
+    return np.asarray(np.hstack(after) * moves.masses[:, None])
 
 
 def _merged(starts: Array, rows: Array, weights: Array) -> tuple[Array, Array, Array]:
