@@ -28,6 +28,10 @@ def assert_matches(got, wanted, tolerance, relative):
         tolerances = tolerance if isinstance(tolerance, list) else [tolerance] * len(wanted)
         for each in zip(got, wanted, tolerances):
             assert_matches(*each, relative)
+    elif isinstance(wanted, dict):
+        assert got.keys() == wanted.keys()
+        for key, each in wanted.items():
+            assert_matches(got[key], each, tolerance, relative)
     elif isinstance(wanted, str):
         assert got == wanted
     else:

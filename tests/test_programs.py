@@ -258,6 +258,39 @@ def bootstrap(minutes):
     ]
 
 
+@truth
+def varying_slopes(name, pace):
+    """Gaussian given the spreads and the correlation, which are summed on a grid."""
+    points, widths = np.polynomial.legendre.leggauss(24)
+    first, second, r = np.reshape(np.meshgrid(1.1 * (points + 1), 0.55 * (points + 1), points), (3, -1))
+    each = np.kron(np.eye(6), np.column_stack([np.ones(3), np.arange(3)]))
+    shared, between = np.tile(np.eye(2), (6, 1)), first * second * r
+    blocks = np.stack([first**2, between, between, second**2], -1).reshape(-1, 2, 2)
+    own = shared @ shared.T + np.kron(np.eye(6), blocks)
+    covariance = each @ own @ each.T + 0.15**2 * np.eye(18)
+    pulls = np.linalg.solve(covariance, (pace - 5)[:, None])[..., 0]
+    logs = -(pulls @ (pace - 5) + np.linalg.slogdet(covariance)[1]) / 2 - 2 * (first**2 + second**2)
+    weights = normalised(logs + np.log((1 - r * r) * np.prod(np.meshgrid(*[widths] * 3), axis=0).ravel()))
+    effects = np.einsum("k,kij,kj->i", weights, own, pulls @ each)
+    return [
+        mean(weights @ r),
+        mean(weights @ pulls @ each @ shared + [5, 0]),
+        effects[6:8] + np.array([5, 0]),
+    ]
+
+
+@truth
+def ordinal(arm, relief, patients):
+    effect, low, gap = np.meshgrid(np.arange(-3, 5, 0.15), np.arange(-4, 3, 0.1), np.arange(0.05, 5, 0.1))
+    logs = -(effect**2) / 2 - (low**2 + (low + gap) ** 2) / 8
+    for given, rating, count in zip(arm, relief, patients):
+        below = [0, *special.expit(np.stack([low, low + gap]) - effect * (given == "drug")), 1]
+        logs = logs + count * np.log(below[rating + 1] - below[rating])
+    weights = normalised(logs)
+    means = [(weights * x).sum() for x in (effect, low, low + gap, special.expit(effect - low - gap))]
+    return [mean(means[0]), mean(means[1:3]), means[3]]
+
+
 def flat(value):
     return (
         [leaf for item in value for leaf in flat(item)]

@@ -34,8 +34,12 @@ def softmax(log_weights: Array) -> Array:
 
 
 def weighted_moments(weights: Array, values: Array, axis: int = 0) -> Pair:
+    """By the corrected two-pass algorithm (Chan, Golub and LeVeque 1983), since the mean is rounded."""
     mean = weighted_sum(weights, values, axis)
-    return mean, weighted_sum(weights, np.square(values - np.expand_dims(mean, axis)), axis)
+    offsets = values - np.expand_dims(mean, axis)
+    squares = np.where(weights == 0, 0.0, weights * offsets * offsets).sum(axis=axis)
+    corrected = np.maximum(squares - np.square(weighted_sum(weights, offsets, axis)), 0)
+    return mean, np.where(np.isfinite(squares), corrected, squares)
 
 
 class Univariate(CheckedFamily):
@@ -102,6 +106,12 @@ class Univariate(CheckedFamily):
     def log_within(self, lower: Array, upper: Array, *parameters: Array) -> Array:
         """log P(lower <= X <= upper)."""
         return self.log_between(self.just_below(lower), upper, *parameters)
+
+    def log_mass_within(
+        self, rough: Array, x: Array, lower: Array, upper: Array, *parameters: Array
+    ) -> Array:
+        """log P(X = x), given the interval. `rough` is that as a difference of two logs, which may cancel."""
+        return rough
 
     def within_gradient(self, position: int, lower: Array, upper: Array, *parameters: Array) -> Array:
         """The derivative of `log_within` by parameter `position - 1`."""

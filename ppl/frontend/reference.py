@@ -88,18 +88,20 @@ def requirement(parameter: Parameter) -> str:
     return shape.format(parameter.domain.description) + alternative
 
 
-def _example(parameter: Parameter) -> str:
+def _example(family: Family, parameter: Parameter) -> str:
     if parameter.name == "lower" and parameter.example == -math.inf:
         return "0"  # a bound that does something
     if parameter.example is not None:
         return literal(parameter.example)
     # Only a parameter that takes distributions has no value to show.
+    if family.event_rank:
+        return "Normal(0, 1, size=3)"
     return "[Normal(0, 1), Normal(4, 1)]" if parameter.rank else "Normal(0, 1)"
 
 
 def _describe_family(family: Family) -> str:
     rows = {each.name: requirement(each) for each in family.signature}
-    example = ", ".join(_example(each) for each in family.signature if not each.replaces)
+    example = ", ".join(_example(family, each) for each in family.signature if not each.replaces)
     rows |= {"support": family.support_text, "example": f"x ~ {family.name}({example})"}
     width = max(map(len, rows))
     return "\n".join([signature(family), *(f"  {name:<{width}}  {text}" for name, text in rows.items())])

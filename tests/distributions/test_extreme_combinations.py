@@ -88,6 +88,15 @@ def test_truncated_and_censored(spelling, values, lower, upper):
         )
 
 
+@pytest.mark.parametrize(("rate", "lower", "upper"), [(1e14, -np.inf, 10), (1e15, 8, 10.5), (1e9, 0, 4e8)])
+def test_a_poisson_that_is_cut_far_below_its_rate(rate, lower, upper):
+    values = [int(upper) - back for back in range(60) if upper - back >= max(lower, 0)]
+    logs = [k * log(rate) - mp.loggamma(k + 1) for k in values]
+    for k, own in zip(values[:3], logs):
+        found = Truncated(FAMILIES["Poisson"]).log_density(k, rate, lower, upper)
+        check(found, own - log(sum(map(exp, logs))), 1e-15)
+
+
 def test_a_mixture_keeps_a_part_of_tiny_weight():
     family = Mixture((FAMILIES["Normal"], VARIANTS["PoissonLog"], FAMILIES["Normal"]))
     given = [np.array(value, dtype=float) for value in ([1e30, 1e-300, 1], 0, 1e-30, -800, 1e10, 1)]

@@ -123,7 +123,8 @@ class Truncated(WithBounds):
 
     def _conditioned(self, value: Array, x: Array, *parameters: Array) -> Array:
         x, *given = floats(x, *parameters)
-        return self._restricted(value - self._log_normaliser(*given), x, *given[-2:])
+        value = self.base.log_mass_within(value - self._log_normaliser(*given), x, *given[-2:], *given[:-2])
+        return self._restricted(value, x, *given[-2:])
 
     def log_density(self, x: Array, *parameters: Array) -> Array:
         return self._conditioned(self.base.log_density(x, *parameters[:-2]), x, *parameters)

@@ -37,7 +37,7 @@ class Ordered(CheckedFamily):
 
     # Each of the base's parameters has one more axis, before its own: of length 1 if the draws share it.
     name = "Ordered"
-    signature = (Parameter("D", DISTRIBUTION, 0.0),)
+    signature = (Parameter("D", DISTRIBUTION, None),)
     support_text = "vectors in rising order"
     support_kind = Support.ORDERED
     event_rank = 1

@@ -225,8 +225,8 @@ class MultivariateNormal(CheckedFamily):
         return cast(Array, matrices.log_diagonal(factor) + mean.shape[-1] * (0.5 + HALF_LOG_TWO_PI))
 
     def element(self, *parameters: Array) -> tuple[Family, tuple[Array, ...]]:
-        mean, variance = self._moments(*floats(*parameters))
-        return instance(Normal), (mean, np.sqrt(variance))
+        mean, factor = floats(*parameters)
+        return instance(Normal), (mean, np.hypot.reduce(np.abs(factor), axis=-1))
 
     def text(self, *parameters: Array) -> str:
         return super().text(parameters[0], self._covariance(*floats(*parameters)))

@@ -21,7 +21,7 @@ from ppl.distributions.discrete.base import (
 from ppl.distributions.domains import NON_NEGATIVE, POSITIVE, POSITIVE_PROBABILITY
 from ppl.distributions.family import Algebra, Domain, Family, Parameter, literal
 from ppl.distributions.numerics.arrays import patch
-from ppl.distributions.numerics.gamma_steps import digamma_step
+from ppl.distributions.numerics.gamma_steps import digamma_step, log_rising
 from ppl.distributions.numerics.special import (
     HUGE,
     LARGE,
@@ -92,6 +92,22 @@ class Poisson(IntegerValued):
     def _whole_tails(self, x: Array, rate: Array, /) -> Pair:
         above, below = gamma_tails(x + 1, self._rate(rate))
         return below, above
+
+    def log_mass_within(
+        self, rough: Array, x: Array, lower: Array, upper: Array, *parameters: Array
+    ) -> Array:
+        """Far below the rate, each mass is taken beside the last one's, so that exp(-rate) never enters."""
+
+        def beside_last(x: Array, lower: Array, last: Array, rate: Array) -> Array:
+            def log_ratio_at(k: Array) -> Array:
+                value = log_rising(k + 1, last - k) - (last - k) * np.log(rate)
+                return np.where(k >= np.maximum(lower, 0), value, -np.inf)
+
+            return log_ratio_at(np.round(x)) - log_falling_sum(lambda back: log_ratio_at(last - back), last)
+
+        last, rate = np.floor(self.snap(upper)), self._rate(parameters[0])
+        is_far = (rate > LARGE) & (last < rate / 2) & (x <= upper) & np.isfinite(rough)
+        return patch(rough, is_far, beside_last, x, np.ceil(self.snap(lower)), last, rate)
 
     def _exact_mass(self, x: int, rate: Any, /) -> Fraction | None:
         return Fraction(x == 0) if rate == 0 else None

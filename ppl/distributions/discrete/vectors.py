@@ -39,7 +39,7 @@ from ppl.distributions.numerics.special import (
     xlogy,
 )
 from ppl.distributions.numerics.types import Array, Mask, Pair, Shape
-from ppl.distributions.univariate import weighted_sum
+from ppl.distributions.univariate import weighted_moments, weighted_sum
 
 
 def _average(term: Hook, most: Array, family: Family, *parameters: Array) -> Array:
@@ -307,12 +307,13 @@ class Shuffle(CheckedFamily):
 
     def _moments(self, values: Array) -> Pair:
         ones = np.ones(self._length(values.shape[-1]))
-        return values.mean(axis=-1, keepdims=True) * ones, values.var(axis=-1, keepdims=True) * ones
+        mean, variance = weighted_moments(np.array(1 / values.shape[-1]), values, axis=-1)
+        return mean[..., None] * ones, variance[..., None] * ones
 
     def _covariance(self, values: Array) -> Array:
         available = values.shape[-1]
         correlation = np.where(np.eye(self._length(available)), 1, -1 / max(available - 1, 1))
-        return cast(Array, np.asarray(values.var(axis=-1))[..., None, None] * correlation)
+        return self._moments(values)[1][..., None] * correlation
 
     def _mode(self, values: Array) -> Array:
         values = np.sort(values, axis=-1)

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from compiler.comparison import assert_matches_tape
 from numpy.testing import assert_allclose
 from scipy import stats
 
 from ppl.distributions.registry import FAMILIES, LKJ, Ordered, Truncated
+from ppl.graph import build
 from ppl.graph.node import apply, constant
 from ppl.graph.stochastic import Input
 from ppl.graph.tape import Tape
@@ -61,3 +63,12 @@ def test_the_start_is_a_draw_from_the_prior(family, parameters):
     (values,) = Tape([transform.value], [z]).run(len(starts), [starts])
     direct = family.sample(generator, (len(starts),), *parameters)
     assert stats.ks_2samp(*(free_elements(family, x) for x in (values, direct))).pvalue.min() > 1e-3
+
+
+def test_the_compiled_transform_matches_the_tape(family, parameters):
+    def function(z):
+        transform = unconstrained(family, list(map(constant, parameters)), z, None)
+        return transform.log_prior + build.total(transform.value**2) / 10
+
+    size = transformed(family, parameters)[0].size
+    assert_matches_tape(function, np.random.default_rng(2).normal(size=(4, size)))
