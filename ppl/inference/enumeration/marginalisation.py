@@ -103,6 +103,7 @@ class Marginalisation:
         self._origin = origin_of([*kept, *terms][-1])
         self.tables: list[Table] = lowering.tables(kept)
         variables = variables_of(slot for table in self.tables for slot in table.slots)
+        self._kept = set(variables)
         self.graph = FactorGraph(
             lowering,
             term_factors(lowering, terms),
@@ -139,6 +140,6 @@ class Marginalisation:
         for start in range(0, count, size):
             rows = min(size, count - start)
             tables = tape.run(rows, [values[start : start + rows] for values in known.values()])
-            states = self.op.upward(*tables).assignments(rows, generator)
+            states = self.op.upward(*tables).assignments(rows, generator, self._kept if generator else None)
             parts.append(values_at(self.tables, self.graph.clamped, states, rows))
         return [np.concatenate(pieces) for pieces in zip(*parts)]

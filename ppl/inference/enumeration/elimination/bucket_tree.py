@@ -216,10 +216,16 @@ class UpwardPass:
             belief * best / np.maximum(clique.spread(clique.marginal(best * 1.0, separator), separator), 1)
         )
 
-    def assignments(self, count: int, generator: np.random.Generator | None) -> dict[int, Array]:
-        """States [count, rows] drawn backwards; without a generator, the maximised variables' best."""
+    def assignments(
+        self, count: int, generator: np.random.Generator | None, only: Container[int] | None = None
+    ) -> dict[int, Array]:
+        """States [count, rows] drawn backwards; without a generator, the maximised variables' best.
+
+        With `only`, the pass goes no further down than those variables need.
+        """
         states: dict[int, Array] = {}
-        for number in reversed(range(len(self.tree.buckets))):
+        needed = range(len(self.tree.buckets)) if only is None else self.tree.buckets_above((), only)
+        for number in reversed(needed):
             bucket = self.tree.buckets[number]
             if generator is None and bucket.tier != MAXIMISED:
                 break
