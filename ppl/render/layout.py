@@ -114,7 +114,8 @@ def _cross_grid(result: Record, table: CrossTable) -> Grid | None:
         result._details.table_errors,
         result._details.table_fractions,
     )
-    error = max(errors) if errors else None
+    margins = ([row for row in own if row is not None] for own in (*table.rows, *zip(*table.rows)))
+    error = max(math.hypot(*(errors[row] for row in own)) for own in margins) if errors else None
 
     def total(rows: Iterable[int | None]) -> str:
         own = [row for row in rows if row is not None]

@@ -50,6 +50,12 @@ def test_a_discrete_pair_is_a_heat_map_and_prints_as_a_grid():
     ]
 
 
+def test_a_heat_map_leaves_out_faint_tails_and_names_its_axes_as_written():
+    axes = axes_of("k ~ Poisson(1); b ~ Bernoulli(0.5)", "(k + 10, b)")
+    assert [label.get_text() for label in axes.get_xticklabels()] == list(map(str, range(10, 17)))
+    assert (axes.get_xlabel(), axes.get_ylabel()) == ("k + 10", "b")
+
+
 @pytest.mark.parametrize("pair", ["(x, x)", "(x, 1)", "(x, x > 0)"])
 @pytest.mark.parametrize("kind", [None, "contour", "heat"])
 def test_a_pair_without_area_is_still_drawn(pair, kind):

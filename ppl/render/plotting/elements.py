@@ -111,7 +111,7 @@ def are_numbers(values: Sequence[Any]) -> bool:
     return len(values) > 0 and all(type(each) in (int, float) for each in values)
 
 
-def draw_numbers(axes: Axes, result: Record, against: Column | None) -> None:
+def draw_numbers(axes: Axes, result: Record, against: Column | None, key_name: str) -> None:
     """A map or an array of answers: a curve where its keys are numbers, and otherwise bars."""
     keys = list(result.value) if isinstance(result.value, dict) else list(range(len(result.value)))
     heights = np.array([result.value[key] for key in keys], float)
@@ -123,6 +123,7 @@ def draw_numbers(axes: Axes, result: Record, against: Column | None) -> None:
         axes.barh(range(len(keys)), heights, color=POSTERIOR)
         axes.set_yticks(range(len(keys)), [plain_text(brief(key)) for key in keys])
         axes.invert_yaxis()
+        axes.set_ylabel(plain_text(key_name, 40))
         if errors is not None:
             axes.errorbar(heights, range(len(keys)), xerr=errors, **bars)
         return
@@ -133,5 +134,5 @@ def draw_numbers(axes: Axes, result: Record, against: Column | None) -> None:
     if errors is not None:
         axes.errorbar(places, heights, yerr=errors, **bars)
     axes.locator_params("x", integer=bool(np.all(places % 1 == 0)))
-    axes.set_xlabel(plain_text(against.name, 40) if against else "")
+    axes.set_xlabel(plain_text(against.name if against else key_name, 40))
     axes.grid(alpha=0.3)

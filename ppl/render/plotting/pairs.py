@@ -18,14 +18,23 @@ if TYPE_CHECKING:
 _MOST_POINTS = 2000
 _BINS = 80
 _MASSES = (0.95, 0.8, 0.5)
+_FAINTEST = 1e-3
 _MOST_TICKS, _MOST_WRITTEN = 16, 64
+
+
+def _visible(heights: Array) -> slice:
+    """A long axis loses the tails that are too faint to see."""
+    seen = np.flatnonzero(heights >= _FAINTEST * heights.max())
+    return slice(seen[0], seen[-1] + 1) if len(heights) > _MOST_TICKS else slice(None)
 
 
 def draw_cross_table(axes: Axes, table: CrossTable) -> None:
     """The first value lies along the x axis, as in a scatter."""
-    chances = np.array(table.chances).T
+    chances = np.array(table.chances)
+    across, up = (_visible(chances.max(axis=axis)) for axis in (1, 0))
+    chances = chances[across, up].T
     image = axes.imshow(chances, cmap="Blues", vmin=0, origin="lower", aspect="auto")
-    for axis, values in ((axes.xaxis, table.firsts), (axes.yaxis, table.seconds)):
+    for axis, values in ((axes.xaxis, table.firsts[across]), (axes.yaxis, table.seconds[up])):
         places = range(0, len(values), -(-len(values) // _MOST_TICKS))
         axis.set_ticks(places, [plain_text(brief(values[place]), 12) for place in places])
     if chances.size > _MOST_WRITTEN:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -173,8 +173,7 @@ class Chooser:
 
     def _curve(self, axes: Axes, result: Record) -> None:
         if result.value is not None:
-            elements.draw_numbers(axes, result, self._against)
-            axes.set_xlabel(axes.get_xlabel() or plain_text(_sweep(result)[0], 40))
+            elements.draw_numbers(axes, result, self._against, _sweep(result)[0])
         elif self._against is not None:
             elements.draw_band(axes, result, self._against)
         points = self._points
@@ -199,16 +198,27 @@ class Chooser:
             for problem in problems if result.reliable else ():
                 self._warn(f"the picture of `{result.query}` cannot be trusted: {problem}")
             pairs.draw_pair(axes, draws, self._kind)
-        first, second = (plain_text(name, 40) for name in details.pair_names)
+        first, second = (plain_text(name, 40) for name in _axis_names(result))
         axes.set(xlabel=first, ylabel=second)
+
+
+def _written(result: Record) -> tree.Expression | None:
+    """The query's expression, if it has no conditions. A named query is known only by its name."""
+    with suppress(PplError):
+        match parse_query(result.query, "<plot>").statements:
+            case (tree.Query(value=value, conditions=()),):
+                return value
+    return None
 
 
 def _sweep(result: Record) -> tuple[str, str]:
     """The x and the y of `{x: y for ...}`. For any other query, nothing and the query."""
-    with suppress(PplError):
-        match parse_query(result.query, "<plot>").statements:
-            case (
-                tree.Query(value=tree.Comprehension(key=tree.Expression() as key, element=y), conditions=()),
-            ):
-                return key.span.text, y.span.text
+    if isinstance(written := _written(result), tree.Comprehension) and written.key is not None:
+        return written.key.span.text, written.element.span.text
     return "", result.query
+
+
+def _axis_names(result: Record) -> Sequence[str]:
+    if isinstance(written := _written(result), tree.TupleLiteral) and len(written.items) == 2:
+        return [each.span.text for each in written.items]
+    return result._details.pair_names
