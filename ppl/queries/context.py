@@ -103,7 +103,12 @@ class QueryContext:
         return QueryContext(self.run, self.engine, evidence, self.report)
 
     def note_question(
-        self, operator: str, subjects: Sequence[Tensor], answer: Array | None = None, **decision: Any
+        self,
+        operator: str,
+        subjects: Sequence[Tensor],
+        answer: Array | None = None,
+        actions: Sequence[object] = (),
+        maximize: bool = False,
     ) -> None:
         """Only a small model's questions are worked through, so only they keep their posteriors alive."""
         run = self.run
@@ -111,7 +116,7 @@ class QueryContext:
             text = run.span.text if run.span else ""
             if self.texts or not operator:
                 self.report.steps.append(
-                    Question(self, operator, text, self.texts, subjects, answer, **decision)
+                    Question(self, operator, text, self.texts, subjects, answer, actions, maximize)
                 )
 
     def each(

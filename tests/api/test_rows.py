@@ -69,7 +69,8 @@ def test_a_program_sees_a_row_as_scalars(together):
 
 
 def test_a_gap_leaves_its_observation_out():
-    found = ppl.Model(TEST).each_row({"old": [True, True], "positives": [3, None]}, "P(ill)")
+    with pytest.warns(ppl.PplWarning, match="row 2.*left out"):
+        found = ppl.Model(TEST).each_row({"old": [True, True], "positives": [3, None]}, "P(ill)")
     assert found["P(ill)"] == pytest.approx([0.2 * 0.729 / (0.2 * 0.729 + 0.8 * 0.001), 0.2])
 
 

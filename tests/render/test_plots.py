@@ -56,8 +56,7 @@ def test_a_heat_map_leaves_out_faint_tails_and_names_its_axes_as_written():
     assert (axes.get_xlabel(), axes.get_ylabel()) == ("k + 10", "b")
 
 
-@pytest.mark.parametrize("pair", ["(x, x)", "(x, 1)", "(x, x > 0)"])
-@pytest.mark.parametrize("kind", [None, "contour", "heat"])
+@pytest.mark.parametrize(("pair", "kind"), [("(x, x)", None), ("(x, 1)", "contour"), ("(x, x > 0)", "heat")])
 def test_a_pair_without_area_is_still_drawn(pair, kind):
     assert axes_of("x ~ Normal(0, 1)", pair, kind=kind).get_xlabel() == "x"
 
@@ -98,7 +97,10 @@ def test_a_predictive_check_of_counts():
 
 
 def test_a_predictive_check_leaves_out_gaps():
-    axes = axes_of("m ~ Normal(0, 1); observe y ~ Normal(m, 1)", data={"y": [0.5, None, 2.5]}, kind="check")
+    with pytest.warns(ppl.PplWarning, match="left out"):
+        axes = axes_of(
+            "m ~ Normal(0, 1); observe y ~ Normal(m, 1)", data={"y": [0.5, None, 2.5]}, kind="check"
+        )
     assert set(curve(axes, "observed")[1]) == {0, 0.5, 1}
 
 

@@ -31,7 +31,7 @@ class Section(NamedTuple):
     passages: Sequence[Passage]
 
 
-def figure(x: Any) -> str:
+def figure(x: float | Fraction) -> str:
     if isinstance(x, Fraction) and x.denominator <= _LONGEST_FRACTION:
         return str(x)
     return number(float(x))

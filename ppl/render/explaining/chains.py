@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -58,7 +58,7 @@ def _ending(result: Array, parts: Sequence[_Part]) -> str:
     return ", ".join(part.of(result[1:]) for part in parts) or "ends"
 
 
-def _sum(terms: Mapping[str, Any]) -> str:
+def _sum(terms: Mapping[str, float]) -> str:
     return " + ".join(name if weight == 1 else f"{figure(weight)} {name}" for name, weight in terms.items())
 
 
@@ -69,7 +69,7 @@ def solved_chain(chain: SolvedChain, names: Mapping[Node, Named]) -> Passage:
         states = [f"{state} #{number}" for number, state in enumerate(states, 1)]
     endings = [_ending(result, ending_parts) for result in chain.results]
     targets = [*(f"h({state})" for state in states), *(f"[{ending}]" for ending in endings)]
-    steps: list[dict[str, Any]] = [defaultdict(int) for _ in states]
+    steps: list[dict[str, float]] = [defaultdict(int) for _ in states]
     for edge in np.argsort(edges.targets, kind="stable"):
         steps[edges.sources[edge]][targets[edges.targets[edge]]] += edges.masses[edge]
     if max(map(len, steps)) > _MOST_TERMS:
@@ -97,7 +97,7 @@ def _solution(chain: SolvedChain, states: list[str], endings: list[str], counter
     gains = [(chain.table * chain.means[place].reshape(chain.table.shape)).sum(axis=1) for place in counters]
     rows: list[tuple[str, ...]] = []
     for entry, start in enumerate(chain.transitions.starts):
-        chances: dict[str, Any] = defaultdict(int)
+        chances: dict[str, float] = defaultdict(int)
         for column in sorted(np.flatnonzero(chain.table[entry]), key=lambda at: chain.results[at].tolist()):
             chances[endings[column]] += chain.table[entry, column]
         for line, (ending, chance) in enumerate(chances.items()):
