@@ -29,11 +29,7 @@ class Partition(NamedTuple):
     @staticmethod
     def of(space: Space) -> Partition | None:
         """None unless the prior gives the labels in order, and not by their being all but fixed."""
-        items = [
-            each
-            for each in space.discrete
-            if family_of(each.draw).categorical and not each.draw.shape and each.draw.args[0].sources
-        ]
+        items = [each for each in space.discrete if family_of(each.draw).categorical and not each.draw.shape]
         if len(items) < _FEWEST_ITEMS:
             return None
         labels = np.array([each.indices.start for each in items])
