@@ -178,22 +178,29 @@ class Space:
     def tape(self, outputs: Sequence[Node]) -> Tape:
         return Tape(outputs, [self.position, self.outcomes])
 
-    def target(self, log_priors: Sequence[Node], log_ratios: Sequence[Node] = ()) -> Target:
+    def target(self, log_priors: Sequence[Node]) -> Target:
+        return Target(self.tape(self._parts(log_priors)), self.position.size)
+
+    def _parts(self, log_priors: Sequence[Node], log_ratios: Sequence[Node] = ()) -> list[Node]:
         parts = build.add_all([apply(PossiblePart(), vector) for vector in _flattened(self.weights)])
         likelihood, impossible = (build.take(build.broadcast(parts, (2,)), np.array(at)) for at in (0, 1))
         ratio = grand_total(log_ratios)
         reference, violation = grand_total(log_priors) + ratio, impossible + grand_total(self.shortfalls)
-        return Target(self.tape([reference, likelihood - ratio, violation]), self.position.size)
+        return [reference, likelihood - ratio, violation]
 
     @cached_property
     def posterior(self) -> Target:
         return self.target([latent.transform.log_prior for latent in self.latents])
 
     @cached_property
-    def tempered(self) -> Target:
+    def tempered_parts(self) -> list[Node]:
         """The posterior, split into the reference and the rest."""
         changes = [latent.transform for latent in self.latents]
-        return self.target([each.log_prior for each in changes], [each.log_ratio for each in changes])
+        return self._parts([each.log_prior for each in changes], [each.log_ratio for each in changes])
+
+    @cached_property
+    def tempered(self) -> Target:
+        return Target(self.tape(self.tempered_parts), self.position.size)
 
     @cached_property
     def reference(self) -> Tape:
