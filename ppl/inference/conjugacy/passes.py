@@ -11,11 +11,13 @@ from ppl.inference.conjugacy.gaussian.sufficient import to_statistics
 from ppl.inference.conjugacy.predicting import discrete_first
 from ppl.inference.conjugacy.rewriting import Rewriting, titles
 from ppl.inference.conjugacy.updating import update_priors
+from ppl.inference.conjugacy.wishart import update_wisharts
 
 
 def integrate(state: Rewriting) -> Rewriting:
     """Move into the priors all of the evidence that has a closed form."""
-    for step in (to_statistics, update_gaussians, update_priors, _predict, update_priors, _bounded, truncate):
+    gaussian = (update_wisharts, to_statistics, update_gaussians)
+    for step in (*gaussian, update_priors, _predict, update_priors, _bounded, truncate):
         if not any(each.sources & CONTINUOUS for each in state.terms):
             break
         state = step(state)

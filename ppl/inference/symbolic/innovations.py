@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
@@ -13,9 +14,10 @@ from ppl.graph.operation import Array
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.ops.linear_algebra import Cholesky
 from ppl.graph.stochastic import Draw, FamilyMethod, draw, family_of, origin_of
+from ppl.inference.conjugacy import wishart
 from ppl.inference.conjugacy.conditioning.isolating import standardised
 from ppl.inference.conjugacy.gaussian.sufficient import NORMAL
-from ppl.inference.conjugacy.rewriting import is_normal
+from ppl.inference.conjugacy.rewriting import is_a, is_normal
 
 # Means and variances as graphs, so that they can be averaged over the parameters in turn.
 GIVEN_PARAMETERS: dict[str, Callable[..., tuple[Node, Node]]] = {
@@ -107,6 +109,8 @@ class Innovations(Affines):
             raise DeclinedError
         inherits = any(map(self.depends, node.args))
         if node.op.family.gaussian and node.op.family.event_rank:
+            with suppress(DeclinedError):
+                return self.of(self._about_its_mean(node))
             return self.of(standardised(node))
         if node.op.family.event_rank:
             if inherits:
@@ -119,14 +123,25 @@ class Innovations(Affines):
 
     def _by_two_moments(self, node: Node) -> Node:
         """An affine function of noise, with the mean and covariance of a vector or a matrix."""
-        covariance = own_moment(node, "covariance")
-        may_diverge = not family_of(node).simplex and not family_of(node).finite
+        return own_moment(node, "mean") + self._noise_for(node, own_moment(node, "covariance"))
+
+    def _about_its_mean(self, node: Node) -> Node:
+        """The same for a Gaussian vector whose covariance has a conjugate prior."""
+        matrix, multiple = wishart.conjugate_spread(node.args[1])
+        if not self.depends(matrix) or any(map(self.depends, [multiple, *matrix.args])):
+            raise DeclinedError
+        of_covariance = matrix if is_a(matrix, "InverseWishart") else wishart.inverted(matrix)
+        return node.args[0] + self._noise_for(node, multiple * own_moment(of_covariance, "mean"))
+
+    def _noise_for(self, node: Node, covariance: Node) -> Node:
+        family = family_of(node)
+        may_diverge = not family.simplex and not family.finite
         if may_diverge and (covariance.value is None or not np.isfinite(covariance.value).all()):
             raise DeclinedError
-        noise = draw(NORMAL, [ZERO, ONE], covariance.shape[:-1], origin_of(node))
+        shape = (*node.shape[: node.ndim - family.event_rank], covariance.shape[-1])
+        noise = draw(NORMAL, [ZERO, ONE], shape, origin_of(node))
         self._second_order.add(noise)
-        spread = build.matvec(apply(Cholesky(), covariance), noise)
-        return own_moment(node, "mean") + build.reshape(spread, node.shape)
+        return build.reshape(build.matvec(apply(Cholesky(), covariance), noise), node.shape)
 
     def shared(self, a: Node, b: Node) -> tuple[np.ndarray, np.ndarray, Node]:
         """The innovations that like elements share: their rows, columns and products of weights."""

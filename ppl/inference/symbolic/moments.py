@@ -12,9 +12,10 @@ from ppl.graph.analysis.linear import like_terms
 from ppl.graph.node import ZERO, Node, apply, as_floats, constant
 from ppl.graph.operation import Kind
 from ppl.graph.ops import elementwise, structural
-from ppl.graph.ops.linear_algebra import MatrixVector
+from ppl.graph.ops.linear_algebra import Inverse, MatrixVector
 from ppl.graph.stochastic import Draw, FamilyMethod
 from ppl.graph.traverse import dependence, rebuilt
+from ppl.inference.conjugacy import wishart
 from ppl.inference.conjugacy.rewriting import is_a, is_normal
 from ppl.inference.symbolic.components import Component
 from ppl.inference.symbolic.events import Events
@@ -57,6 +58,12 @@ class Moments:
         op, args = node.op, node.args
         if isinstance(op, Draw):
             return self._of_draw(node)
+        if (
+            isinstance(op, Inverse)
+            and wishart.is_wishart(args[0])
+            and not any(map(self.depends, args[0].args))
+        ):
+            return own_moment(wishart.inverted(args[0]), "mean")
         positions = linear_positions(node, self.depends)
         if positions is not None:
             if op.signs and (recounted := self._by_complements(node)) is not None:
