@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from ppl.errors import PplError
@@ -91,6 +92,8 @@ class Interpreter(Context, ABC):
         self.inputs, self.external_functions = inputs, external_functions
         self.queries = queries
         self.unroll_depth, self.intervention = unroll_depth, intervention
+        if intervention is not None and intervention.shared is not None:
+            self.redraw = partial(intervention.shared.redraw, self)
         self.loop_method, self.interactive = loop_method, False
         self.tracing = 0  # how many bodies are being traced, one inside another
         self.is_inner = False  # whether this is the model of an `Infer`

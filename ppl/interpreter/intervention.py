@@ -6,6 +6,7 @@ from dataclasses import replace
 from ppl.interpreter.context import Context
 from ppl.interpreter.indexing import subscript, with_member
 from ppl.interpreter.scope import Name
+from ppl.interpreter.shared_draws import SharedDraws
 from ppl.interpreter.values.arrays import expanded, maybe_tensor
 from ppl.interpreter.values.types import Key, Map, PaddedArray, Partial, Tensor, Value
 
@@ -28,8 +29,8 @@ class Intervention:
     join them as they do values. A family's members are followed one by one.
     """
 
-    def __init__(self, assignments: list[DoAssignment]) -> None:
-        self.assignments = assignments
+    def __init__(self, assignments: list[DoAssignment], shared: SharedDraws | None = None) -> None:
+        self.assignments, self.shared = assignments, shared
         self._counts: dict[tuple[int, Part], int] = {}
         self._steps: dict[tuple[int, Part, int], int] = {}
 

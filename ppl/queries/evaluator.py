@@ -26,6 +26,7 @@ from ppl.interpreter.context import ALWAYS
 from ppl.interpreter.distributions.drawing import sample
 from ppl.interpreter.execution.calls import check_arguments, keyword_values, parameters_of
 from ppl.interpreter.interpreter import Interpreter, Queries, UnrollLimitError
+from ppl.interpreter.intervention import Intervention
 from ppl.interpreter.scope import Marker, Scope
 from ppl.interpreter.transaction import Transaction
 from ppl.interpreter.values.types import DistributionValue, Map, Partial, Tensor, Value
@@ -208,13 +209,16 @@ class QueryEvaluator(Queries):
         return found, context, ends
 
     def _replayed(self, run: Interpreter, actions: Sequence[tree.Expression]) -> Interpreter:
-        other = intervened(run, actions, self._replay)
-        other.queries = self
-        for key, each in run.top.names.items():
-            if isinstance(each, _NamedQuery):
-                other.top.names[key] = replace(each, usable=not _is_random(each.value))
-        del other.warnings[:]
-        return other
+        def replay(intervention: Intervention) -> Interpreter:
+            other = self._replay(intervention)
+            other.queries = self
+            for key, each in run.top.names.items():
+                if isinstance(each, _NamedQuery):
+                    other.top.names[key] = replace(each, usable=not _is_random(each.value))
+            del other.warnings[:]
+            return other
+
+        return intervened(run, actions, replay, partial(_local_constants, run.scope))
 
     @contextmanager
     def _given(self, caller: Interpreter, conditions: Sequence[tree.Expression]) -> Iterator[Interpreter]:

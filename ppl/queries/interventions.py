@@ -3,11 +3,20 @@
 from collections.abc import Callable, Sequence
 
 from ppl.errors import PplError, did_you_mean
+from ppl.graph.node import ESTIMATED, Node, apply
+from ppl.graph.operation import Array, Bounds, Kind, Operand, Operation
+from ppl.graph.stochastic import Draw
+from ppl.graph.traverse import Substitution, ancestors
 from ppl.interpreter.execution.assignment import member_key, target_names
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.intervention import DoAssignment, Intervention
-from ppl.interpreter.values.types import as_keys
+from ppl.interpreter.scope import Scope
+from ppl.interpreter.shared_draws import SharedDraws
+from ppl.interpreter.values.distributions import map_tensors
+from ppl.interpreter.values.templates import UntraceableError, filled, nodes_for, tensors_of
+from ppl.interpreter.values.types import DistributionValue, Value, as_keys
 from ppl.queries.context import leaves
+from ppl.queries.sampled_inputs import nodes_in
 from ppl.syntax import tree
 
 Replay = Callable[[Intervention], Interpreter]
@@ -17,19 +26,63 @@ def is_intervention(condition: tree.Expression) -> bool:
     return isinstance(condition, tree.Call) and condition.function == "do"
 
 
-def intervened(run: Interpreter, conditions: Sequence[tree.Expression], replay: Replay) -> Interpreter:
-    assignments, spans = [], []
+class _StandIn(Operation):
+    """A random value of the query's own run. It marks what depends on a variable that is set to it."""
+
+    name = "stand-in"
+    rational = True
+
+    def kind(self, args: Sequence[Operand]) -> Kind:
+        return args[0].kind
+
+    def bounds(self, args: Sequence[Operand]) -> Bounds:
+        return args[0].bounds
+
+    def value(self, *args: Array) -> Array:
+        return args[0]
+
+
+def intervened(
+    run: Interpreter, conditions: Sequence[tree.Expression], replay: Replay, local: Callable[[Scope], Scope]
+) -> Interpreter:
+    """`local` gives the scope that the query stands in, above another run's top one."""
+    assignments: dict[DoAssignment, tree.Keyword] = {}
     for call in conditions:
         assert isinstance(call, tree.Call)
         if call.arguments or call.conditions or not call.keywords:
             raise PplError("do(...) sets variables to values", call.span, "write do(x = 1), with a single =")
-        for keyword in call.keywords:
-            assignments.append(_assignment(run, keyword))
-            spans.append(keyword.span)
+        assignments |= {_assignment(run, keyword): keyword for keyword in call.keywords}
+    random = {each: keyword for each, keyword in assignments.items() if _is_random(each.value)}
+    for each, keyword in random.items():
+        try:
+            each.value = _marked(each.value)
+        except UntraceableError:
+            raise _unshared(keyword) from None
+    other = _overriding(run, assignments, replay)
+    if not random:
+        return other
+    shared = _settle_values(other, random, local)
+    final = replay(Intervention(list(assignments), shared))
+    if not shared.are_in_place(final.sites):
+        raise _unshared(next(iter(random.values())))
+    return final
+
+
+def _is_random(value: Value) -> bool:
+    return any(leaf.node.sources for leaf in leaves(value))
+
+
+def _marked(value: Value) -> Value:
+    return filled(value, (apply(_StandIn(), tensor.node) for tensor in tensors_of(value)))
+
+
+def _overriding(
+    run: Interpreter, assignments: dict[DoAssignment, tree.Keyword], replay: Replay
+) -> Interpreter:
     pending = list(assignments)
     while True:
         # Setting one variable may change which branches bind the later ones.
-        intervention = Intervention(assignments)
+        intervention = Intervention(list(assignments))
         other = replay(intervention)
         if not pending:
             return other
@@ -40,18 +93,72 @@ def intervened(run: Interpreter, conditions: Sequence[tree.Expression], replay: 
             hint = did_you_mean(first.name, [name for name in run.top.names if isinstance(name, str)])
             raise PplError(
                 f"do(...) can set only what the program binds, and `{first.name}` is not",
-                spans[assignments.index(first)],
+                assignments[first].span,
                 hint,
             )
         pending.remove(first)
+
+
+def _settle_values(
+    other: Interpreter, random: dict[DoAssignment, tree.Keyword], local: Callable[[Scope], Scope]
+) -> SharedDraws:
+    """Give each assignment its value in a run that had stand-ins, and hand on the draws that they rest on.
+
+    A value may be written further down the program than its variable, so it cannot be had in one run.
+    """
+    sites, other.scope = list(other.sites), local(other.top)
+    values = {each: other.evaluate(keyword.value) for each, keyword in random.items()}
+    stand_ins = {each: [tensor.node for tensor in tensors_of(each.value)] for each in random}
+    settled: dict[Node, Node] = {}
+    substitution, pending = Substitution(settled), dict(random)
+    while pending:
+        unsettled = {node for each in pending for node in stand_ins[each] if node.sources}
+        ready = [each for each in pending if unsettled.isdisjoint(ancestors(nodes_in(values[each])))]
+        if not ready:
+            first, keyword = next(iter(pending.items()))
+            raise PplError(
+                f"do(...) cannot set `{first.name}` to a value that depends on it", keyword.value.span
+            )
+        for each in ready:
+            settled |= _in_place_of(each.value, values[each], pending.pop(each))
+            each.value = map_tensors(values[each], lambda tensor: tensor.like(substitution(tensor.node)))
+    made = {site.draw for site in other.sites}
+    for each, keyword in random.items():
+        under = ancestors(nodes_in(values[each]), known=settled)
+        if any(isinstance(node.op, Draw) and node not in made for node in under):
+            raise _unshared(keyword)
+    return SharedDraws(
+        sites, {site.draw: substitution(site.draw) for site in sites if site.draw in substitution.known}
+    )
+
+
+def _in_place_of(stand_in: Value, value: Value, keyword: tree.Keyword) -> dict[Node, Node]:
+    try:
+        marks = [tensor.node for tensor in tensors_of(stand_in)]
+        nodes = nodes_for(stand_in, value)
+    except UntraceableError:
+        raise _unshared(keyword) from None
+    return {mark: node for mark, node in zip(marks, nodes) if isinstance(mark.op, _StandIn)}
+
+
+def _unshared(keyword: tree.Keyword) -> PplError:
+    return PplError(
+        "do(...) cannot follow this random value back through the program",
+        keyword.value.span,
+        "make it of draws that are outside random loops, recursion and Infer",
+    )
 
 
 def _assignment(run: Interpreter, keyword: tree.Keyword) -> DoAssignment:
     target, value = keyword.target, run.evaluate(keyword.value)
     if not isinstance(target, tree.Name | tree.Index) or not target_names(target):
         raise PplError("do(...) needs a variable or a member on the left", target.span)
-    if any(leaf.node.sources for leaf in leaves(value)):
-        raise PplError("do(...) needs a constant value, but this is random", keyword.value.span)
+    if isinstance(value, DistributionValue):
+        raise PplError(
+            "do(...) needs a value, but this is a distribution", keyword.value.span, "use sample(...)"
+        )
+    if any(leaf.node.sources & ESTIMATED for leaf in leaves(value)):
+        raise PplError("do(...) cannot take a sampled answer, whose error would be lost", keyword.value.span)
     key = tuple(as_keys(member_key(run, target)) or ()) if isinstance(target, tree.Index) else None
     if key is not None:
         run.evaluate(target)
