@@ -84,6 +84,8 @@ FUNCTIONS = {
     "exp": functools.partial(each, np.exp),
     "log": functools.partial(each, np.log),
     "sqrt": functools.partial(each, np.sqrt),
+    "softplus": functools.partial(each, lambda x: np.logaddexp(0, x)),
+    "diff": lambda x: [b - a for a, b in itertools.pairwise(x)],
     "logit": functools.partial(each, special.logit),
     "sigmoid": functools.partial(each, special.expit),
     "where": functools.partial(each, lambda condition, a, b: a if condition else b),

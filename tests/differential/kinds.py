@@ -7,6 +7,7 @@ from differential.edges import Edges
 from differential.loops import Loops
 from differential.paths import Rules
 from differential.programs import Program, spell
+from differential.vocabulary import Vocabulary
 
 MERGED = Rules(negligible=1e-13, merges=True)
 TOPICS = {
@@ -22,6 +23,11 @@ TOPICS = {
     "masses": (Edges, Edges.masses, Rules(negligible=1e-30, ranks=True)),
     "gaps": (Edges, Edges.gaps, Rules()),
     "terms": (Edges, Edges.like_terms, Rules()),
+    "families": (Vocabulary, Vocabulary.families, Rules()),
+    "matrices": (Vocabulary, Vocabulary.matrices, Rules()),
+    "functions": (Vocabulary, Vocabulary.functions, Rules()),
+    "tables": (Vocabulary, Vocabulary.tables, Rules()),
+    "policy": (Vocabulary, Vocabulary.policy, Rules()),
 }
 
 

@@ -136,18 +136,57 @@ class Multinomial:
         return path.choose((list(x), self.density(x)) for x in counts)
 
 
-@dataclass
+def as_vectors(x):
+    return np.stack(np.broadcast_arrays(*x), -1)
+
+
+def as_matrices(rows):
+    return np.stack(np.broadcast_arrays(*map(as_vectors, rows)), -2)
+
+
 class MultivariateNormal:
-    mean: list
-    cov: list
+    def __init__(self, mean, cov=None, precision=None):
+        self.mean, self.cov = mean, np.linalg.inv(as_matrices(precision)) if cov is None else as_matrices(cov)
 
     def density(self, x):
-        offsets = np.stack(np.broadcast_arrays(*(a - b for a, b in zip(x, self.mean, strict=True))), -1)
-        return stats.multivariate_normal.pdf(offsets, cov=self.cov)
+        offsets = as_vectors([a - b for a, b in zip(x, self.mean, strict=True)])
+        square = np.einsum("...i,...ij,...j", offsets, np.linalg.inv(self.cov), offsets)
+        return np.exp(-square / 2) / np.sqrt(np.linalg.det(2 * np.pi * self.cov))
 
     def draw(self, path):
-        noise = stats.multivariate_normal.rvs(cov=self.cov, size=path.particles, random_state=path.generator)
+        standard = path.generator.standard_normal((path.particles, len(self.mean), 1))
+        noise = (np.linalg.cholesky(self.cov) @ standard)[..., 0]
         return [mean + column for mean, column in zip(self.mean, noise.T)]
+
+
+@dataclass
+class Frozen:
+    """A vector or a matrix with constant parameters, only to be drawn from."""
+
+    law: object
+
+    def draw(self, path):
+        values = np.moveaxis(self.law.rvs(size=path.particles, random_state=path.generator), 0, -1)
+        return [row if row.ndim == 1 else list(row) for row in values]
+
+
+@dataclass
+class LKJ:
+    dimension: int
+    eta: float
+
+    def draw(self, path):
+        assert self.dimension == 2
+        r = Scalar(stats.beta, (self.eta, self.eta, -1, 2)).draw(path)
+        return [[1, r], [r, 1]]
+
+
+@dataclass
+class Ordered:
+    laws: list
+
+    def draw(self, path):
+        return list(np.sort([law.draw(path) for law in self.laws], axis=0))
 
 
 def bernoulli(p=None, logit=None):
@@ -163,6 +202,28 @@ def categorical(p=None, weights=None):
     require(total > 0)
     require(p is None or abs(total - 1) < 1e-6)
     return Table([(key, weight / total) for key, weight in table.items()])
+
+
+def ordered_logistic(eta, cuts):
+    below = [0, *(special.expit(cut - eta) for cut in cuts), 1]
+    return Table(list(enumerate(b - a for a, b in itertools.pairwise(below))))
+
+
+def pert(lower, mode, upper):
+    share = (mode - lower) / (upper - lower)
+    return Scalar(stats.beta, (1 + 4 * share, 5 - 4 * share, lower, upper - lower))
+
+
+def triangular(lower, mode, upper):
+    return Scalar(stats.triang, ((mode - lower) / (upper - lower), lower, upper - lower))
+
+
+class HalfStudentT(Scalar):
+    def density(self, x):
+        return 2 * super().density(x) * (x >= 0)
+
+    def draw(self, path):
+        return abs(super().draw(path))
 
 
 def normal(mean, sd=None, var=None, precision=None):
@@ -195,6 +256,8 @@ ELEMENTWISE = {
     "Exponential": lambda rate=None, scale=None: gamma(1, rate, scale),
     "Gamma": gamma,
     "Geometric": lambda p: Scalar(stats.geom, (p,)),
+    "Gumbel": lambda loc, scale: Scalar(stats.gumbel_r, (loc, scale)),
+    "HalfStudentT": lambda df, scale: HalfStudentT(stats.t, (df, 0, scale)),
     "HalfNormal": lambda scale: Scalar(stats.halfnorm, (0, scale)),
     "Hypergeometric": lambda total, good, draws: Scalar(stats.hypergeom, (total, good, draws)),
     "InverseGamma": lambda shape, scale: Scalar(stats.invgamma, (shape, 0, scale)),
@@ -202,16 +265,25 @@ ELEMENTWISE = {
     "LogNormal": lambda mu, sigma: Scalar(stats.lognorm, (sigma, 0, np.exp(mu))),
     "NegativeBinomial": lambda r, p: Scalar(stats.nbinom, (r, p)),
     "Normal": normal,
+    "PERT": pert,
     "Poisson": poisson,
+    "Triangular": triangular,
     "Truncated": Truncated,
     "Uniform": lambda lower, upper: Scalar(stats.uniform, (lower, upper - lower)),
+    "VonMises": lambda mean, kappa: Scalar(stats.vonmises, (kappa, mean)),
 }
 WHOLE = {
     "Categorical": categorical,
     "Dirichlet": Dirichlet,
     "Empirical": evenly,
+    "InverseWishart": lambda df, scale: Frozen(stats.invwishart(df, scale)),
+    "LKJ": LKJ,
     "Mixture": Mixture,
     "Multinomial": Multinomial,
     "MultivariateNormal": MultivariateNormal,
+    "MultivariateStudentT": lambda df, loc, scale: Frozen(stats.multivariate_t(loc, scale, df)),
+    "Ordered": Ordered,
+    "OrderedLogistic": ordered_logistic,
+    "Wishart": lambda df, scale: Frozen(stats.wishart(df, scale)),
     "Shuffle": lambda values, k=None: evenly([list(order) for order in itertools.permutations(values, k)]),
 }

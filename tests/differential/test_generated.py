@@ -57,6 +57,11 @@ SEEDS = {
     "infer": [2, 3, 4, 5],
     "arrays": [2, 4, 6, 9],
     "while": [6, 8],
+    "families": [1, 2, 3],
+    "matrices": [2, 3, 4],
+    "functions": [2, 3, 5],
+    "tables": [1, 2],
+    "policy": [3, 4],
 }
 
 
@@ -65,4 +70,5 @@ def test_loops_pools_and_edges_agree(kind, number):
     tally = Counter()
     disagreements = compare(generate(Random(number), kind), tally)
     assert not disagreements, "\n".join(disagreements[0])
-    assert tally["enumeration"] + tally["conjugate"] + tally["quadrature"] > 0
+    exact = tally["enumeration"] + tally["conjugate"] + tally["quadrature"]
+    assert exact > 0 or (kind in ("families", "matrices") and tally["importance"] > 0)
