@@ -13,7 +13,7 @@ from ppl.distributions.registry import FAMILIES
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.analysis.components import sources_of
-from ppl.graph.loop_summary import LoopMethod, LoopMethodError
+from ppl.graph.loop_summary import InnerModel, InnerPosterior, LoopMethod, LoopMethodError
 from ppl.graph.node import CONTINUOUS, Node, constant
 from ppl.graph.operation import Array, Kind
 from ppl.graph.stochastic import Origin, draw
@@ -90,6 +90,9 @@ class _Questions(Queries):
 
     def __init__(self) -> None:
         self.asked: list[_Question] = []
+
+    def inner_posterior(self, run: Interpreter, model: InnerModel) -> InnerPosterior:
+        raise _UnbatchableError
 
     def statement(self, run: Interpreter, query: tree.Query, value: Value = None) -> None:
         operator, arguments, conditions = "", [query.value], list(query.conditions)

@@ -82,6 +82,20 @@ def test_a_continuous_model_is_run_for_each_row_and_a_bad_row_spoils_no_other():
     assert [bool(problem) for problem in found["problem"]] == [False, True, False]
 
 
+def test_what_is_certain_in_one_row_is_still_a_distribution():
+    text = "r ~ Beta(1, 1); query high = t and r > 0.75; query x = r if t else 2; if t { query r > 0.5 }"
+    found = ppl.Model(text).each_row({"t": [False, True]})
+    expected = {"high[false]": [1, 0.75], "high[true]": [0, 0.25], "x.mean": [2, 0.5], "x.sd": [0, 12**-0.5]}
+    expected |= {"r > 0.5[false]": [np.nan, 0.5], "r > 0.5[true]": [np.nan, 0.5]}
+    assert list(found) == list(expected)
+    np.testing.assert_allclose(list(found.values()), list(expected.values()))
+
+
+def test_a_nested_model_is_run_for_each_row():
+    text = "def f(k) { z ~ DiscreteUniform(0, 3); observe z >= k; return z }; x ~ Infer(f(n))"
+    assert ppl.Model(text).each_row({"n": [0, 2]}, "E(x)")["E(x)"] == pytest.approx([1.5, 2.5])
+
+
 def test_a_fault_of_the_program_is_an_error():
     with pytest.raises(ppl.PplError, match="positives"):
         ppl.Model(TEST).each_row({"old": [True], "positive": [1]}, "P(ill)")
