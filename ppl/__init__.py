@@ -9,10 +9,21 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 __version__ = "0.1.0"
-__all__ = ["Model", "Posterior", "PplError", "PplWarning", "Result", "Session", "infer", "load"]
+__all__ = [
+    "Model",
+    "Posterior",
+    "PplError",
+    "PplWarning",
+    "Result",
+    "Session",
+    "compare",
+    "infer",
+    "load",
+    "load_posterior",
+]
 
 if _TYPE_CHECKING:
-    from ppl.api.model import Model, Posterior, infer, load
+    from ppl.api.model import Model, Posterior, compare, infer, load, load_posterior
     from ppl.api.result import Result
     from ppl.api.session import Session
     from ppl.errors import PplError, PplWarning

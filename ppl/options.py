@@ -43,9 +43,13 @@ class Options:
         return self.method == "exact" or self.fractions
 
     @property
+    def chose_ess(self) -> bool:
+        return not isinstance(self.ess, _Default)
+
+    @property
     def least_ess(self) -> int:
         """What will do when the time runs out. A size that the user asked for is held to."""
-        return RELIABLE_ESS if isinstance(self.ess, _Default) else self.ess
+        return self.ess if self.chose_ess else RELIABLE_ESS
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:

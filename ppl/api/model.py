@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from numbers import Integral
 from threading import RLock
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
@@ -18,7 +18,10 @@ from ppl.formats.programs import read_program
 from ppl.formats.suffixes import is_network
 from ppl.graph.operation import Array
 from ppl.options import Options
+from ppl.record import Record
 from ppl.render.text import to_text
+from ppl.runtime.execution import ModelState
+from ppl.runtime.recall import Step
 from ppl.runtime.workspace import Workspace
 from ppl.syntax.parser import parse, parse_query
 from ppl.syntax.quoting import quote_name
@@ -28,6 +31,8 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
     from matplotlib.figure import Figure
+
+    from ppl.api.comparison import Comparison
 
 Functions = Mapping[str, Callable[..., Any]]
 FilePath = str | os.PathLike[str]
@@ -61,6 +66,15 @@ def checked_options(options: InferenceOptions, how_to_supply: str = BY_KEYWORD) 
 def has_queries(program: Program) -> bool:
     blocks = (each for each in program.statements if isinstance(each, Query | If | For | While | Def))
     return any(isinstance(node, Query) for block in blocks for node in block.descendants())
+
+
+def own_results(workspace: Workspace) -> list[Record]:
+    """What is shown if nothing is asked: the outcomes of new rows, the model's own queries, or a summary."""
+    if workspace.model.basis.new is not None:
+        with workspace.inspected() as execution:
+            names = execution.fitted.predicted if execution.fitted else []
+        return workspace.summarise(names)
+    return workspace.own_answers() if any(map(has_queries, workspace.programs)) else workspace.summarise()
 
 
 def warn(message: str) -> None:
@@ -125,28 +139,47 @@ class Queryable:
         with self._working() as workspace:
             return explain(workspace)
 
-    def draws(self, count: int = 4000) -> dict[str, Array]:
-        """Equally weighted joint draws: an array for each variable, with a row for each draw."""
-        with self._working() as workspace:
-            return workspace.draws(_count(count))
+    def _asking(self, names: Iterable[str] | None) -> list[Program] | None:
+        if names is None:
+            return None
+        listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+        if not listed or not all(isinstance(name, str) for name in listed):
+            raise PplError(f"names must be a list of variables, elements or named queries, not {names!r}")
+        known = set(self._workspace.names())
+        return [parse_query(quote_name(name) if name in known else name, "<names>") for name in listed]
 
-    def to_pandas(self, count: int = 4000) -> Any:
+    def draws(self, count: int = 4000, *, names: Iterable[str] | None = None) -> dict[str, Array]:
+        """Equally weighted joint draws: an array for each variable, with a row for each draw.
+
+        `names` chooses others: any variables, elements, named queries or expressions.
+        """
+        with self._working() as workspace:
+            return workspace.draws(_count(count), names=self._asking(names))
+
+    def to_pandas(self, count: int = 4000, *, names: Iterable[str] | None = None) -> Any:
         """Draws as a DataFrame, with a column for each element, such as `beta[0]`."""
         from ppl.render.draws import to_pandas
 
-        return to_pandas(self.draws(count))
+        return to_pandas(self.draws(count, names=names))
 
-    def to_arviz(self, count: int = 4000) -> Any:
-        """Draws, observed data, pointwise log likelihood and replicated data, for ArviZ.
+    def to_arviz(self, count: int = 4000, *, names: Iterable[str] | None = None) -> Any:
+        """Draws of the posterior and the prior, the data, its log likelihood and its replicates, for ArviZ.
 
         ArviZ wants chains, so the draws are dealt into four. They are not Markov chains: trust a
         result's `reliable`, `ess` and `khat` over ArviZ's R-hat and effective sample size.
         """
-        from ppl.render.draws import to_arviz
+        from ppl.render.arviz_data import to_arviz
 
         with self._working() as workspace:
-            draws, observed = workspace.predictive(_count(count, _CHAINS) // _CHAINS * _CHAINS)
-        return to_arviz(draws, observed, _CHAINS)
+            draws = workspace.labelled_draws(_count(count, _CHAINS) // _CHAINS * _CHAINS, self._asking(names))
+        return to_arviz(draws, _CHAINS)
+
+    def predict(self, new: object) -> Posterior:
+        """The posterior in which each observed name holds the outcomes of these new rows."""
+        from ppl.api import fits
+
+        with self._working() as workspace:
+            return Posterior(fits.predicted(workspace, new, warn))
 
     def plot(
         self,
@@ -172,20 +205,30 @@ class Queryable:
 
 
 class Posterior(Queryable):
-    """A model given its data. It is made by `infer`."""
+    """A model given its data. It is made by `infer`, `prior`, `predict` or `load_posterior`."""
 
-    def __init__(self, workspace: Workspace, program: Program) -> None:
+    def __init__(self, workspace: Workspace, program: Program | None = None) -> None:
         super().__init__(workspace)
-        with self._working():
-            results = Results(workspace.run(program))
-        self._results = results if has_queries(program) else None
+        self._results: Results | None = None
+        if program is not None:
+            with self._working():
+                results = Results(workspace.run(program))
+            self._results = results if has_queries(program) else None
 
     @property
     def results(self) -> Results:
-        """The answers to the program's own queries or, if it has none, its summary."""
-        if self._results is None:
-            self._results = self.summary()
-        return self._results
+        """The answers to the program's own queries or else its summary; of a prediction, its outcomes."""
+        with self._working() as workspace:
+            if self._results is None:
+                self._results = Results(own_results(workspace))
+            return self._results
+
+    def save(self, path: FilePath) -> None:
+        """Write the program, its data and its draws to a `.fit` file, for `load_posterior`."""
+        from ppl.api import fits
+
+        with self._working() as workspace:
+            fits.save(workspace, path, warn)
 
     def __repr__(self) -> str:
         return to_text(self.results) or "<Posterior with no results>"
@@ -215,6 +258,16 @@ class Model:
         """
         external = {**self._functions, **(functions or {})}
         return Posterior(Workspace(load_data(data, warn), checked_options(options), external), self._program)
+
+    def prior(
+        self, data: object = None, *, functions: Functions | None = None, **options: Unpack[InferenceOptions]
+    ) -> Posterior:
+        """The prior predictive: the same model, with every observed name drawn. The data gives the rest."""
+        from ppl.api import fits
+
+        steps, external = (Step((self._program,), False),), {**self._functions, **(functions or {})}
+        model = ModelState(steps, load_data(data, warn), checked_options(options), external)
+        return Posterior(fits.prior(model, warn))
 
     def each_row(self, data: object, *queries: str, **options: Unpack[InferenceOptions]) -> dict[str, Array]:
         """Answer the program's queries and these for each row of a table: an array for each query.
@@ -253,3 +306,32 @@ def infer(
 ) -> Posterior:
     """`Model(text).infer(data, ...)` in one step."""
     return Model(text, functions=functions).infer(data, **options)
+
+
+def load_posterior(
+    path: FilePath, *, functions: Functions | None = None, **options: Unpack[InferenceOptions]
+) -> Posterior:
+    """The fit that `save` wrote. It answers new questions from its draws, and opening it runs no Python.
+
+    Lent `functions` are not saved, so they are lent again here. Options replace those that were saved.
+    """
+    from ppl.api import fits
+
+    checked_options(options)
+    return Posterior(fits.load(path, dict(functions or {}), {**options, "how_to_supply": BY_KEYWORD}))
+
+
+def compare(posteriors: Mapping[str, Queryable]) -> Comparison:
+    """Named fits of the same data, best first: LOO, its differences, and the log evidence."""
+    from ppl.api.comparison import compared
+
+    if not (
+        isinstance(posteriors, Mapping)
+        and posteriors
+        and all(isinstance(each, Queryable) for each in posteriors.values())
+    ):
+        raise PplError("compare takes posteriors by name", hint='write ppl.compare({"a": fit, "b": other})')
+    with ExitStack() as stack:
+        in_order = sorted(set(posteriors.values()), key=id)  # so that two threads cannot lock each other out
+        workspaces = {each: stack.enter_context(each._working()) for each in in_order}
+        return compared({str(name): workspaces[each] for name, each in posteriors.items()})

@@ -1,6 +1,7 @@
 """Answers that show as tables, in a terminal or a notebook."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from ppl.record import Record
 from ppl.render.text import to_text
@@ -14,6 +15,10 @@ class Result(Record):
 
     def _repr_html_(self) -> str:
         return Results([self])._repr_html_()
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with a row for each element, and its label."""
+        return Results([self]).to_pandas()
 
 
 class Results(list[Result]):
@@ -29,3 +34,10 @@ class Results(list[Result]):
         from ppl.render.html import to_html
 
         return to_html(self)
+
+    def to_pandas(self) -> Any:
+        """A DataFrame with a row for each element of each result, and its label."""
+        from ppl.render.extras import require
+        from ppl.render.tables import table_of
+
+        return require("pandas", "pandas").DataFrame(table_of(self))

@@ -25,7 +25,7 @@ from ppl.api.result import Results
 from ppl.errors import PplError
 from ppl.formats.data.loading import load_data
 from ppl.formats.programs import read_program
-from ppl.formats.suffixes import check_model_format, is_network
+from ppl.formats.suffixes import check_model_format, is_fit, is_network
 from ppl.formats.writing import write_files
 from ppl.options import Options
 from ppl.render import transcript
@@ -61,8 +61,27 @@ class Session(Queryable):
         return self._add(parse(program_text(text), "<input>", interactive=True), interactive=True)
 
     def load(self, path: FilePath) -> Results:
-        """Add a program file or a Bayesian network as one step, and answer its queries."""
+        """Add a program file or a Bayesian network as one step, and answer its queries.
+
+        An empty session can load a saved fit, and takes on its data and options.
+        """
+        if is_fit(os.fspath(path)):
+            return self._load_fit(path)
         return self._add(read_program(path), interactive=False)
+
+    def _load_fit(self, path: FilePath) -> Results:
+        from ppl.api import fits
+
+        with self._working() as workspace:
+            if workspace.programs:
+                raise PplError("a saved fit can only be loaded into an empty model", hint="reset it first")
+            own, usual = vars(workspace.options), vars(Options())
+            changed = {name: value for name, value in own.items() if value != usual[name]}
+            loaded = fits.load(path, self._functions, changed)
+            if workspace.data:
+                loaded.supply(workspace.data)
+            workspace.adopt(loaded)
+        return Results()
 
     def _add(self, program: Program, interactive: bool) -> Results:
         with self._working() as workspace:
@@ -103,10 +122,11 @@ class Session(Queryable):
         """Write a program that gives the same answers, and return the files written.
 
         Data is written into the program, except that large arrays go to `NAME.data.json` beside it.
+        A name that ends in `.fit` saves the fit instead, as `Posterior.save` does.
         Without `overwrite`, a file is replaced only if it is as this session last saved it.
         """
         with self._lock:
-            contents = self._contents(Path(path))
+            contents = self._fit(Path(path)) if is_fit(os.fspath(path)) else self._contents(Path(path))
             for file in contents:
                 if not overwrite and self._would_lose(file):
                     hint = "choose another name, or replace it with :save! or overwrite=True"
@@ -114,6 +134,12 @@ class Session(Queryable):
             write_files({file: [content] for file, content in contents.items()})
             self._saved |= {file.resolve(): content for file, content in contents.items()}
         return list(contents)
+
+    def _fit(self, path: Path) -> dict[Path, bytes]:
+        from ppl.api import fits
+
+        with self._working() as workspace:
+            return {path: fits.content_of(workspace, warn)}
 
     def _would_lose(self, file: Path) -> bool:
         """Whether the file holds anything but what this session last saved there."""

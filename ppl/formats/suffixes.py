@@ -47,7 +47,14 @@ def is_network(name: str) -> bool:
     return suffix_of(name) in _NETWORKS
 
 
+def is_fit(name: str) -> bool:
+    return name.lower().endswith(".fit")
+
+
 def check_model_format(name: str) -> None:
+    if is_fit(name):
+        hint = "name it first after `ppl run`, or open it with ppl.load_posterior(path)"
+        raise PplError(f"{name} is named as a saved fit, not a program", hint=hint)
     if suffix_of(name) in _DATA:
         raise PplError(
             f"{name} is named as a data file, not a program", hint="supply data with --data or :data"

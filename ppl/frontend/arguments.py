@@ -11,6 +11,7 @@ from ppl.options import Options
 _COMMANDS = {
     "run": "answer a program's queries (the default when a file is given)",
     "repl": "build a model line by line (the default when nothing is given)",
+    "compare": "rank programs or saved fits of the same data by cross-validation",
     "graph": "print a model as Graphviz DOT",
     "convert": "print a Bayesian network as a ppl program",
 }
@@ -29,6 +30,10 @@ def parse_arguments(words: Sequence[str]) -> Namespace:
     arguments = parser.parse_intermixed_args(words, Namespace(command=command))
     if command in ("run", "graph") and not (arguments.files or arguments.statements or arguments.queries):
         parser.error("give a FILE, - for standard input, or -e TEXT")
+    if command == "compare" and len(set(arguments.files)) < 2:
+        parser.error("give two or more programs or saved fits")
+    if command == "run" and arguments.prior and (arguments.predict or arguments.save):
+        parser.error("--prior fits nothing, so it cannot be used with --predict or --save")
     if command != "convert":
         for setting in arguments.settings:
             if "=" not in setting:
@@ -39,7 +44,7 @@ def parse_arguments(words: Sequence[str]) -> Namespace:
         and (arguments.plot_kind or arguments.against or arguments.points)
     ):
         parser.error("--plot-kind, --against and --points need --plot FILE")
-    if command in ("run", "repl"):
+    if command in ("run", "repl", "compare"):
         try:
             Options(**inference_options(arguments))
         except PplError as error:
@@ -86,10 +91,10 @@ def _parser(command: str) -> ArgumentParser:
         "files",
         metavar="FILE",
         nargs="*",
-        help=".ppl, a network (.bif, .xmlbif, .net), or - for standard input",
+        help=".ppl, a saved .fit, a network (.bif, .xmlbif, .net), or - for standard input",
     )
     parser.set_defaults(queries=[])
-    if command != "repl":
+    if command in ("run", "graph"):
         add_repeated(parser, "-e", "statements", "TEXT", "statements to run after the files")
     if command == "run":
         add_repeated(parser, "-q", "queries", "QUERY", "a query to ask at the end")
@@ -99,7 +104,13 @@ def _parser(command: str) -> ArgumentParser:
         parser.add_argument(
             "--scheduler", metavar="ADDRESS", help="sample on the Dask cluster at this address"
         )
+    if command == "compare":
+        parser.add_argument("--json", action="store_true", help="print one JSON object")
     if command == "run":
+        add = parser.add_argument_group("after the fit").add_argument
+        add("--save", metavar="FILE", help="save the fit as .fit, to ask more of it later")
+        add("--predict", metavar="FILE", help="give each observed name the outcomes of these new rows")
+        add("--prior", action="store_true", help="draw each observed name: the prior predictive")
         add = parser.add_argument_group("output").add_argument
         add("--explain", action="store_true", help="show how the answers were reached")
         add("--json", action="store_true", help="print one JSON object")
@@ -109,4 +120,6 @@ def _parser(command: str) -> ArgumentParser:
         add("--points", metavar="COLUMN", help="the data to draw beside that band")
         add("--each-row", action="store_true", help="answer for each row of the --data table, as CSV")
         add("--draws", metavar="FILE", help="save --ess joint draws as CSV")
+        add("--table", metavar="FILE", help="save the answers as CSV, with a row for each element")
+        add("--all", action="store_true", help="show every element and row, however many")
     return parser

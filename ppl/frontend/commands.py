@@ -1,28 +1,30 @@
-"""What `ppl run`, `ppl repl`, `ppl graph` and `ppl convert` do."""
+"""What `ppl run`, `ppl repl`, `ppl compare`, `ppl graph` and `ppl convert` do."""
 
 from __future__ import annotations
 
+import json
 import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ppl import clock
 from ppl.api.model import has_queries
 from ppl.errors import PplError, did_you_mean
-from ppl.formats.data.loading import Warn, gather_data
-from ppl.formats.programs import network_source, read_program
+from ppl.formats.data.loading import Warn
+from ppl.formats.programs import network_source
 from ppl.frontend import terminal
-from ppl.frontend.arguments import command_hint
 from ppl.frontend.flags import inference_options
+from ppl.frontend.opening import Run, data_of, opened, queries_of, statements_of
 from ppl.options import Options
 from ppl.record import Record
 from ppl.render.extras import require
-from ppl.render.json_output import to_json
+from ppl.render.json_output import json_value, to_json
+from ppl.render.spelling import in_full
+from ppl.render.text import grids_to_text
 from ppl.runtime.workspace import Workspace
-from ppl.syntax.parser import parse, parse_query
 from ppl.syntax.tree import Program, Query
 
 if TYPE_CHECKING:
@@ -33,30 +35,29 @@ _CONNECT_SECONDS = 5
 
 def run(arguments: Namespace) -> int:
     _check_outputs(arguments)
-    programs = _programs(arguments)
     if arguments.each_row:
         from ppl.frontend.each_row import run_each_row
 
         with _executor(arguments.scheduler) as executor:
-            return run_each_row(arguments, programs, _options(arguments, executor))
+            return run_each_row(arguments, _programs(arguments), Options(**_options(arguments, executor)))
     warnings: list[str] = []
     results, explanation = None, ""
     with _executor(arguments.scheduler) as executor:
-        options = _options(arguments, executor)
-        workspace = Workspace(_data(arguments, warnings.append), options)
+        model = Run(arguments, _options(arguments, executor), warnings.append)
         try:
             with terminal.PROGRESS:
-                with clock.running(options):
-                    results = _answers(workspace, programs, warnings.append)
-                warnings += _unread_settings(workspace, arguments.settings)
-                explanation = _explanation(workspace) if arguments.explain else ""
-                _write_files(workspace, results, arguments, warnings.append)
+                with clock.running(model.fitted.options):
+                    results = model.answers()
+                warnings += _unread_settings(model.workspace, arguments.settings)
+                explanation = _explanation(model.workspace) if arguments.explain else ""
+                _write_files(model, results, arguments, warnings.append)
         finally:  # answers are shown even if a file could not be written
-            warnings = list(dict.fromkeys(warnings + workspace.take_warnings()))
+            warnings = list(dict.fromkeys(warnings + model.take_warnings()))
             if results is not None and arguments.json:
                 terminal.show(to_json(results, warnings))
             elif results is not None:
-                terminal.show_results(results)
+                with in_full(arguments.all):
+                    terminal.show_results(results)
             if explanation:
                 terminal.show_prose("\n" + explanation, sys.stderr if arguments.json else sys.stdout)
             for warning in warnings:
@@ -64,10 +65,28 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
+def compare(arguments: Namespace) -> int:
+    from ppl.api.comparison import compared
+
+    warnings: list[str] = []
+    data = data_of(arguments, warnings.append)
+    with _executor(arguments.scheduler) as executor, terminal.PROGRESS:
+        workspaces = {file: opened(file, data, _options(arguments, executor)) for file in arguments.files}
+        comparison = compared(workspaces)
+    warnings += [warning for each in workspaces.values() for warning in each.take_warnings()]
+    if arguments.json:
+        terminal.show(json.dumps({"models": json_value(comparison.records()), "warnings": warnings}))
+    else:
+        terminal.show(grids_to_text([comparison.grid()], terminal.style_of(sys.stdout)))
+    for warning in warnings:
+        terminal.show_warning(warning)
+    return 0
+
+
 def repl(arguments: Namespace) -> int:
     from ppl.frontend.repl import Repl
 
-    data = _data(arguments, terminal.show_warning)
+    data = data_of(arguments, terminal.show_warning)
     with _executor(arguments.scheduler) as executor:
         return Repl(data, **inference_options(arguments), executor=executor).main(arguments.files)
 
@@ -76,7 +95,7 @@ def graph(arguments: Namespace) -> int:
     from ppl.render.dot import to_dot
     from ppl.render.model_graph import model_graph
 
-    workspace = Workspace(_data(arguments, terminal.show_warning), Options())
+    workspace = Workspace(data_of(arguments, terminal.show_warning), Options())
     workspace.run(*map(_without_queries, _programs(arguments)))
     _write_utf8(to_dot(model_graph(workspace)))
     for warning in workspace.take_warnings():
@@ -97,8 +116,8 @@ def _write_utf8(text: str) -> None:
     sys.stdout.buffer.flush()
 
 
-def _options(arguments: Namespace, executor: Executor | None) -> Options:
-    return Options(**inference_options(arguments), executor=executor, progress=terminal.PROGRESS)
+def _options(arguments: Namespace, executor: Executor | None) -> dict[str, Any]:
+    return inference_options(arguments) | {"executor": executor, "progress": terminal.PROGRESS}
 
 
 def _explanation(workspace: Workspace) -> str:
@@ -107,33 +126,13 @@ def _explanation(workspace: Workspace) -> str:
     return explain(workspace)
 
 
-def _data(arguments: Namespace, warn: Warn) -> dict[str, object]:
-    return gather_data(arguments.data, arguments.settings, warn, arguments.labels)
-
-
 def _programs(arguments: Namespace) -> list[Program]:
-    for file in arguments.files[:1]:
-        if not os.path.exists(file) and (hint := command_hint(file)):
-            raise PplError(f"there is no file or command named {file}", hint=hint)
-    return [
-        *map(read_program, arguments.files),
-        *(parse(text, "<-e>") for text in arguments.statements),
-        *(parse_query(text, "<-q>") for text in arguments.queries),
-    ]
+    return [*statements_of(arguments, arguments.files), *queries_of(arguments)]
 
 
 def _without_queries(program: Program) -> Program:
     rest = Program(program.source, tuple(each for each in program.statements if not isinstance(each, Query)))
     return program if has_queries(rest) else rest  # a query in a block may need the named ones above it
-
-
-def _answers(workspace: Workspace, programs: list[Program], warn: Warn) -> list[Record]:
-    results = workspace.run(*programs)
-    if not results and not any(map(has_queries, programs)):
-        results = workspace.summarise()
-        if not results:
-            warn("there is nothing to show: the program has no query, and draws no variable at top level")
-    return results
 
 
 def _unread_settings(workspace: Workspace, settings: list[str]) -> list[str]:
@@ -147,27 +146,45 @@ def _unread_settings(workspace: Workspace, settings: list[str]) -> list[str]:
 
 
 def _check_outputs(arguments: Namespace) -> None:
-    inputs = [file for file in arguments.files + arguments.data if os.path.exists(file)]
-    for output in filter(None, (arguments.plot, arguments.draws)):
+    inputs = [
+        file for file in [*arguments.files, *arguments.data, arguments.predict or ""] if os.path.exists(file)
+    ]
+    outputs = [each for each in (arguments.plot, arguments.draws, arguments.table, arguments.save) if each]
+    if len(set(map(os.path.realpath, outputs))) < len(outputs):
+        raise PplError("two of the outputs have the same file", hint="give each a name of its own")
+    for output in outputs:
         if not os.path.isdir(os.path.dirname(output) or "."):
             raise PplError(f"cannot write {output}: its folder does not exist")
         if os.path.isfile(output) and any(os.path.samefile(output, file) for file in inputs):
             raise PplError(f"{output} is an input of this run, so it is not overwritten")
-    if arguments.draws and arguments.draws.lower().endswith((".ppl", ".json", ".parquet")):
-        raise PplError(
-            f"--draws writes CSV, so it cannot be saved as {arguments.draws}", hint="end it in .csv"
-        )
+    for flag in ("draws", "table"):
+        if (file := getattr(arguments, flag) or "").lower().endswith((".ppl", ".json", ".parquet", ".fit")):
+            raise PplError(f"--{flag} writes CSV, so it cannot be saved as {file}", hint="end it in .csv")
+    if arguments.save:
+        from ppl.api import fits
+
+        fits.check_destination(arguments.save)
     if arguments.plot:
         from ppl.render import plots
 
         plots.check_destination(arguments.plot)
 
 
-def _write_files(workspace: Workspace, results: list[Record], arguments: Namespace, warn: Warn) -> None:
+def _write_files(model: Run, results: list[Record], arguments: Namespace, warn: Warn) -> None:
+    workspace = model.workspace
+    if arguments.save:
+        from ppl.api import fits
+
+        fits.save(model.fitted, arguments.save, warn, model.queries)
+    if arguments.table:
+        from ppl.render.draws import write_table
+        from ppl.render.tables import table_of
+
+        write_table(table_of(results), arguments.table)
     if arguments.draws:
         from ppl.render.draws import write_csv
 
-        write_csv(workspace.draws(workspace.options.ess), arguments.draws)
+        write_csv(workspace.draws(workspace.options.ess, queried=True), arguments.draws)
     if arguments.plot:
         from ppl.render import plots
 

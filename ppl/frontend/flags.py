@@ -9,7 +9,8 @@ INFERENCE_OPTIONS = ("method", "ess", "max_time", "seed", "fractions", "workers"
 
 
 def inference_options(arguments: Namespace) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in INFERENCE_OPTIONS}
+    """Those that were given. The others keep their defaults, or what a saved fit has."""
+    return {name: value for name in INFERENCE_OPTIONS if (value := getattr(arguments, name)) is not None}
 
 
 def add_repeated(parser: ArgumentParser, flag: str, name: str, metavar: str, purpose: str) -> None:
@@ -24,11 +25,14 @@ def add_data_flags(parser: ArgumentParser) -> None:
 
 def add_inference_flags(parser: ArgumentParser) -> None:
     add, usual = parser.add_argument_group("inference").add_argument, Options()
-    add("--method", choices=METHODS, default=usual.method, help="exact never samples; importance always does")
+    add("--method", choices=METHODS, help="exact never samples; importance always does")
+    add("--ess", metavar="N", type=int, help=f"effective sample size to reach ({usual.ess})")
+    add("--max-time", metavar="S", type=float, help=f"seconds to sample ({usual.max_time:g})")
+    add("--seed", metavar="N", type=int, help=f"seed of the random numbers ({usual.seed})")
     add(
-        "--ess", metavar="N", type=int, default=usual.ess, help="effective sample size to reach (%(default)s)"
+        "--fractions",
+        action="store_true",
+        default=None,
+        help="answer finite discrete models in rational arithmetic",
     )
-    add("--max-time", metavar="S", type=float, default=usual.max_time, help="seconds to sample (%(default)g)")
-    add("--seed", metavar="N", type=int, default=usual.seed, help="seed of the random numbers (%(default)s)")
-    add("--fractions", action="store_true", help="answer finite discrete models in rational arithmetic")
-    add("--workers", metavar="N", type=int, default=usual.workers, help="cores to sample on (%(default)s)")
+    add("--workers", metavar="N", type=int, help=f"cores to sample on ({usual.workers})")

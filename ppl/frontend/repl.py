@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ppl import __version__
+from ppl.api.result import Result
 from ppl.errors import PplError, PplWarning, did_you_mean
 from ppl.formats.data.loading import gather_data
 from ppl.formats.writing import write_files
@@ -18,22 +19,27 @@ from ppl.frontend.repl_session import ReplSession
 from ppl.render import plots
 from ppl.render.dot import to_dot
 from ppl.render.model_graph import graph_text
-from ppl.render.spelling import abridged, brief, printable
-from ppl.render.text import to_chart
+from ppl.render.spelling import abridged, brief, in_full, printable
+from ppl.render.text import grids_to_text, to_chart
 from ppl.syntax.parser import is_incomplete
 from ppl.syntax.quoting import quote_name
 
 # Each command's argument and purpose. An argument in brackets may be left out.
 _COMMANDS = {
     ":help": ("[NAME]", "explain a name, `distributions`, `functions`, `operators`"),
-    ":load": ("FILE", "add a program or a Bayesian network"),
+    ":load": ("FILE", "add a program or a Bayesian network, or open a saved fit"),
     ":data": ("[FILE]", "supply a file (--labels NAME may follow), or list the data"),
     ":set": ("NAME=VALUE", "supply one value, or change an option"),
     ":option": ("[NAME=VALUE]", "change an option, such as fractions=true, or list them"),
     ":model": ("", "show the statements so far"),
     ":undo": ("", "take back the last change"),
     ":reset": ("", "forget the model and its data"),
-    ":save": ("FILE", "write the model as a program; :save! replaces a file"),
+    ":save": ("FILE", "write the model as a program, or as a .fit; :save! replaces"),
+    ":predict": ("FILE [QUERY]", "show the outcomes of new rows, or ask about them"),
+    ":prior": ("[QUERY]", "summarise the prior predictive, or ask about it"),
+    ":compare": ("FILE...", "rank the model against programs or saved fits"),
+    ":table": ("FILE", "write the latest answers as CSV, a row for each element"),
+    ":all": ("", "show the latest answers again, with nothing left out"),
     ":explain": ("", "show how the latest answers were reached"),
     ":graph": ("[FILE]", "show what rests on what, or write it to a .dot file"),
     ":plot": ("[QUERY] [FILE]", "draw here, or to a .png, .svg or .pdf file"),
@@ -71,6 +77,7 @@ class Repl:
     def __init__(self, data: dict[str, object], **options: Any) -> None:
         self._session = ReplSession(data, progress=terminal.PROGRESS, **options)
         self._typed = sys.stdin.isatty()
+        self._latest: list[Result] = []
         self._failed = self._finished = False
 
     def main(self, files: Sequence[str]) -> int:
@@ -78,7 +85,7 @@ class Repl:
         if self._typed:
             terminal.show(f"ppl {__version__}. Type :help for help, and :quit to leave.")
         for file in files:
-            self._attempt(lambda path: terminal.show_results(self._session.load(path)), file)
+            self._attempt(lambda path: self._show(self._session.load(path)), file)
         for entry in self._entries():
             self._attempt(self._enter, entry)
             if self._finished:
@@ -147,7 +154,7 @@ class Repl:
             raise PplError(
                 f"`{word}` is not a name in the model", hint=f"commands begin with a colon: :{word}"
             )
-        terminal.show_results(self._session.run(text))
+        self._show(self._session.run(text))
 
     def _help(self, topic: str) -> None:
         if (
@@ -165,7 +172,7 @@ class Repl:
         terminal.show("\n".join(lines if topic else [_INTRODUCTION, *lines]))
 
     def _load(self, file: str) -> None:
-        terminal.show_results(self._session.load(_path(file)))
+        self._show(self._session.load(_path(file)))
 
     def _data(self, argument: str) -> None:
         data = self._session.data
@@ -197,11 +204,42 @@ class Repl:
 
     def _reset(self) -> None:
         self._session.reset()
+        self._latest = []
         terminal.show("The model is empty.")
 
     def _save(self, file: str, overwrite: bool = False) -> None:
         written = self._session.save(_path(file), overwrite=overwrite)
         terminal.show(printable(f"Saved {' and '.join(map(str, written))}."))
+
+    def _predict(self, argument: str) -> None:
+        file = _words(argument)[0]
+        prediction, query = self._session.predict(_path(file)), argument[len(file) :].strip()
+        self._show([prediction.query(query)] if query else prediction.results)
+
+    def _prior(self, query: str) -> None:
+        prior = self._session.prior()
+        self._show([prior.query(query)] if query else prior.summary())
+
+    def _show(self, results: list[Result]) -> None:
+        self._latest = results or self._latest
+        terminal.show_results(results)
+
+    def _compare(self, argument: str) -> None:
+        comparison = self._session.compare(list(map(_path, _words(argument))))
+        terminal.show(grids_to_text([comparison.grid()], terminal.style_of(sys.stdout)))
+
+    def _table(self, file: str) -> None:
+        from ppl.render.draws import write_table
+        from ppl.render.tables import table_of
+
+        if not (path := _path(file)).lower().endswith(".csv") or os.path.exists(path):
+            raise PplError(f"cannot write the table to {path}", hint="name a new file that ends in .csv")
+        write_table(table_of(self._latest or self._session.summary()), path)
+        terminal.show(printable(f"Saved {path}."))
+
+    def _all(self) -> None:
+        with in_full():
+            terminal.show_results(self._latest or self._session.summary())
 
     def _explain(self) -> None:
         terminal.show_prose(self._session.explain() or "Nothing has been asked yet.")
@@ -242,6 +280,11 @@ def _path(argument: str) -> str:
         raise PplError("the REPL is already reading standard input", hint="name a file")
     quoted = len(argument) > 1 and argument[0] == argument[-1] and argument[0] in "\"'"
     return os.path.expanduser(argument[1:-1] if quoted else argument)
+
+
+def _words(argument: str) -> list[str]:
+    """Split at the spaces that are not within quotes."""
+    return re.findall(r"""'[^']*'|"[^"]*"|\S+""", argument)
 
 
 def _preview(value: Any) -> str:

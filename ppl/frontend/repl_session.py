@@ -1,19 +1,25 @@
 """The REPL's session, whose options can change."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ppl.api.model import warn
+from ppl.api.model import Posterior, compare, warn
 from ppl.api.result import Results
 from ppl.api.session import Session
 from ppl.errors import PplError, did_you_mean
 from ppl.formats.data.loading import parse_setting
+from ppl.formats.suffixes import is_fit
 from ppl.frontend.flags import INFERENCE_OPTIONS
+from ppl.frontend.opening import opened
 from ppl.options import Options
 from ppl.render import transcript
 from ppl.render.model_graph import ModelGraph, model_graph
 from ppl.render.spelling import literal
 from ppl.syntax.tree import Program
+
+if TYPE_CHECKING:
+    from ppl.api.comparison import Comparison
 
 
 class _Change(NamedTuple):
@@ -98,6 +104,22 @@ class ReplSession(Session):
                 del self._ambiguous[name]
                 warn(f"the model has the name `{name}`, so :set gave it data, and the option is as it was")
         return super()._add(program, interactive)
+
+    def prior(self) -> Posterior:
+        from ppl.api import fits
+
+        with self._working() as workspace:
+            return Posterior(fits.prior(workspace.model, warn))
+
+    def compare(self, files: Sequence[str]) -> "Comparison":
+        """With programs, which see this session's data, and with saved fits."""
+        with self._working() as workspace:
+            options = vars(workspace.options)
+            others = {
+                file: Posterior(opened(file, {} if is_fit(file) else workspace.data, options))
+                for file in files
+            }
+            return compare({"this model": self, **others} if workspace.programs else others)
 
     def reset(self) -> None:
         super().reset()

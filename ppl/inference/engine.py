@@ -39,8 +39,12 @@ _CELLS_PER_NODE = 5000  # the work of making, lowering and eliminating a node of
 
 
 class Engine:
-    def __init__(self, context: InferenceContext) -> None:
-        self.context = context
+    """`recall` may know a posterior without fitting, as it does for a saved fit."""
+
+    def __init__(
+        self, context: InferenceContext, recall: Callable[[Evidence], FactoredPosterior | None] | None = None
+    ) -> None:
+        self.context, self._recall = context, recall
         self.truncated = False  # whether an infinite support has been cut
         self._posteriors: dict[Evidence, FactoredPosterior] = {}
         self._generations: dict[Evidence, int] = {}  # of each: how many prefixes had a posterior before it
@@ -95,13 +99,28 @@ class Engine:
             evidence = next((known for known in self._posteriors if _alike(known, evidence)), evidence)
         found = self._posteriors.pop(evidence, None)
         if found is None or not self._suffices(found):
-            found = self._updated(evidence) or self._from_scratch(evidence)
+            found = self._recalled(evidence) or self._updated(evidence) or self._from_scratch(evidence)
         self._posteriors[evidence] = found
         if len(self._posteriors) > _REMEMBERED:
             oldest = next(iter(self._posteriors))
             del self._posteriors[oldest]
             self._generations.pop(oldest, None)
         return found
+
+    def _recalled(self, evidence: Evidence) -> FactoredPosterior | None:
+        found = self._recall(evidence) if self._recall else None
+        if found is None or not self._holds(found):
+            return None
+        self.truncated |= found.exact.truncated
+        return found
+
+    def numerical_posteriors(self) -> list[tuple[Evidence, FactoredPosterior]]:
+        """Those that are remembered, and would be costly to make again."""
+        return [
+            (evidence, each)
+            for evidence, each in self._posteriors.items()
+            if each.plan.numerical and not isinstance(each, UpdatedPosterior)
+        ]
 
     def _suffices(self, posterior: FactoredPosterior) -> bool:
         if not isinstance(posterior, UpdatedPosterior):

@@ -1,24 +1,32 @@
 """Joint draws of a model's variables, and of its observations replicated."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ppl.errors import PplError
 from ppl.graph import build
+from ppl.graph.evidence import NO_EVIDENCE
 from ppl.graph.node import as_floats
 from ppl.graph.operation import Array, Kind
 from ppl.graph.stochastic import family_of
 from ppl.graph.traverse import draws_under
+from ppl.inference.report import Report
 from ppl.interpreter.context import Observation
+from ppl.interpreter.dispatch import TreeWalker
 from ppl.interpreter.distributions.drawing import sample
 from ppl.interpreter.distributions.observing import density_at
 from ppl.interpreter.interpreter import Interpreter
-from ppl.interpreter.transaction import Frame
+from ppl.interpreter.transaction import Frame, Transaction
 from ppl.interpreter.values.arrays import elements, expanded, maybe_array, maybe_tensor, values_of
-from ppl.interpreter.values.types import Map, Tensor, Value, decoded, shown
-from ppl.queries.context import QueryContext
+from ppl.interpreter.values.types import DistributionValue, Key, Map, Tensor, Value, decoded, is_keyed, shown
+from ppl.queries.context import QueryContext, leaves
+from ppl.queries.sampled_inputs import fixed
+from ppl.syntax import tree
 
 
 class Observed(NamedTuple):
@@ -27,6 +35,68 @@ class Observed(NamedTuple):
     data: Any
     log_likelihood: Any
     replicated: Any
+
+
+class Rows(NamedTuple):
+    """The rows that an observation kept, and their `places` among the `total` of its rows."""
+
+    name: str
+    data: Tensor
+    log_likelihood: Tensor
+    replicate: Tensor | None
+    places: Array
+    total: int
+
+
+class LabelledDraws(NamedTuple):
+    posterior: dict[str, Array]
+    prior: dict[str, Array]
+    observed: dict[str, Observed]
+    keys: dict[str, list[Key]]  # of each family that is one array, along its first axis
+
+
+class Queried:
+    """The random values that a run's queries ask for without conditions, by their text."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, Value] = {}
+
+    def listen_to(self, run: TreeWalker) -> None:
+        answer = run.statements[tree.Query]
+        if not (isinstance(answer, partial) and answer.func == self._note):
+            run.statements = {**run.statements, tree.Query: partial(self._note, answer)}
+
+    def _note(self, answer: Callable[..., object], run: Interpreter, query: tree.Query) -> None:
+        answer(run, query)
+        with suppress(PplError), Transaction(run):
+            evidence, value = run.evidence, _value_of(run, query)
+            if run.evidence is evidence and any(leaf.node.sources for leaf in leaves(value)):
+                self.values[query.text] = value
+
+
+def _value_of(run: Interpreter, query: tree.Query) -> Value:
+    written = query.value
+    name = query.name or (written.name if isinstance(written, tree.Name) else "")
+    named = run.top.names.get(("query", name))
+    if query.conditions or not getattr(named, "usable", True):
+        hint = "observe the condition, or select among the draws"
+        raise PplError(
+            f"`{query.text}` has conditions of its own, so it cannot be drawn with the rest", hint=hint
+        )
+    value = run.evaluate(written) if named is None else fixed(getattr(named, "value", None))
+    value = sample(run, value) if isinstance(value, DistributionValue) else value
+    for leaf in leaves(value):
+        run.complete(leaf, f"`{query.text}`")
+    return value
+
+
+def chosen(run: Interpreter, names: Sequence[tree.Program]) -> dict[str, Value]:
+    """The values of some queries: variables, their elements, named queries, or other expressions."""
+    queries = [each for program in names for each in program.statements if isinstance(each, tree.Query)]
+    return {
+        each.value.name if isinstance(each.value, tree.Name) else each.text: _value_of(run, each)
+        for each in queries
+    }
 
 
 def _columns(name: str, value: Value) -> dict[str, Tensor]:
@@ -68,14 +138,12 @@ def joint_draws(
     return dict(zip(columns, _drawn(query, list(columns.values()), count)))
 
 
-def _pointwise(run: Interpreter, seen: Observation) -> tuple[Tensor, Tensor, Tensor]:
-    """The data, log likelihood and replicate of the rows that were kept."""
+def rows_of(run: Interpreter, seen: Observation, replicated: bool = False) -> Rows:
     with Frame(run):
         run.rounds = seen.rounds
         data, density = maybe_tensor(seen.value), density_at(run, seen.dist, seen.value, log=True)
-        replicate = maybe_tensor(sample(run, seen.dist, seen.name, density.shape))
+        replicate = maybe_tensor(sample(run, seen.dist, seen.name, density.shape)) if replicated else None
     assert data is not None
-    assert replicate is not None
     kept = expanded(seen.kept, seen.rounds, density.shape).value != 0
 
     def rows(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -84,7 +152,28 @@ def _pointwise(run: Interpreter, seen: Observation) -> tuple[Tensor, Tensor, Ten
             node if kept.all() else build.take(node, build.positions(node.shape)[kept]), 0, tensor.labels
         )
 
-    return rows(data, data.shape), rows(density, density.shape), rows(replicate, data.shape)
+    replicate = replicate and rows(replicate, data.shape)
+    return Rows(
+        seen.name,
+        rows(data, data.shape),
+        rows(density, density.shape),
+        replicate,
+        np.flatnonzero(kept),
+        kept.size,
+    )
+
+
+def labelled_draws(
+    query: QueryContext, variables: Mapping[str, Value], count: int, whole_families: bool
+) -> LabelledDraws:
+    arrays, keys = dict(variables), {}
+    for name, value in variables.items() if whole_families else ():
+        if is_keyed(value) and (block := maybe_tensor(value)) is not None:
+            arrays[name], keys[name] = block, value.key_list()
+    posterior, observed = predictive_draws(query, arrays, count)
+    unweighed = QueryContext(query.run, query.engine, NO_EVIDENCE, Report())
+    prior = joint_draws(unweighed, arrays, count, proper_only=True) if query.run.latest_cut is None else {}
+    return LabelledDraws(posterior, prior, observed, keys)
 
 
 def predictive_draws(
@@ -98,14 +187,13 @@ def predictive_draws(
             "so it has no pointwise log likelihood; use Mixture instead"
         )
     always = [each for each in run.observed if each.name not in guarded]
-    parts = [_pointwise(run, each) for each in always]
-    values = iter(
-        _drawn(query, [*columns.values(), *(tensor for part in parts for tensor in part[1:])], count)
-    )
+    parts = [rows_of(run, each, replicated=True) for each in always]
+    beside = [tensor for part in parts for tensor in (part.log_likelihood, part.replicate) if tensor]
+    values = iter(_drawn(query, [*columns.values(), *beside], count))
     draws = {name: next(values) for name in columns}
     pieces: dict[str, list[tuple[Array, Array, Array]]] = defaultdict(list)
-    for seen, (data, _, _) in zip(always, parts):
-        pieces[seen.name].append((_typed(as_floats(data.node.value), data), next(values), next(values)))
+    for name, data, *_ in parts:
+        pieces[name].append((_typed(as_floats(data.node.value), data), next(values), next(values)))
     observed = {}
     for name, own in pieces.items():
         rows, densities, replicates = zip(*own)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ppl.interpreter.values.types import Value
-from ppl.queries import decisions, estimates, information, peaks, statistics
+from ppl.queries import decisions, estimates, information, leave_one_out, peaks, statistics
 
 OPERATORS: dict[str, Callable[..., Value]] = {
     "P": statistics.probability,
@@ -19,6 +19,7 @@ OPERATORS: dict[str, Callable[..., Value]] = {
     "HDI": peaks.highest_density_interval,
     "Density": statistics.density,
     "LogEvidence": statistics.log_evidence,
+    "LOO": leave_one_out.loo,
     "MAP": estimates.posterior_mode,
     "MLE": estimates.maximum_likelihood,
     "Entropy": information.entropy,

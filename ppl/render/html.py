@@ -11,7 +11,11 @@ _BLUE = "#3b7dd8"
 
 
 def to_html(results: Iterable[Record]) -> str:
-    return verbatim("".join(map(_table, arrange(results))))
+    return grids_to_html(arrange(results))
+
+
+def grids_to_html(grids: Iterable[Grid]) -> str:
+    return verbatim("".join(map(_table, grids)))
 
 
 def verbatim(html: str) -> str:

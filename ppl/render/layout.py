@@ -14,6 +14,7 @@ from ppl.render.spelling import (
     abridged,
     at,
     brief,
+    most,
     number,
     paths,
     printable,
@@ -48,7 +49,7 @@ class Row(NamedTuple):
 
     @property
     def short_note(self) -> str:
-        return self.note if len(self.note) <= _WIDEST_NOTE else self.note[:_WIDEST_NOTE] + "..."
+        return self.note if len(self.note) <= most(_WIDEST_NOTE) else self.note[:_WIDEST_NOTE] + "..."
 
 
 class Grid(NamedTuple):
@@ -312,7 +313,7 @@ def interval(result: Record, path: Path = ()) -> tuple[float, ...]:
 
 def _table_rows(result: Record, table: Table) -> Iterator[Row]:
     errors, fractions = result._details.table_errors, result._details.table_fractions
-    groups = grouped(table, _MOST_ROWS)
+    groups = grouped(table, most(_MOST_ROWS))
     exact = [str(sum(Fraction(fractions[row]) for row in rows)) for _, rows in groups] if fractions else []
     width = max(map(len, exact), default=0)
     for place, (label, rows) in enumerate(groups):

@@ -2,7 +2,10 @@
 
 import math
 import re
+import sys
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from ppl.syntax.quoting import quote_string
@@ -10,6 +13,7 @@ from ppl.syntax.quoting import quote_string
 Item = TypeVar("Item")
 Path = tuple[Any, ...]
 
+_IN_FULL = ContextVar("in_full", default=False)
 _STRING_OR_DECIMAL = re.compile(r'"(?:\\.|[^"\\])*"|(\d+\.\d+(?:e[+-]?\d+)?)')
 
 
@@ -75,9 +79,24 @@ def standard_error(error: float) -> str:
     return f"± {number(float(error), error)}"
 
 
+@contextmanager
+def in_full(wanted: bool = True) -> Iterator[None]:
+    """In here, nothing is left out for being long."""
+    token = _IN_FULL.set(wanted)
+    try:
+        yield
+    finally:
+        _IN_FULL.reset(token)
+
+
+def most(limit: int) -> int:
+    """How many items or characters are shown."""
+    return sys.maxsize if _IN_FULL.get() else limit
+
+
 def abridged(items: Sequence[Item], limit: int) -> list[Item | None]:
     """The first and last of too many items, with None for the gap."""
-    return [*items] if len(items) <= limit else [*items[: limit // 2], None, *items[-(limit // 4) :]]
+    return [*items] if len(items) <= most(limit) else [*items[: limit // 2], None, *items[-(limit // 4) :]]
 
 
 def brief(value: Any, error: object = None, digits: int = 6) -> str:

@@ -32,7 +32,11 @@ PLAIN = Style()
 
 
 def to_text(results: Iterable[Record], style: Style = PLAIN) -> str:
-    return "\n\n".join("\n".join(_lines(grid, style)) for grid in arrange(results))
+    return grids_to_text(arrange(results), style)
+
+
+def grids_to_text(grids: Iterable[Grid], style: Style = PLAIN) -> str:
+    return "\n\n".join("\n".join(_lines(grid, style)) for grid in grids)
 
 
 def width_of(text: str) -> int:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ppl import clock
 from ppl.errors import PplError, Span
@@ -18,6 +18,7 @@ from ppl.inference.budget import Budget
 from ppl.inference.engine import Engine
 from ppl.inference.loops.solver import LoopSolver
 from ppl.inference.planner import plan
+from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.report import Report
 from ppl.inference.strategy import InferenceContext
 from ppl.interpreter.dispatch import TreeWalker
@@ -27,10 +28,17 @@ from ppl.interpreter.transaction import Transaction
 from ppl.interpreter.values.inputs import Inputs
 from ppl.interpreter.values.types import Value
 from ppl.options import Options
+from ppl.queries.draws import Queried
 from ppl.queries.evaluator import Answer, QueryEvaluator
 from ppl.queries.registry import OPERATORS
 from ppl.record import Record
+from ppl.runtime.recall import Basis, Solved, Step
 from ppl.syntax import tree
+
+if TYPE_CHECKING:
+    from ppl.runtime.fitted import Fitted
+
+Run = TypeVar("Run", bound=TreeWalker)
 
 _STATES_PER_ROUND = 512  # how far an infinite Markov chain is followed, for each round of an unrolled loop
 WORTH_ANSWERING = 1e-10  # with more mass than this still in a loop, go deeper first
@@ -44,17 +52,15 @@ class Depth(NamedTuple):
     loop_method: LoopMethod = LoopMethod.LEAN
 
 
-class Step(NamedTuple):
-    programs: tuple[tree.Program, ...]
-    interactive: bool
-
-
 class ModelState(NamedTuple):
     steps: tuple[Step, ...]
     data: Mapping[str, Any]
     options: Options
     functions: Mapping[str, Callable[..., Any]]
     imputes: bool = False  # whether the gaps in observed names are unknowns; set once one is needed
+    basis: Basis = Basis()
+    solved: tuple[Solved, ...] = ()
+    keeps_queried: bool = False  # whether executions note the random values that queries ask for
 
 
 class TooShallowError(Exception):
@@ -66,13 +72,13 @@ class _ReachedError(Exception):
 
 
 class _QuerySkipper(Queries):
-    """Passes over the queries, and stops the run when one of them has been reached often enough."""
+    """Passes over the queries. If it `stops`, that is when it has come as far as the evaluator has."""
 
     operators = OPERATORS
 
-    def __init__(self, evaluator: QueryEvaluator) -> None:
-        self._evaluator, self._place = evaluator, evaluator.asked[-1]
-        self._left = evaluator.asked.count(self._place)
+    def __init__(self, evaluator: QueryEvaluator, stops: bool = True) -> None:
+        self._evaluator, self._place = evaluator, evaluator.asked[-1] if stops else None
+        self._left = evaluator.asked.count(self._place) if self._place else 1
 
     def summary_of(self, procedure: Procedure, call: Node, inner: bool) -> Summary | None:
         return self._evaluator.summary_of(procedure, call, inner)
@@ -93,13 +99,16 @@ class Execution:
         self.depth, self.patient = depth, True
         self.model, self._steps = model, list[Step]()
         self.engine = Engine(
-            InferenceContext(model.options, depth.tail, lambda: self.run.draws, Budget.of(model.options))
+            InferenceContext(model.options, depth.tail, lambda: self.run.draws, Budget.of(model.options)),
+            self._recalled,
         )
         loops = LoopSolver(
             self.engine.context, depth.loop_method < LoopMethod.STATES, _STATES_PER_ROUND * depth.unroll_depth
         )
         self.evaluator = QueryEvaluator(self.engine, loops, self._replayed, self._before_inference)
         self.run = self._interpreter(self.evaluator)
+        self.queried = Queried()
+        self.fitted: Fitted | None = None  # if the model has a basis
         self.random_steps = 0  # that were unrolled
         self.lost = 0.0  # the mass that is still in a random loop
         self.cut: Span | None = None  # where that loop is
@@ -115,14 +124,40 @@ class Execution:
         options = self.model.options
         return self.depth.loop_method < LoopMethod.SIMULATION and not options.must_be_exact
 
-    def _interpreter(self, queries: Queries, intervention: Intervention | None = None) -> Interpreter:
-        model = self.model
-        inputs = Inputs(model.data, model.options.fractions, model.options.how_to_supply)
-        run = TreeWalker(
-            inputs, model.functions, queries, self.depth.unroll_depth, intervention, self.depth.loop_method
-        )
-        run.imputes = model.imputes
+    def _inputs(self) -> Inputs:
+        return Inputs(self.model.data, self.model.options.fractions, self.model.options.how_to_supply)
+
+    def _interpreter(self, queries: Queries, intervention: Intervention | None = None) -> TreeWalker:
+        return self._run_of(TreeWalker, self._inputs(), queries, intervention)
+
+    def _run_of(
+        self,
+        kind: type[Run],
+        inputs: Inputs,
+        queries: Queries | None = None,
+        intervention: Intervention | None = None,
+    ) -> Run:
+        """Unless it is told who answers them, it passes over the queries."""
+        depth, queries = self.depth, queries or _QuerySkipper(self.evaluator, stops=False)
+        run = kind(inputs, self.model.functions, queries, depth.unroll_depth, intervention, depth.loop_method)
+        run.imputes = self.model.imputes
         return run
+
+    def evidence_of(self, steps: tuple[Step, ...]) -> list[Node]:
+        """From a run of its own, which asks nothing."""
+        run = self._run_of(TreeWalker, self._inputs())
+        for step in steps:
+            run.run(step.programs, step.interactive)
+        return run.evidence.terms()
+
+    def _recalled(self, evidence: Evidence) -> FactoredPosterior | None:
+        for terms, earlier in self.model.solved:
+            if len(terms) == evidence.count and earlier.context.tail == self.depth.tail:
+                from ppl.inference.restored import inherited
+
+                if (found := inherited(evidence.terms(), terms, earlier)) is not None:
+                    return found
+        return self.fitted.posterior(evidence, self.engine) if self.fitted else None
 
     def catch_up(self) -> None:
         """Run the model's steps, answering only the queries that later ones may use."""
@@ -133,10 +168,23 @@ class Execution:
         self.take_warnings()
 
     def add(self, step: Step) -> None:
+        basis = self.model.basis
+        if basis.steps and not self._steps:
+            from ppl.runtime.fitted import Fitted
+
+            self.fitted = Fitted(basis, self.run, self._run_of, self.evidence_of)
+            self.run, self.run.queries = self.fitted.run, self.evaluator
+        if self.model.keeps_queried:
+            self.queried.listen_to(self.run)
         self._steps.append(step)
         self.run.run(step.programs, step.interactive)
+        if self.fitted and len(self._steps) == len(basis.steps):
+            self.fitted.finish()
 
     def _replayed(self, intervention: Intervention) -> Interpreter:
+        if self.model.basis.predicts:
+            hint = "give the value in the new rows, or set it in the program"
+            raise PplError("do(...) cannot be asked of a prediction or of a prior predictive", hint=hint)
         run = self._interpreter(_QuerySkipper(self.evaluator), intervention)
         try:
             for step in self._steps:

@@ -5,7 +5,7 @@ The command line, the REPL and the Python API all run on this.
 
 import gc
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from copy import copy
 from functools import partial
@@ -24,12 +24,13 @@ from ppl.interpreter.context import CoveredGapError
 from ppl.interpreter.values.types import FORGOTTEN, Partial, Value
 from ppl.options import Options
 from ppl.queries.context import QueryContext, leaves
-from ppl.queries.draws import Observed, joint_draws, predictive_draws
+from ppl.queries.draws import LabelledDraws, Observed, chosen, joint_draws, labelled_draws, predictive_draws
 from ppl.queries.evaluator import Answer
 from ppl.queries.loops import note_unfinished, over_all_runs, rewards_under
 from ppl.record import Record
 from ppl.runtime.deepening import Outcome, deepen
-from ppl.runtime.execution import Depth, Execution, ModelState, Step
+from ppl.runtime.execution import Depth, Execution, ModelState
+from ppl.runtime.recall import Basis, Solved, Step
 from ppl.syntax.tree import Program
 
 T = TypeVar("T")
@@ -80,9 +81,10 @@ class Workspace:
         data: Mapping[str, Any],
         options: Options,
         functions: Mapping[str, Callable[..., Any]] | None = None,
+        keeps_queried: bool = False,
     ) -> None:
         self.options = options
-        self._model = ModelState((), dict(data), options, functions or {})
+        self._model = ModelState((), dict(data), options, functions or {}, keeps_queried=keeps_queried)
         self._earlier: list[ModelState] = []
         self._execution: Execution | None = None
         self._depth = Depth()
@@ -93,6 +95,10 @@ class Workspace:
     def programs(self) -> list[Program]:
         """Those that have been run, in order."""
         return [program for step in self._model.steps for program in step.programs]
+
+    @property
+    def model(self) -> ModelState:
+        return self._model
 
     @property
     def data(self) -> Mapping[str, Any]:
@@ -171,11 +177,13 @@ class Workspace:
         """Answer as an interactive `run` would, but leave the model as it is."""
         return self._answered(lambda execution: execution.add(Step((program,), True)))
 
-    def summarise(self) -> list[Record]:
-        """The distribution of every variable drawn at top level."""
+    def summarise(self, only: Container[str] | None = None) -> list[Record]:
+        """The distribution of every variable drawn at top level, or of these among them."""
 
         def action(execution: Execution) -> None:
-            variables = _variables(execution)
+            variables = {
+                name: each for name, each in _variables(execution).items() if only is None or name in only
+            }
             execution.verify()
             with suppress(IntractableError):
                 nodes = [
@@ -190,24 +198,66 @@ class Workspace:
 
         return self._answered(action)
 
-    def supply(self, data: Mapping[str, Any]) -> None:
-        """Add or replace data as one step, and read the model again with it."""
-        fresh = Workspace({**self.data, **data}, self.options, self._model.functions)
+    @classmethod
+    def of(cls, model: ModelState, answering: bool = False) -> "Workspace":
+        """A model's steps, read again. Their queries' answers are the latest, if it is `answering`."""
+        fresh = cls({}, model.options)
+        fresh._model = model._replace(steps=())
 
         def read_again(execution: Execution) -> None:
-            execution.evaluator.only_named = True
-            for step in self._model.steps:
+            execution.evaluator.only_named = not answering
+            for step in model.steps:
                 execution.add(step)
             execution.evaluator.only_named = False
 
-        fresh._deepened(read_again, Step((), False))
-        self._earlier.append(self._model)
-        self._model, self._execution, self._depth = (
-            self._model._replace(data=fresh.data, imputes=fresh._model.imputes),
-            fresh._execution,
-            fresh._depth,
+        answers = fresh._deepened(read_again, Step((), False)).answers
+        fresh._model, fresh._earlier = fresh._model._replace(steps=model.steps), []
+        fresh._latest = answers if answering else []
+        return fresh
+
+    def own_answers(self) -> list[Record]:
+        """To the queries among the steps, asked again."""
+        other = Workspace.of(self._model._replace(solved=self._solved()), answering=True)
+        self._execution, self._depth, self._latest = other._execution, other._depth, other._latest
+        self._warnings += other.take_warnings()
+        return [answer.result for answer in other._latest]
+
+    def _solved(self) -> tuple[Solved, ...]:
+        if self._execution is None or self._execution.engine.context.options != self.options:
+            return ()
+        return tuple(
+            Solved(evidence.terms(), each) for evidence, each in self._execution.engine.numerical_posteriors()
         )
-        self._warnings += fresh.take_warnings()
+
+    def supply(self, data: Mapping[str, Any]) -> None:
+        """Add or replace data as one step, and read the model again with it.
+
+        Nothing is fitted again unless the evidence has changed.
+        """
+        model = self._model._replace(data={**self.data, **data}, solved=self._solved())
+        model = model if model.basis.sample else model._replace(imputes=False)
+        is_outdated = model.basis.sample is not None and not self._has_same_evidence(model)
+        fresh = Workspace.of(model._replace(basis=Basis()) if is_outdated else model)
+        self._warnings += ["the observations read this data, so the model is fitted again"] * is_outdated
+        self.adopt(fresh)
+
+    def adopt(self, other: "Workspace") -> None:
+        """Become the other's model, as one step."""
+        self._earlier.append(self._model)
+        self._model, self._execution, self._depth = other._model, other._execution, other._depth
+        self.options = other.options
+        self._warnings += other.take_warnings()
+
+    def _has_same_evidence(self, other: ModelState) -> bool:
+        """For the steps that a saved sample is of."""
+        from ppl.graph.analysis.isomorphism import matching_draws
+
+        with self._working(), suppress(CoveredGapError):
+            old, new = (
+                Execution(each, self._depth).evidence_of(other.basis.steps) for each in (self._model, other)
+            )
+            return matching_draws(new, old) is not None
+        return False
 
     def configure(self, options: Options, data: Mapping[str, object] | None = None) -> None:
         """Change the options, and perhaps data, as one step, and read the model again with them."""
@@ -249,10 +299,17 @@ class Workspace:
         with self._working() as execution:
             return list(_variables(execution))
 
-    def _drawn(self, draw: Callable[[QueryContext, dict[str, Value]], T], prior: bool = False) -> T:
+    def _drawn(
+        self,
+        draw: Callable[[QueryContext, dict[str, Value]], T],
+        prior: bool = False,
+        names: Sequence[Program] | None = None,
+        queried: bool = False,
+        name: str = "draws",
+    ) -> T:
         """Loops are simulated if their counters cannot be drawn from their solutions."""
         try:
-            return self._drawn_as_it_is(draw, prior)
+            return self._drawn_as_it_is(draw, prior, names, queried, name)
         except LoopMethodError as error:
             simulates = error.method == LoopMethod.STATES and not self.options.must_be_exact
             other = copy(self)
@@ -260,15 +317,25 @@ class Workspace:
                 None,
                 Depth(loop_method=LoopMethod.SIMULATION if simulates else error.method),
             )
-            return other._drawn(draw, prior)
+            return other._drawn(draw, prior, names, queried, name)
 
-    def _drawn_as_it_is(self, draw: Callable[[QueryContext, dict[str, Value]], T], prior: bool) -> T:
+    def _drawn_as_it_is(
+        self,
+        draw: Callable[[QueryContext, dict[str, Value]], T],
+        prior: bool,
+        names: Sequence[Program] | None,
+        queried: bool,
+        name: str,
+    ) -> T:
         report = Report()
         if not prior:
             deep_enough = self._deepened(Execution.weigh_evidence).execution
             self._execution, self._depth = deep_enough, deep_enough.depth
         with self._working() as execution, execution.transaction():
-            run, variables = execution.run, _variables(execution)
+            run = execution.run
+            variables = _variables(execution) if names is None else chosen(run, names)
+            variables |= {k: v for k, v in execution.queried.values.items() if queried and k not in variables}
+            execution.evaluator.validate(run)
             if any(map(_is_forgotten, variables.values())):
                 raise LoopMethodError(LoopMethod.REWARDS)
             run.span, nodes = None, [leaf.node for value in variables.values() for leaf in leaves(value)]
@@ -279,20 +346,31 @@ class Workspace:
             found = draw(query, variables)
             note_unfinished(run, report, nodes)
             self._warnings += execution.take_warnings()
-        self._warnings += warnings_of([("draws", report)])
+        self._warnings += warnings_of([(name, report)])
         return found
 
-    def draws(self, count: int, prior: bool = False) -> dict[str, Any]:
-        """Equally weighted joint draws of `variables()`, one a row.
+    def read(self, reader: Callable[[QueryContext], T], name: str) -> T:
+        """What a function makes of the posterior. Warnings call it by the name."""
+        return self._drawn(lambda query, _: reader(query), names=(), name=name)
+
+    def draws(
+        self, count: int, prior: bool = False, names: Sequence[Program] | None = None, queried: bool = False
+    ) -> dict[str, Any]:
+        """Equally weighted joint draws of `variables()`, or of what the `names` ask for, one a row.
 
         A family that is not an array has an entry for each member, such as `effect["A"]`. Under
         `prior`, variables that have an improper prior are left out.
         """
-        return self._drawn(partial(joint_draws, count=count, proper_only=prior), prior)
+        return self._drawn(partial(joint_draws, count=count, proper_only=prior), prior, names, queried)
 
     def predictive(self, count: int) -> tuple[dict[str, Any], dict[str, Observed]]:
         """Draws, and beside the same draws each observed name."""
         return self._drawn(partial(predictive_draws, count=count))
+
+    def labelled_draws(self, count: int, names: Sequence[Program] | None) -> LabelledDraws:
+        """The same with draws of the prior too. Of the `names`, each family is one array."""
+        draw = partial(labelled_draws, count=count, whole_families=names is not None)
+        return self._drawn(draw, names=names)
 
     def latest_answers(self) -> list[Answer]:
         """With their reports. If nothing has been asked, they are the summary's."""

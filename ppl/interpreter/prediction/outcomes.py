@@ -1,0 +1,120 @@
+"""An observed name, some of whose cells are drawn in place of being observed."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ppl.errors import PplError, Span
+from ppl.graph import build
+from ppl.graph.evidence import NO_EVIDENCE, Check
+from ppl.graph.node import Node, constant
+from ppl.graph.operation import Array
+from ppl.interpreter.context import shown_place
+from ppl.interpreter.values import selection
+from ppl.interpreter.values.arrays import concatenated
+from ppl.interpreter.values.distributions import BoundedValue, DiracValue, MixtureValue, ParametricValue
+from ppl.interpreter.values.types import DistributionValue, Tensor
+
+
+class Piece(NamedTuple):
+    """Values for some cells, which count where the guard holds. None while their parameters are missing."""
+
+    name: str
+    span: Span | None
+    cells: Array
+    values: Tensor | None
+    guard: Node
+
+
+class Outcome:
+    """`array` has a gap in each cell that is still `pending`."""
+
+    def __init__(self, name: str, data: Tensor, pending: Array) -> None:
+        self.name, self.pending, self.checks = name, pending.ravel().copy(), list[Check]()
+        gaps = pending if data.node.missing is None else pending | data.node.missing
+        self.array = data.like(constant(data.node.value, data.node.kind, gaps if gaps.any() else None))
+
+    def first_pending(self) -> str:
+        index = np.unravel_index(np.argmax(self.pending), self.array.shape)
+        return f"`{self.name}`" + (f" in {shown_place(tuple(map(int, index)))}" if index else "")
+
+    def know(self, cells: Array, values: Tensor) -> None:
+        self.array = _replaced(self.array, cells, values.reshaped(cells.shape), None)
+
+    def fill(self, pieces: Sequence[Piece]) -> None:
+        """A cell waits until every observation of it has been drawn."""
+        waiting = np.zeros(self.pending.shape, bool)
+        for piece in pieces:
+            waiting[piece.cells] |= piece.values is None
+        counts: list[Node] = []
+        for piece in pieces:
+            ready = np.flatnonzero(~waiting[piece.cells])
+            if piece.values is not None and ready.size:
+                guard = build.spread(piece.guard, piece.cells.shape, ready)
+                self._put(piece.cells[ready], piece.values.taken(ready), Tensor(guard), piece.span)
+                counts.append(
+                    build.scatter(build.broadcast(guard, ready.shape), piece.cells[ready], len(waiting))
+                )
+        if counts:
+            cells = np.flatnonzero(
+                np.bincount(np.concatenate([p.cells for p in pieces]), None, len(waiting)) * ~waiting
+            )
+            self._require_once(build.take(build.add_all(counts), cells), pieces[-1].span)
+
+    def _put(self, cells: Array, values: Tensor, guard: Tensor, span: Span | None) -> None:
+        again = np.flatnonzero(~self.pending[cells])
+        if again.size:  # from another branch of a random `if`
+            taken = Tensor(build.spread(guard.node, cells.shape, again))
+            chosen = selection.where(taken, values.taken(again), self.array.taken(cells[again]))
+            values = _replaced(values, again, chosen, span)
+        self.array, self.pending[cells] = _replaced(self.array, cells, values, span), False
+
+    def _require_once(self, counts: Node, span: Span | None) -> None:
+        error = PplError(
+            f"`{self.name}` cannot be drawn: every branch must observe each element exactly once",
+            span,
+        )
+        violated = build.negation(build.equal(counts, 1))
+        if violated.sources:
+            self.checks.append(Check(violated, NO_EVIDENCE, error))
+        elif not violated.always(0):
+            raise error
+
+
+def _replaced(array: Tensor, cells: Array, values: Tensor, span: Span | None) -> Tensor:
+    size = math.prod(array.shape)
+    kept = np.setdiff1d(np.arange(size), cells)
+    both = concatenated([array.taken(kept), values]) if kept.size else values
+    if both is None:
+        raise PplError(
+            "this distribution's values cannot stand among the data: only one of them is labels", span
+        )
+    return both.taken(np.argsort(np.concatenate([kept, cells])).reshape(array.shape))
+
+
+def with_rows(dist: DistributionValue, rows: Callable[[Tensor, int], Tensor]) -> DistributionValue:
+    """The distribution with a function applied to each parameter and the number of its own axes."""
+    if isinstance(dist, ParametricValue) and dist.keys is None:
+        return replace(dist, parameters=list(map(rows, dist.parameters, dist.family.ranks)), size=None)
+    if isinstance(dist, BoundedValue):
+        lower, upper = rows(dist.lower, 0), rows(dist.upper, 0)
+        return replace(dist, base=with_rows(dist.base, rows), lower=lower, upper=upper, size=None)
+    if isinstance(dist, MixtureValue):
+        parts = [with_rows(part, rows) for part in dist.parts]
+        return MixtureValue(
+            parts, dist.weights and rows(dist.weights, 1), dist.selector and rows(dist.selector, 0)
+        )
+    if isinstance(dist, DiracValue):
+        return DiracValue(rows(dist.value, 0)) if isinstance(dist.value, Tensor) else dist
+    raise PplError(
+        "outcomes cannot be drawn from a Shuffle, a distribution of maps, or an array of random length"
+    )
+
+
+def event_rank(dist: DistributionValue) -> int:
+    if isinstance(dist, MixtureValue):
+        return max(map(event_rank, dist.parts))
+    return dist.family.event_rank if isinstance(dist, ParametricValue) else 0

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import ppl
+
+pytestmark = pytest.mark.filterwarnings("error::ppl.PplWarning")
+
+X = np.linspace(-1, 1, 20)
+Y = 1 + 0.8 * X + np.random.default_rng(1).normal(0, 0.5, 20)
+LINE = "a ~ Normal(0, 2); b ~ Normal(0, 2); observe y ~ Normal(a + b * x, 0.5)"
+LEVEL = "a ~ Normal(0, 2); for i in range(len(y)) { observe y[i] ~ Normal(a, 0.5) }"
+
+
+def by_refits(design):
+    scores = []
+    for row in range(len(Y)):
+        rest, y = np.delete(design, row, 0), np.delete(Y, row)
+        covariance = np.linalg.inv(rest.T @ rest / 0.25 + np.eye(design.shape[1]) / 4)
+        mean, variance = design[row] @ covariance @ rest.T @ y / 0.25, design[row] @ covariance @ design[row]
+        scores.append(stats.norm(mean, np.sqrt(variance + 0.25)).logpdf(Y[row]))
+    return np.array(scores)
+
+
+def test_against_refits():
+    found = ppl.infer(LINE, {"x": X, "y": Y}).query("LOO()")
+    assert found.value == pytest.approx(by_refits(np.c_[np.ones(20), X]).sum(), abs=4.5 * found.mcse)
+    assert 0 < found.mcse < 0.05
+
+
+def test_against_arviz():
+    import arviz
+
+    fit = ppl.infer(LINE.replace("Normal(a + b * x,", "StudentT(4, a + b * x,"), {"x": X, "y": Y})
+    theirs = arviz.loo(fit.to_arviz())
+    assert fit.query("LOO()").value == pytest.approx(
+        getattr(theirs, "elpd", None) or theirs.elpd_loo, abs=0.15
+    )
+
+
+def test_an_outlier_is_flagged_by_its_row():
+    with pytest.warns(ppl.PplWarning) as caught:
+        found = ppl.infer("a ~ Normal(0, 9); observe [0, missing, 0.3, 9] ~ Normal(a, 1)").query("LOO()")
+    assert not found.reliable
+    assert any("4 is left out" in str(each.message) for each in caught)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "top ~ Exponential(0.1); observe [1, 2, 3, 2.5, 0.2] ~ Uniform(0, top)",
+        "two_headed ~ Bernoulli(0.5); observe [1, 1, 0] ~ Bernoulli(1 if two_headed else 0.5)",
+    ],
+)
+def test_a_row_that_rules_values_out_is_flagged(model):
+    with pytest.warns(ppl.PplWarning, match="can rule some values"):
+        assert not ppl.infer(model).query("LOO()").reliable
+
+
+def test_there_must_be_rows():
+    with pytest.raises(ppl.PplError, match="no data is observed"):
+        ppl.infer("a ~ Normal(0, 1); observe a > 0").query("LOO()")
+    with pytest.raises(ppl.PplError, match="under a random condition"):
+        ppl.infer("c ~ Bernoulli(0.5); if c { observe 1 ~ Poisson(2) }").query("LOO()")
+
+
+def test_a_comparison():
+    data = {"x": X, "y": Y}
+    flat = LINE.replace("a ~ Normal(0, 2)", "a ~ Flat()")
+    fits = {name: ppl.infer(text, data) for name, text in (("level", LEVEL), ("line", LINE), ("flat", flat))}
+    comparison = ppl.compare({name: fits[name] for name in ("level", "line")})
+    gaps, level = by_refits(np.ones((20, 1))) - by_refits(np.c_[np.ones(20), X]), comparison["level"]
+    assert list(comparison) == list(comparison.to_pandas().index) == ["line", "level"]
+    assert (level.difference, level.difference_se) == pytest.approx(
+        (gaps.sum(), stats.sem(gaps) * 20), abs=0.15
+    )
+    assert level.log_evidence == pytest.approx(stats.multivariate_normal(cov=4 + np.eye(20) / 4).logpdf(Y))
+    assert ppl.compare(fits)["flat"].log_evidence is None
+    assert "&lt;b&gt;" in ppl.compare({"<b>": fits["line"]})._repr_html_()
+    with pytest.raises(ppl.PplError, match="do not observe the same values"):
+        ppl.compare({"y": fits["line"], "twice": ppl.infer(LINE, {"x": X, "y": 2 * Y})})
