@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -19,6 +20,7 @@ from ppl.inference.estimators.weighted_sample import WeightedSample
 from ppl.inference.estimators.weights import GROUPS, standard_error
 from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.report import Report
+from ppl.inference.symbolic.innovations import own_moment
 from ppl.inference.symbolic.moments import Moments
 
 if TYPE_CHECKING:
@@ -165,11 +167,19 @@ class Expectations:
 
         found = self.posterior.try_closed_form(nodes, closed, self.report)
         if found is None:
-            return numerically(nodes[0])
+            return numerically(self._chances(nodes[0]))
         lower, upper = nodes[0].bounds
         if len(found) == 1 and (lower < 0) != (upper > 0):
             self.report.rarest = float(np.min(np.abs(as_floats(found) * 1.0), initial=self.report.rarest))
         return found
+
+    def _chances(self, node: Node) -> Node:
+        """In place of an array of free draws of events, their probabilities, which have the same mean."""
+        is_events = node.shape and node.kind == Kind.BOOL and isinstance(node.op, Draw)
+        if is_events and self.posterior.is_free(node) and self.posterior.options.method != "importance":
+            with suppress(DeclinedError):
+                return own_moment(node, "mean")
+        return node
 
     def _second_moment(
         self, a: Node, b: Node, within: Callable[[Moments, Node, Node], Node], outer: bool = False

@@ -212,7 +212,10 @@ def _statistics(query: QueryContext, value: Value, node: Node) -> Fields:
     fields: Fields = {}
     histogram: Callable[[Array], Array]
     if marginals is None and node.kind == Kind.BOOL and report.method != "importance":
-        marginals = _of_events(query.expectations.mean(node))
+        chances = query.expectations.mean(node)
+        if len(chances) > 1 and node.size > 1:
+            return _of_sampled_events(value, chances)
+        marginals = _of_events(chances)
     if marginals is None and (integrated := integrated_summary(posterior, substituted, levels, report)):
         means, sds, quantiles, histogram = integrated
     elif marginals is None:
@@ -249,6 +252,19 @@ def _statistics(query: QueryContext, value: Value, node: Node) -> Fields:
         "sd": restructured(value, sds, _floats),
         "median": restructured(value, quantiles[0], whole_if_so),
         "interval": restructured(value, quantiles[1:].T, whole_if_so),
+    }
+
+
+def _of_sampled_events(value: Value, rows: Array) -> Fields:
+    """An event's probability tells all about it, so no more draws are needed."""
+    chances = np.clip(rows[0], 0, 1)
+    quantiles = (1 - chances < _LEVELS).astype(int)
+    return {
+        "mean": restructured(value, chances, _floats),
+        "mcse": restructured(value, standard_error(rows), _floats),
+        "sd": restructured(value, np.sqrt(chances * (1 - chances)), _floats),
+        "median": restructured(value, quantiles[0], lambda whole, _: whole.tolist()),
+        "interval": restructured(value, quantiles[1:].T, lambda whole, _: whole.tolist()),
     }
 
 

@@ -187,6 +187,8 @@ def _values(
         sources[id(saved[address][0])].append((row, *saved[address]))
     for own in sources.values():
         places, entries, positions = zip(*own)
+        if places == positions and len(places) == values.shape[1] == len(entries[0].rounds):
+            return np.asarray(entries[0].values, float).reshape(count, *site.draw.shape)
         values[:, places] = entries[0].values[:, positions]
     if rows and len(rows) < values.shape[1]:
         values[:, ~reached_rounds(site)] = values[:, [next(iter(rows))]]

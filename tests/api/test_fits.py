@@ -1,5 +1,6 @@
 import io
 import json
+import warnings
 import zipfile
 from pathlib import Path
 
@@ -142,9 +143,9 @@ def test_addresses_do_not_depend_on_how_a_loop_is_run(tmp_path, monkeypatch):
         assert ppl.load_posterior(tmp_path / "m.fit")["u"].mean == pytest.approx(means[-1])
 
 
-@pytest.mark.filterwarnings("ignore::ppl.PplWarning")  # it has few draws, to keep it small
 def test_the_first_format_opens_for_good(no_sampling):
     """The file is never to be made again: it stands for those that users keep."""
+    warnings.simplefilter("ignore", ppl.PplWarning)  # it has few draws, to keep it small
     fit = ppl.load_posterior(Path(__file__).with_name("version_1.fit"))
     expected = json.loads(Path(__file__).with_name("version_1.json").read_text())
     assert {query: fit.query(query).value for query in expected} == pytest.approx(expected, rel=1e-9)

@@ -11,6 +11,7 @@ from ppl.inference.estimators.weights import standard_error as standard_error
 from ppl.inference.report import Report
 
 _CHECKED_COLUMNS = 12
+_MANY_COLUMNS = 2000  # beyond this, rougher medians save seconds
 # Most samples of a heavy tail lack its largest values, so both their mean and their spread are too small.
 # Errors grow by this much for each unit of k-hat past the first figure. That was fitted so that two of them
 # cover the sds of Student ts and log-normals about 95% of the time.
@@ -46,6 +47,9 @@ class WeightedSample:
 
     def quantiles(self, x: Array, levels: Array, errors: bool = True) -> Array:
         """For a matrix of values, and levels [count, columns]."""
+        if not errors and not np.ptp(self.weights):
+            places = np.clip(np.ceil(levels * len(x) - 1e-9).astype(np.intp) - 1, 0, len(x) - 1)
+            return np.take_along_axis(np.sort(np.ascontiguousarray(x.T)).T, places, axis=0)[None]
         found = np.empty((GROUPS + 1 if errors else 1, *levels.shape))
         for column in range(x.shape[1]):
             order = np.argsort(x[:, column])
@@ -66,8 +70,9 @@ class WeightedSample:
         if self._last_tails is None or self._last_tails[0] is not x:
             columns, shapes = x.reshape(len(x), -1), np.full(x[0].size, -math.inf)
             with np.errstate(invalid="ignore"):
-                centres = np.median(columns[:: max(1, len(x) // 1000)], axis=0)
-                shares = np.abs(columns - centres) * self.weights[:, None]
+                rows = 1000 if columns.shape[1] <= _MANY_COLUMNS else 100
+                shares = columns - np.median(columns[:: max(1, len(x) // rows)], axis=0)
+                np.multiply(np.abs(shares, out=shares), self.weights[:, None], out=shares)
                 largest = shares.max(axis=0, initial=0) / np.maximum(shares.sum(axis=0), 1e-300)
             # A second mode can look like a heavy tail, but no single draw of it carries much.
             suspects = [column for column in np.argsort(-largest) if largest[column] > 0.2 * len(x) ** -0.4]

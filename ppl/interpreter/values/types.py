@@ -25,7 +25,7 @@ Value: TypeAlias = (
 )
 Labels = tuple[Key, ...]
 NUMBERS = (bool, int, float, Fraction)
-SCALARS = (*NUMBERS, str)
+SCALARS = (str, *NUMBERS)  # Fraction comes last, because to test for it is slow
 MAX_ITEMS = 2 * 10**6
 
 
