@@ -35,18 +35,32 @@ class Partner(NamedTuple):
         outcomes[:, self.indicator] = 1 - old
         return position, outcomes, np.log(stretch)
 
+    def refitted(self, sides: Sequence[Array]) -> "Partner":
+        """To the positions of the commoner state."""
+        state, means, sds = int(len(sides[1]) > len(sides[0])), self.means.copy(), self.sds.copy()
+        values = sides[state][:, self.coordinate]
+        means[state], sds[state] = values.mean(), values.std() or sds[state]
+        return self._replace(means=means, sds=sds)
 
-def partners(sites: Sequence[Site], position: Array, outcomes: Array) -> list[Partner]:
-    """For each indicator, the coordinate whose spread among the particles it changes most."""
+
+def partners(
+    sites: Sequence[Site], position: Array, outcomes: Array, earlier: Sequence[Partner]
+) -> list[Partner]:
+    """For each indicator, the coordinate whose spread among the particles it changes most.
+
+    A state that few particles are left in keeps the spread that it had earlier.
+    """
     found: list[Partner] = []
+    known = {each.indicator: each for each in earlier}
     single = [site for site in sites if site.flips and not (site.separate and site.rows > _MOST_PARTNERS)]
     for site in single if position.size else ():
         for indicator in range(site.indices.start, site.indices.stop):
             sides = [position[outcomes[:, indicator] == state] for state in (0, 1)]
-            if min(map(len, sides)) < _FEWEST_PARTICLES:
-                continue
-            means, sds = (np.array([of(side, axis=0) for side in sides]) for of in (np.mean, np.std))
-            ratios = np.nan_to_num(sds.max(axis=0) / sds.min(axis=0), posinf=0.0)
-            if ratios[best := int(ratios.argmax())] > _LEAST_RATIO:
-                found.append(Partner(indicator, best, means[:, best], sds[:, best]))
+            if min(map(len, sides)) >= _FEWEST_PARTICLES:
+                means, sds = (np.array([of(side, axis=0) for side in sides]) for of in (np.mean, np.std))
+                ratios = np.nan_to_num(sds.max(axis=0) / sds.min(axis=0), posinf=0.0)
+                if ratios[best := int(ratios.argmax())] > _LEAST_RATIO:
+                    found.append(Partner(indicator, best, means[:, best], sds[:, best]))
+            elif indicator in known:
+                found.append(known[indicator].refitted(sides))
     return found[:_MOST_PARTNERS]

@@ -54,7 +54,7 @@ class Population:
     tuning: Tuning = field(default_factory=Tuning)
     archive: Array = field(init=False)
     spreads: Array = field(init=False)  # of the outcomes
-    partners: list[jumps.Partner] = field(init=False)
+    partners: list[jumps.Partner] = field(default_factory=list)
 
     def keep(self, rows: Array) -> None:
         self.position, self.outcomes, self.parts = self.position[rows], self.outcomes[rows], self.parts[rows]
@@ -63,7 +63,7 @@ class Population:
         """One of each kind of move. Gives the gradient at the positions that it ends on."""
         if fit:
             self.archive, self.spreads = self.position, self.outcomes.std(axis=0)
-            self.partners = jumps.partners(kernels.sites, self.position, self.outcomes)
+            self.partners = jumps.partners(kernels.sites, self.position, self.outcomes, self.partners)
         if self.outcomes.size:
             self._move_outcomes(kernels)
         for partner in self.partners:

@@ -18,7 +18,6 @@ from ppl.graph.operation import Array
 
 _BORDERS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)  # the sizes that are tried
 _LEAST_PIVOT = 1e-9  # as a share of its diagonal element; a smaller one has lost too many digits
-_CACHED_PRODUCTS = 2**18
 
 
 def _order(rows: Array, columns: Array, width: int) -> tuple[Array, int, int]:
@@ -35,15 +34,15 @@ def _order(rows: Array, columns: Array, width: int) -> tuple[Array, int, int]:
     return min(tried, key=lambda each: each[1] + each[2])
 
 
-def _summing(targets: Array, size: int) -> sparse.csr_array:
-    return sparse.csr_array((np.ones(len(targets)), (targets, np.arange(len(targets)))), (size, len(targets)))
-
-
 class BandedLeastSquares:
-    """For matrices with entries at these rows and columns. The rows are in order, and no column is empty."""
+    """Of the rows `scales * (design @ unknowns) + offsets`, for designs with entries in these places.
+
+    The rows are in order, and no column is empty.
+    """
 
     def __init__(self, rows: Array, columns: Array, height: int, width: int) -> None:
-        self._rows, self._columns, self.height, self.width = rows, columns, height, width
+        self._columns, self.height, self.width = columns, height, width
+        self._row_starts = np.searchsorted(rows, np.arange(height + 1))
         self._places, self.band, self.border = _order(rows, columns, width)
         self._chain, places = width - self.border, self._places[columns]
         first, second = matches(rows, rows, height)
@@ -51,39 +50,50 @@ class BandedLeastSquares:
         low, high = places[self._pairs]
         # The band comes first, as LAPACK stores a lower one, and then each row of the border.
         self._band_size = self._chain * (self.band + 1)
-        cells = np.where(
+        self._cells = np.where(
             high < self._chain,
             low * (self.band + 1) + high - low,
             self._band_size + (high - self._chain) * width + low,
         )
-        self._to_precision = _summing(cells, self._band_size + self.border * width)
-        self._to_rows, self._to_places = _summing(rows, height), _summing(places, width)
+        self._pair_starts = np.searchsorted(rows[self._pairs[0]], np.arange(height + 1))
 
     @property
     def cost(self) -> float:
         """Of one solution, in elements of a tape."""
-        return 3 * len(self._pairs[0]) + self.width * (60 + (self.band + self.border) ** 2 / 4) + 10_000
+        return 2 * len(self._cells) + self.width * (60 + (self.band + self.border) ** 2 / 4) + 30_000
 
-    def solve(self, weights: Array, offsets: Array, *, fall_back: bool = True) -> tuple[Array, Array, Array]:
-        """For each row of both: the unknowns, their sum of squares, and the precision's log determinant.
+    def solve(
+        self, weights: Array, scales: Array, offsets: Array, *, fall_back: bool = True
+    ) -> tuple[Array, Array, Array]:
+        """For each particle: the unknowns, the sum of squares there, and the precision's log determinant.
 
-        Where the normal equations lose digits, a slower method is used. All is NaN where that fails too.
+        Particles are rows, and may share one row of the design's `weights`. Where the normal equations lose
+        digits, a slower method is used. All is NaN where that fails too.
         """
-        solutions, log_determinants = np.empty((len(weights), self.width)), np.empty(len(weights))
-        squares, size = np.empty(len(weights)), max(1, _CACHED_PRODUCTS // self._pairs.shape[1])
-        for start in range(0, len(weights), size):
+        solutions, (squares, log_determinants) = (
+            np.empty((len(scales), self.width)),
+            np.empty((2, len(scales))),
+        )
+        for row, (scale, offset) in enumerate(zip(scales, offsets)):
             tick()
-            part = slice(start, start + size)
-            entries, constants = np.ascontiguousarray(weights[part].T), offsets[part].T
-            precisions = (self._to_precision @ (entries[self._pairs[0]] * entries[self._pairs[1]])).T.copy()
-            pulls = -(self._to_places @ (entries * constants[self._rows])).T
-            for row, (precision, pull) in enumerate(zip(precisions, pulls), start):
-                found = self._by_cholesky(precision, pull)
-                found = found or (self._by_pivoting(weights[row], offsets[row]) if fall_back else None)
-                solutions[row], log_determinants[row] = found or (math.nan, math.nan)
-            residuals = self._to_rows @ (entries * solutions[part].T[self._columns]) + constants
-            squares[part] = np.square(residuals).sum(axis=0)
+            if row < len(weights):
+                design, transposed, to_precision = self._matrices(weights[row])
+            pull = np.empty(self.width)
+            pull[self._places] = -(transposed @ (scale * offset))
+            found = self._by_cholesky(to_precision @ (scale * scale), pull)
+            if found is None and fall_back:
+                found = self._by_pivoting(sparse.diags_array(scale) @ design, offset)
+            solutions[row], log_determinants[row] = found or (math.nan, math.nan)
+            residuals = scale * (design @ solutions[row]) + offset
+            squares[row] = residuals @ residuals
         return solutions, squares, log_determinants
+
+    def _matrices(self, weights: Array) -> tuple[sparse.csr_array, sparse.csc_array, sparse.csc_array]:
+        """The design, its transpose, and the map from the rows' precisions to the band and the border."""
+        design = sparse.csr_array((weights, self._columns, self._row_starts), (self.height, self.width))
+        products = weights[self._pairs[0]] * weights[self._pairs[1]]
+        shape = self._band_size + self.border * self.width, self.height
+        return design, design.T, sparse.csc_array((products, self._cells, self._pair_starts), shape)
 
     def _by_cholesky(self, precision: Array, pull: Array) -> tuple[Array, float] | None:
         chain, band = self._chain, precision[: self._band_size].reshape(self._chain, -1).T
@@ -102,13 +112,13 @@ class BandedLeastSquares:
         smoothed, _ = lapack.dtbtrs(factor, filtered[:, -1] - filtered[:, :-1] @ last, uplo="L", trans="T")
         return np.concatenate([smoothed, last])[self._places], 2 * log_root
 
-    def _by_pivoting(self, weights: Array, offsets: Array) -> tuple[Array, float] | None:
+    def _by_pivoting(self, matrix: sparse.csr_array, offsets: Array) -> tuple[Array, float] | None:
         """From the augmented system (Björck, 1967), which does not square the matrix."""
         from scipy.sparse.linalg import splu
 
+        weights = matrix.data
         if not (np.isfinite(weights).all() and np.isfinite(offsets).all() and weights.any()):
             return None
-        matrix = sparse.csr_array((weights, (self._rows, self._columns)), (self.height, self.width))
         unit = np.abs(weights[weights != 0]).min()  # the best is about the least singular value
         system = sparse.block_array([[unit * sparse.eye_array(self.height), matrix], [matrix.T, None]])
         with suppress(RuntimeError):

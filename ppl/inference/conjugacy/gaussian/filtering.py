@@ -11,7 +11,7 @@ from ppl.distributions.domains import EXTENDED
 from ppl.distributions.family import Family, Parameter
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError, Entries
-from ppl.graph.node import Node, apply, constant
+from ppl.graph.node import Node, apply, as_floats, constant
 from ppl.graph.operation import Array, Operation, Shape
 from ppl.graph.stochastic import Origin, draw
 from ppl.graph.tape import Tape
@@ -23,18 +23,19 @@ _TRIAL_VALUE = 0.37  # for every parameter: a fair sd, chance or correlation, an
 
 
 class _Rows:
-    """The rows `entries @ unknowns + offsets`, from one vector of the parameters' elements."""
+    """The design's weights, the rows' scales and their offsets, from a vector of the parameters' elements."""
 
-    def __init__(self, entries: Entries, offsets: Node, parameters: Sequence[Node]) -> None:
+    def __init__(self, weights: Node, scales: Node, offsets: Node, parameters: Sequence[Node]) -> None:
         self._shapes = [each.shape for each in parameters]
         self._ends = np.cumsum([each.size for each in parameters])[:-1]
-        self.tape = Tape([entries.weights, offsets], parameters)
+        self._fixed = [] if weights.sources else [as_floats(weights.value)[None]]
+        self.tape = Tape([weights, scales, offsets][len(self._fixed) :], parameters)
 
-    def __call__(self, vectors: Array) -> tuple[Array, Array]:
+    def __call__(self, vectors: Array) -> tuple[Array, Array, Array]:
         parts = np.split(vectors.reshape(-1, vectors.shape[-1]), self._ends, axis=1)
         values = [part.reshape(-1, *shape) for part, shape in zip(parts, self._shapes)]
-        weights, offsets = self.tape.run(len(parts[0]), values)
-        return weights, offsets
+        weights, scales, offsets = *self._fixed, *self.tape.run(len(parts[0]), values)
+        return weights, scales, offsets
 
 
 class Filter(Operation):
@@ -70,21 +71,32 @@ class Smoothed(Family):
         return (self._solver.width,)
 
     def sample(self, generator: np.random.Generator, shape: Shape, *parameters: Array) -> Array:
-        weights, offsets = self._rows(np.broadcast_to(parameters[0], shape + parameters[0].shape[-1:]))
-        solutions, _, _ = self._solver.solve(weights, offsets + generator.standard_normal(offsets.shape))
+        weights, scales, offsets = self._rows(
+            np.broadcast_to(parameters[0], shape + parameters[0].shape[-1:])
+        )
+        solutions, _, _ = self._solver.solve(
+            weights, scales, offsets + generator.standard_normal(offsets.shape)
+        )
         return solutions.reshape(*shape, -1)
 
 
 def filtered(
-    entries: Entries, offsets: Node, parameters: Sequence[Node], solver: BandedLeastSquares, origin: Origin
+    design: Entries,
+    scales: Node,
+    offsets: Node,
+    parameters: Sequence[Node],
+    solver: BandedLeastSquares,
+    origin: Origin,
 ) -> tuple[Node, Node]:
     """The unknowns and the `Filter`. It declines rows that are ill conditioned at ordinary parameters."""
     trial = np.concatenate([np.full(each.size, np.clip(_TRIAL_VALUE, *each.bounds)) for each in parameters])
-    (centre,), squares, _ = solver.solve(*_Rows(entries, offsets, parameters)(trial), fall_back=False)
+    rows = _Rows(design.weights, scales, offsets, parameters)
+    (centre,), squares, _ = solver.solve(*rows(trial), fall_back=False)
     if not np.isfinite(squares).all():
         raise DeclinedError
     # Measured from a rough solution, unknowns that are far from zero keep their digits.
-    rows = _Rows(entries, offsets + entries.times(constant(centre), offsets.size), parameters)
+    offsets = offsets + scales * design.times(constant(centre), offsets.size)
+    rows = _Rows(design.weights, scales, offsets, parameters)
     vector = build.join(parameters)
     unknowns = draw(Smoothed(rows, solver), [vector], (), origin) + constant(centre)
     return unknowns, apply(Filter(rows, solver), vector)

@@ -185,6 +185,7 @@ class _System(NamedTuple):
 
     unknowns: list[Node]
     starts: list[int]  # of each unknown's columns, and then their end
+    design: Entries  # before it is divided by the sds
     whitened: Entries
     standard: Node
     centre: Node  # from which the unknowns are measured
@@ -239,7 +240,10 @@ def _system(residuals: list[_Residual], unknowns: list[Node], affines: Affines) 
         centre = rough.unknowns(lambda count: build.zeros((count,)))
         moved = entries.times(centre, offsets.size)
         standard = build.where(guards, (offsets + moved) / sds, 0.0)
-    return _System(unknowns, affines.starts, whitened, standard, centre, guards, sds, residuals[-1].of)
+    design = entries._replace(weights=build.where(taken, entries.weights, 0.0))
+    return _System(
+        unknowns, affines.starts, design, whitened, standard, centre, guards, sds, residuals[-1].of
+    )
 
 
 def _cheapest(system: _System, scale: Scale | None, others: list[Node], maximised: bool) -> _Solved:
@@ -267,7 +271,7 @@ def _cheapest(system: _System, scale: Scale | None, others: list[Node], maximise
 
 
 def _by_filter(system: _System, parameters: list[Node], most_cost: float) -> _Solved:
-    (rows, columns, _), count = system.whitened, sum(each.size for each in parameters)
+    (rows, columns, _), count = system.design, sum(each.size for each in parameters)
     if costs.of_filtering(np.square(np.bincount(rows)).sum(), count) > most_cost:
         raise DeclinedError  # even to form the precision matrix
     from ppl.inference.conjugacy.gaussian.banded import BandedLeastSquares
@@ -275,7 +279,10 @@ def _by_filter(system: _System, parameters: list[Node], most_cost: float) -> _So
     solver = BandedLeastSquares(rows, columns, system.standard.size, system.width)
     if costs.of_filtering(solver.cost, count) > most_cost:
         raise DeclinedError
-    solution, log_integral = filtered(system.whitened, system.standard, parameters, solver, system.origin)
+    scales = build.where(system.guards, 1 / system.sds, 0.0)
+    solution, log_integral = filtered(
+        system.design, scales, system.standard, parameters, solver, system.origin
+    )
     terms = [factor(each, system.last) for each in (*system.log_normalisers, log_integral)]
     shape = f"a band of {solver.band + 1} and a border of {solver.border}"
     return _Solved(
