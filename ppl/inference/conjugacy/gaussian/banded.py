@@ -17,7 +17,7 @@ from ppl.graph.analysis.affine import matches
 from ppl.graph.operation import Array
 
 _BORDERS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)  # the sizes that are tried
-_LEAST_PIVOT = 1e-9  # as a share of its diagonal element; a smaller one has lost too many digits
+_LEAST_PIVOT = 1e-11  # as a share of its diagonal element; a smaller one has under five digits left
 
 
 def _order(rows: Array, columns: Array, width: int) -> tuple[Array, int, int]:

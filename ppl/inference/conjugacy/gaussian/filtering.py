@@ -34,7 +34,7 @@ class _Rows:
     def __call__(self, vectors: Array) -> tuple[Array, Array, Array]:
         parts = np.split(vectors.reshape(-1, vectors.shape[-1]), self._ends, axis=1)
         values = [part.reshape(-1, *shape) for part, shape in zip(parts, self._shapes)]
-        weights, scales, offsets = *self._fixed, *self.tape.run(len(parts[0]), values)
+        weights, scales, offsets = self._fixed + self.tape.run(len(parts[0]), values)
         return weights, scales, offsets
 
 
