@@ -147,11 +147,18 @@ def _cell(value: object) -> str:
     return "" if value is None or (isinstance(value, float) and math.isnan(value)) else literal(value)
 
 
+def _cells(column: Array) -> Iterable[str]:
+    """Fifteen digits hide the round-off of 0.6999999999999998, and are much quicker to write than all."""
+    if column.dtype == object:
+        return map(_cell, column.tolist())
+    return [f"{value:.15g}" if value == value else "" for value in column.tolist()]
+
+
 def to_csv(columns: Mapping[str, Array]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(_cell, columns))
-    writer.writerows(zip(*(map(_cell, column.tolist()) for column in columns.values())))
+    writer.writerows(zip(*map(_cells, columns.values())))
     return text.getvalue()
 
 
