@@ -124,6 +124,8 @@ FORMULAS: dict[str, Callable[..., Traced]] = {
     "BernoulliLogit": lambda x, logit: -softplus((1.0 - 2.0 * x) * logit),
     "Binomial": _binomial,
     "BinomialLogit": _binomial_logit,
+    "TwoSidedBernoulli": lambda x, p, q: log(x * p + (1.0 - x) * q),
+    "TwoSidedBinomial": lambda x, n, p, q: times(x, log(p)) + times(n - x, log(q)) + _log_choose(n, x),
     "BetaBinomial": lambda x, n, a, b: (
         _log_multichoose(a, x) + _log_multichoose(b, n - x) - _log_multichoose(a + b, n)
     ),

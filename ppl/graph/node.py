@@ -50,8 +50,6 @@ def check_size(count: int) -> None:
 class RandomSource(Operation):
     """An operation whose value is not determined by its arguments."""
 
-    source: int
-
 
 class _Constant(Operation):
     name = "constant"

@@ -77,12 +77,17 @@ class Operation:
     inverse: Operation | None = None  # if it is a strictly increasing function of one number
     image: Bounds = UNBOUNDED  # of such a function, and so the domain of its inverse
 
+    source = 0  # what kind of random value it makes, if its arguments do not determine it
     singular = False  # may give an infinity from finite arguments, other than by overflow
 
     @property
     def key(self) -> Hashable:
         """Equal for operations that compute the same function."""
         return self if self.settings is None else (self.name, self.settings)
+
+    def other_tail(self) -> Operation | None:
+        """If it gives the logarithm of a tail's probability: what gives that of the rest."""
+        return None
 
     def linear_group(self, positions: Sequence[int]) -> Sequence[int]:
         """The group of `linear_in` that holds all these positions; empty if there is none."""

@@ -235,6 +235,10 @@ class FamilyMethod(Operation):
         self.name, self.family, self.core, self.settings = method, family, core, family
         self.ranks = (extra_rank,) * extra + parameter_ranks(family)
 
+    def other_tail(self) -> Operation | None:
+        other = {"log_cdf": "log_sf", "log_sf": "log_cdf"}.get(self.name)
+        return None if other is None else FamilyMethod(self.family, other, 1)
+
     def core_shape(self, *cores: Shape) -> Shape:
         return self.core
 

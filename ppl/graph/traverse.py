@@ -4,12 +4,11 @@ from collections.abc import Callable, Container, Iterable, Mapping
 from operator import attrgetter
 from typing import Generic, TypeVar
 
-import numpy as np
-
 from ppl.graph import build
-from ppl.graph.node import Node, RandomSource, apply
+from ppl.graph.node import Node, apply
 from ppl.graph.operation import Operation
 from ppl.graph.ops import elementwise
+from ppl.graph.ops.identities import same as same
 from ppl.graph.ops.structural import Join
 from ppl.graph.stochastic import AS_VALUE, Draw, Term, term
 
@@ -104,17 +103,6 @@ class Substitution:
                     known[replacement] if replacement else rebuilt(node, map(known.__getitem__, needed))
                 )
         return known[root]
-
-
-def same(a: Node, b: Node, depth: int = 8) -> bool:
-    """Whether two nodes are plainly the same value, as `x[0]` is when it is written twice."""
-    if a is b:
-        return True
-    if a.shape != b.shape or isinstance(a.op, RandomSource) or not depth:
-        return False
-    if a.value is not None or b.value is not None:
-        return a.value is not None and b.value is not None and np.array_equal(a.value, b.value)
-    return a.op.key == b.op.key and all(same(x, y, depth - 1) for x, y in zip(a.args, b.args))
 
 
 def operands(node: Node) -> list[Node]:

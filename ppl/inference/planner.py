@@ -6,6 +6,7 @@ from functools import partial
 from itertools import compress
 from typing import NamedTuple
 
+from ppl.graph.analysis.chances import keeping_digits
 from ppl.graph.analysis.components import connected_components, sources_of
 from ppl.graph.node import CONTINUOUS, DISCRETE, Node
 from ppl.graph.stochastic import origin_of
@@ -156,6 +157,7 @@ def plan(
     for each in components if context.options.must_be_exact else ():
         if each.reasons:
             raise no_exact_answer(each.reasons[0], origin_of(each.terms[-1]).span)
+    components = [each._replace(terms=list(map(keeping_digits, each.terms))) for each in components]
     return Plan(
         whole, exact, components if len(components) <= _MOST_COMPONENTS else [merged(components)], integrated
     )

@@ -301,16 +301,19 @@ def evidence_problems(
     return [_TIED_EVIDENCE] if share > _TOLERATED else []
 
 
-def _rests_on_rounded_chance(term: Node) -> list[Node]:
-    """For each probability in an observation: whether it is 1 but for round-off, and yet the event fails."""
+def _chances_in(term: Node) -> list[Node]:
     if not (isinstance(term.op, Observe) and term.op.family.discrete):
         return []
-    chances = [
+    return [
         arg
-        for arg, rank in zip(term.args[2:], term.op.ranks[2:])
-        if not rank and arg.smooth and arg.bounds[1] <= 1 and not isinstance(arg.op, Draw)
+        for arg, parameter in zip(term.args[2:], term.op.family.parameters)
+        if not parameter.rank and parameter.domain.upper == 1 and arg.smooth and not isinstance(arg.op, Draw)
     ]
-    return [build.both(_within(1 - p, _ROUND_OFF), build.less(term, np.log(_EXTREME))) for p in chances]
+
+
+def _defies(term: Node, gap: Node) -> Node:
+    """Whether a chance is within round-off of 0 or 1, and yet the other outcome is observed."""
+    return build.both(_within(gap, _ROUND_OFF), build.less(term, np.log(_EXTREME)))
 
 
 class _EvidenceWatch:
@@ -322,11 +325,17 @@ class _EvidenceWatch:
     def __init__(self, terms: Sequence[Node]) -> None:
         magnifiers = filter(_magnifies, ancestors(terms))
         self._magnifiers = [each for each in magnifiers if not isinstance(each.args[0].op, Draw)]
-        self._chances = [event for term in terms for event in _rests_on_rounded_chance(term)]
-        self.suspect = _anywhere([*map(_is_extreme, self._magnifiers), *self._chances])
+        chances = {term: _chances_in(term) for term in terms}
+        # A term with two chances has that of failure too, so neither is subtracted from 1.
+        self._near_one = [_defies(term, 1 - own[0]) for term, own in chances.items() if len(own) == 1]
+        self._near_zero = [(p, _defies(term, p)) for term, own in chances.items() for p in own]
+        suspects = [*map(_is_extreme, self._magnifiers), *self._near_one]
+        self.suspect = _anywhere([*suspects, *(event for _, event in self._near_zero)])
 
     def spoilt(self) -> Node:
-        return _anywhere([*map(_Tracer().spoilt_arguments, self._magnifiers), *self._chances])
+        tracer = _Tracer()
+        lost = [build.both(event, build.at_most(_RUINED, tracer.state(p))) for p, event in self._near_zero]
+        return _anywhere([*map(tracer.spoilt_arguments, self._magnifiers), *self._near_one, *lost])
 
 
 def losses_in_evidence(

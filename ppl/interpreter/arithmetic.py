@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from fractions import Fraction
 from functools import partial
 from operator import add, floordiv, ge, gt, le, lt, mod, mul, sub, truediv
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from ppl.errors import PplError
 from ppl.graph import build
-from ppl.graph.node import EXACT_INTEGERS, apply, as_exact, as_floats, check_size, constant
+from ppl.graph.node import EXACT_INTEGERS, Node, apply, as_exact, as_floats, check_size, constant
 from ppl.graph.operation import Kind, Operation
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import not_rational
@@ -35,6 +36,8 @@ from ppl.interpreter.values.types import (
 )
 
 _MAX_BITS, _FLOAT_BITS = 2**20, 53
+_NEARLY_SURE = 1e-5
+_MOST_REAL_BITS = 2**12  # outside --fractions, a longer fraction is rounded: it is slow to compute with
 _MAX_EXACT_ELEMENTS = 10**6
 _ON_NUMBERS: dict[str, Callable[[Any, Any], Any]] = {"+": add, "-": sub, "*": mul}
 _INTEGER_OPERATORS: dict[str, Callable[[int, int], int]] = _ON_NUMBERS | {"//": floordiv, "%": mod}
@@ -123,7 +126,21 @@ def _subtract(context: Context, a: Tensor, b: Tensor) -> Tensor:
 def _multiply(context: Context, a: Tensor, b: Tensor) -> Tensor:
     if _is_exact(context, a, b) and _bits(a) + _bits(b) > _MAX_BITS:
         raise _too_large()
-    return compute_exactly(context, elementwise.MULTIPLY, a, b)
+    product = compute_exactly(context, elementwise.MULTIPLY, a, b)
+    is_long = _is_fraction(product) and _bits(product) > _MOST_REAL_BITS
+    return _as_reals(context, product) if is_long else product
+
+
+def _is_fraction(tensor: Tensor) -> bool:
+    node = tensor.node
+    return node.value is not None and node.value.dtype == object and node.kind == Kind.REAL
+
+
+def from_logarithm(log: Node) -> Node:
+    """A single known probability near 1 is a fraction, which leaves its complement all of its digits."""
+    if log.value is None or log.shape or log.missing is not None or not -_NEARLY_SURE < log.bounds[0] < 0:
+        return build.exp(log)
+    return constant(np.array(1 + Fraction(math.expm1(log.bounds[0])), object), Kind.REAL)
 
 
 def _nonzero(context: Context, divisor: Tensor) -> None:
@@ -138,10 +155,9 @@ def divide(context: Context, a: Tensor, b: Tensor) -> Tensor:
 
 def _as_reals(context: Context, tensor: Tensor) -> Tensor:
     """Outside --fractions, only whole numbers are kept exactly."""
-    node = tensor.node
-    if context.fractions or node.value is None or node.value.dtype != object or node.kind != Kind.REAL:
+    if context.fractions or not _is_fraction(tensor):
         return tensor
-    return tensor.like(apply(elementwise.ADD, node, constant(0.0)))
+    return tensor.like(apply(elementwise.ADD, tensor.node, constant(0.0)))
 
 
 def _floor_divide(context: Context, a: Tensor, b: Tensor) -> Tensor:
@@ -164,6 +180,10 @@ def _power(context: Context, base: Tensor, exponent: Tensor) -> Tensor:
     whole = is_whole(exponent)
     if context.fractions and not whole.node.always(1):
         raise not_rational("a power that is not whole")
+    if _is_fraction(base) and not context.fractions:
+        if base.node.bounds[0] > 0.5 and exponent.node.value is not None:
+            return lifted(lambda b, e: from_logarithm(e * apply(elementwise.LOG1P, b - 1)), base, exponent)
+        base = _as_reals(context, base)
     if _is_exact(context, base, exponent) and _bits(base) * max(map(abs, exponent.node.bounds)) > _MAX_BITS:
         if context.fractions or exponent.node.bounds[0] >= 0:
             raise _too_large()

@@ -9,6 +9,8 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from ppl.graph.operation import Kind, Operand, Operation
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.ops.elementwise import (
@@ -52,6 +54,17 @@ def _call(op: Operation, *args: Expression) -> Call:
 
 def _number(x: Operand) -> float | None:
     return x.bounds[0] if x.value is not None and not x.shape else None
+
+
+def same(a: Operand, b: Operand, depth: int = 8) -> bool:
+    """Whether two values are plainly the same, as `x[0]` is when it is written twice."""
+    if a is b:
+        return True
+    if a.shape != b.shape or a.op.source or not depth:
+        return False
+    if a.value is not None or b.value is not None:
+        return a.value is not None and b.value is not None and np.array_equal(a.value, b.value)
+    return a.op.key == b.op.key and all(same(x, y, depth - 1) for x, y in zip(a.args, b.args))
 
 
 def chosen_from(x: Operand) -> Sequence[int]:
@@ -171,8 +184,17 @@ def _logistic(numerator: Operand, denominator: Operand) -> Expression | None:
         return None
     if _number(numerator) == 1:
         return _call(SIGMOID, _call(NEGATE, power.args[0]))
-    is_same = numerator.op is EXP and numerator.args[0] is power.args[0]
-    return _call(SIGMOID, power.args[0]) if is_same else None
+    return _call(SIGMOID, power.args[0]) if same(numerator, power) else None
+
+
+def _complement(p: Operand) -> Expression | None:
+    """`1 - p`, which would round to 0 long before it is."""
+    if p.op is SUBTRACT and _number(p.args[0]) == 1 and p.args[1].kind == Kind.REAL == p.kind:
+        return p.args[1]
+    if p.op is SIGMOID:
+        return _call(SIGMOID, _call(NEGATE, p.args[0]))
+    other = p.args[0].op.other_tail() if p.op is EXP else None
+    return None if other is None else _call(EXP, Call(other, p.args[0].args))
 
 
 def simpler(op: Operation, args: Sequence[Operand]) -> Expression | None:
@@ -184,6 +206,8 @@ def simpler(op: Operation, args: Sequence[Operand]) -> Expression | None:
         return peeled and _call(op, peeled.inner)
     if op is elementwise.DIVIDE:
         return _logistic(*args)
+    if op is SUBTRACT:
+        return _complement(args[1]) if _number(args[0]) == 1 else None
     if op.inverse is None:
         return None
     if (inner := _argument_of(op.inverse, args[0])) is not None:

@@ -71,7 +71,7 @@ def is_normal(node: Node) -> bool:
 
 
 def likelihood_name(observed: Node) -> str:
-    return family_of(observed).name.replace("Residuals", "Normal")
+    return family_of(observed).name.replace("Residuals", "Normal").removeprefix("TwoSided")
 
 
 def title(node: Node) -> str:

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ppl.graph.analysis.chances import keeping_digits
 from ppl.graph.analysis.expansions import addends
 from ppl.graph.node import Node
 from ppl.graph.operation import Array
@@ -33,7 +34,7 @@ def term_factors(lowering: Lowering, terms: Sequence[Node]) -> list[FactorBatch]
         if isinstance(each.op, Factor):
             spread += [term(each.op, part) for part in addends(each.args[0])]
         else:
-            spread.append(lowering.as_trials(each) or each)
+            spread.append(lowering.as_trials(each) or (each if lowering.fractions else keeping_digits(each)))
     return [weight_factors(table, lowering.fractions) for table in lowering.tables(spread)]
 
 

@@ -29,12 +29,10 @@ _DEEPEST = 8  # stand-ins within each other, so that a long recurrence is soon g
 
 
 def _without_subtracting(node: Node) -> Node | None:
-    """`1 - exp(x)`, `exp(x) - 1` or `1 - sigmoid(x)`, in a form that keeps its digits near zero."""
+    """`1 - exp(x)` or `exp(x) - 1`, in a form that keeps its digits near zero."""
     if node.op is not elementwise.SUBTRACT or not node.smooth:
         return None
     first, second = node.args
-    if first.always(1) and second.op is elementwise.SIGMOID:
-        return apply(elementwise.SIGMOID, -second.args[0])
     if first.always(1) and second.op is elementwise.EXP:
         return -apply(elementwise.EXPM1, second.args[0])
     if second.always(1) and first.op is elementwise.EXP:

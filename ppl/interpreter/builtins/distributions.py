@@ -3,6 +3,7 @@
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.stochastic import FamilyMethod
+from ppl.interpreter.arithmetic import from_logarithm
 from ppl.interpreter.builtins.registry import builtin, register
 from ppl.interpreter.context import Context
 from ppl.interpreter.distributions.constructors import as_distribution, batch_shape, numeric_form
@@ -43,7 +44,7 @@ def _of_distribution(name: str, method: str, doc: str) -> None:
             inside = build.both(build.at_most(0, at.node), build.at_most(at.node, 1))
             context.require(at.like(inside), "a quantile's probability must be between 0 and 1", of=at)
         result = context.compute(FamilyMethod(family, method, 1), at, *parameters)
-        return simplified(result.like(build.exp(result.node)) if name in ("cdf", "sf") else result)
+        return simplified(result.like(from_logarithm(result.node)) if name in ("cdf", "sf") else result)
 
     register(name, doc, compute)
 

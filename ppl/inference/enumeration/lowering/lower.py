@@ -12,6 +12,7 @@ import numpy as np
 
 from ppl.distributions.numerics.arrays import append_axes
 from ppl.graph import build
+from ppl.graph.analysis.chances import with_both_chances
 from ppl.graph.analysis.expansions import Insert, expansion, steps_ahead
 from ppl.graph.node import DISCRETE, TRUE, Node, apply, as_exact, as_floats
 from ppl.graph.operation import Array, Kind, Operation, Shape
@@ -270,8 +271,11 @@ class Lowering(Variables):
             if (trials := self.as_trials(node)) is not None:
                 return self.compressed(self._lowered([trials])[0], always=True)
             self._lowered(node.args)
+        if not self.fractions and (stable := with_both_chances(node)) is not None:
+            op, given = Draw(stable[0], op.copies, op.origin), self._lowered(stable[1])
+        else:
+            given = [self._table(arg) for arg in node.args]
         ranks = op.ranks or ()
-        given = [self._table(arg) for arg in node.args]
         if not self.fuse and cells_of(union([each.slots for each in given])) > _FUSED_CELLS:
             given = [each if rank else self.compressed(each) for each, rank in zip(given, ranks)]
         parameters, slots, places = self._common(given, ranks, 0, as_they_are=len(given) == 1)
