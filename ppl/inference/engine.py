@@ -150,6 +150,7 @@ class Engine:
                 continue
             if found is not None and found.exact.log_evidence <= _MOST_LOG_WEIGHT:
                 self.particles = self.particles or PriorParticles(CHECK_DRAWS, found.generator(4))
+                self.truncated |= found.exact.truncated
                 return found
             break
         if missed and len(wanted) <= _MOST_PINNED:

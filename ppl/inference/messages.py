@@ -1,6 +1,7 @@
 """The joint posterior of a few nodes, written as a small model of its own: the forward message of a filter.
 
-Its size does not depend on the evidence that it sums up. It is exact, or else it is declined.
+Its size does not depend on the evidence that it sums up. It is exact, or else it is declined. An infinite
+support that it sums over is cut as in any enumeration, more deeply in each execution.
 """
 
 import math
@@ -33,6 +34,7 @@ class Message(NamedTuple):
 
     replacements: dict[Node, Node]
     terms: list[Node]
+    truncated: bool
 
 
 def message(posterior: FactoredPosterior, nodes: Sequence[Node], latest: Node) -> Message:
@@ -59,9 +61,8 @@ def message(posterior: FactoredPosterior, nodes: Sequence[Node], latest: Node) -
         else:
             raise DeclinedError
         compact.update(zip(own, whole))
-    if posterior.exact.truncated:
-        raise DeclinedError
-    return Message({node: compact.get(value, value) for node, value in values.items()}, terms)
+    replacements = {node: compact.get(value, value) for node, value in values.items()}
+    return Message(replacements, terms, posterior.exact.truncated)
 
 
 def _origin(nodes: Sequence[Node]) -> Origin:
@@ -139,7 +140,7 @@ def _log_probabilities(
         matches = build.reduce(ALL, build.equal(vector, constant(outcomes, Kind.INT)))
         rest = solver(condition_like(place, TRUE, build.negation(build.reduce(ANY, matches))))
         is_possible = rest.log_evidence > -math.inf
-        if rest.truncated:
+        if rest.truncated and not posterior.exact.truncated:
             raise DeclinedError
         if not is_possible:
             break

@@ -210,7 +210,8 @@ def updated(
         sent = message(base, history.frontier(past, [*terms, *wanted]), past.latest)
         carrying = Carrying(history, past, sent)
         planned = plan([*sent.terms, *map(carrying, terms)], context, is_possible)
-        if not planned.numerical and planned.exact.log_evidence > -math.inf and not planned.exact.truncated:
+        planned.exact.has_cut_prior = sent.truncated
+        if not planned.numerical and planned.exact.log_evidence > -math.inf:
             was_conjugate = (
                 base.is_conjugate if isinstance(base, UpdatedPosterior) else _uses_conjugacy(base.plan)
             )

@@ -20,6 +20,9 @@ from ppl.runtime.execution import WORTH_ANSWERING, Depth, Execution, TooShallowE
 _DEEPEST = Depth(unroll_depth=8192, tail=736.0)
 # An execution that did more work than this is not followed by a deeper one. Work is in nominal seconds.
 _SHARE_OF_TIME, _LEAST_SECONDS, _SECONDS_IF_STUCK = 1 / 8, 1.5, 1.0
+# With many queries and small tables, an execution costs the same at any depth, so it goes at once as deep as
+# they need. One depth is left beyond that, for answers that then disagree.
+_MANY_QUERIES, _LONGEST_LEAP = 12, 552.0
 _SLOWING_DEPTH = 128
 _DEEPEST_INTEGRATED = 16  # rounds whose ending rests on continuous draws; more take seconds to integrate
 _BRANCHING = 16  # random steps for each round, from which unrolling is taken to grow exponentially
@@ -139,6 +142,10 @@ class _Deepening:
                 or self._samples_past_the_limit(started)
             ):
                 return None
+            if len(histories) >= _MANY_QUERIES and not execution.is_cut:
+                needed = min(max(convergence.nats_needed(each[-1]) for each in histories), _LONGEST_LEAP)
+                if (budget.spent - spent) * (needed / tail) ** 2 <= _LEAST_SECONDS * CELLS_PER_SECOND:
+                    deeper_tail = max(deeper_tail, needed + 1)
             if len(self._outcomes) < 3 and not all(map(convergence.has_converged, histories)):
                 deeper_rounds = rounds + 4 + rounds // 3
                 seconds = math.inf if len(self._outcomes) == 1 else seconds

@@ -6,6 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.special import softmax
 
 import ppl
 from ppl.inference import engine
@@ -163,6 +164,26 @@ def test_a_hypothesis_is_revived_after_its_probability_has_underflowed():
     results = ppl.infer(text, {"y": y}).results
     assert results[15].value == pytest.approx(1)
     assert results[-1].value == pytest.approx(0.25, rel=1e-8)
+
+
+def test_late_evidence_can_move_a_count_far_into_its_tail():
+    text = "n ~ Poisson(2)\n" + "observe 2 ~ Normal(n, 5); query E(n)\n" * 16
+    *_, tail, mean = ppl.infer(text + "query P(n > 40); observe 60 ~ Normal(n, 0.5); query E(n)").results
+    n = np.arange(200)
+    logs = stats.poisson.logpmf(n, 2) + 16 * stats.norm.logpdf(2, n, 5)
+    assert tail.reliable and mean.reliable
+    assert tail.value == pytest.approx(softmax(logs)[41:].sum(), rel=1e-7, abs=0)
+    assert mean.value == pytest.approx(softmax(logs + stats.norm.logpdf(60, n, 0.5)) @ n)
+
+
+def test_unbounded_counts_are_summed_out_step_by_step(monkeypatch):
+    sizes, plan = [], engine.plan
+    monkeypatch.setattr(engine, "plan", lambda terms, *rest: sizes.append(len(terms)) or plan(terms, *rest))
+    step = "n ~ Poisson(2 if z else 1); observe 1 ~ Binomial(n, 0.5); query P(z)\n"
+    last = ppl.infer("z ~ Bernoulli(0.5)\n" + step * 24).results[-1]
+    assert last.reliable
+    assert last.value == pytest.approx(softmax(24 * stats.poisson.logpmf(1, [0.5, 1]))[1])
+    assert max(sizes) <= 13
 
 
 def coin(flips):

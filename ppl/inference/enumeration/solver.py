@@ -71,6 +71,7 @@ class DiscreteSolver:
         self._not_pools: set[Node] = set()  # that the evidence alone rules out
         self._prior: DiscreteSolver | None = None
         self.latest: Enumerator | None = None
+        self.has_cut_prior = False  # whether the terms sum up earlier ones, whose infinite support was cut
 
     def is_quick(self) -> bool:
         """Whether the evidence can be summed over few worlds, or over few values of its statistics."""
@@ -186,6 +187,8 @@ class DiscreteSolver:
 
     @property
     def truncated(self) -> bool:
+        if self.has_cut_prior:
+            return True
         solvers = [solver for solver, _ in self._pooled.values()] + ([self._prior] if self._prior else [])
         return any(each.truncated for each in self._enumerators.values()) or any(s.truncated for s in solvers)
 
