@@ -17,10 +17,12 @@ from ppl.graph.node import EXACT_INTEGERS, ZERO, Node, RandomSource, apply, as_e
 from ppl.graph.operation import Array, Bounds, Kind, Operand, Operation
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.ops.linear_algebra import MatrixVector
+from ppl.graph.stochastic import Draw
 
 # A draw with no bound is taken to stay below this, or below its parameters. So a product of two counts
 # is still exact, and its graph is left alone.
 _UNBOUNDED_DRAW = 2.0**24
+_MEANS_REACHED = 21  # a geometric tail has 1e-9 left beyond so many times its mean
 SHALLOW = 8  # steps. A copy of a longer chain beside the chain itself would make enumeration costly
 _LONGEST_FOLD = 1000  # a longer sum or product would make too long a chain
 _MOST_CHOSEN = 10_000  # a binomial coefficient of more factors takes over 10 ms
@@ -145,7 +147,15 @@ def _magnitude(node: Node, sizes: list[float]) -> float:
         return sizes[0]
     if math.isfinite(_bound(node)):
         return _bound(node)
-    return max(_UNBOUNDED_DRAW, *sizes) if isinstance(op, RandomSource) else max(sizes)
+    return max(_UNBOUNDED_DRAW, _reach(node), *sizes) if isinstance(op, RandomSource) else max(sizes)
+
+
+def _reach(count: Node) -> float:
+    """A waiting time with a tiny chance is far larger than its parameters."""
+    if not isinstance(count.op, Draw) or count.kind != Kind.INT or any(arg.sources for arg in count.args):
+        return 0.0
+    means = np.abs(count.op.family.mean(*(as_floats(arg.value) for arg in count.args)))
+    return _MEANS_REACHED * float(np.max(means, where=np.isfinite(means), initial=0))
 
 
 def _only_moves(op: Operation) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ppl.errors import PplError
 from ppl.graph import build
-from ppl.graph.analysis.comparisons import indexed_inwards
+from ppl.graph.analysis.comparisons import indexed_inwards, is_impossible
 from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array, Kind
 from ppl.graph.ops import elementwise
@@ -32,6 +32,9 @@ def _chance(query: QueryContext, event: Node) -> Array:
     said, khat = len(report.problems), report.khat
     rows = query.expectations.mean(event, relative=True)
     if len(report.problems) == said or event.size > _MOST_RARE_EVENTS or not np.any(rows[0] < _RARE):
+        return rows
+    if not np.any(rows) and is_impossible(indexed_inwards(event)):
+        del report.problems[said:]
         return rows
     if saturation.PROBLEMS.intersection(report.problems[said:]):
         return rows  # closing in would meet the same floats

@@ -54,3 +54,11 @@ def test_an_improper_posterior_that_ends_only_at_underflow_is_flagged():
     query Median(log_tau)"""
     with pytest.warns(ppl.PplWarning, match="improper"):
         assert not ppl.infer(text).results[0].reliable
+
+
+@pytest.mark.parametrize("event", ["x[0] > x[0] + 1", "x[0] + x[1] < x[0]", "x[0] > 1 and x[0] < 0.5"])
+def test_an_event_that_cancelling_rules_out_is_not_flagged(event):
+    text = f"x ~ Gamma(2, 1, size=3); observe 2 ~ Cauchy(sum(x), 1); query P({event})"
+    (result,) = ppl.infer(text, method="importance", ess=200).results
+    assert result.value == 0
+    assert result.reliable

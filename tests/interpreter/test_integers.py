@@ -158,3 +158,8 @@ def test_a_mean_is_flagged_where_huge_values_cancel():
     assert lopsided.reliable
     assert lopsided.value == pytest.approx((2**71 - 1) / 71 - 35)
     assert ppl.infer(draws, fractions=True).query("E(2^n + 5 - 2^m)").value == 5
+
+
+def test_a_huge_waiting_time_has_no_last_digit():
+    with pytest.raises(ppl.PplError, match="last digits"):
+        ppl.infer("x ~ Geometric(1e-18); query P(x % 2 == 1)")

@@ -5,12 +5,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ppl.graph import build
-from ppl.graph.analysis.linear import Test
+from ppl.graph.analysis.exclusion import are_exclusive
+from ppl.graph.analysis.linear import Test, like_terms
 from ppl.graph.node import DISCRETE, ZERO, Node, apply, constant
 from ppl.graph.operation import Operation
 from ppl.graph.ops import elementwise
 
 LOWEST, HIGHEST = constant(-math.inf), constant(math.inf)
+_MOST_SUMMANDS = 32  # a longer sum is not opened
 _IS_STRICT: dict[Operation, bool] = {
     elementwise.LESS: True,
     elementwise.LESS_OUTCOME: True,
@@ -58,6 +60,20 @@ def indexed_inwards(event: Node, depth: int = 6) -> Node:
         return event
     moved = apply(inner.op, *(apply(op, build.broadcast(arg, inner.shape)) for arg in inner.args))
     return indexed_inwards(moved, depth - 1)
+
+
+def is_impossible(event: Node, depth: int = 4) -> bool:
+    """Whether the supports rule it out once like terms have cancelled, as in `x > x + 1`."""
+    if event.op is elementwise.OR and depth:
+        return all(is_impossible(arg, depth - 1) for arg in event.args)
+    if event.op is elementwise.AND and depth:
+        return are_exclusive(*event.args) or any(is_impossible(arg, depth - 1) for arg in event.args)
+    if (sides := inequality(event)) is None:
+        return event.always(0)
+    small, large, is_strict = sides
+    offset, terms = like_terms(large - small, lambda node: bool(node.sources), _MOST_SUMMANDS)
+    most = build.add_all([offset, *(weight * each for each, weight in terms.items())]).bounds[1]
+    return most < 0 or (is_strict and most == 0)
 
 
 def preimage(op: Operation, y: Node) -> Node:
