@@ -24,6 +24,7 @@ from ppl.render.spelling import (
 )
 
 EXACT_METHODS = ("enumeration", "conjugate")
+_LAST_DIGIT = 1e-6  # beside a value that is shown to six digits
 _MOST_ROWS = 24
 _MOST_COLUMNS, _WIDEST_GRID = 12, 84  # of a joint table that prints as a grid
 _MOST_CROSSED = 250_000
@@ -146,8 +147,14 @@ def arrange(results: Iterable[Record]) -> list[Grid]:
     return grids
 
 
+def _has_lost_digits(result: Record) -> bool:
+    """Whether the error of an integrated value reaches the digits that are shown, as a difference's may."""
+    pairs = ((at(result.value, path), at(result.mcse, path)) for path in paths(result.value))
+    return any(isinstance(error, float) and error > _LAST_DIGIT * abs(value) for value, error in pairs)
+
+
 def _grid(result: Record) -> Grid:
-    if result.method == "quadrature":  # its error is below the digits that are shown
+    if result.method == "quadrature" and not _has_lost_digits(result):
         result = replace(result, mcse=None)
     name, table = printable(result.query), result.table
     if result.value is not None or (table is None and result.mean is None and not result.closed_form):
@@ -177,7 +184,7 @@ def closed_form(result: Record) -> str:
 
 
 def _row(result: Record, label: str, cells: tuple[str, ...], error: object, **extras: Any) -> Row:
-    if result.method == "quadrature":
+    if result.method == "quadrature" and error is None:
         status = "numerical"
     elif isinstance(error, int | float):
         status = standard_error(error)
