@@ -18,6 +18,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from differential.judging import Effort, check, compare, infer, judge
 from differential.kinds import TOPICS, generate
 from differential.paths import TooManyPathsError
+from differential.saving import compare_saved
 from differential.shrinking import shrink
 
 MIX = ["discrete"] * 12 + ["conjugate"] * 6 + ["almost conjugate", "mixed"] + [*TOPICS] * 2
@@ -46,13 +47,14 @@ def main():
     parser.add_argument("--shrink", action="store_true", help="shrink each disagreement")
     parser.add_argument("--kinds", nargs="+", default=MIX, choices=sorted(set(MIX)), help="taken in turn")
     parser.add_argument("--seconds", type=float, default=10, help="the time limit of each run")
+    parser.add_argument("--saved", action="store_true", help="compare each fit with itself, saved and loaded")
     options = parser.parse_args()
     kinds, results, causes = Counter(), Counter(), Counter()
     number = options.start
     while kinds.total() < options.count:
         program = generate(Random(number), options.kinds[number % len(options.kinds)])
         try:
-            disagreements = compare(program, results, options.seconds)
+            disagreements = (compare_saved if options.saved else compare)(program, results, options.seconds)
         except TooManyPathsError:
             results["too many paths"] += 1
         else:

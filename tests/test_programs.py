@@ -246,6 +246,15 @@ def survival(hours):
 
 
 @truth
+def forecast(sales, promotion):
+    weeks, promoted, n = np.arange(len(sales) + 4), np.r_[promotion, 0, 0, 1, 0], len(sales)
+    cov = 400 + 25 * np.outer(weeks, weeks) + 4 * np.minimum.outer(weeks, weeks)
+    cov = cov + 900 * np.outer(promoted, promoted) + 9 * np.eye(n + 4)
+    gain = np.linalg.solve(cov[:n, :n], cov[:n, n:]).T
+    return [{"mean": 100 + gain @ (sales - 100), "sd": np.sqrt(np.diag(cov[n:, n:] - gain @ cov[:n, n:]))}]
+
+
+@truth
 def bootstrap(minutes):
     n = len(minutes)
     samples = np.array(list(combinations_with_replacement(np.sort(minutes), n)))
