@@ -10,6 +10,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from ppl.distributions.combinators.bounded import WithBounds
 from ppl.distributions.combinators.mixture import Mixture
 from ppl.distributions.family import Family, Position
 from ppl.graph import build
@@ -45,6 +46,17 @@ class _SupportEnd(Operation):
 
     def value(self, *args: Array) -> Array:
         return self.family.support(*args)[self.side]
+
+
+def _end_of_support(family: Family, side: int, parameters: Sequence[Node]) -> Node:
+    """Resting on as few of the parameters as can be seen, so that it is often a constant."""
+    end = (family.lower_end, family.upper_end)[side]
+    if end is not None:
+        return parameters[end.at] if isinstance(end, Position) else as_node(end)
+    if isinstance(family, WithBounds) and not family.base.discrete:
+        *inner, lower, upper = parameters
+        return build.minimum(build.maximum(_end_of_support(family.base, side, inner), lower), upper)
+    return apply(_SupportEnd(family, side), *parameters)
 
 
 def _is_transparent(op: Operation) -> bool:
@@ -83,14 +95,14 @@ class Features:
         self.probes: list[Node] = []
         self.is_branching = False
         self.is_complete = True  # whether every jump is at a root of a switch
-        self._bends: list[Node] = []
+        self.bends: list[Node] = []  # at whose zeros there is a kink, a pole or a steep stretch
         self._turns = dependence(_may_turn, through_draws=False)
         for node in ancestors(nodes):
             if any(arg.smooth for arg in node.args):
                 self._read(node)
         self.is_branching |= bool(self.switches)
-        if sum(each.size for each in self._bends) <= _FEW_BENDS:
-            self.switches += self._bends
+        if sum(each.size for each in self.bends) <= _FEW_BENDS:
+            self.switches += self.bends
         else:
             self.is_complete = False
         for found, most in ((self.switches, _MOST_SWITCHES), (self.probes, _MOST_PROBES)):
@@ -143,7 +155,7 @@ class Features:
 
     def _bend(self, node: Node) -> None:
         if node.smooth and node.bounds[0] < 0 < node.bounds[1]:
-            self._bends.append(node)
+            self.bends.append(node)
 
     def _pairs(self, x: Node) -> None:
         if x.size * x.shape[-1] > 2 * _MOST_SWITCHES:
@@ -187,11 +199,8 @@ class Features:
     def _ends(self, family: Family, at: Node, parameters: Sequence[Node]) -> None:
         if at.always(math.inf) or at.always(-math.inf):
             return
-        for side, end in enumerate((family.lower_end, family.upper_end)):
-            if end is None:
-                edge = apply(_SupportEnd(family, side), *parameters)
-            else:
-                edge = parameters[end.at] if isinstance(end, Position) else as_node(end)
+        for side in (0, 1):
+            edge = _end_of_support(family, side, parameters)
             if edge.sources & CONTINUOUS or np.isfinite(edge.bounds).any() or edge.bounds[0] < edge.bounds[1]:
                 gap = edge - at if side else at - edge
                 # Among many data, the outermost is where the weight ends.

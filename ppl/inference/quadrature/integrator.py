@@ -133,6 +133,7 @@ class Quadrature:
         self._owners: dict[Node, Node] = {}
         self._eliminated: set[Node] = set()
         self._evidence: dict[Node, _Result | None] = {}
+        self._watched: set[Node] = set()  # steps that are known to keep their digits
         self._lattices: dict[Node, Lattice] = {}
         self._meter, self._wasted = Meter(0), 0.0
         self._accuracy = ACCURACY
@@ -168,8 +169,11 @@ class Quadrature:
         """Decline where floats saturate: a rule converges on the rounded integrand, and sees no error."""
         parts = {terms[0]: terms for each in draws_under(nodes) if (terms := self._terms_of(each))}
         evidence = [term for terms in parts.values() for term in terms]
-        if Watch(nodes, ()).fires_under(evidence, np.random.default_rng(0)):
+        watch = Watch(nodes, self._watched)
+        is_new = watch.suspect.sources or not self._watched.issuperset(evidence)
+        if is_new and watch.fires_under(evidence, np.random.default_rng(0)):
             raise DeclinedError
+        self._watched.update(ancestors([*nodes, *evidence], self._watched))
 
     def diverges(self, node: Node, power: int) -> bool:
         """Whether the mean of this power of the node is seen not to exist."""
@@ -276,12 +280,12 @@ class Quadrature:
         if len(owners) != 1 or not set(draws_under(values)) <= self._owners.keys():
             return None
         features = Features(values)
-        if features.switches or features.probes or features.is_branching or not features.is_complete:
+        if features.probes or features.is_branching:
             return None
         self._evidence_of(owners[0])
         if (lattice := self._lattices.get(owners[0])) is not None:
             with suppress(DeclinedError):
-                means, magnitudes, errors = lattice.means(values, self._meter)
+                means, magnitudes, errors = lattice.means(values, features.bends, self._meter)
                 error = float(np.max(errors / magnitudes))
                 return _Result(
                     lattice.log_mass, _snapped(means, magnitudes, errors), error, lattice.draws, magnitudes
@@ -341,6 +345,15 @@ class Quadrature:
     ) -> Array:
         """The elements share an integral unless they have fewer draws, or closed forms, by themselves."""
         value, shape = whole.value, whole.value.shape
+
+        def together() -> Array:
+            own = _Formulation(self._scalars.whole(value), list(map(self._scalars.whole, whole.guards)))
+            return self._best_of(own, given, report, may_vanish).reshape(shape)
+
+        weighing = [self._terms_of(each) for each in draws_under([value])]
+        if value.size > FEW and all(weighing) and len({terms[0] for terms in weighing}) == 1:
+            with suppress(DeclinedError):  # one component's draws are all on nodes for any element
+                return together()
         parts: list[_Formulation] = []
         if 1 < value.size <= _MOST_SPLIT:
             for place in range(value.size):
@@ -349,8 +362,7 @@ class Quadrature:
         widest = max((len(draws_under([part.value])) for part in parts), default=math.inf)
         alike = len(draws_under(part.value for part in parts)) == widest and (given is None or widest <= 2)
         if not parts or (alike and not any(_is_fixed(part.value) for part in parts)):
-            together = _Formulation(self._scalars.whole(value), list(map(self._scalars.whole, whole.guards)))
-            return self._best_of(together, given, report, may_vanish).reshape(shape)
+            return together()
         return np.reshape([self._best_of(part, given, report, may_vanish) for part in parts], shape)
 
     def _best_of(

@@ -107,11 +107,14 @@ class Lattice:
         log_cell = len(lines) * np.log(self._spacing) + np.linalg.slogdet(self._shape)[1]
         return _Rule([each[kept] for each in values], weights / total, rim, peak + np.log(total) + log_cell)
 
-    def means(self, nodes: Sequence[Node], meter: Meter) -> tuple[Array, Array, Array]:
-        """Of smooth nodes, with the means of their absolute values, and the errors."""
-        function = Function(nodes, self.draws)
+    def means(self, nodes: Sequence[Node], bends: Sequence[Node], meter: Meter) -> tuple[Array, Array, Array]:
+        """With the means of their absolute values, and the errors. The nodes' bends must keep their signs."""
+        function, size = Function([*nodes, *bends], self.draws), sum(each.size for each in nodes)
         for _ in range(3):
             coarse, fine = (function(meter, len(x.weights), x.values) for x in (self._coarse, self._fine))
+            if np.ptp(np.sign(fine[:, size:]), axis=0).any():
+                break
+            coarse, fine = coarse[:, :size], fine[:, :size]
             weights, rim = self._fine.weights, self._fine.on_rim
             means, magnitudes = weights @ fine, weights @ np.abs(fine)
             beyond = 10 * weights[rim] @ np.abs(fine[rim])

@@ -40,6 +40,7 @@ _ONE_ROW = np.zeros(1)
 _MOST_PAIRED, _FEW_ROWS = 12, 8
 _CHEAP_SWITCHES = 500  # elements a point
 _ROUGH = 1e-7  # where an inner piece begins, the integrand has only a kink, whose place need not be exact
+_OUT_OF_REACH = 2000.0  # nats of an outer draw's prior, past which the rule is left to find such kinks
 _TAILS = np.array([4, 5, 6.5, 9, 13, 20, 35])
 
 
@@ -142,6 +143,10 @@ class Integral:
         self.is_smooth = not (features.is_branching or features.probes or extra)
         self.cost_of_point = self._leaf.cost + BOOKKEEPING * len(continuous)
         self._axes: dict[int, Axis] = {}
+        # Where each column is one comparison, as the tails of a quantile are, crossing roots make no kink.
+        self._is_apart = (
+            len(features.switches) == len(values) == 1 and values[0].op in elementwise.COMPARISONS
+        )
         self._levels = self._leveled(features.switches)
         self._level_set = None if level_set is None else self._compiled_level_set(level_set)
 
@@ -341,7 +346,9 @@ class Integral:
             return rows, points
 
         def projected(rows: Array, t: Array) -> Array:
-            return self._projection(depth + 1, outer.extended(rows, axis.value(rows, t)), paired=True)
+            x, log_weight = axis.value_and_log_weight(rows, t)
+            found = self._projection(depth + 1, outer.extended(rows, x), paired=True)
+            return np.where(log_weight[:, None] > -_OUT_OF_REACH, np.arcsinh(found), np.nan)
 
         scan = Scan(projected, _grid(axis, outer, _GRID), _ROUGH)
         more_rows, _, more = scan.roots()
@@ -377,7 +384,7 @@ class Integral:
         columns = [np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)]
         if paired:
             columns.append(switches(np.arange(len(values)), np.zeros(len(values))))
-        if paired and 1 < values.shape[2] <= _MOST_PAIRED:
+        if paired and not self._is_apart and 1 < values.shape[2] <= _MOST_PAIRED:
             nearer = np.abs(values[:, 0]) < np.abs(values[:, -1])
             places = np.where(nearer, scan.grid[:, :1], scan.grid[:, -1:])
             rows, which, roots = scan.roots()

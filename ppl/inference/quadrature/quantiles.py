@@ -1,4 +1,4 @@
-"""Quantiles of a continuous value, by the secant method on its integrated tails."""
+"""Quantiles of a continuous value, by inverse quadratic interpolation on its integrated tails."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +17,7 @@ Pair = tuple[Array, Array]
 _MOST_STEPS = 30
 # In Gaussian scores. A secant's error is about the product of the gaps at its two points.
 _CLOSE, _NEAR = 1e-7, 1e-3
+_SETTLED = 1e-8  # in spreads: a quadratic term this small leaves a cubic one that is far smaller
 _STEEPEST = 1e3  # a CDF that is this many times steeper than a Gaussian's is taken to jump
 _PILOT_DRAWS = 1000
 
@@ -46,10 +47,17 @@ def quantiles(node: Node, levels: Array, mean: Mean, moments: Pair | None = None
     lower, upper = np.full(levels.shape, -np.inf), np.full(levels.shape, np.inf)
     u, step = np.clip(centre + spread * target, floor, ceiling), np.broadcast_to(spread, levels.shape)
     found, before, earlier = np.full(levels.shape, np.nan), u * np.nan, u * np.nan
+    first_slope, oldest = u * np.nan, u * np.nan
     for _ in range(_MOST_STEPS):
         gap = excess(u)
         lower, upper = np.where(gap < 0, u, lower), np.where(gap < 0, upper, u)
-        secant = u - gap * (u - before) / (gap - earlier)
+        slope = (u - before) / (gap - earlier)
+        secant, bend = u - gap * slope, gap * earlier * (slope - first_slope) / (gap - oldest)
+        is_settled = (
+            (np.abs(bend) < _SETTLED * spread) & (np.abs(gap) < _NEAR**1.5) & (np.abs(slope) < 100 * spread)
+        )
+        secant = np.where(np.abs(bend) < np.abs(secant - u) / 2, secant + bend, secant)
+        found = np.where(np.isnan(found) & is_settled, secant, found)
         close = (np.abs(gap) < _CLOSE) & (np.abs(earlier) < _NEAR)
         found = np.where(
             np.isnan(found) & close & (np.abs(secant - u) < 100 * _CLOSE * spread), secant, found
@@ -68,7 +76,7 @@ def quantiles(node: Node, levels: Array, mean: Mean, moments: Pair | None = None
         # A lucky hit needs a second point near it, to show that the CDF has a slope there.
         proposal = np.where((np.abs(gap) < _CLOSE) & ~close, u + _CLOSE * spread / 2, proposal)
         step = np.where(bracketed, step, 2 * step)
-        before, earlier = u, gap
+        before, earlier, oldest, first_slope = u, gap, earlier, slope
         u = np.where(np.isnan(found), np.clip(proposal, floor, ceiling), found)
     raise DeclinedError
 

@@ -48,7 +48,10 @@ class Scan:
         """
         left, middle, right = self.values[:, :-2], self.values[:, 1:-1], self.values[:, 2:]
         sign = np.sign(middle)
-        rows, places, columns = np.nonzero(_may_reach_zero(sign * left, sign * middle, sign * right))
+        is_inside = (self.grid[:, 1:-1] < self.grid[:, -1:])[..., None]  # a short row repeats its end
+        rows, places, columns = np.nonzero(
+            is_inside & _may_reach_zero(sign * left, sign * middle, sign * right)
+        )
         sign = sign[rows, places, columns]
         lower, upper = self.grid[rows, places], self.grid[rows, places + 2]
         bottom, live = self.grid[rows, places + 1], np.arange(len(rows))

@@ -26,6 +26,7 @@ FEW = 12  # elements, which are worth a node each
 STEPS: dict[Operation, float] = {elementwise.FLOOR: 0.0, elementwise.ROUND: 0.5, elementwise.CEIL: 1.0}
 _EXTREMES = (elementwise.MINIMUM, elementwise.MAXIMUM)
 _BRANCHING = (*_EXTREMES, elementwise.ABSOLUTE, elementwise.REMAINDER)
+_PRODUCTS = (elementwise.POWER, elementwise.MULTIPLY, elementwise.DIVIDE)
 _ANALYTIC = (elementwise.Elementwise, Draw, Inverse, Triangle)
 
 
@@ -155,11 +156,11 @@ def _contenders(node: Node, op: Operation) -> list[Node]:
 
 
 def _has_branches(node: Node) -> bool:
-    """A root has them where its argument touches zero, as in `sqrt(x^2)`."""
+    """A root has them where a factor of its argument touches zero, as in `sqrt(x^2)`."""
     is_root = node.op is elementwise.SQRT or (
         node.op is elementwise.POWER and (node.args[1].value is None or bool(np.any(node.args[1].value % 1)))
     )
-    return node.op in _BRANCHING or (is_root and node.args[0].bounds[0] <= 0)
+    return node.op in _BRANCHING or (is_root and node.args[0].op in _PRODUCTS and node.args[0].bounds[0] <= 0)
 
 
 def _never_equal(a: Node, b: Node) -> bool:
