@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 _RARE, _HITS_IF_RARE, _FEWEST_HITS = 0.005, 100, 10
 _SHARE_IF_FREE = 4.5  # of the usual work: enough for three draws on nodes, where no evidence weighs them
+_SHARE_OF_PROBE = 1 / 50  # of the usual work, to look for a divergence
 _POWER_LAWS = ("Pareto", "StudentT", "HalfStudentT", "InverseGamma")  # whose index is a parameter
 _MOST_INSPECTED = 1000  # elements that are examined one by one for being constant
 
@@ -158,7 +159,8 @@ class Expectations:
             return rows
 
         def numerically(value: Node) -> Array:
-            self.check_existence(nodes[0], 1)
+            if _may_diverge(node):
+                self._check_existence(nodes[0], 1)
             share = 1 if self.posterior.is_sampled(value) else _SHARE_IF_FREE
             integral = by_quadrature(
                 self.posterior, nodes, lambda rule, own: rule.mean(nodes[0], own)[None], self.report, share
@@ -215,14 +217,15 @@ class Expectations:
 
         found = self._without_draws(nodes, try_closed_form, integrated)
         found = total(None, nodes[0], nodes[-1], self.drawn) if found is None else found
-        if self.report.method in ("quadrature", "importance") and np.isfinite(as_floats(found)).all():
-            self.check_existence(nodes[0] if a is b else nodes[0] * nodes[1], 2 if a is b else 1)
+        is_numerical = self.report.method in ("quadrature", "importance")
+        if is_numerical and any(map(_may_diverge, (a, b))) and np.isfinite(as_floats(found)).all():
+            self._check_existence(nodes[0] if a is b else nodes[0] * nodes[1], 2 if a is b else 1)
         return found
 
-    def check_existence(self, node: Node, power: int) -> None:
+    def _check_existence(self, node: Node, power: int) -> None:
         """Flags a moment of a substituted node that diverges where neither draws nor nodes would show it."""
-        if _may_diverge(node) and self.posterior.try_quadrature(
-            [node], lambda quadrature, _: quadrature.diverges(node, power), Report()
+        if self.posterior.try_quadrature(
+            [node], lambda quadrature, _: quadrature.diverges(node, power), Report(), share=_SHARE_OF_PROBE
         ):
             self.report.problems.append(
                 f"its {'mean' if power == 1 else 'variance'} does not exist, because of a pole or a far tail "

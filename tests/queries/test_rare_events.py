@@ -18,6 +18,13 @@ PAIR = "u ~ Normal(0, 1, size=2)"
         (PAIR, "u[0] > 5.5 or u[0] > 5.6", sf(5.5)),
         (f"{PAIR}; observe 1 ~ Normal(u[0], 1)", "sum(u) > 8", sf(7.5 / math.sqrt(1.5))),
         ("u ~ Exponential(1, size=3)", "sum(u) > 22", stats.gamma.sf(22, 3)),
+        (
+            "b ~ Bernoulli(1e-9); u ~ Normal(0, 10 if b else 1, size=2)",
+            "sum(u) > 10",
+            sf(50**0.5) + 1e-9 * sf(0.5**0.5),
+        ),
+        (f"{PAIR}; b ~ Bernoulli(1e-6, size=2)", "sum(u) + 30 * (b[0] and b[1]) > 10", sf(50**0.5) + 1e-12),
+        ("x ~ Pareto(2, 1, size=5)", "sum(x) > 2e6", 5 / 4e12),
     ],
 )
 def test_to_five_per_cent(model, event, truth):
@@ -32,8 +39,3 @@ def test_an_event_that_cannot_be_reached_stays_flagged():
         f"{PAIR}; query P(sin(u[0]) - sin(u[0] + 0.1) > 0.5)", "too few draws", method="importance"
     )
     assert result.value == 0
-
-
-def test_a_sudden_cause_that_the_levels_miss_is_flagged():
-    model = "b ~ Bernoulli(1e-9); u ~ Normal(0, 10 if b else 1, size=2); query P(sum(u) > 10)"
-    flagged(model, "extreme draw|disagree", method="importance")

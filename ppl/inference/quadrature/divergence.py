@@ -23,6 +23,7 @@ _USUAL = 0.0137  # a coordinate in the bulk, at which nothing is likely to cance
 _ASIDE = np.linspace(-6, 6, 24) + _USUAL  # where a parent is tried, such as the index of a Pareto tail
 _SCAN = np.linspace(-8, 8, 81) + _USUAL
 _NEARNESS = np.array([1e-5, 1e-7, 1e-9])  # to a pole
+_POINTS = 600  # about, in all
 _SLACK = 1e-3  # nats
 _UNREACHED = 150.0  # nats below the bulk; a scale that far out would put the draw's own bulk among its tails
 _REMOTE_POLE = 70.0  # nats; beyond this, even the nearest floats to a pole change no digit of the mean
@@ -33,6 +34,7 @@ def diverges(terms: Sequence[Node], value: Node, power: int, meter: Meter) -> bo
     """Whether the mean of this power of the value is seen not to exist. Every draw is a single number."""
     size = power * build.reduce(structural.GREATEST, _log_size(value), value.ndim)
     integral = Integral(terms, [size], with_features=False)
+    meter.require(_POINTS * integral.cost_of_point * integral.worlds)
     growth = Function([size], integral.inputs)
 
     def heights(points: Array) -> Array:

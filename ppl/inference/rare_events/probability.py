@@ -10,26 +10,20 @@ from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.node import Node
 from ppl.graph.operation import Array
-from ppl.graph.tape import Tape
+from ppl.inference.conjugacy.rewriting import counted
 from ppl.inference.estimators.weights import GROUPS, jackknife_means
 from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.rare_events.regions import any_of, regions
+from ppl.inference.rare_events.routes import Routes
 from ppl.inference.rare_events.standard_space import StandardSpace
 from ppl.inference.rare_events.subset_simulation import SubsetSimulation
 from ppl.inference.report import Report
 
-_AIM, _TOLERATED = (
-    0.04,
-    0.1,
-)  # relative standard errors; the aim leaves room for the noise in the error itself
+# Relative standard errors. The aim leaves room for the noise in the error itself.
+_AIM, _TOLERATED = 0.04, 0.1
 _MOST_BATCHES = 60
-_SCREENS, _FEWEST_SCREENS, _SCREEN_ELEMENTS = (
-    1000,
-    60,
-    3 * 10**7,
-)  # probes of each coordinate; their work in all
-_SUSPECTS, _CLOSER = 3, 20  # coordinates that get a closer look, and how many times closer
-_EXTREME, _REACH = 4.0, 8.5  # where probes lie, in standard deviations
+_PILOT_BATCHES = 2
+_MISSED = 1.5  # a route's probability is this many times what the runs found in it
 
 
 def rare_probability(posterior: FactoredPosterior, event: Node, report: Report) -> Array | None:
@@ -41,32 +35,46 @@ def rare_probability(posterior: FactoredPosterior, event: Node, report: Report) 
             holding = build.add_all([any_of(each) for each in parts] or [event])
             share = space.substituted(build.where(event, 1 / build.maximum(holding, 1), 0.0))
             simulations = [SubsetSimulation(space, each, share, generator, reserve) for each in parts]
-            error = _run(simulations)
-            missed = _is_cause_missed(space, space.substituted(event), simulations, generator)
+            for each in simulations:
+                each.add_batch()
+            routes = Routes(space, space.substituted(event), generator)
+            unseen = _take_over(routes, simulations) if len(routes.points) else 0.0
+            if any(each.is_saturated() for each in simulations):
+                raise DeclinedError
+            estimators: list[SubsetSimulation | Routes] = [
+                *simulations,
+                *([routes] if len(routes.points) else []),
+            ]
+            error = _run(estimators)
     except DeclinedError:
         return None
     rows = jackknife_means(
-        np.sum([each.estimates.mean(axis=0) for each in simulations], axis=0), np.ones(GROUPS)
+        np.sum([each.estimates.mean(axis=0) for each in estimators], axis=0), np.ones(GROUPS)
     )
     runs, levels = sum(each.estimates.size for each in simulations), max(len(s.levels) for s in simulations)
     report.steps.append(
         f"the event is rare, so {runs:,} runs of subset simulation closed in on it by {levels} levels"
     )
+    if len(routes.points):
+        report.steps.append(
+            f"{counted(len(routes.points), 'way')} to it by extreme draws had importance sampling"
+        )
     if not error <= _TOLERATED:
         report.problems.append("the runs that closed in on this rare event disagree; raise --max-time")
-    elif missed:
+    elif unseen > _TOLERATED * rows[0]:
         report.problems.append(
-            "this rare event can also come about by one extreme draw, which the runs missed; "
+            "this rare event can come about by more sets of extreme draws than were found; "
             "ask for each cause's probability by itself"
         )
     report.sampled(None, None, "SMC")
     return rows
 
 
-def _run(simulations: list[SubsetSimulation]) -> float:
+def _run(simulations: list[SubsetSimulation | Routes]) -> float:
     """Each batch goes to the region where it removes the most variance. Gives the relative error."""
     for each in simulations:
-        each.add_batch()
+        if not len(each.estimates):
+            each.add_batch()
     error = math.inf
     with suppress(DeclinedError):
         for _ in range(_MOST_BATCHES):
@@ -84,33 +92,22 @@ def _run(simulations: list[SubsetSimulation]) -> float:
     return error
 
 
-def _is_cause_missed(
-    space: StandardSpace, event: Node, simulations: list[SubsetSimulation], generator: np.random.Generator
-) -> bool:
-    """Whether one extreme free coordinate brings the event about far more often than the runs found.
+def _take_over(routes: Routes, simulations: list[SubsetSimulation]) -> float:
+    """If the runs have missed some route, it keeps all those that it samples as well as they do.
 
-    The levels follow the likeliest way to come near the event, and can miss a sudden one, such as a rare
-    switch or a small term with a heavy tail. Importance sampling of one coordinate's tails finds those.
+    Gives the probability of the routes that were found only once, which stands for those never found
+    (Good 1953). It keeps none if the runs have missed nothing.
     """
-    tape, free = Tape([event], [space.position]), range(space.weighed_size, space.size)
-
-    def probed(coordinate: int, positions: Array) -> Array:
-        """Weights whose mean is the probability of the event together with an extreme coordinate."""
-        count, usual = len(positions), positions[:, coordinate].copy()
-        extremes = np.linspace(_EXTREME, _REACH, count) * (-1.0) ** np.arange(count)
-        positions[:, coordinate] = extremes
-        hits = tape.run(count, [positions])[0] != 0
-        positions[:, coordinate] = usual
-        return np.asarray(hits * 2 * (_REACH - _EXTREME) * np.exp(-(extremes**2) / 2) / math.sqrt(math.tau))
-
-    count = int(np.clip(_SCREEN_ELEMENTS // space.size**2, _FEWEST_SCREENS, _SCREENS))
-    positions, chances = space.draw(1, count, generator)[0], [each.estimates.mean() for each in simulations]
-    found = np.dot(chances, [(np.abs(each.arrivals) > _EXTREME).mean(axis=0) for each in simulations])
-    excesses = {each: probed(each, positions).mean() - found[each] for each in free}
-    for coordinate in sorted(excesses, key=excesses.__getitem__)[-_SUSPECTS:]:
-        if excesses[coordinate] > 0:
-            weights = probed(coordinate, space.draw(1, _CLOSER * count, generator)[0])
-            least = weights.mean() - 3 * weights.std() / math.sqrt(len(weights))
-            if least > min(sum(chances) * 1.15, 2 * found[coordinate] + 0.1 * sum(chances)):
-                return True
-    return False
+    chances = [each.estimates.mean() for each in simulations]
+    found = np.dot(chances, [routes.holding(each.arrivals).mean(axis=0) for each in simulations])
+    own = np.mean([routes.add_batch() for _ in range(_PILOT_BATCHES)], axis=0)
+    is_missed = own > _MISSED * found
+    is_saturated = any(each.is_saturated() for each in simulations)
+    if not (is_saturated or own[is_missed].sum() > _AIM / 4 * sum(chances)):
+        routes.keep(np.zeros(len(own), bool))
+        return 0.0
+    unseen = own[is_missed & routes.is_lone].sum()
+    routes.keep(is_saturated | (own * _MISSED > found))
+    for each in simulations:
+        each.leave_out(lambda positions: routes.holding(positions).any(axis=1))
+    return float(unseen)

@@ -6,7 +6,7 @@ each run is unbiased and independent of the others, and their spread is an hones
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from ppl.graph.node import Node, constant
 from ppl.graph.operation import Array
 from ppl.graph.ops import structural
 from ppl.graph.tape import Tape
-from ppl.inference.estimators.weights import GROUPS
+from ppl.inference.estimators.weights import GROUPS, resampled
 from ppl.inference.rare_events.regions import distances
 from ppl.inference.rare_events.standard_space import StandardSpace
 
@@ -62,6 +62,7 @@ class SubsetSimulation:
         outputs = [self._distance(space.substituted(distances(region))), space.log_ratio, share]
         self._tape = Tape(outputs, [space.position])
         self._chains = int(np.clip(_BATCH_ELEMENTS // (GROUPS * space.size), *_CHAINS))
+        self._is_elsewhere: Callable[[Array], Array] | None = None
         self.levels = self._pilot()
         self.estimates = np.zeros((0, GROUPS))  # a row for each batch of runs
 
@@ -120,9 +121,7 @@ class SubsetSimulation:
             states = seen.only(
                 self._generator.choice(np.flatnonzero(seen.distances <= distance), _PILOT_CHAINS)
             )
-        if self._space.is_saturated(states.positions).mean() > 0.01:
-            raise DeclinedError
-        self.arrivals = states.positions  # where the pilot found the region
+        self.arrivals = states.positions  # where the pilot, and then the latest batch, found the region
         return levels
 
     def add_batch(self) -> None:
@@ -132,8 +131,11 @@ class SubsetSimulation:
         for level, following in zip(self.levels, [*(each.distance for each in self.levels[1:]), 0.0]):
             rows, parts = zip(*self._passing(states, level, following))
             runs, passed = np.concatenate(rows) // chains, _pooled(parts)
-            counts = np.bincount(runs, None if following else passed.shares, GROUPS)
+            counts = np.bincount(runs, None if following else self._counted(passed), GROUPS)
             estimates *= counts / (chains * _MOVES)
+            if not following and counts.any() and estimates.any():
+                weights = self._counted(passed) * (estimates / np.maximum(counts, 1e-300))[runs]
+                self.arrivals = passed.positions[resampled(weights, _PILOT_CHAINS, self._generator)]
             if not following or not len(runs):
                 break
             # Systematic resampling within each run. A dead run borrows states, which count for nothing.
@@ -142,6 +144,21 @@ class SubsetSimulation:
             order = np.lexsort((np.concatenate(rows), runs))
             states = passed.only(order[np.minimum(places.ravel(), len(runs) - 1)])
         self.estimates = np.vstack([self.estimates, estimates])
+
+    def leave_out(self, is_elsewhere: Callable[[Array], Array]) -> None:
+        """Starts afresh, without the positions whose probability is found in another way."""
+        self._is_elsewhere, self.estimates = is_elsewhere, self.estimates[:0]
+        self.arrivals = self.arrivals[~is_elsewhere(self.arrivals)]
+
+    def _counted(self, states: _States) -> Array:
+        return (
+            states.shares
+            if self._is_elsewhere is None
+            else states.shares * ~self._is_elsewhere(states.positions)
+        )
+
+    def is_saturated(self) -> bool:
+        return bool(self._space.is_saturated(self.arrivals).sum() > 0.01 * _PILOT_CHAINS)
 
     def _passing(self, states: _States, level: Level, following: float) -> Iterator[tuple[Array, _States]]:
         """After each move, the chains that are within the next level, and their states."""

@@ -9,6 +9,7 @@ import pytest
 import ppl
 
 SEEDS = range(int(os.environ.get("PPL_INTEGRALS", "6")))
+TOWERS = {"E": "E(E({0}, given={1}))", "Var": "Var(E({0}, given={1})) + E(Var({0}, given={1}))"}
 PRIORS = [
     "Normal({c}, {s})", "Uniform({c}, {c} + {s})", "Exponential({s})", "Gamma({s}, 2)", "Beta({s}, 1.5)",
     "Laplace({c}, {s})", "Logistic({c}, {s})", "LogNormal(0, 0.5)", "StudentT(4, {c}, {s})",
@@ -55,3 +56,21 @@ def test_quadrature_agrees_with_the_sampler(seed):
     assert found.method != "importance" or seed >= 6, program
     errors = sum(each.mcse or 0 for each in (found, sampled))
     assert found.value == pytest.approx(sampled.value, abs=4.5 * errors + 3 / 20_000), program
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 3])
+def test_given_obeys_the_tower_rule(seed):
+    rng, model = random.Random(seed), generated(seed).rpartition("query")[0]
+    operator, value = rng.choice(list(TOWERS)), rng.choice(["tanh(x)", "x > 0.5", "min(abs(x), 1)"])
+    tower = TOWERS[operator].format(value, "reading")
+    model += "reading ~ " + rng.choice(["Normal(x, 1)", "Logistic(tanh(x), 0.5)", "Exponential(1 + abs(x))"])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ppl.PplWarning)
+        plain = ppl.infer(model).query(f"{operator}({value})")
+        try:
+            nested = ppl.infer(model).query(tower)
+        except ppl.PplError as error:
+            assert "given" in str(error) and seed >= 2, model
+            pytest.skip("the inner integral is beyond quadrature")
+    errors = sum(each.mcse or 0 for each in (plain, nested))
+    assert nested.value == pytest.approx(plain.value, rel=2e-8, abs=4.5 * errors), f"{model}\n{tower}"

@@ -176,3 +176,10 @@ def test_problem(program, truth):
     (result,) = ppl.infer(program.replace(";", "\n")).results
     assert result.method != "importance"
     assert result.value == pytest.approx(truth(), rel=1e-8, abs=0)
+
+
+def test_an_even_function_is_observed_through_both_of_its_roots():
+    posterior = ppl.infer("x ~ Normal(1, 2); observe 3 * (x - 0.5)^2 + 1 == 13")
+    above, below = stats.norm.pdf([2.5, -1.5], 1, 2)
+    assert posterior.query("P(x > 0)").value == pytest.approx(above / (above + below), rel=1e-12)
+    assert posterior.query("LogEvidence()").value == pytest.approx(math.log((above + below) / 12), rel=1e-12)
