@@ -109,5 +109,5 @@ def _take_over(routes: Routes, simulations: list[SubsetSimulation]) -> float:
     unseen = own[is_missed & routes.is_lone].sum()
     routes.keep(is_saturated | (own * _MISSED > found))
     for each in simulations:
-        each.leave_out(lambda positions: routes.holding(positions).any(axis=1))
+        each.leave_out(lambda positions: np.asarray(routes.holding(positions).any(axis=1)))
     return float(unseen)
