@@ -43,25 +43,23 @@ class Kernel:
         watch: Callable[[Array], None] | None = None,
     ) -> Transition:
         """Leapfrog steps, and Metropolis's test of their end. `watch` sees each point on the way."""
-        evaluator, multiply = self.evaluator, self._multiply
+        evaluator = self.evaluator
         point, gradient, lanes = evaluator.point, evaluator.gradient, len(state.log_density)
         sizes = step_size * generator.triangular(*_JITTER, lanes)
-        squares = np.square(sizes)[None].repeat(len(point), axis=0)  # broadcasting over short rows is slow
-        noise = generator.standard_normal(point.shape)
-        move = sizes * self._colour(noise) + 0.5 * squares * multiply(state.gradient)
+        squares, noise = np.square(sizes), generator.standard_normal(point.shape)
+        kick, move = self._multiply.accumulator(squares), sizes * self._colour(noise)
+        kick(move, 0.5 * state.gradient)
         point[:] = state.position
         for left in reversed(range(steps)):
             if not left % self._steps_between_looks:
                 interruption_point()
             point += move
             evaluator.run(not left)
-            kick = multiply(gradient)
-            kick *= squares if left else 0.5 * squares
-            move += kick
+            kick(move, gradient if left else 0.5 * gradient)
             if watch is not None:
                 watch(point)
         momentum, log_density = self._whiten(move), evaluator.log_density
-        kinetic = np.einsum("ij,ij->j", noise, noise) - np.einsum("ij,ij->j", momentum, momentum) / squares[0]
+        kinetic = np.einsum("ij,ij->j", noise, noise) - np.einsum("ij,ij->j", momentum, momentum) / squares
         log_odds = np.fmax(log_density - state.log_density + kinetic / 2, -np.inf)
         accepted = log_odds > -generator.standard_exponential(lanes)
         reached = State(

@@ -11,9 +11,8 @@ import numpy as np
 
 from ppl.graph.operation import Array
 
-LinearMap = Callable[[Array], Array]
-
 _WORTH_AN_AXIS = 1.6  # a variance this many times too large or too small
+_BEYOND_THE_REST = 1.5  # times the worst that is left out, since that sets the step and the duration anyway
 _OVERSAMPLING = 2  # directions that are searched for each axis that may be kept
 
 
@@ -31,36 +30,46 @@ class Metric(NamedTuple):
     def diagonal(scales: Array) -> "Metric":
         return Metric(scales, np.zeros((len(scales), 0)), np.zeros(0))
 
-    def _product(self, left: float | Array, power: float, right: float | Array, width: int) -> LinearMap:
-        """Multiplies this many columns by a power of the scaled matrix, between two diagonal ones."""
-        diagonal, (dimension, rank) = np.asarray(left * right), self.axes.shape
-        diagonal = np.ascontiguousarray(np.broadcast_to(diagonal, (dimension, width)))
-        if not rank:
-            return diagonal.__mul__
-        tall, gains = left * self.axes, self.variances[:, None] ** power - 1
-        flat = (
-            tall if right is left else right * self.axes
-        ).T  # one matrix may fit the cache where two do not
-        if dimension <= 2 * rank + 32:
-            dense: Array = np.diag(diagonal[:, 0]) + tall @ (gains * flat)
-            return dense.dot
+    def multiplier(self, width: int) -> "Product":
+        return Product(self, self.scales, 1, self.scales, width)
 
-        def product(x: Array) -> Array:
-            result: Array = tall.dot(gains * flat.dot(x))
-            result += diagonal * x
-            return result
-
-        return product
-
-    def multiplier(self, width: int) -> LinearMap:
-        return self._product(self.scales, 1, self.scales, width)
-
-    def colouring(self, width: int) -> LinearMap:
+    def colouring(self, width: int) -> "Product":
         """Gives standard noise this matrix as its covariance."""
-        return self._product(self.scales, 0.5, 1.0, width)
+        return Product(self, self.scales, 0.5, 1.0, width)
 
-    def whitening(self, width: int) -> LinearMap:
-        return self._product(1.0, -0.5, 1 / self.scales, width)
+    def whitening(self, width: int) -> "Product":
+        return Product(self, 1.0, -0.5, 1 / self.scales, width)
+
+
+class Product:
+    """Multiplies `width` columns by a power of a metric's scaled matrix, between two diagonal ones."""
+
+    def __init__(
+        self, metric: Metric, left: float | Array, power: float, right: float | Array, width: int
+    ) -> None:
+        dimension, rank = metric.axes.shape
+        self._diagonal = np.ascontiguousarray(np.broadcast_to(left * right, (dimension, width)))
+        self._gains, self._scratch = metric.variances[:, None] ** power - 1, np.empty((dimension, width))
+        self._tall = left * metric.axes if rank else metric.axes
+        # One matrix may fit the cache where two do not.
+        self._flat = (self._tall if right is left or not rank else right * metric.axes).T
+
+    def __call__(self, x: Array) -> Array:
+        result: Array = self._diagonal * x
+        if self._gains.size:
+            result += self._tall.dot(self._gains * self._flat.dot(x))
+        return result
+
+    def accumulator(self, weights: Array) -> Callable[[Array, Array], None]:
+        """Adds the product to a total, with a weight for each column. It makes no large array."""
+        diagonal, gains, scratch = self._diagonal * weights, self._gains * weights, self._scratch
+
+        def add(total: Array, x: Array) -> None:
+            total += np.multiply(diagonal, x, out=scratch)
+            if gains.size:
+                total += self._tall.dot(gains * self._flat.dot(x), out=scratch)
+
+        return add
 
 
 def fitted_scales(positions: Array, gradients: Array, fallback: Array) -> Array:
@@ -86,7 +95,8 @@ def fitted(positions: Array, gradients: Array, earlier: Metric, most_axes: int) 
     spread, stiffness = (x.T @ x / count + ridge for x in (positions @ basis, gradients @ basis))
     variances, axes = np.linalg.eigh(geometric_mean(spread, stiffness))
     misfits = np.abs(np.log(variances))
-    kept = np.argsort(-misfits)[: min(most_axes, np.count_nonzero(misfits > np.log(_WORTH_AN_AXIS)))]
+    left_out = np.sort(misfits)[:-most_axes].max(initial=0.0)
+    kept = misfits > max(np.log(_WORTH_AN_AXIS), left_out + np.log(_BEYOND_THE_REST))
     return Metric(scales[:, None], basis @ axes[:, kept], variances[kept])
 
 
