@@ -29,6 +29,7 @@ from ppl.inference.sampling.adaptive_hmc.laplace import conditional_laplace, sol
 from ppl.inference.sampling.preconditioning import for_vector
 
 _FAINT, _WORTH_CENTRING = 0.01, 0.3  # precisions of evidence, beside that of the prior
+_PRECISION_RATIO = 1.2  # between the levels that they are rounded to; a width is then off by 5% at most
 _WEAK_LINK = 0.01  # sds that one effect moves for an sd of another
 _WORTH_ROTATING = 2.0  # the factor by which an effect's elements alone misjudge the precision of some sum
 _MOST_COEFFICIENTS, _MOST_COUPLED, _MOST_PRODUCTS = 128, 16, 20_000
@@ -192,10 +193,11 @@ class _Fit:
         own, shape = self._spans[latent.columns], latent.columns.shape
         location, scale = _location_and_scale(latent)
         location_at, scale_at = self._parents[2 * number : 2 * number + 2]
-        curvatures, axes = self._axes(own, scale.size == 1)
-        usable = curvatures > 1 + _FAINT
+        fitted, axes = self._axes(own, scale.size == 1)
+        usable = fitted > 1 + _FAINT
         if not usable.any():
             return None
+        curvatures = np.where(usable, 1 + _rounded(np.maximum(fitted - 1, _FAINT)), fitted)
 
         def turned(x: Array) -> Array:
             return x if axes is None else axes.T @ x
@@ -219,7 +221,8 @@ class _Fit:
             and len(self._effects) <= _MOST_COUPLED
             and 0 < own.start * len(noise) <= _MOST_PRODUCTS
         ):
-            pulls = turned(self._root[own, own].T @ self._root[own, : own.start]) / scale_at[:, None]
+            pulls = turned(self._root[own, own].T @ self._root[own, : own.start])
+            pulls *= (curvatures / fitted / scale_at)[:, None]
             pulls -= precision[:, None] * turned(self._linearised[3][own, : own.start])
             link = self._linked(usable[:, None] * pulls, np.sqrt(curvatures) / scale_at, number)
             slope_node = slope_node - (link if link is ZERO else build.reshape(link, shape))
@@ -243,6 +246,11 @@ class _Fit:
     def _fresh(self, latent: Latent) -> Node:
         """The latent's new coordinates, which lie where its old ones did."""
         return apply(VectorSlice(latent.indices.start, latent.columns.shape), self._space.position)
+
+
+def _rounded(precisions: Array) -> Array:
+    """Effects with equal precisions share their divisions and square roots in the compiled code."""
+    return np.asarray(_PRECISION_RATIO ** np.round(np.log(precisions) / np.log(_PRECISION_RATIO)))
 
 
 def _product(matrix: Array, x: Node) -> Node:
