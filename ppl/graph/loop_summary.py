@@ -51,6 +51,7 @@ class Summary(NamedTuple):
     truncated: bool = False
     simulated: Node | None = None
     steps: Sequence[str | Working] = ()  # for --explain
+    rejects: bool = False  # whether its terms are no observations, but say which round is the last
 
 
 class Ending(NamedTuple):

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
 from ppl.distributions.registry import FAMILIES
 from ppl.errors import PplError
 from ppl.graph import build
-from ppl.graph.evidence import Evidence
+from ppl.graph.evidence import NO_EVIDENCE, Evidence
 from ppl.graph.loop_summary import Ending, LoopMethod, LoopMethodError
 from ppl.graph.node import FALSE, Node, as_floats, constant
 from ppl.graph.operation import Array, Kind
@@ -88,6 +89,12 @@ def _with_the_same_moments(reward: Node) -> Node:
     mean, variance, _ = reward.args
     above = draw(FAMILIES["Bernoulli"], [variance / (variance + 1)], (), origin_of(reward))
     return mean + build.where(above, 1, -variance)
+
+
+def prior_evidence(endings: Sequence[Ending]) -> Evidence:
+    """The terms that belong to the prior: those of loops that draw until they accept."""
+    terms = [term for each in endings if each.summary.rejects for term in each.summary.terms]
+    return reduce(Evidence, terms, NO_EVIDENCE)
 
 
 def note_loops(run: Interpreter, report: Report, log_evidence: float) -> None:

@@ -61,9 +61,9 @@ def memoryless_summary(procedure: Procedure, call: Node, engine: Engine) -> Summ
     terms = []
     if trial.condition is not TRUE and any(map(varies, outputs)):
         normaliser = build.where(guard, -apply(elementwise.LOG, trial.chance), 0)
-        terms = [term(Condition(origin), guard, ends), term(Factor(origin, of_prior=True), normaliser)]
+        terms = [term(Condition(origin), guard, ends), term(Factor(origin), normaliser)]
     step = f"the loop{on_line(origin)} repeats independent trials, so it is one trial, given that it succeeds"
-    return Summary(outputs, ZERO, frozenset([ENDED]), terms, steps=[step])
+    return Summary(outputs, ZERO, frozenset([ENDED]), terms, steps=[step], rejects=bool(terms))
 
 
 def _fixed_trial(procedure: Procedure, ends: Node, engine: Engine) -> _Trial | None:

@@ -53,3 +53,15 @@ def test_trials_that_add_up_or_share_a_threshold_are_still_right(text, truth):
     result = ppl.infer(text).query("E(t)")
     assert result.reliable
     assert result.value == pytest.approx(truth, abs=5 * (result.mcse or 1e-7))
+
+
+def test_draws_from_the_prior_are_still_accepted_ones():
+    posterior = ppl.infer("x = 0; while x < 1 { x ~ Normal(0, 1) }; observe 9 ~ Normal(x, 0.1)")
+    x = posterior.draws(400, prior=True)["x"]
+    assert x.min() >= 1
+    assert x.mean() == pytest.approx(stats.truncnorm(1, math.inf).mean(), abs=5 * x.std() / 20)
+
+
+def test_earlier_queries_do_not_use_up_the_loops_that_are_solved():
+    text = "def f() { x = 0; while x < 1 { x ~ Exponential(1) }; return x }" + "; query E(f())" * 10
+    assert unsampled(text) == [2] * 10
