@@ -46,7 +46,6 @@ from ppl.syntax import tree
 T = TypeVar("T")
 _OTHER_WORLD = Partial(False, None, "it was drawn on the other side of do(...); use the variable's own name")
 _INFORMATION_MEASURES = ("Entropy", "CondEntropy", "MutualInfo", "KL")
-_MOST_CONDITIONED = 8  # rejection loops; more are sooner simulated than integrated
 _DETAILS = {field.name for field in fields_of(Details)}
 
 
@@ -125,7 +124,6 @@ class QueryEvaluator(Queries):
     ) -> None:
         self.engine, self._replay, self._before = engine, replay, before
         self._loops, self.declined = loops, list[str]()  # why loops were too large to solve
-        self._conditioned = 0  # how many loops have become conditions
         self.answers: list[Answer] = []
         self.warnings: list[str] = []
         self.asked: list[Span] = []  # the query statements so far
@@ -154,7 +152,9 @@ class QueryEvaluator(Queries):
             try:
                 return self._loops.summary(procedure, call)
             except ContinuousError:
-                return self._memoryless(procedure, call) or Declined()
+                from ppl.queries.memoryless import memoryless_summary
+
+                return memoryless_summary(procedure, call, self.engine) or Declined()
 
         outcome = self.engine.context.budget.first_solution([attempt])
         if isinstance(outcome, Summary):
@@ -163,15 +163,6 @@ class QueryEvaluator(Queries):
             raise UnrollLimitError(outcome.reason)
         self.declined += filter(None, outcome)
         return None
-
-    def _memoryless(self, procedure: Procedure, call: Node) -> Summary | None:
-        from ppl.queries.memoryless import memoryless_summary
-
-        if self._conditioned >= _MOST_CONDITIONED:
-            return None
-        summary = memoryless_summary(procedure, call, self.engine)
-        self._conditioned += bool(summary and summary.terms)
-        return summary
 
     def inner_posterior(self, run: Interpreter, model: InnerModel) -> InnerPosterior:
         options = replace(self.engine.context.options, method="exact")

@@ -19,6 +19,7 @@ from ppl.interpreter.values.templates import UntraceableError
 from ppl.interpreter.values.types import Tensor, UnrollNeededError
 
 MOST_TRACES = 30  # of one body, each with wider types than the last
+_MOST_REJECTIONS = 8  # loops that become conditions; more are sooner simulated than integrated
 
 
 @contextmanager
@@ -116,11 +117,15 @@ def called(run: Interpreter, procedure: Procedure, arguments: Sequence[Node]) ->
         if simulates
         else run.queries.summary_of(procedure, call, run.is_inner)
     )
-    if summary is None:
+    if summary is None or (summary.rejects and _rejections(run) >= _MOST_REJECTIONS):
         run.has_unsolved = True
         raise UntraceableError
     _add_to_the_model(run, procedure, summary, call.serial)
     return list(summary.outputs)
+
+
+def _rejections(run: Interpreter) -> int:
+    return sum(each.summary.rejects for each in run.endings)
 
 
 def _simulated(procedure: Procedure, guard: Node, arguments: Sequence[Node]) -> Summary:
