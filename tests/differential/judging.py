@@ -142,8 +142,7 @@ def compare(program, tally, seconds=10):
         each.operator == "P" and not 1e-3 < each.estimate()[0] < 0.999 for each in expected or []
     )
     trials = [(program.plain, "auto"), (program.rewritten, "auto"), (program.rewritten, "importance")]
-    # The fixed point of a branching recursion is seldom a fraction.
-    may_be_rational = program.kind == "discrete" or (program.rules.merges and program.kind != "recursion")
+    may_be_rational = program.kind == "discrete" or program.rules.merges
     if may_be_rational and not re.search("Normal|Poisson|Gamma|Expon|log|Entropy", program.rewritten):
         trials.append((program.rewritten, "fractions"))
     if expected is None:
