@@ -10,7 +10,6 @@ import numpy as np
 
 from ppl.errors import PplError
 from ppl.graph import build
-from ppl.graph.evidence import NO_EVIDENCE
 from ppl.graph.node import as_floats
 from ppl.graph.operation import Array, Kind
 from ppl.graph.stochastic import family_of
@@ -25,6 +24,7 @@ from ppl.interpreter.transaction import Frame, Transaction
 from ppl.interpreter.values.arrays import elements, expanded, maybe_array, maybe_tensor, values_of
 from ppl.interpreter.values.types import DistributionValue, Key, Map, Tensor, Value, decoded, is_keyed, shown
 from ppl.queries.context import QueryContext, leaves
+from ppl.queries.loops import prior_evidence
 from ppl.queries.sampled_inputs import fixed
 from ppl.syntax import tree
 
@@ -171,7 +171,7 @@ def labelled_draws(
         if is_keyed(value) and (block := maybe_tensor(value)) is not None:
             arrays[name], keys[name] = block, value.key_list()
     posterior, observed = predictive_draws(query, arrays, count)
-    unweighed = QueryContext(query.run, query.engine, NO_EVIDENCE, Report())
+    unweighed = QueryContext(query.run, query.engine, prior_evidence(query.run.endings), Report())
     prior = joint_draws(unweighed, arrays, count, proper_only=True) if query.run.latest_cut is None else {}
     return LabelledDraws(posterior, prior, observed, keys)
 

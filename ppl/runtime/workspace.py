@@ -16,7 +16,6 @@ import numpy as np
 
 from ppl import clock
 from ppl.errors import PplError, locate
-from ppl.graph.evidence import NO_EVIDENCE
 from ppl.graph.loop_summary import LoopMethod, LoopMethodError
 from ppl.inference.errors import IntractableError
 from ppl.inference.report import Report, warnings_of
@@ -26,7 +25,7 @@ from ppl.options import Options
 from ppl.queries.context import QueryContext, leaves
 from ppl.queries.draws import LabelledDraws, Observed, chosen, joint_draws, labelled_draws, predictive_draws
 from ppl.queries.evaluator import Answer
-from ppl.queries.loops import note_unfinished, over_all_runs, rewards_under
+from ppl.queries.loops import note_unfinished, over_all_runs, prior_evidence, rewards_under
 from ppl.record import Record
 from ppl.runtime.deepening import Outcome, deepen
 from ppl.runtime.execution import Depth, Execution, ModelState
@@ -339,7 +338,9 @@ class Workspace:
             if any(map(_is_forgotten, variables.values())):
                 raise LoopMethodError(LoopMethod.REWARDS)
             run.span, nodes = None, [leaf.node for value in variables.values() for leaf in leaves(value)]
-            query = QueryContext(run, execution.engine, NO_EVIDENCE if prior else run.evidence, report)
+            query = QueryContext(
+                run, execution.engine, prior_evidence(run.endings) if prior else run.evidence, report
+            )
             rewards_under(run.endings, [*nodes, *run.evidence.terms()])
             if not prior:
                 over_all_runs(query, "draws", nodes)

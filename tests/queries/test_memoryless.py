@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 from scipy import stats
 
@@ -57,7 +58,7 @@ def test_trials_that_add_up_or_share_a_threshold_are_still_right(text, truth):
 
 def test_draws_from_the_prior_are_still_accepted_ones():
     posterior = ppl.infer("x = 0; while x < 1 { x ~ Normal(0, 1) }; observe 9 ~ Normal(x, 0.1)")
-    x = posterior.draws(400, prior=True)["x"]
+    x = np.ravel(posterior.to_arviz(400).prior["x"])
     assert x.min() >= 1
     assert x.mean() == pytest.approx(stats.truncnorm(1, math.inf).mean(), abs=5 * x.std() / 20)
 
