@@ -25,9 +25,11 @@ from ppl.compiler.arrays import (
     times,
     total,
 )
+from ppl.compiler.special import at_index, log_scaled_bessel
 from ppl.compiler.trace import Traced
 from ppl.distributions.combinators.bounded import Truncated
 from ppl.distributions.combinators.mixture import Mixture
+from ppl.distributions.continuous.three_point import PERT, PERT_WEIGHT, Triangular
 from ppl.distributions.domains import EXTENDED, REAL, SUMS_TO_ONE
 from ppl.distributions.family import Family, Position
 
@@ -93,6 +95,54 @@ def _multivariate_normal(x: Traced, mean: Traced, factor: Traced) -> Traced:
     )
 
 
+def _multivariate_student_t(x: Traced, df: Traced, location: Traced, factor: Traced) -> Traced:
+    size = factor.shape[-1]
+    log_determinant = total(log(factor[..., np.arange(size), np.arange(size)]))
+    normaliser = log_rising(0.5 * df, x.trace.constant(size / 2)) - size / 2 * log(math.pi * df)
+    distance = total(square(arrays.solve_lower(factor, x - location)))
+    return (normaliser - log_determinant) - 0.5 * (df + float(size)) * log1p(distance / df)
+
+
+def _gumbel(x: Traced, location: Traced, scale: Traced) -> Traced:
+    z = (location - x) / scale
+    return z - exp(z) - log(scale)
+
+
+def _von_mises(x: Traced, mean: Traced, kappa: Traced) -> Traced:
+    normaliser = log_scaled_bessel(kappa) + math.log(math.tau)
+    return -2.0 * kappa * square((0.5 * (x - mean)).apply("sin")) - normaliser
+
+
+def _triangular(x: Traced, lower: Traced, mode: Traced, upper: Traced) -> Traced:
+    rising = (x < mode).apply("maximum", mode >= upper)
+    distance, length = (arrays.where(rising, each - lower, upper - each) for each in (x, mode))
+    return log(distance / length) - log(0.5 * (upper - lower))
+
+
+def _pert(x: Traced, lower: Traced, mode: Traced, upper: Traced) -> Traced:
+    width = upper - lower
+    left, right = PERT_WEIGHT * (mode - lower) / width, PERT_WEIGHT * (upper - mode) / width
+    kernel = times(left, log((x - lower) / width)) + times(right, log((upper - x) / width))
+    return kernel - (log_beta(1.0 + left, 1.0 + right) + log(width))
+
+
+def _categorical_logit(x: Traced, logits: Traced) -> Traced:
+    return provided(at_index(logits, x.array) - arrays.fold("logaddexp", logits), x < logits.shape[-1])
+
+
+def _ordered_logistic(x: Traced, eta: Traced, cuts: Traced) -> Traced:
+    count, zero = cuts.shape[-1], x.trace.constant(0.0)
+    below = arrays.where(x > 0.0, softplus(at_index(cuts, x.array - 1) - eta), zero)
+    above = arrays.where(x < count, softplus(eta - at_index(cuts, x.array)), zero)
+    density = provided(-below - above, x <= count)
+    if count == 1:
+        return density
+    falls = cuts[..., :-1] - cuts[..., 1:]
+    is_inner = x.trace.constant((x.array > 0) & (x.array < count))
+    between = arrays.where(is_inner, at_index(log(-falls.apply("expm1")), x.array - 1), zero)
+    return defined(density + between, _everywhere(falls <= 0.0, 1))
+
+
 def _sums_to_one(p: Traced) -> Traced:
     return abs(total(p) - 1.0) <= 1.000001e-6
 
@@ -106,6 +156,11 @@ FORMULAS: dict[str, Callable[..., Traced]] = {
     "LogNormal": lambda x, mu, sigma: _normal(log(x), mu, sigma) - log(x),
     "HalfNormal": lambda x, scale: (math.log(2) - HALF_LOG_TWO_PI - log(scale)) - 0.5 * square(x / scale),
     "HalfCauchy": lambda x, scale: -log(math.pi / 2 * scale) - _log1p_square(x / scale),
+    "HalfStudentT": lambda x, df, scale: math.log(2) + _student_t(x, df, x.trace.constant(0.0), scale),
+    "Gumbel": _gumbel,
+    "VonMises": _von_mises,
+    "Triangular": _triangular,
+    "PERT": _pert,
     "Exponential": lambda x, rate: log(rate) - rate * x,
     "Gamma": _gamma,
     "ChiSquared": lambda x, df: _gamma(x, 0.5 * df, x.trace.constant(0.5)),
@@ -120,6 +175,7 @@ FORMULAS: dict[str, Callable[..., Traced]] = {
         total(times(alpha - 1.0, log(x))) + (lgamma(total(alpha)) - total(lgamma(alpha))), _sums_to_one(x)
     ),
     "MultivariateNormal": _multivariate_normal,
+    "MultivariateStudentT": _multivariate_student_t,
     "Bernoulli": lambda x, p: log((2.0 * x - 1.0) * p + (1.0 - x)),
     "BernoulliLogit": lambda x, logit: -softplus((1.0 - 2.0 * x) * logit),
     "Binomial": _binomial,
@@ -134,6 +190,8 @@ FORMULAS: dict[str, Callable[..., Traced]] = {
     "Geometric": lambda x, p: times(x - 1.0, log1p(-p)) + log(p),
     "NegativeBinomial": lambda x, r, p: _log_multichoose(r, x) + times(x, log1p(-p)) + r * log(p),
     "Categorical": lambda x, p: provided(_categorical(x, p), x < p.shape[-1]),
+    "CategoricalLogit": _categorical_logit,
+    "OrderedLogistic": _ordered_logistic,
     "Multinomial": lambda x, n, p: provided(
         total(times(x, log(p))) + (lgamma(n + 1.0) - total(lgamma(x + 1.0))), total(x).apply("equal", n)
     ),
@@ -147,7 +205,7 @@ def log_density(family: Family, x: Traced, parameters: Sequence[Traced]) -> Trac
     if isinstance(family, Mixture):
         return _mixture(family, x, parameters)
     formula = FORMULAS.get(type(family).__name__)
-    if formula is None or (family.gaussian and family.event_rank and x.shape[-1] > _LONGEST_SOLVED):
+    if formula is None or (2 in family.ranks and x.shape[-1] > _LONGEST_SOLVED):
         return None
     if family.discrete and not _are_plain_counts(x):
         return None
@@ -177,6 +235,9 @@ def _in_support(family: Family, x: Traced, parameters: Sequence[Traced]) -> Iter
 
 
 def _valid(family: Family, parameters: Sequence[Traced]) -> Iterator[Traced]:
+    if isinstance(family, Triangular | PERT):
+        lower, mode, upper = parameters
+        yield from (lower < upper, lower <= mode, mode <= upper)
     for (name, domain, _, rank, *_), value in zip(family.parameters, parameters):
         if domain in (REAL, EXTENDED):
             continue

@@ -16,6 +16,7 @@ from ppl.graph.node import ONE, ZERO, Node, apply, constant
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Draw, Origin, draw, family_of, parameters_at
 from ppl.graph.traverse import ancestors, dependence, draws_under
+from ppl.inference.conjugacy import wishart
 from ppl.inference.conjugacy.gaussian.networks import common_scale
 from ppl.inference.conjugacy.gaussian.sufficient import NORMAL
 from ppl.inference.conjugacy.predicting import Predictions
@@ -123,6 +124,12 @@ class Laws:
         if not isinstance(node.op, Draw):
             return self._of_function(node)
         family = node.op.family
+        if family.gaussian and family.event_rank and self.depends(node.args[1]):
+            with suppress(DeclinedError):
+                df, loc, scale = wishart.marginal_of_gaussian(node, self.depends)
+                return draw(
+                    FAMILIES["StudentT"], [df, loc, build.sqrt(build.diagonal(scale))], node.shape, Origin()
+                )
         if family.gaussian and (family.event_rank or self.depends(node.args[0])):
             return self._gaussian(node)
         if family.log_family:
@@ -178,6 +185,11 @@ class Laws:
             df, loc, factor = vector.args
             scale = build.sqrt(build.total(factor * factor, 1))
             return draw(FAMILIES["StudentT"], [build.unsqueeze(df), loc, scale], vector.shape, Origin())
+        if wishart.is_wishart(vector):  # the other elements have no family, so an improper one declines
+            others = draw(FAMILIES["Flat"], [constant(-np.inf), constant(np.inf)], vector.shape, Origin())
+            return build.where(
+                constant(np.eye(vector.shape[-1], dtype=bool)), wishart.diagonal_of(vector), others
+            )
         if isinstance(family, LKJ):
             shape = build.reshape(vector.args[0], (*vector.args[0].shape, 1, 1)) + (family.dimension / 2 - 1)
             shares = draw(FAMILIES["Beta"], [shape, shape], vector.shape, Origin())
