@@ -17,6 +17,7 @@ from ppl.graph.node import CONTINUOUS, Node
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Condition, is_cut, origin_of
 from ppl.graph.traverse import ancestors, same
+from ppl.inference.budget import CELLS_PER_NODE
 from ppl.inference.conjugacy.gaussian.networks import UNBOUNDED_WEIGHT
 from ppl.inference.errors import ImpossibleError, NoWeightError
 from ppl.inference.planner import plan
@@ -35,7 +36,6 @@ _MOST_PINNED = 256
 _MOST_LOG_WEIGHT = UNBOUNDED_WEIGHT / 1e10
 CHECK_DRAWS = 2000
 _LOSS_DRAWS = 20_000
-_CELLS_PER_NODE = 5000  # the work of making, lowering and eliminating a node of an unrolled loop
 
 
 class Engine:
@@ -204,7 +204,7 @@ class Engine:
     def lost_mass(self, evidence: Evidence) -> float:
         """The prior probability of running past the point to which random loops were followed."""
         cuts = [each for each in evidence.terms() if is_cut(each)]
-        self.context.budget.spent += _CELLS_PER_NODE * len(ancestors(cuts))
+        self.context.budget.spent += CELLS_PER_NODE * len(ancestors(cuts))
         if not sources_of(cuts) & CONTINUOUS and self.context.options.method != "importance":
             alone = evidence if len(cuts) == evidence.count else reduce(Evidence, cuts, NO_EVIDENCE)
             with suppress(PplError):
