@@ -19,7 +19,8 @@ from ppl.interpreter.addresses import log_prior, reached_rounds
 from ppl.interpreter.context import Site
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.prediction.redrawing import made_by
-from ppl.interpreter.prediction.runs import Forecast, Rerun, Survey, cells_of, constant_array
+from ppl.interpreter.prediction.rerun import Forecast, Rerun
+from ppl.interpreter.prediction.survey import Survey, cells_of, constant_array
 from ppl.interpreter.values.inputs import Inputs
 from ppl.syntax import tree
 

@@ -34,6 +34,8 @@ def assert_same_moments(prediction, truth, name="y"):
         "for u, v in zip(x, y) { observe v ~ Normal(a + b * u, 0.5) }",
         "for u, v in zip(x, y) { if u < -9 { break }; observe v ~ Normal(a + b * u, 0.5) }",
         "def see(seen, at) { observe seen ~ Normal(a + b * at, 0.5) }\nsee(y, x)",
+        "observe y ~ Normal(a + b * x + sample(Normal(0, 0.3, size=len(x))), 0.4)",
+        "for c in unique(city) { observe y[city == c] ~ Normal(a + b * x[city == c], 0.5) }",
         "observe y - b * x ~ Normal(a, 0.5)",
         "observe y / 2 ~ Normal((a + b * x) / 2, 0.25)",
         "for low in [true, false] { k = (x < 3) == low; observe y[k] ~ Normal(a + b * x[k], 0.5) }",
@@ -83,6 +85,7 @@ def test_a_sampled_fit_is_not_sampled_again(monkeypatch):
         "observe y[1:] ~ Normal(a + 0.9 * y[:len(y) - 1], 1)",
         "for t in 1..len(y) - 1 { observe y[t] ~ Normal(a + 0.9 * y[t - 1], 1) }",
         "level = a + 0.9 * y[:len(y) - 1]\nobserve y[1:] ~ Normal(level, 1)",
+        "observe diff(y) ~ Normal(a - 0.1 * y[:len(y) - 1], 1)",
         "observe y[1:] - y[:len(y) - 1] ~ Normal(a - 0.1 * y[:len(y) - 1], 1)",
     ],
 )

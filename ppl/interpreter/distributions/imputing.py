@@ -1,6 +1,6 @@
 """The gaps in observed data as unknowns, each drawn from the distribution that its row is observed under."""
 
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,52 +11,33 @@ from ppl.interpreter.context import Context
 from ppl.interpreter.distributions.drawing import sample
 from ppl.interpreter.values.arrays import concatenated, maybe_tensor
 from ppl.interpreter.values.distributions import (
-    BoundedValue,
-    DiracValue,
-    MixtureValue,
-    ParametricValue,
+    map_parameters,
 )
 from ppl.interpreter.values.types import DistributionValue, Tensor, Value
 
 
-def _at_rows(dist: DistributionValue, shape: Shape, rows: Array) -> DistributionValue:
-    """The distribution of the copies at some flat positions."""
-
-    def chosen(tensor: Tensor, rank: int = 0) -> Tensor:
-        return tensor.like(build.spread_rows(tensor.node, rank, shape, rows))
-
-    if isinstance(dist, ParametricValue):
-        return replace(dist, parameters=list(map(chosen, dist.parameters, dist.family.ranks)), size=None)
-    if isinstance(dist, BoundedValue):
-        base = _at_rows(dist.base, shape, rows)
-        return replace(dist, base=base, lower=chosen(dist.lower), upper=chosen(dist.upper), size=None)
-    if isinstance(dist, MixtureValue):
-        parts = [_at_rows(part, shape, rows) for part in dist.parts]
-        weights, selector = dist.weights and chosen(dist.weights, 1), dist.selector and chosen(dist.selector)
-        return MixtureValue(parts, weights, selector)
-    if isinstance(dist, DiracValue) and isinstance(dist.value, Tensor):
-        return DiracValue(chosen(dist.value))
-    return dist
+def at_rows(shape: Shape, rows: Array, tensor: Tensor, rank: int) -> Tensor:
+    """A parameter of the copies at some flat positions. Any rounds are the first axes of their shape."""
+    node = build.spread_rows(tensor.padded(len(shape) + rank), rank, shape, rows)
+    return Tensor(node, 0, tensor.labels)
 
 
-def _incomplete(dist: DistributionValue, shape: Shape) -> Array:
-    """Which copies have a parameter that is itself missing."""
-    if isinstance(dist, ParametricValue):
-        tensors, parts = list(zip(dist.parameters, dist.family.ranks)), []
-    elif isinstance(dist, BoundedValue):
-        tensors, parts = [(dist.lower, 0), (dist.upper, 0)], [dist.base]
-    elif isinstance(dist, MixtureValue):
-        tensors = [(each, rank) for each, rank in ((dist.weights, 1), (dist.selector, 0)) if each]
-        parts = dist.parts
-    else:
-        tensors, parts = [], []
-    masks = [
-        tensor.node.missing.any(axis=tuple(range(-rank, 0)))
-        for tensor, rank in tensors
-        if tensor.node.missing is not None
-    ]
-    masks += [_incomplete(part, shape) for part in parts]
-    return np.asarray(np.any(np.broadcast_arrays(np.zeros(shape, bool), *masks), axis=0))
+def gaps_by_row(node: Node, rank: int, shape: Shape) -> Array:
+    """Flat: which of the rows that a node is broadcast to rest on a missing value."""
+    gaps = False if node.missing is None else node.missing.any(axis=tuple(range(-rank, 0)))
+    return np.broadcast_to(gaps, shape).ravel()
+
+
+def incomplete(dist: DistributionValue, shape: Shape) -> Array:
+    """Flat: which copies have a parameter that is itself missing."""
+    masks = [np.zeros(shape, bool).ravel()]
+
+    def noted(tensor: Tensor, rank: int) -> Tensor:
+        masks.append(gaps_by_row(tensor.padded(len(shape) + rank), rank, shape))
+        return tensor
+
+    map_parameters(dist, noted)
+    return np.asarray(np.any(masks, axis=0))
 
 
 def _gap_for(draw: Node) -> Node:
@@ -73,10 +54,10 @@ def drawn_for_gaps(context: Context, dist: DistributionValue, name: str, shape: 
 
 def with_unknowns(context: Context, dist: DistributionValue, data: Tensor, name: str) -> Tensor:
     """Single numbers or labels. A gap stays if a parameter of its own distribution is missing."""
-    rows = np.flatnonzero(data.node.missing & ~_incomplete(dist, data.shape))
+    rows = np.flatnonzero(data.node.missing.ravel() & ~incomplete(dist, data.shape))
     if not len(rows):
         return data
-    own, copies = _at_rows(dist, data.shape, rows), rows.shape if data.shape else ()
+    own, copies = map_parameters(dist, partial(at_rows, data.shape, rows)), rows.shape if data.shape else ()
     drawn = maybe_tensor(drawn_for_gaps(context, own, name, copies))
     others = np.setdiff1d(np.arange(data.node.size), rows)
     joined = drawn and drawn.reshaped(rows.shape)

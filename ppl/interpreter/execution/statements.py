@@ -94,9 +94,9 @@ def _observe(run: Interpreter, statement: tree.Observe) -> None:
         return
     value = gaps.observed(run, statement.value)
     dist = as_distribution(run.evaluate(statement.distribution), "the right side of ~")
-    run.span = statement.span
     name = ", ".join(target_names(statement.value)) or statement.value.span.text
     is_covered = _can_take_unknowns(run, statement.value, value)
+    run.span = statement.span
     run.has_covered_gaps |= is_covered and not run.imputes
     if is_covered and run.imputes:
         if run.rounds:

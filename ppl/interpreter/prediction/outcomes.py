@@ -1,8 +1,7 @@
 """An observed name, some of whose cells are drawn in place of being observed."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +14,7 @@ from ppl.graph.operation import Array
 from ppl.interpreter.context import shown_place
 from ppl.interpreter.values import selection
 from ppl.interpreter.values.arrays import concatenated
-from ppl.interpreter.values.distributions import BoundedValue, DiracValue, MixtureValue, ParametricValue
-from ppl.interpreter.values.types import DistributionValue, Tensor
+from ppl.interpreter.values.types import Tensor
 
 
 class Piece(NamedTuple):
@@ -93,28 +91,3 @@ def _replaced(array: Tensor, cells: Array, values: Tensor, span: Span | None) ->
             "this distribution's values cannot stand among the data: only one of them is labels", span
         )
     return both.taken(np.argsort(np.concatenate([kept, cells])).reshape(array.shape))
-
-
-def with_rows(dist: DistributionValue, rows: Callable[[Tensor, int], Tensor]) -> DistributionValue:
-    """The distribution with a function applied to each parameter and the number of its own axes."""
-    if isinstance(dist, ParametricValue) and dist.keys is None:
-        return replace(dist, parameters=list(map(rows, dist.parameters, dist.family.ranks)), size=None)
-    if isinstance(dist, BoundedValue):
-        lower, upper = rows(dist.lower, 0), rows(dist.upper, 0)
-        return replace(dist, base=with_rows(dist.base, rows), lower=lower, upper=upper, size=None)
-    if isinstance(dist, MixtureValue):
-        parts = [with_rows(part, rows) for part in dist.parts]
-        return MixtureValue(
-            parts, dist.weights and rows(dist.weights, 1), dist.selector and rows(dist.selector, 0)
-        )
-    if isinstance(dist, DiracValue):
-        return DiracValue(rows(dist.value, 0)) if isinstance(dist.value, Tensor) else dist
-    raise PplError(
-        "outcomes cannot be drawn from a Shuffle, a distribution of maps, or an array of random length"
-    )
-
-
-def event_rank(dist: DistributionValue) -> int:
-    if isinstance(dist, MixtureValue):
-        return max(map(event_rank, dist.parts))
-    return dist.family.event_rank if isinstance(dist, ParametricValue) else 0

@@ -15,6 +15,7 @@ from ppl.graph.stochastic import Draw, draw, family_of, log_density, origin_of, 
 from ppl.interpreter.addresses import Address, Addresser, copies_of, log_prior, reached_rounds, rounds_of
 from ppl.interpreter.context import Context, Site
 from ppl.interpreter.distributions.drawing import parameter_nodes
+from ppl.interpreter.distributions.imputing import gaps_by_row
 from ppl.interpreter.values.inputs import MISSING
 from ppl.interpreter.values.types import Tensor
 
@@ -29,12 +30,6 @@ class Made(NamedTuple):
 def made_by(sites: Iterable[Site], columns: Container[str]) -> dict[Address, Made]:
     addresser = Addresser(columns)
     return {at: Made(site, position) for site in sites for position, at in addresser.add(site).items()}
-
-
-def row_gaps(node: Node, rank: int, shape: Shape) -> Array:
-    """Flat: which of the rows that a node is broadcast to rest on a missing value."""
-    gaps = False if node.missing is None else node.missing.any(axis=tuple(range(-rank, 0)))
-    return np.broadcast_to(gaps, shape).ravel()
 
 
 def _event_shape(site: Site) -> Shape:
@@ -70,7 +65,7 @@ class Redrawing:
             return None
         gaps = np.zeros(math.prod(copies), bool)
         for node, rank in zip(parameter_nodes(run, family, parameters, shape), family.ranks):
-            gaps |= row_gaps(node, rank, copies)
+            gaps |= gaps_by_row(node, rank, copies)
         nodes = parameter_nodes(run, family, [run.present(each)[0] for each in parameters], shape)
         whole = draw(family, nodes, copies, run.origin(name))
         site = Site(whole, whole, run.path, run.guard)
@@ -144,7 +139,7 @@ def _overlap(new: Site, old: Site, new_rounds: Array, old_rounds: Array) -> _Cop
     common = tuple(slice(min(a, b)) for a, b in zip(shape, before))
     places = np.add.outer(new_rounds * math.prod(shape), build.positions(shape)[common]).ravel()
     sources = np.add.outer(old_rounds * math.prod(before), build.positions(before)[common]).ravel()
-    present = ~row_gaps(old.value, len(event), rounds_of(old.path) + before)[sources]
+    present = ~gaps_by_row(old.value, len(event), rounds_of(old.path) + before)[sources]
     cells = np.add.outer(sources[present] * math.prod(event), build.positions(event))
     return _Copies(places[present], build.take(old.value, cells))
 

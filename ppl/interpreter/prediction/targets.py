@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import numpy as np
+
 from ppl.graph import build
 from ppl.graph.node import Node, constant
 from ppl.interpreter.addresses import rounds_of
@@ -47,11 +49,18 @@ def target_of(run: Interpreter, observed: tree.Expression, naming: Naming) -> Ta
     """For a name, its elements, a loop's variable that goes over them, or an invertible function of those."""
     if isinstance(observed, tree.Name | tree.Index):
         return _elements(run, observed, naming)
-    if isinstance(observed, tree.Call) and observed.function in _OF_FUNCTIONS:
+    if isinstance(observed, tree.Call) and observed.function in (*_OF_FUNCTIONS, "diff"):
         name = observed.function
-        if len(observed.arguments) != 1 or run.scope.function(name) or name in run.external_functions:
+        if (
+            len(observed.arguments) != 1
+            or observed.keywords
+            or run.scope.function(name)
+            or name in run.external_functions
+        ):
             return None
         inner = target_of(run, observed.arguments[0], naming)
+        if name == "diff":
+            return inner and _later_of(inner, numbers(run.evaluate(observed.arguments[0]), name))
         return inner and inner._replace(steps=((_OF_FUNCTIONS[name], ()), *inner.steps))
     if isinstance(observed, tree.Binary) and observed.operator in _OF_OPERATORS:
         operands = observed.left, observed.right
@@ -61,6 +70,15 @@ def target_of(run: Interpreter, observed: tree.Expression, naming: Naming) -> Ta
             other = numbers(run.evaluate(operands[1 - side]), "this observation")
             return inner._replace(steps=((_OF_OPERATORS[observed.operator][side], (other,)), *inner.steps))
     return None
+
+
+def _later_of(inner: Target, series: Tensor) -> Target | None:
+    """Each difference of a series stands for the later of its two elements."""
+    if series.ndim != 1 or any(each.shape for _, others in inner.steps for each in others):
+        return None
+    later = np.arange(1, series.shape[0])
+    step = _OF_OPERATORS["-"][0], (series.rows(later - 1),)
+    return Target(inner.name, inner.cells.rows(later), (step, *inner.steps))
 
 
 def _elements(run: Interpreter, written: tree.Expression, naming: Naming) -> Target | None:

@@ -1,7 +1,7 @@
 """Distributions as values of the language."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ppl.distributions.family import Family
 from ppl.graph.operation import Shape
@@ -81,6 +81,22 @@ class LabelledValue(DistributionValue):
     labels: list[Key]
     reference: "Key | None" = None  # one more label, whose member is 0
     is_sorted: bool = False  # whether the family lists its labels in rising order
+
+
+def map_parameters(dist: DistributionValue, function: Callable[[Tensor, int], Tensor]) -> DistributionValue:
+    """Without its size, and with the function applied to each parameter and the number of its own axes."""
+    if isinstance(dist, ParametricValue):
+        return replace(dist, parameters=list(map(function, dist.parameters, dist.family.ranks)), size=None)
+    if isinstance(dist, BoundedValue):
+        lower, upper = function(dist.lower, 0), function(dist.upper, 0)
+        return replace(dist, base=map_parameters(dist.base, function), lower=lower, upper=upper, size=None)
+    if isinstance(dist, MixtureValue):
+        parts = [map_parameters(part, function) for part in dist.parts]
+        weights = dist.weights and function(dist.weights, 1)
+        return MixtureValue(parts, weights, dist.selector and function(dist.selector, 0))
+    if isinstance(dist, DiracValue) and isinstance(dist.value, Tensor):
+        return DiracValue(function(dist.value, 0))
+    return dist
 
 
 def map_tensors(value: Entry, function: Callable[[Tensor], Value]) -> Value:

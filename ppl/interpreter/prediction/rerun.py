@@ -1,4 +1,4 @@
-"""The runs behind a prediction. A survey of the fitted program is followed by reruns, which draw outcomes.
+"""The runs that follow a survey, and draw the outcomes.
 
 An outcome may be a parameter of another, as in a time series. So each rerun draws the cells whose parameters
 are known by then, and the next one reads them, until none is left.
@@ -9,223 +9,43 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Container, Mapping
-from typing import Any, NamedTuple
+from functools import partial
 
 import numpy as np
 
 from ppl.distributions.family import Family
-from ppl.errors import PplError, Span
+from ppl.errors import PplError
 from ppl.graph import build
-from ppl.graph.evidence import Evidence
 from ppl.graph.node import TRUE, Node
 from ppl.graph.operation import Array, Shape
-from ppl.interpreter.addresses import Address, Addresser
+from ppl.interpreter.addresses import Address
 from ppl.interpreter.context import ALWAYS
-from ppl.interpreter.dispatch import TreeWalker
 from ppl.interpreter.distributions.constructors import as_distribution, batch_shape
 from ppl.interpreter.distributions.drawing import sample
+from ppl.interpreter.distributions.imputing import at_rows, gaps_by_row, incomplete
 from ppl.interpreter.distributions.observing import observe
-from ppl.interpreter.execution.assignment import names_read, target_names
 from ppl.interpreter.execution.statements import STATEMENTS
 from ppl.interpreter.interpreter import Interpreter
-from ppl.interpreter.prediction.outcomes import Outcome, Piece, event_rank, with_rows
-from ppl.interpreter.prediction.redrawing import Made, Redrawing, row_gaps
+from ppl.interpreter.prediction.outcomes import Outcome, Piece
+from ppl.interpreter.prediction.redrawing import Made, Redrawing
+from ppl.interpreter.prediction.survey import Survey, Walker, begins_with, constant_array
 from ppl.interpreter.prediction.targets import Target, target_of
-from ppl.interpreter.scope import LoopCarried
-from ppl.interpreter.transaction import Frame, Transaction
-from ppl.interpreter.values.arrays import expanded, lifted, maybe_array, maybe_tensor
+from ppl.interpreter.transaction import Frame
+from ppl.interpreter.values.arrays import expanded, lifted, maybe_array, maybe_tensor, numbers
+from ppl.interpreter.values.distributions import (
+    BoundedValue,
+    DiracValue,
+    MixtureValue,
+    ParametricValue,
+    map_parameters,
+)
 from ppl.interpreter.values.types import (
-    UNBOUND,
     DistributionValue,
-    Key,
     Tensor,
     UnrollNeededError,
     Value,
-    plain,
 )
 from ppl.syntax import tree
-
-STATISTICS = ("mean", "sd", "var", "median", "sum", "prod", "logsumexp", "min", "max")
-_Place = tuple[
-    Span, tuple[Key, ...]
-]  # of a call: where it is written, and the rounds that are run one by one
-
-
-class _Statistic(NamedTuple):
-    function: str
-    of: Shape
-    value: Value
-    shape: Shape
-    follows: int  # how many observations of data came before it
-    of_outcomes: bool  # whether it reads a name that one of those observed
-
-
-class _Cover(NamedTuple):
-    """Cells of a name's data that are observed."""
-
-    name: str
-    data: Tensor
-    cells: Array
-    imputed: Tensor | None  # their values, if unknowns were drawn for gaps among them
-
-
-def constant_array(value: Value) -> Tensor | None:
-    array = maybe_array(value)
-    return array if array is not None and array.node.value is not None and not array.depth else None
-
-
-def cells_of(array: Tensor) -> Array:
-    values = np.array(plain(array.node.value, array.node.kind, array.labels), object)
-    if array.node.missing is not None:
-        values[array.node.missing] = None
-    return values
-
-
-def _begins_with(array: Tensor, start: Tensor) -> bool:
-    if array.ndim != start.ndim or array.shape[1:] != start.shape[1:] or array.shape < start.shape:
-        return False
-    return bool(
-        np.all((cells_of(array)[: start.shape[0]] if start.ndim else cells_of(array)) == cells_of(start))
-    )
-
-
-class _Walker(TreeWalker):
-    """A run with its own way of observing. Inside `Infer`, all is as usual."""
-
-    def begin(self, is_prior: bool, drawn_names: set[str]) -> None:
-        self.is_prior, self.drawn_names, self.inferring = is_prior, drawn_names, 0
-        self.statements = {**STATEMENTS, tree.Observe: self._observe}
-
-    def evaluate(self, node: tree.Expression) -> Value:
-        if type(node) is not tree.Call or node in self.deferred_reads or self.scope.function(node.function):
-            return super().evaluate(node)
-        if node.function in STATISTICS and len(node.arguments) == 1:
-            return (
-                self.statistic(node) if node.function not in self.external_functions else self.plainly(node)
-            )
-        self.inferring += node.function == "Infer"
-        try:
-            return super().evaluate(node)
-        finally:
-            self.inferring -= node.function == "Infer"
-
-    def plainly(self, call: tree.Call, argument: Value = None) -> Value:
-        """A call's value, for this first argument if one is given."""
-        outer, array = self.deferred_reads, argument
-        self.deferred_reads = outer if array is None else {**outer, call.arguments[0]: array}  # type: ignore[dict-item]
-        try:
-            return super().evaluate(call)
-        finally:
-            self.deferred_reads = outer
-
-    def statistic(self, call: tree.Call) -> Value:
-        raise NotImplementedError
-
-    def _observe(self, _: Interpreter, statement: tree.Observe) -> None:
-        if self.inferring:
-            STATEMENTS[tree.Observe](self, statement)
-        elif statement.distribution is not None and self.is_prior and self._lacks_data(statement.value):
-            if self.rounds:
-                raise UnrollNeededError
-            self.execute((tree.Draw(statement.span, statement.value, statement.distribution),))
-        else:
-            self.observe(statement)
-
-    def _lacks_data(self, observed: tree.Expression) -> bool:
-        for name in target_names(observed) if isinstance(observed, tree.Name | tree.Index) else ():
-            held = self.scope.find(name)
-            if (held.before if isinstance(held, LoopCarried) else held) is UNBOUND:
-                self.drawn_names |= {name} if self.inputs.column_for(name) is None else set()
-            return name in self.drawn_names
-        return False
-
-    def observe(self, statement: tree.Observe) -> None:
-        raise NotImplementedError
-
-
-class Survey(_Walker):
-    """Runs the program on its own data, and notes what is observed and each statistic of the data."""
-
-    def begin(self, is_prior: bool, drawn_names: set[str]) -> None:
-        super().begin(is_prior, drawn_names)
-        self.covers: list[_Cover] = []
-        self.own_logs = (self.covers,)
-        self.statistics: dict[_Place, _Statistic] = {}
-        self.evidence_at: dict[Span, Evidence] = {}  # of each query
-        self.unnamed: dict[tree.Observe, None] = {}  # observations of data that no name can stand for
-        self.dropped: set[tree.Observe] = set()  # all observations of data
-        self._named, self._imputed = set[str](), set[str]()
-        self._addresser, self._data = Addresser(self.inputs.supplied), dict[str, Tensor]()
-        self.statements[tree.Query] = lambda _, query: self.evidence_at.update({query.span: self.evidence})
-
-    def statistic(self, call: tree.Call) -> Value:
-        argument = self.evaluate(call.arguments[0])
-        value, array = self.plainly(call, argument), maybe_array(argument)
-        if array is not None and not array.depth and (result := constant_array(value)) is not None:
-            place = call.span, self._addresser.unrolled(self.path)
-            self.statistics[place] = _Statistic(
-                call.function,
-                array.shape,
-                value,
-                result.shape,
-                len(self.covers),
-                not self._named.isdisjoint(names_read(call)),
-            )
-        return value
-
-    def _naming(self, written: str, value: Value) -> str | None:
-        """A function's parameter stands for the outer name that holds the same array."""
-        if (array := constant_array(value)) is None:
-            has_unknowns = written in self._imputed and self.scope.find(written) is self.top.find(written)
-            return written if has_unknowns else None
-        name: str | None = written
-        if self.scope.find(written) is not self.top.find(written):
-            outer = [*self.top.names.items(), *self.inputs.read_so_far.items()]
-            name = next((k for k, held in outer if held is value is array and type(k) is str), None)
-        if name is not None:
-            self._data[name] = array
-        return name
-
-    def observe(self, statement: tree.Observe) -> None:
-        target = statement.distribution and target_of(self, statement.value, self._naming)
-        if target and self.tracing:
-            raise UnrollNeededError
-        unknowns = len(self.imputed)
-        STATEMENTS[tree.Observe](self, statement)
-        if target:
-            self._cover(
-                target, maybe_tensor(self.evaluate(statement.value)) if len(self.imputed) > unknowns else None
-            )
-            self.dropped.add(statement)
-        elif statement.distribution and self._is_data(statement.value):
-            self.unnamed[statement] = None
-            self.dropped.add(statement)
-
-    def _is_data(self, observed: tree.Expression) -> bool:
-        with Transaction(self):
-            seen = maybe_tensor(self.evaluate(observed))
-        return seen is not None and not seen.node.sources
-
-    def _cover(self, target: Target, imputed: Tensor | None) -> None:
-        cells = expanded(target.cells, self.rounds, target.cells.shape).value.astype(np.intp)
-        if self.guard.node.value is not None:
-            cells = cells[expanded(self.guard, self.rounds, target.cells.shape).value != 0]
-        self.covers.append(_Cover(target.name, self._data[target.name], cells.ravel(), imputed))
-        self._named.add(target.name)
-        self._imputed |= {target.name} if imputed else set()
-
-    def observed_data(self) -> dict[str, tuple[Tensor, Array]]:
-        """Each observed name's data, and where that is observed."""
-        found: dict[str, tuple[Tensor, Array]] = {}
-        for name, data, cells, _ in self.covers:
-            first, covered = found.setdefault(name, (data, np.zeros(data.shape, bool)))
-            if data is not first and not (data.shape == first.shape and _begins_with(data, first)):
-                raise PplError(
-                    f"`{name}` is observed with several different values, so it cannot hold their outcomes",
-                    hint="observe elements of the data itself, as in observe y[i] ~ ...",
-                )
-            covered.flat[cells] = True
-        return found
 
 
 class Forecast:
@@ -252,7 +72,7 @@ class Forecast:
             return value
         if (name, array.node) not in self._recognised:
             grows = self.survey.is_prior or array.shape != data.shape
-            self._recognised[name, array.node] = grows and _begins_with(array, data)
+            self._recognised[name, array.node] = grows and begins_with(array, data)
         if not self._recognised[name, array.node]:
             return value
         if name not in self.outcomes:
@@ -271,7 +91,7 @@ class Forecast:
         )
 
 
-class Rerun(_Walker):
+class Rerun(Walker):
     """It `weighs` the data as the survey did, or else it draws the outcomes. Only the last `answers`."""
 
     def take_up(self, forecast: Forecast, weighs: bool = False, answers: bool = False) -> None:
@@ -363,21 +183,20 @@ class Rerun(_Walker):
             raise UnrollNeededError
         dist = as_distribution(self.evaluate(written), "the right side of ~")
         self.span = statement.span
-        if self._weighs and target is not None and event_rank(dist) and not self.rounds:
-            self._weigh_old_rows(statement, target, dist)
-        elif self._weighs:
-            STATEMENTS[tree.Observe](self, statement)
+        if self._weighs:
+            self._weigh(statement, target, dist)
         elif target is not None:
             self._draw_outcomes(target, dist)
 
-    def _weigh_old_rows(self, statement: tree.Observe, target: Target, dist: DistributionValue) -> None:
-        """Otherwise the gaps in vectors would be drawn, and weighed as the fit did not weigh them."""
-        rows = _Rows(self, target, dist)
-        old = np.flatnonzero(~rows.pending)
-        seen = maybe_tensor(self.evaluate(statement.value))
-        if old.size and seen is not None:
-            seen = rows.picked(old)(seen, event_rank(dist))
-            observe(self, with_rows(dist, rows.picked(old)), seen, target.name)
+    def _weigh(self, statement: tree.Observe, target: Target | None, dist: DistributionValue) -> None:
+        seen = self.evaluate(statement.value)
+        self.span = statement.span
+        if target is not None and _event_rank(dist) and not self.rounds:
+            # The new vectors are taken out, or else their gaps would be drawn and weighed.
+            rows = _Rows(self, target, dist)
+            pick = rows.picked(np.flatnonzero(~rows.pending))
+            dist, seen = map_parameters(dist, pick), pick(numbers(seen, target.name), _event_rank(dist))
+        observe(self, dist, seen, "")
 
     def _draw_outcomes(self, target: Target, dist: DistributionValue) -> None:
         rows = _Rows(self, target, dist)
@@ -386,7 +205,9 @@ class Rerun(_Walker):
             if (places := np.flatnonzero(chosen)).size:
                 cells, pick = rows.cells[places], rows.picked(places)
                 guard = build.broadcast(build.unsqueeze(pick(self.guard, 0).node), cells.shape)
-                values = self._sampled(target, with_rows(dist, pick), pick, places.shape) if ready else None
+                values = (
+                    self._sampled(target, map_parameters(dist, pick), pick, places.shape) if ready else None
+                )
                 guard = build.flatten(guard) if guard.sources else TRUE
                 self.pieces.append(Piece(target.name, self.span, cells.ravel(), values, guard))
 
@@ -394,7 +215,7 @@ class Rerun(_Walker):
         self, target: Target, dist: DistributionValue, pick: Callable[[Tensor, int], Tensor], shape: Shape
     ) -> Tensor:
         steps = [
-            (inverse, [pick(each, event_rank(dist)) for each in others]) for inverse, others in target.steps
+            (inverse, [pick(each, _event_rank(dist)) for each in others]) for inverse, others in target.steps
         ]
         sites, self.redraw = len(self.sites), None
         try:
@@ -425,7 +246,7 @@ class _Rows:
     """The independent rows of one observation, over all rounds, laid flat."""
 
     def __init__(self, run: Rerun, target: Target, dist: DistributionValue) -> None:
-        rank, self._rounds = event_rank(dist), run.rounds
+        rank = _event_rank(dist)
         shape = target.cells.shape[: target.cells.ndim - rank]
         self._shape = run.rounds + shape
         if np.broadcast_shapes(batch_shape(dist), shape) != shape:
@@ -443,19 +264,19 @@ class _Rows:
             )
         guard = run.guard.padded(len(self._shape))
         self.reached = True if guard.sources else np.broadcast_to(guard.value != 0, self._shape).ravel()
-        self.gaps = np.zeros(len(self.cells), bool)
-        with_rows(dist, self._noting_gaps)
-        for _, others in target.steps:
-            for other in others:
-                self._noting_gaps(other, rank)
+        self.gaps = incomplete(dist, self._shape)
+        for other in (each for _, others in target.steps for each in others):
+            self.gaps |= gaps_by_row(other.padded(len(self._shape) + rank), rank, self._shape)
 
-    def _noting_gaps(self, tensor: Tensor, rank: int) -> Tensor:
-        self.gaps |= row_gaps(tensor.padded(len(self._shape) + rank), rank, self._shape)
-        return tensor
+    def picked(self, rows: Array) -> Callable[[Tensor, int], Tensor]:
+        return partial(at_rows, self._shape, rows)
 
-    def picked(self, rows: Array) -> Callable[[Tensor, int], Any]:
-        def pick(tensor: Tensor, rank: int) -> Tensor:
-            node = build.spread_rows(tensor.padded(len(self._shape) + rank), rank, self._shape, rows)
-            return Tensor(node, 0, tensor.labels)
 
-        return pick
+def _event_rank(dist: DistributionValue) -> int:
+    if isinstance(dist, MixtureValue):
+        return max(map(_event_rank, dist.parts))
+    if isinstance(dist, BoundedValue | DiracValue):
+        return 0
+    if not isinstance(dist, ParametricValue) or dist.keys is not None:
+        raise PplError("outcomes cannot be drawn from a Shuffle, or as maps or arrays of random length")
+    return dist.family.event_rank
