@@ -49,6 +49,9 @@ class Rounded(IntegerValued):
         end = x - self.offset + 1
         return self.base.log_cdf(end, *parameters), self.base.log_sf(end, *parameters)
 
+    def tail_end(self, log_tail: float, *parameters: Array) -> Array:
+        return np.floor(self.base.tail_end(log_tail, *parameters) + self.offset)
+
     def _sample(self, generator: Generator, shape: Shape, *parameters: Array) -> Array:
         return np.floor(self.base.sample(generator, shape, *parameters) + self.offset)
 

@@ -67,6 +67,13 @@ def _cut_at(family: Family, parameters: list[Array], lower: float, tail: float) 
     return most
 
 
+def _cut_below(family: Family, parameters: list[Array], tail: float) -> float:
+    """A value under which less than exp(-tail) lies; -inf if that is too far down."""
+    ends = -np.exp2(np.arange(math.log2(_STATES_PER_NAT * tail)))
+    enough = (end for end in ends if not np.any(family.log_cdf(np.array(end), *parameters) > -tail))
+    return float(next(enough, -math.inf))
+
+
 def is_long(states: float, tail: float) -> bool:
     return states > _FEW_PER_NAT * tail
 
@@ -109,8 +116,10 @@ def states_of(
     upper: float = np.max(
         np.nan_to_num(family.support(*highs)[1], nan=-math.inf, posinf=math.inf, neginf=-math.inf)
     )
-    cut = upper == math.inf
-    if cut and fixed:
+    cut = upper == math.inf or lower == -math.inf
+    if lower == -math.inf and fixed and family.whole:
+        lower = _cut_below(family, lows, tail)
+    if upper == math.inf and fixed:
         upper = _cut_at(family, highs, lower, tail)
         if log_masses is not None and is_long(upper - lower, tail):
             ends = lower + math.ceil(_FEW_PER_NAT * tail), upper
