@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -58,11 +58,12 @@ class Site(NamedTuple):
         tempering: Tempering,
         spreads: Array,
         generator: np.random.Generator,
+        skipped: Container[int] = (),
     ) -> None:
-        """Changes the outcomes in place."""
+        """Changes the outcomes in place. Those at the `skipped` places have another move of their own."""
         count = len(position)
         mass, density = self.local(position, outcomes, tempering)
-        for row in self._turns(generator):
+        for row in self._turns(generator, skipped):
             old = outcomes[:, self.indices].reshape(count, self.rows, -1).copy()
             chosen, redrawn = self.separate | (np.arange(self.rows) == row), False
             if row is None:
@@ -83,12 +84,17 @@ class Site(NamedTuple):
             outcomes[:, self.indices] = np.where(accepted[..., None], new, old).reshape(count, -1)
             mass, density = np.where(accepted, new_mass, mass), np.where(accepted, new_density, density)
 
-    def _turns(self, generator: np.random.Generator) -> list[int | None]:
+    def _turns(self, generator: np.random.Generator, skipped: Container[int]) -> list[int | None]:
         """The rows to change, with None for a rearrangement. Any number stands for all separate rows."""
         if self.separate:
             return [0, None if self.walks and not self.flips else 1]
         rearrangements = min(self.rows // 4 + 2 if self.flips else 3 * self.rows // 2, _MOST_REARRANGEMENTS)
-        return [*generator.permutation(self.rows)[:_MOST_ROWS].tolist(), *[None] * rearrangements]
+        rows = [
+            row
+            for row in generator.permutation(self.rows).tolist()
+            if self.indices.start + row not in skipped
+        ]
+        return [*rows[:_MOST_ROWS], *[None] * rearrangements]
 
     def _rearranged(self, old: Array, spreads: Array, generator: np.random.Generator) -> Array:
         """A symmetric proposal. Rows that are tied together also trade a step, or swap, to keep their sum."""

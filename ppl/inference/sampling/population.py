@@ -18,6 +18,8 @@ from ppl.inference.sampling.hmc import Tuning
 from ppl.inference.sampling.partitions import Partition
 from ppl.inference.sampling.proposal import Proposal
 
+_STEPS_BESIDE_JUMPS = 6  # jumps cross the wide spread of a coefficient that is off, so trajectories need not
+
 
 class Kernels(NamedTuple):
     """All that a worker needs to know of the model."""
@@ -80,16 +82,18 @@ class Population:
         if fit:
             self.tuning = hmc.fitted(self.tuning, self.position, gradient)
         start = self.position, settled, self.parts, gradient
-        trajectory = hmc.leapfrog(target, self.tempering, self.tuning, start, self.generator)
+        longest = _STEPS_BESIDE_JUMPS * self.tuning.step if self.partners else np.inf
+        tuning = self.tuning._replace(span=min(self.tuning.span, longest))
+        trajectory = hmc.leapfrog(target, self.tempering, tuning, start, self.generator)
         if tune:
             self.tuning = hmc.retuned(self.tuning, trajectory)
         accepted = self._accept(trajectory.log_odds, trajectory.position, self.outcomes, trajectory.parts)
         return np.where(accepted, trajectory.gradient, gradient)
 
     def _move_outcomes(self, kernels: Kernels) -> None:
-        outcomes = self.outcomes.copy()
+        outcomes, partnered = self.outcomes.copy(), {each.indicator for each in self.partners}
         for site in kernels.sites:
-            site.move(self.position, outcomes, self.tempering, self.spreads, self.generator)
+            site.move(self.position, outcomes, self.tempering, self.spreads, self.generator, partnered)
         self.outcomes, self.parts = outcomes, kernels.target.parts(self.position, outcomes)
         if (tape := kernels.regeneration) is not None:
             for changed in (1,) if kernels.partition else (1, 2, 3):

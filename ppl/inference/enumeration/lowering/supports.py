@@ -112,7 +112,9 @@ def states_of(
         if outcomes is None:
             raise TooLargeError(limit)
         return outcomes, False
-    lower = np.min(np.nan_to_num(family.support(*lows)[0], nan=math.inf, posinf=math.inf, neginf=-math.inf))
+    lower: float = np.min(
+        np.nan_to_num(family.support(*lows)[0], nan=math.inf, posinf=math.inf, neginf=-math.inf)
+    )
     upper: float = np.max(
         np.nan_to_num(family.support(*highs)[1], nan=-math.inf, posinf=math.inf, neginf=-math.inf)
     )
