@@ -169,6 +169,15 @@ def inverse_of_upper(upper: Traced) -> Traced:
     return solve_lower(lower, upper.trace.constant(np.eye(upper.shape[-1])))
 
 
+def inverse(matrix: Traced) -> Traced:
+    """By QR factors, which need no pivoting. The identity beside the matrix becomes Q's transpose."""
+    size = matrix.shape[-1]
+    identity = matrix.trace.constant(np.broadcast_to(np.eye(size), matrix.shape))
+    upper = triangle(concatenate([matrix, identity]))[..., :size, :]
+    rotation = upper[..., size:].moved(lambda array: array.mT)
+    return total(inverse_of_upper(upper[..., :size])[..., None, :] * rotation[..., None, :, :])
+
+
 def triangle(matrix: Traced) -> Traced:
     """The R of the QR factors, by modified Gram-Schmidt, which is stable for R (Björck, 1967)."""
     columns, size = matrix.moved(lambda array: array.mT), matrix.shape[-1]

@@ -21,6 +21,7 @@ from ppl.graph.stochastic import Condition, Factor, Observe
 from ppl.graph.traverse import ancestors
 
 _MOST_PRODUCTS = 50_000  # in a factorisation that is written out; a larger one is quicker with LAPACK
+_LONGEST_INVERTED = 12  # as of a covariance of effects; a longer one takes seconds to compile
 
 
 def traced(trace: Trace, point: Node, outputs: Sequence[Node]) -> list[Traced]:
@@ -136,9 +137,9 @@ def _triangle(op: linear_algebra.Triangle, node: Node, args: list[Traced]) -> Tr
 
 @rule.register
 def _inverse(op: linear_algebra.Inverse, node: Node, args: list[Traced]) -> Traced | None:
-    """Only of a triangle, which needs no pivoting."""
-    is_triangle = isinstance(node.args[0].op, linear_algebra.Triangle)
-    return arrays.inverse_of_upper(args[0]) if is_triangle and node.shape[-1] ** 3 <= _MOST_PRODUCTS else None
+    if isinstance(node.args[0].op, linear_algebra.Triangle):
+        return arrays.inverse_of_upper(args[0]) if node.shape[-1] ** 3 <= _MOST_PRODUCTS else None
+    return arrays.inverse(args[0]) if node.shape[-1] <= _LONGEST_INVERTED else None
 
 
 @rule.register

@@ -104,6 +104,7 @@ ARRAY_FUNCTIONS = {
     "sparse data": lambda x: build.exp(build.matvec(data(40, 18, density=0.1), build.flatten(x))),
     "cholesky": lambda x: apply(linear_algebra.Cholesky(), positive_definite(x)),
     "triangle": lambda x: apply(linear_algebra.Triangle(), build.reshape(x, (6, 3))),
+    "inverse": lambda x: apply(linear_algebra.Inverse(), x),
     "its inverse": lambda x: apply(
         linear_algebra.Inverse(), apply(linear_algebra.Triangle(), build.reshape(x, (6, 3)))
     ),
@@ -112,7 +113,6 @@ ARRAY_FUNCTIONS = {
 WITHOUT_RULES = {
     "pick": lambda x: build.pick(x, build.less(build.take(x, [0, 1, 2, 3]), 0.5), constant([[2], [0]])),
     "sort": lambda x: build.exp(apply(structural.Sort(), x * x)),
-    "inverse": lambda x: apply(linear_algebra.Inverse(), positive_definite(x)),
     "determinant": lambda x: build.exp(apply(linear_algebra.Determinant(), x)),
     "lent": lambda x: build.log(apply(ExternalFunction("f", np.hypot), x * x, build.take(x, 1))),
 }

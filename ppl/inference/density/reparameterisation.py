@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from ppl.distributions.continuous.vectors import MultivariateStudentT
+from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
 from ppl.graph.node import Node, constant
 from ppl.graph.ops import elementwise
@@ -22,7 +24,7 @@ def rewritten(terms: Sequence[Node]) -> tuple[list[Node], Substitution]:
         if isinstance(term.op, Condition) and term.args[0].always(1) and (pair := _equation(term.args[1])):
             fixed.setdefault(*pair)
     masses = [observation(family_of(each), at, each.args, origin_of(each)) for each, at in fixed.items()]
-    substitution = Substitution(fixed | _scaled_noise(terms) | _conditionals(terms))
+    substitution = Substitution(fixed | _scaled_noise(terms) | _vector_effects(terms))
     if not substitution.replacements:
         return list(terms), substitution
     return [substitution(term) for term in (*terms, *masses)], substitution
@@ -66,14 +68,25 @@ def _redrawn(noise: Node, multiplier: Node, is_matrix: bool) -> Node:
     return draw(NORMAL, [each * scale for each in noise.args], noise.shape, origin_of(noise)) / scale
 
 
-def _conditionals(terms: Sequence[Node]) -> dict[Node, Node]:
-    """Many short Gaussian vectors with an unknown covariance, as one Normal draw for each element."""
-    draws = [each for each in draws_under(terms) if family_of(each).gaussian and family_of(each).event_rank]
-    return {
-        each: _one_element_at_a_time(each)
-        for each in draws
-        if each.ndim > 1 and each.shape[-1] <= _LONGEST_UNPACKED and each.args[1].smooth
-    }
+def _vector_effects(terms: Sequence[Node]) -> dict[Node, Node]:
+    """Vectors with an unknown covariance become Gaussian. Many short ones become Normal draws."""
+    found = {}
+    for each in draws_under(terms):
+        family = family_of(each)
+        is_student = isinstance(family, MultivariateStudentT)
+        if (is_student or (family.gaussian and family.event_rank)) and each.args[-1].smooth:
+            gaussian = _as_scale_mixture(each) if is_student else each
+            is_unpacked = each.ndim > 1 and each.shape[-1] <= _LONGEST_UNPACKED
+            found[each] = _one_element_at_a_time(gaussian) if is_unpacked else gaussian
+    return {old: new for old, new in found.items() if new is not old}
+
+
+def _as_scale_mixture(students: Node) -> Node:
+    """Each Student t vector is Gaussian, given a precision of its own."""
+    (df, location, factor), copies, origin = students.args, students.shape[:-1], origin_of(students)
+    precisions = draw(FAMILIES["Gamma"], [df / 2, df / 2], copies, origin)
+    scaled = factor / build.reshape(build.sqrt(precisions), (*copies, 1, 1))
+    return draw(FAMILIES["MultivariateNormal"], [location, scaled], copies, origin)
 
 
 def _one_element_at_a_time(vectors: Node) -> Node:

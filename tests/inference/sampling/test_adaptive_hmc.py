@@ -122,16 +122,17 @@ def test_recentring_is_a_change_of_variables(name):
     np.testing.assert_allclose(density.evaluator.log_density_and_gradient(positions)[0], expected, atol=1e-5)
 
 
-def test_short_gaussian_vectors_keep_their_law_when_unpacked():
-    text = """
+@pytest.mark.parametrize(("family", "inflation"), [("Normal(", 1), ("StudentT(10,", 10 / 8)])
+def test_short_vectors_keep_their_law_when_unpacked(family, inflation):
+    text = f"""
     s ~ Uniform(1, 2)
-    v ~ MultivariateNormal([0, 1, 2], [[2, 1, -1], [1, 2, 0.5], [-1, 0.5, 3]] * s, size=2)
+    v ~ Multivariate{family} [0, 1, 2], [[2, 1, -1], [1, 2, 0.5], [-1, 0.5, 3]] * s, size=2)
     observe 0 ~ Normal(sum(v) * 1e-6, 1)
     """
     found = sampled(text, ess=20_000)
     v = values_of(found, "v")[:, 1] - np.arange(3)
     for i, j, covariance in ((0, 0, 2), (0, 1, 1), (0, 2, -1), (1, 2, 0.5), (2, 2, 3)):
-        assert_mean(found, v[:, i] * v[:, j], 1.5 * covariance)
+        assert_mean(found, v[:, i] * v[:, j], 1.5 * inflation * covariance)
 
 
 SUMS = {
