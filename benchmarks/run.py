@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 import chains
+import correlated
 import integrals
 import networks
 import pools
@@ -23,6 +24,7 @@ SECTIONS = {
     "rows": rows.compare,
     "integrals": integrals.compare,
     "samplers": posteriors.compare,
+    "correlated": correlated.measure,
     "posteriordb": posteriors.reference_posteriors,
 }
 

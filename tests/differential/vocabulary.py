@@ -102,7 +102,7 @@ class Vocabulary(Loops):
                 f"parent = {column[1]}; observe parent ~ {law}",
                 f"parent = {column[1]}; for i in 0..4 {{ observe parent[i] ~ {law} }}",
             ),
-            either(f"for key in {labels} {{ p[key] ~ {row}) }}", f"p ~ {row}, over=parent)"),
+            either(f"for key in {labels} {{ p[key] ~ {row}) }}", f"p ~ {row}, over={array(parents)})"),
             either(
                 f"for i in 0..4 {{ observe {children}[i] ~ Categorical(p[parent[i]]) }}",
                 f"observe {children} ~ Categorical(p[parent])",

@@ -60,6 +60,7 @@ def assert_close(got, wanted):
             'observe ["u", "v"] ~ Categorical(p[g, h]); query E([p["b", 2]["u"], p["b", 1]["u"]])',
             [1 / 3, 0.5],
         ),
+        (f"{GAPS}b ~ Poisson(2, over=x); query E(b * x[1])", {1: 4, 3: 4}),
         (f"{GAPS}observe [0, 4, 0] ~ Normal(x, 1); query E(x)", [1, 3, 3]),
         (f"{GAPS}query E(sum(x)) + sum(2 * x, skip_missing=true) + sum(is_missing(x + 1))", 15),
         (

@@ -51,7 +51,9 @@ def labels_in(context: Context, over: Value) -> list[Key]:
     length(over)
     tensor = None if is_keyed(over) else maybe_tensor(over)
     node = tensor and context.as_supplied(tensor).node
-    if tensor is None or node is None or node.value is None or tensor.depth:
+    if node is not None and node.value is None:
+        raise PplError("`over` cannot be random", hint="give it all the labels that may occur")
+    if tensor is None or node is None or tensor.depth:
         items = elements(over)
     else:
         present = node.value.ravel() if node.missing is None else node.value[~node.missing]
