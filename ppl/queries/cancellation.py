@@ -1,4 +1,4 @@
-"""The error of arithmetic on integrated answers, which a difference may make large beside its value.
+"""The error of arithmetic on answers, which a difference may make large beside its value.
 
 The expression is evaluated again with each answer moved by its error, as in Monte Carlo arithmetic
 (Parker 1997). So the answers stay plain constants, and no operation needs a rule.
@@ -19,6 +19,15 @@ from ppl.interpreter.values.types import Tensor, Value
 from ppl.queries.context import flattened, restructured
 
 _ROUND_OFF = 1e-15  # the least relative error of an integral
+_LAST_DIGIT = 2.0**-52  # the relative error of an exact answer that is held as a float
+_SHOWN = 1e-6  # an error below this share of a value changes no digit that is shown
+_NEGLIGIBLE = 1e-4  # a true zero, such as a covariance of large values, is not flagged for less
+_MAGNIFIED = 1000  # errors so many times as large tell round-off, which grows with them, from a jump
+_LARGE = 1e3  # smaller answers would need a power above 3 to carry their round-off that far
+_CANCELLED = (
+    "large answers cancel in it, and floats keep only 16 digits; ask for Var or Cov directly, "
+    "or use --fractions or smaller units"
+)
 _TRIALS = 8  # enough for the size of an error, which is all that is shown
 
 
@@ -51,20 +60,46 @@ class Recording:
 
     def errors(self, value: Value, evaluate: Callable[[], Value]) -> object:
         """Shaped like the expression's value, or None if no arithmetic was done on an integral."""
-        if self._report.method != "quadrature" or any(each.value is value for each in self._answers):
+        if self._report.method != "quadrature" or self._is_an_answer(value):
             return None
+        numbers, errors = _numbers(value), self._spread(value, evaluate, _of_integral)
+        shares = errors[numbers != 0] / np.abs(numbers[numbers != 0])
+        self._report.integration_error = float(np.fmax.reduce(shares, initial=_ROUND_OFF))
+        return restructured(value, errors, _of_real_numbers)
+
+    def flag_round_off(self, value: Value, evaluate: Callable[[], Value]) -> None:
+        """Exact answers have no error to show, so arithmetic that leaves only their round-off is flagged."""
+        if self._report.method not in ("enumeration", "conjugate") or self._is_an_answer(value):
+            return
+        if not any(np.any(np.abs(_numbers(each.value)) > _LARGE) for each in self._answers):
+            return
+        errors = self._spread(value, evaluate, lambda _: _LAST_DIGIT)
+        shows = errors > np.maximum(_SHOWN * np.abs(_numbers(value)), _NEGLIGIBLE)
+        if shows.any():
+            magnified = self._spread(value, evaluate, lambda _: _MAGNIFIED * _LAST_DIGIT)
+            if np.any(shows & (magnified > np.sqrt(_MAGNIFIED) * errors)):
+                self._report.problems.append(_CANCELLED)
+
+    def _is_an_answer(self, value: Value) -> bool:
+        return any(each.value is value for each in self._answers)
+
+    def _spread(
+        self, value: Value, evaluate: Callable[[], Value], error: Callable[[_Answer], float]
+    ) -> Array:
+        answers = [each._replace(error=error(each)) for each in self._answers]
         numbers, generator = _numbers(value), np.random.default_rng(0)
         squares = np.zeros(len(numbers))
         for _ in range(_TRIALS):
-            self._replay = iter(self._answers), generator
+            self._replay = iter(answers), generator
             with suppress(PplError), np.errstate(invalid="ignore"):
                 if len(moved := _numbers(evaluate())) == len(numbers):
                     squares += np.nan_to_num(moved - numbers) ** 2
         self._replay = None
-        errors = np.sqrt(squares / _TRIALS)
-        shares = errors[numbers != 0] / np.abs(numbers[numbers != 0])
-        self._report.integration_error = float(np.fmax.reduce(shares, initial=_ROUND_OFF))
-        return restructured(value, errors, _of_real_numbers)
+        return np.sqrt(squares / _TRIALS)
+
+
+def _of_integral(answer: _Answer) -> float:
+    return answer.error and max(answer.error, _ROUND_OFF)
 
 
 def _of_real_numbers(errors: Array, leaf: Tensor) -> object:
@@ -78,7 +113,7 @@ def _numbers(value: Value) -> Array:
 
 def _moved(answer: _Answer, generator: np.random.Generator) -> Value:
     def moved(numbers: Array | float) -> Array:
-        return numbers * (1 + max(answer.error, _ROUND_OFF) * generator.standard_normal(np.shape(numbers)))
+        return numbers * (1 + answer.error * generator.standard_normal(np.shape(numbers)))
 
     def of_tensor(tensor: Tensor) -> Tensor:
         node = tensor.node

@@ -272,8 +272,11 @@ class QueryEvaluator(Queries):
                 fractions = own.fractions and report.rational and not report.truncated
                 fields = value_fields(opened.table or value, fractions)
                 fields |= opened.shown[1] if opened.shown and opened.shown[0] is value else {}
-                if (errors := recording.errors(value, partial(_on_trial, own, query.value))) is not None:
+                again = partial(_on_trial, own, query.value)
+                if (errors := recording.errors(value, again)) is not None:
                     fields["mcse"] = errors
+                elif not fractions:
+                    recording.flag_round_off(value, again)
         if query.name is not None:
             conditioned = query.conditions or (isinstance(query.value, tree.Call) and query.value.conditions)
             run.top.bind(("query", query.name), _NamedQuery(value, report, not (random and conditioned)))

@@ -1,6 +1,7 @@
 """Probabilities, moments, quantiles, densities and the evidence."""
 
 from fractions import Fraction
+from functools import cache
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array, Kind
 from ppl.graph.ops import elementwise
 from ppl.graph.stochastic import is_cut
-from ppl.graph.traverse import ancestors
+from ppl.graph.traverse import ancestors, rebuilt
 from ppl.inference import saturation
 from ppl.inference.checks import validate
 from ppl.inference.report import Report
@@ -23,6 +24,7 @@ from ppl.queries.context import QueryContext, number
 _NEARLY_SURE = 1e-5
 # How far an infinite support is followed for the complement of a probability that seems to be 1.
 _SURE = 1e-50
+_FAR = 1e6  # nearer to zero than this, an offset costs a spread of 1 fewer than six digits
 _RARE, _MOST_RARE_EVENTS = 0.005, 8
 
 
@@ -99,8 +101,24 @@ def expectation(query: QueryContext, x: Value) -> Value:
     return query.each("E", query.expectations.mean, x)
 
 
+def _without_offset(node: Node) -> Node:
+    """A far constant, such as the epoch of a time, leaves a spread as it is but would cost its digits."""
+
+    @cache
+    def centred(term: Node) -> Node:
+        if _is_far(term):
+            return build.zeros(term.shape)
+        return rebuilt(term, [centred(arg) for arg in term.args]) if term.op.signs else term
+
+    return centred(node)
+
+
+def _is_far(term: Node) -> bool:
+    return not term.sources and term.missing is None and _FAR < max(map(abs, term.bounds)) < np.inf
+
+
 def _variance(query: QueryContext, node: Node) -> Array:
-    rows = query.expectations.variance(node)
+    rows = query.expectations.variance(_without_offset(node))
     return rows if rows.dtype == object else np.maximum(rows, 0.0)
 
 
@@ -125,12 +143,13 @@ def _matrix(query: QueryContext, x: Value, name: str) -> Array:
             f"{name} of one value needs a vector, but this is {shown_shape(vector.shape)}",
             hint=f"write {name}(x, y)",
         )
-    return query.expectations.covariance_matrix(vector.node)
+    return query.expectations.covariance_matrix(_without_offset(vector.node))
 
 
 def _covariance(query: QueryContext, a: Node, b: Node) -> Array:
     common_shape([a.shape, b.shape])
-    return query.expectations.covariance(a, b)
+    centred = {node: _without_offset(node) for node in (a, b)}
+    return query.expectations.covariance(centred[a], centred[b])
 
 
 def covariance(query: QueryContext, x: Value, y: Value = None) -> Value:
@@ -145,7 +164,8 @@ def correlation(query: QueryContext, x: Value, y: Value = None) -> Value:
 
     def of_pair(a: Node, b: Node) -> Array:
         rows = query.as_decimal(_covariance(query, a, b))
-        first, second = (deviations(query, build.broadcast(node, rows.shape[1:])) for node in (a, b))
+        spread = (build.broadcast(_without_offset(node), rows.shape[1:]) for node in (a, b))
+        first, second = (deviations(query, node) for node in spread)
         return _scaled(rows, first * second)
 
     if y is not None:
