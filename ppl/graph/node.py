@@ -65,10 +65,24 @@ class Node:
     rather than a list of outcomes. `missing` marks the elements that rest on absent data.
     """
 
-    __slots__ = ("_bounds", "args", "kind", "missing", "op", "serial", "shape", "smooth", "sources", "value")
+    __slots__ = (
+        "_bounds",
+        "args",
+        "kind",
+        "missing",
+        "ndim",
+        "op",
+        "serial",
+        "shape",
+        "size",
+        "smooth",
+        "sources",
+        "value",
+    )
 
     def __init__(self, op: Operation, args: tuple[Node, ...], shape: Shape, kind: Kind) -> None:
         self.op, self.args, self.shape, self.kind = op, args, shape, kind
+        self.ndim, self.size = len(shape), math.prod(shape)
         self.serial = next(_serials)
         self.value: Array | Any = None  # None unless it is constant, which callers know by `sources`
         self.missing: Array | Any = None
@@ -84,14 +98,6 @@ class Node:
             lower, upper = map(_to_float, ends)
             self._bounds = (lower, upper) if lower <= upper else (-math.inf, math.inf)
         return self._bounds
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
 
     def always(self, number: float) -> bool:
         """Whether every element is known to equal the number."""

@@ -45,7 +45,9 @@ class Fold(Generic[T]):
         self.known: dict[Node, T] = {}
 
     def __call__(self, node: Node) -> T:
-        if node not in self.known:
+        if node not in self.known and not node.args:
+            self.known[node] = self.step(node)
+        elif node not in self.known:
             for each in ancestors([node], self.known):
                 if each not in self.known:
                     self.known[each] = self.step(each)
@@ -60,9 +62,10 @@ def dependence(on: Callable[[Node], bool], through_draws: bool = True) -> Fold[b
             return False
         if on(node):
             return True
-        return (through_draws or not isinstance(node.op, Draw)) and any(fold.known[a] for a in node.args)
+        return (through_draws or not isinstance(node.op, Draw)) and any(map(depends, node.args))
 
     fold = Fold(step)
+    depends = fold.known.__getitem__
     return fold
 
 
