@@ -130,6 +130,19 @@ def test_statistics_keep_their_fitted_values():
     assert prediction.query("mean(x)").value == pytest.approx(np.mean(X))
 
 
+def test_a_function_that_standardises_keeps_each_columns_statistics():
+    scale = "def z(v) { return (v - mean(v)) / sd(v) }\n"
+    model = LINE + scale + "observe y ~ Normal(a * z(x) + b * z(x^2), 1)"
+    fresh = "n = [7, -1, 2]; fresh ~ Normal(a * (n - mean(x)) / sd(x) + b * (n^2 - mean(x^2)) / sd(x^2), 1)"
+    assert_same_moments(ppl.infer(model, DATA).predict(NEW), ppl.infer(f"{model}\n{fresh}", DATA))
+
+
+def test_a_running_statistic_of_the_outcomes_is_not_kept():
+    model = "t = 1\nwhile t < len(y) { observe y[t] ~ Normal(sum(y[:t]), 1); t += 1 }"
+    assert ppl.infer(model, {"y": [1, 2, 3]}).predict({"y": [None] * 2})["y"].mean == pytest.approx([6, 12])
+    assert ppl.Model(model).prior({"y": [1, 9, 9, 9]})["y"].mean == pytest.approx([1, 1, 2, 4])
+
+
 def test_an_observed_logarithm_predicts_on_the_original_scale():
     prediction = ppl.infer("m ~ Normal(0, 1); observe log(y) ~ Normal(m, 1)", {"y": Y}).predict({"y": [None]})
     assert prediction.query("E(y[0])").value == pytest.approx(np.exp(np.log(Y).sum() / 7 + (1 + 1 / 7) / 2))

@@ -44,6 +44,7 @@ from ppl.interpreter.values.types import (
     Tensor,
     UnrollNeededError,
     Value,
+    simplified,
 )
 from ppl.syntax import tree
 
@@ -54,7 +55,7 @@ class Forecast:
     def __init__(self, survey: Survey, made: dict[Address, Made], unfrozen: Container[str] = ()) -> None:
         self.survey, self.made, self.data = survey, made, survey.observed_data()
         self.statistics = {
-            at: each for at, each in survey.statistics.items() if each.function not in unfrozen
+            at: each for at, each in survey.statistics.items() if each and each.function not in unfrozen
         }
         if survey.is_prior:  # what is computed from the outcomes once they are drawn is to be random too
             self.statistics = {
@@ -142,12 +143,12 @@ class Rerun(Walker):
         if array is None or array.depth:
             return self.plainly(call, argument)
         if self.is_replaying and not self.queries.is_open:
-            was = forecast.statistics.get((call.span, self.redrawing.addresser.unrolled(self.path)))
+            was = forecast.statistics.get((self.calls, self.redrawing.addresser.unrolled(self.path)))
             if was is not None and (self.is_prior or array.shape != was.of):
                 spread, now = self.spread_gap, maybe_array(self.plainly(call, argument))
                 self.spread_gap = spread
-                if now is not None and now.shape == was.shape and now.shape[:1] != array.shape[:1]:
-                    return was.value
+                if now is not None and now.shape == was.value.shape and now.shape[:1] != array.shape[:1]:
+                    return simplified(was.value)
         elif not self.is_prior and not any(each.target.span.text == "axis" for each in call.keywords):
             column = next((name for name, held in self.inputs.read_so_far.items() if held is argument), None)
             if column in forecast.survey.inputs.supplied:

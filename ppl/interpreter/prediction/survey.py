@@ -29,16 +29,14 @@ from ppl.interpreter.values.types import (
 from ppl.syntax import tree
 
 STATISTICS = ("mean", "sd", "var", "median", "sum", "prod", "logsumexp", "min", "max")
-_Place = tuple[
-    Span, tuple[Key, ...]
-]  # of a call: where it is written, and the rounds that are run one by one
+# Of a call: where it and the calls around it are written, and the rounds that are run one by one.
+_Place = tuple[tuple[Span, ...], tuple[Key, ...]]
 
 
 class _Statistic(NamedTuple):
     function: str
     of: Shape
-    value: Value
-    shape: Shape
+    value: Tensor
     follows: int  # how many observations of data came before it
     of_outcomes: bool  # whether it reads a name that one of those observed
 
@@ -77,20 +75,21 @@ class Walker(TreeWalker):
 
     def begin(self, is_prior: bool, drawn_names: set[str]) -> None:
         self.is_prior, self.drawn_names, self.inferring = is_prior, drawn_names, 0
+        self.calls: tuple[Span, ...] = ()  # those that are open
         self.statements = {**STATEMENTS, tree.Observe: self._observe}
 
     def evaluate(self, node: tree.Expression) -> Value:
-        if type(node) is not tree.Call or node in self.deferred_reads or self.scope.function(node.function):
+        if type(node) is not tree.Call or node in self.deferred_reads:
             return super().evaluate(node)
-        if node.function in STATISTICS and len(node.arguments) == 1:
-            return (
-                self.statistic(node) if node.function not in self.external_functions else self.plainly(node)
-            )
-        self.inferring += node.function == "Infer"
+        name, outer = node.function, (self.calls, self.inferring)
+        is_built_in = self.scope.function(name) is None and name not in self.external_functions
+        self.calls += (node.span,)
+        self.inferring += is_built_in and name == "Infer"
         try:
-            return super().evaluate(node)
+            is_statistic = is_built_in and name in STATISTICS and len(node.arguments) == 1
+            return self.statistic(node) if is_statistic else super().evaluate(node)
         finally:
-            self.inferring -= node.function == "Infer"
+            self.calls, self.inferring = outer
 
     def plainly(self, call: tree.Call, argument: Value = None) -> Value:
         """A call's value, for this first argument if one is given."""
@@ -133,7 +132,7 @@ class Survey(Walker):
         super().begin(is_prior, drawn_names)
         self.covers: list[_Cover] = []
         self.own_logs = (self.covers,)
-        self.statistics: dict[_Place, _Statistic] = {}
+        self.statistics: dict[_Place, _Statistic | None] = {}  # None where a `while` gives it several values
         self.evidence_at: dict[Span, Evidence] = {}  # of each query
         self.unnamed: dict[tree.Observe, None] = {}  # observations of data that no name can stand for
         self.dropped: set[tree.Observe] = set()  # all observations of data
@@ -145,15 +144,14 @@ class Survey(Walker):
         argument = self.evaluate(call.arguments[0])
         value, array = self.plainly(call, argument), maybe_array(argument)
         if array is not None and not array.depth and (result := constant_array(value)) is not None:
-            place = call.span, self._addresser.unrolled(self.path)
-            self.statistics[place] = _Statistic(
-                call.function,
-                array.shape,
-                value,
-                result.shape,
-                len(self.covers),
-                not self._named.isdisjoint(names_read(call)),
+            place, of_outcomes = (
+                (self.calls, self._addresser.unrolled(self.path)),
+                self._named & names_read(call),
             )
+            found = _Statistic(call.function, array.shape, result, len(self.covers), bool(of_outcomes))
+            earlier = self.statistics.setdefault(place, found)
+            if earlier is None or earlier.of != found.of or not begins_with(result, earlier.value):
+                self.statistics[place] = None
         return value
 
     def _naming(self, written: str, value: Value) -> str | None:
