@@ -18,8 +18,6 @@ from ppl.inference.sampling.hmc import Tuning
 from ppl.inference.sampling.partitions import Partition
 from ppl.inference.sampling.proposal import Proposal
 
-_STEPS_BESIDE_JUMPS = 6  # jumps cross the wide spread of a coefficient that is off, so trajectories need not
-
 
 class Kernels(NamedTuple):
     """All that a worker needs to know of the model."""
@@ -82,9 +80,7 @@ class Population:
         if fit:
             self.tuning = hmc.fitted(self.tuning, self.position, gradient)
         start = self.position, settled, self.parts, gradient
-        longest = _STEPS_BESIDE_JUMPS * self.tuning.step if self.partners else np.inf
-        tuning = self.tuning._replace(span=min(self.tuning.span, longest))
-        trajectory = hmc.leapfrog(target, self.tempering, tuning, start, self.generator)
+        trajectory = hmc.leapfrog(target, self.tempering, self.tuning, start, self.generator)
         if tune:
             self.tuning = hmc.retuned(self.tuning, trajectory)
         accepted = self._accept(trajectory.log_odds, trajectory.position, self.outcomes, trajectory.parts)

@@ -30,7 +30,7 @@ def test_chains_leap_between_modes():
 
 
 def test_stuck_chains_give_way_to_more_runs(monkeypatch):
-    monkeypatch.setattr(Population, "_differential_evolution", lambda *_: None)
+    monkeypatch.setattr(Population, "_differential_evolution", lambda *_: ())
     monkeypatch.setattr(chains, "_STUCK_MOVES", 10)
     found = annealed(TWO_MODES, 200)
     assert used(found, "weighed by their evidence") and found.ess >= 200
