@@ -17,7 +17,7 @@ from ppl.runtime.execution import ModelState
 from ppl.runtime.recall import Step
 from ppl.runtime.workspace import Workspace
 from ppl.syntax.parser import parse, parse_query
-from ppl.syntax.tree import Program
+from ppl.syntax.tree import Program, Query
 
 
 def data_of(arguments: Namespace, warn: Warn) -> dict[str, object]:
@@ -53,6 +53,10 @@ def opened(path: str, data: Mapping[str, object], options: Mapping[str, Any]) ->
     return Workspace.of(ModelState((Step((read_program(path),), False),), data, Options(**options), {}))
 
 
+def _only_asks(program: Program) -> bool:
+    return all(isinstance(each, Query) for each in program.statements)
+
+
 class Run:
     """What `ppl run` works on. `fitted` is the posterior, and `workspace` what the answers come from."""
 
@@ -61,6 +65,8 @@ class Run:
         self._is_saved = any(map(is_fit, arguments.files[:1]))
         self._programs = statements_of(arguments, arguments.files[self._is_saved :])
         self.queries, data = queries_of(arguments), data_of(arguments, warn)
+        while arguments.predict and self._programs and _only_asks(self._programs[-1]):
+            self.queries.insert(0, self._programs.pop())
         self.fitted = self.workspace = (
             saved_fit(arguments.files[0], data, options, bool(arguments.draws))
             if self._is_saved

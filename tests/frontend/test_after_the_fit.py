@@ -55,6 +55,7 @@ def test_a_fit_answers_its_own_queries_unless_it_is_asked_others(ppl):
 def test_prediction_and_the_prior_from_a_program(ppl):
     asked = "run m.ppl --data d.csv --json -q P(won[0])"
     assert results(ppl(f"{asked} --predict new.csv")) == {"P(won[0])": pytest.approx(1 / 8)}
+    assert list(results(ppl(f"{asked} --predict new.csv", "-e", "query E(won)"))) == ["E(won)", "P(won[0])"]
     assert results(ppl(f"{asked} --prior")) == {"P(won[0])": pytest.approx(1 / 2)}
 
 
