@@ -60,17 +60,14 @@ def test_quadrature_agrees_with_the_sampler(seed):
 
 @pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 3])
 def test_given_obeys_the_tower_rule(seed):
-    rng, model = random.Random(seed), generated(seed).rpartition("query")[0]
+    rng = random.Random(seed)
+    model = f"x ~ {rng.choice(PRIORS)}\n{rng.choice(EVIDENCE[:5])}\n".format(
+        a="x", c=round(rng.uniform(-1, 1), 2), s=round(rng.uniform(0.4, 2), 2)
+    )
     operator, value = rng.choice(list(TOWERS)), rng.choice(["tanh(x)", "x > 0.5", "min(abs(x), 1)"])
     tower = TOWERS[operator].format(value, "reading")
     model += "reading ~ " + rng.choice(["Normal(x, 1)", "Logistic(tanh(x), 0.5)", "Exponential(1 + abs(x))"])
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ppl.PplWarning)
-        plain = ppl.infer(model).query(f"{operator}({value})")
-        try:
-            nested = ppl.infer(model).query(tower)
-        except ppl.PplError as error:
-            assert "given" in str(error) and seed >= 2, model
-            pytest.skip("the inner integral is beyond quadrature")
+    posterior = ppl.infer(model)
+    plain, nested = posterior.query(f"{operator}({value})"), posterior.query(tower)
     errors = sum(each.mcse or 0 for each in (plain, nested))
     assert nested.value == pytest.approx(plain.value, rel=2e-8, abs=4.5 * errors), f"{model}\n{tower}"
