@@ -109,7 +109,8 @@ class Procedure:
         self.continues: Node | None = None
         self.length = math.inf  # the rounds of a `for` that could as well be unrolled
         self.carried = 0
-        self.names: list[tuple[str, Sequence[object] | None]] = []  # of each carried value, with its labels
+        self.names: list[tuple[str, Sequence[object] | None]] = []  # of carried values or parameters
+        self.labels: list[Sequence[object] | None] = []  # of a function's outputs
         self.counters: list[int] = []
         self.unread: list[int] = []
         self._family = Call(self, discrete=True)

@@ -70,6 +70,29 @@ class Transitions(NamedTuple):
     increments: Array
 
 
+class Equations(NamedTuple):
+    """Each unknown is the chance that a procedure, given some arguments, has a result.
+
+    A monomial adds its mass times its `factors`, which are unknowns or -1, to its target. The output of a
+    procedure that is `additive` is not in the results: a monomial adds its increment to its factors' outputs.
+    `means` has that output's mean for the unknowns of the outermost calls.
+    """
+
+    unknowns: Sequence[tuple[Procedure, tuple[float, ...], tuple[float, ...]]]
+    targets: Array
+    masses: Array
+    factors: Array
+    increments: Array
+    additive: Mapping[Procedure, int]
+    solution: Array
+    means: Mapping[int, float]
+
+
+class SolvedRecursion(NamedTuple):
+    summary: Sentence
+    equations: Equations
+
+
 class SolvedChain(NamedTuple):
     """`table` holds the chance of each of the `results`, a status and the outputs, from each start.
 

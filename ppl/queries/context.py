@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,8 @@ import numpy as np
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
-from ppl.graph.evidence import Evidence
+from ppl.graph.evidence import Check, Evidence
+from ppl.graph.loop_summary import Ending
 from ppl.graph.node import TRUE, Node, apply, as_floats, constant
 from ppl.graph.operation import Array, Kind
 from ppl.graph.stochastic import Condition, Estimate, term
@@ -23,7 +24,9 @@ from ppl.inference.report import Report
 from ppl.inference.symbolic.moments import Moments
 from ppl.interpreter.arithmetic import keyed
 from ppl.interpreter.interpreter import Interpreter
+from ppl.interpreter.scope import Binding, Name
 from ppl.interpreter.values.arrays import maybe_tensor, values_of
+from ppl.interpreter.values.tables import holds_maps
 from ppl.interpreter.values.types import Map, Tensor, Value, described
 
 _MOST_EXPLAINED = 100  # draws in the model, and steps of one query
@@ -75,10 +78,19 @@ def flattened(value: Value) -> Node:
     return build.join([leaf.node for leaf in leaves(value)])
 
 
+class Scene(NamedTuple):
+    """The run as a question met it. Later, names are bound anew and what the query added is taken back."""
+
+    names: Mapping[Name, Binding]
+    checks: Sequence[Check]
+    endings: Sequence[Ending]
+
+
 class Question(NamedTuple):
     """What was asked, kept among a report's steps for `--explain`. A distribution has no `operator`."""
 
     context: QueryContext
+    scene: Scene
     operator: str
     text: str
     texts: Sequence[str]  # of the operator's arguments
@@ -115,8 +127,9 @@ class QueryContext:
         if len(run.draws) <= _MOST_EXPLAINED and len(self.report.steps) <= _MOST_EXPLAINED:
             text = run.span.text if run.span else ""
             if self.texts or not operator:
+                scene = Scene(dict(run.top.names), tuple(run.checks), tuple(run.endings))
                 self.report.steps.append(
-                    Question(self, operator, text, self.texts, subjects, answer, actions, maximize)
+                    Question(self, scene, operator, text, self.texts, subjects, answer, actions, maximize)
                 )
 
     def each(
@@ -130,7 +143,8 @@ class QueryContext:
             if empty:
                 return Tensor(build.zeros(empty[0].shape))
             rows = function(*nodes)
-            self.note_question(name, tensors, rows[0, ...])
+            if not any(map(holds_maps, values)):  # or else this is only a part of the answer
+                self.note_question(name, tensors, rows[0, ...])
             return number(rows, kind)
 
         return keyed(apply_to, name, *values)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from ppl.errors import Span
 from ppl.graph.node import Node
 from ppl.graph.procedure import Placeholder
-from ppl.graph.stochastic import Condition, Draw, Factor, Observe, family_of, is_cut, origin_of
+from ppl.graph.stochastic import Condition, Draw, Factor, Observe, is_cut, origin_of
 from ppl.graph.traverse import Fold, dependence
-from ppl.inference.conjugacy.rewriting import on_line
+from ppl.inference.conjugacy.rewriting import on_line, written_name
 from ppl.interpreter.execution.assignment import target_names
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.scope import Binding, Name, PendingFamily, Scope
@@ -92,7 +92,7 @@ def _key(node: Node) -> _Written:
     """In a loop, the statements that draw one name from one family are one vertex, as a chain's start is."""
     origin = origin_of(node)
     if isinstance(node.op, Draw) and origin.loops and origin.name:
-        return _Written(True, (*origin.loops, family_of(node).name), _name(node))
+        return _Written(True, (*origin.loops, written_name(node)), _name(node))
     return _Written(isinstance(node.op, Draw), origin.span, _name(node))
 
 
@@ -217,7 +217,7 @@ def _vertex(node: Node, solved: set[Span | None]) -> Vertex:
     if origin.span in solved:
         return Vertex("", f"what is observed{on_line(origin)}", "condition", origin.loops, True)
     if isinstance(node.op, Draw | Observe):
-        return Vertex(_name(node), f"~ {family_of(node).name}", "draw", plates, isinstance(node.op, Observe))
+        return Vertex(_name(node), f"~ {written_name(node)}", "draw", plates, isinstance(node.op, Observe))
     return Vertex("", origin.span.text if origin.span else node.op.name, "condition", origin.loops, True)
 
 

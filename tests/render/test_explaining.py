@@ -1,8 +1,10 @@
 """What `--explain` writes, against sums and integrals done here."""
 
+import itertools
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 from scipy import stats
 from truth import integral
@@ -97,7 +99,7 @@ def test_a_table_of_losses():
 def test_a_table_is_shown_once():
     lines = lines_of(SCREENING + "observe positive; query P(ill); query MAP(ill)")
     assert lines.count("ill prior likelihood product posterior") == 1
-    assert "Bayes' rule, given positive: as above" in lines
+    assert "Bayes' rule, given positive: as above, under P(ill)" in lines
 
 
 @pytest.mark.parametrize(
@@ -159,3 +161,96 @@ def test_a_notebook_gets_tables_and_labels_stay_text():
     model = 'w ~ Categorical({"<b>$x$": 0.5, "&": 0.5}); observe 1 ~ Bernoulli(0.9 if w == "&" else 0.2)'
     html = ppl.infer(f"{model}; query w").explain()._repr_html_()
     assert "<table>" in html and "&lt;b&gt;$x$" in html and "<b>$x$" not in html and "mathjax_ignore" in html
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_priors_and_likelihoods_against_brute_force(seed):
+    """With a value of prior 0, a value of likelihood 0, several observations and one in a branch."""
+    generator = np.random.default_rng(seed)
+    prior = generator.permutation([0, 0.125, 0.375, 0.5])
+    link, sign = generator.integers(1, 10, 4) / 10, generator.permutation([0, 0.3, 0.6, 0.9])
+    lines = lines_of(
+        f"h ~ Categorical({prior.tolist()}); m ~ Bernoulli({link.tolist()}[h])\n"
+        f"observe [1, 0, 1] ~ Bernoulli({sign.tolist()}[h])\n"
+        "if m { observe 2 ~ Poisson(h + 1) } else { observe h != 2 }; query h"
+    )
+    for h in np.flatnonzero(prior):
+        branches = link[h] * stats.poisson.pmf(2, h + 1) + (1 - link[h]) * (h != 2)
+        likelihood = sign[h] ** 2 * (1 - sign[h]) * branches
+        assert row(lines, str(h))[:3] == shown(prior[h], likelihood, prior[h] * likelihood)
+
+
+@pytest.mark.parametrize("query", ["n = flips(); query E(n)", "query Var(flips())"])
+def test_the_stand_in_for_a_counter_is_not_shown_as_its_distribution(query):
+    flips = "def flips() { return 1 if sample(Bernoulli(0.5)) else 1 + flips() }\n"
+    assert lines_of(flips + query, fractions=True)[2:] == [
+        "every call ends, and one step gives",
+        "E(flips()) = 1 + 1/2 E(flips())",
+        "unknown solution",
+        "E(flips()) 2",
+    ]
+
+
+@pytest.mark.filterwarnings("ignore:.*never ends")
+def test_the_equations_of_a_recursion():
+    lines = lines_of(
+        "def dies() { return dies() and dies() if sample(Bernoulli(0.6)) else true }; query P(dies())"
+    )
+    assert "P(dies() = true) = 0.6 P(dies() = true) * P(dies() = true) + 0.4" in lines
+    assert row(lines[-1:], "P(dies() = true)") == shown(2 / 3)
+    walk = 'step = Categorical({"on": 0.5, "up": 0.2, "x": 0.3})\n'
+    walk += 'def walk(s) { return s if s != "on" else walk(sample(step)) }'
+    assert 'P(walk(s="on") = "up") 0.4' in lines_of(f'{walk}; query walk("on")')
+
+
+def test_a_name_means_what_it_did_at_the_query():
+    lines = lines_of("x ~ Bernoulli(0.1); y ~ Bernoulli(0.7); z = not y; query P(z | x or y); x = y; y = z")
+    assert not any(line.startswith("x prior") for line in lines)
+    lines = lines_of("x ~ Bernoulli(0.1); y ~ Bernoulli(0.7); x = y; query P(y | x)")
+    assert "y prior likelihood product posterior" in lines
+
+
+def test_what_only_a_querys_condition_makes_valid_has_no_prior():
+    assert not any(
+        "prior" in line for line in lines_of("d ~ DiscreteUniform(0, 2); query [5, 7][d - 1] | d > 0")
+    )
+
+
+def test_short_arrays_and_families():
+    lines = lines_of("c ~ Bernoulli(0.2, size=2); query c | c[0] or c[1]")
+    for a, b in itertools.product([0, 1], repeat=2):
+        prior, label = 0.2 ** (a + b) * 0.8 ** (2 - a - b), f"{bool(a)} {bool(b)}".lower()
+        assert row(lines, label) == shown(prior, a or b, prior * (a or b), prior * (a or b) / 0.36)
+    lines = lines_of('e ~ Bernoulli(0.5, over=["u", "v"]); query P(e | e["u"] or e["v"])')
+    assert 'P(e["v"]) = 0.666667, from the row where it holds' in lines
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("c ~ Bernoulli(0.5); factor 2 * c; query c", "Bayes' rule, given factor 2 * c"),
+        (
+            'c ~ Bernoulli(0.3); query Decide({"a": 30, "b": 100 * c})',
+            '"a", "b" tie for the least expected loss',
+        ),
+        ("c ~ Bernoulli(0.5); query MAP(c)", "MAP(c) is one of the rows of greatest probability"),
+        (
+            "r ~ Gamma(2, 3); observe 4 ~ Exponential(2 * r); query r",
+            "posterior = Gamma(shape + n, rate + weighted waiting time)",
+        ),
+        (
+            "r ~ Gamma(2, 3); observe 4 ~ Exponential(r); query r",
+            "posterior = Gamma(shape + n, rate + total waiting time)",
+        ),
+        (
+            "m ~ Normal(0, 1); observe 4 ~ Normal(2 * m, 1); query m",
+            "each observation is first restated as a measurement of m",
+        ),
+        (
+            "f ~ Bernoulli(0.3); x ~ Gamma(2 + f, 1); observe 1 ~ Normal(x, 1); query E(x)",
+            "each integral is also summed over f",
+        ),
+    ],
+)
+def test_the_words_fit_the_numbers(text, line):
+    assert line in lines_of(text)

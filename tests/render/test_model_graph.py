@@ -65,3 +65,13 @@ def test_dot_shades_observations_and_keeps_text_as_text():
     assert 'n1 [label="y\\n~ Normal", style=filled, fillcolor="gray85"];' in lines
     assert "n0 -> n1;" in lines
     assert any(line.startswith('label="i in 0..3"') for line in lines)
+
+
+def test_families_are_named_as_a_program_writes_them():
+    lines = lines_of(
+        "a ~ Normal(0, 1); b ~ Bernoulli(logit=a); c ~ Categorical(logit=[a, 0])\n"
+        "observe k ~ Poisson(exp(a)); observe k ~ Binomial(3, sigmoid(a))",
+        k=2,
+    )
+    families = [line.split()[2] for line in lines]
+    assert families == ["Normal", "Bernoulli", "Categorical", "Poisson", "Binomial"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from ppl.distributions.registry import FAMILIES
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.node import DISCRETE, Node
@@ -74,9 +75,15 @@ def likelihood_name(observed: Node) -> str:
     return family_of(observed).name.replace("Residuals", "Normal").removeprefix("TwoSided")
 
 
+def written_name(node: Node) -> str:
+    """Of its family, as a program writes it: `Bernoulli(logit=x)` is a Bernoulli."""
+    names = (vars(kind).get("name", "") for kind in type(family_of(node)).__mro__)
+    return next((name for name in names if name in FAMILIES), family_of(node).name)
+
+
 def title(node: Node) -> str:
     origin = origin_of(node)
-    return origin.name or f"the {family_of(node).name} draw{on_line(origin)}"
+    return origin.name or f"the {written_name(node)} draw{on_line(origin)}"
 
 
 def titles(nodes: Iterable[Node], most: int = 6) -> str:

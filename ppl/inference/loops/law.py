@@ -9,7 +9,7 @@ import numpy as np
 from ppl.graph.operation import Array, Kind
 from ppl.inference.enumeration.lowering.outcomes import distinct_rows
 from ppl.inference.errors import IntractableError
-from ppl.inference.working import Transitions
+from ppl.inference.working import Equations, Transitions
 
 Row = tuple[float, ...]
 _FEW_ROWS = 64  # so few whole numbers are numbered sooner one by one than by sorting
@@ -41,6 +41,7 @@ class Law(NamedTuple):
     rewards: Mapping[int, RewardLaw]
     size: int  # how many states or equations it took
     transitions: Transitions | None = None  # of a chain that is small enough to be shown
+    equations: Equations | None = None  # of such a recursion
 
     def chance_of(self, status: int) -> Array:
         return np.asarray(self.table[:, self.results[:, 0] == status].sum(axis=1), float)

@@ -31,6 +31,7 @@ from ppl.inference.loops.law import (
 )
 from ppl.inference.loops.paths import Branches, Caller, Enumeration
 from ppl.inference.loops.polynomials import IrrationalError, System
+from ppl.inference.working import MOST_STATES_SHOWN, Equations
 
 # How many different arguments, and results for each, are allowed at first and in the end.
 _FIRST_LIMITS, _LAST_LIMITS, _GROWTH = (128, 64), (2**15, 2**10), 4
@@ -289,7 +290,17 @@ class _Equations:
         table[:, 0] += endless[calls]
         if root in self._additive:
             rewards[self._additive[root]] = system.reward(x, cells.ravel())
-        return Law(values, self._enumeration.numbers(table), rewards, system.size)
+        law = Law(values, self._enumeration.numbers(table), rewards, system.size)
+        if system.size > MOST_STATES_SHOWN:
+            return law
+        means = {cell: mean for own in rewards.values() for cell, mean in zip(cells.flat, own.mean)}
+        return law._replace(equations=self._shown(system, x, means))
+
+    def _shown(self, system: System, solution: Array, means: dict[int, float]) -> Equations:
+        results = {unknown: result for own in self._results for result, unknown in own.items()}
+        unknowns = [(*self._keys[call], results[unknown]) for unknown, call in enumerate(self._owners)]
+        monomials = system.targets, system.coefficients, system.factors, system.rewards
+        return Equations(unknowns, *monomials, self._additive, solution, means)
 
     def _solution(self) -> tuple[System, Array, Array]:
         """Under --fractions, floats serve where the answer would not be a fraction anyway."""

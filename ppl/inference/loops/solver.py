@@ -22,7 +22,7 @@ from ppl.inference.loops.law import Law, Row, distinct, ratio
 from ppl.inference.loops.paths import Branches, ContinuousError, Enumeration
 from ppl.inference.loops.rewards import Reward
 from ppl.inference.strategy import InferenceContext
-from ppl.inference.working import SolvedChain
+from ppl.inference.working import SolvedChain, SolvedRecursion
 
 _LISTING = Cost(5e7, 2**25)  # for the values that a call can be given; there is a law to find for each
 _MOST_ENTRIES = 20_000
@@ -151,6 +151,8 @@ class LoopSolver:
         if law.transitions is not None:
             means = {at: own.mean for at, own in law.rewards.items()}
             step = SolvedChain(sentence, procedure, law.transitions, law.results, law.table, means)
+        elif law.equations is not None:
+            step = SolvedRecursion(sentence, law.equations)
         summary = _summary(procedure, law, families, guard, build.minimum(entry, len(entries) - 1))
         return summary._replace(terms=[*found, *summary.terms], truncated=truncated or cut, steps=[step])
 

@@ -120,6 +120,12 @@ def _traced_once(
     if recursion.result is not form:
         return False
     procedure.outputs = templates.nodes_for(form, value)
+    procedure.labels = [each.labels for each in tensors_of(form)]
+    procedure.names = [
+        (function.definition.parameters[place], each.labels)
+        for place in sorted(recursion.varying)
+        for each in tensors_of(given[place])
+    ]
     recursion.captured = read_from_outside(procedure.roots, began)
     members = [each for each in procedure.reachable() if each is procedure or procedure in each.reachable()]
     pass_along(recursion.captured, members or [procedure])

@@ -16,11 +16,11 @@ from ppl.clock import OutOfTimeError
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
-from ppl.graph.evidence import NO_EVIDENCE
+from ppl.graph.evidence import NO_EVIDENCE, Check
 from ppl.graph.node import CONTINUOUS, Node, apply, as_floats, constant
-from ppl.graph.operation import Array
+from ppl.graph.operation import Array, Kind
 from ppl.graph.ops import structural
-from ppl.graph.stochastic import Draw, ExactWeight, Factor, Term, family_of, is_cut
+from ppl.graph.stochastic import Draw, ExactWeight, Factor, Term, family_of, is_cut, origin_of
 from ppl.graph.traverse import ancestors, draws_under
 from ppl.inference.budget import Budget
 from ppl.inference.engine import Engine
@@ -29,7 +29,7 @@ from ppl.inference.report import Report
 from ppl.inference.sequential import ForgottenError
 from ppl.queries.context import QueryContext, Question
 from ppl.render.explaining.board import quotation
-from ppl.render.explaining.names import Named, direct_draws, named_nodes, spelt
+from ppl.render.explaining.names import Named, direct_draws, named_elements, named_nodes, spelt
 
 MOST_ROWS = 20
 _MOST_COMBINATIONS = 12  # of several variables; past it, fewer variables make a clearer table
@@ -64,15 +64,33 @@ def cases_of(question: Question) -> Cases | None:
     long = [each for each in draws_under(nodes) if not each.smooth and not _is_short(each)]
     if sum(each.size for each in long) > 1 or any(each.sources & CONTINUOUS for each in long):
         return None
-    found = (_cases(question.context, variables) for variables in _partitions(question))
+    found = (_cases(question, variables) for variables in _partitions(question))
     return next(filter(None, found), None)
+
+
+def by_element(question: Question) -> list[Question]:
+    """A question about a short array or family, as one about each of its elements."""
+    operator, answer = question.operator, question.answer
+    if operator in ("MAP", "Decide") or not (
+        elements := named_elements(question.scene.names, question.subjects)
+    ):
+        return []
+    return [
+        question._replace(
+            text=f"{operator}({name})",
+            texts=[name],
+            subjects=[tensor],
+            answer=None if answer is None else answer.ravel()[at, ...],
+        )
+        for at, (name, tensor) in enumerate(elements)
+    ]
 
 
 def is_small(question: Question) -> bool:
     """Whether its model is small and exact, and has a prior that its evidence can be told apart from."""
     context = question.context
     terms, nodes = context.evidence.terms(), [each.node for each in question.subjects]
-    draws, endings = draws_under([*terms, *nodes]), context.run.endings
+    draws, endings = draws_under([*terms, *nodes]), question.scene.endings
     return not (
         context.posterior.plan.numerical
         or context.posterior.options.method == "importance"
@@ -96,14 +114,25 @@ def _nearest(roots: Sequence[Node], names: Mapping[Node, Named]) -> list[Named]:
 def _partitions(question: Question) -> Iterator[Sequence[Named]]:
     """Sets of variables whose values could be the rows, the most telling first."""
     context, subjects = question.context, question.subjects
-    names, nodes = named_nodes(context.run), [each.node for each in subjects]
+    names, nodes = named_nodes(question.scene.names), [each.node for each in subjects]
     if question.operator in ("P", "E", "Decide") or nodes[0].smooth:
-        near = [each for each in _causes(question, names) if _is_open(context, each)]
+        causes = _causes(question, names)
+        near = [each for each in causes if _is_open(context, each)] or causes[:1]
         yield from (near[:count] for count in range(min(len(near), _MOST_VARIABLES), 0, -1))
     texts = question.texts if len(question.texts) == len(subjects) else [""] * len(subjects)
     own = [names.get(each.node) or Named(text or "value", each) for each, text in zip(subjects, texts)]
-    if len(own) <= _MOST_VARIABLES and not any(node.shape or node.smooth for node in nodes):
+    own = named_elements(question.scene.names, subjects) or own
+    if len(own) <= _MOST_VARIABLES and all(_can_be_listed(each.tensor.node, question) for each in own):
         yield own
+
+
+def _can_be_listed(node: Node, question: Question) -> bool:
+    """Under --fractions, a loop's counter gives way to a draw that shares no more than the answer with it."""
+    summaries = [each.summary for each in question.scene.endings]
+    real = set(draws_under([output for each in summaries for output in each.outputs]))
+    places = {origin_of(reward).span for each in summaries for reward in each.rewards}
+    has_stand_in = any(each not in real and origin_of(each).span in places for each in draws_under([node]))
+    return not (node.shape or node.smooth or (has_stand_in and node.kind != Kind.BOOL))
 
 
 def _causes(question: Question, names: Mapping[Node, Named]) -> list[Named]:
@@ -141,7 +170,8 @@ def _follows_from_parameters(context: QueryContext, node: Node) -> bool:
     )
 
 
-def _cases(context: QueryContext, variables: Sequence[Named]) -> Cases | None:
+def _cases(question: Question, variables: Sequence[Named]) -> Cases | None:
+    context = question.context
     node = build.join([each.tensor.node for each in variables])
     if not _is_bounded(node) or _follows_from_parameters(context, node):
         return None
@@ -150,7 +180,7 @@ def _cases(context: QueryContext, variables: Sequence[Named]) -> Cases | None:
     prior = QueryContext(context.run, alone, NO_EVIDENCE, Report())
     before = (
         None
-        if _needs_evidence(prior, max(each.tensor.node.serial for each in variables))
+        if _needs_evidence(prior, question.scene.checks, max(each.tensor.node.serial for each in variables))
         else prior.exact_table(node)
     )
     if before is None or not 1 < len(before[0]) <= (MOST_ROWS if node.size == 1 else _MOST_COMBINATIONS):
@@ -162,10 +192,10 @@ def _cases(context: QueryContext, variables: Sequence[Named]) -> Cases | None:
     return None if chances else Cases(variables, before[0], before[1], posterior)
 
 
-def _needs_evidence(prior: QueryContext, serial: int) -> bool:
+def _needs_evidence(prior: QueryContext, checks: Sequence[Check], serial: int) -> bool:
     """Whether something up to that node is valid only given the evidence, so that there is no prior."""
-    checks = (each.violated for each in prior.run.checks if each.violated.serial < serial)
-    tables = (prior.exact_table(build.flatten(each)) for each in checks)
+    violations = (each.violated for each in checks if each.violated.serial < serial)
+    tables = (prior.exact_table(build.flatten(each)) for each in violations)
     return any(table is None or table[0].any() for table in tables)
 
 

@@ -14,8 +14,8 @@ from ppl.inference.working import SolvedChain
 from ppl.render.explaining.board import Passage, Sheet, figure
 from ppl.render.explaining.names import Named, spelt
 
-_MOST_TERMS, _MOST_ROWS = 12, 24
-_STATUSES = {ENDLESS: "never ends", CUT_OFF: "not followed further", REJECTED: "ruled out by an observation"}
+MOST_TERMS, _MOST_ROWS = 12, 24
+STATUSES = {ENDLESS: "never ends", CUT_OFF: "not followed further", REJECTED: "ruled out by an observation"}
 
 
 class _Part(NamedTuple):
@@ -54,12 +54,15 @@ def _parts(chain: SolvedChain, names: Mapping[Node, Named]) -> tuple[list[_Part]
 
 def _ending(result: Array, parts: Sequence[_Part]) -> str:
     if (status := int(result[0])) != ENDED:
-        return _STATUSES.get(status, "an error")
+        return STATUSES.get(status, "an error")
     return ", ".join(part.of(result[1:]) for part in parts) or "ends"
 
 
-def _sum(terms: Mapping[str, float]) -> str:
-    return " + ".join(name if weight == 1 else f"{figure(weight)} {name}" for name, weight in terms.items())
+def weighted_sum(terms: Mapping[str, float]) -> str:
+    return " + ".join(
+        name if weight == 1 and name else f"{figure(weight)} {name}".rstrip()
+        for name, weight in terms.items()
+    )
 
 
 def solved_chain(chain: SolvedChain, names: Mapping[Node, Named]) -> Passage:
@@ -72,7 +75,7 @@ def solved_chain(chain: SolvedChain, names: Mapping[Node, Named]) -> Passage:
     steps: list[dict[str, float]] = [defaultdict(int) for _ in states]
     for edge in np.argsort(edges.targets, kind="stable"):
         steps[edges.sources[edge]][targets[edges.targets[edge]]] += edges.masses[edge]
-    if max(map(len, steps)) > _MOST_TERMS:
+    if max(map(len, steps)) > MOST_TERMS:
         return (summary_of(chain),)
     order = sorted(range(len(states)), key=lambda state: edges.states[state].tolist())
     counters = edges.counters if np.all(chain.results[:, 0] == ENDED) else ()
@@ -80,16 +83,16 @@ def solved_chain(chain: SolvedChain, names: Mapping[Node, Named]) -> Passage:
     if len(set(endings)) > 1 or not counters:
         lines += [
             "choose an ending, and let h(state) be its chance from that state. One step gives",
-            *(f"  h({states[state]}) = {_sum(steps[state])}" for state in order),
+            *(f"  h({states[state]}) = {weighted_sum(steps[state])}" for state in order),
             "  where [...] is 1 for the chosen ending, and 0 for any other",
         ]
     for place, increments in zip(counters, edges.increments.T):
         name, _ = chain.procedure.names[place]
         lines.append(f"let m(state) be how much {name} grows from that state, on average. One step gives")
         for state in order:
-            gain = (edges.masses * increments)[edges.sources == state].sum()
+            gain = {"": (edges.masses * increments)[edges.sources == state].sum()}
             onward = {f"m{name[1:]}": mass for name, mass in steps[state].items() if name.startswith("h")}
-            lines.append(f"  m({states[state]}) = {' + '.join(filter(None, [figure(gain), _sum(onward)]))}")
+            lines.append(f"  m({states[state]}) = {weighted_sum(gain | onward)}")
     return (*lines, *_solution(chain, states, endings, [each for each in counters if each in chain.means]))
 
 

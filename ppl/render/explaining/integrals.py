@@ -7,7 +7,7 @@ from ppl.graph.node import Node
 from ppl.graph.operation import ALMOST_ONE, TINY
 from ppl.graph.stochastic import Draw, family_of, origin_of
 from ppl.graph.traverse import draws_under
-from ppl.inference.conjugacy.rewriting import title, titles
+from ppl.inference.conjugacy.rewriting import title, titles, written_name
 from ppl.inference.report import summary_of
 from ppl.inference.working import Integration
 from ppl.queries.context import QueryContext, Question
@@ -42,7 +42,7 @@ def _range(draw: Node, is_own: bool) -> str:
     lower, upper = ({TINY: 0.0, ALMOST_ONE: 1.0}.get(end, end) for end in draw.bounds)
     name = title(draw) if is_own else f"the variable behind {title(draw)}"
     given = direct_draws(draw.args)
-    law = _law(draw) or f"its {family_of(draw).name}" + (f", given {titles(given)}" if given else "")
+    law = _law(draw) or f"its {written_name(draw)}" + (f", given {titles(given)}" if given else "")
     return f"  {name} runs from {figure(lower)} to {figure(upper)}, with the density of {law}"
 
 
@@ -91,6 +91,8 @@ def integral(steps: Sequence[Integration], questions: Sequence[Question]) -> Ite
             f"  the likelihood is that of {written_evidence(terms)}",
             f"  posterior = density * likelihood / Z, where Z = the integral of density * likelihood{total}",
         ]
+    if summed := [each for each in draws_under([*draws, *terms]) if not each.smooth]:
+        lines.append(f"  each integral is also summed over {titles(summed)}")
     yield tuple(lines)
     nodes = [each.node for question in questions for each in question.subjects]
     closed = [

@@ -1,7 +1,7 @@
 """The program's own names for the nodes of its graph."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +9,14 @@ import numpy as np
 from ppl.errors import Span
 from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Kind
-from ppl.graph.stochastic import Draw, Observe, is_cut, origin_of
+from ppl.graph.stochastic import Draw, Factor, Observe, is_cut, origin_of
 from ppl.graph.traverse import ancestors
-from ppl.interpreter.interpreter import Interpreter
-from ppl.interpreter.values.types import Tensor, plain
+from ppl.interpreter.scope import Binding, Name
+from ppl.interpreter.values.types import Map, Tensor, plain
 from ppl.render.explaining.board import listed, quotation
-from ppl.render.spelling import brief
+from ppl.render.spelling import brief, subscript
+
+_MOST_ELEMENTS = 4
 
 
 class Named(NamedTuple):
@@ -22,13 +24,33 @@ class Named(NamedTuple):
     tensor: Tensor
 
 
-def named_nodes(run: Interpreter) -> dict[Node, Named]:
-    """The random values that have a name at top level, each under its first."""
+def _written(bindings: Mapping[Name, Binding]) -> Iterator[tuple[str, Binding]]:
+    return ((name, value) for name, value in bindings.items() if isinstance(name, str) and name.isprintable())
+
+
+def named_nodes(bindings: Mapping[Name, Binding]) -> dict[Node, Named]:
+    """The random values that have a name, each under the one that it was drawn by, or else its first."""
     found: dict[Node, Named] = {}
-    for name, value in run.top.names.items():
-        if isinstance(name, str) and name.isprintable() and isinstance(value, Tensor) and value.node.sources:
-            found.setdefault(value.node, Named(name, value))
+    for name, value in _written(bindings):
+        if isinstance(value, Tensor) and (node := value.node).sources:
+            is_own = isinstance(node.op, Draw) and origin_of(node).name == name
+            if is_own or node not in found:
+                found[node] = Named(name, value)
     return found
+
+
+def named_elements(bindings: Mapping[Name, Binding], subjects: Sequence[Tensor]) -> list[Named]:
+    """If the subjects are a short array or family that has a name, its elements."""
+    nodes = [each.node for each in subjects]
+    if sum(each.size for each in nodes) > _MOST_ELEMENTS:
+        return []
+    for name, value in _written(bindings):
+        block = value.cache.get("block") if isinstance(value, Map) else value
+        if isinstance(block, Tensor) and block.shape and [block.node] == nodes:
+            keys = value.key_list() if isinstance(value, Map) else range(block.shape[0])
+            paths = ((key, *rest) for key in keys for rest in np.ndindex(block.shape[1:]))
+            return [Named(name + subscript(path), block.taken(at)) for at, path in enumerate(paths)]
+    return []
 
 
 def direct_draws(nodes: Sequence[Node]) -> list[Node]:
@@ -53,7 +75,7 @@ def written_evidence(terms: Iterable[Node]) -> str:
 
 
 def _proviso(terms: list[Node]) -> str:
-    if any(each.args[0].sources for each in terms):
+    if any(each.args[0].sources for each in terms if not isinstance(each.op, Factor)):
         return " (where its branch is taken)"
     is_repeated = len(terms) > 1 and isinstance(terms[0].op, Observe) and origin_of(terms[0]).loops
     return f" ({len(terms)} times)" if is_repeated else ""

@@ -10,11 +10,11 @@ import numpy as np
 from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array
 from ppl.graph.ops import elementwise
-from ppl.graph.stochastic import Condition, Draw, Observe, family_of
+from ppl.graph.stochastic import Condition, Draw, Observe, family_of, origin_of
 from ppl.graph.traverse import ancestors
 from ppl.inference.conjugacy.rewriting import titles
 from ppl.queries.context import QueryContext, Question
-from ppl.render.explaining.board import Passage, Sheet, figure, from_log, quotation
+from ppl.render.explaining.board import Passage, Sheet, figure, from_log, listed, quotation
 from ppl.render.explaining.cases import (
     MOST_ROWS,
     Cases,
@@ -104,16 +104,23 @@ def _distribution(question: Question, cases: Cases) -> Iterator[Passage]:
         names = ", ".join(cases.names)
         yield (f"its distribution is a mixture over the cases of {names}, each weighted by its chance",)
     elif not _has_evidence(question.context) and not any(isinstance(node.op, Draw) for node in nodes):
-        draws = titles(direct_draws(nodes))
-        yield (f"the probability of each value adds up the outcomes of {draws} that give it",)
+        draws, solved = direct_draws(nodes), {each.span for each in question.scene.endings}
+        if not all(origin_of(each).span in solved for each in draws):
+            yield (f"the probability of each value adds up the outcomes of {titles(draws)} that give it",)
+
+
+def _best(scores: Array) -> Array:
+    """The places of the greatest, with any that only round-off parts from it."""
+    return np.flatnonzero(np.isclose(scores, scores.max(), rtol=1e-12, atol=0))
 
 
 def _mode(question: Question, cases: Cases) -> Iterator[Passage]:
-    text = quotation(question.text)
+    text, chances = quotation(question.text), as_floats(cases.posterior)
+    row = "one of the rows" if len(_best(chances)) > 1 else "the row"
     if _has_evidence(question.context):
-        yield (f"{text} is the row of greatest posterior",)
+        yield (f"{text} is {row} of greatest posterior",)
     else:
-        yield f"{text} is the row of greatest probability", _sheet(question, cases, {}, [])
+        yield f"{text} is {row} of greatest probability", _sheet(question, cases, {}, [])
 
 
 def _conditional_means(question: Question, cases: Cases) -> tuple[Array, Array]:
@@ -192,9 +199,9 @@ def _stake(question: Question) -> str:
 
 def _verdict(question: Question) -> str:
     assert question.answer is not None
-    order = np.argsort(-question.answer if question.maximize else question.answer, kind="stable")
-    best = brief(question.actions[int(order[0])])
-    return f"  {best} has the {'greatest' if question.maximize else 'least'} expected {_stake(question)}"
+    best = [brief(question.actions[at]) for at in _best(question.answer * (1 if question.maximize else -1))]
+    winners = f"{listed(best)} {'tie for' if len(best) > 1 else 'has'}"
+    return f"  {winners} the {'greatest' if question.maximize else 'least'} expected {_stake(question)}"
 
 
 def expected_losses(question: Question) -> Passage:

@@ -26,11 +26,26 @@ _GAINS = {
 }
 
 
+def _is_unscaled(observed: Node, draw: Node) -> bool:
+    """Whether its last parameter, a rate or an sd, is 1 where the draw is."""
+    parameter = observed.args[-1]
+    if direct_draws([parameter]) != [draw]:
+        return False
+    (values,) = Tape([parameter], [draw]).run(1, [np.ones((1, *draw.shape))])
+    return bool(np.all(values == 1))
+
+
 def _rule(update: ConjugateUpdate) -> str:
     if update.family == "Dirichlet":
         return "Dirichlet(alpha + counts)"
     likelihoods = set(map(likelihood_name, update.observed))
-    gains = _GAINS.get(likelihoods.pop()) if len(likelihoods) == 1 else None
+    gains = _GAINS.get(likelihood := likelihoods.pop()) if len(likelihoods) == 1 else None
+    if (
+        gains
+        and likelihood != "Poisson"
+        and not all(_is_unscaled(each, update.draw) for each in update.observed)
+    ):
+        gains = gains[0], f"weighted {gains[1].removeprefix('total ')}"
     first, second = _PARAMETERS[update.family]
     gains = ("successes", "failures") if update.family == "Beta" else gains or ("its gain", "its gain")
     return f"{update.family}({first} + {gains[0]}, {second} + {gains[1]})"
@@ -127,7 +142,10 @@ def _unit(update: GaussianUpdate) -> str:
 def _one_unknown(update: GaussianUpdate, unknown: Node, mean: float, sd: float, unit: str) -> Passage:
     """Each residual is a measurement of the unknown, whose weight is its precision."""
     sides: dict[bool, list[Array]] = {True: [], False: []}  # the prior's, and the data's
+    is_restated = False
     for of, guard, value, centre, spread in update.residuals:
+        gaps = _affine(build.broadcast(value - centre, of.shape), [unknown])[1]
+        is_restated |= of is not unknown and not np.isin(np.abs(gaps).round(9), (0, 1)).all()
         standard = build.broadcast(build.where(guard, (value - centre) / spread, 0.0), of.shape)
         offsets, (slopes,) = _affine(standard, [unknown])
         sides[of is unknown].append(np.array([offsets, slopes])[:, slopes != 0])
@@ -143,6 +161,7 @@ def _one_unknown(update: GaussianUpdate, unknown: Node, mean: float, sd: float, 
     steps = dict.fromkeys([" + ".join(terms), " + ".join(precisions), total])
     return (
         *([f"  every sd here is in units of {unit}"] if unit else []),
+        *([f"  each observation is first restated as a measurement of {title(unknown)}"] * is_restated),
         "  precision = prior precision + data precision, where a precision is 1 / sd^2"
         + ", and 0 for a flat prior" * flat,
         f"            = {' = '.join(steps)}",
