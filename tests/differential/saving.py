@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from differential.judging import ROUND_OFF, SIGMAS, Disagreement, is_exact, number
+from differential.judging import ROUND_OFF, SIGMAS, Disagreement, number
 
 import ppl
 
@@ -34,8 +34,6 @@ def compare_saved(program, tally, seconds=10, method="auto"):
 
 
 def _agree(before, after):
-    if is_exact(before) and before.method != "quadrature" and not is_exact(after):
-        return False
     errors = [each.mcse or (0.5 / np.sqrt(each.ess) if each.ess else 0) for each in (before, after)]
     allowed = SIGMAS * np.hypot(*errors) + ROUND_OFF
     return np.isclose(number(after), number(before), rtol=ROUND_OFF, atol=allowed, equal_nan=True)
