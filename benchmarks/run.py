@@ -5,6 +5,7 @@ from pathlib import Path
 
 import chains
 import correlated
+import fits
 import integrals
 import networks
 import pools
@@ -25,6 +26,7 @@ SECTIONS = {
     "integrals": integrals.compare,
     "samplers": posteriors.compare,
     "correlated": correlated.measure,
+    "fits": fits.compare,
     "posteriordb": posteriors.reference_posteriors,
 }
 
