@@ -16,7 +16,7 @@ from ppl.graph.analysis.components import sources_of
 from ppl.graph.loop_summary import InnerModel, InnerPosterior, LoopMethod, LoopMethodError
 from ppl.graph.node import CONTINUOUS, Node, constant
 from ppl.graph.operation import Array, Kind
-from ppl.graph.stochastic import Origin, draw
+from ppl.graph.stochastic import Observe, Origin, draw, family_of
 from ppl.graph.traverse import draws_under
 from ppl.inference.enumeration.cases import CasePlan
 from ppl.inference.errors import IntractableError
@@ -106,6 +106,7 @@ class _Questions(Queries):
             or run.rounds
             or run.scope.function(operator)
             or query.name in run.top.names
+            or query.name in run.inputs.supplied
             or any(map(is_intervention, conditions))
         )
         if is_unusual or not arguments or (len(arguments) > 1 and operator != "P"):
@@ -158,7 +159,15 @@ def batched_laws(rows: Rows, count: int) -> tuple[Array, list[Law]] | None:
         return None
 
 
-def _interpreted(rows: Rows) -> tuple[dict[Node, Array], list[_Question]]:
+def _may_meet_a_mass(term: Node) -> bool:
+    """Whether it is a density that some worlds have and others lack. A row's own run weighs such worlds."""
+    if not isinstance(term.op, Observe) or family_of(term).discrete:
+        return False
+    return family_of(term).mixed or bool(term.args[0].sources)
+
+
+def _interpreted(rows: Rows) -> tuple[dict[Node, Array], list[_Question], tuple[Node, ...]]:
+    """The values of what is observed in each row, the questions, and the evidence at the program's end."""
     inputs, questions = _RandomCells(rows), _Questions()
     run = TreeWalker(inputs, rows.functions, questions, _UNROLL_DEPTH, None, LoopMethod.UNROLLING)
     run.run(rows.programs[: rows.networks], False)
@@ -173,16 +182,27 @@ def _interpreted(rows: Rows) -> tuple[dict[Node, Array], list[_Question]]:
         is_known = inputs.seen.keys() >= set(draws_under([each.subject.node]))
         if sources_of([each.subject.node, *each.terms]) & CONTINUOUS or (is_known and not each.operator):
             raise _UnbatchableError
-    return seen | inputs.seen, questions.asked
+    last = tuple(run.evidence.terms())
+    terms = {*last, *(term for each in questions.asked for term in each.terms)}
+    if sources_of(last) & CONTINUOUS or any(map(_may_meet_a_mass, terms)):
+        raise _UnbatchableError
+    return seen | inputs.seen, questions.asked, last
 
 
-def _solved(seen: dict[Node, Array], questions: list[_Question], count: int) -> tuple[Array, list[Law]]:
+def _solved(
+    seen: dict[Node, Array], questions: list[_Question], last: tuple[Node, ...], count: int
+) -> tuple[Array, list[Law]]:
     cases = np.array(list(seen.values()), float).reshape(len(seen), count).T
     possible, laws = np.ones(count, bool), {}
-    for terms in dict.fromkeys(each.terms for each in questions):
+    evidences = dict.fromkeys(each.terms for each in questions)
+    if not any(terms[: len(last)] == last for terms in evidences):
+        evidences[last] = None  # what follows the queries may be impossible
+    for terms in evidences:
         own = {place: each for place, each in enumerate(questions) if each.terms == terms}
         plan = CasePlan(terms, list(seen), [each.subject.node for each in own.values()])
         log_evidence, found = plan.solve(cases)
+        if not np.all(log_evidence < np.inf):
+            raise _UnbatchableError
         possible &= log_evidence > -np.inf
         for (place, each), (values, chances) in zip(own.items(), found):
             node = each.subject.node

@@ -3,6 +3,7 @@
 import csv
 import itertools
 import json
+import warnings
 
 import numpy as np
 import pytest
@@ -127,3 +128,31 @@ def test_the_command_in_json(network, capsys):
 def test_the_command_has_one_output(network, capsys):
     status, out, err = run(network, capsys, "a\nyes\n", "--explain")
     assert (status, out) == (1, "") and "cannot be used with --explain" in err
+
+
+def test_empty_rows_at_the_end_are_no_cases(network, capsys):
+    _, out, _ = run(network, capsys, "a,d\nyes,\n,\nNA,\n,\n\n,\n", "-q", 'P(a == "yes")')
+    assert out.split()[-3:] == ["1", "0.3", "0.3"] and len(out.splitlines()) == 4
+
+
+@pytest.mark.parametrize(
+    ("evidence", "first"),
+    [
+        ("observe y ~ (Dirac(0) if x else Normal(0, 1)); query P(x)", 1),
+        ("observe y ~ Censored(Normal(0, 1), lower=0 if x else -1); query P(x)", 1),
+        ("observe y ~ Beta(0.5 if x else 2, 1); query P(x)", np.nan),
+        ("query P(x); observe x and y > 0", np.nan),
+    ],
+)
+def test_what_the_shared_plan_cannot_weigh_is_as_in_a_single_run(evidence, first):
+    text = f"x ~ Bernoulli(0.5); {evidence}"
+    with warnings.catch_warnings(action="ignore"):
+        found = ppl.Model(text).each_row({"y": [0.0, 0.2]})["P(x)"]
+    second = ppl.infer(text, {"y": 0.2}).results[0].value
+    assert found == pytest.approx([first, second], nan_ok=True)
+
+
+def test_a_column_does_not_stand_in_for_a_named_query():
+    model = ppl.Model("x ~ Bernoulli(0.5); query risk = P(x); query P(x and risk > 0.3)")
+    with pytest.raises(ppl.PplError, match="cannot name a query"):
+        model.each_row({"risk": [0.0, 1.0]})

@@ -123,11 +123,17 @@ def _read_columns(
 
 
 def _with_gaps_spelt(body: str, dialect: Dialect) -> str:
-    """A case about which nothing is known keeps its place. Only in one column is a blank line such a case."""
+    """A case about which nothing is known keeps its place. Only in one column is a blank line such a case.
+
+    Empty rows at the end are a spreadsheet's padding.
+    """
     cell = r'(?: *+(?:"")? *+)'
     empty_row = "^" + re.escape(dialect.separator).join([cell] * len(dialect.names)) + "$"
     spelt = dialect.separator.join(["#N/A"] * len(dialect.names))
-    return re.sub(empty_row, spelt, body.rstrip("\n"), flags=re.MULTILINE) if body.strip("\n") else body
+    rows = body.split("\n")
+    while rows and (not rows[-1].strip() or re.match(empty_row, rows[-1])):
+        rows.pop()
+    return re.sub(empty_row, spelt, "\n".join(rows), flags=re.MULTILINE) if rows else ""
 
 
 def _without_empty_rows(body: str, dialect: Dialect, file: str, warn: Callable[[str], None]) -> str:

@@ -12,7 +12,7 @@ from ppl.graph.node import Node
 from ppl.graph.operation import Array
 from ppl.inference.enumeration.elimination.bucket_tree import UpwardPass
 from ppl.inference.enumeration.elimination.factor_graph import FactorGraph
-from ppl.inference.enumeration.elimination.semirings import LogSemiring
+from ppl.inference.enumeration.elimination.semirings import LogSemiring, with_infinities
 from ppl.inference.enumeration.enumerator import term_factors
 from ppl.inference.enumeration.lowering.factors import probe_factors
 from ppl.inference.enumeration.lowering.lower import Lowering
@@ -73,4 +73,4 @@ class CasePlan:
             own = np.zeros((*table.states, count, 1))
             own[graph.cuts[number].at] = marginals[number]
             chances.append(own.reshape(-1, count))
-        return np.broadcast_to(done.total, count), chances
+        return np.broadcast_to(with_infinities(done.total), count), chances
