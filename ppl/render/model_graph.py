@@ -1,5 +1,6 @@
 """A model as a directed graph of its draws, its named values and its observations."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from ppl.runtime.workspace import Workspace
 from ppl.syntax import tree
 
 _LONGEST_DEFINITION = 48
+_MOST_CALLS = 8  # of a function, whose draws are each a vertex; those of more calls are a plate
 
 
 class Vertex(NamedTuple):
@@ -57,7 +59,7 @@ def model_graph(workspace: Workspace) -> ModelGraph:
         run = execution.run
         run.top = run.scope = scope = _WatchedScope(run)
         execution.catch_up()
-        builder = _Builder(nodes_of(workspace.programs), {each.span for each in run.endings})
+        builder = _Builder(nodes_of(workspace.programs), {each.span for each in run.endings}, run.draws)
         builder.name_values(scope.bound, set(run.draws))
         return builder.graph(run.draws, run.evidence.terms())
 
@@ -86,6 +88,7 @@ class _Written(NamedTuple):
     is_draw: bool
     place: Span | tuple[str, ...] | None
     name: str
+    call: int = 0  # tells apart the draws of a function that is called a few times
 
 
 def _key(node: Node) -> _Written:
@@ -114,7 +117,9 @@ def _fixed_names(condition: tree.Expression) -> list[str] | None:
 
 
 class _Builder:
-    def __init__(self, syntax: Sequence[tree.Syntax], solved: set[Span | None]) -> None:
+    def __init__(
+        self, syntax: Sequence[tree.Syntax], solved: set[Span | None], draws: Sequence[Node]
+    ) -> None:
         """`solved` are the places of the loops and recursions that stand in the graph as draws."""
         self._solved = solved
         self._observations = {each.span: each.value for each in syntax if isinstance(each, tree.Observe)}
@@ -126,15 +131,22 @@ class _Builder:
                     is_whole = not isinstance(each.target, tree.TupleLiteral)
                     self._formulas.setdefault(name, []).append(formula if is_whole else "")
         self._named: set[Node] = set()
-        self._latest: dict[str, Hashable] = {}  # what each name stands for in the end
+        self._calls: dict[_Written, list[Node]] = defaultdict(list)
+        for node in draws:
+            if not origin_of(node).loops:
+                self._calls[_key(node)].append(node)
         self._vertices: dict[Hashable, Vertex] = {}
         self._serials: dict[Hashable, int] = {}
         self._edges: set[tuple[Hashable, Hashable]] = set()
         self._sources: Fold[frozenset[Hashable]] = Fold(self._nearest)
 
+    def _key(self, node: Node) -> _Written:
+        calls = self._calls.get(key := _key(node), [])
+        return key._replace(call=node.serial) if 1 < len(calls) <= _MOST_CALLS else key
+
     def _nearest(self, node: Node) -> frozenset[Hashable]:
         if isinstance(node.op, Draw):
-            return frozenset([_key(node)])
+            return frozenset([self._key(node)])
         return frozenset().union(*(self._sources.known[arg] for arg in node.args))
 
     def _add(self, key: Hashable, vertex: Vertex, node: Node, parents: frozenset[Hashable]) -> None:
@@ -161,14 +173,14 @@ class _Builder:
             if is_traced(node):  # in the body of a loop that was solved as a whole
                 continue
             parents = self._sources(node)
-            if len(parents) == 1 and _is_draw_of(name, key := next(iter(parents))):
-                self._latest[name] = key
+            if len(parents) == 1 and _is_draw_of(name, next(iter(parents))):
                 continue
             formulas = set(self._formulas.get(name, ()))
             formula = formulas.pop() if len(formulas) == 1 else ""
             self._add(name, Vertex(name, formula, "value", _plates(loops[name], node.shape)), node, parents)
-            self._latest[name] = name
-            if node not in self._named and not (isinstance(node.op, Draw) and origin_of(node).name):
+            if node not in self._named and not (
+                isinstance(node.op, Draw) and _name(node).partition("[")[0] in loops
+            ):
                 self._named.add(node)
                 self._sources.known[node] = frozenset([name])
 
@@ -181,13 +193,11 @@ class _Builder:
             if fixed := self._fixed_by(node):
                 observed.update(fixed)
             else:
-                self._add(
-                    _key(node),
-                    _vertex(node, self._solved),
-                    node,
-                    frozenset().union(*map(self._sources, node.args)),
-                )
-        keys = sorted(self._vertices, key=self._serials.__getitem__)
+                vertex, calls = _vertex(node, self._solved), len(self._calls.get(_key(node), []))
+                if calls > _MOST_CALLS:
+                    vertex = vertex._replace(plates=(f"{calls:,} calls", *vertex.plates))
+                self._add(self._key(node), vertex, node, frozenset().union(*map(self._sources, node.args)))
+        keys = sorted(self._vertices, key=lambda key: (self._serials[key], isinstance(key, str)))
         places: Mapping[Hashable, int] = {key: place for place, key in enumerate(keys)}
         vertices = [self._vertices[key] for key in keys]
         return ModelGraph(
@@ -202,7 +212,9 @@ class _Builder:
             return []
         condition = self._observations.get(origin.span) if origin.span else None
         names = _fixed_names(condition) if condition else None
-        return [self._latest[name] for name in names] if names and self._latest.keys() >= set(names) else []
+        sources = self._sources(node)
+        found = [[key for key in sources if key == name or _is_draw_of(name, key)] for name in names or ()]
+        return [own[0] for own in found] if all(len(own) == 1 for own in found) else []
 
 
 def _is_draw_of(name: str, key: Hashable) -> bool:

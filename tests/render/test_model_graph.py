@@ -75,3 +75,18 @@ def test_families_are_named_as_a_program_writes_them():
     )
     families = [line.split()[2] for line in lines]
     assert families == ["Normal", "Bernoulli", "Categorical", "Poisson", "Binomial"]
+
+
+def test_what_is_shaded_is_what_the_name_meant_when_it_was_observed():
+    assert lines_of("a ~ Bernoulli(0.5); observe a; a ~ Beta(1, 1)") == [
+        "a ~ Bernoulli (observed)",
+        "a ~ Beta",
+    ]
+
+
+def test_two_calls_share_no_draw():
+    flip = "def flip(p) { u ~ Bernoulli(p); return u }\n"
+    graph = graph_of(flip + "a = flip(0.2); b = flip(0.5 if a else 0.1)")
+    assert [each.name for each in graph.vertices] == ["u", "a", "u", "b"]
+    assert graph.edges == [(0, 1), (1, 2), (2, 3)]
+    assert "u ~ Bernoulli (plate 9 calls)" in lines_of(flip + "n = " + " + ".join(["flip(0.5)"] * 9))
