@@ -15,9 +15,10 @@ from ppl.api.model import has_queries
 from ppl.errors import PplError, did_you_mean
 from ppl.formats.data.loading import Warn
 from ppl.formats.programs import network_source
+from ppl.formats.suffixes import is_fit
 from ppl.frontend import terminal
 from ppl.frontend.flags import inference_options
-from ppl.frontend.opening import Run, data_of, opened, queries_of, statements_of
+from ppl.frontend.opening import Run, data_of, opened, queries_of, saved_fit, statements_of
 from ppl.options import Options
 from ppl.record import Record
 from ppl.render.extras import require
@@ -38,6 +39,11 @@ def run(arguments: Namespace) -> int:
     if arguments.each_row:
         from ppl.frontend.each_row import run_each_row
 
+        if any(map(is_fit, arguments.files)):
+            hint = "name its program instead, or use --predict FILE for the outcomes of new rows"
+            raise PplError(
+                "--each-row runs a program afresh for each row, so it takes no saved fit", hint=hint
+            )
         with _executor(arguments.scheduler) as executor:
             return run_each_row(arguments, _programs(arguments), Options(**_options(arguments, executor)))
     warnings: list[str] = []
@@ -95,8 +101,10 @@ def graph(arguments: Namespace) -> int:
     from ppl.render.dot import to_dot
     from ppl.render.model_graph import model_graph
 
-    workspace = Workspace(data_of(arguments, terminal.show_warning), Options())
-    workspace.run(*map(_without_queries, _programs(arguments)))
+    data, is_saved = data_of(arguments, terminal.show_warning), any(map(is_fit, arguments.files[:1]))
+    workspace = saved_fit(arguments.files[0], data, {}) if is_saved else Workspace(data, Options())
+    if programs := statements_of(arguments, arguments.files[is_saved:]):
+        workspace.run(*map(_without_queries, programs))
     _write_utf8(to_dot(model_graph(workspace)))
     for warning in workspace.take_warnings():
         terminal.show_warning(warning)

@@ -42,7 +42,7 @@ _COMMANDS = {
     ":all": ("", "show the latest answers again, with nothing left out"),
     ":explain": ("", "show how the latest answers were reached"),
     ":graph": ("[FILE]", "show what rests on what, or write it to a .dot file"),
-    ":plot": ("[QUERY] [FILE]", "draw here, or to a .png, .svg or .pdf file"),
+    ":plot": ("[QUERY] [FILE]", "draw here, or to a .png, .svg or .pdf (--kind may follow)"),
     ":quit": ("", "leave; so does Ctrl-D"),
 }
 _INTRODUCTION = """\
@@ -53,6 +53,7 @@ Type statements to build a model, and any expression to ask about it:
 Tab completes, Alt-Enter starts a new line, and Ctrl-C stops a calculation.
 """
 _PICTURE = re.compile(r"""(?:^|\s)("[^"]+\.(?:png|svg|pdf)"|\S+\.[a-z]{3,4})$""", re.IGNORECASE)
+_PLOT_FLAG = re.compile(r"(?:^|\s+)--(?:plot-)?(kind|against|points)(?:[\s=]+|$)")
 
 
 def piped_entries(lines: Iterable[str]) -> Iterator[str]:
@@ -257,13 +258,19 @@ class Repl:
         terminal.show(printable(f"Saved {path}."))
 
     def _plot(self, argument: str) -> None:
+        argument, *flags = _PLOT_FLAG.split(argument)
+        choices = {name: value.strip().strip("'") for name, value in zip(flags[::2], flags[1::2])}
         picture = _PICTURE.search(argument)
         query = argument[: picture.start()].strip() if picture else argument
         if picture:
             plots.check_destination(file := _path(picture[1]))
-            self._session.plot(*filter(None, [query]), file=file)
+            self._session.plot(*filter(None, [query]), file=file, **choices)
             terminal.show(printable(f"Saved {file}."))
             return
+        if choices:
+            raise PplError(
+                f"--{flags[0]} must follow the file to draw to", hint="write :plot x x.png --kind cdf"
+            )
         results = [self._session.query(query)] if query else self._session.summary()
         style = terminal.style_of(sys.stdout)
         terminal.show(

@@ -151,11 +151,17 @@ def _histogram(posterior: FactoredPosterior, node: Node, quantiles: Array) -> Ca
         low, middle, high = np.sort(quantiles.ravel())
         sides = [middle + (end - middle) * _KNOTS for end in (low, high)]
         knots = np.unique(np.clip(sides, *node.bounds))
-        heights = below(knots, 1.0)
+        lower, upper = node.bounds  # each may hold a point mass, which is a jump and no part of the curve
+        heights = below(np.minimum(knots, upper - 1e-9 * (high - low)), 1.0)
         if heights is None or len(knots) < 2:
             return np.zeros_like
         curve = PchipInterpolator(knots, heights)
-        return lambda points: np.asarray(curve(np.clip(points, knots[0], knots[-1])))
+
+        def with_jumps(points: Array) -> Array:
+            beyond = [(points < lower) & (knots[0] == lower), (points >= upper) & (knots[-1] == upper)]
+            return np.select(beyond, [0.0, 1.0], curve(np.clip(points, knots[0], knots[-1])))
+
+        return with_jumps
 
     def histogram(edges: Array) -> Array:
         edges = np.asarray(edges, float)

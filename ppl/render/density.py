@@ -1,7 +1,8 @@
 """The stretch of a continuous distribution that is worth drawing, and its density there."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,54 @@ _FEWEST_BINS, _MOST_BINS, _BINS_IN_THE_MIDDLE = 200, 4000, 30
 # Silverman's rule: for a window of about seven standard deviations, and for the interquartile range.
 _OF_WINDOW, _OF_MIDDLE_HALF = 0.13, 0.9 / 1.34
 _USUAL_DRAWS = 4000
+_ZOOMS, _LEAST_MASS, _LEAST_DRAWS = 5, 0.01, 20  # with fewer draws, a point mass may be a chain that stuck
+
+
+class PointMass(NamedTuple):
+    """It lies between `low` and `high`, which are too close to be told apart in a picture."""
+
+    low: float
+    high: float
+    mass: float
+
+
+def point_masses(result: Record) -> list[PointMass]:
+    """Those in or near the 95% interval: bins whose mass does not fall as they are narrowed."""
+    ends, histogram = interval(result), result._details.histogram
+    if histogram is None or not ends or not np.isfinite(ends).all() or ends[0] >= ends[1]:
+        return []
+    least = max(_LEAST_MASS, _LEAST_DRAWS / result.ess if result.ess else 0)
+    margin = _MARGIN * (ends[1] - ends[0])
+    edges = np.linspace(ends[0] - margin, ends[1] + margin, _FEWEST_BINS + 1)
+    masses = np.asarray(histogram(edges))
+    around = np.pad(masses, 1)
+    spikes = np.flatnonzero(masses - (around[:-2] + around[2:]) / 2 > least / 2)
+    found = (_narrowed(histogram, PointMass(edges[at], edges[at + 1], masses[at])) for at in spikes)
+    return [each for each in found if each and each.mass >= least]
+
+
+def _narrowed(histogram: Callable[[Array], Array], span: PointMass) -> PointMass | None:
+    before = span
+    for _ in range(_ZOOMS):
+        edges = np.linspace(span.low, span.high, _STEPS + 1)
+        at = int(np.argmax(masses := np.asarray(histogram(edges))))
+        before, span = span, PointMass(float(edges[at]), float(edges[at + 1]), float(masses[at]))
+        if span.mass < _LEAST_MASS:
+            return None
+    return span if span.mass > 0.99 * before.mass else None
+
+
+def _without(points: Sequence[PointMass], histogram: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    def rest(edges: Array) -> Array:
+        edges = np.array(edges)
+        for each in points:  # so that it is clear on which side of an edge it lies
+            edges[(each.low <= edges) & (edges <= each.high)] = each.low - (each.high - each.low)
+        masses = np.array(histogram(edges), float)
+        for each in points:
+            masses[(edges[:-1] < each.low) & (each.high < edges[1:])] -= each.mass
+        return np.where(masses > 1e-12, masses, 0.0)
+
+    return rest if points else histogram
 
 
 def _plot_range(ends: tuple[float, ...], histogram: Callable[[Array], Array]) -> tuple[float, float]:
@@ -26,14 +75,14 @@ def _plot_range(ends: tuple[float, ...], histogram: Callable[[Array], Array]) ->
     return float(low), float(high)
 
 
-def density(result: Record, bins: int) -> tuple[Array, Array] | None:
-    """Evenly spaced edges, and the mean density between them."""
+def density(result: Record, bins: int, points: Sequence[PointMass] = ()) -> tuple[Array, Array] | None:
+    """Evenly spaced edges, and the mean density between them, apart from these point masses."""
     ends, histogram = interval(result), result._details.histogram
     if histogram is None or not ends or not np.isfinite(ends).all() or ends[0] >= ends[1]:
         return None
     low, high = _plot_range(ends, histogram)
     edges = np.linspace(low, high, bins + 1)
-    heights = np.asarray(histogram(edges)) * bins / (high - low)
+    heights = np.asarray(_without(points, histogram)(edges)) * bins / (high - low)
     if not np.isfinite(heights).all() or heights.max() <= 0:
         return None
     if result.method in (*EXACT_METHODS, "quadrature"):
@@ -41,12 +90,12 @@ def density(result: Record, bins: int) -> tuple[Array, Array] | None:
     return edges, kernel_smooth(heights, result.ess or _USUAL_DRAWS)
 
 
-def fine_density(result: Record) -> tuple[Array, Array] | None:
+def fine_density(result: Record, points: Sequence[PointMass] = ()) -> tuple[Array, Array] | None:
     """With enough bins to resolve a peak that heavy tails leave only a sliver of the range."""
-    if (found := density(result, _FEWEST_BINS)) is None:
+    if (found := density(result, _FEWEST_BINS, points)) is None:
         return None
     needed = _FEWEST_BINS * _BINS_IN_THE_MIDDLE / _middle_half(found[1])
-    return found if needed <= _FEWEST_BINS else density(result, int(min(needed, _MOST_BINS)))
+    return found if needed <= _FEWEST_BINS else density(result, int(min(needed, _MOST_BINS)), points)
 
 
 def _middle_half(heights: Array) -> float:

@@ -107,3 +107,18 @@ def test_the_repl(ppl):
     assert "P(won[0])  0.5  exact" in out
     assert out.index("this model") < out.index("pooled.ppl")
     assert "only be loaded into an empty model" in err
+
+
+def test_a_saved_fit_has_a_graph_but_no_rows(ppl):
+    ppl("run pooled.ppl --data d.csv --save m.fit")
+    assert ppl("graph m.fit") == ppl("graph pooled.ppl --data d.csv")
+    status, _, err = ppl("run m.fit --each-row --data d.csv")
+    assert status == 1 and "takes no saved fit" in err and "--predict" in err
+
+
+def test_the_repl_plots_other_kinds(ppl):
+    status, _, err = ppl(
+        "repl pooled.ppl --data d.csv", typed=":plot p p.svg --kind cdf\n:plot p --kind cdf\n"
+    )
+    assert "probability of at most this" in Path("p.svg").read_text()
+    assert status == 1 and "--kind must follow" in err

@@ -117,3 +117,57 @@ def test_a_predictive_check_leaves_out_gaps():
 def test_a_picture_that_cannot_be_drawn(options, message):
     with pytest.raises(ppl.PplError, match=message):
         axes_of("x ~ Normal(0, 1)", "x", **options)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "place", "mass"),
+    [
+        ("z ~ Bernoulli(0.3); u ~ Exponential(1); x = 0 if z else u", {}, 0, 0.3),
+        ("x ~ Mixture([0.3, 0.7], [Dirac(0.5), Normal(0, 1)])", {"method": "importance"}, 0.5, 0.3),
+        ("z ~ Normal(0, 1); observe 0 ~ StudentT(3, z, 1); x = max(z, 0)", {}, 0, 0.5),
+        ("z ~ Normal(0, 1); observe 0 ~ StudentT(3, z, 1); x = min(z, 0)", {}, 0, 0.5),
+    ],
+)
+def test_a_point_mass_is_drawn_apart_from_the_density(text, options, place, mass):
+    axes = ppl.infer(text, **options).plot("x").axes[0]
+    assert curve(axes, "point mass")[0] == pytest.approx([place, place], abs=1e-6)
+    assert float(axes.texts[0].get_text().removeprefix("probability ")) == pytest.approx(mass, abs=0.03)
+    x, heights = curve(axes, "posterior")
+    assert np.trapezoid(heights, x) == pytest.approx(1 - mass, abs=0.04)
+
+
+def test_a_pole_is_no_point_mass():
+    assert not axes_of("x ~ Gamma(0.1, 1)", "x").texts
+
+
+def test_a_far_mode_that_is_left_out_is_mentioned():
+    axes = axes_of("z ~ Bernoulli(0.02); x ~ Normal(20 * z, 1)", "x")
+    assert axes.get_xlabel().endswith("2% is outside the picture")
+
+
+def test_whole_numbers_far_apart_get_bars_that_can_be_seen():
+    axes = axes_of("d ~ Categorical({0: 0.9, 1000000: 0.1})", "d")
+    assert [each.get_text() for each in axes.get_yticklabels()] == ["0", "1000000"]
+
+
+def test_a_heat_map_does_not_smear_modes_towards_each_other():
+    text = "z ~ Bernoulli(0.5); a ~ Normal(10 * z, 0.5); b ~ Normal(10 * z, 0.5)"
+    heights = axes_of(text, "(a, b)", kind="heat").collections[0].get_array()
+    assert heights.max() == pytest.approx(0.5 / (2 * np.pi * 0.25), rel=0.25)
+
+
+def test_long_labels_are_not_clipped_alike():
+    wards = [f"Department of Internal Medicine, {side}" for side in ("North", "South")]
+    axes = axes_of("e ~ Normal(0, 1, over=ward)", "e", data={"ward": wards})
+    assert [each.get_text() for each in axes.get_yticklabels()] == wards
+
+
+def test_no_band_joins_elements_that_differ_at_one_place():
+    axes = axes_of("a ~ Normal(1, 0.1); m = a * [1, 5, 2, 6]", "m", data={"x": [1, 1, 2, 2]}, against="x")
+    assert axes.lines[0].get_linestyle() == "None"
+
+
+def test_a_label_that_an_element_cannot_have_keeps_its_place():
+    text = 'k ~ DiscreteUniform(1, 29); s = ["early" if i < k else "late" for i in 0..29]'
+    places, heights = curve(axes_of(text, "s"), '"late"')
+    assert heights == pytest.approx(np.array(places) / 29) and len(places) == 30

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ppl.graph.operation import Array
-from ppl.render.plotting.style import DATA, MOST_BARS, POSTERIOR, plain_text
+from ppl.render.plotting.style import DATA, MOST_BARS, POSTERIOR, tick_labels
 from ppl.render.spelling import brief
 
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _CURVES = 50
 _POINTS = 400
 _BINS = 40
+_LETTERS_ACROSS = 45
 
 
 def draw_check(axes: Axes, data: Array, replicated: Array) -> None:
@@ -27,7 +28,10 @@ def draw_check(axes: Axes, data: Array, replicated: Array) -> None:
         return
     if has_labels:
         values = sorted({*data.tolist(), *replicated.ravel().tolist()}, key=brief)
-        _counts(axes, data, replicated, values[: 2 * MOST_BARS])
+        commonest = sorted(values, key=lambda value: -np.sum(data == value))[:MOST_BARS]
+        _counts(axes, data, replicated, [value for value in values if value in commonest])
+        if len(commonest) < len(values):
+            axes.set_xlabel(f"the commonest {len(commonest)} of {len(values):,} labels")
         return
     low, high = _window(data, replicated)
     if replicated.dtype.kind != "f" and high - low < MOST_BARS:
@@ -61,7 +65,9 @@ def _counts(axes: Axes, data: Array, replicated: Array, values: list[object]) ->
     axes.bar(places, seen, color=DATA, alpha=0.3, label="observed count")
     axes.vlines(places, low, high, POSTERIOR)
     axes.plot(places, counts.mean(axis=0), "o", color=POSTERIOR, label="replicated, with 95% interval")
-    axes.set_xticks(places, [plain_text(brief(value), 12) for value in values], size=8)
+    axes.set_xticks(places, tick_labels(map(brief, values), 12), size=8)
+    if sum(len(brief(value)) for value in values) > _LETTERS_ACROSS:
+        axes.tick_params("x", labelrotation=90)
     axes.set_ylabel("count")
     axes.locator_params("y", integer=True)
 

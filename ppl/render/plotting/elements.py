@@ -10,7 +10,7 @@ import numpy as np
 from ppl.graph.operation import Array
 from ppl.record import Record
 from ppl.render.layout import interval
-from ppl.render.plotting.style import DATA, INTERVAL, POSTERIOR, PRIOR, plain_text
+from ppl.render.plotting.style import DATA, INTERVAL, POSTERIOR, PRIOR, plain_text, tick_labels
 from ppl.render.spelling import Path, at, brief, paths, subscript
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def forest_height(result: Record) -> float:
 
 
 def _label(path: Path) -> str:
-    return plain_text(path[0] if len(path) == 1 and isinstance(path[0], str) else subscript(path))
+    return path[0] if len(path) == 1 and isinstance(path[0], str) else subscript(path)
 
 
 def draw_forest(axes: Axes, result: Record, name: str, priors: Mapping[str, Array]) -> None:
@@ -79,7 +79,9 @@ def draw_forest(axes: Axes, result: Record, name: str, priors: Mapping[str, Arra
     labelled = (
         places if count <= _MOST_LABELLED else np.linspace(0, count - 1, _MOST_LABELLED // 3).astype(int)
     )
-    axes.set_yticks(labelled, [_label(elements[each]) for each in order[labelled]], size=8 if is_long else 10)
+    axes.set_yticks(
+        labelled, tick_labels(_label(elements[each]) for each in order[labelled]), size=8 if is_long else 10
+    )
     note = f" ({len(labelled)} of {count:,} labelled)" if len(labelled) < count else ""
     axes.set(ylim=(count - 0.4, -0.6), xlabel=f"{_centre(result)} and 95% interval{note}")
 
@@ -93,11 +95,22 @@ def draw_by_position(axes: Axes, result: Record) -> None:
     axes.set(xlabel="element", ylabel=_centre(result))
 
 
+def _is_curve(places: Array, centres: Array, widths: Array) -> bool:
+    """Whether elements at one place agree, up to sampling noise. They do not if another column matters."""
+    tied = np.diff(places) == 0
+    return not np.any((np.abs(np.diff(centres)) + np.abs(np.diff(widths)) > widths[1:] / 4)[tied])
+
+
 def draw_band(axes: Axes, result: Record, against: Column) -> None:
     _, centres, lows, highs = _summary(result)
     order = np.argsort(against.values, kind="stable")
-    axes.fill_between(against.values[order], lows[order], highs[order], alpha=0.2, **INTERVAL)
-    axes.plot(against.values[order], centres[order], color=POSTERIOR, label=f"posterior {_centre(result)}")
+    places, label = against.values[order], f"posterior {_centre(result)}"
+    if _is_curve(places, centres[order], highs[order] - lows[order]):
+        axes.fill_between(places, lows[order], highs[order], alpha=0.2, **INTERVAL)
+        axes.plot(places, centres[order], color=POSTERIOR, label=label)
+    else:
+        axes.vlines(places, lows[order], highs[order], POSTERIOR, alpha=0.3, label="95% interval")
+        axes.plot(places, centres[order], "_", color=POSTERIOR, label=label)
     axes.set_xlabel(plain_text(against.name, 40))
 
 
@@ -121,7 +134,7 @@ def draw_numbers(axes: Axes, result: Record, against: Column | None, key_name: s
     bars: dict[str, Any] = {"ecolor": DATA, "fmt": "none", "label": "2 Monte Carlo errors"}
     if against is None and not are_numbers(keys):
         axes.barh(range(len(keys)), heights, color=POSTERIOR)
-        axes.set_yticks(range(len(keys)), [plain_text(brief(key)) for key in keys])
+        axes.set_yticks(range(len(keys)), tick_labels(map(brief, keys)))
         axes.invert_yaxis()
         axes.set_ylabel(plain_text(key_name, 40))
         if errors is not None:

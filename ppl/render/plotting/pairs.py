@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl.graph.operation import Array
 from ppl.render.layout import CrossTable
-from ppl.render.plotting.style import DATA, POSTERIOR, plain_text
+from ppl.render.plotting.style import DATA, POSTERIOR, tick_labels
 from ppl.render.spelling import brief, number
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ _MOST_POINTS = 2000
 _BINS = 80
 _MASSES = (0.95, 0.8, 0.5)
 _FAINTEST = 1e-3
+_AS_GOOD = 0.05  # a kernel that fits this much worse is preferred if it is wider, since noise makes islands
 _MOST_TICKS, _MOST_WRITTEN = 16, 64
 
 
@@ -36,7 +37,7 @@ def draw_cross_table(axes: Axes, table: CrossTable) -> None:
     image = axes.imshow(chances, cmap="Blues", vmin=0, origin="lower", aspect="auto")
     for axis, values in ((axes.xaxis, table.firsts[across]), (axes.yaxis, table.seconds[up])):
         places = range(0, len(values), -(-len(values) // _MOST_TICKS))
-        axis.set_ticks(places, [plain_text(brief(values[place]), 12) for place in places])
+        axis.set_ticks(places, tick_labels((brief(values[place]) for place in places), 12))
     if chances.size > _MOST_WRITTEN:
         axes.figure.colorbar(image, ax=axes, label="probability")
         return
@@ -59,20 +60,37 @@ def _places(axis: Any, values: Array, generator: np.random.Generator) -> Array:
         return values
     if values.dtype.kind not in "iu":
         labels, values = np.unique([brief(each) for each in values.tolist()], return_inverse=True)
-        axis.set_ticks(range(len(labels)), [plain_text(str(each), 12) for each in labels])
+        axis.set_ticks(range(len(labels)), tick_labels(map(str, labels), 12))
     return values + generator.uniform(-0.25, 0.25, len(values))
 
 
-def _smoothed(x: Array, y: Array, edges: Sequence[Array]) -> Array:
-    """The share of the draws in each cell, by a Gaussian kernel of their own covariance (Scott's rule)."""
+def _blurred(counts: Array, covariance: Array) -> Array:
     from scipy.signal import fftconvolve
 
-    counts = np.histogram2d(x, y, list(edges))[0]
-    cells = np.indices(counts.shape).reshape(2, -1)
-    covariance = np.cov(cells, aweights=counts.ravel()) * len(x) ** (-1 / 3) + np.eye(2) / 12
     offsets = np.moveaxis(np.indices((_BINS + 1, _BINS + 1)) - _BINS // 2, 0, -1)
-    kernel = np.exp(-np.vecdot(offsets @ np.linalg.inv(covariance), offsets) / 2)
-    return np.asarray(fftconvolve(counts, kernel / kernel.sum(), "same").clip(0) / len(x))
+    kernel = np.exp(-np.vecdot(offsets @ np.linalg.inv(covariance + np.eye(2) / 12), offsets) / 2)
+    return np.asarray(fftconvolve(counts, kernel / kernel.sum(), "same").clip(0))
+
+
+def _smoothed(x: Array, y: Array, edges: Sequence[Array]) -> Array:
+    """The share of the draws in each cell, by the Gaussian kernel with which half of them best fit the rest.
+
+    The draws' own covariance (Scott's rule) would smear separate modes towards each other.
+    """
+    is_held = np.unique(x, return_inverse=True)[1] % 2 == 0  # a repeated draw stays in one half
+    held, rest = (np.histogram2d(x[half], y[half], list(edges))[0] for half in (is_held, ~is_held))
+    counts = held + rest
+    scott = np.cov(np.indices(counts.shape).reshape(2, -1), aweights=counts.ravel()) * len(x) ** (-1 / 3)
+
+    def squared_error(covariance: Array) -> float:
+        """Up to a constant: least-squares cross-validation (Rudemo 1982)."""
+        fitted = _blurred(rest, covariance) / max(rest.sum(), 1)
+        return float(np.sum(fitted * (fitted - 2 * held / max(held.sum(), 1))))
+
+    kernels = [shape / 4**step for step in range(4) for shape in (scott, np.diag(np.diag(scott)))]
+    errors = np.array(list(map(squared_error, kernels)))
+    widest = np.argmax(errors <= errors.min() + _AS_GOOD * abs(errors.min()))
+    return _blurred(counts, kernels[widest]) / len(x)
 
 
 def _level(heights: Array, shares: Array, mass: float) -> float:

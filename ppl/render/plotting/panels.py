@@ -12,7 +12,7 @@ import numpy as np
 from ppl.errors import PplError
 from ppl.graph.operation import Array
 from ppl.record import Record
-from ppl.render.density import fine_density
+from ppl.render.density import fine_density, point_masses
 from ppl.render.draws import columns
 from ppl.render.layout import closed_form, cross_table, element_probabilities, is_shown_by_element
 from ppl.render.plotting import elements, pairs, single
@@ -148,7 +148,8 @@ class Chooser:
             return partial(self._curve, result=result), 0
         if result._details.pair_draws is not None:
             return partial(self._pair, result=result), 0
-        found, priors = fine_density(result), self._prior_draws(name)
+        points = point_masses(result)
+        found, priors = fine_density(result, points), self._prior_draws(name)
         if self._kind == "cdf":
             if found is None and not result.table:
                 raise PplError(f"`{result.query}` has no spread, so there is no CDF to draw")
@@ -156,7 +157,7 @@ class Chooser:
         if (table := result.table) is not None and not is_shown_by_element(result):
             return lambda axes: single.draw_table(axes, result, table, priors.get(name)), 0
         if found is not None:
-            return lambda axes: single.draw_density(axes, result, *found, priors.get(name)), 0
+            return lambda axes: single.draw_density(axes, result, *found, points, priors.get(name)), 0
         if events := element_probabilities(result):
             rows = single.labelled_events(events)
             return lambda axes: single.draw_events(axes, events, name, dict(priors)), 0.9 + 0.15 * rows

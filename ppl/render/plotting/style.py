@@ -1,5 +1,6 @@
 """What all the pictures share."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from ppl.render.spelling import clipped, printable
@@ -7,6 +8,16 @@ from ppl.render.spelling import clipped, printable
 POSTERIOR, PRIOR, DATA = "#1f62b8", "#8c8c8c", "#222222"
 INTERVAL: dict[str, Any] = {"color": POSTERIOR, "linewidth": 0, "label": "95% interval"}
 MOST_BARS = 20
+
+
+def tick_labels(labels: Iterable[str], limit: int = 24) -> list[str]:
+    """If some would be clipped alike, they get twice the room, and lose their middles instead."""
+    texts = list(labels)
+    shown = [plain_text(each, limit) for each in texts]
+    if len(set(shown)) == len(set(texts)):
+        return shown
+    ends = (each if len(each) <= 2 * limit else f"{each[: limit - 3]}...{each[-limit:]}" for each in texts)
+    return [plain_text(each, 2 * limit) for each in ends]
 
 
 def plain_text(text: str, limit: int = 24) -> str:
