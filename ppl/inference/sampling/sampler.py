@@ -9,6 +9,7 @@ import numpy as np
 from ppl.distributions.numerics.special import logsumexp
 from ppl.graph.loop_summary import LoopMethod, LoopMethodError
 from ppl.graph.node import Node
+from ppl.graph.ops import elementwise
 from ppl.graph.stochastic import Condition, family_of
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import ancestors, draws_under
@@ -117,6 +118,7 @@ def _first_sound_sample(
     space = Space.feasible(terms, draws)
     dimension, effects = space.position.size, sum(latent.columns.size for latent in space.hierarchical)
     suits_hmc = dimension > (_WIDEST_PROPOSAL if for_evidence else 0) and not space.discrete
+    suits_hmc &= dimension >= _MANY_DIMENSIONS or not _has_steps(terms)
     # The search tells best whether a flat prior leaves the posterior improper, above all that of a scale.
     widest = _WIDEST_SEARCH if (space.improper & space.bounded).any() else _WIDEST_QUICK_SEARCH
     must_search = space.improper.any() and dimension <= widest
@@ -137,6 +139,12 @@ def _first_sound_sample(
     if suits_hmc and (found := _by_hmc(job, space, outcome.search, for_evidence)):
         return found
     return annealed(job, outcome.space, outcome.proposal)
+
+
+def _has_steps(terms: Sequence[Node]) -> bool:
+    """Whether a continuous value is rounded, so that gradients miss what the evidence says of it."""
+    roundings = elementwise.FLOOR, elementwise.ROUND, elementwise.CEIL
+    return any(node.op in roundings and node.args[0].smooth for node in ancestors(terms))
 
 
 def _by_hmc(job: Job, space: Space, search: ModeSearch | None, for_evidence: bool) -> Particles | None:
