@@ -11,6 +11,7 @@ import numpy as np
 from ppl.distributions.family import Family, literal
 from ppl.distributions.numerics import calculus
 from ppl.distributions.numerics.special import logsumexp
+from ppl.distributions.univariate import Univariate
 from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array
@@ -64,6 +65,13 @@ class MixturePart(NamedTuple):
         if self.family is None:
             return np.asarray(self.shift + 0 * level)
         at = self.family.quantile(np.where(self.rises, level, 1 - level), *self.parameters)
+        return np.asarray(self.shift + self.scale * at**self.power)
+
+    def kinks(self) -> Array:
+        """Points between which the density is smooth."""
+        if not isinstance(self.family, Univariate) or self.family.discrete:
+            return np.zeros(0)
+        at = self.family.breakpoints(*self.family.support(*self.parameters), *self.parameters)
         return np.asarray(self.shift + self.scale * at**self.power)
 
     def log_density(self, x: Array) -> Array:
@@ -163,6 +171,7 @@ class Marginals:
             _, apart = np.unique(np.round(4 * middle / (upper - lower).min()), return_index=True)
             points += [each[apart[:_MOST_PEAKS]] for each in (lower, middle, upper)]
             points.append(heavy.quantile(np.concatenate([[0, 1], _LEVELS])[:, None]).ravel())
+            points.append(heavy.kinks().ravel())
         found = np.concatenate(points)
         return np.asarray(found[~np.isnan(found)])
 

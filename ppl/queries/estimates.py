@@ -157,12 +157,21 @@ def closed_mode(query: QueryContext, node: Node) -> Array | None:
     if marginals is None:
         return None
     if marginals.has_atoms:
+        least, greatest = marginals.quantiles(np.array([[0.0], [1.0]]))
+        if least == greatest:
+            return np.asarray(least)
         raise PplError(
             "this value has both point masses and a density, which cannot be compared",
             hint="ask for its E or Median",
         )
-    form = marginals.standard()
-    return _peak(marginals) if form is None else np.ravel(form[0].mode(*form[1]))
+    form, part = marginals.standard(), marginals.parts[0]
+    if form is not None:
+        return np.ravel(form[0].mode(*form[1]))
+    if marginals.rows == 1 and part.family is not None and part.power == 1:
+        peak = np.ravel(part.shift + part.scale * part.family.mode(*part.parameters))
+        if not np.isnan(peak).any():
+            return peak
+    return _peak(marginals)
 
 
 def _peak(marginals: Marginals) -> Array:

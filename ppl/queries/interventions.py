@@ -160,6 +160,12 @@ def _assignment(run: Interpreter, keyword: tree.Keyword) -> DoAssignment:
     if any(leaf.node.sources & ESTIMATED for leaf in leaves(value)):
         raise PplError("do(...) cannot take a sampled answer, whose error would be lost", keyword.value.span)
     key = tuple(as_keys(member_key(run, target)) or ()) if isinstance(target, tree.Index) else None
+    if key == ():
+        raise PplError(
+            "do(...) cannot set a member whose index is random",
+            target.span,
+            "set the whole array, to where(...) of values that do not depend on it",
+        )
     if key is not None:
         run.evaluate(target)
     return DoAssignment(target_names(target)[0], key, value)

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import integrate, special, stats
 
 import ppl
 
 TABLE = 'p ~ Dirichlet({"u": 1, "v": 3}, over=["b", "a", "b"])\n'
+COUNTS = 'n = {"a": {"u": 1, "v": 3}, "b": {"v": 1, "u": 4}}\n'
 GAPS = "x = [1, missing, 3]; observe x ~ Normal([0, 2, 0], 1)\n"
 
 
@@ -78,6 +79,42 @@ def assert_close(got, wanted):
         ),
         ('x = {"a": missing, "b": 1}; observe x ~ Normal({"b": 0, "a": 7}, 1); query E(x)', {"a": 7, "b": 1}),
         (f"{GAPS}z ~ Normal(0, 1); w ~ Normal(z + x[1], 1); query E(w | do(z = 3))", 5),
+        (
+            "X = [[1, missing], [0, 1], [missing, 1]]\n"
+            "for j in 0..1 { observe X[:, j] ~ Bernoulli(0.3 + 0.3 * j) }\n"
+            "observe [1, 0, 1] ~ Bernoulli(0.1 + 0.4 * sum(X, axis=1)); query E(X[2, 0])",
+            0.27 / (0.27 + 0.35),
+        ),
+        (
+            "x = [missing, 1, missing, missing]; k = [3, 1]; first = [true, false, false, false]\n"
+            "observe x[k] ~ Normal([5, 0], 1); observe x[first] ~ Normal(7, 1)\n"
+            "observe x[2:3] ~ Normal(9, 1); query E(x)",
+            [7, 1, 9, 5],
+        ),
+        (
+            'x = ["u", missing]; observe x[1:] ~ Categorical({"w": 0.3, "u": 0.7}); query P(x == "w")',
+            [0, 0.3],
+        ),
+        (
+            f'{TABLE}observe [{{"v": 3, "u": 1}}, {{"u": 2, "v": 0}}] ~ Multinomial([4, 2], p[["a", "b"]])\n'
+            'query E(p[["a", "b"], "u"])',
+            [0.25, 0.5],
+        ),
+        (
+            'm = {"x": [1, 2], "y": [3, 4]}; S = {"y": eye(2), "x": eye(2)}\n'
+            "query E(MultivariateNormal(m, S))",
+            {"y": [3, 4], "x": [1, 2]},
+        ),
+        (
+            'b ~ Normal(interval={"y": [0, 2], "x": [10, 14]}, mass={"x": 0.5, "y": 0.9}); query SD(b)',
+            {"y": 1 / stats.norm.ppf(0.95), "x": 2 / stats.norm.ppf(0.75)},
+        ),
+        (f"{TABLE}query E(sum(p))", 2),
+        (f"{TABLE}query E(mean(p, 0))", {"u": 0.25, "v": 0.75}),
+        (f"{COUNTS}query n / sum(n, axis=1)", {"a": {"u": 0.25, "v": 0.75}, "b": {"v": 0.2, "u": 0.8}}),
+        (f'{COUNTS}query max(n[["b", "a"]], axis=-1)', [4, 3]),
+        (f'{COUNTS}query [argmax(n, axis=1)["b"] == "u", argmin(n, axis=0)["v"] == "b"]', [1, 1]),
+        ("R ~ LKJ(3, 2); query Mode(R)", np.eye(3)),
     ],
 )
 def test_answers(program, expected):
@@ -103,6 +140,9 @@ def test_answers(program, expected):
             "x = [1, missing]; observe [1, 2] ~ Normal(x, 1); observe x ~ Normal(0, 1)",
             "missing value in row 2",
         ),
+        ("x = [1, missing]; observe x[[1, 1]] ~ Bernoulli(0.3); query E(x)", "missing value"),
+        ("t ~ Bernoulli(0.5, size=2); k ~ Bernoulli(0.5); query E(t | do(t[k] = 1))", "index is random"),
+        (f"{COUNTS}query argmax(n)", "needs an axis"),
         ("query E(Normal(0, interval=[1, 2]))", "takes the place"),
         ("query E(LogNormal(interval=[0, 2]))", "must be positive"),
         ("query E(Normal(interval=[2, 1]))", "lower end first"),
@@ -126,3 +166,29 @@ def test_a_later_step_makes_an_earlier_gap_an_unknown():
     session.run("observe 4 ~ Normal(x[1], 1)")
     [result] = session.run("query E(x[1])")
     assert result.value == pytest.approx(3)
+
+
+@pytest.mark.parametrize(
+    ("program", "message", "expected"),
+    [
+        (
+            f"{GAPS}observe x > 0; query E(x[1])",
+            "bears on the unknowns",
+            stats.truncnorm(-2, np.inf, 2).mean(),
+        ),
+        (f"{GAPS}observe x ~ Normal(0, 1); query E(x[1])", "bears on the unknowns", 1),
+        ("b ~ Normal([5, 7], 1, over=[1, 0]); query E(b)", "members is an array too", [[5, 7], [5, 7]]),
+    ],
+)
+def test_warnings(program, message, expected):
+    with pytest.warns(ppl.PplWarning) as caught:
+        assert_close(*answers(program), expected)
+    assert any(message in str(each.message) for each in caught)
+
+
+def test_a_divergence_is_integrated_across_a_kink():
+    p, q = stats.triang(1 / 3, 0, 3), stats.beta(7 / 3, 11 / 3, 0, 3)
+    [result] = ppl.infer("query KL(Triangular(0, 1, 3), PERT(0, 1, 3))").results
+    expected, _ = integrate.quad(lambda x: special.rel_entr(p.pdf(x), q.pdf(x)), 0, 3, points=[1])
+    assert result.reliable
+    assert result.value == pytest.approx(expected, rel=1e-7)

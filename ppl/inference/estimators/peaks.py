@@ -48,7 +48,7 @@ def sampled_mode(sample: WeightedSample, x: Array) -> tuple[Array, bool]:
     lower, upper = shortest_interval(x[order], sample.weights[order], 0.25)
     bandwidth = 1.1 * (upper - lower) / _QUARTER_WIDTH * sample.ess ** (-1 / 7)
     if not 0 < bandwidth < math.inf:
-        return np.full(GROUPS + 1, lower), False
+        return np.full(GROUPS + 1, lower), bool(x.min() == x.max())
     step = bandwidth / _BINS_PER_BANDWIDTH
     first = max(x.min(), lower - _REACH * bandwidth) - bandwidth
     count = int((min(x.max(), upper + _REACH * bandwidth) + bandwidth - first) / step)

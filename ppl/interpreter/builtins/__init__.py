@@ -8,9 +8,11 @@ from ppl.interpreter.builtins import (
     reductions,
     sequences,
     shapes,
+    tables,
 )
 from ppl.interpreter.builtins.registry import BUILTINS
 
 padded.extend_builtins()
+tables.extend_builtins()
 
 __all__ = ["BUILTINS", "distributions", "elementwise", "matrices", "reductions", "sequences", "shapes"]

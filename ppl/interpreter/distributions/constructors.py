@@ -35,6 +35,7 @@ from ppl.interpreter.values.arrays import (
     elements,
     length,
     lifted,
+    maybe_array,
     maybe_tensor,
     numbers,
     shape_from,
@@ -291,15 +292,43 @@ def _tells_draws_apart(name: str, parameter: str, value: Value, labels: Sequence
     return labelled.has_member_for_each(signature_of(FAMILIES[name])[parameter], value, labels)
 
 
+def _rows_in(name: str, parameter: str, value: Value) -> int | None:
+    """The length of an array's first axis, if that runs over draws."""
+    array = None if name in _CONSTRUCTORS else maybe_array(value)
+    is_batch = array is not None and array.ndim > signature_of(FAMILIES[name])[parameter].rank
+    return array.shape[0] if array is not None and is_batch else None
+
+
+def _warn_if_one_for_each(context: Context, name: str, shared: Arguments, count: int) -> None:
+    """A family over 0, 1, ... is an array, so it does not give each label its own value as a map would."""
+    for each, value in shared.items():
+        if count > 1 and _rows_in(name, each, value) == count:
+            context.warn(
+                f"`{each}` is an array, so each of the {count} members is an array too; leave out over= "
+                "to give each label one element of it, or give size= if arrays are meant"
+            )
+
+
 def _labelled(
     context: Context, name: str, written: Arguments, size: Shape | None, over: Value, reference: Value
 ) -> DistributionValue:
     """`size`, and the axes of parameters that are arrays, give each member its own shape."""
     labels = [] if over is None else labelled.labels_in(context, over)
     own = [each for each, value in written.items() if _tells_draws_apart(name, each, value, labels)]
+    is_array = over is None and not any(is_keyed(written[each]) for each in own)
     if over is None:
-        aligned_by_key(name, *(written[each] for each in own))
         labels = labelled.keys_in(written[own[0]])
+        own = [
+            each
+            for each, value in written.items()
+            if _tells_draws_apart(name, each, value, labels)
+            or (is_array and size is None and _rows_in(name, each, value) == len(labels))
+        ]
+        aligned_by_key(name, *(written[each] for each in own))
+    elif size is None and set(labels) == set(range(len(labels))):
+        _warn_if_one_for_each(
+            context, name, {each: written[each] for each in written if each not in own}, len(labels)
+        )
     fixed = None if reference is None else labelled.reference_among(labels, reference)
     labels = [label for label in labels if fixed is None or label != fixed]
     if not labels:
@@ -314,7 +343,6 @@ def _labelled(
         }
         dist = _sized(context, name, written | rows, None, None)
     dist.size = (len(labels), *shape)
-    is_array = over is None and not any(is_keyed(written[each]) for each in own)
     return (
         dist if is_array and keys_of(dist) is None else LabelledValue(dist, labels, fixed, over is not None)
     )

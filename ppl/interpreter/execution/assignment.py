@@ -21,6 +21,7 @@ from ppl.interpreter.values.types import (
     as_key,
     as_keys,
     described,
+    shown,
 )
 from ppl.syntax import tree
 
@@ -59,6 +60,16 @@ def member_key(run: Interpreter, target: tree.Index) -> list[Value]:
             what = "missing" if single else described(part)
             raise PplError(f"the index on the left must be a single value, but this is {what}", target.span)
     return parts
+
+
+def title_of(run: Interpreter, target: tree.Expression) -> str:
+    if (
+        type(target) is tree.Index
+        and not run.rounds
+        and {tree.Name, tree.Literal} >= set(map(type, target.indices))
+    ):
+        return f"{target_names(target)[0]}[{', '.join(map(shown, member_key(run, target)))}]"
+    return ", ".join(target_names(target))
 
 
 def _assign_member(run: Interpreter, name: str, key: list[Value], value: Value) -> None:

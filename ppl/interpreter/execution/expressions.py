@@ -207,7 +207,7 @@ def _state(run: Interpreter, labels: tuple[str, ...], state: Value) -> Tensor:
     return place
 
 
-def _index_value(run: Interpreter, node: tree.Expression) -> Index:
+def index_value(run: Interpreter, node: tree.Expression) -> Index:
     if isinstance(node, tree.Slice):
         return slice(*[part and run.evaluate(part) for part in (node.start, node.stop, node.step)])
     return None if isinstance(node, tree.Name) and node.name == "None" else run.evaluate(node)
@@ -218,7 +218,7 @@ def _index(run: Interpreter, node: tree.Index) -> Value:
         return _table(run, node.base, [run.evaluate(index) for index in node.indices])
     pending = run.scope.find(node.base.name) if run.rounds and isinstance(node.base, tree.Name) else None
     base = pending if isinstance(pending, PendingFamily) else run.evaluate(node.base)
-    indices = [_index_value(run, index) for index in node.indices]
+    indices = [index_value(run, index) for index in node.indices]
     run.span = node.span
     if isinstance(base, PendingFamily):
         if not base.has_key([None if isinstance(each, slice) else maybe_tensor(each) for each in indices]):

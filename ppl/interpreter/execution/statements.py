@@ -8,42 +8,27 @@ from ppl.graph import build
 from ppl.interpreter.arithmetic import truth
 from ppl.interpreter.distributions.constructors import as_distribution
 from ppl.interpreter.distributions.drawing import sample
-from ppl.interpreter.distributions.observing import observe, observe_imputing
-from ppl.interpreter.execution import gaps, jumps, loops, random_loops
-from ppl.interpreter.execution.assignment import assign, member_key, target_names
+from ppl.interpreter.distributions.observing import observe
+from ppl.interpreter.execution import covering, gaps, jumps, loops, random_loops
+from ppl.interpreter.execution.assignment import assign, target_names, title_of
 from ppl.interpreter.execution.control import branch, single_condition
 from ppl.interpreter.interpreter import Exit, Interpreter
 from ppl.interpreter.padding import padded_with
 from ppl.interpreter.scope import Function, LoopCarried
-from ppl.interpreter.values.arrays import maybe_tensor, numbers
+from ppl.interpreter.values.arrays import numbers
 from ppl.interpreter.values.inputs import CONSTANTS
 from ppl.interpreter.values.types import (
     UNBOUND,
-    Tensor,
     UnrollNeededError,
-    Value,
-    as_key,
-    may_have_gaps,
-    shown,
 )
 from ppl.syntax import tree
-
-
-def _title(run: Interpreter, target: tree.Expression) -> str:
-    if (
-        type(target) is tree.Index
-        and not run.rounds
-        and {tree.Name, tree.Literal} >= set(map(type, target.indices))
-    ):
-        return f"{target_names(target)[0]}[{', '.join(map(shown, member_key(run, target)))}]"
-    return ", ".join(target_names(target))
 
 
 def _draw_into(
     run: Interpreter, statement: tree.Statement, target: tree.Expression, distribution: tree.Expression
 ) -> None:
     dist = as_distribution(run.evaluate(distribution), "the right side of ~")
-    title = _title(run, target)
+    title = title_of(run, target)
     run.span = statement.span
     assign(run, target, sample(run, dist, title))
     if run.scope is run.top:
@@ -77,6 +62,7 @@ def _observe(run: Interpreter, statement: tree.Observe) -> None:
     if statement.distribution is None:
         value = gaps.observed(run, statement.value)
         run.span = statement.span
+        covering.warn_if_unknowns_count(run, value)
         condition, kept = run.present(truth(run, padded_with(value, 1)))
         run.count_left_out(kept)
         run.condition(condition, kept)
@@ -95,38 +81,17 @@ def _observe(run: Interpreter, statement: tree.Observe) -> None:
     value = gaps.observed(run, statement.value)
     dist = as_distribution(run.evaluate(statement.distribution), "the right side of ~")
     name = ", ".join(target_names(statement.value)) or statement.value.span.text
-    is_covered = _can_take_unknowns(run, statement.value, value)
+    is_covered = covering.covers_gaps(run, statement.value, value)
     run.span = statement.span
+    covering.warn_if_unknowns_count(run, value)
     run.has_covered_gaps |= is_covered and not run.imputes
     if is_covered and run.imputes:
         if run.rounds:
             raise UnrollNeededError
         run.warn(f"the missing values of `{name}` are unknowns, drawn from this distribution")
-        assign(run, statement.value, observe_imputing(run, dist, value, _title(run, statement.value)))
+        covering.bind_unknowns(run, statement.value, dist, value)
     else:
         observe(run, dist, value, name)
-
-
-def _can_take_unknowns(run: Interpreter, target: tree.Expression, value: Value) -> bool:
-    """Whether this has gaps, and is a name or one member of a name, so that it can be bound again."""
-    tensor = maybe_tensor(value) if may_have_gaps(value) and type(value) is not tuple else None
-    if tensor is None or tensor.node.missing is None:
-        return False
-    if any(
-        isinstance(each, tree.Call) and run.scope.function(each.function) for each in target.descendants()
-    ):
-        return False  # the call may observe, so it cannot be made again
-    while isinstance(target, tree.Index):
-        if any(isinstance(each, tree.Slice) or not _is_key(run.evaluate(each)) for each in target.indices):
-            return False
-        target = target.base
-    return isinstance(target, tree.Name) and target.name not in CONSTANTS
-
-
-def _is_key(index: Value) -> bool:
-    if isinstance(index, Tensor):
-        return not index.shape and not index.node.sources and index.node.missing is None
-    return as_key(index) is not None
 
 
 def _factor(run: Interpreter, statement: tree.Factor) -> None:
