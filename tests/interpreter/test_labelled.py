@@ -109,6 +109,7 @@ def assert_close(got, wanted):
             'b ~ Normal(interval={"y": [0, 2], "x": [10, 14]}, mass={"x": 0.5, "y": 0.9}); query SD(b)',
             {"y": 1 / stats.norm.ppf(0.95), "x": 2 / stats.norm.ppf(0.75)},
         ),
+        ("def f(x) { observe x ~ Bernoulli(0.3); return x[1] }; query E(Infer(f([1, missing])))", 0.3),
         (f"{TABLE}query E(sum(p))", 2),
         (f"{TABLE}query E(mean(p, 0))", {"u": 0.25, "v": 0.75}),
         (f"{COUNTS}query n / sum(n, axis=1)", {"a": {"u": 0.25, "v": 0.75}, "b": {"v": 0.2, "u": 0.8}}),

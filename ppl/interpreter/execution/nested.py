@@ -43,6 +43,8 @@ def infer(run: Interpreter, action: Callable[[], Value]) -> Value:
             )
         if any(each.endless is not FALSE for each in run.endings[endings:]):
             raise PplError("Infer needs an inner model that ends, but a loop or recursion in it may not")
+        if isinstance(value, Tensor):
+            run.complete(value, "the result of this call")
         try:
             tensors = templates.tensors_of(value)
         except UntraceableError:
