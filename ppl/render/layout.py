@@ -150,7 +150,10 @@ def arrange(results: Iterable[Record]) -> list[Grid]:
 def _has_lost_digits(result: Record) -> bool:
     """Whether the error of an integrated value reaches the digits that are shown, as a difference's may."""
     pairs = ((at(result.value, path), at(result.mcse, path)) for path in paths(result.value))
-    return any(isinstance(error, float) and error > _LAST_DIGIT * abs(value) for value, error in pairs)
+    return any(
+        value is not None and isinstance(error, float) and error > _LAST_DIGIT * abs(value)
+        for value, error in pairs
+    )
 
 
 def _grid(result: Record) -> Grid:
