@@ -282,7 +282,17 @@ def either(a: Node, b: Node) -> Node:
 def _compare(strictly: Operation, as_outcomes: Operation, a: Node | float, b: Node | float) -> Node:
     a, b = as_node(a), as_node(b)
     listed = not (a.smooth or b.smooth) and Kind.REAL in (a.kind, b.kind)
+    if listed and (_is_apart_from_zero(a, b) or _is_apart_from_zero(b, a)):
+        holds = strictly.value(*(np.asarray(each.bounds[0]) for each in (a, b)))
+        return constant(np.broadcast_to(holds, np.broadcast_shapes(a.shape, b.shape)), Kind.BOOL)
     return apply(as_outcomes if listed else strictly, a, b)
+
+
+def _is_apart_from_zero(value: Node, zero: Node) -> bool:
+    """Then bounds decide a comparison, and still do where the value underflows."""
+    if not value.sources or zero.sources or value.missing is not None or zero.missing is not None:
+        return False
+    return zero.always(0) and (value.bounds[0] > 0 or value.bounds[1] < 0)
 
 
 def less(a: Node | float, b: Node | float) -> Node:

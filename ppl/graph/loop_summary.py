@@ -52,6 +52,8 @@ class Summary(NamedTuple):
     simulated: Node | None = None
     steps: Sequence[str | Working] = ()  # for --explain
     rejects: bool = False  # whether its terms are no observations, but say which round is the last
+    underflows: bool = False  # whether some outputs' chances are too small for floats
+    can_unroll: bool = False  # whether it is a `for` of fixed length
 
 
 class Ending(NamedTuple):

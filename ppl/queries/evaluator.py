@@ -40,6 +40,7 @@ from ppl.queries.nested import inner_posterior
 from ppl.queries.registry import OPERATORS
 from ppl.queries.sampled_inputs import applied, fixed, nodes_in, without_errors
 from ppl.queries.summaries import Fields, distribution_fields, integration_errors, value_fields
+from ppl.queries.underflow import UnderflowWatch, note_rare_outcomes
 from ppl.record import Details, Record
 from ppl.syntax import tree
 
@@ -131,6 +132,7 @@ class QueryEvaluator(Queries):
         self.must_solve = False  # set where a shallower execution solved every loop
         self.settled: dict[int, Answer] = {}  # by position: answers that a shallower execution has given
         self._stack: list[_OpenQuery] = []
+        self._underflow = UnderflowWatch()
 
     @property
     def is_open(self) -> bool:
@@ -177,6 +179,7 @@ class QueryEvaluator(Queries):
     def _context(self, run: Interpreter) -> QueryContext:
         report = self._stack[-1].report
         self._before(run, report)
+        note_rare_outcomes(run, self.engine, report)
         self.validate(run)
         context = QueryContext(run, self.engine, run.evidence, report)
         screen(context.posterior, run.checks)
@@ -190,11 +193,14 @@ class QueryEvaluator(Queries):
         """The answer about a value, and the chance that the run ends if it may not."""
         if not run.endings:
             context = self._context(run)
-            return answer(context, value), context, None
+            found = answer(context, value)
+            self._underflow.note(context, nodes_in(value))
+            return found, context, None
         value = loops.with_usable_rewards(run, operator, value, nodes_in(value))
         context, nodes = self._context(run), nodes_in(value)
         ends = loops.over_all_runs(context, operator, nodes)
         found = answer(context, value)
+        self._underflow.note(context, nodes)
         loops.note_unfinished(run, context.report, nodes)
         self.warnings += context.warnings
         return found, context, ends

@@ -15,7 +15,8 @@ def has_converged(history: Sequence[Answer]) -> bool:
     """An overflow that comes with depth agrees with itself, but is no answer."""
     if not history[-1].report.truncated:
         return True
-    if history[-1].report.unresolved > _TOLERANCE * min(max(history[-1].report.rarest, 1e-30), 1e-3):
+    rarest = 0 if history[-1].result.value == 0 else history[-1].report.rarest  # bounds may have folded it
+    if history[-1].report.unresolved > _TOLERANCE * min(max(rarest, 1e-30), 1e-3):
         return False
     return len(history) > 1 and _agree(*history[-2:]) and _finite(history[0]) <= _finite(history[-1])
 

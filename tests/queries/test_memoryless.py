@@ -2,7 +2,6 @@
 
 import math
 
-import numpy as np
 import pytest
 from scipy import stats
 
@@ -58,7 +57,8 @@ def test_trials_that_add_up_or_share_a_threshold_are_still_right(text, truth):
 
 def test_draws_from_the_prior_are_still_accepted_ones():
     posterior = ppl.infer("x = 0; while x < 1 { x ~ Normal(0, 1) }; observe 9 ~ Normal(x, 0.1)")
-    x = np.ravel(posterior.to_arviz(400).prior["x"])
+    with posterior._working() as workspace:  # as `to_arviz` does, whose import takes seconds
+        x = workspace.draws(400, prior=True)["x"]
     assert x.min() >= 1
     assert x.mean() == pytest.approx(stats.truncnorm(1, math.inf).mean(), abs=5 * x.std() / 20)
 
@@ -66,3 +66,12 @@ def test_draws_from_the_prior_are_still_accepted_ones():
 def test_earlier_queries_do_not_use_up_the_loops_that_are_solved():
     text = "def f() { x = 0; while x < 1 { x ~ Exponential(1) }; return x }" + "; query E(f())" * 10
     assert unsampled(text) == [2] * 10
+
+
+def test_a_loop_in_a_comprehension_is_solved_for_each_element():
+    text = """
+    def f() { x = 0; while x < 1 { x ~ Exponential(1) }; return x }
+    total = sum([f() for i in 1..5])
+    query E(total); query Var(total)
+    """
+    assert unsampled(text) == [10, 5]

@@ -70,3 +70,9 @@ def support_of(node: Node) -> Support | None:
     else:
         is_whole = isinstance(op, structural.Pick) and op.count <= op.rank - rank
     return support_of(source) if is_whole else None
+
+
+def tells_zero_apart(node: Node) -> bool:
+    """Whether it treats 0 quite unlike the smallest floats, so that an underflow beneath it matters."""
+    compares = node.op in elementwise.COMPARISONS and any(arg.always(0) for arg in node.args)
+    return compares or node.op is elementwise.LOG

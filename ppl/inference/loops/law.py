@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl.graph.operation import Array, Kind
+from ppl.graph.procedure import ENDED
 from ppl.inference.enumeration.lowering.outcomes import distinct_rows
 from ppl.inference.errors import IntractableError
 from ppl.inference.working import Equations, Transitions
@@ -15,6 +16,7 @@ Row = tuple[float, ...]
 _FEW_ROWS = 64  # so few whole numbers are numbered sooner one by one than by sorting
 FLOAT_BITS = 53  # of the whole numbers that floats tell apart
 _HALVINGS_PER_BIT = 18  # so 2^-954, which is near to underflow, counts as much as 2^53
+NEARLY_UNDERFLOWED = 1e-250  # below it, products have begun to underflow
 _CANCELLED = 1e-13
 
 
@@ -45,6 +47,12 @@ class Law(NamedTuple):
 
     def chance_of(self, status: int) -> Array:
         return np.asarray(self.table[:, self.results[:, 0] == status].sum(axis=1), float)
+
+    def underflows(self) -> bool:
+        """Whether a result's chance is nearly too small for a float, or is 0 though the result was reached."""
+        table = self.table[:, self.results[:, 0] == ENDED]
+        is_tiny = (table < NEARLY_UNDERFLOWED) & ((table > 0) | ~table.any(axis=0))
+        return bool(is_tiny.any())
 
     def without(self, status: int) -> "Law":
         return self._replace(table=np.where(self.results[:, 0] == status, 0, self.table))

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppl.graph.analysis.patterns import tells_zero_apart
 from ppl.graph.operation import Array
-from ppl.graph.procedure import Procedure
+from ppl.graph.procedure import Failure, Procedure
 from ppl.graph.traverse import ancestors
 from ppl.inference.loops.law import bits_needed
 from ppl.inference.loops.paths import Caller, Enumeration
@@ -27,9 +28,10 @@ class Moves(NamedTuple):
 
 
 def _steering(procedure: Procedure) -> set[int]:
-    """The carried values that bear on whether the loop goes on, or on what it observes."""
-    roots, found = [each for each in procedure.roots if each not in procedure.outputs], set[int]()
+    """The carried values that bear on whether the loop goes on, on what it observes, or on a test for 0."""
+    roots, found = [step for step in procedure.steps if not isinstance(step, Failure)], set[int]()
     roots += filter(None, [procedure.continues])
+    roots += filter(tells_zero_apart, ancestors(procedure.outputs, set(procedure.inputs)))
     while True:
         read = set(ancestors([*roots, *(procedure.outputs[place] for place in found)]))
         more = {place for place in range(procedure.carried) if procedure.inputs[place] in read}

@@ -18,7 +18,7 @@ from ppl.inference.budget import CELLS_PER_NODE, Budget, Cost
 from ppl.inference.conjugacy.rewriting import counted, on_line
 from ppl.inference.enumeration.solver import DiscreteSolver
 from ppl.inference.errors import IntractableError, TooLargeError
-from ppl.inference.loops.law import Law, Row, distinct, ratio
+from ppl.inference.loops.law import NEARLY_UNDERFLOWED, Law, Row, distinct, ratio
 from ppl.inference.loops.paths import Branches, ContinuousError, Enumeration
 from ppl.inference.loops.rewards import Reward
 from ppl.inference.strategy import InferenceContext
@@ -26,7 +26,6 @@ from ppl.inference.working import SolvedChain, SolvedRecursion
 
 _LISTING = Cost(5e7, 2**25)  # for the values that a call can be given; there is a law to find for each
 _MOST_ENTRIES = 20_000
-_LEAST_WEIGHT = 1e-250  # below it, products of weights have begun to underflow
 
 
 class RowNumber(Operation):
@@ -154,7 +153,13 @@ class LoopSolver:
         elif law.equations is not None:
             step = SolvedRecursion(sentence, law.equations)
         summary = _summary(procedure, law, families, guard, build.minimum(entry, len(entries) - 1))
-        return summary._replace(terms=[*found, *summary.terms], truncated=truncated or cut, steps=[step])
+        return summary._replace(
+            terms=[*found, *summary.terms],
+            truncated=truncated or cut,
+            steps=[step],
+            underflows=law.underflows(),
+            can_unroll=procedure.length < np.inf,
+        )
 
 
 def _summary(
@@ -166,7 +171,8 @@ def _summary(
     if np.any(statuses == REJECTED):
         terms = _weighed(weights, guard, entry, procedure.origin)
     table[weights == 0, 0] = 1
-    columns = np.flatnonzero((table != 0).any(axis=0))
+    is_reached = (statuses == ENDED) & (procedure.continues is not None)  # though its chance may underflow
+    columns = np.flatnonzero((table != 0).any(axis=0) | is_reached)
     table, results = ratio(table[:, columns], table.sum(axis=1, keepdims=True)), law.results[columns]
     ended = results[:, 0] == ENDED
     results[~ended, 1:] = results[ended.argmax(), 1:]  # so that they widen no bounds
@@ -196,6 +202,6 @@ def _weighed(weights: Array, guard: Node, entry: Node, origin: Origin) -> list[N
         return [
             observation(FAMILIES["Bernoulli"], TRUE, [build.pick(constant(weights), entry)], origin, guard)
         ]
-    if weights.max() < _LEAST_WEIGHT:
+    if weights.max() < NEARLY_UNDERFLOWED:
         raise IntractableError("the observations inside a loop or recursion are impossible, or nearly so")
     return [term(Factor(origin), build.where(guard, build.pick(constant(np.log(weights)), entry), 0))]

@@ -122,7 +122,14 @@ def _within(domain: Domain, x: Node) -> Node:
 
 def _allowed(x: Node, end: float, is_open: bool) -> bool:
     """A bound may be the domain's end if that is closed, or an infinity that x never reaches."""
-    return not is_open or (math.isinf(end) and x.value is None and (x.smooth or x.kind < Kind.REAL))
+    return not is_open or (math.isinf(end) and x.value is None and _is_finite(x))
+
+
+def _is_finite(x: Node) -> bool:
+    """A count is, whatever its bounds, and so is a multiple of one."""
+    if x.op is elementwise.MULTIPLY and x.kind == Kind.REAL and not x.smooth:
+        return all(arg.kind < Kind.REAL or all(map(math.isfinite, arg.bounds)) for arg in x.args)
+    return x.smooth or x.kind < Kind.REAL
 
 
 def _checked(context: Context, name: str, parameter: Parameter, tensor: Tensor) -> tuple[Tensor, bool]:

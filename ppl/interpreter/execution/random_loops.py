@@ -41,6 +41,7 @@ from ppl.syntax import tree
 MAX_FOR_ROUNDS = 10**6
 _LONG = 100  # rounds that take about as long to unroll as a body takes to trace and its chain to set up
 _MOST_BOUNDED = 2000  # a loop that surely ends within so many rounds is unrolled to its end
+_MOST_SOLVED = 500  # rounds of outer loops that each solve this one; more unroll it for all at once
 _NEXT, _LEFT = "\0next", "\0left"  # the hidden state of a `for`: its next value, and how far it has to go
 _PURE = BUILTINS.keys() - {"sample"}
 _LOOK_AHEAD_AT = 500
@@ -92,7 +93,7 @@ def solved_if_long(run: Interpreter, loop: tree.For, items: Value | Columns, exi
     """
     if not isinstance(items, Tensor) or items.node.value is None or items.node.ndim != 1 or items.labels:
         return False
-    if length(items) < _LONG or run.loop_method >= LoopMethod.STATES or not _may_draw(loop):
+    if length(items) < _LONG or run.loop_method >= LoopMethod.STATES or run.rounds or not _may_draw(loop):
         return False
     if any(isinstance(node, tree.Observe | tree.Factor) for node in loop.descendants()):
         return False
@@ -170,7 +171,11 @@ def _solved(
     run: Interpreter, loop: tree.Statement, condition: bool | Tensor, as_node: Round, exits: Exits
 ) -> bool:
     """Try to run the rest of a loop as one node."""
-    if run.rounds or loop in run.untraceable:
+    if loop in run.untraceable:
+        return False
+    if run.rounds:
+        if math.prod(run.rounds) <= _MOST_SOLVED and run.loop_method < LoopMethod.UNROLLING:
+            raise UnrollNeededError
         return False
     try:
         with Transaction(run) as attempt:

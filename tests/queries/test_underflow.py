@@ -1,0 +1,69 @@
+"""Values and chances that are too small for floats."""
+
+import math
+
+import pytest
+
+import ppl
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*cannot be trusted")
+
+SHRINKING = "x = 1; while sample(Bernoulli(0.9)) { x = x / 1e30 }\n"
+
+
+def reliable(text):
+    results = ppl.infer(text).results
+    assert all(each.reliable for each in results)
+    return pytest.approx([each.value for each in results], rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "n ~ Geometric(0.001); x = 0.5^n",
+        "x = 1; for i in 1..20 { x *= 1e-30 if sample(Bernoulli(0.9)) else 1 }",
+    ],
+)
+def test_a_value_that_underflows_is_still_positive(model):
+    assert reliable(f"{model}; query P(x == 0); query P(x > 0); query P(-x >= 0)") == [0, 1, 0]
+
+
+@pytest.mark.parametrize("query", ["P(x == 0)", "E(x | x > 0)"])
+def test_an_underflow_in_a_chain_is_flagged_where_it_is_tested(query):
+    assert not ppl.infer(SHRINKING).query(query).reliable
+
+
+def test_an_underflow_that_is_not_tested_does_no_harm():
+    assert reliable(SHRINKING + "query E(x); query P(x < 1e-40)") == [0.1, 0.81]
+
+
+def test_a_true_zero_is_not_flagged():
+    text = "x = 1; while sample(Bernoulli(0.5)) { x = x / 2 if x > 0.3 else 0 }; query P(x == 0)"
+    assert reliable(text) == [0.125]
+
+
+def test_evidence_on_the_rarest_outcome_of_a_long_for():
+    text = """
+    k ~ Bernoulli(0.5); ok = true
+    for i in 1..120 { ok = ok and sample(Bernoulli(0.001 if k else 0.00099)) }
+    observe ok
+    query P(k); query LogEvidence()
+    """
+    odds = 0.99**120
+    assert reliable(text) == [1 / (1 + odds), 120 * math.log(0.001) + math.log((1 + odds) / 2)]
+
+
+def test_evidence_on_the_rarest_outcome_of_a_while_is_flagged():
+    text = "n = 0; while n < 120 and sample(Bernoulli(0.001)) { n += 1 }; observe 1e4 ~ Normal(n, 1)"
+    result = ppl.infer(text).query("E(n)")
+    assert not result.reliable
+
+
+def test_runs_that_outgrow_floats_are_not_taken_for_impossible():
+    text = "n = 1; k = 0; while k < 60 and sample(Bernoulli(0.5)) { n *= 2; k += 1 }"
+    assert not ppl.infer(text).query("P(k == 60)").reliable
+
+
+def test_an_underflow_beside_a_true_zero_is_flagged_in_an_unrolled_loop():
+    text = "x = 1; for i in 1..15 { x = 0 if sample(Bernoulli(0.01)) else x / 1e30 }"
+    assert not ppl.infer(text).query("P(x == 0)").reliable
