@@ -31,7 +31,7 @@ _LEAST_LOG_EVIDENCE = -600.0  # above it, outcomes whose chances are below e^-70
 class UnderflowWatch:
     """Flags an answer that tests a value against 0, or takes its logarithm, where it has underflowed.
 
-    A value is taken to have done so if it can be 0, and can also come within a few steps of underflow.
+    A value is taken to have done so if it can be 0, and it or an earlier one can come near to underflow.
     """
 
     def __init__(self) -> None:
@@ -44,7 +44,10 @@ class UnderflowWatch:
             return
         roots = [*filter(self._is_tested, nodes), *self._testing_terms(query.evidence)]
         for node in ancestors(roots):
-            if (value := self._tested_by(node)) is not None and _has_underflowed(query, node, value):
+            if (value := self._tested_by(node)) is None:
+                continue
+            earliest = next(filter(self._may_be_tiny, ancestors([value])))
+            if _has_underflowed(query, node, value, earliest):
                 query.report.problems.append(
                     "it reads a value that becomes too small for a float, and is then taken for 0; "
                     "keep its logarithm instead, or use --fractions"
@@ -53,9 +56,10 @@ class UnderflowWatch:
 
     def _tested_by(self, node: Node) -> Node | None:
         values = node.args if tells_zero_apart(node) else ()
-        return next(
-            (each for each in values if each.sources and self._sizes(each) < NEARLY_UNDERFLOWED), None
-        )
+        return next(filter(self._may_be_tiny, values), None)
+
+    def _may_be_tiny(self, node: Node) -> bool:
+        return bool(node.sources) and self._sizes(node) < NEARLY_UNDERFLOWED
 
     def _testing_terms(self, evidence: Evidence) -> tuple[Node, ...]:
         new = []
@@ -88,7 +92,7 @@ def _least_size(node: Node, known: Mapping[Node, float]) -> float:
     return min([1.0, *sizes, *filter(None, map(abs, node.bounds))])
 
 
-def _has_underflowed(query: QueryContext, test: Node, value: Node) -> bool:
+def _has_underflowed(query: QueryContext, test: Node, value: Node, earliest: Node) -> bool:
     """Under the evidence before any term that makes the test, as that may rule the zeros out."""
     evidence = stage = query.evidence
     makes_it = dependence(lambda node: node is test)
@@ -96,11 +100,18 @@ def _has_underflowed(query: QueryContext, test: Node, value: Node) -> bool:
         evidence = stage.earlier if makes_it(stage.latest) else evidence
         stage = stage.earlier
     expectations = Expectations(query.engine.posterior(evidence), Report())
-    size = apply(elementwise.ABSOLUTE, value)
-    is_zero = apply(elementwise.LESS, size, constant(_LAST_FLOATS))
-    is_tiny = build.both(build.negation(is_zero), apply(elementwise.LESS, size, constant(NEARLY_UNDERFLOWED)))
     least = 0 if test.op is elementwise.LOG else _NEGLIGIBLE * min(query.report.rarest, 1)
-    return bool(np.any(expectations.mean(is_zero)[0] > least) and np.any(expectations.mean(is_tiny)[0] > 0))
+    if not np.any(expectations.mean(_is_within(value, _LAST_FLOATS))[0] > least):
+        return False
+    tiny = (
+        build.both(_is_within(each, NEARLY_UNDERFLOWED), build.negation(_is_within(each, _LAST_FLOATS)))
+        for each in (value, earliest)
+    )
+    return any(np.any(expectations.mean(each)[0] > 0) for each in tiny)
+
+
+def _is_within(node: Node, size: float) -> Node:
+    return apply(elementwise.LESS, apply(elementwise.ABSOLUTE, node), constant(size))
 
 
 def note_rare_outcomes(run: Interpreter, engine: Engine, report: Report) -> None:
@@ -126,8 +137,8 @@ def note_rare_outcomes(run: Interpreter, engine: Engine, report: Report) -> None
         if summary.can_unroll and not run.is_inner:
             raise LoopMethodError(LoopMethod.STATES)
         report.problems.append(
-            "the evidence may point to outcomes of a loop or recursion whose chances are too small for a float; "
-            "use --fractions"
+            "the evidence may point to outcomes of a loop or recursion whose chances are too small for "
+            "a float; use --fractions"
         )
 
 

@@ -49,7 +49,7 @@ class Law(NamedTuple):
         return np.asarray(self.table[:, self.results[:, 0] == status].sum(axis=1), float)
 
     def underflows(self) -> bool:
-        """Whether a result's chance is nearly too small for a float, or is 0 though the result was reached."""
+        """Whether a result's chance is nearly too small for a float, or is 0 though it was reached."""
         table = self.table[:, self.results[:, 0] == ENDED]
         is_tiny = (table < NEARLY_UNDERFLOWED) & ((table > 0) | ~table.any(axis=0))
         return bool(is_tiny.any())
