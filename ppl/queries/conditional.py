@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -133,12 +133,13 @@ def _row_by_row(
     if len(rows) > 1 and math.log(len(outcomes) + 0.5) < _log_count(parts):
         query.report.problems.append("given= may take values that no draw had, for which there is no answer")
     order = np.lexsort(outcomes.T[::-1])
-    conditions = (_equals(whole, constant(each)) for each in outcomes[order])
-    return (
-        outcomes[order],
-        rows[0, order],
-        [as_conditional(question.answer(query.given(c))) for c in conditions],
-    )
+
+    def answer(outcome: Array) -> Any:
+        own = query.given(_equals(whole, constant(outcome)))
+        own.case = parts, outcome
+        return as_conditional(question.answer(own))
+
+    return outcomes[order], rows[0, order], list(map(answer, outcomes[order]))
 
 
 def _log_count(parts: Sequence[Tensor]) -> float:

@@ -29,7 +29,7 @@ from ppl.interpreter.values.arrays import maybe_tensor, values_of
 from ppl.interpreter.values.tables import holds_maps
 from ppl.interpreter.values.types import Map, Tensor, Value, described
 
-_MOST_EXPLAINED = 100  # draws in the model, and steps of one query
+_MOST_EXPLAINED = 100  # draws, checks or loops in the model, and steps of one query
 
 
 def number(rows: Array, kind: Kind = Kind.REAL) -> Tensor:
@@ -108,6 +108,7 @@ class QueryContext:
         self.expectations = Expectations(self.posterior, report)
         self.warnings: list[str] = []
         self.texts: Sequence[str] = ()  # the arguments as they are written
+        self.case: tuple[Sequence[Tensor], Array] | None = None  # what given= names, and its value here
         self.shown: dict[str, Any] = {}  # what is shown beside the answer, if that is the whole query
 
     def given(self, condition: Node) -> QueryContext:
@@ -124,9 +125,9 @@ class QueryContext:
     ) -> None:
         """Only a small model's questions are worked through, so only they keep their posteriors alive."""
         run = self.run
-        if len(run.draws) <= _MOST_EXPLAINED and len(self.report.steps) <= _MOST_EXPLAINED:
+        if max(len(run.draws), len(run.checks), len(run.endings), len(self.report.steps)) <= _MOST_EXPLAINED:
             text = run.span.text if run.span else ""
-            if self.texts or not operator:
+            if self.texts or self.case or not operator:
                 scene = Scene(dict(run.top.names), tuple(run.checks), tuple(run.endings))
                 self.report.steps.append(
                     Question(self, scene, operator, text, self.texts, subjects, answer, actions, maximize)

@@ -73,6 +73,10 @@ def plot(
 
     if kind is not None and kind not in KINDS:
         raise PplError(f"the kind of a plot must be one of {', '.join(KINDS)}, not {kind!r}")
+    if not all(isinstance(each, str | None) for each in (against, points)):
+        raise PplError(
+            "against= and points= take the name of a column", hint='write against="x", with x in the data'
+        )
     if kind is not None and (against or points):
         raise PplError(f"a plot of the kind {kind} cannot be drawn against a column, or with points")
     if kind == "check":

@@ -254,3 +254,11 @@ def test_short_arrays_and_families():
 )
 def test_the_words_fit_the_numbers(text, line):
     assert line in lines_of(text)
+
+
+def test_a_policy_has_a_table_of_losses_for_each_case():
+    lines = lines_of(SCREENING + 'query Decide({"treat": 1, "wait": 20 * ill}, given=positive)')
+    split = lines.index("where positive = true:")
+    assert lines[split + 1] == "Bayes' rule, given positive = true"
+    assert row(lines[:split], "expected") == shown(1, 20 * 0.001 / (0.001 + 0.99 * 0.95))
+    assert row(lines[split:], "expected") == shown(1, 40 / 13)

@@ -171,3 +171,8 @@ def test_a_label_that_an_element_cannot_have_keeps_its_place():
     text = 'k ~ DiscreteUniform(1, 29); s = ["early" if i < k else "late" for i in 0..29]'
     places, heights = curve(axes_of(text, "s"), '"late"')
     assert heights == pytest.approx(np.array(places) / 29) and len(places) == 30
+
+
+def test_a_column_is_given_by_its_name():
+    with pytest.raises(ppl.PplError, match="name of a column"):
+        axes_of("x ~ Normal(0, 1, size=2)", "x", against=np.array([1, 2]))

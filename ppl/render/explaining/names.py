@@ -13,6 +13,7 @@ from ppl.graph.stochastic import Draw, Factor, Observe, is_cut, origin_of
 from ppl.graph.traverse import ancestors
 from ppl.interpreter.scope import Binding, Name
 from ppl.interpreter.values.types import Map, Tensor, plain
+from ppl.queries.context import Question
 from ppl.render.explaining.board import listed, quotation
 from ppl.render.spelling import brief, subscript
 
@@ -62,6 +63,16 @@ def spelt(code: object, kind: Kind, labels: Sequence[object] | None) -> str:
     """What a number in the graph stands for, as the program would write it."""
     value = as_floats(np.asarray(code))
     return brief(plain(value, kind, None) if labels is None or value.ndim else labels[int(value)])
+
+
+def written_case(question: Question) -> str:
+    """Under given=, the value that this answer is for. Empty if there is none, or it has no name."""
+    parts, outcome = question.context.case or ((), ())
+    names = named_nodes(question.scene.names)
+    if not all(each.node in names and not each.shape for each in parts):
+        return ""
+    values = (spelt(code, each.node.kind, each.labels) for each, code in zip(parts, outcome))
+    return ", ".join(f"{names[each.node].name} = {value}" for each, value in zip(parts, values))
 
 
 def written_evidence(terms: Iterable[Node]) -> str:

@@ -29,7 +29,7 @@ from ppl.render.explaining.board import (
 from ppl.render.explaining.cases import UNAVAILABLE, by_element, cases_of, is_small
 from ppl.render.explaining.chains import solved_chain
 from ppl.render.explaining.integrals import closed_form, integral
-from ppl.render.explaining.names import Named, named_nodes
+from ppl.render.explaining.names import Named, named_nodes, written_case
 from ppl.render.explaining.recursions import solved_recursion
 from ppl.render.explaining.tables import by_cases, can_tabulate, expected_losses
 from ppl.render.explaining.updates import conjugate_update, gaussian_update
@@ -119,7 +119,7 @@ def _integrated(steps: list[Step]) -> list[Question]:
     """An operator is noted once it has its answer, so its own integrals come just before it."""
     found, has_integral = [], False
     for step in steps:
-        if isinstance(step, Question) and (has_integral or step.answer is None):
+        if isinstance(step, Question) and not step.context.case and (has_integral or step.answer is None):
             found.append(step)
         has_integral = isinstance(step, Integration) or (has_integral and not isinstance(step, Question))
     return found
@@ -129,6 +129,18 @@ def _worked_question(question: Question, is_exact: bool) -> list[Passage]:
     context = copy(question.context)
     context.report = Report()  # so that the answer's own report stays as it is
     question = question._replace(context=context)
+    if context.case is None:
+        return _worked_alone(question, is_exact)
+    if not (case := written_case(question)):
+        return []
+    names = named_nodes(question.scene.names)
+    texts = [names[each.node].name if each.node in names else "value" for each in question.subjects]
+    text = f"{question.operator}({', '.join(texts)} | {case})"
+    passages = _worked_alone(question._replace(text=text, texts=texts), is_exact)
+    return [(f"where {case}:", *(item for each in passages for item in each))] if passages else []
+
+
+def _worked_alone(question: Question, is_exact: bool) -> list[Passage]:
     with suppress(*UNAVAILABLE):
         if is_exact and is_small(question):
             parts = by_element(question)

@@ -23,7 +23,7 @@ from ppl.render.explaining.cases import (
     require_agreement,
     shares_of,
 )
-from ppl.render.explaining.names import direct_draws, written_evidence
+from ppl.render.explaining.names import direct_draws, written_case, written_evidence
 from ppl.render.spelling import brief
 
 _MOST_ACTIONS = 6
@@ -32,9 +32,7 @@ _MOST_ACTIONS = 6
 def by_cases(question: Question, cases: Cases) -> list[Passage]:
     """Raises DeclinedError if the cases do not add up."""
     conclusion = list(_CONCLUSIONS[question.operator](question, cases))
-    return (
-        [_bayes_rule(question.context, cases), *conclusion] if _has_evidence(question.context) else conclusion
-    )
+    return [_bayes_rule(question, cases), *conclusion] if _has_evidence(question.context) else conclusion
 
 
 def can_tabulate(question: Question) -> bool:
@@ -57,7 +55,8 @@ def _is_event(term: Node) -> bool:
     return isinstance(term.op, Condition) and not any(arg.smooth for each in equalities for arg in each.args)
 
 
-def _bayes_rule(context: QueryContext, cases: Cases) -> Passage:
+def _bayes_rule(question: Question, cases: Cases) -> Passage:
+    context, case = question.context, written_case(question)
     if (exact := exact_evidence(context)) is not None:
         total, products = figure(exact), _figures(exact * cases.posterior)
         likelihoods = _figures(exact * cases.posterior / cases.prior)
@@ -70,8 +69,9 @@ def _bayes_rule(context: QueryContext, cases: Cases) -> Passage:
     terms, blank = context.evidence.terms(), ("",) * (len(cases.names) - 1)
     likelihood = f"{'P' if all(map(_is_event, terms)) else 'p'}(evidence | {', '.join(cases.names)})"
     divisor = f"({total})" if "/" in total else total
+    given = filter(None, [written_evidence(terms[:-1] if case else terms), case])
     return (
-        f"Bayes' rule, given {written_evidence(terms)}",
+        f"Bayes' rule, given {'; '.join(given)}",
         Sheet(
             (*cases.names, "prior", "likelihood", "product", "posterior"),
             rows,
