@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import TYPE_CHECKING
 
@@ -50,6 +50,10 @@ class Options:
     def least_ess(self) -> int:
         """What will do when the time runs out. A size that the user asked for is held to."""
         return self.ess if self.chose_ess else RELIABLE_ESS
+
+    def aiming_at(self, ess: int) -> Options:
+        """With an effective sample size that is wanted, but not held to."""
+        return replace(self, ess=_Default(ess))
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:

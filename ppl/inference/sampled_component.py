@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -125,10 +124,10 @@ class SampledComponent:
         return found if _error(found) < _UNTRUSTED_ERROR else found._replace(problems=[_NO_EVIDENCE])
 
     def extended(self) -> Particles:
-        """Many more particles for a rare event, if half of the time that is left gives more."""
+        """Many more particles for a rare event, if half of the time that is left gives more sound ones."""
         if self._extended is None:
-            more = self._sample(replace(self._options, ess=25 * self._options.ess), 0.5)
-            self._extended = more if more.ess > self.particles.ess else self.particles
+            more = self._sample(self._options.aiming_at(25 * self._options.ess), 0.5)
+            self._extended = more if more.ess > self.particles.ess and not more.problems else self.particles
         return self._extended
 
     def values(

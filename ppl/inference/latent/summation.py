@@ -16,6 +16,7 @@ from ppl.inference.enumeration.marginalisation import Marginalisation, particle_
 from ppl.inference.errors import NoWeightError, TooLargeError
 from ppl.inference.estimators.weights import resampled
 from ppl.inference.jobs import Job
+from ppl.inference.latent.escapes import escapes
 from ppl.inference.latent.windows import Window, within
 from ppl.inference.sampling.particles import Particles
 from ppl.options import Options
@@ -30,7 +31,7 @@ class Summation:
     """`terms` rest on the continuous draws alone. Raises IntractableError if the sum is too large."""
 
     def __init__(self, terms: Sequence[Node], windows: Sequence[Window] = ()) -> None:
-        self.windows, self._lowering = windows, particle_lowering()
+        self.windows, self._lowering, self._whole_terms = windows, particle_lowering(), terms
         self.summed = [each for each in draws_under(terms) if family_of(each).discrete]
         self._continuous = [each for each in draws_under(terms) if not family_of(each).discrete]
         terms, self._windowed = within(windows, terms)
@@ -61,7 +62,7 @@ class Summation:
         return found | dict(zip(wanted, sums.assignments({**known, **found}, count, generator)))
 
     def counts_reached(self, particles: Particles, generator: np.random.Generator) -> dict[Node, Array]:
-        """Draws of the windows' counts: for typical particles, and for the furthest in each direction."""
+        """Values of the counts: for typical particles, for the furthest each way, and after jumps."""
         rows = generator.permutation(resampled(particles.weights, _SEARCHED_PARTICLES, generator))
         columns = np.hstack(
             [each[rows].reshape(len(rows), -1) for each in sorted(particles.values, key=np.size)]
@@ -69,7 +70,11 @@ class Summation:
         extremes = np.unique([columns.argmin(axis=0), columns.argmax(axis=0)])
         rows = np.concatenate([rows[:_TYPICAL_PARTICLES], rows[extremes].repeat(_DRAWS_AT_AN_EXTREME)])
         known = {each: values[rows] for each, values in zip(particles.draws, particles.values)}
-        return self.drawn_back(known, [each.of for each in self.windows], len(rows), generator)
+        drawn = known | self.drawn_back(known, self.summed, len(rows), generator)
+        typical = {each: values[:_TYPICAL_PARTICLES] for each, values in drawn.items()}
+        with np.errstate(all="ignore"):
+            beyond = escapes(self._whole_terms, self.windows, typical, generator)
+        return drawn | {each: np.concatenate([drawn[each], values]) for each, values in beyond.items()}
 
 
 def pilot_values(terms: Sequence[Node], options: Options) -> dict[Node, Array]:

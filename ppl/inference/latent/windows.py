@@ -44,6 +44,11 @@ class Window(NamedTuple):
         first = np.floor(first - (width - 1 - (last - first)) / 2)
         return Window(of, np.clip(first, lower, upper - width + 1), int(width))
 
+    def excludes(self, values: Array) -> Array:
+        """For each row of values."""
+        outside = (values < self.first) | (values >= self.first + self.width)
+        return np.asarray(outside.reshape(len(values), -1).any(axis=1))
+
     def is_pressed_by(self, values: Array) -> bool:
         (lower, upper), last, margin = self.of.bounds, self.first + self.width - 1, _MARGIN * self.width
         low = (self.first > lower) & (values < self.first + margin)

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from scipy import stats
 from truth import assert_within_errors
 
@@ -32,13 +33,35 @@ def truths():
     )
 
 
-def test_windows_that_start_too_narrow_are_widened(monkeypatch):
+@pytest.fixture
+def narrow_windows(monkeypatch):
     pilot = sampled_component.pilot_values
 
     def too_sure(*args):
         return {each: values.min(axis=0, keepdims=True) for each, values in pilot(*args).items()}
 
     monkeypatch.setattr(sampled_component, "pilot_values", too_sure)
+
+
+def test_windows_that_start_too_narrow_are_widened(narrow_windows):
     posterior = ppl.infer(MODEL, {"y": COUNTS}, ess=1000, max_time=600)
     for query, truth in zip(["E(p)", "E(n[0])", "LogEvidence()"], truths()):
         assert_within_errors(posterior.query(query), truth)
+
+
+def test_a_pressed_window_is_flagged_when_no_time_is_left(narrow_windows, monkeypatch):
+    monkeypatch.setattr(sampled_component, "_LEAST_TIME_TO_WIDEN", 2.0)
+    with pytest.warns(ppl.PplWarning, match="reaches the end of the values"):
+        assert not ppl.infer(MODEL, {"y": COUNTS}, ess=400, max_time=600).query("E(p)").reliable
+
+
+def test_counts_far_away_behind_a_rare_switch_are_found(narrow_windows):
+    """Either way a count is thinned to Poisson(rate / 2), so the switch keeps its prior."""
+    model = """
+    rate ~ Gamma(8, 1)
+    boom ~ Bernoulli(0.05, size=3)
+    n ~ Poisson(rate * where(boom, 20, 1))
+    observe [3, 4, 2] ~ Binomial(n, where(boom, 0.025, 0.5))
+    """
+    result = ppl.infer(model, ess=2000, max_time=600).query("E(n[0])")
+    assert_within_errors(result, 3 + (8 + 9) / (1 + 1.5) * (0.95 * 0.5 + 0.05 * 19.5))
