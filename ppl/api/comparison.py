@@ -86,7 +86,8 @@ def _aligned(found: Mapping[str, LeaveOneOut]) -> dict[str, Array]:
     for name, each in found.items():
         if sorted(each.data.values(), key=repr) != sorted(reference.data.values(), key=repr):
             raise PplError(
-                f"`{first}` and `{name}` do not observe the same values, so their scores cannot be compared",
+                f"`{first}` and `{name}` do not observe the same values in the same order, "
+                "so their scores cannot be compared",
                 hint="observe the same rows on the same scale: LogNormal for y, and not Normal for log(y)",
             )
         order = sorted(each.data, key=lambda own: repr(each.data[own]))

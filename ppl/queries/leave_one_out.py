@@ -17,8 +17,10 @@ from ppl.inference.estimators.weighted_sample import WeightedSample
 from ppl.inference.estimators.weights import GROUPS, jackknife_means, relative
 from ppl.inference.prior_sampling import prior_draws
 from ppl.interpreter.values.types import Value, plain, simplified
+from ppl.queries.branching_rows import merged_rows
 from ppl.queries.context import QueryContext, number
 from ppl.queries.draws import Rows, rows_of
+from ppl.queries.summed_rows import summed_sample
 
 _LISTED_ROWS = 8
 _PRIOR_DRAWS = 1000
@@ -45,7 +47,7 @@ def leave_one_out(query: QueryContext) -> LeaveOneOut:
     names = np.repeat([each.name for each in observed], [len(each.places) for each in observed])
     if not densities.sources:
         return LeaveOneOut(np.asarray(densities.value, float)[None], names, data)
-    sample = query.posterior.weighted_sample([query.substituted(densities)], report)
+    sample = summed_sample(query, densities)
     scores, shapes = zip(*(_left_out(sample, column) for column in sample.values[0].T))
     if np.isfinite(worst := max(shapes)):
         report.sampled(None, worst)
@@ -59,21 +61,26 @@ def leave_one_out(query: QueryContext) -> LeaveOneOut:
             "a row can rule some values of the variables out, so the posterior without it has values that "
             "no draw shows; fit again without each row"
         )
-    if any(isinstance(each.op, Factor) and not each.op.of_prior for each in query.evidence.terms()):
+    if any(map(_has_no_rows, query.evidence.terms())):
         query.run.warn(
-            "LOO leaves out only the rows of `observe ... ~`; each `factor` counts as part of the prior"
+            "LOO leaves out only data that `observe ... ~` has on its left; "
+            "a `factor`, or a random value there, counts as part of the prior"
         )
     return LeaveOneOut(np.stack(scores, axis=1), names, data)
 
 
+def _has_no_rows(term: Node) -> bool:
+    if isinstance(term.op, Observe):
+        return bool(term.args[1].sources)
+    return isinstance(term.op, Factor) and not term.op.of_prior
+
+
 def _observed(query: QueryContext) -> list[Rows]:
-    for each in query.run.observed:
-        if each.kept.node.sources:
-            raise PplError(
-                f"`{each.name}` is observed under a random condition, so it has no pointwise likelihood",
-                hint="write the choice inside the distribution: observe y ~ (A if c else B), or use Mixture",
-            )
-    observed = [rows for each in query.run.observed if (rows := rows_of(query.run, each)).data.node.size]
+    written = query.run.observed
+    guarded = dict.fromkeys(each.name for each in written if each.kept.node.sources)
+    found = [rows_of(query.run, each) for each in written if each.name not in guarded]
+    found += [merged_rows(query, [each for each in written if each.name == name]) for name in guarded]
+    observed = [each for each in found if each.data.node.size]
     if not observed:
         raise PplError("LOO needs rows to leave out, but no data is observed", hint="write observe y ~ D")
     return observed

@@ -57,6 +57,56 @@ def test_a_row_that_rules_values_out_is_flagged(model):
         assert not ppl.infer(model).query("LOO()").reliable
 
 
+APART = [0.1, -0.5, 9.8, 10.4, 0.2, 10.9]
+PARTS = "a ~ Normal(0, 1); b ~ Normal(10, 1)\n"
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        PARTS + "z ~ Bernoulli(0.3, size=6); observe y ~ Normal(a + (b - a) * z, 1)",
+        PARTS + "for v in y { z ~ Bernoulli(0.3)\n"
+        "if z { observe v ~ Normal(b, 1) } else { observe v ~ Normal(a, 1) } }",
+        "z[0] ~ Bernoulli(0.5); for t in 1..5 { z[t] ~ Bernoulli(0.7 if z[t - 1] else 0.2) }\n"
+        "for t in 0..5 { observe y[t] ~ Normal(10 * z[t], 1) }",
+        "c ~ DiscreteUniform(0, 5); observe y ~ Normal(10 * (range(6) >= c), 2)",
+        "c ~ Bernoulli(0.5); if c { observe y ~ Normal(4, 5) }\n"
+        "else { for i in 0..5 { observe y[i] ~ Normal(6, 7) } }",
+    ],
+)
+def test_discrete_variables_that_a_row_fixes_are_freed_without_it(model):
+    def evidence(y):
+        return ppl.infer(model, {"y": y}).query("LogEvidence()").value
+
+    with pytest.warns(ppl.PplWarning, match="left out of this observation"):
+        truth = 6 * evidence(APART) - sum(evidence([*APART[:i], None, *APART[i + 1 :]]) for i in range(6))
+    found = ppl.infer(model, {"y": APART}).query("LOO()")
+    assert found.value == pytest.approx(truth, abs=4.5 * (found.mcse or 0) + 1e-7)
+
+
+def test_branches_pair_equal_values_by_their_row_and_pass_over_gaps():
+    model = (
+        "for v in y { if sample(Bernoulli(0.3)) { observe v ~ Poisson(1) } else { observe v ~ Poisson(4) } }"
+    )
+    with pytest.warns(ppl.PplWarning, match="left out of this observation"):
+        fit = ppl.infer(model, {"y": [0, 0, 3, None, 3, 0]})
+    chances = 0.3 * stats.poisson(1).pmf([0, 0, 3, 3, 0]) + 0.7 * stats.poisson(4).pmf([0, 0, 3, 3, 0])
+    found = fit.query("LOO()")
+    assert found.value == pytest.approx(np.log(chances).sum(), abs=4.5 * found.mcse)
+
+
+def test_a_row_that_fixes_two_discrete_variables_is_flagged():
+    model = "z ~ Bernoulli(0.5, size=6); w ~ Bernoulli(0.5, size=6); observe y ~ Normal(10 * z + 20 * w, 1)"
+    with pytest.warns(ppl.PplWarning, match="several discrete variables"):
+        assert not ppl.infer(model, {"y": APART}).query("LOO()").reliable
+
+
+def test_an_observed_random_value_is_said_to_have_no_rows():
+    model = "a ~ Normal(0, 1); b ~ Normal(0, 1); observe y - b * x ~ Normal(a, 1); observe 1 ~ Normal(a, 1)"
+    with pytest.warns(ppl.PplWarning, match="counts as part of the prior"):
+        ppl.infer(model, {"x": X, "y": Y}).query("LOO()")
+
+
 def test_there_must_be_rows():
     with pytest.raises(ppl.PplError, match="no data is observed"):
         ppl.infer("a ~ Normal(0, 1); observe a > 0").query("LOO()")

@@ -19,22 +19,26 @@ _MOST_PAIRS = 2 * 10**6  # in all, which takes about a second
 class Footprints:
     """A footprint is a sorted list of pairs: an element of the node, and the number of a single draw."""
 
-    def __init__(self, depends: Test) -> None:
-        self._depends = depends
+    def __init__(self, depends: Test, through_draws: bool = True) -> None:
+        self._depends, self._through_draws = depends, through_draws
         self._known: dict[Node, tuple[Array, Array]] = {}
         self._draws = self._spent = 0
 
-    def are_independent(self, node: Node, groups: Array) -> bool:
-        """Whether the elements that have the same group are mutually independent."""
+    def of(self, node: Node) -> tuple[Array, Array]:
         for each in ancestors([node], self._known):
             self._known[each] = self._find(each)
-        elements, draws = self._known[node]
+        return self._known[node]
+
+    def are_independent(self, node: Node, groups: Array) -> bool:
+        """Whether the elements that have the same group are mutually independent."""
+        elements, draws = self.of(node)
         return len(np.unique(groups[elements] * self._draws + draws)) == len(draws)
 
     def _find(self, node: Node) -> tuple[Array, Array]:
         if not self._depends(node):
             return np.zeros(0, np.intp), np.zeros(0, np.intp)
-        pairs = [self._through(node, place) for place, arg in enumerate(node.args) if self._depends(arg)]
+        args = node.args if self._through_draws or not isinstance(node.op, Draw) else ()
+        pairs = [self._through(node, place) for place, arg in enumerate(args) if self._depends(arg)]
         if isinstance(node.op, Draw):
             width = math.prod(node.shape[node.ndim - node.op.family.event_rank :])
             pairs.append((np.arange(node.size), self._draws + np.arange(node.size) // width))

@@ -1,0 +1,192 @@
+"""Each observed row's likelihood, with a discrete variable that it rests on summed out.
+
+A row can all but fix such a variable, as it does its own part of a mixture. Then no draw shows the other
+values, which come back when the row is left out, and the Pareto shape sees nothing amiss. So a row's weight
+is averaged over the variable's distribution given all else (Vehtari et al. 2016, "Bayesian leave-one-out
+cross-validation approximations for Gaussian latent variable models").
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from ppl.clock import tick
+from ppl.graph import build
+from ppl.graph.analysis.affine import DeclinedError
+from ppl.graph.analysis.footprints import Footprints
+from ppl.graph.node import Node
+from ppl.graph.operation import Array, Kind
+from ppl.graph.stochastic import Draw, family_of, log_density
+from ppl.graph.tape import Tape
+from ppl.graph.traverse import ancestors, draws_under
+from ppl.inference.estimators.weighted_sample import WeightedSample
+from ppl.queries.context import QueryContext
+
+_MOST_VALUES = 1000  # a variable with more is as good as continuous, and the Pareto shape serves
+_PILOT_DRAWS = 32
+_NEGLIGIBLE = 0.01  # a change in a row's log likelihood
+_HIDDEN = 0.2  # a change in a row's score that is more than chance
+_WELL_SHOWN = 0.05  # the share of the draws that a value needs for their weights to do without a sum
+_MOST_WORK, _BATCH = 4 * 10**9, 10**7  # in cells: about ten seconds, and 80 MB
+
+
+class _Unknown(NamedTuple):
+    """One element of a discrete draw, with the factors of the joint density and the rows that read it."""
+
+    draw: Node
+    element: int
+    factors: Array
+    rows: Array
+
+
+def _values(draw: Node) -> range:
+    low, high = draw.bounds
+    is_listed = draw.kind < Kind.REAL and not family_of(draw).event_rank and high - low < _MOST_VALUES
+    return range(int(low), int(high) + 1) if is_listed else range(0)
+
+
+def summed_sample(query: QueryContext, densities: Node) -> WeightedSample:
+    """Draws of the rows' log likelihoods."""
+    posterior, report = query.posterior, query.report
+    read = ancestors([densities], through_draws=False)
+    listed = [each for each in read if isinstance(each.op, Draw) and len(_values(each)) > 1]
+    if not listed:
+        return posterior.weighted_sample([query.substituted(densities)], report)
+    terms = [each for each in query.evidence.terms() if each.sources]
+    draws = draws_under([*terms, densities])
+    sample = posterior.weighted_sample(posterior.substituted([densities, *draws], report), report)
+    try:
+        summed, has_two = _Sums(listed, terms, densities, draws, sample).likelihoods()
+    except DeclinedError:
+        report.problems.append(
+            "the rows rest on too many discrete variables to sum them out, and the draws may lack values "
+            "that come back when a row is left out; use Mixture"
+        )
+        return sample
+    if has_two:
+        report.problems.append(
+            "a row all but fixes several discrete variables, so the posterior without it has values that no "
+            "draw shows; draw them as one, or fit again without each row"
+        )
+    return WeightedSample([summed], sample.weights, sample.groups)
+
+
+class _Sums:
+    def __init__(
+        self,
+        listed: list[Node],
+        terms: list[Node],
+        densities: Node,
+        draws: list[Node],
+        sample: WeightedSample,
+    ) -> None:
+        self._plain, self._given = sample.values[0], dict(zip(draws, sample.values[1:]))
+        self._weights, readers = sample.weights, _readers(listed, [*terms, *draws])
+        parts = [_log_prior(each) for each in draws if not readers.isdisjoint([each, *each.args])]
+        factors = build.join([build.flatten(each) for each in [*parts, *filter(readers.__contains__, terms)]])
+        self._tape = Tape([factors, densities], draws)
+        self._unknowns = list(_unknowns(listed, factors, densities))
+
+    def likelihoods(self) -> tuple[Array, bool]:
+        """Each row takes the sum that lowers its score most. Also whether a second would lower any."""
+        pilot = np.random.default_rng(0).choice(len(self._weights), _PILOT_DRAWS, p=self._weights)
+        unknowns = [
+            each
+            for each, summed in self._summed([u for u in self._unknowns if not self._is_well_shown(u)], pilot)
+            if np.any(np.abs(summed - self._plain[np.ix_(pilot, each.rows)]) > _NEGLIGIBLE)
+        ]
+        best, scores = self._plain.copy(), self._scores(self._plain)
+        losses, hiding = np.full(len(scores), -np.inf), np.zeros(len(scores), int)
+        for each, summed in self._summed(unknowns, np.arange(len(best))):
+            loss = scores[each.rows] - self._scores(summed)
+            is_greater = loss > losses[each.rows]
+            best[:, each.rows[is_greater]] = summed[:, is_greater]
+            losses[each.rows[is_greater]] = loss[is_greater]
+            hiding[each.rows] += loss > _HIDDEN
+        return best, bool(np.any(hiding > 1))
+
+    def _scores(self, likelihoods: Array) -> Array:
+        return np.asarray(-logsumexp(-likelihoods, axis=0, b=self._weights[:, None]))
+
+    def _is_well_shown(self, unknown: _Unknown) -> bool:
+        seen = self._given[unknown.draw].reshape(len(self._weights), -1)[:, unknown.element]
+        return all(self._weights[seen == value].sum() >= _WELL_SHOWN for value in _values(unknown.draw))
+
+    def _summed(self, unknowns: Sequence[_Unknown], chosen: Array) -> Iterator[tuple[_Unknown, Array]]:
+        """For the chosen draws, the log likelihoods of each unknown's rows."""
+        sets, size = _unconnected(unknowns), self._tape.elements
+        if sum(len(_values(each[0].draw)) for each in sets) * len(chosen) * size > _MOST_WORK:
+            raise DeclinedError
+        for own in sets:
+            batches = np.array_split(chosen, min(len(chosen), len(chosen) * size // _BATCH + 1))
+            summed = np.concatenate([self._sum(own, each) for each in batches])
+            yield from zip(own, np.split(summed, np.cumsum([len(each.rows) for each in own])[:-1], axis=1))
+
+    def _sum(self, unknowns: Sequence[_Unknown], chosen: Array) -> Array:
+        """They share no factor, so all can take each value at once."""
+        given = {draw: np.asarray(values[chosen], float) for draw, values in self._given.items()}
+        rows, read = (np.concatenate(each) for each in zip(*((u.rows, u.factors) for u in unknowns)))
+        owners = np.repeat(np.arange(len(unknowns)), [len(each.rows) for each in unknowns])
+        starts = np.cumsum([0, *(len(each.factors) for each in unknowns[:-1])])
+        places = defaultdict(list)
+        for each in unknowns:
+            places[each.draw].append(each.element)
+        with_row = without_row = np.full((len(chosen), len(rows)), -np.inf)
+        with np.errstate(invalid="ignore"):
+            for value in _values(unknowns[0].draw):
+                tick()
+                for draw, elements in places.items():
+                    given[draw].reshape(len(chosen), -1)[:, elements] = value
+                factors, densities = self._tape.run(len(chosen), list(given.values()))
+                joint = np.add.reduceat(factors[:, read], starts, axis=1)[:, owners]
+                rest = joint - densities[:, rows]
+                is_possible = np.isfinite(rest)
+                with_row = np.logaddexp(with_row, np.where(is_possible, joint, -np.inf))
+                without_row = np.logaddexp(without_row, np.where(is_possible, rest, -np.inf))
+            return np.asarray(with_row - without_row)
+
+
+def _log_prior(draw: Node) -> Node:
+    family = family_of(draw)
+    return build.broadcast(log_density(family, draw, draw.args), draw.shape[: draw.ndim - family.event_rank])
+
+
+def _readers(draws: list[Node], roots: list[Node]) -> set[Node]:
+    """The draws, and all under the roots that is computed from them without another draw between."""
+    readers = set(draws)
+    for node in ancestors(roots):
+        if not isinstance(node.op, Draw) and not readers.isdisjoint(node.args):
+            readers.add(node)
+    return readers
+
+
+def _unknowns(listed: list[Node], factors: Node, densities: Node) -> Iterator[_Unknown]:
+    footprints = Footprints(_readers(listed, [factors, densities]).__contains__, through_draws=False)
+    by_number = []
+    for node in (factors, densities):
+        elements, numbers = footprints.of(node)
+        order, counts = (
+            np.argsort(numbers, kind="stable"),
+            np.bincount(numbers, minlength=sum(d.size for d in listed)),
+        )
+        by_number.append(np.split(elements[order], np.cumsum(counts)[:-1]))
+    for draw in listed:
+        for element, number in zip(*footprints.of(draw)):
+            if by_number[1][number].size:
+                yield _Unknown(draw, element, by_number[0][number], by_number[1][number])
+
+
+def _unconnected(unknowns: Sequence[_Unknown]) -> list[list[_Unknown]]:
+    """A greedy colouring: sets that have the same values, and share no factor and no row."""
+    sets: list[tuple[list[_Unknown], set[int]]] = []
+    for each in unknowns:
+        factors, values = [*each.factors.tolist(), *(-1 - each.rows).tolist()], _values(each.draw)
+        free = (own for own in sets if _values(own[0][0].draw) == values and own[1].isdisjoint(factors))
+        if (found := next(free, None)) is None:
+            sets.append(found := ([], set()))
+        found[0].append(each)
+        found[1].update(factors)
+    return [members for members, _ in sets]
