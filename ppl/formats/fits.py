@@ -74,7 +74,10 @@ def encoded(fit: Fit, release: str) -> bytes:
             "version": VERSION,
             "written_by": f"ppl {release}",
             "steps": [
-                {"interactive": step.interactive, "programs": [vars(source) for source in step.sources]}
+                {
+                    "interactive": step.interactive,
+                    "programs": [{"name": each.name, "text": each.text} for each in step.sources],
+                }
                 for step in fit.steps
             ],
             "functions": fit.functions,

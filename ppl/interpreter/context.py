@@ -71,6 +71,7 @@ class Site(NamedTuple):
     value: Node
     path: tuple[Round, ...]
     guard: Tensor
+    labels: "list[Key] | None" = None  # along the first axis of its copies, if it is a family
 
 
 class Context:
@@ -100,6 +101,7 @@ class Context:
         self.left_out: list[tuple[Span | None, int]] = []
         self.draws: list[Node] = []
         self.sites: list[Site] = []
+        self.labels: list[Key] | None = None  # of the family that is being drawn
         # Gives the value of a draw from a family, its parameters, shape and name, if an earlier run made it.
         self.redraw: Callable[[Family, list[Tensor], Shape, str], Tensor | None] | None = None
         self.own_logs: tuple[list[Any], ...] = ()  # of a subclass, to be rolled back with the others

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import combinations, islice
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from ppl.syntax import tree
 
 _COMPARED_DRAWS = 64
 _EXTREMES = ("min", "max")
+_MOST_TRIES = 15  # each is a run of the program; this serves every set of four extremes
 
 
 class Forecaster:
@@ -101,8 +103,7 @@ class Forecaster:
         sites += [site for site in survey.sites if site.draw in survey.imputed and site.draw not in weighed]
         self._extend(new)
         failure = None
-        # The greatest of a column of codes may be a number of groups, which has to grow.
-        for unfrozen in ((), _EXTREMES):
+        for unfrozen in _growing_extremes(survey):
             forecast = Forecast(survey, dict(made), unfrozen)
             try:
                 self._require_same_fit(forecast, sites)
@@ -195,6 +196,17 @@ class Forecaster:
             raise PplError(
                 f"with the new rows, {error.message}{self._lacking()}", error._span, error.hint
             ) from None
+
+
+def _growing_extremes(survey: Survey) -> Iterator[tuple[Span, ...]]:
+    """The greatest of a column of codes may be a number of groups. These are the sets to try, fewest first."""
+    found = [
+        (at[0][-1], each) for at, each in survey.statistics.items() if each and each.function in _EXTREMES
+    ]
+    places = tuple(dict.fromkeys(place for place, each in found if not np.any(each.value.node.value % 1)))
+    sets = (each for count in range(len(places)) for each in combinations(places, count))
+    yield from islice(sets, _MOST_TRIES)
+    yield places
 
 
 def _weighing(terms: Iterable[Node]) -> list[Node]:

@@ -37,6 +37,9 @@ def assert_same_moments(prediction, truth, name="y"):
         "observe y ~ Normal(a + b * x + sample(Normal(0, 0.3, size=len(x))), 0.4)",
         "for c in unique(city) { observe y[city == c] ~ Normal(a + b * x[city == c], 0.5) }",
         "observe y - b * x ~ Normal(a, 0.5)",
+        "for u, v in zip(x, y) { if not is_missing(v) { observe v ~ Normal(a + b * u, 0.5) } }",
+        "known = not is_missing(y); observe y[known] ~ Normal(a + b * x[known], 0.5)",
+        "observe x - y ~ Normal(x - a - b * x, 0.5)",
         "observe y / 2 ~ Normal((a + b * x) / 2, 0.25)",
         "for low in [true, false] { k = (x < 3) == low; observe y[k] ~ Normal(a + b * x[k], 0.5) }",
     ],
@@ -56,6 +59,8 @@ def test_a_line_however_it_is_written(observation):
         "for c in unique(city) { u[c] ~ Normal(m, tau) }",
         "for c in unique(city) { z ~ Normal(0, 1); u[c] = m + tau * z }",
         "u ~ Normal(m, tau, over=city)",
+        "u ~ Normal(m, tau, over=unique(city))",
+        "v ~ Normal(m, 1, over=city); u ~ Normal(v, tau)",
         "u = {c: sample(Normal(m, tau)) for c in unique(city)}",
     ],
 )
@@ -65,6 +70,32 @@ def test_a_new_label_gets_a_fresh_effect_from_its_hierarchy(effects):
     refit = model.replace("u[city]", "u[city[:6]]") + "\nfresh ~ Normal(u[city[6:]], 1)"
     truth = ppl.infer(refit, {"y": Y, "city": CITY + NEW["city"]})
     assert_same_moments(ppl.infer(model, DATA).predict({"city": NEW["city"]}), truth)
+
+
+def test_new_labels_in_crossed_columns():
+    model = "m ~ Normal(0, 3); u ~ Normal(m, 1, over=(city, arm)); mu = u[city, arm]\n"
+    arm, more = ["a", "a", "b", "b", "a", "a"], ["b", "c", "a"]
+    whole = {"y": Y, "city": CITY + NEW["city"], "arm": arm + more}
+    truth = ppl.infer(model + "observe y ~ Normal(mu[:6], 1); fresh ~ Normal(mu[6:], 1)", whole)
+    fit = ppl.infer(model + "observe y ~ Normal(mu, 1)", DATA | {"arm": arm})
+    assert_same_moments(fit.predict(NEW | {"arm": more}), truth)
+
+
+def test_only_the_extremes_that_must_grow_do():
+    model = LINE + "u ~ Normal(0, 1, size=max(g) + 1); observe y ~ Normal(u[g] + b * t / max(t), 1)\n"
+    data = {"y": Y, "g": [0, 1] * 3, "t": [1, 2, 3, 4, 5, 6]}
+    truth = ppl.infer(model + "fresh ~ Normal([u[1], sample(Normal(0, 1))] + b * [7, 8] / 6, 1)", data)
+    assert_same_moments(ppl.infer(model, data).predict({"g": [1, 2], "t": [7, 8]}), truth)
+
+
+def test_an_observed_column_lists_the_labels_of_its_data():
+    model = ppl.Model("""p ~ Dirichlet({c: 1 for c in unique(city)}); observe city ~ Categorical(p)
+    u ~ Normal(0, 1, over=city); observe y ~ Normal(u[city], 1); kinds = len(unique(city))""")
+    means = np.array([(1.1 + 2.2 + 6.9) / 4, (2.3 + 4.1) / 3, 4.4 / 2])
+    found = model.infer(DATA).predict({"x": [1]}).query("E(y[0])")
+    assert found.value == pytest.approx(means @ [4, 3, 2] / 9, abs=4.5 * (found.mcse or 0) + 1e-7)
+    prior = model.prior({"city": ["Oslo", "Lima"], "y": [1, 2]})
+    assert prior.query("P(kinds == 1)").value == pytest.approx(2 / 3)
 
 
 def test_a_sampled_fit_is_not_sampled_again(monkeypatch):

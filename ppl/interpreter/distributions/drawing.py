@@ -83,7 +83,7 @@ def draw_family(
     if not node.size:
         return Tensor(constant(np.zeros(node.shape), node.kind), len(context.rounds))
     context.draws.append(node)
-    context.sites.append(Site(node, node, context.path, context.guard))
+    context.sites.append(Site(node, node, context.path, context.guard, context.labels))
     return Tensor(node, len(context.rounds))
 
 
@@ -244,10 +244,18 @@ def _padded(context: Context, dist: PaddedValue, name: str) -> Value:
     return first_rows(without_gaps(context, block), dist.count)
 
 
+def _labelled(context: Context, dist: LabelledValue, name: str) -> Value:
+    outer, context.labels = context.labels, dist.labels
+    try:
+        return family_of_draws(dist, sample(context, dist.base, name))
+    finally:
+        context.labels = outer
+
+
 def sample(context: Context, dist: DistributionValue, name: str = "", shape: Shape | None = None) -> Value:
     """Independent draws in the given shape, or else in the distribution's own."""
     if isinstance(dist, LabelledValue):
-        return family_of_draws(dist, sample(context, dist.base, name))
+        return _labelled(context, dist, name)
     if isinstance(dist, PaddedValue) and shape is None:
         return _padded(context, dist, name)
     shape = batch_shape(dist) if shape is None or isinstance(dist, PaddedValue) else shape

@@ -33,6 +33,7 @@ class Outcome:
     def __init__(self, name: str, data: Tensor, pending: Array) -> None:
         self.name, self.pending, self.checks = name, pending.ravel().copy(), list[Check]()
         gaps = pending if data.node.missing is None else pending | data.node.missing
+        self.gaps_in_data = (gaps & ~pending).ravel()
         self.array = data.like(constant(data.node.value, data.node.kind, gaps if gaps.any() else None))
 
     def first_pending(self) -> str:

@@ -68,7 +68,7 @@ class Redrawing:
             gaps |= gaps_by_row(node, rank, copies)
         nodes = parameter_nodes(run, family, [run.present(each)[0] for each in parameters], shape)
         whole = draw(family, nodes, copies, run.origin(name))
-        site = Site(whole, whole, run.path, run.guard)
+        site = Site(whole, whole, run.path, run.guard, run.labels)
         self._catch_up()
         addresses = self.addresser.add(site)
         self.addresser.remove(addresses.values())
@@ -129,16 +129,21 @@ class Redrawing:
 
 
 def _overlap(new: Site, old: Site, new_rounds: Array, old_rounds: Array) -> _Copies | None:
-    """What some rounds of an earlier site give: each array may have grown along any axis."""
+    """What some rounds of an earlier site give: an array may have grown, and a family gained labels anywhere."""
     shape, before, event = copies_of(new), copies_of(old), _event_shape(old)
     is_vector = family_of(new.draw).gaussian and new.draw.ndim == old.draw.ndim == len(event) == 1
     if len(shape) != len(before) or not (
         event == _event_shape(new) or (is_vector and event < new.draw.shape)
     ):
         return None
-    common = tuple(slice(min(a, b)) for a, b in zip(shape, before))
-    places = np.add.outer(new_rounds * math.prod(shape), build.positions(shape)[common]).ravel()
-    sources = np.add.outer(old_rounds * math.prod(before), build.positions(before)[common]).ravel()
+    now, then = build.positions(shape), build.positions(before)
+    if new.labels and old.labels and shape:
+        earlier = {label: place for place, label in enumerate(old.labels)}
+        now = now[[label in earlier for label in new.labels]]
+        then = then[[earlier[label] for label in new.labels if label in earlier]]
+    common = tuple(slice(min(a, b)) for a, b in zip(now.shape, then.shape))
+    places = np.add.outer(new_rounds * math.prod(shape), now[common]).ravel()
+    sources = np.add.outer(old_rounds * math.prod(before), then[common]).ravel()
     present = ~gaps_by_row(old.value, len(event), rounds_of(old.path) + before)[sources]
     cells = np.add.outer(sources[present] * math.prod(event), build.positions(event))
     return _Copies(places[present], build.take(old.value, cells))

@@ -8,15 +8,15 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from functools import partial
 
 import numpy as np
 
 from ppl.distributions.family import Family
-from ppl.errors import PplError
+from ppl.errors import PplError, Span
 from ppl.graph import build
-from ppl.graph.node import TRUE, Node
+from ppl.graph.node import TRUE, Node, constant
 from ppl.graph.operation import Array, Shape
 from ppl.interpreter.addresses import Address
 from ppl.interpreter.context import ALWAYS
@@ -29,7 +29,7 @@ from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.prediction.outcomes import Outcome, Piece
 from ppl.interpreter.prediction.redrawing import Made, Redrawing
 from ppl.interpreter.prediction.survey import Survey, Walker, begins_with, constant_array
-from ppl.interpreter.prediction.targets import Target, target_of
+from ppl.interpreter.prediction.targets import Target, elements_of, target_of
 from ppl.interpreter.transaction import Frame
 from ppl.interpreter.values.arrays import expanded, lifted, maybe_array, maybe_tensor, numbers
 from ppl.interpreter.values.distributions import (
@@ -52,10 +52,11 @@ from ppl.syntax import tree
 class Forecast:
     """What the reruns of one prediction share."""
 
-    def __init__(self, survey: Survey, made: dict[Address, Made], unfrozen: Container[str] = ()) -> None:
+    def __init__(self, survey: Survey, made: dict[Address, Made], unfrozen: Container[Span] = ()) -> None:
+        """The statistics that are written at the `unfrozen` places take in the new rows."""
         self.survey, self.made, self.data = survey, made, survey.observed_data()
         self.statistics = {
-            at: each for at, each in survey.statistics.items() if each and each.function not in unfrozen
+            at: each for at, each in survey.statistics.items() if each and at[0][-1] not in unfrozen
         }
         if survey.is_prior:  # what is computed from the outcomes once they are drawn is to be random too
             self.statistics = {
@@ -136,6 +137,36 @@ class Rerun(Walker):
             return self.forecast.seen_as(node.name, value) if self.is_replaying else value
         return value
 
+    def built_in(self, call: tree.Call) -> Value:
+        """An outcome is no gap, and an observed name lists the labels that its data has."""
+        if not self.is_replaying or self.queries.is_open:
+            return self.plainly(call)
+        if call.function == "is_missing" and len(call.arguments) == 1:
+            target = elements_of(self, call.arguments[0], self._naming)
+            if target is not None:
+                gaps = self.forecast.outcomes[target.name].gaps_in_data
+                return simplified(target.cells.like(constant(gaps[target.cells.node.value.astype(np.intp)])))
+        outer = self.deferred_reads
+        self.deferred_reads = {**outer, **dict(self._label_columns(call))}
+        try:
+            return self.plainly(call)
+        finally:
+            self.deferred_reads = outer
+
+    def _label_columns(self, call: tree.Call) -> Iterator[tuple[tree.Name, Tensor]]:
+        """The observed names of which the call takes the labels, each with its data."""
+        survey = self.forecast.survey
+        listed = [each.value for each in call.keywords if each.target.span.text == "over"]
+        # In the prior, one that follows every observation describes the outcomes.
+        if call.function == "unique" and not (
+            self.is_prior and survey.uniques.get(call.span) == len(survey.covers)
+        ):
+            listed += call.arguments
+        for written in listed:
+            for each in written.items if isinstance(written, tree.TupleLiteral) else [written]:
+                if isinstance(each, tree.Name) and (name := self._naming(each.name, self.evaluate(each))):
+                    yield each, self.forecast.data[name][0]
+
     def statistic(self, call: tree.Call) -> Value:
         """Of an array that has grown, or is drawn, it is what it was in the survey."""
         argument, forecast = self.evaluate(call.arguments[0]), self.forecast
@@ -179,7 +210,7 @@ class Rerun(Walker):
             if self._keeps_evidence():
                 STATEMENTS[tree.Observe](self, statement)
             return
-        target = target_of(self, statement.value, self._naming)
+        target = target_of(self, statement, self._naming)
         if target is not None and self.tracing:
             raise UnrollNeededError
         dist = as_distribution(self.evaluate(written), "the right side of ~")

@@ -87,7 +87,9 @@ class Walker(TreeWalker):
         self.inferring += is_built_in and name == "Infer"
         try:
             is_statistic = is_built_in and name in STATISTICS and len(node.arguments) == 1
-            return self.statistic(node) if is_statistic else super().evaluate(node)
+            if is_statistic:
+                return self.statistic(node)
+            return self.built_in(node) if is_built_in else super().evaluate(node)
         finally:
             self.calls, self.inferring = outer
 
@@ -101,6 +103,9 @@ class Walker(TreeWalker):
             self.deferred_reads = outer
 
     def statistic(self, call: tree.Call) -> Value:
+        raise NotImplementedError
+
+    def built_in(self, call: tree.Call) -> Value:
         raise NotImplementedError
 
     def _observe(self, _: Interpreter, statement: tree.Observe) -> None:
@@ -133,6 +138,7 @@ class Survey(Walker):
         self.covers: list[_Cover] = []
         self.own_logs = (self.covers,)
         self.statistics: dict[_Place, _Statistic | None] = {}  # None where a `while` gives it several values
+        self.uniques: dict[Span, int] = {}  # how many observations of data came before each `unique`
         self.evidence_at: dict[Span, Evidence] = {}  # of each query
         self.unnamed: dict[tree.Observe, None] = {}  # observations of data that no name can stand for
         self.dropped: set[tree.Observe] = set()  # all observations of data
@@ -154,6 +160,11 @@ class Survey(Walker):
                 self.statistics[place] = None
         return value
 
+    def built_in(self, call: tree.Call) -> Value:
+        if call.function == "unique":
+            self.uniques.setdefault(call.span, len(self.covers))
+        return self.plainly(call)
+
     def _naming(self, written: str, value: Value) -> str | None:
         """A function's parameter stands for the outer name that holds the same array."""
         if (array := constant_array(value)) is None:
@@ -168,7 +179,7 @@ class Survey(Walker):
         return name
 
     def observe(self, statement: tree.Observe) -> None:
-        target = statement.distribution and target_of(self, statement.value, self._naming)
+        target = statement.distribution and target_of(self, statement, self._naming)
         if target and self.tracing:
             raise UnrollNeededError
         unknowns = len(self.imputed)

@@ -1,6 +1,6 @@
 """Which cells of which name an `observe` reads, and how to get back from what it observes to them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from ppl.graph import build
 from ppl.graph.node import Node, constant
 from ppl.interpreter.addresses import rounds_of
-from ppl.interpreter.execution.assignment import target_names
+from ppl.interpreter.execution.assignment import names_read, target_names
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.values.arrays import maybe_array, numbers
 from ppl.interpreter.values.types import Tensor, Value
@@ -45,10 +45,17 @@ class Target(NamedTuple):
 Naming = Callable[[str, Value], str | None]
 
 
-def target_of(run: Interpreter, observed: tree.Expression, naming: Naming) -> Target | None:
+def target_of(run: Interpreter, statement: tree.Observe, naming: Naming) -> Target | None:
+    assert statement.distribution is not None
+    return _target(run, statement.value, naming, names_read(statement.distribution))
+
+
+def _target(
+    run: Interpreter, observed: tree.Expression, naming: Naming, given: Container[str]
+) -> Target | None:
     """For a name, its elements, a loop's variable that goes over them, or an invertible function of those."""
     if isinstance(observed, tree.Name | tree.Index):
-        return _elements(run, observed, naming)
+        return elements_of(run, observed, naming)
     if isinstance(observed, tree.Call) and observed.function in (*_OF_FUNCTIONS, "diff"):
         name = observed.function
         if (
@@ -58,14 +65,18 @@ def target_of(run: Interpreter, observed: tree.Expression, naming: Naming) -> Ta
             or name in run.external_functions
         ):
             return None
-        inner = target_of(run, observed.arguments[0], naming)
+        inner = _target(run, observed.arguments[0], naming, given)
         if name == "diff":
             return inner and _later_of(inner, numbers(run.evaluate(observed.arguments[0]), name))
         return inner and inner._replace(steps=((_OF_FUNCTIONS[name], ()), *inner.steps))
     if isinstance(observed, tree.Binary) and observed.operator in _OF_OPERATORS:
         operands = observed.left, observed.right
-        found = [target_of(run, each, naming) for each in operands]
-        side = int(found[0] is None or (found[1] is not None and found[1].cells.ndim > found[0].cells.ndim))
+        found = [_target(run, each, naming, given) for each in operands]
+        # In `n - y ~ Binomial(n, p)` the outcome is the column that the distribution does not read.
+        claims = [
+            (-1, False) if each is None else (each.cells.ndim, each.name not in given) for each in found
+        ]
+        side = claims.index(max(claims))
         if (inner := found[side]) is not None:
             other = numbers(run.evaluate(operands[1 - side]), "this observation")
             return inner._replace(steps=((_OF_OPERATORS[observed.operator][side], (other,)), *inner.steps))
@@ -81,7 +92,7 @@ def _later_of(inner: Target, series: Tensor) -> Target | None:
     return Target(inner.name, inner.cells.rows(later), (step, *inner.steps))
 
 
-def _elements(run: Interpreter, written: tree.Expression, naming: Naming) -> Target | None:
+def elements_of(run: Interpreter, written: tree.Expression, naming: Naming) -> Target | None:
     root = written
     while isinstance(root, tree.Index):
         root = root.base
@@ -116,7 +127,7 @@ def _of_loop(run: Interpreter, name: str, level: int, naming: Naming) -> Target 
         target, items = next((pair for pair in pairs if target_names(pair[0]) == [name]), (target, items))
     if not isinstance(target, tree.Name) or name in target_names(items):
         return None
-    if (whole := _elements(run, items, naming)) is None:
+    if (whole := elements_of(run, items, naming)) is None:
         return None
     if position is not None:
         return whole._replace(cells=whole.cells.rows(position))
