@@ -199,7 +199,7 @@ class Forecaster:
 
 
 def _growing_extremes(survey: Survey) -> Iterator[tuple[Span, ...]]:
-    """The greatest of a column of codes may be a number of groups. These are the sets to try, fewest first."""
+    """The sets to let grow, fewest first: the greatest of a column of codes may be a number of groups."""
     found = [
         (at[0][-1], each) for at, each in survey.statistics.items() if each and each.function in _EXTREMES
     ]
