@@ -37,7 +37,7 @@ def merged_rows(query: QueryContext, observations: Sequence[Observation]) -> Row
     taken = np.concatenate([*likely, *prior_draws([guards], _WORLDS, query.posterior.generator(6))]).T != 0
     if (rows := _paired(values, taken)) is None:
         raise PplError(
-            f"`{name}` is observed under a random condition, and not otherwise, so it has no rows to leave out",
+            f"`{name}` is observed under a random condition and not otherwise, so no row can be left out",
             hint="observe it once in every branch",
         )
     branches = np.full((len(rows), max(map(len, rows), default=1)), len(values))  # padded with a zero

@@ -152,6 +152,14 @@ def test_the_first_format_opens_for_good(no_sampling):
     assert len(fit.predict({"city": ["Kyiv", "Oslo"], "x": [1, 2]})["y"].mean) == 2
 
 
+def test_the_first_format_keeps_the_meaning_of_every_kind_of_draw(no_sampling):
+    """Like the other, this file is never to be made again."""
+    warnings.simplefilter("ignore", ppl.PplWarning)
+    fit = ppl.load_posterior(Path(__file__).with_name("version_1_kinds.fit"))
+    expected = json.loads(Path(__file__).with_name("version_1_kinds.json").read_text())
+    assert {query: fit.query(query).value for query in expected} == pytest.approx(expected, rel=1e-9)
+
+
 def pickled(index, members):
     file = io.BytesIO()
     np.save(file, np.array([print], object))

@@ -129,7 +129,7 @@ class Redrawing:
 
 
 def _overlap(new: Site, old: Site, new_rounds: Array, old_rounds: Array) -> _Copies | None:
-    """What some rounds of an earlier site give: an array may have grown, and a family gained labels anywhere."""
+    """What some rounds of an earlier site give: an array may have grown, and a family gained labels."""
     shape, before, event = copies_of(new), copies_of(old), _event_shape(old)
     is_vector = family_of(new.draw).gaussian and new.draw.ndim == old.draw.ndim == len(event) == 1
     if len(shape) != len(before) or not (
