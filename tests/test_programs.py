@@ -18,6 +18,7 @@ from ppl.frontend.cli import main
 ROOT = Path(__file__).parents[1]
 PROGRAMS = sorted((ROOT / "programs").glob("*.ppl"))
 TRUTHS = {}
+WARNINGS = {"extinction": ["never ends with probability 0.5"]}
 
 
 def truth(function):
@@ -300,6 +301,21 @@ def ordinal(arm, relief, patients):
     return [mean(means[0]), mean(means[1:3]), means[3]]
 
 
+@truth
+def extinction():
+    return [min(np.roots([0.5, 0.25 - 1, 0.25]))]
+
+
+@truth
+def dice_pool():
+    return [stats.binom(20, 0.1).sf(2), 10 * (1 - 0.9**20)]
+
+
+@truth
+def total_variance():
+    return [1 / 48, 1 / 36, 7 / 144, 0.1 * (1 - math.log(0.1))]
+
+
 def flat(value):
     return (
         [leaf for item in value for leaf in flat(item)]
@@ -317,7 +333,8 @@ def test_answers(program, capsys, monkeypatch):
     assert words[1] == f"programs/{program.name}"
     assert main([*words, "--json"]) == 0
     output = json.loads(capsys.readouterr().out)
-    assert output["warnings"] == []
+    for warning, words in zip(output["warnings"], WARNINGS.get(program.stem[3:], []), strict=True):
+        assert words in str(warning)
 
     inputs = {
         name: np.array(json.loads(value)) for name, value in re.findall(r"\ndata (\w+) = ([^#\n]+)", text)
