@@ -138,7 +138,8 @@ def test_guarded_log_density_gradients(name):
             else constant(value)
             for parameter, value in zip(family.parameters, examples(family))
         ]
-        fixed = family.discrete or family.mixed
+        # A nudged matrix would leave the support. Its gradient is tested through the transforms.
+        fixed = family.discrete or family.mixed or family.event_rank == 2
         at = (
             constant(values)
             if fixed

@@ -33,7 +33,7 @@ def test_an_intervention_sets_the_latest_binding_or_a_member():
 
 
 @pytest.mark.parametrize(
-    ("condition", "words"), [("do(w = 1)", "binds"), ("do(y == 1)", "single ="), ("do(y = x)", "constant")]
+    ("condition", "words"), [("do(w = 1)", "binds"), ("do(y == 1)", "single ="), ("do(x = y)", "depend")]
 )
 def test_mistakes(condition, words):
     assert words in str(error_of(f"{CHAIN}; query E(z | {condition})"))

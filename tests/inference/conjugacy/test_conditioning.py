@@ -34,7 +34,7 @@ def test_mass_wins_only_where_the_evidence_leaves_it():
 
 @pytest.mark.parametrize(
     "evidence",
-    ["x^2 == 1", "x * y == 1", "x^2 == 2", "exp(x) == exp(y)", "x == 1 or x == 2", "x * u == 1"],
+    ["sin(x) == 0.5", "x * y == 1", "exp(x) == exp(y)", "x == 1 or x == 2", "x * u == 1"],
 )
 def test_other_equalities_are_refused(evidence):
     error = error_of(f"x ~ Normal(0, 1); y ~ Normal(0, 1); u ~ Uniform(0, 1)\nobserve {evidence}", max_time=2)

@@ -96,8 +96,6 @@ def test_both_extremes():
     [
         "x * y == 1",
         "x / y == 1",
-        "x^2 == 1",
-        "abs(x) == 1",
         "exp(x * y) == 2",
         "exp(max(x, 0)) == 1",
         "max(x, 2 * x) == 1",

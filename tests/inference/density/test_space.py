@@ -16,8 +16,15 @@ from ppl.inference.jobs import Deadline
 from ppl.inference.optimisation.modes import find_modes
 from ppl.inference.sampling import preconditioning
 
+
+def arguments(family):
+    takes_its_own = {p.name for p in family.parameters} <= {p.name for p in family.signature}
+    written = family.parameters if takes_its_own else family.signature
+    return ", ".join(f"{p.name}={literal(p.example)}" for p in written)
+
+
 SIMPLE = [
-    f"x ~ {name}({', '.join(f'{p.name}={literal(p.example)}' for p in family.parameters)})"
+    f"x ~ {name}({arguments(family)})"
     for name, family in FAMILIES.items()
     if family.proper and not family.discrete and not family.built_on
 ]
