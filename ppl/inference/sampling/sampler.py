@@ -160,7 +160,8 @@ def _searched(job: Job, space: Space) -> ModeSearch:
     sums = [each.op for each in nodes if isinstance(each.op, SumOut)]
     calls = len(nodes) + sum(10 * len(each.tree.buckets) for each in sums)
     work = space.posterior.tape.elements + _ELEMENTS_PER_CELL * sum(each.cells for each in sums)
-    if not space.discrete and work + 100 * calls > _WORTH_COMPILING:
+    many_modes = bool(sums) and space.position.size >= _FEW_DIMENSIONS  # likely, and each takes many starts
+    if not space.discrete and (many_modes or work + 100 * calls > _WORTH_COMPILING):
         from ppl.inference.compilation import accelerate
 
         accelerate(space, work)
