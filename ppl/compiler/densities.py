@@ -9,7 +9,7 @@ from itertools import islice
 
 import numpy as np
 
-from ppl.compiler import arrays
+from ppl.compiler import arrays, truncation
 from ppl.compiler.arrays import (
     HALF_LOG_TWO_PI,
     defined,
@@ -254,12 +254,16 @@ def _valid(family: Family, parameters: Sequence[Traced]) -> Iterator[Traced]:
 
 def _truncated(family: Truncated, x: Traced, parameters: Sequence[Traced]) -> Traced | None:
     *inner, lower, upper = parameters
-    if family.mixed or any(each.constant is None for each in parameters):
+    name, is_fixed = type(family.base).__name__, all(each.constant is not None for each in parameters)
+    if family.mixed or not (is_fixed or name in truncation.TAILS):
         return None
     if (density := log_density(family.base, x, inner)) is None:
         return None
-    log_mass = family.base.log_within(lower.array, upper.array, *[each.array for each in inner])
-    normaliser = x.trace.constant(np.where(log_mass == np.inf, 0.0, log_mass))
+    if is_fixed:
+        log_mass = family.base.log_within(lower.array, upper.array, *[each.array for each in inner])
+        normaliser = x.trace.constant(np.where(log_mass == np.inf, 0.0, log_mass))
+    else:
+        normaliser = truncation.log_mass_between(name, lower, upper, inner)
     return defined(provided(density - normaliser, x >= lower, x <= upper), normaliser > -math.inf)
 
 

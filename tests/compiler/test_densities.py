@@ -5,6 +5,7 @@ import pytest
 from compiler.comparison import EVERY_WIDTH, assert_matches_tape
 
 from ppl.compiler.densities import FORMULAS
+from ppl.compiler.truncation import TAILS
 from ppl.distributions.registry import FAMILIES, VARIANTS, Mixture, Truncated
 from ppl.graph import build
 from ppl.graph.node import constant
@@ -69,6 +70,20 @@ def test_a_truncated_family_and_missing_data():
         return log_density(family, values * x, parameters, constant([True, False, True]))
 
     assert not assert_matches_tape(function, np.array([[1.0], [-1.0], [3.0], [4.0]])).has_foreign_calls
+
+
+@pytest.mark.parametrize("name", TAILS)
+@pytest.mark.parametrize("ends", [(None, None), (None, np.inf), (-np.inf, None), ([-np.inf, 0.5], None)])
+def test_a_truncated_family_with_random_parameters(name, ends):
+    def function(x):
+        parameters = [build.take(x, place) for place in range(4)]
+        parameters[2:] = [own if end is None else constant(end) for own, end in zip(parameters[2:], ends)]
+        return log_density(Truncated(FAMILIES[name]), constant(1.0), parameters)
+
+    locations, scales, lowers, uppers = [-40, -3, 0, 0.5, 2, 40], [-1, 0.3, 1, 50], [-2, 0.5, 1.5], [1.2, 9]
+    points = np.stack(np.meshgrid(locations, scales, lowers, uppers), axis=-1).reshape(-1, 4)
+    loose = 1e-5 if name == "LogNormal" else None  # far out, its gradient on the tape has few digits
+    assert not assert_matches_tape(function, points, floor=1e-10, gradient_tolerance=loose).has_foreign_calls
 
 
 def test_a_huge_dispersion_keeps_its_digits():
