@@ -85,7 +85,7 @@ def _thresholds(component: Component, context: InferenceContext) -> Solution | D
 
 
 def _rounding(component: Component, context: InferenceContext) -> Solution | Declined:
-    """Enumerate the rounded values of continuous draws, if they are too many for quadrature."""
+    """Put counts in the place of continuous draws that are rounded, if they are too many for quadrature."""
     if component.maximised or context.options.fractions:
         return Declined()
     from ppl.inference.latent.rounding import as_counts
@@ -106,6 +106,8 @@ def _in_pieces(
 ) -> Solution | Declined:
     state = Rewriting([cutting(each) for each in component.terms], stages=(cutting,))
     state = state.then(stand_ins, state.terms, [f"{titles(stand_ins)}: cut into pieces {how}"])
+    if sources_of(state.terms) & CONTINUOUS:
+        return Solution(state, [component._replace(terms=state.terms)])
     solver = _solver(state.terms, context._replace(draws=list))
     with suppress(IntractableError):
         _ = solver.log_evidence

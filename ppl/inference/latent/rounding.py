@@ -76,19 +76,33 @@ class _Counting(Substitution):
 
 
 def as_counts(terms: Sequence[Node]) -> tuple[Substitution, dict[Node, Node]]:
-    """A substitution after which the terms rest on discrete draws alone, and then each draw's stand-in.
+    """A substitution that puts counts in the place of draws, and then each draw's stand-in.
 
-    It declines unless one rounding function, applied to the draws themselves, is all that reads them.
+    It takes the draws that one rounding function, applied to the draws themselves, is all that reads.
     """
-    graph = ancestors(terms)
-    readers = {node.op for node in graph if any(arg.smooth for arg in node.args) and not _moves(node)}
-    if len(readers) != 1 or not readers <= _OFFSETS.keys():
+    readers = _readers(terms)
+    rounding = next((each for each in _OFFSETS if {each} in readers.values()), None)
+    if rounding is None:
         raise DeclinedError
-    (rounding,), draws = readers, dict.fromkeys(each for each in draws_under(terms) if each.smooth)
+    draws = dict.fromkeys(each for each in draws_under(terms) if readers.get(each) == {rounding})
     counting = _Counting(draws, rounding)
     sources = list(map(counting, draws))
     lowers = [counting.counts[each] - _OFFSETS[rounding] for each in draws]
     return counting, dict(zip(sources, map(_within, sources, lowers)))
+
+
+def _readers(terms: Sequence[Node]) -> dict[Node, set[Operation]]:
+    """For each continuous draw, the operations that use its elements, however those were moved."""
+    held = {each: {each} for each in draws_under(terms) if each.smooth}
+    readers: dict[Node, set[Operation]] = {each: set() for each in held}
+    for node in ancestors(terms):
+        draws = set[Node]().union(*(held.get(arg, ()) for arg in node.args))
+        if _moves(node):
+            held[node] = draws
+        else:
+            for each in draws:
+                readers[each].add(node.op)
+    return readers
 
 
 def _moves(node: Node) -> bool:
