@@ -222,15 +222,26 @@ class Expectations:
             self._check_existence(nodes[0] if a is b else nodes[0] * nodes[1], 2 if a is b else 1)
         return found
 
+    def check_moments(self, node: Node, substituted: Node) -> None:
+        """For a summary, whose mean and sd were integrated or sampled."""
+        if _may_diverge(node) and self._diverges(substituted, 2):
+            self._flag_divergence(1 if self._diverges(substituted, 1) else 2)
+
     def _check_existence(self, node: Node, power: int) -> None:
-        """Flags a moment of a substituted node that diverges where neither draws nor nodes would show it."""
-        if self.posterior.try_quadrature(
+        if self._diverges(node, power):
+            self._flag_divergence(power)
+
+    def _diverges(self, node: Node, power: int) -> bool | None:
+        """Whether a moment of a substituted node diverges where neither draws nor nodes would show it."""
+        return self.posterior.try_quadrature(
             [node], lambda quadrature, _: quadrature.diverges(node, power), Report(), share=_SHARE_OF_PROBE
-        ):
-            self.report.problems.append(
-                f"its {'mean' if power == 1 else 'variance'} does not exist, because of a pole or a far tail "
-                "that this number leaves out; ask for a Median or an Interval"
-            )
+        )
+
+    def _flag_divergence(self, power: int) -> None:
+        self.report.problems.append(
+            f"its {'mean' if power == 1 else 'variance'} does not exist, because of a pole or a far tail "
+            "that this number leaves out; ask for a Median or an Interval"
+        )
 
     def _without_draws(
         self,

@@ -242,6 +242,9 @@ def _statistics(query: QueryContext, value: Value, node: Node) -> Fields:
             with np.errstate(all="ignore"):
                 return np.diff(exact.tail(np.asarray(edges, float)[:, None])[:, 0])
 
+    if marginals is None:
+        query.expectations.check_moments(node, substituted)
+
     def whole_if_so(values: Array, leaf: Tensor) -> Any:
         return plain(values, max(leaf.node.kind, Kind.INT))
 

@@ -76,11 +76,20 @@ def chosen_from(x: Operand) -> Sequence[int]:
     return range(len(x.args)) if x.op in _EXTREMES or isinstance(x.op, structural.Join) else []
 
 
+def _is_normaliser(x: Operand) -> bool:
+    """The one number that a softmax takes from all of its exponents."""
+    while x.op.moves and math.prod(x.args[0].shape) == 1:
+        x = x.args[0]
+    return x.op is structural.LOG_SUM_EXP and not x.shape
+
+
 def _peeled(x: Operand, depth: int = _DEPTH) -> _Peeled | None:
     if x.op.inverse is not None:
         return _Peeled(x.op, x.args[0])
     if x.op is POWER and (base := _number(x.args[0])) is not None and 1 < base < math.inf:
         return _Peeled(base, x.args[1])
+    if x.op is SUBTRACT and x.shape == x.args[0].shape and _is_normaliser(x.args[1]):
+        return _Peeled(x.args[1], x.args[0])
     function, args = None, dict[int, Expression]()
     for position in chosen_from(x) if depth else ():
         own = _peeled(x.args[position], depth - 1)

@@ -16,6 +16,8 @@ _MANY_COLUMNS = 2000  # beyond this, rougher medians save seconds
 # Errors grow by this much for each unit of k-hat past the first figure. That was fitted so that two of them
 # cover the sds of Student ts and log-normals about 95% of the time.
 _LIGHT_TAIL, _WIDENING = 0.4, 5.0
+_LEVEL_ERRORS = 3.0  # standard errors of the share of the draws that lie below a quantile
+_FEWEST_BESIDE_A_GAP = 20  # among so many draws of a smooth density, a spacing of half their range is rare
 
 
 class WeightedSample:
@@ -58,7 +60,22 @@ class WeightedSample:
                 running = np.cumsum(np.where(groups == row - 1, 0.0, weights) if row else weights)
                 places = np.searchsorted(running, np.maximum(levels[:, column] * running[-1] - 1e-12, 1e-300))
                 found[row, :, column] = x[order[np.minimum(places, len(order) - 1)], column]
+            if errors:
+                self._allow_for_gaps(found[..., column], x[order, column], weights, levels[:, column])
         return found
+
+    def _allow_for_gaps(self, rows: Array, ordered: Array, weights: Array, levels: Array) -> None:
+        """Leaving out a group may never cross a gap that is within a level's error, so one row is made to."""
+        running = np.cumsum(weights)
+        reach = _LEVEL_ERRORS * np.sqrt(levels * (1 - levels) / (self.ess * self._efficiency))
+        for own, ends in zip(rows.T, np.searchsorted(running, [levels - reach, levels + reach]).T):
+            near = ordered[ends[0] : ends[1] + 1]
+            if len(near) < _FEWEST_BESIDE_A_GAP:
+                continue
+            widest = np.diff(near).argmax()
+            below, above = near[widest : widest + 2]
+            if above - below > max((near[-1] - near[0]) / 2, np.ptp(own)):
+                own[1] = below if own[0] >= above else above
 
     def fewest_hits(self, chances: Array) -> tuple[float, float]:
         """The least of the probabilities and their complements, and how many effective draws it rests on."""

@@ -14,7 +14,7 @@ from ppl.graph.tape import Tape
 from ppl.inference.estimators.weights import GROUPS
 from ppl.inference.rare_events.standard_space import StandardSpace
 
-_INFLATION, _REACH = 4.0, 8.2  # in standard deviations; a quantile ends at the second
+_INFLATION, _REACH = 4.0, 10.0  # in standard deviations; the tail beyond the second is 1e-23
 _ELEMENTS = 400_000  # coordinates in a batch of positions
 _MOST_SCANNED = 2000  # coordinates that are each tried alone
 _DELETIONS, _SHRINKINGS = 70, 70

@@ -10,17 +10,18 @@ from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.analysis.components import connected_components
 from ppl.graph.node import ONE, ZERO, Node, apply, constant
-from ppl.graph.operation import ALMOST_ONE, TINY, Array
+from ppl.graph.operation import Array
 from ppl.graph.ops import elementwise
 from ppl.graph.stochastic import FamilyMethod, Input, family_of, log_density
 from ppl.graph.traverse import Substitution, draws_under
 from ppl.inference.estimators.weighted_sample import WeightedSample
 from ppl.inference.estimators.weights import GROUPS, resampled
 from ppl.inference.posterior import FactoredPosterior
+from ppl.inference.rare_events.scores import AtScore
 from ppl.inference.report import Report
 
 _MOST_WEIGHED = 300  # elements whose covariance is fitted to the posterior's draws
-_SATURATED = 7.8  # beyond this, a probability is too near 1 for a quantile to be found from it
+_SATURATED = 7.8  # beyond this, a draw with an upper end may be too near it for floats to tell them apart
 
 
 class StandardSpace:
@@ -40,7 +41,7 @@ class StandardSpace:
             raise DeclinedError
         self.position = apply(Input((self.size,)))
         self._replacements: dict[Node, Node] = {}
-        self._by_quantile = np.zeros(self.size, bool)
+        self._is_bounded = np.zeros(self.size, bool)
         start = self.weighed_size
         for each in free:
             places = start + build.positions(each.shape)
@@ -64,7 +65,7 @@ class StandardSpace:
         return positions
 
     def is_saturated(self, positions: Array) -> Array:
-        return np.asarray((positions[..., self._by_quantile] > _SATURATED).any(axis=-1))
+        return np.asarray((positions[..., self._is_bounded] > _SATURATED).any(axis=-1))
 
     def _from_normal(self, node: Node, places: Array) -> Node:
         family, args, normal = family_of(node), node.args, build.take(self.position, places)
@@ -78,17 +79,15 @@ class StandardSpace:
             return build.less(
                 normal, apply(FamilyMethod(FAMILIES["Normal"], "quantile", 1), args[0], ZERO, ONE)
             )
-        log_above = apply(FamilyMethod(FAMILIES["Normal"], "log_cdf", 1), -normal, ZERO, ONE)
         if family.name == "Exponential":
-            return -log_above / args[0]
-        self._by_quantile[places] = True
-        level = build.minimum(build.maximum(-apply(elementwise.EXPM1, log_above), TINY), ALMOST_ONE)
+            return -apply(FamilyMethod(FAMILIES["Normal"], "log_cdf", 1), -normal, ZERO, ONE) / args[0]
+        self._is_bounded[places] = node.bounds[1] < math.inf or family.upper_end is not None
         if family.name == "Dirichlet":
-            gammas = apply(FamilyMethod(FAMILIES["Gamma"], "quantile", 1), level, args[0], ONE)
+            gammas = apply(AtScore(FAMILIES["Gamma"]), normal, args[0], ONE)
             return gammas / build.unsqueeze(build.total(gammas, 1))
         if family.event_rank:
             raise DeclinedError
-        value = apply(FamilyMethod(family, "quantile", 1), level, *args)
+        value = apply(AtScore(family), normal, *args)
         return build.less(0.5, value) if family.boolean else value
 
     def _whiten(self, draws: Sequence[Node], sample: WeightedSample, generator: np.random.Generator) -> Node:

@@ -16,6 +16,8 @@ import ppl
         "z ~ Normal(0, 1); query E(exp(0.01 * z^3))",
         "x ~ Normal(10, 1); query E(1 / x)",
         "x ~ Normal(10, 1); y ~ Gamma(2, 1); query SD(y / x^2)",
+        "x ~ Normal(10, 1); query 1 / x",
+        "x ~ LogNormal(0, 0.1); query exp(x)",
         "a ~ Gamma(100, 20); x ~ Pareto(a, 1); query E(x)",
     ],
 )

@@ -183,3 +183,16 @@ def test_an_even_function_is_observed_through_both_of_its_roots():
     above, below = stats.norm.pdf([2.5, -1.5], 1, 2)
     assert posterior.query("P(x > 0)").value == pytest.approx(above / (above + below), rel=1e-12)
     assert posterior.query("LogEvidence()").value == pytest.approx(math.log((above + below) / 12), rel=1e-12)
+
+
+@pytest.mark.parametrize("power", [2, 3])
+def test_a_reading_where_its_density_is_infinite_is_refused(power):
+    """It would outweigh every other cause, so it must not be given no weight."""
+    model = f"k ~ Bernoulli(0.5); x ~ Normal(0, 1); observe (x^{power} if k else x) == 0; query P(k)"
+    with pytest.raises(ppl.PplError, match="no density"):
+        ppl.infer(model)
+
+
+def test_an_atom_outweighs_an_infinite_density():
+    model = "k ~ Bernoulli(0.5); x ~ Normal(0, 1); observe (x^2 if k else 0) == 0; query P(k)"
+    assert ppl.infer(model).results[0].value == 0

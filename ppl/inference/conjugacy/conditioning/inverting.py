@@ -10,7 +10,7 @@ from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.analysis.comparisons import HIGHEST
 from ppl.graph.analysis.monotone import Monotone, Power, monotone, number
 from ppl.graph.analysis.piecewise import Piece, Piecewise, without_zero_scales
-from ppl.graph.node import ONE, TRUE, Node, apply, constant
+from ppl.graph.node import ONE, TRUE, Node, apply, as_floats, constant
 from ppl.graph.operation import Array, Operation
 from ppl.graph.ops import elementwise
 from ppl.graph.stochastic import Draw, condition_like, draw, origin_of
@@ -53,6 +53,15 @@ def _even_power(node: Node) -> tuple[Monotone, Node] | None:
     return (Power(power), build.broadcast(args[0], node.shape)) if power and not power % 2 else None
 
 
+def _is_at_pole(origin: Node, log_jacobian: Node, inner: Node) -> bool:
+    """Where the function is flat, as a square is at zero, its value has an infinite density."""
+    if origin.value is None or log_jacobian.value is None:
+        return False
+    places, (lower, upper) = as_floats(origin.value), inner.bounds
+    is_possible = np.isfinite(places) & (places >= lower) & (places <= upper)
+    return bool(np.any(is_possible & (as_floats(log_jacobian.value) == math.inf)))
+
+
 def inverted(equation: Equation, piece: Piece, finder: Piecewise) -> list[Node]:
     """The terms that take an equation's place, with the outermost function of its one piece undone."""
     source = piece.source
@@ -76,6 +85,8 @@ def inverted(equation: Equation, piece: Piece, finder: Piecewise) -> list[Node]:
     else:
         raise DeclinedError
     origin, jacobian = (apply(_Method(function, name), target) for name in ("inverse", "log_jacobian"))
+    if not guard.always(0) and _is_at_pole(origin, jacobian, inner):
+        raise DeclinedError
     reached = build.both(
         *(apply(elementwise.LESS, build.absolute(each), HIGHEST) for each in (origin, jacobian))
     )

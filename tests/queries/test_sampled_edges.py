@@ -1,0 +1,26 @@
+"""Sampled quantiles and densities where the distribution has a gap or an edge."""
+
+import pytest
+
+import ppl
+
+GAP = "u ~ Uniform(0, 2); x = u if u < 1 else u + 4; query 1"
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_error_of_a_median_in_a_gap_spans_it(seed):
+    result = ppl.infer(GAP, method="importance", seed=seed).query("Median(x)")
+    assert abs(result.value - 1) < 2 * result.mcse
+
+
+def test_a_gap_elsewhere_widens_no_error():
+    result = ppl.infer(GAP, method="importance", seed=1).query("Quantile(x, 0.4)")
+    assert abs(result.value - 0.8) < 4 * result.mcse < 0.1
+
+
+@pytest.mark.filterwarnings("ignore:.*near an edge")
+def test_a_density_beyond_an_edge_is_not_negative():
+    """The kernel's negative lobe lies over the draws for some of these points."""
+    model = "u ~ Uniform(0, 1, size=2); x = sin(u[0]) * cos(u[1]); query 1"
+    points = [-step / 100 for step in range(1, 20)]
+    assert min(ppl.infer(model, method="importance", seed=1).query(f"Density(x, {points})").value) == 0
