@@ -101,7 +101,8 @@ def integrated_quantiles(
         if not node.smooth:
             return _listed_summary(node, levels, quadrature, own).quantiles
         quadrature.require_tails(node)
-        return quantiles(node, levels, partial(quadrature.mean, report=own, may_vanish=True))
+        mean = partial(quadrature.mean, report=own, may_vanish=True)
+        return quantiles(node, levels, mean, partial(quadrature.tails, report=own))
 
     return by_quadrature(posterior, [node], solved, report)
 
@@ -115,9 +116,9 @@ def integrated_summary(
         if not node.smooth:
             return _listed_summary(node, levels, quadrature, own)
         quadrature.require_tails(node)
-        means, variances = mean_and_variance(node, partial(quadrature.mean, report=own))
-        tail = partial(quadrature.mean, report=own, may_vanish=True)
-        found = quantiles(node, levels, tail, (means, variances))
+        mean = partial(quadrature.mean, report=own)
+        means, variances = mean_and_variance(node, mean)
+        found = quantiles(node, levels, mean, partial(quadrature.tails, report=own), (means, variances))
         histogram = _histogram(posterior, node, found)
         return Summary(means[None], np.sqrt(variances), found, histogram)
 

@@ -104,6 +104,11 @@ class Axis:
     def value(self, rows: Array, t: Array) -> Array:
         return self._constrained(rows, self._line(rows, t))[0]
 
+    def place(self, x: Array) -> Array:
+        """The coordinates of values, on an axis with one row."""
+        u = self._unconstrained(np.clip(x, self._lower, self._upper))
+        return np.asarray(np.clip(np.arcsinh((u - self._centre) / self._scale), self.first, self.last))
+
     def log_density(self, rows: Array, x: Array) -> Array:
         return self.family.log_density(x, *(self._of(each, rows) for each in self.parameters))
 
@@ -150,7 +155,3 @@ class ValueAxis(Axis):
     def value_and_log_slope(self, t: Array) -> tuple[Array, Array]:
         x, log_slope = self._constrained(t, self._line(t, t))
         return x, log_slope + np.log(self._scale * np.cosh(t))
-
-    def place(self, x: Array) -> Array:
-        u = self._unconstrained(np.clip(x, *self.support))
-        return np.asarray(np.clip(np.arcsinh((u - self._centre) / self._scale), self.first, self.last))

@@ -28,6 +28,7 @@ from ppl.inference.quadrature.batches import Batch, Batches, held_input
 from ppl.inference.quadrature.densities import Density
 from ppl.inference.quadrature.divergence import diverges
 from ppl.inference.quadrature.features import Features
+from ppl.inference.quadrature.kept_panels import KeptPanels, SmoothValues
 from ppl.inference.quadrature.lattice import Lattice, lattice_cost
 from ppl.inference.quadrature.nested import (
     AIM,
@@ -38,6 +39,7 @@ from ppl.inference.quadrature.nested import (
     Integral,
     count_worlds,
 )
+from ppl.inference.quadrature.panels import Averages
 from ppl.inference.quadrature.quantiles import rough_quartiles
 from ppl.inference.quadrature.scalars import FEW, Scalars
 from ppl.inference.quadrature.tables import followed_depth
@@ -135,6 +137,8 @@ class Quadrature:
         self._evidence: dict[Node, _Result | None] = {}
         self._watched: set[Node] = set()  # steps that are known to keep their digits
         self._lattices: dict[Node, Lattice] = {}
+        self._integrals: dict[Node, Integral] = {}
+        self._kept: dict[Node, KeptPanels | None] = {}
         self._meter, self._wasted = Meter(0), 0.0
         self._accuracy = ACCURACY
 
@@ -149,6 +153,14 @@ class Quadrature:
         except (DeclinedError, TooManyTermsError, RecursionError):
             self._wasted += self._meter.spent
 
+    @contextmanager
+    def _at_full_accuracy(self) -> Iterator[None]:
+        """For what later questions share. It has an allowance of its own."""
+        asked = self._meter, self._accuracy
+        with self.question():
+            yield
+        self._meter, self._accuracy = asked
+
     def log_evidence(self, terms: Terms, report: Report) -> float:
         result = self._evidence_of(self._component(terms))
         _note(result, report)
@@ -158,12 +170,50 @@ class Quadrature:
         """Unless it `may_vanish`, a mean is declined if no node of the rule found the value to be nonzero."""
         return self._averaged(node, _mean_given, report, may_vanish)
 
+    def tails(self, node: Node, signs: Array, report: Report) -> Callable[[Array], Array]:
+        """The chances of being at most some points, or at least where the sign is -1, as their function."""
+        signed, quick = constant(signs) * node, None
+        with suppress(DeclinedError):
+            quick = self._kept_tails(node, signs, report)
+
+        def at(points: Array) -> Array:
+            if quick is not None:
+                with suppress(DeclinedError):
+                    return quick(points)
+            return self.mean(build.at_most(signed, constant(signs * points)), report, may_vanish=True)
+
+        return at
+
+    def _kept_tails(self, node: Node, signs: Array, report: Report) -> Callable[[Array], Array]:
+        """Of a posterior's one draw, or of what has a closed form given it. The graph is built just once."""
+        if not _is_tractable([node]):
+            raise DeclinedError
+        owners = self._weigh(node)
+        kept, point, log_mass = self._kept_panels(owners), held_input(signs.shape), self._log_mass(owners)
+
+        def own(points: Array) -> Array:
+            found = kept.tails(points.ravel(), signs.ravel() < 0, self._meter, AIM * self._accuracy)
+            _note(_Result(log_mass, found, AIM * self._accuracy, [kept.draw]), report)
+            return found.reshape(signs.shape)
+
+        if node.size == 1 and self._scalars.element(node, 0) is kept.draw:
+            return own
+        moments = Moments(Laws(lambda each: not self._terms_of(each)))
+        chances = self._scalars.whole(moments.mean(build.at_most(constant(signs) * node, point)))
+        values = SmoothValues([chances], kept.draw, [point])
+
+        def mixed(points: Array) -> Array:
+            found = kept.means(values, [signs * points], self._meter, AIM * self._accuracy)
+            result = self._checked(found, [kept.draw], may_vanish=True)
+            _note(result, report)
+            return np.clip(result.means, 0, 1).reshape(signs.shape)
+
+        return mixed
+
     def require_tails(self, node: Node) -> None:
         """Decline at once if the evidence is too dear for the many nested integrals that quantiles take."""
-        self._weigh(node)
-        firsts = (terms[0] for each in draws_under([node]) if (terms := self._terms_of(each)))
-        for owner in dict.fromkeys(firsts):
-            self._meter.require(_INTEGRALS_FOR_QUANTILES * Integral(self._components[owner], []).cost)
+        for owner in self._weigh(node):
+            self._meter.require(_INTEGRALS_FOR_QUANTILES * self._bare(owner).cost)
 
     def require_digits(self, nodes: Sequence[Node]) -> None:
         """Decline where floats saturate: a rule converges on the rounded integrand, and sees no error."""
@@ -239,12 +289,21 @@ class Quadrature:
             self._owners |= dict.fromkeys(draws_under(own), terms[0])
         return terms[0]
 
-    def _weigh(self, node: Node) -> None:
+    def _weigh(self, node: Node) -> list[Node]:
+        """Gives the components that weigh its draws."""
+        owners = []
         for each in draws_under([node]):
             if terms := self._terms_of(each):
-                self._component(terms)
+                owners.append(self._component(terms))
             if each in self._eliminated or not (terms or family_of(each).proper):
                 raise DeclinedError
+        return list(dict.fromkeys(owners))
+
+    def _bare(self, owner: Node) -> Integral:
+        """Of a component's weight alone."""
+        if owner not in self._integrals:
+            self._integrals[owner] = Integral(self._components[owner], [])
+        return self._integrals[owner]
 
     def _as_scalars(self, node: Node) -> Node:
         self._weigh(node)
@@ -259,22 +318,49 @@ class Quadrature:
     def _evidence_of(self, owner: Node) -> _Result:
         if owner not in self._evidence:
             self._evidence[owner] = None
-            asked = self._meter, self._accuracy
-            with self.question():
+            with self._at_full_accuracy():
                 self._evidence[owner] = self._total_weight(owner)
-            self._meter, self._accuracy = asked
         if (result := self._evidence[owner]) is None:
             raise DeclinedError
         return result
 
     def _total_weight(self, owner: Node) -> _Result:
         """Nested rules look harder for other modes, so a lattice serves only where they are dear."""
-        integral = Integral(self._components[owner], [])
+        integral = self._bare(owner)
         if integral.cost > _SMALL_WORK / 2 and _HEADROOM * lattice_cost(integral) <= self._meter.limit:
             with suppress(DeclinedError):
                 lattice = self._lattices[owner] = Lattice(integral, self._meter, AIM * ACCURACY)
                 return _Result(lattice.log_mass, np.zeros(0), lattice.error, lattice.draws)
         return self._solved(integral, EVIDENCE_CUTS)
+
+    def _only_draw(self, owners: Sequence[Node]) -> Node:
+        if len(owners) != 1 or len(draws := self._bare(owners[0]).inputs) != 1:
+            raise DeclinedError
+        return draws[0]
+
+    def _kept_panels(self, owners: Sequence[Node]) -> KeptPanels:
+        """They are those of a second integral, which must agree with the evidence."""
+        self._only_draw(owners)
+        (owner,), integral, expected = owners, self._bare(owners[0]), self._log_mass(owners)
+        if owner not in self._kept:
+            self._kept[owner] = None
+            with self._at_full_accuracy():
+                self._require_mass(self._solved(integral, QUESTION_CUTS), expected)
+                self._kept[owner] = KeptPanels(integral, expected, self._meter)
+        if (kept := self._kept[owner]) is None:
+            raise DeclinedError
+        return kept
+
+    def _on_kept_panels(
+        self, owners: Sequence[Node], values: Sequence[Node], may_vanish: bool
+    ) -> _Result | None:
+        with suppress(DeclinedError):
+            smooth, kept = SmoothValues(values, self._only_draw(owners)), self._kept_panels(owners)
+            found = kept.means(smooth, [], self._meter, AIM * self._accuracy)
+            result = self._checked(found, [kept.draw], may_vanish)
+            self._require_mass(result, self._log_mass(owners))
+            return result
+        return None
 
     def _on_lattice(self, owners: Sequence[Node], values: Sequence[Node]) -> _Result | None:
         if len(owners) != 1 or not set(draws_under(values)) <= self._owners.keys():
@@ -297,9 +383,12 @@ class Quadrature:
         self._meter.require(_HEADROOM * integral.cost)
         expected = self._log_mass(owners)
         result = self._solved(integral, QUESTION_CUTS, may_vanish)
+        self._require_mass(result, expected)
+        return result
+
+    def _require_mass(self, result: _Result, expected: float) -> None:
         if not abs(result.log_mass - expected) <= self._accuracy + 1e-14 * abs(expected):
             raise DeclinedError
-        return result
 
     def _log_mass(self, owners: Sequence[Node]) -> float:
         return sum(self._evidence_of(owner).log_mass for owner in owners)
@@ -308,19 +397,16 @@ class Quadrature:
         self._meter.require(_HEADROOM * integral.cost)
         with self._meter.at_most(_OVERRUN * integral.cost + _SMALL_WORK):
             found = integral.solve(self._meter, AIM * self._accuracy, cuts)
+        return self._checked(found, integral.continuous, may_vanish)
+
+    def _checked(self, found: Averages, draws: Sequence[Node], may_vanish: bool) -> _Result:
         log_mass, means, magnitudes, errors = (each[0] for each in found[:4])
         relative = np.where(errors == 0, 0.0, errors / magnitudes)
         error = float(relative[0] + relative[1:].max(initial=0.0))
         vanishes = not (may_vanish or magnitudes.all())
         if vanishes or not (error <= self._accuracy and np.isfinite([log_mass, *means]).all()):
             raise DeclinedError
-        return _Result(
-            float(log_mass),
-            _snapped(means, magnitudes, errors)[1:],
-            error,
-            integral.continuous,
-            magnitudes[1:],
-        )
+        return _Result(float(log_mass), _snapped(means, magnitudes, errors)[1:], error, draws, magnitudes[1:])
 
     def _averaged(
         self, node: Node, given: Callable[[Moments, Node], _Formulation], report: Report, may_vanish: bool
@@ -351,7 +437,9 @@ class Quadrature:
             return self._best_of(own, given, report, may_vanish).reshape(shape)
 
         weighing = [self._terms_of(each) for each in draws_under([value])]
-        if value.size > FEW and all(weighing) and len({terms[0] for terms in weighing}) == 1:
+        is_plain = value.size > FEW or (value.size > 1 and value.smooth)  # an event is simpler by itself
+        tried = is_plain and all(weighing) and len({terms[0] for terms in weighing}) == 1
+        if tried:
             with suppress(DeclinedError):  # one component's draws are all on nodes for any element
                 return together()
         parts: list[_Formulation] = []
@@ -362,6 +450,8 @@ class Quadrature:
         widest = max((len(draws_under([part.value])) for part in parts), default=math.inf)
         alike = len(draws_under(part.value for part in parts)) == widest and (given is None or widest <= 2)
         if not parts or (alike and not any(_is_fixed(part.value) for part in parts)):
+            if tried:
+                raise DeclinedError
             return together()
         return np.reshape([self._best_of(part, given, report, may_vanish) for part in parts], shape)
 
@@ -404,7 +494,11 @@ class Quadrature:
             return np.full(value.shape, value.bounds[0]) if value.sources else as_floats(value.value)
         owners = self._owners_of([value, *guards])
         values = [value, *(1e-300 + each for each in guards)]  # a guard may be zero without vanishing
-        result = self._on_lattice(owners, values) or self._nested(owners, values, may_vanish)
+        result = (
+            self._on_kept_panels(owners, values, may_vanish)
+            or self._on_lattice(owners, values)
+            or self._nested(owners, values, may_vanish)
+        )
         cancellation = np.where(result.means == 0, 1.0, result.magnitudes / np.abs(result.means))
         _note(result._replace(error=result.error * cancellation[: value.size].max()), report)
         return np.asarray(np.clip(result.means[: value.size].reshape(value.shape), *value.bounds))

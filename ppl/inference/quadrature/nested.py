@@ -24,7 +24,7 @@ from ppl.inference.conjugacy.priors import LOG_BETA
 from ppl.inference.quadrature import panels
 from ppl.inference.quadrature.axes import Axis
 from ppl.inference.quadrature.features import Features
-from ppl.inference.quadrature.panels import UNKNOWN, Averages, relative
+from ppl.inference.quadrature.panels import Averages, add_errors, relative
 from ppl.inference.quadrature.roots import FULL_PRECISION, Scan, by_row
 from ppl.inference.quadrature.work import BOOKKEEPING, PER_COLUMN, SPECIAL_FUNCTION, Function, Meter
 
@@ -143,6 +143,7 @@ class Integral:
         self.is_smooth = not (features.is_branching or features.probes or extra)
         self.cost_of_point = self._leaf.cost + BOOKKEEPING * len(continuous)
         self._axes: dict[int, Axis] = {}
+        self.accepted: Array | None = None  # the edges of the outermost draw's panels, once it is solved
         # Where each column is one comparison, as the tails of a quantile are, crossing roots make no kink.
         self._is_apart = (
             len(features.switches) == len(values) == 1 and values[0].op in elementwise.COMPARISONS
@@ -236,6 +237,10 @@ class Integral:
         log_mass = self._at_leaves(found).log_mass
         return found.values, np.where(np.isnan(found.log_weight), np.nan, log_mass)
 
+    def first_axis(self) -> Axis:
+        """Of the outermost draw, where nothing is held or listed."""
+        return self._axis(0, _Rows([], _ONE_ROW))
+
     def _axis(self, depth: int, outer: _Rows) -> Axis:
         draw, tape = self._levels[depth][:2]
         if any(arg.sources for arg in draw.args):
@@ -251,11 +256,7 @@ class Integral:
         log_mass = outer.log_weight + weights.sum(axis=1)
         if np.isnan(log_mass).any():  # what one term rules out needs no value from the others
             log_mass[(weights == -np.inf).any(axis=1) | (outer.log_weight == -np.inf)] = -np.inf
-        errors = np.zeros(means.shape)
-        if not (finite := np.isfinite(means)).all():
-            means, errors = np.where(finite, means, np.nan), np.where(finite, 0.0, UNKNOWN)
-        probes = np.fmax(np.minimum(probes, 50.0) + outer.log_weight[:, None], -np.inf)
-        return Averages(log_mass, means, np.abs(means), errors, probes)
+        return panels.at_points(log_mass, means, probes, outer.log_weight)
 
     def _inside(self, depth: int, outer: _Rows) -> Averages:
         """The integral over this draw and those inside it."""
@@ -281,15 +282,17 @@ class Integral:
         batch = _BATCH_CELLS // (self._leaf.size + 2) if innermost else 1500
         most = _MOST_INNER_PANELS if depth else self._most_panels
         line = panels.Line(integrand, axis.log_weight, self._greatest[depth], self._tolerance, batch, most)
-        found = panels.integrate(line, *pieces)
+        found, uppers = panels.integrate(line, *pieces)
+        if not depth and not self._listed:
+            self.accepted = np.concatenate([first, uppers])
         # What lies beyond the ends is unknown, and so is the side of a root that its nearest points are on.
         places, every = np.concatenate([first, last, roots]), np.arange(count)
         owners = np.concatenate([every, every, rows])
-        widths = np.full(len(places), math.log(100))
+        widths = np.full(len(places), math.log(panels.BEYOND))
         widths[2 * count :] = axis.log_round_off(rows, roots) - axis.log_weight(rows, roots)
         edge = integrand(owners, places)
         shares = np.exp(edge.log_mass + widths - found.log_mass[owners])[:, None] * edge.magnitudes
-        _add_errors(found, owners, shares)
+        add_errors(found, owners, shares)
         return found
 
     def _by_pieces(self, outer: _Rows, axis: Axis, rows: Array, lower: Array, upper: Array) -> Averages:
@@ -308,12 +311,12 @@ class Integral:
             mine, theirs = (
                 np.exp(x.log_mass - whole.log_mass[rows])[:, None] * x.means for x in (found, other)
             )
-            _add_errors(whole, rows, np.abs(mine - theirs))
+            add_errors(whole, rows, np.abs(mine - theirs))
         inner = np.flatnonzero(rows[1:] == rows[:-1])
         doubt = axis.log_round_off(rows[inner], upper[inner]) - whole.log_mass[rows[inner]]
         for side in (inner, inner + 1):
             shares = np.exp(doubt + (found.log_mass - log_masses)[side])[:, None] * found.magnitudes[side]
-            _add_errors(whole, rows[side], shares)
+            add_errors(whole, rows[side], shares)
         return whole
 
     def _on_level_set(self, depth: int, outer: _Rows, axis: Axis) -> Averages:
@@ -406,10 +409,6 @@ def _distinct(rows: Array, points: Array, precision: float) -> tuple[Array, Arra
     rows, points = rows[order], points[order]
     new = (np.diff(rows, prepend=-1) > 0) | (np.diff(points, prepend=0) > precision * (1 + np.abs(points)))
     return rows[new], points[new]
-
-
-def _add_errors(averages: Averages, rows: Array, errors: Array) -> None:
-    np.add.at(averages.errors, rows, np.where(errors > 0, np.minimum(errors, UNKNOWN), 0.0))
 
 
 def _summed(parts: Averages, rows: Array, count: int) -> Averages:

@@ -15,6 +15,7 @@ from ppl.graph.operation import Array
 
 NODES = 21
 UNKNOWN = 1e300  # the error of a value that overflowed
+BEYOND = 100.0  # the width over which an integrand is taken to go on past an end of its range
 _POINTS = np.concatenate([[-1.0], legendre.Legendre.basis(NODES - 1).deriv().roots().real, [1.0]])
 _WEIGHTS = 2 / (NODES * (NODES - 1) * legendre.Legendre.basis(NODES - 1)(_POINTS) ** 2)
 _SHARES = np.clip((1 + _POINTS) / 2, 1e-12, 1 - 1e-12)  # the ends stay on their own side of a jump
@@ -81,8 +82,8 @@ class Line(NamedTuple):
     most_panels: int
 
 
-def integrate(line: Line, rows: Array, lower: Array, upper: Array) -> Averages:
-    """Over panels that are sorted by row and then by place. Every row has at least one."""
+def integrate(line: Line, rows: Array, lower: Array, upper: Array) -> tuple[Averages, Array]:
+    """Over panels sorted by row and then by place, at least one a row. Also the final upper ends."""
     panels = _measured(line, rows, lower, upper)
     for rounds in range(_MOST_ROUNDS + 1):
         starts = np.flatnonzero(np.diff(panels.rows, prepend=-1))
@@ -102,7 +103,39 @@ def integrate(line: Line, rows: Array, lower: Array, upper: Array) -> Averages:
     mass = np.where(sums[:, :1] > 0, sums[:, :1], np.inf)
     log_mass = np.where(np.logical_and.reduceat(np.isnan(panels.hope), starts), np.nan, np.log(sums[:, 0]))
     probes = np.maximum.reduceat(panels.probes, starts)
-    return Averages(log_mass + shift, sums / mass, magnitudes / mass, np.fmin(errors / mass, UNKNOWN), probes)
+    errors = np.fmin(errors / mass, UNKNOWN)
+    return Averages(log_mass + shift, sums / mass, magnitudes / mass, errors, probes), panels.upper
+
+
+def at_points(log_mass: Array, values: Array, probes: Array, log_prior: Array) -> Averages:
+    """A row for each point, at which nothing is left to integrate."""
+    errors = np.zeros(values.shape)
+    if not (finite := np.isfinite(values)).all():
+        values, errors = np.where(finite, values, np.nan), np.where(finite, 0.0, UNKNOWN)
+    probes = np.fmax(np.minimum(probes, 50.0) + log_prior[:, None], -np.inf)
+    return Averages(log_mass, values, np.abs(values), errors, probes)
+
+
+def add_errors(averages: Averages, rows: Array, errors: Array) -> None:
+    np.add.at(averages.errors, rows, np.where(errors > 0, np.minimum(errors, UNKNOWN), 0.0))
+
+
+def nodes_of(lower: Array, upper: Array) -> Array:
+    """The first node of every panel, then the second, and so on."""
+    return np.asarray(lower + (upper - lower) * _SHARES[:, None]).ravel()
+
+
+def sums_and_errors(values: Array, lower: Array, upper: Array) -> Array:
+    """The rule once over each panel, for values at their nodes."""
+    values = values.reshape(NODES, -1)
+    return np.asarray(np.array([_WEIGHTS @ values, _errors(values)]) * (upper - lower) / 2)
+
+
+def _errors(values: Array) -> Array:
+    """Of a panel of width 2, from the last terms of its Chebyshev series."""
+    series = np.abs(np.tensordot(_MIDDLE_AND_LAST, values, 1))
+    middle, last = series[:4].sum(axis=0), series[4:].sum(axis=0)
+    return np.asarray(last * np.where(last < _FAST_DECAY * middle, _DISCOUNT, 1.0))
 
 
 def relative(log_weights: Array, greatest: Array) -> Array:
@@ -176,7 +209,7 @@ def _measured(line: Line, rows: Array, lower: Array, upper: Array) -> _Panels:
 def _measure(line: Line, rows: Array, lower: Array, upper: Array) -> _Panels:
     """Arrays here are [node, panel, column]."""
     width = upper - lower
-    found = line.integrand(np.tile(rows, NODES), (lower + width * _SHARES[:, None]).ravel())
+    found = line.integrand(np.tile(rows, NODES), nodes_of(lower, upper))
     log_mass, means, magnitudes, errors, probes = (
         each.reshape(NODES, len(rows), *each.shape[1:]) for each in found
     )
@@ -191,9 +224,7 @@ def _measure(line: Line, rows: Array, lower: Array, upper: Array) -> _Panels:
         values[gaps] = sizes[gaps] = 0.0
         errors = np.where(unknown[..., None], 0.0, np.where(gaps, UNKNOWN, errors))
 
-    series = np.abs(np.tensordot(_MIDDLE_AND_LAST, values, 1))
-    middle, last = series[:4].sum(axis=0), series[4:].sum(axis=0)
-    own = half * last * np.where(last < _FAST_DECAY * middle, _DISCOUNT, 1.0)
+    own = half * _errors(values)
     if has_gaps:  # what is unknown may be as large as what is beside it, and may go on
         own += ((sizes[1:] + sizes[:-1]) * (gaps[1:] != gaps[:-1])).sum(axis=0)
     sums, sizes, inherited = (half * np.tensordot(_WEIGHTS, x, 1) for x in (values, sizes, weights * errors))

@@ -6,13 +6,13 @@ from contextlib import suppress
 import numpy as np
 
 from ppl.distributions.numerics import special
-from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.node import Node, constant
 from ppl.graph.operation import TINY, Array
 from ppl.inference.prior_sampling import prior_draws
 
 Mean = Callable[[Node], Array]
+Tails = Callable[[Node, Array], Callable[[Array], Array]]
 Pair = tuple[Array, Array]
 _MOST_STEPS = 30
 # In Gaussian scores. A secant's error is about the product of the gaps at its two points.
@@ -22,7 +22,7 @@ _STEEPEST = 1e3  # a CDF that is this many times steeper than a Gaussian's is ta
 _PILOT_DRAWS = 1000
 
 
-def quantiles(node: Node, levels: Array, mean: Mean, moments: Pair | None = None) -> Array:
+def quantiles(node: Node, levels: Array, mean: Mean, tails_of: Tails, moments: Pair | None = None) -> Array:
     """Of a vector, for levels [count, size]. It declines at an atom, and where the CDF is flat.
 
     A tail is read as a Gaussian score, which is nearly linear in the value, or its log if it is positive.
@@ -34,13 +34,14 @@ def quantiles(node: Node, levels: Array, mean: Mean, moments: Pair | None = None
     sign = np.where(levels > 0.5, -1.0, 1.0)
     target = sign * special.ndtri(np.minimum(levels, 1 - levels))
 
+    tails = tails_of(node, sign)
+
     def value(u: Array) -> Array:
         return np.asarray(np.exp(u) if in_logs else u)
 
     def excess(u: Array) -> Array:
-        """The score at u, less the target. An upper tail is the lower tail of the negated value."""
-        tails = mean(build.at_most(constant(sign) * node, constant(sign * value(u))))
-        return np.asarray(sign * special.ndtri(tails) - target)
+        """The score at u, less the target."""
+        return np.asarray(sign * special.ndtri(tails(value(u))) - target)
 
     centre, spread = _centre_and_spread(node, mean, in_logs, moments)
     floor, ceiling = (-np.inf, np.log(greatest)) if in_logs else (least, greatest)
