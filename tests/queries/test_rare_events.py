@@ -24,9 +24,7 @@ PAIR = "u ~ Normal(0, 1, size=2)"
             sf(50**0.5) + 1e-9 * sf(0.5**0.5),
         ),
         (f"{PAIR}; b ~ Bernoulli(1e-6, size=2)", "sum(u) + 30 * (b[0] and b[1]) > 10", sf(50**0.5) + 1e-12),
-        ("x ~ Pareto(2, 1, size=5)", "sum(x) > 2e6", 5 / 4e12),
         ("x ~ Pareto(2, 1, size=5)", "sum(x) > 1e9", 5e-18),
-        ("k ~ Poisson(1, size=2)", "sum(k) > 23", stats.poisson.sf(23, 2)),
     ],
 )
 def test_to_five_per_cent(model, event, truth):

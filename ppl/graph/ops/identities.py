@@ -89,7 +89,7 @@ def _peeled(x: Operand, depth: int = _DEPTH) -> _Peeled | None:
     if x.op is POWER and (base := _number(x.args[0])) is not None and 1 < base < math.inf:
         return _Peeled(base, x.args[1])
     if x.op is SUBTRACT and x.shape == x.args[0].shape and _is_normaliser(x.args[1]):
-        return _Peeled(x.args[1], x.args[0])
+        return _Peeled(id(x.args[1]), x.args[0])
     function, args = None, dict[int, Expression]()
     for position in chosen_from(x) if depth else ():
         own = _peeled(x.args[position], depth - 1)

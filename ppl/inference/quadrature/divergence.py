@@ -11,9 +11,10 @@ from functools import partial
 import numpy as np
 
 from ppl.graph import build
-from ppl.graph.node import Node
+from ppl.graph.node import Node, apply
 from ppl.graph.operation import Array
 from ppl.graph.ops import elementwise, structural
+from ppl.graph.ops.identities import chosen_from
 from ppl.graph.traverse import Fold, ancestors, draws_under
 from ppl.inference.quadrature.nested import Integral
 from ppl.inference.quadrature.roots import Scan
@@ -124,6 +125,11 @@ def _log_size(value: Node) -> Node:
         sizes = [fold.known[arg] for arg in node.args]
         if op is elementwise.EXP:
             return node.args[0]
+        if op.moves or op is elementwise.SELECT or isinstance(op, structural.Join):
+            chosen = chosen_from(node)
+            return apply(op, *(sizes[at] if at in chosen else arg for at, arg in enumerate(node.args)))
+        if op is structural.SUM and node.args[0].bounds[0] >= 0:
+            return apply(structural.LOG_SUM_EXP, sizes[0])
         if op is elementwise.POWER:
             return build.where(build.less(-math.inf, sizes[0]), node.args[1] * sizes[0], plain)
         if op is elementwise.MULTIPLY or op is elementwise.DIVIDE:

@@ -17,7 +17,7 @@ from ppl.graph.traverse import Substitution, draws_under
 from ppl.inference.estimators.weighted_sample import WeightedSample
 from ppl.inference.estimators.weights import GROUPS, resampled
 from ppl.inference.posterior import FactoredPosterior
-from ppl.inference.rare_events.scores import AtScore
+from ppl.inference.rare_events.scores import AtScore, has_far_tail
 from ppl.inference.report import Report
 
 _MOST_WEIGHED = 300  # elements whose covariance is fitted to the posterior's draws
@@ -81,7 +81,7 @@ class StandardSpace:
             )
         if family.name == "Exponential":
             return -apply(FamilyMethod(FAMILIES["Normal"], "log_cdf", 1), -normal, ZERO, ONE) / args[0]
-        self._is_bounded[places] = node.bounds[1] < math.inf or family.upper_end is not None
+        self._is_bounded[places] = not has_far_tail(family)
         if family.name == "Dirichlet":
             gammas = apply(AtScore(FAMILIES["Gamma"]), normal, args[0], ONE)
             return gammas / build.unsqueeze(build.total(gammas, 1))

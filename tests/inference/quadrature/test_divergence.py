@@ -18,6 +18,7 @@ import ppl
         "x ~ Normal(10, 1); y ~ Gamma(2, 1); query SD(y / x^2)",
         "x ~ Normal(10, 1); query 1 / x",
         "x ~ LogNormal(0, 0.1); query exp(x)",
+        "x ~ LogNormal(0, 0.1); query E([x, exp(x) if x > 1 else 0])",
         "a ~ Gamma(100, 20); x ~ Pareto(a, 1); query E(x)",
     ],
 )
