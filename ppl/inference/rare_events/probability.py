@@ -107,7 +107,12 @@ def _take_over(routes: Routes, simulations: list[SubsetSimulation]) -> float:
         routes.keep(np.zeros(len(own), bool))
         return 0.0
     unseen = own[is_missed & routes.is_lone].sum()
-    routes.keep(is_saturated | (own * _MISSED > found))
+    # Among many routes the runs' count for each is mostly noise, so they are first judged together.
+    in_any = np.dot(chances, [routes.holding(each.arrivals).any(axis=1).mean() for each in simulations])
+    pilot = routes.estimates
+    is_precise = pilot.std() < _AIM * math.sqrt(pilot.size) * pilot.mean()
+    are_sound = is_precise and pilot.mean() * _MISSED > in_any
+    routes.keep((is_saturated or are_sound) | (own * _MISSED > found))
     for each in simulations:
         each.leave_out(lambda positions: np.asarray(routes.holding(positions).any(axis=1)))
     return float(unseen)
