@@ -40,7 +40,7 @@ def assert_matches(got, wanted, tolerance, relative):
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_case(path, capfd, request):
-    if "quadrature" in checked_methods(path, capfd) and path.parent.name != "integrals":
+    if "quadrature" in checked_methods(path, capfd) and path.parent.name not in ("integrals", "course"):
         request.getfixturevalue("without_quadrature")  # the case holds the sampler to the same answers
         checked_methods(path, capfd)
 

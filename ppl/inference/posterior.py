@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
@@ -111,6 +112,10 @@ class FactoredPosterior:
         yield from self._closed_forms(nodes, listed)
         if self.options.fractions or not any(node.sources & CONTINUOUS for node in nodes):
             return
+        from ppl.inference.symbolic.samples import by_statistics
+
+        with suppress(DeclinedError):
+            yield from self._closed_forms(by_statistics(nodes, self.is_free), listed)
         try:
             cutting, _ = by_pieces(nodes, self.is_free)
         except DeclinedError:

@@ -8,10 +8,12 @@ from ppl.graph import build
 from ppl.graph.analysis.exclusion import are_exclusive
 from ppl.graph.analysis.linear import Test, like_terms
 from ppl.graph.node import DISCRETE, ZERO, Node, apply, constant
-from ppl.graph.operation import Operation
+from ppl.graph.operation import Kind, Operation
 from ppl.graph.ops import elementwise
 
 LOWEST, HIGHEST = constant(-math.inf), constant(math.inf)
+# How far below a whole number its step begins.
+STEPS: dict[Operation, float] = {elementwise.FLOOR: 0.0, elementwise.ROUND: 0.5, elementwise.CEIL: 1.0}
 _MOST_SUMMANDS = 32  # a longer sum is not opened
 _IS_STRICT: dict[Operation, bool] = {
     elementwise.LESS: True,
@@ -45,6 +47,17 @@ def inequality(condition: Node) -> tuple[Node, Node, bool] | None:
         return condition.args[0], condition.args[1], _IS_STRICT[condition.op]
     if condition.op is elementwise.NOT and (inner := condition.args[0]).op in _IS_STRICT:
         return inner.args[1], inner.args[0], not _IS_STRICT[inner.op]
+    return None
+
+
+def on_step(a: Node, b: Node) -> tuple[Node, Node] | None:
+    """The two inequalities that make a rounded continuous value equal to a whole number."""
+    for whole, rounded in ((a, b), (b, a)):
+        if rounded.op in STEPS and rounded.args[0].smooth and not whole.smooth and whole.kind < Kind.REAL:
+            x, start = rounded.args[0], whole - STEPS[rounded.op]
+            if rounded.op is elementwise.CEIL:
+                return build.less(start, x), build.at_most(x, start + 1)
+            return build.at_most(start, x), build.less(x, start + 1)
     return None
 
 

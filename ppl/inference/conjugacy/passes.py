@@ -5,7 +5,7 @@ from contextlib import suppress
 from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.node import CONTINUOUS
 from ppl.graph.stochastic import family_of
-from ppl.inference.conjugacy.conditioning.truncation import truncate
+from ppl.inference.conjugacy.conditioning.truncation import censor, truncate
 from ppl.inference.conjugacy.gaussian.networks import update_gaussians
 from ppl.inference.conjugacy.gaussian.sufficient import to_statistics
 from ppl.inference.conjugacy.predicting import discrete_first
@@ -17,7 +17,7 @@ from ppl.inference.conjugacy.wishart import update_wisharts
 def integrate(state: Rewriting) -> Rewriting:
     """Move into the priors all of the evidence that has a closed form."""
     gaussian = (update_wisharts, to_statistics, update_gaussians)
-    for step in (*gaussian, update_priors, _predict, update_priors, _bounded, truncate):
+    for step in (*gaussian, update_priors, _predict, update_priors, _bounded, truncate, censor):
         if not any(each.sources & CONTINUOUS for each in state.terms):
             break
         state = step(state)

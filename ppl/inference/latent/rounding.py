@@ -11,15 +11,12 @@ from ppl.distributions.family import Family, Parameter
 from ppl.distributions.numerics.types import Mask, Pair
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
+from ppl.graph.analysis.comparisons import STEPS
 from ppl.graph.node import Node
 from ppl.graph.operation import Array, Operation, Shape
-from ppl.graph.ops import elementwise
 from ppl.graph.ops.structural import Join
 from ppl.graph.stochastic import draw, family_of, origin_of
 from ppl.graph.traverse import Substitution, ancestors, draws_under, rebuilt
-
-# Each function gives k for the numbers from k - offset to k - offset + 1.
-_OFFSETS: dict[Operation, float] = {elementwise.FLOOR: 0.0, elementwise.ROUND: 0.5, elementwise.CEIL: 1.0}
 
 
 class Rounded(IntegerValued):
@@ -68,7 +65,7 @@ class _Counting(Substitution):
         for node in ancestors([root], self.known):
             self.known[node] = new = rebuilt(node, [self.known[arg] for arg in node.args])
             if node in self._draws:
-                self.counts[node] = _count(new, _OFFSETS[self._rounding])
+                self.counts[node] = _count(new, STEPS[self._rounding])
             elif any(arg in self.counts for arg in node.args) and (node.op is self._rounding or _moves(node)):
                 args = [self.counts.get(arg) or self.known[arg] for arg in node.args]
                 (self.counts if node.smooth else self.known)[node] = rebuilt(node, args)
@@ -81,13 +78,13 @@ def as_counts(terms: Sequence[Node]) -> tuple[Substitution, dict[Node, Node]]:
     It takes the draws that one rounding function, applied to the draws themselves, is all that reads.
     """
     readers = _readers(terms)
-    rounding = next((each for each in _OFFSETS if {each} in readers.values()), None)
+    rounding = next((each for each in STEPS if {each} in readers.values()), None)
     if rounding is None:
         raise DeclinedError
     draws = dict.fromkeys(each for each in draws_under(terms) if readers.get(each) == {rounding})
     counting = _Counting(draws, rounding)
     sources = list(map(counting, draws))
-    lowers = [counting.counts[each] - _OFFSETS[rounding] for each in draws]
+    lowers = [counting.counts[each] - STEPS[rounding] for each in draws]
     return counting, dict(zip(sources, map(_within, sources, lowers)))
 
 

@@ -15,6 +15,7 @@ from ppl.distributions.combinators.mixture import Mixture
 from ppl.distributions.family import Family, Position
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
+from ppl.graph.analysis.comparisons import STEPS
 from ppl.graph.node import CONTINUOUS, Node, apply, as_floats, as_node, constant
 from ppl.graph.operation import Array, Kind, Operation
 from ppl.graph.ops import elementwise, linear_algebra, structural
@@ -24,7 +25,6 @@ from ppl.inference.conjugacy.priors import LOG_BETA
 from ppl.inference.enumeration.marginalisation import SumOut
 from ppl.inference.prior_sampling import prior_draws
 from ppl.inference.quadrature.lookup import Lookup
-from ppl.inference.quadrature.scalars import STEPS
 
 _MOST_SWITCHES, _MOST_PROBES = 600, 600
 _FEW_BENDS = 8  # kinks and steep stretches are seen by the rule too, so many are left to it

@@ -13,9 +13,10 @@ from ppl.distributions.numerics.tails import TooManyTermsError
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError, elements_at
 from ppl.graph.analysis.components import sources_of
+from ppl.graph.analysis.linear import like_terms
 from ppl.graph.node import DISCRETE, Node, as_floats, constant
 from ppl.graph.operation import Array
-from ppl.graph.ops import elementwise
+from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Draw, family_of
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import ancestors, draws_under
@@ -48,6 +49,7 @@ from ppl.inference.report import Report
 from ppl.inference.saturation import Watch
 from ppl.inference.symbolic.laws import Laws
 from ppl.inference.symbolic.moments import Moments
+from ppl.inference.symbolic.samples import by_statistics
 from ppl.inference.working import Integration
 
 ACCURACY = 1e-8
@@ -168,7 +170,35 @@ class Quadrature:
 
     def mean(self, node: Node, report: Report, may_vanish: bool = False) -> Array:
         """Unless it `may_vanish`, a mean is declined if no node of the rule found the value to be nonzero."""
-        return self._averaged(node, _mean_given, report, may_vanish)
+        with suppress(DeclinedError):
+            return self._averaged(self._condensed(node), _mean_given, report, may_vanish)
+        return self._term_by_term(node, report, may_vanish)
+
+    def _condensed(self, node: Node) -> Node:
+        """With a few statistics in place of each free sample that has too many draws for the nodes."""
+
+        def is_large(each: Node) -> bool:
+            return each.size >= MOST_DIMENSIONS and not self._terms_of(each)
+
+        with suppress(DeclinedError):
+            return by_statistics([node], is_large)[0]
+        return node
+
+    def _term_by_term(self, node: Node, report: Report, may_vanish: bool) -> Array:
+        """The terms of a sum may each rest on few draws. None may be negative, so that no digits cancel."""
+        offset, terms = like_terms(node, lambda each: bool(each.sources), _MOST_SPLIT)
+        if len(terms) < 2 and not any(term.op is structural.SUM for term in terms):
+            raise DeclinedError
+        if any(each.bounds[0] < 0 for each in (offset, *terms, *terms.values())):
+            raise DeclinedError
+        total = as_floats(offset.value)
+        for term, weight in terms.items():
+            if term.op is structural.SUM and term.args[0].bounds[0] >= 0:
+                mean = self.mean(term.args[0], report, may_vanish).sum(axis=-1)
+            else:
+                mean = self._averaged(self._condensed(term), _mean_given, report, may_vanish)
+            total = total + as_floats(weight.value) * mean
+        return np.broadcast_to(total, node.shape)
 
     def tails(self, node: Node, signs: Array, report: Report) -> Callable[[Array], Array]:
         """The chances of being at most some points, or at least where the sign is -1, as their function."""
@@ -234,7 +264,7 @@ class Quadrature:
 
     def density(self, node: Node, at: Node, report: Report) -> Array:
         shape = np.broadcast_shapes(node.shape, at.shape)
-        node = build.broadcast(node, shape)
+        node = build.broadcast(self._condensed(node), shape)
         if node.size > _MOST_SPLIT or not _is_tractable([node]):
             raise DeclinedError
         places = np.broadcast_to(as_floats(at.value), shape).ravel()
@@ -254,6 +284,7 @@ class Quadrature:
         """Of one continuous number."""
         if not _is_tractable([node]):
             raise DeclinedError
+        node = self._condensed(node)
         x, point = self._as_scalars(node), held_input()
         owners, density = self._owners_of([x]), self._closed_density(node, point)
         if density is None:

@@ -12,8 +12,9 @@ import numpy as np
 from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
+from ppl.graph.analysis.comparisons import on_step
 from ppl.graph.node import FALSE, ONE, TRUE, Node, apply, constant
-from ppl.graph.operation import Kind, Operation
+from ppl.graph.operation import Operation
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.ops.linear_algebra import Inverse, Triangle
 from ppl.graph.stochastic import Draw, Input, Term, draw, family_of, origin_of
@@ -22,8 +23,6 @@ from ppl.inference.conjugacy.conditioning.isolating import standardised
 from ppl.inference.prior_sampling import prior_draws
 
 FEW = 12  # elements, which are worth a node each
-# How far below a whole number its step begins.
-STEPS: dict[Operation, float] = {elementwise.FLOOR: 0.0, elementwise.ROUND: 0.5, elementwise.CEIL: 1.0}
 _EXTREMES = (elementwise.MINIMUM, elementwise.MAXIMUM)
 _BRANCHING = (*_EXTREMES, elementwise.ABSOLUTE, elementwise.REMAINDER)
 _PRODUCTS = (elementwise.POWER, elementwise.MULTIPLY, elementwise.DIVIDE)
@@ -176,20 +175,12 @@ def _never_equal(a: Node, b: Node) -> bool:
     return bool(np.all(prior_draws([gap], 16, np.random.default_rng(0))[0] != 0))
 
 
-def _on_step(rounded: Node, whole: Node) -> Node:
-    x, start = rounded.args[0], whole - STEPS[rounded.op]
-    if rounded.op is elementwise.CEIL:
-        return build.both(build.less(start, x), build.at_most(x, start + 1))
-    return build.both(build.at_most(start, x), build.less(x, start + 1))
-
-
 def _combined(op: Operation, *args: Node) -> Node:
     if op is elementwise.AND or op is elementwise.OR:
         return (build.both if op is elementwise.AND else build.either)(*args)
     if op is elementwise.EQUAL:
-        for one, other in (args, args[::-1]):
-            if other.op in STEPS and other.args[0].smooth and not one.smooth and one.kind < Kind.REAL:
-                return _on_step(other, one)
+        if (ends := on_step(*args)) is not None:
+            return build.both(*ends)
         if _never_equal(*args):
             return FALSE
         for one, best in (args, args[::-1]):

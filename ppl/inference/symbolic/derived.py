@@ -1,6 +1,6 @@
 """The distributions of functions of draws that stay in no named family, through their CDFs.
 
-They only answer questions: nothing draws from them or observes them.
+They only answer questions: nothing observes them, and only quadrature draws from one, for its pilots.
 """
 
 import math
@@ -17,7 +17,8 @@ from ppl.distributions.numerics import calculus
 from ppl.distributions.numerics.arrays import leading
 from ppl.distributions.numerics.special import log_beta, logsumexp, times
 from ppl.distributions.numerics.tails import beta_tails, both_tails
-from ppl.distributions.numerics.types import UNKNOWN, Array, Mask, Pair, Real
+from ppl.distributions.numerics.types import UNKNOWN, Array, Mask, Pair, Real, Shape
+from ppl.distributions.registry import FAMILIES
 from ppl.distributions.univariate import Univariate
 from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.analysis.monotone import Monotone, Power
@@ -213,6 +214,17 @@ class OrderStatistic(Derived):
         *inner, rank, count = parameters
         below, above = self.base.log_tails(x, *inner)
         return beta_tails(rank, count + 1 - rank, np.exp(below), np.exp(above))
+
+    def _quantile(self, q: Array, *parameters: Array) -> Array:
+        *inner, rank, count = parameters
+        level = FAMILIES["Beta"].quantile(q, rank, count + 1 - rank)
+        if np.any((q < 1) & (1 - level < _KEEPS_DIGITS)):
+            return self._quantile_by_search(q, *parameters)
+        return self.base.quantile(level, *inner)
+
+    def _sample(self, generator: np.random.Generator, shape: Shape, *parameters: Array) -> Array:
+        *inner, rank, count = parameters
+        return self.base.quantile(generator.beta(rank, count + 1 - rank, shape), *inner)
 
     def _tail_index(self, *parameters: Array) -> Real:
         *inner, rank, count = parameters
