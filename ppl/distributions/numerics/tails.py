@@ -5,6 +5,7 @@ from typing import cast
 
 import numpy as np
 
+from ppl.clock import tick
 from ppl.distributions.numerics.arrays import leading, patch
 from ppl.distributions.numerics.gamma_steps import log_rising
 from ppl.distributions.numerics.special import (
@@ -161,6 +162,7 @@ def log_falling_sum(log_term: Callable[[Array], Array], *arrays: Array) -> Array
     """The log of term(0) + term(1) + ..., for terms that end up falling fast. It broadcasts as the arrays."""
     total, start, count = np.array(-np.inf), 0, 32
     while start < MOST_TERMS:
+        tick()
         terms = log_term(leading(np.arange(start, start + count, dtype=np.float64), *arrays))
         total = np.logaddexp(total, logsumexp(terms, axis=0))
         if not ((terms[-1] > total - 45) | (terms[-1] > terms[-2])).any():

@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
-from ppl.graph.node import DISCRETE, Node, RandomSource
+from ppl.graph.node import DISCRETE, Node, RandomSource, as_floats
 from ppl.graph.operation import Array, Kind, Shape
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Condition, Draw, deck_of
@@ -74,7 +74,14 @@ def candidates(uses: Counter[Node]) -> list[Node]:
     found = [array for array in much_used if _bits([array]) > _FEW_WORLDS * rows[array]]
     if sum(rows[array] for array in found) > _MOST_POOLS:
         return []
-    return sorted(found, key=lambda array: (array.ndim, array.serial))
+    masked = {arm for array in found if _masks_with_a_face(array) for arm in array.args[1:]}
+    return sorted(found, key=lambda array: (array.ndim, array in masked, array.serial))
+
+
+def _masks_with_a_face(array: Node) -> bool:
+    """Such a copy is the better pool: sorted among the dice, a finite constant hides their symmetry."""
+    fillers = [arm.value for arm in array.args[1:] if arm.value is not None]
+    return array.op is elementwise.SELECT and any(np.isfinite(as_floats(each)).all() for each in fillers)
 
 
 def _bits(nodes: Sequence[Node]) -> float:

@@ -1,7 +1,7 @@
 """Replaces a pool by one draw from the joint law of the statistics that the rest of the graph reads."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple, Protocol
 
@@ -47,16 +47,12 @@ class PoolRewriter:
     def __init__(self, prior: Prior, fractions: bool, budget: Budget) -> None:
         self._prior, self._fractions, self._budget = prior, fractions, budget
         self._sweeps: dict[Hashable, tuple[Array, Array]] = {}
+        self._latest: tuple[Hashable, Automata] | None = None  # outer states often share it
 
     def rewritten(self, pool: Pool, terms: Sequence[Node]) -> Rewritten:
         """Raises DeclinedError unless the statistics are symmetric in every outer state."""
         givens, state = self._outer_states(pool.outer)
-        circuits = [
-            SymmetricCircuit(
-                Circuit(self._fractions, self._budget), pool.nodes, given, pool.outputs, pool.conditions
-            )
-            for given in givens
-        ]
+        circuits = self._circuits(pool, givens)
         if all(len(circuit.dice) < _FEWEST_DICE for circuit in circuits):
             raise DeclinedError
         faces, laws = self._laws(pool.nodes[0], state, len(givens))
@@ -69,6 +65,17 @@ class PoolRewriter:
         for padded, (_, own) in zip(weights, tables):
             padded[: len(own)] = own
         return self._drawn(pool, terms, state, values, weights)
+
+    def _circuits(self, pool: Pool, givens: Sequence[Mapping[Node, Array]]) -> list[SymmetricCircuit]:
+        """One for each outer state, and the same one if those only set the dice's laws."""
+
+        def circuit(given: Mapping[Node, Array]) -> SymmetricCircuit:
+            gates = Circuit(self._fractions, self._budget)
+            return SymmetricCircuit(gates, pool.nodes, given, pool.outputs, pool.conditions)
+
+        if any(arg in pool.outer for node in pool.nodes[1:] for arg in node.args):
+            return list(map(circuit, givens))
+        return [circuit({})] * len(givens)
 
     def _outer_states(self, outer: Sequence[Node]) -> tuple[list[dict[Node, Array]], Node]:
         """The joint values that the outer nodes can take, and a node that says which they have taken."""
@@ -113,10 +120,12 @@ class PoolRewriter:
         shown = (laws != 0).any(axis=0)
         faces, kinds = faces[shown], kinds_of(laws[:, shown])
         circuit, outputs = statistics.circuit, statistics.over_sorted(faces)
-        key = circuit.key(outputs), tuple(faces), *sorted((each.number, *each.chances) for each in kinds)
+        form = circuit.key(outputs), tuple(faces), len(laws)
+        key = form, *sorted((each.number, *each.chances) for each in kinds)
         if key not in self._sweeps:
-            automata = Automata(circuit, outputs, len(laws), faces, afford)
-            self._sweeps[key] = joint_law(automata, kinds, self._fractions, afford)
+            if self._latest is None or self._latest[0] != form:
+                self._latest = form, Automata(circuit, outputs, len(laws), faces, afford)
+            self._sweeps[key] = joint_law(self._latest[1], kinds, self._fractions, afford)
         return self._sweeps[key]
 
     def _drawn(
