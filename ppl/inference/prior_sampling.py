@@ -17,9 +17,8 @@ _ELEMENTS = 2 * 10**7
 _KEPT_ELEMENTS = 500  # of each particle: the latest state of a chain, in a few megabytes
 
 
-def _wide(flat: Node) -> Node:
-    """Stands in for a flat prior."""
-    lower, upper = flat.args
+def _wide(flat: Node, lower: Node, upper: Node) -> Node:
+    """Stands in for a draw between these ends."""
     noise = draw(FAMILIES["Normal"], [ZERO, constant(2.0)], flat.shape, origin_of(flat))
     above, below = build.less(-math.inf, lower), build.less(upper, math.inf)
     one_sided = build.where(
@@ -29,7 +28,7 @@ def _wide(flat: Node) -> Node:
 
 
 def _tape(nodes: Sequence[Node]) -> Tape:
-    improper = {each: _wide(each) for each in draws_under(nodes) if not family_of(each).proper}
+    improper = {each: _wide(each, *each.args) for each in draws_under(nodes) if not family_of(each).proper}
     return Tape(list(map(Substitution(improper), nodes)) if improper else nodes)
 
 
@@ -41,6 +40,23 @@ def prior_draws(nodes: Sequence[Node], count: int, generator: np.random.Generato
     """Fewer than `count` of a large model."""
     tape = _tape(nodes)
     return tape.run(max(16, min(count, _ELEMENTS // tape.elements)), (), generator)
+
+
+def _moderate(node: Node) -> Node | None:
+    family, (lower, upper) = family_of(node), node.bounds
+    if family.event_rank or (family.discrete and upper - lower == math.inf):
+        return None
+    if family.discrete:
+        return draw(
+            FAMILIES["DiscreteUniform"], [constant(lower), constant(upper)], node.shape, origin_of(node)
+        )
+    return _wide(node, constant(lower), constant(upper))
+
+
+def moderate_draws(nodes: Sequence[Node], count: int, generator: np.random.Generator) -> list[Array]:
+    """With each variable spread over its range, so that no vague or lopsided prior hides anything."""
+    found = {each: other for each in draws_under(nodes) if (other := _moderate(each)) is not None}
+    return prior_draws(list(map(Substitution(found), nodes)), count, generator)
 
 
 class PriorParticles:

@@ -95,7 +95,13 @@ class Addresser:
             return None
         if isinstance(written, tree.Call) and written.function == "zip":
             return None
+        while isinstance(written, tree.Index):
+            written = written.base
         if isinstance(written, tree.Name) and written.name in self._columns:
             return None
         keys = as_keys(elements(items))
-        return keys if keys is not None and len(set(keys)) == len(keys) else None
+        if keys is None or len(set(keys)) < len(keys):
+            return None
+        # Measurements are no labels, unless they rise as those of `unique` do.
+        reals = [key for key in keys if isinstance(key, float)]
+        return None if any(key % 1 for key in reals) and reals != sorted(reals) else keys

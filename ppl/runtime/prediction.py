@@ -15,7 +15,7 @@ from ppl.formats.data.appending import appended
 from ppl.graph.node import Node
 from ppl.graph.stochastic import Factor, origin_of
 from ppl.graph.traverse import draws_under
-from ppl.inference.prior_sampling import prior_draws
+from ppl.inference.prior_sampling import moderate_draws, prior_draws
 from ppl.interpreter.addresses import log_prior, reached_rounds
 from ppl.interpreter.context import Site
 from ppl.interpreter.interpreter import Interpreter
@@ -25,7 +25,7 @@ from ppl.interpreter.prediction.survey import Survey, cells_of, constant_array
 from ppl.interpreter.values.inputs import Inputs
 from ppl.syntax import tree
 
-_COMPARED_DRAWS = 64
+_COMPARED_DRAWS = 32  # of each kind
 _EXTREMES = ("min", "max")
 _MOST_TRIES = 15  # each is a run of the program; this serves every set of four extremes
 
@@ -143,7 +143,9 @@ class Forecaster:
             )
         before = [*_by_place(self.survey), *((s.draw, log_prior(s, reached_rounds(s))) for s in sites)]
         after = [*_by_place(run), *((site.draw, density) for site, density in run.redrawing.log_priors)]
-        values = prior_draws([node for _, node in before + after], _COMPARED_DRAWS, np.random.default_rng(0))
+        nodes, generator = [node for _, node in before + after], np.random.default_rng(0)
+        samples = (each(nodes, _COMPARED_DRAWS, generator) for each in (prior_draws, moderate_draws))
+        values = map(np.concatenate, zip(*samples))
         gaps: dict[Span | None, Any] = defaultdict(float)
         for number, ((written, _), value) in enumerate(zip(before + after, values)):
             # Vague priors give huge log densities. Squashed, none can hide a change in the others.

@@ -40,6 +40,9 @@ def assert_same_moments(prediction, truth, name="y"):
         "for u, v in zip(x, y) { if not is_missing(v) { observe v ~ Normal(a + b * u, 0.5) } }",
         "known = not is_missing(y); observe y[known] ~ Normal(a + b * x[known], 0.5)",
         "observe x - y ~ Normal(x - a - b * x, 0.5)",
+        "e = [sample(Normal(0, 0.3)) for v in 1 / (x + 3)]; observe y ~ Normal(a + b * x + e, 0.4)",
+        "for c in unique(city) { i = 0; for v in y[city == c] {\n"
+        "e ~ Normal(0, 0.3); observe v ~ Normal(a + b * x[city == c][i] + e, 0.4); i += 1 } }",
         "observe y / 2 ~ Normal((a + b * x) / 2, 0.25)",
         "for low in [true, false] { k = (x < 3) == low; observe y[k] ~ Normal(a + b * x[k], 0.5) }",
     ],
@@ -219,6 +222,16 @@ def test_data_that_the_program_declares():
         ("observe y ~ Normal(a + b * x, len(x))", NEW, "without changing what was fitted"),
         (
             "c ~ Normal(0, len(unique(city))); observe y ~ Normal(c, 1)",
+            NEW,
+            "without changing what was fitted",
+        ),
+        (
+            "c ~ Bernoulli(0.0001); observe y ~ Normal(a + c * b * (x - sum(x) / len(x)), 0.1)",
+            NEW,
+            "without changing what was fitted",
+        ),
+        (
+            "t ~ Gamma(1e-5, 1e-5); observe y ~ Normal(a + b * (x - sum(x) / len(x)), 1 / sqrt(t))",
             NEW,
             "without changing what was fitted",
         ),
