@@ -13,6 +13,7 @@ from ppl.inference.errors import IntractableError, TooLargeError
 
 _STATES_PER_NAT = 10**4
 _FEW_PER_NAT = 8  # so many states are cheap, and serve evidence that favours unlikely parameters
+_TOO_FAR, _TOO_MANY_ROWS = 2**32, 2**15  # no table of so many heavy tails fits, and searching takes minutes
 _MANY_ROWS = 32
 _SHALLOWEST = 23.0  # a tail of mass 1e-10
 
@@ -49,6 +50,8 @@ def _furthest_end(family: Family, parameters: list[Array], lower: float, depth: 
     rows = [each.ravel() for each in np.broadcast_arrays(*parameters)]
     greatest = np.argmax(np.nan_to_num(family.mean(*rows)))
     guess = furthest([each[greatest] for each in rows])
+    if guess > _TOO_FAR and len(rows[0]) > _TOO_MANY_ROWS:
+        raise TooLargeError(min(guess, 1e300))
     beyond = family.log_sf(np.array(guess), *rows) > -depth
     return max(guess, furthest([each[beyond] for each in rows])) if beyond.any() else guess
 
