@@ -199,9 +199,11 @@ def _is_confined(density: Density, rows: Array) -> bool:
     """Whether no mass lies far out along a coordinate with a flat prior, where chains may never wander."""
     assert density.evaluator is not None
     log_density, point = rows[-1, 0], rows[-1, 1:]
-    for place in np.flatnonzero(density.space.improper):
-        far = np.tile(point, (2, 1))
-        far[:, place] += np.array([-_FAR, _FAR]) * rows[-GROUPS:, 1 + place].std()
+    places, spreads = np.flatnonzero(density.space.improper), rows[-GROUPS:, 1:].std(axis=0)
+    for start in range(0, len(places), LANES):
+        own = places[start : start + LANES]
+        steps = _FAR * spreads * (own[:, None] == np.arange(len(point)))
+        far = np.vstack([point - steps, point + steps])
         if density.evaluator.log_density_and_gradient(far)[0].max() > log_density - 2 * math.log(_FAR):
             return False
     return True
