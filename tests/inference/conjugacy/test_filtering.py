@@ -55,3 +55,23 @@ def test_a_filtered_chain_agrees_with_an_integral(monkeypatch, without_quadratur
     assert_within_errors(posterior.query("E(x[7])"), np.average(means, weights=likelihoods))
     assert_within_errors(posterior.query("E(rho)"), np.average(rhos, weights=likelihoods))
     assert_within_errors(posterior.query("LogEvidence()"), np.log(np.mean(likelihoods)))
+
+
+def test_a_long_local_level_with_two_scales_is_filtered():
+    random = np.random.default_rng(3)
+    y = np.cumsum(0.2 * random.normal(size=250)) + random.normal(size=250)
+    step, noise = np.meshgrid(np.linspace(0.01, 0.8, 80), np.linspace(0.6, 1.5, 60))
+    mean, variance, log_weights = 0.0, 100.0, -(step**2 + noise**2) / 2
+    for value in y:
+        total = variance + noise**2
+        log_weights += stats.norm.logpdf(value, mean, np.sqrt(total))
+        mean, variance = mean + variance / total * (value - mean), variance * noise**2 / total + step**2
+    model = """
+    step ~ HalfNormal(1); noise ~ HalfNormal(1); x[0] ~ Normal(0, 10)
+    for t in 1..249 { x[t] ~ Normal(x[t - 1], step) }
+    observe y ~ Normal(x, noise)
+    """
+    posterior = ppl.infer(model, {"y": y}, ess=400, max_time=600)
+    truth = np.average(mean, weights=np.exp(log_weights - log_weights.max()))
+    assert_within_errors(posterior.query("E(x[249])"), truth)
+    assert "it is filtered" in str(posterior.explain())

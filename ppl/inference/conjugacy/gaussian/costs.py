@@ -10,7 +10,7 @@ from ppl.graph.ops.linear_algebra import Triangle
 from ppl.graph.traverse import ancestors
 
 NEGLIGIBLE = 2e9  # a closed form that costs less is taken, whatever the others cost
-_INTEGRABLE, _NODES = 2, 600  # so many parameters go to quadrature, which needs few points and is exact
+_NODES = 600  # of quadrature over one parameter; over two it affords only networks of negligible cost
 _QUERY_DRAWS = 25_000  # the particles, times the queries that each solve the network again
 _FLOPS_PER_ELEMENT = 8
 _WARM_UP, _GRADIENTS, _ELEMENTS_PER_ENTRY = 3e9, 4e5, 5  # of compiled HMC
@@ -26,8 +26,8 @@ def of_factorising(terms: Sequence[Node], parameters: int) -> float:
     nodes = [node for node in ancestors(terms) if node.sources]
     flops = sum(2 * node.args[0].size * node.shape[-1] for node in nodes if isinstance(node.op, Triangle))
     each = sum(node.size for node in nodes) + flops / _FLOPS_PER_ELEMENT
-    if parameters <= _INTEGRABLE:
-        return each * _NODES * parameters**2
+    if parameters <= 1:
+        return each * _NODES
     return each * (min(_evaluations(parameters), _GRADIENTS) + _QUERY_DRAWS)
 
 
