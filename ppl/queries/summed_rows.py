@@ -11,9 +11,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
 
 from ppl.clock import tick
+from ppl.distributions.numerics.special import logsumexp
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.analysis.footprints import Footprints
@@ -109,7 +109,8 @@ class _Sums:
         return best, bool(np.any(hiding > 1))
 
     def _scores(self, likelihoods: Array) -> Array:
-        return np.asarray(-logsumexp(-likelihoods, axis=0, b=self._weights[:, None]))
+        kept = self._weights > 0
+        return -logsumexp(np.log(self._weights[kept, None]) - likelihoods[kept], axis=0)
 
     def _is_well_shown(self, unknown: _Unknown) -> bool:
         seen = self._given[unknown.draw].reshape(len(self._weights), -1)[:, unknown.element]

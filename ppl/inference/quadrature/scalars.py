@@ -37,6 +37,7 @@ class Scalars:
         self._elements: dict[tuple[Node, int], Node] = {}
         self._vectors: dict[Node, Node] = {}
         self._winners: dict[Node, list[Node]] = {}
+        self._never: dict[Node, bool] = {}
 
     def whole(self, node: Node) -> Node:
         if not node.sources:
@@ -71,6 +72,8 @@ class Scalars:
         op, args = node.op, node.args
         if isinstance(op, Draw):
             return self._of_draw(node, op, place)
+        if op is elementwise.EQUAL and node.size > 1 and self._is_never(node):
+            return FALSE
         if not any(op.ranks or ()) and not isinstance(op, structural.Join) and not op.moves:
             own = [self._spread(arg, node, place) for arg in args]
             if op is elementwise.EQUAL and (winner := self._winner(*own)) is not None:
@@ -91,6 +94,12 @@ class Scalars:
         if node not in self._vectors:
             self._vectors[node] = self._rebuilt(node)
         return build.take(self._vectors[node], np.asarray(place))
+
+    def _is_never(self, equality: Node) -> bool:
+        """One test for all its elements."""
+        if equality not in self._never:
+            self._never[equality] = _never_equal(*equality.args)
+        return self._never[equality]
 
     def _tests_of_extreme(self, candidates: Node) -> list[Node]:
         """An argmax is the least position that holds the maximum. Only one does, among continuous draws."""
