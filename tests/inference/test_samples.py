@@ -44,6 +44,15 @@ def normal_range_exceeds(width, count):
             "t ~ Uniform(1, 5); x ~ Uniform(0, t, size=6); observe max(x) < 2; query LogEvidence()",
             math.log((1 + integral(lambda t: (2 / t) ** 6, 2, 5)) / 4),
         ),
+        (
+            "n ~ DiscreteUniform(0, 6); x ~ Exponential(2, size=n); query P(sum(x) > 1)",
+            stats.gamma.sf(1, range(1, 7), scale=0.5).sum() / 7,
+        ),
+        ("n ~ DiscreteUniform(0, 6); x ~ Exponential(2, size=n); query P(sum(x) <= 0)", 1 / 7),
+        (
+            "n ~ DiscreteUniform(1, 6); x ~ Exponential(1); t = 0; for i in 1..n { t += x }; query P(t > 2)",
+            np.exp(-2 / np.arange(1, 7)).mean(),
+        ),
     ],
 )
 def test_it_is_exact(program, truth):

@@ -5,6 +5,7 @@ always judged on the original node.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from ppl.graph.analysis.footprints import Footprints
 from ppl.graph.analysis.linear import Test
 from ppl.graph.analysis.monotone import monotone, number
 from ppl.graph.analysis.piecewise import assembled
-from ppl.graph.node import Node, as_floats, constant
+from ppl.graph.node import TRUE, ZERO, Node, as_floats, constant
 from ppl.graph.operation import Array
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.traverse import operands, same
@@ -22,7 +23,7 @@ from ppl.inference.symbolic import maps
 from ppl.inference.symbolic.components import Component
 from ppl.inference.symbolic.forms import require_unmixed
 from ppl.inference.symbolic.orders import order_statistics
-from ppl.inference.symbolic.sums import summed
+from ppl.inference.symbolic.sums import counted_gammas, summed
 
 
 class Functions:
@@ -38,7 +39,9 @@ class Functions:
     def _by_operation(self, node: Node) -> Node:
         op, args = node.op, node.args
         if linear_positions(node, self._depends) is not None:
-            return self._sum(node)
+            with suppress(DeclinedError):
+                return self._sum(node)
+            return self.random_sum(node)
         if not node.smooth:
             raise DeclinedError
         if op in (elementwise.MINIMUM, elementwise.MAXIMUM):
@@ -80,6 +83,33 @@ class Functions:
         terms = self._affines.by_column(columns, lambda leaf: leaf)
         total = build.reshape(summed(self._independent(terms, rows), weights, rows), node.shape)
         return total if offset.always(0) else offset + total
+
+    def random_sum(self, node: Node) -> Node:
+        if node.shape:
+            raise DeclinedError
+        offset, counted, terms = self._guarded_terms(node)
+        if counted.value is not None or self._depends(counted):
+            raise DeclinedError
+        total = counted_gammas(self._independent(terms, np.zeros(terms.size, np.intp)), counted)
+        return offset + build.reshape(total, ())
+
+    def _guarded_terms(self, node: Node) -> tuple[Node, Node, Node]:
+        """A masked sum or a loop's running total, as an offset, which terms count, and the terms."""
+        if node.op is structural.SUM and (masked := node.args[0]).op is elementwise.SELECT:
+            counted, terms, padding = (build.broadcast(arg, masked.shape) for arg in masked.args)
+            if padding.always(0):
+                return ZERO, counted, terms
+        guards, added = [], []
+        while self._depends(node):
+            guard, step = TRUE, node
+            if node.op is elementwise.SELECT:
+                guard, step = node.args[:2]
+            if step.op is not elementwise.ADD or (step is not node and step.args[0] is not node.args[2]):
+                raise DeclinedError
+            guards.append(guard)
+            node, term = step.args
+            added.append(term)
+        return node, build.join(guards), build.join(added)
 
     def _extreme(self, x: Node, least: bool) -> Node:
         return self._ranked(x, np.array([1 if least else x.shape[-1]]))

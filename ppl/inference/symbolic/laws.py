@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -25,6 +27,9 @@ from ppl.inference.conjugacy.rules import RULES
 from ppl.inference.symbolic.components import Component
 from ppl.inference.symbolic.innovations import PRODUCTS, Innovations
 
+if TYPE_CHECKING:
+    from ppl.inference.symbolic.functions import Functions
+
 _FEW_ELEMENTS = 64
 _DEEPEST = 8  # stand-ins within each other, so that a long recurrence is soon given up
 
@@ -41,8 +46,30 @@ def _without_subtracting(node: Node) -> Node | None:
     return None
 
 
-class _WithoutCancelling(Piecewise):
+def _adds_under_guard(node: Node) -> bool:
+    """Whether it is a number after `if c { total += x }`."""
+    if node.op is not elementwise.SELECT or node.shape:
+        return False
+    _, added, unchanged = node.args
+    return added.op is elementwise.ADD and added.args[0] is unchanged
+
+
+class _Rephrasing(Piecewise):
+    """It keeps differences from cancelling, and a running total from having a piece for each round."""
+
+    def __init__(
+        self,
+        depends: Callable[[Node], bool],
+        stand_in: Callable[[Node], Node | None],
+        random_sum: Callable[[Node], Node],
+    ) -> None:
+        super().__init__(depends, stand_in)
+        self._random_sum = random_sum
+
     def _through(self, node: Node, varying: list[bool]) -> list[Piece] | None:
+        if _adds_under_guard(node) and _adds_under_guard(node.args[2]) and varying == [False, True, True]:
+            with suppress(DeclinedError):
+                return self.of(self._random_sum(node))
         if (better := _without_subtracting(node)) is not None:
             pieces = self.of(build.broadcast(better, node.shape))
             if all(piece.source is None or isinstance(piece.source.op, Draw) for piece in pieces):
@@ -60,9 +87,21 @@ class Laws:
         )
         self.innovations = Innovations(self.depends)
         self.plain_pieces = Piecewise(self.depends)
-        self._pieces = _WithoutCancelling(self.depends, self._stand_in)
+        self._pieces = _Rephrasing(self.depends, self._stand_in, self._random_sum)
         self._depth = 0
-        self._functions: Callable[[Node], Node] | None = None
+
+    @cached_property
+    def _functions(self) -> "Functions":
+        from ppl.inference.symbolic.functions import Functions
+
+        return Functions(self.depends, self.of)
+
+    def _random_sum(self, node: Node) -> Node:
+        return self._marked(self._functions.random_sum(node))
+
+    def _marked(self, stand_in: Node) -> Node:
+        self._standing_in.update(ancestors([stand_in], self.depends.known))
+        return stand_in
 
     def is_standard(self, node: Node | None) -> bool:
         if node is None or not isinstance(node.op, Draw) or any(map(self.depends, node.args)):
@@ -117,8 +156,7 @@ class Laws:
             return None
         finally:
             self._depth -= 1
-        self._standing_in.update(ancestors([simpler], self.depends.known))
-        return simpler
+        return self._marked(simpler)
 
     def _simplified(self, node: Node) -> Node:
         if not isinstance(node.op, Draw):
@@ -150,11 +188,8 @@ class Laws:
                 return self._exponentiated(self._gaussian_once(self.innovations.logarithm(node)))
         if self._depth > _DEEPEST:
             raise DeclinedError
-        from ppl.inference.symbolic.functions import Functions
-
-        self._functions = self._functions or Functions(self.depends, self.of).stand_in
         with suppress(DeclinedError):
-            return self._functions(node)
+            return self._functions.stand_in(node)
         return self._given_parents(node)
 
     def _given_parents(self, node: Node) -> Node:
@@ -173,9 +208,7 @@ class Laws:
 
     def _gaussian_once(self, node: Node) -> Node:
         """The stand-in for an affine function of Gaussians, with no other rule tried."""
-        simpler = self._gaussian(node)
-        self._standing_in.update(ancestors([simpler], self.depends.known))
-        return simpler
+        return self._marked(self._gaussian(node))
 
     def _elements(self, vector: Node) -> Node:
         family = family_of(vector)

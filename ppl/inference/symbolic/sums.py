@@ -46,9 +46,25 @@ def summed(components: Sequence[Component], weights: Node, rows: Array) -> Node:
     raise DeclinedError
 
 
+def counted_gammas(components: Sequence[Component], counted: Node) -> Node:
+    """The sum of those terms that are counted, or 0 if none is."""
+    terms = _Terms(components, ONE, np.zeros(counted.size, np.intp))
+    if not (all(map(as_gamma, components)) and terms.shift is ZERO and terms.scales.bounds[0] > 0):
+        raise DeclinedError
+    shapes, rates = _shapes_and_rates(components)
+    shape = terms.total(build.where(counted, shapes, 0.0))
+    some = build.less(0, shape)
+    total = fresh("Gamma", [build.where(some, shape, 1.0), terms.shared(rates / terms.scales)], terms.shape)
+    return build.where(some, total, 0.0)
+
+
+def _shapes_and_rates(components: Sequence[Component]) -> list[Node]:
+    pairs = [pair for pair in map(as_gamma, components) if pair]
+    return [by_element(components, each) for each in zip(*pairs)]
+
+
 def _gammas(terms: _Terms) -> Node:
-    pairs = [pair for pair in map(as_gamma, terms.components) if pair]
-    shapes, rates = (by_element(terms.components, each) for each in zip(*pairs))
+    shapes, rates = _shapes_and_rates(terms.components)
     shape, rate = terms.total(shapes), terms.shared(rates / terms.scales)
     if rate.always(0.5) and not terms.names & {"Gamma", "Exponential"}:
         return fresh("ChiSquared", [2 * shape], terms.shape)
