@@ -11,6 +11,7 @@ import numpy as np
 
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError, elements_at
+from ppl.graph.analysis.patterns import zeros_of
 from ppl.graph.node import Node, as_floats, constant
 from ppl.graph.operation import Array, Kind
 from ppl.graph.ops.elementwise import DIVIDE, EXP, MAXIMUM, MINIMUM, POWER
@@ -58,6 +59,8 @@ def _unseen(node: Node, sample: WeightedSample) -> Array:
     unseen = np.array(
         np.tensordot(sample.weights, x != np.median(x[:1000], axis=0), 1) * sample.ess < _FEWEST_HITS
     )
+    if unseen.any():
+        unseen &= ~zeros_of(node)
     for place in np.flatnonzero(unseen)[:_MOST_INSPECTED] if node.shape else ():
         element = build.take(node, np.asarray(place))
         unseen.flat[place] = element.bounds[0] < element.bounds[1] and _can_jump(element)

@@ -201,6 +201,13 @@ def test_a_choice_between_observations():
     assert prediction.query("P(y[0], y[1])").value == pytest.approx(fair * 0.25 + (1 - fair) * 0.81)
 
 
+def test_a_mean_that_is_exactly_zero_is_not_flagged():
+    model = """tau ~ HalfNormal(1); u ~ Normal(0, tau, over=city)
+    observe y ~ Mixture([0.9, 0.1], [Normal(u[city], 1), Normal(u[city], 5)])"""
+    found = ppl.infer(model, DATA, ess=1000).predict(NEW).query("E(y)")
+    assert (found.reliable, found.value[0]) == (True, 0)
+
+
 def test_a_mixture():
     model = "m ~ Normal(0, 1); observe y ~ Mixture([0.3, 0.7], [Normal(m, 1), Normal(x, 1)])"
     fit = ppl.infer(model, DATA)

@@ -6,8 +6,10 @@ from ppl.distributions.family import Support
 from ppl.graph import build
 from ppl.graph.analysis.linear import like_terms
 from ppl.graph.node import Node
+from ppl.graph.operation import Array
 from ppl.graph.ops import elementwise, structural
-from ppl.graph.stochastic import Draw
+from ppl.graph.stochastic import Draw, FamilyMethod
+from ppl.graph.traverse import ancestors
 
 
 def second_of_pair(vector: Node) -> Node | None:
@@ -76,3 +78,25 @@ def tells_zero_apart(node: Node) -> bool:
     """Whether it treats 0 quite unlike the smallest floats, so that an underflow beneath it matters."""
     compares = node.op in elementwise.COMPARISONS and any(arg.always(0) for arg in node.args)
     return compares or node.op is elementwise.LOG
+
+
+def zeros_of(node: Node) -> Array:
+    """Which elements are seen to be 0 in every world. Bounds tell that only of a whole array."""
+    zeros: dict[Node, Array] = {}
+    for each in ancestors([node], through_draws=False):
+        op, args = each.op, [zeros.get(arg, np.False_) for arg in each.args]
+        found: Array | np.bool_
+        if each.value is not None:
+            found = each.value == 0
+        elif isinstance(op, structural.Join) or (op.moves and len(args) == 1):
+            found = op.value(*(arg.astype(float) for arg in args)) != 0
+        elif op is elementwise.MULTIPLY:
+            found = args[0] | args[1]
+        elif op in (elementwise.ADD, elementwise.SUBTRACT, elementwise.SELECT):
+            found = args[-2] & args[-1]
+        elif isinstance(op, FamilyMethod) and op.name == "mean" and op.family.gaussian:
+            found = args[0]
+        else:
+            found = np.bool_(each.bounds == (0, 0))
+        zeros[each] = np.broadcast_to(found, each.shape)
+    return zeros[node]
