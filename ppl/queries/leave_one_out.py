@@ -9,8 +9,9 @@ from ppl.distributions.family import Position
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.node import Node
-from ppl.graph.operation import Array
-from ppl.graph.stochastic import Factor, Observe
+from ppl.graph.operation import Array, Kind
+from ppl.graph.ops.elementwise import COMPARISONS
+from ppl.graph.stochastic import Draw, Factor, Observe
 from ppl.graph.traverse import ancestors
 from ppl.inference.estimators.pareto import khat_limit, smoothed
 from ppl.inference.estimators.weighted_sample import WeightedSample
@@ -24,6 +25,7 @@ from ppl.queries.summed_rows import summed_sample
 
 _LISTED_ROWS = 8
 _PRIOR_DRAWS = 1000
+_RARE = 0.005  # a few draws in a thousand, which is too few to weigh
 
 
 class LeaveOneOut(NamedTuple):
@@ -60,6 +62,11 @@ def leave_one_out(query: QueryContext) -> LeaveOneOut:
         report.problems.append(
             "a row can rule some values of the variables out, so the posterior without it has values that "
             "no draw shows; fit again without each row"
+        )
+    if _fixes_a_comparison(densities, query):
+        report.problems.append(
+            "a row all but fixes a comparison of its own continuous variable, so the posterior without it "
+            "has values that no draw shows; draw the choice from Bernoulli or Categorical"
         )
     if any(map(_has_no_rows, query.evidence.terms())):
         query.run.warn(
@@ -107,6 +114,25 @@ def _can_rule_out(density: Node, query: QueryContext) -> bool:
     if density.smooth or not density.sources:  # for continuous variables, -inf would only be overflow
         return False
     return bool(np.isneginf(prior_draws([density], _PRIOR_DRAWS, query.posterior.generator(5))[0]).any())
+
+
+def _fixes_a_comparison(density: Node, query: QueryContext) -> bool:
+    """Such as `u < 0.5`, with an element of `u` for each row. It is a choice that cannot be summed out."""
+    choices = [
+        each
+        for each in ancestors([density], through_draws=False)
+        if each.op in COMPARISONS
+        and each.size > 1
+        and any(
+            isinstance(read.op, Draw) and read.kind == Kind.REAL and read.size >= each.size
+            for read in ancestors([each], through_draws=False)
+        )
+    ]
+    if not choices:
+        return False
+    sample = query.posterior.weighted_sample(query.posterior.substituted(choices, query.report), query.report)
+    chances = [np.tensordot(sample.weights, each, 1) for each in sample.values]
+    return any(np.any(np.minimum(each, 1 - each) < _RARE) for each in chances)
 
 
 def _listed(observed: list[Rows], places: Array) -> str:

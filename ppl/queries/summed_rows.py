@@ -23,9 +23,11 @@ from ppl.graph.stochastic import Draw, family_of, log_density
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import ancestors, draws_under
 from ppl.inference.estimators.weighted_sample import WeightedSample
+from ppl.inference.prior_sampling import prior_draws
 from ppl.queries.context import QueryContext
 
 _MOST_VALUES = 1000  # a variable with more is as good as continuous, and the Pareto shape serves
+_FEW_VALUES, _FEW_DRAWS = 16, 2000  # each value takes a pass over the draws, so many get fewer draws
 _PILOT_DRAWS = 32
 _NEGLIGIBLE = 0.01  # a change in a row's log likelihood
 _HIDDEN = 0.2  # a change in a row's score that is more than chance
@@ -38,28 +40,46 @@ class _Unknown(NamedTuple):
 
     draw: Node
     element: int
+    values: range
     factors: Array
     rows: Array
 
 
-def _values(draw: Node) -> range:
+def _values(draw: Node, seen: Array, generator: np.random.Generator) -> range:
+    """Of an unbounded draw, those that the posterior's draws and the prior's span."""
     low, high = draw.bounds
-    is_listed = draw.kind < Kind.REAL and not family_of(draw).event_rank and high - low < _MOST_VALUES
-    return range(int(low), int(high) + 1) if is_listed else range(0)
+    if high - low >= _MOST_VALUES:
+        (prior,) = prior_draws([draw], _MOST_VALUES, generator)
+        low, high = min(seen.min(), prior.min()), max(seen.max(), prior.max())
+    return range(int(low), int(high) + 1) if high - low < _MOST_VALUES else range(0)
+
+
+def _is_whole(node: Node) -> bool:
+    return isinstance(node.op, Draw) and node.kind < Kind.REAL and not node.op.family.event_rank
+
+
+def _thinned(sample: WeightedSample, generator: np.random.Generator) -> WeightedSample:
+    kept = generator.permutation(len(sample.weights))[:_FEW_DRAWS]
+    return WeightedSample([each[kept] for each in sample.values], sample.weights[kept], sample.groups[kept])
 
 
 def summed_sample(query: QueryContext, densities: Node) -> WeightedSample:
     """Draws of the rows' log likelihoods."""
     posterior, report = query.posterior, query.report
-    read = ancestors([densities], through_draws=False)
-    listed = [each for each in read if isinstance(each.op, Draw) and len(_values(each)) > 1]
+    listed = list(filter(_is_whole, ancestors([densities], through_draws=False)))
     if not listed:
         return posterior.weighted_sample([query.substituted(densities)], report)
     terms = [each for each in query.evidence.terms() if each.sources]
     draws = draws_under([*terms, densities])
     sample = posterior.weighted_sample(posterior.substituted([densities, *draws], report), report)
+    seen, generator = dict(zip(draws, sample.values[1:])), posterior.generator(7)
+    values = {each: own for each in listed if len(own := _values(each, seen[each], generator)) > 1}
+    if not values:
+        return sample
+    if max(map(len, values.values())) > _FEW_VALUES:
+        sample = _thinned(sample, generator)
     try:
-        summed, has_two = _Sums(listed, terms, densities, draws, sample).likelihoods()
+        summed, has_two = _Sums(values, terms, densities, draws, sample).likelihoods()
     except DeclinedError:
         report.problems.append(
             "the rows rest on too many discrete variables to sum them out, and the draws may lack values "
@@ -77,18 +97,18 @@ def summed_sample(query: QueryContext, densities: Node) -> WeightedSample:
 class _Sums:
     def __init__(
         self,
-        listed: list[Node],
+        values: dict[Node, range],
         terms: list[Node],
         densities: Node,
         draws: list[Node],
         sample: WeightedSample,
     ) -> None:
         self._plain, self._given = sample.values[0], dict(zip(draws, sample.values[1:]))
-        self._weights, readers = sample.weights, _readers(listed, [*terms, *draws])
+        self._weights, readers = sample.weights, _readers([*values], [*terms, *draws])
         parts = [_log_prior(each) for each in draws if not readers.isdisjoint([each, *each.args])]
         factors = build.join([build.flatten(each) for each in [*parts, *filter(readers.__contains__, terms)]])
         self._tape = Tape([factors, densities], draws)
-        self._unknowns = list(_unknowns(listed, factors, densities))
+        self._unknowns = list(_unknowns(values, factors, densities))
 
     def likelihoods(self) -> tuple[Array, bool]:
         """Each row takes the sum that lowers its score most. Also whether a second would lower any."""
@@ -114,12 +134,12 @@ class _Sums:
 
     def _is_well_shown(self, unknown: _Unknown) -> bool:
         seen = self._given[unknown.draw].reshape(len(self._weights), -1)[:, unknown.element]
-        return all(self._weights[seen == value].sum() >= _WELL_SHOWN for value in _values(unknown.draw))
+        return all(self._weights[seen == value].sum() >= _WELL_SHOWN for value in unknown.values)
 
     def _summed(self, unknowns: Sequence[_Unknown], chosen: Array) -> Iterator[tuple[_Unknown, Array]]:
         """For the chosen draws, the log likelihoods of each unknown's rows."""
         sets, size = _unconnected(unknowns), self._tape.elements
-        if sum(len(_values(each[0].draw)) for each in sets) * len(chosen) * size > _MOST_WORK:
+        if sum(len(each[0].values) for each in sets) * len(chosen) * size > _MOST_WORK:
             raise DeclinedError
         for own in sets:
             batches = np.array_split(chosen, min(len(chosen), len(chosen) * size // _BATCH + 1))
@@ -137,7 +157,7 @@ class _Sums:
             places[each.draw].append(each.element)
         with_row = without_row = np.full((len(chosen), len(rows)), -np.inf)
         with np.errstate(invalid="ignore"):
-            for value in _values(unknowns[0].draw):
+            for value in unknowns[0].values:
                 tick()
                 for draw, elements in places.items():
                     given[draw].reshape(len(chosen), -1)[:, elements] = value
@@ -164,8 +184,8 @@ def _readers(draws: list[Node], roots: list[Node]) -> set[Node]:
     return readers
 
 
-def _unknowns(listed: list[Node], factors: Node, densities: Node) -> Iterator[_Unknown]:
-    footprints = Footprints(_readers(listed, [factors, densities]).__contains__, through_draws=False)
+def _unknowns(listed: dict[Node, range], factors: Node, densities: Node) -> Iterator[_Unknown]:
+    footprints = Footprints(_readers([*listed], [factors, densities]).__contains__, through_draws=False)
     by_number = []
     for node in (factors, densities):
         elements, numbers = footprints.of(node)
@@ -174,18 +194,18 @@ def _unknowns(listed: list[Node], factors: Node, densities: Node) -> Iterator[_U
             np.bincount(numbers, minlength=sum(d.size for d in listed)),
         )
         by_number.append(np.split(elements[order], np.cumsum(counts)[:-1]))
-    for draw in listed:
+    for draw, values in listed.items():
         for element, number in zip(*footprints.of(draw)):
             if by_number[1][number].size:
-                yield _Unknown(draw, element, by_number[0][number], by_number[1][number])
+                yield _Unknown(draw, element, values, by_number[0][number], by_number[1][number])
 
 
 def _unconnected(unknowns: Sequence[_Unknown]) -> list[list[_Unknown]]:
     """A greedy colouring: sets that have the same values, and share no factor and no row."""
     sets: list[tuple[list[_Unknown], set[int]]] = []
     for each in unknowns:
-        factors, values = [*each.factors.tolist(), *(-1 - each.rows).tolist()], _values(each.draw)
-        free = (own for own in sets if _values(own[0][0].draw) == values and own[1].isdisjoint(factors))
+        factors, values = [*each.factors.tolist(), *(-1 - each.rows).tolist()], each.values
+        free = (own for own in sets if own[0][0].values == values and own[1].isdisjoint(factors))
         if (found := next(free, None)) is None:
             sets.append(found := ([], set()))
         found[0].append(each)

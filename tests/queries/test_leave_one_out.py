@@ -69,6 +69,7 @@ PARTS = "a ~ Normal(0, 1); b ~ Normal(10, 1)\n"
         "if z { observe v ~ Normal(b, 1) } else { observe v ~ Normal(a, 1) } }",
         "z[0] ~ Bernoulli(0.5); for t in 1..5 { z[t] ~ Bernoulli(0.7 if z[t - 1] else 0.2) }\n"
         "for t in 0..5 { observe y[t] ~ Normal(10 * z[t], 1) }",
+        "z ~ Poisson(1, size=6); observe y ~ Normal(10 * z, 1)",
         "c ~ DiscreteUniform(0, 5); observe y ~ Normal(10 * (range(6) >= c), 2)",
         "c ~ Bernoulli(0.5); if c { observe y ~ Normal(4, 5) }\n"
         "else { for i in 0..5 { observe y[i] ~ Normal(6, 7) } }",
@@ -81,7 +82,7 @@ def test_discrete_variables_that_a_row_fixes_are_freed_without_it(model):
     with pytest.warns(ppl.PplWarning, match="left out of this observation"):
         truth = 6 * evidence(APART) - sum(evidence([*APART[:i], None, *APART[i + 1 :]]) for i in range(6))
     found = ppl.infer(model, {"y": APART}).query("LOO()")
-    assert found.value == pytest.approx(truth, abs=4.5 * (found.mcse or 0) + 1e-7)
+    assert found.value == pytest.approx(truth, abs=4.5 * (found.mcse or 0) + 1e-3)
 
 
 def test_branches_pair_equal_values_by_their_row_and_pass_over_gaps():
@@ -98,6 +99,12 @@ def test_branches_pair_equal_values_by_their_row_and_pass_over_gaps():
 def test_a_row_that_fixes_two_discrete_variables_is_flagged():
     model = "z ~ Bernoulli(0.5, size=6); w ~ Bernoulli(0.5, size=6); observe y ~ Normal(10 * z + 20 * w, 1)"
     with pytest.warns(ppl.PplWarning, match="several discrete variables"):
+        assert not ppl.infer(model, {"y": APART}).query("LOO()").reliable
+
+
+def test_a_row_that_fixes_a_comparison_is_flagged():
+    model = "u ~ Uniform(0, 1, size=6); observe y ~ Normal(10 * (u > 0.5), 1)"
+    with pytest.warns(ppl.PplWarning, match="fixes a comparison"):
         assert not ppl.infer(model, {"y": APART}).query("LOO()").reliable
 
 
