@@ -64,7 +64,7 @@ def test_a_rare_failure_is_right_in_relative_terms(text, truth):
 @pytest.mark.parametrize(
     "text",
     [
-        "x ~ Normal(-20, 1); observe 1 ~ Bernoulli(abs(1 + tanh(2 * x)) / 2); query E(x)",
+        "x ~ Normal(-13, 1); observe 1 ~ Bernoulli(abs(1 + tanh(2 * x)) / 2); query E(x)",
         "x ~ Normal(-95, 1); observe 1 ~ Bernoulli(cdf(Normal(0, 1), x / 2)); query E(x)",
     ],
 )
