@@ -94,7 +94,7 @@ def _time_declined_attempts():
     """Runs a program, and prints the CPU seconds of the attempts at quadrature that gave no answer."""
     from ppl.frontend.cli import main
     from ppl.inference.posterior import FactoredPosterior
-    from ppl.inference.quadrature import integrator
+    from ppl.inference.quadrature import affordability
 
     wasted = []
 
@@ -108,7 +108,7 @@ def _time_declined_attempts():
         return call
 
     FactoredPosterior.try_quadrature = watched(FactoredPosterior.try_quadrature)
-    integrator.is_affordable = watched(integrator.is_affordable)
+    affordability.is_affordable = watched(affordability.is_affordable)
     sys.argv.insert(1, "run")
     with redirect_stdout(io.StringIO()), suppress(SystemExit):
         main()

@@ -20,9 +20,10 @@ from ppl.inference.budget import Budget
 from ppl.inference.conditional_moments import ConditionalMoments
 from ppl.inference.conjugacy.rewriting import titles
 from ppl.inference.prior_sampling import prior_draws
+from ppl.inference.quadrature.affordability import allowance
 from ppl.inference.quadrature.axes import ValueAxis
 from ppl.inference.quadrature.batches import Batch, Batches, held_input
-from ppl.inference.quadrature.integrator import ACCURACY, allowance
+from ppl.inference.quadrature.integrator import ACCURACY
 from ppl.inference.quadrature.lookup import Lookup
 from ppl.inference.quadrature.roots import bracketed
 from ppl.inference.quadrature.scalars import Scalars

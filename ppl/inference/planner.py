@@ -89,7 +89,7 @@ def _rounding(component: Component, context: InferenceContext) -> Solution | Dec
     if component.maximised or context.options.fractions:
         return Declined()
     from ppl.inference.latent.rounding import as_counts
-    from ppl.inference.quadrature.integrator import is_affordable
+    from ppl.inference.quadrature.affordability import is_affordable
 
     cutting, stand_ins = as_counts(component.terms)
     if is_affordable(component.terms, context.budget):
@@ -119,7 +119,7 @@ def _quadrature(component: Component, context: InferenceContext) -> Solution | D
     """The integrals are done when questions come. One that then fails its checks is sampled after all."""
     if component.maximised or component.improper or context.options.fractions:
         return Declined()
-    from ppl.inference.quadrature.integrator import is_affordable
+    from ppl.inference.quadrature.affordability import is_affordable
 
     return Solution(remaining=[component._replace(integrable=is_affordable(component.terms, context.budget))])
 

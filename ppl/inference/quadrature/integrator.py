@@ -11,34 +11,44 @@ import numpy as np
 
 from ppl.distributions.numerics.tails import TooManyTermsError
 from ppl.graph import build
-from ppl.graph.analysis.affine import DeclinedError, elements_at
-from ppl.graph.analysis.components import sources_of
+from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.analysis.linear import like_terms
-from ppl.graph.node import DISCRETE, Node, as_floats, constant
+from ppl.graph.node import Node, as_floats, constant
 from ppl.graph.operation import Array
-from ppl.graph.ops import elementwise, structural
-from ppl.graph.stochastic import Draw, family_of
-from ppl.graph.tape import Tape
+from ppl.graph.ops import structural
+from ppl.graph.stochastic import family_of
 from ppl.graph.traverse import ancestors, draws_under
 from ppl.inference.budget import Budget
 from ppl.inference.conjugacy.rewriting import titles
-from ppl.inference.enumeration.marginalisation import Marginalisation, particle_lowering
-from ppl.inference.errors import IntractableError
+from ppl.inference.quadrature.affordability import (
+    HEADROOM,
+    Terms,
+    allowance,
+    is_tractable,
+    scalar_terms,
+    summed_out,
+)
 from ppl.inference.quadrature.axes import ValueAxis
 from ppl.inference.quadrature.batches import Batch, Batches, held_input
 from ppl.inference.quadrature.densities import Density
 from ppl.inference.quadrature.divergence import diverges
 from ppl.inference.quadrature.features import Features
+from ppl.inference.quadrature.formulations import (
+    Formulation,
+    continuous_part,
+    density_given,
+    has_one_sign,
+    logarithm,
+    mean_given,
+)
 from ppl.inference.quadrature.kept_panels import KeptPanels, SmoothValues
 from ppl.inference.quadrature.lattice import Lattice, lattice_cost
 from ppl.inference.quadrature.nested import (
     AIM,
     EVIDENCE_CUTS,
     MOST_DIMENSIONS,
-    MOST_WORLDS,
     QUESTION_CUTS,
     Integral,
-    count_worlds,
 )
 from ppl.inference.quadrature.panels import Averages
 from ppl.inference.quadrature.quantiles import rough_quartiles
@@ -53,67 +63,11 @@ from ppl.inference.symbolic.samples import by_statistics
 from ppl.inference.working import Integration
 
 ACCURACY = 1e-8
-_SHARE_OF_BUDGET, _MOST_WORK = 0.5, 8e9
-_HEADROOM = 2.0  # an integral is begun only if it may cost this many times what is predicted
 _OVERRUN, _SMALL_WORK = 20, 1e8  # past this multiple of the prediction, and this much more, it is given up
-_MOST_NODES, _MOST_SPLIT = 3000, 64
+_MOST_SPLIT = 64
 _INTEGRALS_FOR_QUANTILES = 16  # about six, each dearer than the evidence
 _ROWS_FOR_A_TABLE = 500  # about, with its pilots
 _MOST_KEPT = 2  # free draws that are put on nodes so that the others have a closed form
-
-Terms = Sequence[Node]
-
-
-def allowance(budget: Budget) -> float:
-    """The work that one question may take."""
-    return min(_SHARE_OF_BUDGET * budget.limit.work, _MOST_WORK)
-
-
-def _summed_out(terms: Terms) -> list[Node]:
-    """The discrete draws, if they have too many worlds to be listed. They are eliminated at each node."""
-    draws = draws_under(terms)
-    return [each for each in draws if not each.smooth] if count_worlds(draws) > MOST_WORLDS else []
-
-
-def _scalar_terms(scalars: Scalars, terms: Terms) -> list[Node]:
-    if _summed_out(terms):
-        continuous = [each for each in draws_under(terms) if each.smooth]
-        if (
-            not 0 < sum(each.size for each in continuous) < MOST_DIMENSIONS
-            or sources_of(continuous) & DISCRETE
-        ):
-            raise DeclinedError
-        try:
-            mixed = [each for each in terms if each.sources & DISCRETE]
-            terms = Marginalisation(particle_lowering(), mixed).in_place_of(terms)
-        except (IntractableError, MemoryError):
-            raise DeclinedError from None
-    own = map(scalars.whole, terms)
-    return [each if each.sources else constant(Tape([each]).run(1)[0][0]) for each in own]
-
-
-def _is_tractable(nodes: Sequence[Node]) -> bool:
-    graph = ancestors(nodes)
-    simulated = any(isinstance(node.op, Draw) and node.op.family.implicit for node in graph)
-    return len(graph) <= _MOST_NODES and not simulated
-
-
-def is_affordable(terms: Terms, budget: Budget) -> bool:
-    """Whether a posterior has few enough draws, and cheap enough terms, for several integrals."""
-    if sum(each.size for each in draws_under(terms) if each.smooth) > FEW or not _is_tractable(terms):
-        return False
-    try:
-        integral = Integral(_scalar_terms(Scalars(), terms), [])
-        return _HEADROOM * min(integral.cost, lattice_cost(integral)) <= allowance(budget)
-    except (DeclinedError, RecursionError):
-        return False
-
-
-class _Formulation(NamedTuple):
-    """An integrand with the same mean as a node. Its `guards` must have means too, for that one to exist."""
-
-    value: Node
-    guards: Sequence[Node] = ()
 
 
 class _Result(NamedTuple):
@@ -171,7 +125,7 @@ class Quadrature:
     def mean(self, node: Node, report: Report, may_vanish: bool = False) -> Array:
         """Unless it `may_vanish`, a mean is declined if no node of the rule found the value to be nonzero."""
         with suppress(DeclinedError):
-            return self._averaged(self._condensed(node), _mean_given, report, may_vanish)
+            return self._averaged(self._condensed(node), mean_given, report, may_vanish)
         return self._term_by_term(node, report, may_vanish)
 
     def _condensed(self, node: Node) -> Node:
@@ -196,7 +150,7 @@ class Quadrature:
             if term.op is structural.SUM and term.args[0].bounds[0] >= 0:
                 mean = self.mean(term.args[0], report, may_vanish).sum(axis=-1)
             else:
-                mean = self._averaged(self._condensed(term), _mean_given, report, may_vanish)
+                mean = self._averaged(self._condensed(term), mean_given, report, may_vanish)
             total = total + as_floats(weight.value) * mean
         return np.broadcast_to(total, node.shape)
 
@@ -216,7 +170,7 @@ class Quadrature:
 
     def _kept_tails(self, node: Node, signs: Array, report: Report) -> Callable[[Array], Array]:
         """Of a posterior's one draw, or of what has a closed form given it. The graph is built just once."""
-        if not _is_tractable([node]):
+        if not is_tractable([node]):
             raise DeclinedError
         owners = self._weigh(node)
         kept, point, log_mass = self._kept_panels(owners), held_input(signs.shape), self._log_mass(owners)
@@ -257,7 +211,7 @@ class Quadrature:
 
     def diverges(self, node: Node, power: int) -> bool:
         """Whether the mean of this power of the node is seen not to exist."""
-        if node.size > _MOST_SPLIT or not _is_tractable([node]):
+        if node.size > _MOST_SPLIT or not is_tractable([node]):
             raise DeclinedError
         value = self._as_scalars(node)
         return diverges(self._terms(self._owners_of([value])), value, power, self._meter)
@@ -265,7 +219,7 @@ class Quadrature:
     def density(self, node: Node, at: Node, report: Report) -> Array:
         shape = np.broadcast_shapes(node.shape, at.shape)
         node = build.broadcast(self._condensed(node), shape)
-        if node.size > _MOST_SPLIT or not _is_tractable([node]):
+        if node.size > _MOST_SPLIT or not is_tractable([node]):
             raise DeclinedError
         places = np.broadcast_to(as_floats(at.value), shape).ravel()
         found = [self._density(build.take(node, np.asarray(n)), at, report) for n, at in enumerate(places)]
@@ -273,7 +227,7 @@ class Quadrature:
 
     def _density(self, node: Node, at: float, report: Report) -> float:
         with suppress(DeclinedError):
-            return float(self._averaged(node, partial(_density_given, constant(float(at))), report, False))
+            return float(self._averaged(node, partial(density_given, constant(float(at))), report, False))
         level_set = self._as_scalars(node) - float(at)
         owners = self._owners_of([level_set])
         result = self._solved(Integral(self._terms(owners), [], level_set), QUESTION_CUTS)
@@ -282,7 +236,7 @@ class Quadrature:
 
     def distribution(self, node: Node, report: Report) -> Density:
         """Of one continuous number."""
-        if not _is_tractable([node]):
+        if not is_tractable([node]):
             raise DeclinedError
         node = self._condensed(node)
         x, point = self._as_scalars(node), held_input()
@@ -290,7 +244,7 @@ class Quadrature:
         if density is None:
             batches = Batches(self._terms(owners), [], [point], x - point)
         else:
-            batches = Batches([*self._terms(owners), _logarithm(density)], [], [point])
+            batches = Batches([*self._terms(owners), logarithm(density)], [], [point])
         self._meter.require(_ROWS_FOR_A_TABLE * batches.cost)
         log_mass, accuracy = self._log_mass(owners), self._accuracy / 10
 
@@ -305,7 +259,7 @@ class Quadrature:
 
     def _closed_density(self, node: Node, point: Node) -> Node | None:
         """Given the weighed draws, or those and a few free ones."""
-        given = partial(_continuous_part, point)
+        given = partial(continuous_part, point)
         with suppress(DeclinedError):
             return self._scalars.whole(
                 given(Moments(Laws(lambda each: not self._terms_of(each))), node).value
@@ -315,8 +269,8 @@ class Quadrature:
 
     def _component(self, terms: Terms) -> Node:
         if terms[0] not in self._components:
-            self._eliminated.update(_summed_out(terms))
-            self._components[terms[0]] = own = _scalar_terms(self._scalars, terms)
+            self._eliminated.update(summed_out(terms))
+            self._components[terms[0]] = own = scalar_terms(self._scalars, terms)
             self._owners |= dict.fromkeys(draws_under(own), terms[0])
         return terms[0]
 
@@ -358,7 +312,7 @@ class Quadrature:
     def _total_weight(self, owner: Node) -> _Result:
         """Nested rules look harder for other modes, so a lattice serves only where they are dear."""
         integral = self._bare(owner)
-        if integral.cost > _SMALL_WORK / 2 and _HEADROOM * lattice_cost(integral) <= self._meter.limit:
+        if integral.cost > _SMALL_WORK / 2 and HEADROOM * lattice_cost(integral) <= self._meter.limit:
             with suppress(DeclinedError):
                 lattice = self._lattices[owner] = Lattice(integral, self._meter, AIM * ACCURACY)
                 return _Result(lattice.log_mass, np.zeros(0), lattice.error, lattice.draws)
@@ -411,7 +365,7 @@ class Quadrature:
 
     def _nested(self, owners: Sequence[Node], values: Sequence[Node], may_vanish: bool) -> _Result:
         integral = Integral(self._terms(owners), values)
-        self._meter.require(_HEADROOM * integral.cost)
+        self._meter.require(HEADROOM * integral.cost)
         expected = self._log_mass(owners)
         result = self._solved(integral, QUESTION_CUTS, may_vanish)
         self._require_mass(result, expected)
@@ -425,7 +379,7 @@ class Quadrature:
         return sum(self._evidence_of(owner).log_mass for owner in owners)
 
     def _solved(self, integral: Integral, cuts: Array, may_vanish: bool = False) -> _Result:
-        self._meter.require(_HEADROOM * integral.cost)
+        self._meter.require(HEADROOM * integral.cost)
         with self._meter.at_most(_OVERRUN * integral.cost + _SMALL_WORK):
             found = integral.solve(self._meter, AIM * self._accuracy, cuts)
         return self._checked(found, integral.continuous, may_vanish)
@@ -440,9 +394,9 @@ class Quadrature:
         return _Result(float(log_mass), _snapped(means, magnitudes, errors)[1:], error, draws, magnitudes[1:])
 
     def _averaged(
-        self, node: Node, given: Callable[[Moments, Node], _Formulation], report: Report, may_vanish: bool
+        self, node: Node, given: Callable[[Moments, Node], Formulation], report: Report, may_vanish: bool
     ) -> Array:
-        if not _is_tractable([node]):
+        if not is_tractable([node]):
             raise DeclinedError
         self._weigh(node)
         formulation = None
@@ -451,12 +405,12 @@ class Quadrature:
         if formulation is not None:
             with suppress(DeclinedError):
                 return self._of_scalars(formulation, None, report, may_vanish)
-        return self._of_scalars(_Formulation(node), given, report, may_vanish)
+        return self._of_scalars(Formulation(node), given, report, may_vanish)
 
     def _of_scalars(
         self,
-        whole: _Formulation,
-        given: Callable[[Moments, Node], _Formulation] | None,
+        whole: Formulation,
+        given: Callable[[Moments, Node], Formulation] | None,
         report: Report,
         may_vanish: bool,
     ) -> Array:
@@ -464,7 +418,7 @@ class Quadrature:
         value, shape = whole.value, whole.value.shape
 
         def together() -> Array:
-            own = _Formulation(self._scalars.whole(value), list(map(self._scalars.whole, whole.guards)))
+            own = Formulation(self._scalars.whole(value), list(map(self._scalars.whole, whole.guards)))
             return self._best_of(own, given, report, may_vanish).reshape(shape)
 
         weighing = [self._terms_of(each) for each in draws_under([value])]
@@ -473,11 +427,11 @@ class Quadrature:
         if tried:
             with suppress(DeclinedError):  # one component's draws are all on nodes for any element
                 return together()
-        parts: list[_Formulation] = []
+        parts: list[Formulation] = []
         if 1 < value.size <= _MOST_SPLIT:
             for place in range(value.size):
                 element, *guards = (self._scalars.element(each, place) for each in (value, *whole.guards))
-                parts.append(_Formulation(element, guards))
+                parts.append(Formulation(element, guards))
         widest = max((len(draws_under([part.value])) for part in parts), default=math.inf)
         alike = len(draws_under(part.value for part in parts)) == widest and (given is None or widest <= 2)
         if not parts or (alike and not any(_is_fixed(part.value) for part in parts)):
@@ -488,8 +442,8 @@ class Quadrature:
 
     def _best_of(
         self,
-        plain: _Formulation,
-        given: Callable[[Moments, Node], _Formulation] | None,
+        plain: Formulation,
+        given: Callable[[Moments, Node], Formulation] | None,
         report: Report,
         may_vanish: bool,
     ) -> Array:
@@ -499,11 +453,11 @@ class Quadrature:
         if reduced is not None:
             with suppress(DeclinedError):
                 return self._integrated(reduced, report, may_vanish)
-        if given is not _mean_given:
+        if given is not mean_given:
             raise DeclinedError
         return self._integrated(plain, report, may_vanish)
 
-    def _reduced(self, node: Node, given: Callable[[Moments, Node], _Formulation]) -> _Formulation | None:
+    def _reduced(self, node: Node, given: Callable[[Moments, Node], Formulation]) -> Formulation | None:
         """With as few of the free draws as leave the others a closed form."""
         free = [each for each in draws_under([node]) if each not in self._owners]
         for count in range(min(_MOST_KEPT + 1, len(free)) if len(free) <= FEW else 0):
@@ -511,13 +465,13 @@ class Quadrature:
                 integrable = set(free).difference(draws_under(chosen))
                 with suppress(DeclinedError):
                     found = given(Moments(Laws(integrable.__contains__)), node)
-                    if integrable and (found.guards or given is not _mean_given or _has_one_sign(node)):
-                        return _Formulation(
+                    if integrable and (found.guards or given is not mean_given or has_one_sign(node)):
+                        return Formulation(
                             self._scalars.whole(found.value), [*map(self._scalars.whole, found.guards)]
                         )
         return None
 
-    def _integrated(self, formulation: _Formulation, report: Report, may_vanish: bool) -> Array:
+    def _integrated(self, formulation: Formulation, report: Report, may_vanish: bool) -> Array:
         value, guards = formulation
         if _is_fixed(value) and not any(each.sources for each in guards):
             if not all(np.isfinite(each.bounds).all() for each in (value, *guards)):
@@ -541,44 +495,6 @@ def _snapped(means: Array, magnitudes: Array, errors: Array) -> Array:
 
 def _is_fixed(node: Node) -> bool:
     return not node.sources or node.bounds[0] == node.bounds[1]
-
-
-def _has_one_sign(node: Node) -> bool:
-    """Or is bounded on one side, so that it can be integrated in any order (Tonelli's theorem)."""
-    return bool(np.isfinite(node.bounds).any())
-
-
-def _density_given(point: Node, moments: Moments, x: Node) -> _Formulation:
-    if any(each.family is None and each.route.shift.smooth for each in moments.laws.of(x)):
-        raise DeclinedError
-    return _continuous_part(point, moments, x)
-
-
-def _continuous_part(point: Node, moments: Moments, x: Node) -> _Formulation:
-    """It leaves out the worlds in which the value rests on no draw that has a closed form."""
-    if x.sources and all(each.family is None and each.route.shift.smooth for each in moments.laws.of(x)):
-        raise DeclinedError
-    return _Formulation(moments.laws.each(x, lambda c: c.density(elements_at(point, (), c.route.at))))
-
-
-def _logarithm(density: Node) -> Node:
-    """Without the underflow that would hide the slope towards a narrow peak."""
-    op, args = density.op, density.args
-    if op is elementwise.EXP:
-        return args[0]
-    if op is elementwise.DIVIDE and args[1].bounds[0] >= 0:
-        return _logarithm(args[0]) - build.log(args[1])
-    return build.log(density)
-
-
-def _mean_given(moments: Moments, node: Node) -> _Formulation:
-    """A ratio of Gaussians has mean 0 given its denominator, but no mean. Its conditional sd shows that."""
-    mean = moments.mean(node)
-    if moments.depends(node) and not _has_one_sign(node):
-        with suppress(DeclinedError):
-            spread = build.sqrt(build.maximum(moments.variance(node), 0.0))
-            return _Formulation(mean, [build.broadcast(spread, node.shape)])
-    return _Formulation(mean)
 
 
 def _note(result: _Result, report: Report) -> None:

@@ -8,7 +8,7 @@ from scipy import special, stats
 from truth import integral
 
 import ppl
-from ppl.inference.quadrature import integrator
+from ppl.inference.quadrature import affordability
 
 Z = "z ~ Normal(0, 1);"
 U = "u ~ Uniform(0, 1); v ~ Uniform(0, 1);"
@@ -186,13 +186,13 @@ def test_three_smooth_dimensions_are_integrated():
 
 
 def test_a_lattice_declines_a_second_mode(monkeypatch):
-    monkeypatch.setattr(integrator, "_MOST_WORK", 3e8)  # too little for nested rules
+    monkeypatch.setattr(affordability, "_MOST_WORK", 3e8)  # too little for nested rules
     assert by_quadrature(THREE.format("b[0]^2", 1e-3) + "query E(b[0])") is None
     assert by_quadrature(THREE.format("b[0]^3", 1e-3) + "query E(b[0])").value == pytest.approx(1, rel=1e-5)
 
 
 def test_a_lattice_declines_twin_modes(monkeypatch):
-    monkeypatch.setattr(integrator, "_MOST_WORK", 3e8)
+    monkeypatch.setattr(affordability, "_MOST_WORK", 3e8)
     assert by_quadrature(THREE.format("100 * (b[0] - 2)^2", 0.01) + "query SD(b[0])") is None
 
 
