@@ -27,6 +27,17 @@ class _Step(NamedTuple):
     smooth: tuple[int, ...]  # the positions that a gradient flows to
 
 
+def _keep_freed_arrays() -> None:
+    """Once glibc has freed a block this large, it reuses smaller ones and does not return them to the system.
+
+    Otherwise each chunk's arrays are mapped afresh, and page faults take a third of a long run.
+    """
+    np.empty(16 * _CACHED_ELEMENTS)
+
+
+_keep_freed_arrays()
+
+
 class Tape:
     """A graph compiled to a list of steps. Values carry the particle as a first axis.
 
