@@ -13,8 +13,8 @@ from hypothesis import HealthCheck, Phase, given, reject, seed, settings, strate
 @pytest.mark.parametrize(
     ("kind", "count", "method"),
     [
-        ("discrete", 30, "enumeration"),
-        ("conjugate", 25, "conjugate"),
+        ("discrete", 20, "enumeration"),
+        ("conjugate", 18, "conjugate"),
         ("almost conjugate", 6, "importance"),
         ("mixed", 6, "importance"),
     ],

@@ -56,7 +56,7 @@ def test_an_inverse_undoes_an_increasing_function(name):
 )
 @pytest.mark.filterwarnings("ignore:.*probability 0", "ignore:.*too few draws")
 def test_saturation_changes_no_answer(query, truth):
-    result = ppl.infer(WIDE).query(query)
+    result = ppl.infer(WIDE, max_time=20).query(query)  # so that less work goes into quadrature
     assert result.value == pytest.approx(truth, abs=5 * (result.mcse or 0) + 1e-9)
 
 

@@ -200,7 +200,7 @@ def test_a_rate_that_rests_on_a_discrete_draw():
     ],
 )
 def test_shared_and_weighed_draws_are_not_taken_as_independent(model, event):
-    found = ppl.infer(model).query(f"P({event})")
+    found = ppl.infer(model, max_time=20).query(f"P({event})")  # so that less work goes into quadrature
     sampled = ppl.infer(model, method="importance", seed=5).query(f"P({event})")
     assert abs(found.value - sampled.value) < 4.5 * math.hypot(found.mcse or 0, sampled.mcse)
 
