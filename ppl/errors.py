@@ -1,9 +1,10 @@
 """Places in a program, and the errors and warnings that point at them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+Warn = Callable[[str], None]
 _EXCERPT_WIDTH = 100
 
 

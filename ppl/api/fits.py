@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from ppl import __version__
-from ppl.errors import PplError, Source
+from ppl.errors import PplError, Source, Warn
 from ppl.formats.data.appending import label_columns
-from ppl.formats.data.loading import Warn, read_data
-from ppl.formats.data.objects import convert_data
-from ppl.formats.fits import Fit, SavedSample, SavedStep, encoded, read_fit
+from ppl.formats.data.loading import load_data
+from ppl.formats.files import FilePath
+from ppl.formats.fits import SAVED_OPTIONS, Fit, SavedSample, SavedStep, encoded, read_fit
 from ppl.formats.suffixes import is_fit, is_network
 from ppl.formats.writing import write_files
 from ppl.options import Options
@@ -22,9 +22,6 @@ from ppl.runtime.storing import UnaddressedError, sample_of
 from ppl.runtime.workspace import Workspace
 from ppl.syntax.parser import parse
 from ppl.syntax.tree import Program
-
-FilePath = str | os.PathLike[str]
-_SAVED_OPTIONS = ("method", "ess", "max_time", "seed", "fractions")
 
 
 def _require_fit(workspace: Workspace, purpose: str) -> None:
@@ -69,7 +66,7 @@ def content_of(workspace: Workspace, warn: Warn, omitted: Collection[Program] = 
         warn(f"{error.message}, so this fit will sample again when it is asked")
     options = {
         name: getattr(model.options, name)
-        for name in _SAVED_OPTIONS
+        for name in SAVED_OPTIONS
         if name != "ess" or model.options.chose_ess
     }
     saved = [SavedStep(tuple(map(_without_folder, each.programs)), each.interactive) for each in basis.steps]
@@ -120,8 +117,7 @@ def load(
 def predicted(workspace: Workspace, new: object, warn: Warn) -> Workspace:
     """`new` is a path or a Python table."""
     _require_fit(workspace, "predict from")
-    model, labels = workspace.model, label_columns(workspace.data)
-    rows = read_data(new, warn, labels) if isinstance(new, str | os.PathLike) else convert_data(new, labels)
+    model, rows = workspace.model, load_data(new, warn, label_columns(workspace.data))
     try:
         sample = _sample(workspace, workspace.programs)
     except UnaddressedError:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from ppl.api.result import Result, Results
 from ppl.errors import PplError, PplWarning, did_you_mean
 from ppl.formats.data.loading import load_data
+from ppl.formats.files import FilePath
 from ppl.formats.programs import read_program
 from ppl.formats.suffixes import is_network
 from ppl.graph.operation import Array
@@ -35,7 +36,6 @@ if TYPE_CHECKING:
     from ppl.api.comparison import Comparison
 
 Functions = Mapping[str, Callable[..., Any]]
-FilePath = str | os.PathLike[str]
 
 _CHAINS = 4
 BY_KEYWORD = 'data={{"{}": ...}}'

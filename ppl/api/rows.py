@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from ppl import clock
-from ppl.errors import PplError, did_you_mean
-from ppl.formats.data.cases import as_states, cells_of, count_rows, is_column, read_cases
-from ppl.formats.data.cells import named_by
-from ppl.formats.data.loading import Warn
+from ppl.errors import PplError, Warn, did_you_mean
+from ppl.formats.data.cases import as_states, cells_of, count_rows, read_cases
+from ppl.formats.data.cells import is_column, named_by
 from ppl.graph.operation import Array
 from ppl.options import Options
 from ppl.render.rows import RowAnswers

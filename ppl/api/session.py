@@ -13,7 +13,6 @@ import numpy as np
 
 from ppl.api.model import (
     BY_KEYWORD,
-    FilePath,
     Functions,
     InferenceOptions,
     Queryable,
@@ -24,6 +23,7 @@ from ppl.api.model import (
 from ppl.api.result import Results
 from ppl.errors import PplError
 from ppl.formats.data.loading import load_data
+from ppl.formats.files import FilePath
 from ppl.formats.programs import read_program
 from ppl.formats.suffixes import check_model_format, is_fit, is_network
 from ppl.formats.writing import write_files

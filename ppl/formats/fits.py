@@ -17,12 +17,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppl.errors import PplError, Source
+from ppl.formats.files import SYSTEM_ERRORS, FilePath, unreadable
 
 T = TypeVar("T")
 Array = NDArray[Any]
-VERSION, GROUPS = 1, 32
+_VERSION = 1
+_GROUPS = 32  # of the jackknife; the format fixes it, whatever the sampler comes to use
 _FORMAT, _INDEX = "ppl-fit", "fit.json"
-_OPTIONS = {"method": str, "ess": int, "max_time": float, "seed": int, "fractions": bool}
+SAVED_OPTIONS = {"method": str, "ess": int, "max_time": float, "seed": int, "fractions": bool}
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError)
 _MALFORMED = (LookupError, TypeError, ValueError, ArithmeticError)
 
@@ -71,7 +73,7 @@ def encoded(fit: Fit, release: str) -> bytes:
         writer = _Writer(archive)
         index = {
             "format": _FORMAT,
-            "version": VERSION,
+            "version": _VERSION,
             "written_by": f"ppl {release}",
             "steps": [
                 {
@@ -82,7 +84,9 @@ def encoded(fit: Fit, release: str) -> bytes:
             ],
             "functions": fit.functions,
             "imputes": fit.imputes,
-            "options": {name: writer.value(_OPTIONS[name](value)) for name, value in fit.options.items()},
+            "options": {
+                name: writer.value(SAVED_OPTIONS[name](value)) for name, value in fit.options.items()
+            },
             "data": {name: writer.value(value) for name, value in fit.data.items()},
             "sample": fit.sample and writer.sample(fit.sample),
         }
@@ -129,15 +133,13 @@ class _Writer:
         }
 
 
-def read_fit(path: str | os.PathLike[str]) -> Fit:
+def read_fit(path: FilePath) -> Fit:
     name = os.fspath(path)
     try:
         with open(name, "rb") as file:
             return _read(file, name)
-    except FileNotFoundError:
-        raise PplError(f"there is no file called {name}") from None
-    except (OSError, ValueError) as error:
-        raise PplError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from None
+    except SYSTEM_ERRORS as error:
+        raise unreadable(name, error) from None
 
 
 def _read(file: io.BufferedReader, name: str) -> Fit:
@@ -149,10 +151,10 @@ def _read(file: io.BufferedReader, name: str) -> Fit:
             index = json.loads(archive.read(_INDEX)) if _INDEX in archive.namelist() else None
             if not isinstance(index, dict) or index.get("format") != _FORMAT:
                 raise foreign
-            if _typed(index["version"], int) > VERSION:
+            if _typed(index["version"], int) > _VERSION:
                 raise PplError(
                     f"{name} is from a newer ppl: its format is version {index['version']}, "
-                    f"and this release reads up to {VERSION}",
+                    f"and this release reads up to {_VERSION}",
                     hint="upgrade ppl",
                 )
             return _Reader(archive).fit(index)
@@ -191,7 +193,11 @@ class _Reader:
         return Fit(
             steps,
             {name: self.value(value) for name, value in _typed(index["data"], dict).items()},
-            {name: _typed(self.value(given[name]), kind) for name, kind in _OPTIONS.items() if name in given},
+            {
+                name: _typed(self.value(given[name]), kind)
+                for name, kind in SAVED_OPTIONS.items()
+                if name in given
+            },
             [_typed(name, str) for name in index["functions"]],
             _typed(index["imputes"], bool),
             None if index["sample"] is None else self.sample(index["sample"]),
@@ -229,7 +235,7 @@ class _Reader:
         if (
             groups.shape != weights.shape
             or groups.dtype.kind not in "iu"
-            or not 0 <= groups.min() <= groups.max() < GROUPS
+            or not 0 <= groups.min() <= groups.max() < _GROUPS
         ):
             raise ValueError("its groups do not match its weights")
         if log_density.ndim != 1 or not 0 < len(log_density) <= len(weights):

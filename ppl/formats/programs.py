@@ -7,6 +7,7 @@ import unicodedata
 import zlib
 
 from ppl.errors import PplError, Source, Span
+from ppl.formats.files import SYSTEM_ERRORS, FilePath, unreadable
 from ppl.formats.suffixes import check_model_format, is_network
 from ppl.syntax.parser import MAX_PROGRAM_SIZE, parse, too_long
 from ppl.syntax.tree import Program
@@ -14,7 +15,7 @@ from ppl.syntax.tree import Program
 _MAX_NETWORK_SIZE = 200_000_000
 
 
-def read_program(path: str | os.PathLike[str]) -> Program:
+def read_program(path: FilePath) -> Program:
     """Read ppl text from a file or, for `-`, standard input; or a Bayesian network."""
     name = os.fspath(path)
     if is_network(name):
@@ -28,7 +29,7 @@ def read_program(path: str | os.PathLike[str]) -> Program:
     return parse(_decode(content, name), name)
 
 
-def network_source(path: str | os.PathLike[str]) -> Source:
+def network_source(path: FilePath) -> Source:
     """The text of a network file, unpacked if its name ends in `.gz`."""
     name = os.fspath(path)
     content = _read(name, _MAX_NETWORK_SIZE)
@@ -52,10 +53,8 @@ def _read(name: str, limit: int) -> bytes:
             return file.read(limit + 1)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise PplError(f"{name} is not a whole gzip file: {error}") from None
-    except FileNotFoundError:
-        raise PplError(f"there is no file called {name}") from None
-    except (OSError, ValueError) as error:
-        raise PplError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from None
+    except SYSTEM_ERRORS as error:
+        raise unreadable(name, error) from None
 
 
 def _decode(content: bytes, name: str) -> str:

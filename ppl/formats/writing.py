@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from ppl.errors import PplError
+from ppl.formats.files import SYSTEM_ERRORS, cannot
 
 
 def write_files(contents: Mapping[Path, Iterable[bytes]]) -> None:
@@ -38,8 +38,8 @@ def write_files(contents: Mapping[Path, Iterable[bytes]]) -> None:
 def _reporting(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError) as error:
-        raise PplError(f"cannot write {path}: {getattr(error, 'strerror', None) or error}") from None
+    except SYSTEM_ERRORS as error:
+        raise cannot("write", path, error) from None
 
 
 def _stream(path: Path) -> Path | int | None:

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ppl import clock
 from ppl.api.model import has_queries
-from ppl.errors import PplError, did_you_mean
-from ppl.formats.data.loading import Warn
+from ppl.errors import PplError, Warn, did_you_mean
 from ppl.formats.programs import network_source
 from ppl.formats.suffixes import is_fit
 from ppl.frontend import terminal

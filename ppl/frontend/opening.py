@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ppl.api.model import has_queries, own_results
-from ppl.errors import PplError
-from ppl.formats.data.loading import Warn, gather_data
+from ppl.errors import PplError, Warn
+from ppl.formats.data.loading import gather_data
 from ppl.formats.programs import read_program
 from ppl.formats.suffixes import is_fit
 from ppl.frontend.arguments import command_hint

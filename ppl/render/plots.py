@@ -5,11 +5,11 @@ from __future__ import annotations
 import io
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ppl.errors import PplError
+from ppl.errors import PplError, Warn
 from ppl.formats.writing import write_files
 from ppl.record import Record
 from ppl.render.extras import require
@@ -62,7 +62,7 @@ def _has_numbers(result: Record) -> bool:
 def plot(
     workspace: Workspace,
     results: Sequence[Record],
-    warn: Callable[[str], None],
+    warn: Warn,
     kind: str | None = None,
     against: str | None = None,
     points: str | None = None,
@@ -96,7 +96,7 @@ def plot(
     return _figure([chooser.panel(result) for result in _first(suited, warn)])
 
 
-def _first(items: list[Item], warn: Callable[[str], None]) -> list[Item]:
+def _first(items: list[Item], warn: Warn) -> list[Item]:
     if len(items) > _MOST_PANELS:
         warn(f"only the first {_MOST_PANELS} of {len(items)} distributions are plotted; name those you want")
     return items[:_MOST_PANELS]

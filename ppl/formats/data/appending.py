@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ppl.errors import PplError, did_you_mean
-from ppl.formats.data.cells import named_by
+from ppl.formats.data.cells import Column, is_column, named_by
 
 
 class Appended(NamedTuple):
@@ -16,58 +15,60 @@ class Appended(NamedTuple):
     absent: list[str]  # and those that they lack, which are missing there
 
 
-def _is_column(value: object) -> bool:
-    return isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim > 0)
+class _Growth(NamedTuple):
+    first_column: str
+    rows: int
 
 
-def _cells(value: object) -> NDArray[Any]:
+def _cells(value: object) -> Column:
     return value if isinstance(value, np.ndarray) else np.array(value, object)
 
 
 def label_columns(data: Mapping[str, object]) -> list[str]:
     """A few new rows may not show that a column holds labels."""
-    return [name for name, value in data.items() if _is_column(value) and _has_labels(_cells(value))]
+    return [name for name, value in data.items() if is_column(value) and _has_labels(_cells(value))]
 
 
-def _has_labels(cells: NDArray[Any]) -> bool:
+def _has_labels(cells: Column) -> bool:
     return cells.dtype.kind in "OUT" and any(isinstance(cell, str) for cell in cells.flat)
 
 
 def appended(old: Mapping[str, Any], new: Mapping[str, Any]) -> Appended:
     """Columns of one length are one table. A value that is no column is replaced."""
-    values, given, added = dict[str, object](), list[str](), dict[int, tuple[str, int]]()
+    values: dict[str, object] = {}
+    given: list[str] = []
+    added: dict[int, _Growth] = {}  # by the length of the old table
     for heading, value in new.items():
         for name in sorted(named_by([heading], old)):
-            if not _is_column(old[name]) or isinstance(value, PplError):
+            if not is_column(old[name]) or isinstance(value, PplError):
                 values[name] = value
-            else:
-                above, below = _cells(old[name]), _cells(value)
-                below = below[None] if below.ndim == above.ndim - 1 else below
-                values[name] = _stacked(name, above, below)
-                given += [name] if any(cell is not None and cell == cell for cell in below.flat) else []
-                other, count = added.setdefault(len(above), (name, len(below)))
-                if count != len(below):
-                    raise PplError(
-                        f"the new `{other}` has {count:,} rows, but the new `{name}` has {len(below):,}"
-                    )
-    for value in values.values() if not added else ():
-        if isinstance(value, PplError):
-            raise value
-    if not any(count for _, count in added.values()):
+                continue
+            above, below = _cells(old[name]), _cells(value)
+            below = below[None] if below.ndim == above.ndim - 1 else below
+            values[name] = _stacked(name, above, below)
+            if any(cell is not None and cell == cell for cell in below.flat):
+                given.append(name)
+            other, rows = added.setdefault(len(above), _Growth(name, len(below)))
+            if rows != len(below):
+                raise PplError(
+                    f"the new `{other}` has {rows:,} rows, but the new `{name}` has {len(below):,}"
+                )
+    unusable = [value for value in values.values() if isinstance(value, PplError)]
+    if unusable and not added:
+        raise unusable[0]
+    if not any(growth.rows for growth in added.values()):
         hint = next(filter(None, (did_you_mean(name, old) for name in new if name not in old)), None)
         raise PplError("there are no new rows for any column of the fitted data", hint=hint)
     absent = [
-        name
-        for name, value in old.items()
-        if name not in values and _is_column(value) and len(value) in added
+        name for name, value in old.items() if name not in values and is_column(value) and len(value) in added
     ]
     for name in absent:
         above = _cells(old[name])
-        values[name] = _stacked(name, above, np.full((added[len(above)][1], *above.shape[1:]), None))
+        values[name] = _stacked(name, above, np.full((added[len(above)].rows, *above.shape[1:]), None))
     return Appended(values, given, absent)
 
 
-def _stacked(name: str, above: NDArray[Any], below: NDArray[Any]) -> object:
+def _stacked(name: str, above: Column, below: Column) -> object:
     if above.shape[1:] != below.shape[1:]:
         raise PplError(f"a row of `{name}` has shape {above.shape[1:]}, but a new one has {below.shape[1:]}")
     if _has_labels(below) and not _has_labels(above):

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ppl.errors import PplError
-from ppl.formats.data.cells import MISSING, named_by, number
-from ppl.formats.data.loading import Warn, read_data
+from ppl.errors import PplError, Warn
+from ppl.formats.data.cells import MISSING, is_column, named_by, number
+from ppl.formats.data.loading import read_data
 from ppl.formats.data.objects import convert_data
 
 
@@ -23,10 +23,6 @@ def read_cases(
         if isinstance(column := table[name], np.ndarray):
             table[name] = np.array([None if cell in MISSING else cell for cell in column.tolist()], object)
     return table
-
-
-def is_column(value: object) -> bool:
-    return isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
 def count_rows(table: Mapping[str, Any]) -> int:

@@ -14,8 +14,9 @@ from ppl.errors import PplError
 Column = NDArray[Any]
 
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None"})
-TRUTH = {"true": True, "false": False}
+_TRUTH = {"true": True, "false": False}
 EXACT_INTEGERS = 2**53
+_LONGEST_INTEGER = 300  # digits; a longer one might not convert to a float
 
 _GROUPING = {".": ", '’", ",": ". '’"}
 _NUMBER = {
@@ -28,6 +29,10 @@ _NUMBER = {
 _PLAIN = {mark: str.maketrans(mark, ".", grouping) for mark, grouping in _GROUPING.items()}
 # A cell with a percentage, a currency, a bound or the other decimal mark is still meant as a number.
 _NEARLY_A_NUMBER = re.compile(r"[(<>≤≥~$€£¥]\s*[+-]?[\d.,]+\)?|[+-]?([\d.,]+\s*[%$€£¥]|\d*[.,]\d+)")
+
+
+def is_column(value: object) -> bool:
+    return isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
 def composed(text: str) -> str:
@@ -56,7 +61,7 @@ def number(cell: str, mark: str = ".") -> int | float | None:
     if not _NUMBER[mark].fullmatch(cell):
         return None
     cell = cell.translate(_PLAIN[mark])
-    return int(cell) if cell.lstrip("+-").isdigit() and len(cell) < 300 else float(cell)
+    return int(cell) if cell.lstrip("+-").isdigit() and len(cell) < _LONGEST_INTEGER else float(cell)
 
 
 def is_number(cell: str) -> bool:
@@ -122,7 +127,7 @@ def coded_column(
         if any(type(value) is int and abs(value) >= EXACT_INTEGERS for value in values):
             return np.array(values, dtype=object).take(codes)
         return numbers(np.array(values, dtype=float)).take(codes)
-    truths = [TRUTH.get(cell.lower()) for cell in cells]
+    truths = [_TRUTH.get(cell.lower()) for cell in cells]
     if truths.count(None) == np.sum(~filled):
         return np.array(truths, dtype=bool if filled.all() else object).take(codes)
     numeric = filled & ~words

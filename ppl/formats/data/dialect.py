@@ -5,11 +5,10 @@ DuckDB's sniffer is not asked, because it takes the rows above a ragged one for 
 
 import csv
 import re
-from collections.abc import Callable
 from itertools import zip_longest
 from typing import NamedTuple
 
-from ppl.errors import PplError
+from ppl.errors import PplError, Warn
 from ppl.formats.data.cells import MISSING, is_number
 
 _SEPARATORS = "\t;|,"  # in a tie the comma loses, since it may be a decimal mark
@@ -35,9 +34,7 @@ def may_be_one_column(text: str, file: str) -> bool:
     return _is_spaced(filled, file) and not all(map(is_number, filled[-1].split()))
 
 
-def sniff_dialect(
-    text: str, file: str, warn: Callable[[str], None], by_spaces: bool = True
-) -> tuple[str, Dialect]:
+def sniff_dialect(text: str, file: str, warn: Warn, by_spaces: bool = True) -> tuple[str, Dialect]:
     """The text and its dialect. Spaces that separate cells are changed to tabs."""
     filled = _filled(text)
     if not filled:

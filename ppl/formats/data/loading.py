@@ -3,22 +3,23 @@
 import csv
 import json
 import os
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from ppl.errors import PplError, Source, Span, did_you_mean
+from ppl.errors import PplError, Source, Span, Warn, did_you_mean
 from ppl.formats.data.cells import MISSING, column, composed, named_by, number
 from ppl.formats.data.objects import convert_data, convert_value
+from ppl.formats.files import SYSTEM_ERRORS, FilePath, cannot
 from ppl.formats.suffixes import check_data_format
 
-Warn = Callable[[str], None]
 
-
-def load_data(data: object, warn: Warn) -> dict[str, object]:
+def load_data(data: object, warn: Warn, labels: Collection[str] = ()) -> dict[str, object]:
     """The data values of a path, or of anything that `convert_data` takes."""
     if data is None:
         return {}
-    return read_data(data, warn) if isinstance(data, str | os.PathLike) else convert_data(data)
+    return (
+        read_data(data, warn, labels) if isinstance(data, str | os.PathLike) else convert_data(data, labels)
+    )
 
 
 def gather_data(
@@ -51,7 +52,7 @@ def gather_data(
 
 
 def read_data(
-    path: str | os.PathLike[str], warn: Warn, labels: Collection[str] = (), as_cases: bool = False
+    path: FilePath, warn: Warn, labels: Collection[str] = (), as_cases: bool = False
 ) -> dict[str, object]:
     """The columns of a CSV, TSV or Parquet file, or the keys of a JSON file.
 
@@ -60,9 +61,9 @@ def read_data(
     file = os.fspath(path)
     try:
         content = Path(file).read_bytes()
-    except OSError as error:
+    except SYSTEM_ERRORS as error:
         hint = "only local files are read, so download it first" if "://" in file else None
-        raise PplError(f"cannot read {file}: {error.strerror}", hint=hint) from None
+        raise cannot("read", file, error, hint) from None
     suffix = Path(file).suffix.lower()
     check_data_format(file)
     if suffix == ".parquet":
@@ -121,12 +122,18 @@ def parse_setting(setting: str, labels: Collection[str] = ()) -> tuple[str, obje
             return name, convert_value(_json(spelling, where), where)
         except PplError:
             continue
+    return name, _bare_value(text, where, as_labels)
+
+
+def _bare_value(text: str, where: str, as_labels: bool) -> object:
+    """One cell, or a list of them if there is a comma."""
     cells = [cell.strip() for cell in next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True))]
+    is_list = len(cells) > 1
     listed = cells if cells[-1] else cells[:-1]
     if as_labels:
         texts = [None if cell in MISSING else cell for cell in cells]
-        return name, convert_value(texts[: len(listed)] if len(cells) > 1 else texts[0], where)
+        return convert_value(texts[: len(listed)] if is_list else texts[0], where)
     if any(" " in cell and all(number(word) is not None for word in cell.split()) for cell in cells):
         raise PplError(f"the numbers of {where} are separated by spaces", hint="use commas, as in y=1,0,1")
-    values = column(listed, where)
-    return name, values if len(cells) > 1 or isinstance(values, PplError) else convert_value(values[0], where)
+    values = column(listed or cells, where)
+    return values if is_list or isinstance(values, PplError) else convert_value(values[0], where)

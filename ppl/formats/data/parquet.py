@@ -1,24 +1,22 @@
 """Parquet tables, read by DuckDB."""
 
 import base64
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import duckdb
 import nanoarrow
 import numpy as np
 
-from ppl.errors import PplError
+from ppl.errors import PplError, Warn
 from ppl.formats.data.cells import EXACT_INTEGERS
+from ppl.formats.data.database import Connection, identifier, quoted, temporary_copy
 from ppl.formats.data.objects import convert_columns, without_midnight
-from ppl.formats.data.tables import quoted, temporary_copy
 
 _TICKS_PER_SECOND = {"SECOND": 1, "MILLI": 10**3, "MICRO": 10**6, "NANO": 10**9}
 
 
-def read_parquet(
-    content: bytes, file: str, warn: Callable[[str], None], labels: Collection[str]
-) -> dict[str, object]:
+def read_parquet(content: bytes, file: str, warn: Warn, labels: Collection[str]) -> dict[str, object]:
     with temporary_copy(content, file) as (connection, copy):
         connection.execute("set TimeZone = 'UTC'")
         table = connection.read_parquet(copy, hive_partitioning=False)
@@ -29,7 +27,7 @@ def read_parquet(
         return convert_columns(list(zip(_names(connection, copy), columns)), labels, file)
 
 
-def _names(connection: duckdb.DuckDBPyConnection, copy: str) -> Iterator[str]:
+def _names(connection: Connection, copy: str) -> Iterator[str]:
     """As the file has them: DuckDB renames one of two that differ only in case."""
     _, *fields = connection.execute(
         f"select name, num_children from parquet_schema({quoted(copy)})"
@@ -43,9 +41,7 @@ def _names(connection: duckdb.DuckDBPyConnection, copy: str) -> Iterator[str]:
         nested += children or 0
 
 
-def _duration_ticks(
-    connection: duckdb.DuckDBPyConnection, copy: str, file: str, warn: Callable[[str], None]
-) -> list[int | None]:
+def _duration_ticks(connection: Connection, copy: str, file: str, warn: Warn) -> list[int | None]:
     """Parquet has no durations. pandas and Polars store integers, with the unit in an Arrow schema."""
     query = f"select value from parquet_kv_metadata({quoted(copy)}) where key = 'ARROW:schema'"
     if not (found := connection.execute(query).fetchall()):
@@ -87,10 +83,6 @@ def _column(table: duckdb.DuckDBPyRelation, at: int, ticks: int | None, file: st
     return values
 
 
-def _identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
 def _in_seconds(column: str, depth: int, ticks: int) -> str:
     if not depth:
         return f"{column} / {ticks}"
@@ -104,6 +96,6 @@ def _with_times_as_text(kind: Any) -> str:
     if kind.id == "map":
         return f"map({', '.join(_with_times_as_text(child) for _, child in kind.children)})"
     if kind.id == "struct":
-        fields = (f"{_identifier(name)} {_with_times_as_text(child)}" for name, child in kind.children)
+        fields = (f"{identifier(name)} {_with_times_as_text(child)}" for name, child in kind.children)
         return f"struct({', '.join(fields)})"
     return "varchar" if kind.id.startswith(("date", "time", "uuid")) else str(kind)

@@ -1,16 +1,12 @@
 """Tables of delimited text, read by DuckDB."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from collections.abc import Collection
+from contextlib import suppress
 
-import duckdb
 import numpy as np
 
-from ppl.errors import PplError
+from ppl.errors import PplError, Warn
 from ppl.formats.data.cells import (
     EXACT_INTEGERS,
     MISSING,
@@ -21,48 +17,19 @@ from ppl.formats.data.cells import (
     named_by,
     numbers,
 )
+from ppl.formats.data.database import Connection, quoted, temporary_copy
 from ppl.formats.data.dialect import QUOTED, Dialect, may_be_one_column, sniff_dialect
 from ppl.formats.data.objects import repeated_column
 
-_OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-_MISSING_SQL = ", ".join(f"'{word}'" for word in sorted(MISSING))
+_MISSING_SQL = ", ".join(map(quoted, sorted(MISSING)))
+_SAMPLE = (
+    200  # cells that suggest a column's decimal mark or its kind; every cell is then checked against that
+)
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
-@contextmanager
-def temporary_copy(content: bytes, file: str) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
-    """A connection and a copy of the file, since DuckDB takes a user's path for a URL or a pattern."""
-    with TemporaryDirectory(prefix="ppl") as folder, duckdb.connect(config=_OFFLINE) as connection:
-        copy = Path(folder, "table")
-        copy.write_bytes(content)
-        connection.execute("set enable_progress_bar = false")
-        try:
-            yield connection, str(copy)
-        except duckdb.Error as error:
-            raise _translate_error(str(error).replace(str(copy), file), file) from None
-
-
-def _translate_error(message: str, file: str) -> PplError:
-    line = re.search(r"CSV Error on Line: (\d+)", message)
-    widths = re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", message)
-    if line and widths:
-        amount = "more" if int(widths[2]) > int(widths[1]) else "fewer"
-        return PplError(
-            f"line {line[1]} of {file} has {amount} cells than the {widths[1]} of its header",
-            hint="put quotes round a cell that holds the separator, and remove any notes below the table",
-        )
-    if line and "unterminated quote" in message:
-        return PplError(f"line {line[1]} of {file} has a quote that does not close at the end of its cell")
-    return PplError(f"cannot read {file}: {message.splitlines()[0]}")
-
-
-def quoted(text: str) -> str:
-    """Values are written into statements, because DuckDB imports pandas to bind a parameter."""
-    return "'" + text.replace("'", "''") + "'"
-
-
 def read_delimited(
-    text: str, file: str, warn: Callable[[str], None], labels: Collection[str], as_cases: bool = False
+    text: str, file: str, warn: Warn, labels: Collection[str], as_cases: bool = False
 ) -> dict[str, object]:
     """Each named column of a table whose lines end in a line feed.
 
@@ -90,7 +57,7 @@ def _read_columns(
     text: str,
     dialect: Dialect,
     file: str,
-    warn: Callable[[str], None],
+    warn: Warn,
     labels: Collection[str],
     as_cases: bool,
 ) -> dict[str, object]:
@@ -136,7 +103,7 @@ def _with_gaps_spelt(body: str, dialect: Dialect) -> str:
     return re.sub(empty_row, spelt, "\n".join(rows), flags=re.MULTILINE) if rows else ""
 
 
-def _without_empty_rows(body: str, dialect: Dialect, file: str, warn: Callable[[str], None]) -> str:
+def _without_empty_rows(body: str, dialect: Dialect, file: str, warn: Warn) -> str:
     """The rows, with the empty ones blank. One with separators may be a row of missing values."""
     gaps = []
 
@@ -167,7 +134,7 @@ def _without_padding(body: str, separator: str) -> str:
     return re.sub(cell, lambda match: match[1] or match[2], body)
 
 
-def _load_cells(connection: duckdb.DuckDBPyConnection, copy: str, dialect: Dialect) -> None:
+def _load_cells(connection: Connection, copy: str, dialect: Dialect) -> None:
     names = [f"c{at}" for at in range(len(dialect.names))]
     types = ", ".join(f"{name}: 'varchar'" for name in names)
     connection.execute(f"""
@@ -178,14 +145,14 @@ def _load_cells(connection: duckdb.DuckDBPyConnection, copy: str, dialect: Diale
         where {" or ".join(f"trim({name}) <> ''" for name in names)}""")
 
 
-def _check_rows(connection: duckdb.DuckDBPyConnection, file: str) -> None:
+def _check_rows(connection: Connection, file: str) -> None:
     """Refuse a table that has no rows, or that ends in its totals."""
     [(rows,)] = connection.execute("select count(*) from cells").fetchall()
     if not rows:
         raise PplError(f"{file} has a header but no rows")
     [last] = connection.execute(f"from cells where rowid = {rows - 1}").fetchall()
     for at, cell in enumerate(last):
-        same = f"select count(*) from cells where c{at} = '{cell}'"
+        same = f"select count(*) from cells where c{at} = {quoted(cell)}"
         if _TOTAL.fullmatch(cell) and connection.execute(same).fetchall() == [(1,)]:
             raise PplError(
                 f"the last row of {file} is labelled {cell!r}, so it seems to be a total and not data",
@@ -193,21 +160,19 @@ def _check_rows(connection: duckdb.DuckDBPyConnection, file: str) -> None:
             )
 
 
-def _punctuated(connection: duckdb.DuckDBPyConnection, name: str) -> list[str]:
-    query = f"select {name} from cells where contains({name}, '.') or contains({name}, ',') limit 200"
+def _punctuated(connection: Connection, name: str) -> list[str]:
+    query = f"select {name} from cells where contains({name}, '.') or contains({name}, ',') limit {_SAMPLE}"
     return [cell for (cell,) in connection.execute(query).fetchall()]
 
 
-def _column(
-    connection: duckdb.DuckDBPyConnection, name: str, where: str, mark: str | None
-) -> Column | PplError:
+def _column(connection: Connection, name: str, where: str, mark: str | None) -> Column | PplError:
     """Plain numbers are cast by DuckDB, for speed; `coded_column` decides everything else."""
     spelling = f"replace({name}, ',', '.')" if mark == "," else name
     foreign = f"contains({name}, '_')" + ("" if mark == "." else f" or contains({name}, '.')")
     value = f"case when not ({foreign}) then try_cast({spelling} as double) end"
     missing = f"case when {name} in ({_MISSING_SQL}) then 'nan'::double end"
     plain = f"coalesce({value}, {missing})"
-    head = f"(select {name} from cells limit 100)"
+    head = f"(select {name} from cells limit {_SAMPLE})"
     if mark and not connection.execute(f"from {head} where {plain} is null").fetchall():
         values = connection.execute(f"select {plain} as x from cells").fetchnumpy()["x"]
         if not np.ma.is_masked(values) and not (np.abs(values) >= EXACT_INTEGERS).any():
@@ -215,7 +180,7 @@ def _column(
     return coded_column(*_coded_cells(connection, name), where, mark)
 
 
-def _coded_cells(connection: duckdb.DuckDBPyConnection, name: str) -> tuple[list[str], Column]:
+def _coded_cells(connection: Connection, name: str) -> tuple[list[str], Column]:
     """The column's distinct cells, and each row's position among them."""
     connection.execute(f"create type {name}_cell as enum (select distinct {name} from cells)")
     [(cells,)] = connection.execute(f"select enum_range(null::{name}_cell)").fetchall()

@@ -112,8 +112,8 @@ class TableParser:
                 self.numbers(entry, numbers, self.width)
         if fault := normalise(values):
             raise self.error(
-                f"the probabilities of `{self.variable.name}` {fault[1]}",
-                list(numbers_of_entry)[order.index(fault[0])],
+                f"the probabilities of `{self.variable.name}` {fault.reason}",
+                list(numbers_of_entry)[order.index(fault.row)],
             )
         return values[order]
 
@@ -125,9 +125,7 @@ class TableParser:
                 "a `table` gives the first state's probability under every combination of parents, and so on"
             )
             raise self.error(
-                f"the probabilities of `{self.variable.name}`{given(self.parents, fault[0])} {fault[1]}",
-                entry,
-                hint if self.parents else None,
+                fault.message(self.variable, self.parents), entry, hint if self.parents else None
             )
         return values
 

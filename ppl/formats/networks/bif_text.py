@@ -16,6 +16,7 @@ _HIDE = str.maketrans(_PUNCTUATION, _PLACEHOLDERS)
 _REVEAL = str.maketrans(_PLACEHOLDERS, _PUNCTUATION)
 
 _QUOTE_OR_COMMENT = r'property\s(?:"[^"]*"|[^;"\n])*|"[^"\n]*"?|//.*|/\*(?s:.*?)(?:\*/|\Z)'
+_CLOSERS = {'"': '"', "/*": "*/", "//": ""}
 # The first choice passes over a list of states, one of which may be called `property`.
 _PROPERTY = r'\]\s*\{[^{};]*|(?<=[{;])\s*(property[\s"][^;]*;?)'
 _INTERVAL = re.compile(r"[(\[][^,()\[\]]*,[^,()\[\]]*[)\]]")
@@ -81,10 +82,10 @@ def _strip_comments(source: Source) -> str:
 
     def hide(match: re.Match[str]) -> str:
         found = match[0]
-        if found[0] == "p":
+        if found.startswith("property"):
             return re.sub('"[^"]*"', hide, found)
-        closer = {'"': '"', "/*": "*/"}.get(opener := found[0] if found[0] == '"' else found[:2], "")
-        if not found[len(opener) :].endswith(closer):
+        opener = found[0] if found[0] == '"' else found[:2]
+        if not found[len(opener) :].endswith(_CLOSERS[opener]):
             raise PplError(
                 f"this `{opener}` is never closed", Span(source, match.start(), match.start() + len(opener))
             )

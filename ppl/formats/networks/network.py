@@ -46,6 +46,14 @@ class NetworkNode(NamedTuple):
     probabilities: Reals
 
 
+class BadRow(NamedTuple):
+    row: int
+    reason: str
+
+    def message(self, variable: Variable, parents: list[Variable]) -> str:
+        return f"the probabilities of `{variable.name}`{given(parents, self.row)} {self.reason}"
+
+
 def checked_variable(span: Span, name: str, states: Sequence[str], listing: Span) -> Variable:
     if not states or "" in states:
         raise PplError(f"`{name}` lacks the name of a state", listing)
@@ -125,7 +133,7 @@ def read_rows(text: str, span: Span, variable: Variable, parents: list[Variable]
     except PplError as error:
         raise locate(error, span) from None
     if fault := normalise(rows):
-        raise PplError(f"the probabilities of `{variable.name}`{given(parents, fault[0])} {fault[1]}", span)
+        raise PplError(fault.message(variable, parents), span)
     return rows.reshape(shape)
 
 
@@ -148,18 +156,18 @@ def given(parents: list[Variable], row: int) -> str:
     return f" given ({states})" if states else ""
 
 
-def normalise(rows: Reals) -> tuple[int, str] | None:
+def normalise(rows: Reals) -> BadRow | None:
     """Make each row sum to 1, or else return one that rounding does not excuse, and what is wrong."""
     tolerance = min(_ROUNDING_PER_ENTRY * rows.shape[1], _MOST_ROUNDING)
     if not (rows.min() >= 0 and rows.max() <= 1 + tolerance):
         row, column = np.argwhere(~((rows >= 0) & (rows <= 1 + tolerance)))[0]
-        return int(row), f"must be between 0 and 1, and one is {rows[row, column]:g}"
+        return BadRow(int(row), f"must be between 0 and 1, and one is {rows[row, column]:g}")
     sums = rows.sum(axis=1)
     misses = abs(sums - 1)
     worst = misses.max()
     if worst > tolerance + _ROUND_OFF:
         row = np.argmax(misses > tolerance + _ROUND_OFF)
-        return int(row), f"sum to {sums[row]:g}, not 1"
+        return BadRow(int(row), f"sum to {sums[row]:g}, not 1")
     if worst > _ROUND_OFF:
         rows /= np.where(misses > _ROUND_OFF, sums, 1)[:, None]
     return None

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ppl.errors import PplError
+from ppl.errors import PplError, Warn
 from ppl.graph.operation import Array
 from ppl.record import Record
 from ppl.render.density import fine_density, point_masses
@@ -27,7 +27,6 @@ from ppl.syntax.quoting import quote_name
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Warn = Callable[[str], None]
 HEIGHT = 3.1  # inches
 _PRIOR_DRAWS, _PRIOR_ELEMENTS = 100_000, 4_000_000
 _PAIR_DRAWS, _REPLICATES = 20_000, 1000

@@ -149,3 +149,12 @@ def test_arrow_tables():
 
 def test_a_duckdb_query():
     assert plain(convert_data(duckdb.sql("select unnest([1, null]) as y"))["y"]) == [1, None]
+
+
+def test_a_setting_of_one_empty_cell_is_missing():
+    assert parse_setting('y="') == ("y", None)
+
+
+def test_a_path_that_the_system_refuses_is_an_error():
+    with pytest.raises(PplError, match=r"cannot read .*null byte"):
+        ppl.infer("query 1", "a\0b.csv")

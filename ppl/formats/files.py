@@ -1,0 +1,18 @@
+"""What the readers and writers of files share: a path, and the error when the system refuses one."""
+
+import os
+
+from ppl.errors import PplError
+
+FilePath = str | os.PathLike[str]
+SYSTEM_ERRORS = (OSError, ValueError)  # a name that holds a NUL gives the second
+
+
+def cannot(verb: str, path: FilePath, error: Exception, hint: str | None = None) -> PplError:
+    return PplError(f"cannot {verb} {path}: {getattr(error, 'strerror', None) or error}", hint=hint)
+
+
+def unreadable(path: FilePath, error: Exception) -> PplError:
+    if isinstance(error, FileNotFoundError):
+        return PplError(f"there is no file called {path}")
+    return cannot("read", path, error)
