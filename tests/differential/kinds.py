@@ -7,6 +7,7 @@ from differential.edges import Edges
 from differential.loops import Loops
 from differential.paths import Rules
 from differential.programs import Program, spell
+from differential.samples import Samples
 from differential.vocabulary import Vocabulary
 
 MERGED = Rules(negligible=1e-13, merges=True)
@@ -28,6 +29,10 @@ TOPICS = {
     "functions": (Vocabulary, Vocabulary.functions, Rules()),
     "tables": (Vocabulary, Vocabulary.tables, Rules()),
     "policy": (Vocabulary, Vocabulary.policy, Rules()),
+    "censoring": (Samples, Samples.censoring, Rules()),
+    "orders": (Samples, Samples.orders, Rules()),
+    "moments": (Samples, Samples.moments, Rules()),
+    "sums": (Samples, Samples.random_sums, Rules()),
 }
 
 

@@ -62,6 +62,10 @@ SEEDS = {
     "functions": [2, 3, 5],
     "tables": [1, 2],
     "policy": [3, 4],
+    "censoring": [1, 2],
+    "orders": [2],
+    "moments": [3],
+    "sums": [3, 4],
 }
 
 
