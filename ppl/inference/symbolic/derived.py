@@ -1,6 +1,6 @@
 """The distributions of functions of draws that stay in no named family, through their CDFs.
 
-They only answer questions: nothing observes them, and only quadrature draws from one, for its pilots.
+They only answer questions: nothing observes them.
 """
 
 import math
@@ -33,6 +33,7 @@ _RANK, _COUNT = Parameter("rank", POSITIVE, 1), Parameter("count", POSITIVE, 2)
 class Derived(Continuous, Combinator):
     """Its parameters are those of its bases, and then its own."""
 
+    closed_moments = False
     lower_end: float | None = None
     upper_end: float | None = None
 
