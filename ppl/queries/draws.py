@@ -10,7 +10,7 @@ import numpy as np
 
 from ppl.errors import PplError
 from ppl.graph import build
-from ppl.graph.node import as_floats
+from ppl.graph.node import as_floats, constant
 from ppl.graph.operation import Array, Kind
 from ppl.graph.stochastic import family_of
 from ppl.graph.traverse import draws_under
@@ -141,6 +141,7 @@ def joint_draws(
 def rows_of(run: Interpreter, seen: Observation, replicated: bool = False) -> Rows:
     with Frame(run):
         run.rounds = seen.rounds
+        run.mask = Tensor(constant(False))  # the kept rows were checked, and the others may have gaps
         data, density = maybe_tensor(seen.value), density_at(run, seen.dist, seen.value, log=True)
         replicate = maybe_tensor(sample(run, seen.dist, seen.name, density.shape)) if replicated else None
     assert data is not None

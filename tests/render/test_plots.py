@@ -98,9 +98,8 @@ def test_a_predictive_check_of_counts():
 
 def test_a_predictive_check_leaves_out_gaps():
     with pytest.warns(ppl.PplWarning, match="left out"):
-        axes = axes_of(
-            "m ~ Normal(0, 1); observe y ~ Normal(m, 1)", data={"y": [0.5, None, 2.5]}, kind="check"
-        )
+        data = {"x": [1, None, 2, 3], "y": [0.5, None, 2.5, None]}
+        axes = axes_of("m ~ Normal(0, 1); observe y ~ Normal(m * x, 1)", data=data, kind="check")
     assert set(curve(axes, "observed")[1]) == {0, 0.5, 1}
 
 
