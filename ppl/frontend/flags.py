@@ -27,7 +27,7 @@ def add_inference_flags(parser: ArgumentParser) -> None:
     add, usual = parser.add_argument_group("inference").add_argument, Options()
     add("--method", choices=METHODS, help="exact never samples; importance always does")
     add("--ess", metavar="N", type=int, help=f"effective sample size to reach ({usual.ess})")
-    add("--max-time", metavar="S", type=float, help=f"seconds to sample ({usual.max_time:g})")
+    add("--max-time", metavar="S", type=float, help=f"seconds for the whole run ({usual.max_time:g})")
     add("--seed", metavar="N", type=int, help=f"seed of the random numbers ({usual.seed})")
     add(
         "--fractions",

@@ -20,8 +20,15 @@ STATEMENTS = {
     "if": "`if c { ... } else { ... }` or `a if c else b`; c may be random.",
     "for": "`for i in 1..n { ... }` goes over a range, an array or a map's keys.",
     "while": "`while c { ... }`; c may be random.",
+    "break": "`break` leaves the loop, also under a random condition.",
+    "continue": "`continue` goes on to the loop's next round, also under a random condition.",
     "def": "`def f(a, b) { ...; return e }` may draw, observe and recurse.",
     "do": "`P(y | do(x = 1))` sets x, and cuts it off from its causes.",
+    "given": "`E(x, given=y)` is the mean of x for each value of y, as a random variable.",
+    "over": "`a ~ Normal(0, 1, over=city)` makes a draw for each label, and `a[city]` gives each row's.",
+    "size": "`x ~ Normal(0, 1, size=3)` makes an array of independent draws.",
+    "missing": "`missing` is a gap in data. `observe` leaves it out, and `is_missing(x)` tests for it.",
+    "Infer": "`Infer(f(a))` is the distribution of the call's result, given the observations inside it.",
 }
 # Defaults that the registry can only write as numbers.
 _DEFAULTS = {("Empirical", "weights"): "equal", ("Shuffle", "k"): "all"}

@@ -298,6 +298,6 @@ def _preview(value: Any) -> str:
     if isinstance(value, PplError):
         return f"unusable: {value.message}"
     if getattr(value, "ndim", 0) == 1:
-        shown = brief(value[:5].tolist())
+        shown = brief([None if each != each else each for each in value[:5].tolist()])
         return f"{len(value):,} values: {shown if len(value) <= 5 else shown[:-1] + ', ...]'}"
     return f"{' by '.join(map(str, value.shape))} values" if hasattr(value, "shape") else brief(value)

@@ -180,10 +180,12 @@ class Context:
             return tensor
         if not self.reached(Tensor(constant(gaps), tensor.depth)).node.always(0):
             place = f" in {shown_place(first_true(gaps))}" if gaps.ndim else ""
+            skip = "give a reduction `skip_missing=true`, " if self.spread_gap else ""
             raise (CoveredGapError if self.has_covered_gaps else PplError)(
                 f"{purpose} rests on a missing value"
                 + (f": {self.spread_gap}" if self.spread_gap else place),
-                hint="fill that value in, remove its row, or first say how it arises, with `observe x ~ D`",
+                hint=f"fill that value in, remove its row, {skip}"
+                "or first say how it arises, with `observe x ~ D`",
             )
         return tensor.like(_without_gaps(tensor.node))
 

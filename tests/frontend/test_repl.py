@@ -120,6 +120,11 @@ def test_help(piped):
     assert "Gamma(shape, rate; scale)" in out and "support" in out and "LogEvidence" in out
     assert "`Normal`" in piped(":help normal")[2]
     assert all(vocabulary().values())
+    assert piped(":help Infer", ":help over", ":help given", ":help break")[0] == 0
+
+
+def test_the_list_of_data_shows_a_gap_as_missing(piped):
+    assert "[1.5, missing]" in piped(":set y=1.5,NA", ":data")[1]
 
 
 @pytest.mark.parametrize("name", FAMILIES)

@@ -203,6 +203,7 @@ def numbers(value: Value, purpose: str) -> Tensor:
         values_of(value)
     hints = {
         "a distribution": "draw from it first, as in `x ~ Normal(0, 1)`, or use sample(...)",
+        "an array of strings": 'compare the labels with one of them, as in `y == "yes"`',
         "a random range": RANDOM_LENGTH_HINT,
         "an array of random length": RANDOM_LENGTH_HINT,
         "an array of unlike things": "the rows of an array must have one length",
