@@ -12,7 +12,8 @@ from ppl.graph.operation import Array, Kind, Operation, Shape, broadcast_shapes
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.ops.linear_algebra import MatrixVector
 
-_SMALL = 1000
+_SMALL = 1000  # fewer elements of a constant are copied at once, which is quicker than making an operation
+_LONGEST_CHAIN = 8  # of additions; a longer sum is one reduction, so that the graph stays shallow
 
 
 def zeros(shape: Shape) -> Node:
@@ -188,7 +189,7 @@ def total(x: Node, rank: int | None = None) -> Node:
 
 
 def add_all(parts: Sequence[Node]) -> Node:
-    if len(parts) > 8:
+    if len(parts) > _LONGEST_CHAIN:
         return total(stack(parts, -1), 1)
     return fold(Node.__add__, parts, zeros(()))
 

@@ -1,4 +1,4 @@
-"""What stands in the graph for a loop or recursion, and the ways in which that can be made."""
+"""What stands in the graph for a loop, a recursion or an `Infer`, and the ways in which that can be made."""
 
 from collections.abc import Callable, Sequence
 from enum import IntEnum
@@ -81,10 +81,10 @@ class InnerModel(NamedTuple):
 
 
 class InnerPosterior(NamedTuple):
-    """A draw from the family is the result, or its row of `outcomes`. Each error is raised where its node
-    holds.
+    """A draw from the family is the result, or its row of `outcomes`.
 
-    If the captured values have an infinite support, it is solved only where they are `listed`.
+    Each error is raised where its node holds. If the captured values have an infinite support, it is solved
+    only where they are `listed`.
     """
 
     family: Family

@@ -15,6 +15,7 @@ from ppl.clock import tick
 from ppl.errors import PplError
 from ppl.graph.operation import Array, Bounds, Kind, Operation, Shape
 from ppl.graph.ops import elementwise, identities
+from ppl.graph.ops.linear_algebra import MatrixVector
 from ppl.graph.ops.structural import Join
 
 MAX_ELEMENTS = 10**8
@@ -276,7 +277,7 @@ def _missing(op: Operation, args: Sequence[Node], shape: Shape) -> Array | None:
         mask = op.value(masks[0], *(arg.value for arg in args[1:]))
     elif op is elementwise.SELECT and args[0].value is not None:
         mask = masks[0] | op.value(args[0].value, *masks[1:])
-    elif op.name == "matvec":
+    elif isinstance(op, MatrixVector):
         mask = np.logical_or(masks[0].any(axis=-1), masks[1].any(axis=-1, keepdims=True))
     else:
         ranks = op.ranks or (0,) * len(args)

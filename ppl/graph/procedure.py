@@ -32,6 +32,8 @@ HEADER = 2  # elements of a call's value before the outputs
 
 _MOST_WORK = 6e8  # elements that one batch of runs may compute: a few seconds
 _STEP_OVERHEAD = 1500  # Python's cost for one step of a tape, in elements
+_FORFEIT = 0.95  # of that work, once an earlier batch has had runs that did not end
+_STALLED = 0.8  # the share of runs still going after that work, above which they are given up
 _LEAST_SECONDS = 0.5  # that a batch may take, if that is more than half of the time that is left
 _DEEPEST_CALL = 3000
 
@@ -185,9 +187,8 @@ class Procedure:
 
 
 def callee(node: Node) -> Procedure | None:
-    return (
-        node.op.family.procedure if isinstance(node.op, Draw) and isinstance(node.op.family, Call) else None
-    )
+    op = node.op
+    return op.family.procedure if isinstance(op, Draw) and isinstance(op.family, Call) else None
 
 
 def status_of(call: Node) -> Node:
@@ -265,7 +266,7 @@ class Call(Family):
         arguments = np.broadcast_to(parameters[1], shape + parameters[1].shape[-1:]).reshape(len(guard), -1)
         values, running = np.zeros((len(guard), *self.event_shape())), np.flatnonzero(guard)
         if not self._depth:
-            self._work = _MOST_WORK * 0.95 if self.unfinished else 0.0
+            self._work = _MOST_WORK * _FORFEIT if self.unfinished else 0.0
         self._depth += 1
         try:
             self._run(generator, running, arguments[running], values)
@@ -280,7 +281,7 @@ class Call(Family):
         reserve = min(clock.remaining() / 2, clock.remaining() - _LEAST_SECONDS * (not self.unfinished))
         while len(running) and self._depth < _DEEPEST_CALL and clock.remaining() >= reserve:
             if self._work > _MOST_WORK:
-                if self._depth > 1 or self.unfinished or len(running) > 0.8 * at_first:
+                if self._depth > 1 or self.unfinished or len(running) > _STALLED * at_first:
                     break
                 self._work, at_first = 0.0, len(running)  # runs are still ending, so the rest may too
             self._work += self._tape.elements * (len(running) + _STEP_OVERHEAD)

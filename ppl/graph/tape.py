@@ -13,7 +13,8 @@ from ppl.graph.stochastic import Draw
 from ppl.graph.traverse import ancestors
 
 _CACHED_ELEMENTS = 2**17  # arrays of this size stay in the processor's cache
-_LIVE_ELEMENTS = 2**24
+_LIVE_ELEMENTS = 2**24  # that all the values of one chunk may hold
+_ELEMENTS_PER_STEP = 4096  # on average, beside which Python's overhead is small
 _FEWEST_PARTICLES = 16  # so that a large data matrix is read once for several particles
 _UNSET: Array = np.empty(0)  # holds the place of a value that each run computes
 
@@ -62,7 +63,7 @@ class Tape:
         sizes = [max(1, node.size) for node in nodes if node.sources] or [1]
         self.elements = sum(sizes) + sum(getattr(step.op, "cells", 0) for step in self._steps)
         # Many small steps are dominated by Python's overhead, which only a larger chunk spreads.
-        cached = max(_CACHED_ELEMENTS // max(sizes), 4096 * len(sizes) // self.elements)
+        cached = max(_CACHED_ELEMENTS // max(sizes), _ELEMENTS_PER_STEP * len(sizes) // self.elements)
         self.chunk = max(1, min(max(cached, _FEWEST_PARTICLES), _LIVE_ELEMENTS // self.elements))
 
     def chunks(self, count: int) -> Iterator[slice]:

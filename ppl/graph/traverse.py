@@ -37,6 +37,11 @@ def draws_under(roots: Iterable[Node]) -> list[Node]:
     return [node for node in ancestors(roots) if isinstance(node.op, Draw)]
 
 
+def direct_draws(roots: Iterable[Node]) -> list[Node]:
+    """Those that the roots are functions of, with no other draw between."""
+    return [node for node in ancestors(roots, through_draws=False) if isinstance(node.op, Draw)]
+
+
 class Fold(Generic[T]):
     """A remembered function of nodes, each computed after those of its arguments."""
 

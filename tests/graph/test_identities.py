@@ -9,6 +9,7 @@ from truth import error_of, exact
 import ppl
 from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
+from ppl.graph.analysis.exclusion import are_exclusive
 from ppl.graph.node import constant
 from ppl.graph.ops.elementwise import ELEMENTWISE
 from ppl.graph.stochastic import Origin, draw
@@ -69,6 +70,32 @@ def test_a_function_of_an_infinity_reaches_its_bound():
     assert exact(ppl.infer("k ~ Bernoulli(0.3)"), "P(exp(log(k) * 2) > 0)") == pytest.approx(0.3)
     result = ppl.infer("x ~ Uniform(0, 4)").query("P(pdf(Uniform(0, 1), x) > 0)")
     assert result.value == pytest.approx(0.25, abs=5 * result.mcse)
+
+
+@pytest.mark.parametrize("event", ["1 / t > 0", "1 / -t < 0", "t^-1 > 0", "0.9^t > 0"])
+def test_a_quotient_or_a_power_of_an_infinity_is_zero(event):
+    posterior = ppl.infer("x ~ Exponential(1); t = inf if x > 1 else 2")
+    assert exact(posterior, f"P({event})") == pytest.approx(1 - math.exp(-1))
+
+
+def test_a_random_choose_has_all_its_digits():
+    pairs = [(n, k) for n in range(70) for k in range(n + 2)] + [(10**6, 2), (10**8, 10**8 - 2), (10**30, 0)]
+    pairs = [pair for pair in pairs if math.comb(*pair) <= 2**53]
+    with np.errstate(all="ignore"):
+        found = ELEMENTWISE["choose"].value(*np.array(pairs, float).T)
+    assert found.tolist() == [math.comb(*pair) for pair in pairs]
+    odd = sum(math.comb(50, k) % 2 for k in range(51))
+    assert exact(ppl.infer("k ~ DiscreteUniform(0, 50)"), "P(choose(50, k) % 2 == 1)") == pytest.approx(
+        odd / 51
+    )
+
+
+@pytest.mark.parametrize("low", [1.0, 1e18])
+def test_two_bounds_on_one_side_do_not_exclude_each_other(low):
+    x = draw(FAMILIES["Normal"], [constant(0), constant(1)], (), Origin())
+    assert not are_exclusive(build.less(low, x), build.less(2 * low, x))
+    assert not are_exclusive(build.less(x, -low), build.less(x, -2 * low))
+    assert are_exclusive(build.less(x, low), build.less(2 * low, x))
 
 
 def test_an_open_end_proves_nothing_beyond_itself():

@@ -16,8 +16,8 @@ from ppl.graph.ops import structural
 from ppl.graph.ops.linear_algebra import MatrixVector
 from ppl.graph.traverse import rebuilt
 
-MAX_ENTRIES = 6 * 10**7
-_CANCELLED = 1e-13
+MAX_ENTRIES = 6 * 10**7  # of one matrix: about 1.5 GB, with its rows and columns
+_CANCELLED = 1e-13  # a sum this small beside its terms is round-off
 
 
 class DeclinedError(Exception):

@@ -102,7 +102,8 @@ def _compared(condition: Node, varies: Test) -> Interval | None:
     sides = (condition.args[0], condition.args[1], False) if equality else inequality(condition)
     if sides is None:
         return None
-    low, high, closed = sides[0], sides[1], not sides[2]
+    low, high, is_strict = sides
+    closed = not is_strict
     if varies(low) and varies(high):
         low, high = low - high, ZERO
     if equality:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppl.distributions.numerics.special import HUGE
 from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array, Kind
 from ppl.graph.ops import elementwise, structural
@@ -60,7 +61,8 @@ def _contradict(a: _Literal, b: _Literal) -> bool:
     if not same(a.subject, b.subject):
         return False
     numbers = np.array([a.number, b.number])
-    values = np.concatenate([numbers - 1, numbers, numbers + 1, [numbers.mean()]])
+    # A value in each stretch of the line. Beside a huge number, a step of 1 goes nowhere.
+    values = np.concatenate([numbers - 1, numbers, numbers + 1, [numbers.mean(), -HUGE, HUGE]])
     if a.subject.kind < Kind.REAL:
         values = np.clip(np.concatenate([np.floor(values), np.ceil(values)]), *a.subject.bounds)
     return not np.any(a.holds(values) & b.holds(values))

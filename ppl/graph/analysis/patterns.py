@@ -48,7 +48,7 @@ def is_on_simplex(node: Node, depth: int = 6) -> bool:
     return second_of_pair(node) is not None
 
 
-def has_whole_rows(index: np.ndarray, width: int) -> bool:
+def has_whole_rows(index: Array, width: int) -> bool:
     """Whether flat positions keep the rows of that width together, in any order within each."""
     if index.shape[-1:] != (width,):
         return False

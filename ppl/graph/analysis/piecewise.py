@@ -24,7 +24,7 @@ _MOST_TERMS = 3  # in each element of a partial sum, of which all but one may ye
 
 
 class Piece(NamedTuple):
-    """Where the guard holds, the elements `at` are `shift + scale * source[index] ^ power`.
+    """Where the guard holds, the elements `at` are `shift + scale * source[places] ^ power`.
 
     Without a source they are just `shift`. Each node is a single value, or has one for each element.
     """

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ppl.distributions.numerics import special
+from ppl.distributions.numerics.arrays import patch
 from ppl.errors import PplError
 from ppl.graph import intervals
 from ppl.graph.operation import TINY, UNBOUNDED, Array, Bounds, Kind, Operand, Operation
@@ -19,6 +20,7 @@ from ppl.graph.operation import TINY, UNBOUNDED, Array, Bounds, Kind, Operand, O
 Function = Callable[..., Array]
 Enclosure = Callable[..., Bounds] | Bounds  # from the arguments' bounds, or whatever they are
 _NEAREST = 32  # steps searched for an infinity, so that a long recurrence takes linear time
+_MULTIPLIED_OUT = 2.0**54  # a `choose` below this takes under 30 factors, and no product overflows an int64
 _POSITIVE, _SIGNED_UNIT = (0.0, math.inf), (-1.0, 1.0)
 ELEMENTWISE: dict[str, Elementwise] = {}
 
@@ -50,7 +52,12 @@ class Elementwise(Operation):
     def bounds(self, args: Sequence[Operand]) -> Bounds:
         if self is MULTIPLY and args[0] is args[1]:
             return intervals.power(args[0].bounds, (2.0, 2.0))
-        return self.enclosure(*[arg.bounds for arg in args]) if callable(self.enclosure) else self.enclosure
+        if not callable(self.enclosure):
+            return self.enclosure
+        ends = self.enclosure(*[arg.bounds for arg in args])
+        # A quotient or a power that only approaches 0 reaches it where an argument is infinite.
+        nears_zero = (self is DIVIDE or self is POWER) and (ends[0] == TINY or ends[1] == -TINY)
+        return intervals.closure(ends) if nears_zero and any(map(_may_be_infinite, args)) else ends
 
     def value(self, *args: Array) -> Array:
         return self.function(*args)
@@ -213,9 +220,17 @@ def _exact_power(base: Any, exponent: Any) -> Any:
 
 
 def _choose(n: Array, k: Array) -> Array:
-    logarithm = special.lgamma(n + 1) - special.lgamma(k + 1) - special.lgamma(n - k + 1)
-    value = np.where((k < 0) | (k > n), 0.0, np.exp(logarithm))
-    return np.where((n % 1 == 0) & (k % 1 == 0), np.round(value), value)
+    """Logarithms lose the last digits, so a count that floats can hold is multiplied out."""
+    value = np.where((k < 0) | (k > n), 0.0, np.exp(special.log_choose(n, k)))
+    is_count = (n % 1 == 0) & (k % 1 == 0) & (value > 0) & (value < _MULTIPLIED_OUT)
+    return patch(value, is_count, _multiplied_out, n, np.minimum(k, n - k))
+
+
+def _multiplied_out(n: Array, k: Array) -> Array:
+    ways, top = np.ones(len(n), np.int64), np.minimum(n, _MULTIPLIED_OUT).astype(np.int64)
+    for taken in range(int(k.max())):
+        ways = np.where(taken < k, ways * (top - taken) // (taken + 1), ways)
+    return ways.astype(float)
 
 
 def _erfinv(x: Array) -> Array:
@@ -282,7 +297,7 @@ CHOOSE = Elementwise(
         lambda y, n, k: y * (special.digamma(n + 1) - special.digamma(n - k + 1)),
         lambda y, n, k: y * (special.digamma(n - k + 1) - special.digamma(k + 1)),
     ],
-    (0.0, math.inf),
+    _POSITIVE,
     None,
     _each(lambda n, k: math.comb(int(n), int(k))),
 )

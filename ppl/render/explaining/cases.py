@@ -21,7 +21,7 @@ from ppl.graph.node import CONTINUOUS, Node, apply, as_floats, constant
 from ppl.graph.operation import Array, Kind
 from ppl.graph.ops import structural
 from ppl.graph.stochastic import Draw, ExactWeight, Factor, Term, family_of, is_cut, origin_of
-from ppl.graph.traverse import ancestors, draws_under
+from ppl.graph.traverse import ancestors, direct_draws, draws_under
 from ppl.inference.budget import Budget
 from ppl.inference.engine import Engine
 from ppl.inference.errors import IntractableError
@@ -29,7 +29,7 @@ from ppl.inference.report import Report
 from ppl.inference.sequential import ForgottenError
 from ppl.queries.context import QueryContext, Question
 from ppl.render.explaining.board import quotation
-from ppl.render.explaining.names import Named, direct_draws, named_elements, named_nodes, spelt
+from ppl.render.explaining.names import Named, named_elements, named_nodes, spelt
 
 MOST_ROWS = 20
 _MOST_COMBINATIONS = 12  # of several variables; past it, fewer variables make a clearer table

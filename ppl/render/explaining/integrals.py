@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from ppl.graph.node import Node
 from ppl.graph.operation import ALMOST_ONE, TINY
 from ppl.graph.stochastic import Draw, family_of, origin_of
-from ppl.graph.traverse import draws_under
+from ppl.graph.traverse import direct_draws, draws_under
 from ppl.inference.conjugacy.rewriting import title, titles, written_name
 from ppl.inference.report import summary_of
 from ppl.inference.working import Integration
 from ppl.queries.context import QueryContext, Question
 from ppl.render.explaining.board import Passage, figure, from_log, quotation
-from ppl.render.explaining.names import direct_draws, written_evidence
+from ppl.render.explaining.names import written_evidence
 from ppl.render.spelling import shortened
 
 _MOST_DRAWS = 6

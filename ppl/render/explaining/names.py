@@ -10,7 +10,6 @@ from ppl.errors import Span
 from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Kind
 from ppl.graph.stochastic import Draw, Factor, Observe, is_cut, origin_of
-from ppl.graph.traverse import ancestors
 from ppl.interpreter.scope import Binding, Name
 from ppl.interpreter.values.types import Map, Tensor, plain
 from ppl.queries.context import Question
@@ -52,11 +51,6 @@ def named_elements(bindings: Mapping[Name, Binding], subjects: Sequence[Tensor])
             paths = ((key, *rest) for key in keys for rest in np.ndindex(block.shape[1:]))
             return [Named(name + subscript(path), block.taken(at)) for at, path in enumerate(paths)]
     return []
-
-
-def direct_draws(nodes: Sequence[Node]) -> list[Node]:
-    """Those that the nodes are functions of."""
-    return [each for each in ancestors(nodes, through_draws=False) if isinstance(each.op, Draw)]
 
 
 def spelt(code: object, kind: Kind, labels: Sequence[object] | None) -> str:

@@ -11,7 +11,7 @@ from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array
 from ppl.graph.ops import elementwise
 from ppl.graph.stochastic import Condition, Draw, Observe, family_of, origin_of
-from ppl.graph.traverse import ancestors
+from ppl.graph.traverse import ancestors, direct_draws
 from ppl.inference.conjugacy.rewriting import titles
 from ppl.queries.context import QueryContext, Question
 from ppl.render.explaining.board import Passage, Sheet, figure, from_log, listed, quotation
@@ -23,7 +23,7 @@ from ppl.render.explaining.cases import (
     require_agreement,
     shares_of,
 )
-from ppl.render.explaining.names import direct_draws, written_case, written_evidence
+from ppl.render.explaining.names import written_case, written_evidence
 from ppl.render.spelling import brief
 
 _MOST_ACTIONS = 6

@@ -9,11 +9,12 @@ from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array, Kind
 from ppl.graph.stochastic import Draw, family_of
 from ppl.graph.tape import Tape
+from ppl.graph.traverse import direct_draws
 from ppl.inference.conjugacy.rewriting import likelihood_name, title, titles
 from ppl.inference.report import summary_of
 from ppl.inference.working import ConjugateUpdate, GaussianUpdate
 from ppl.render.explaining.board import Passage, Sheet, figure
-from ppl.render.explaining.names import Named, direct_draws, spelt
+from ppl.render.explaining.names import Named, spelt
 from ppl.render.spelling import shortened, subscript
 
 _MOST_ROWS = 20
