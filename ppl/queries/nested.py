@@ -18,8 +18,7 @@ from ppl.inference.checks import validate
 from ppl.inference.engine import Engine
 from ppl.inference.enumeration.solver import outcome_codes
 from ppl.inference.errors import IntractableError
-from ppl.inference.loops.law import distinct
-from ppl.inference.loops.solver import RowNumber, support_of
+from ppl.inference.loops.entries import RowNumber, entries_of
 from ppl.inference.marginals import exact_marginals
 from ppl.inference.report import Report
 from ppl.interpreter.interpreter import Interpreter
@@ -37,10 +36,9 @@ def inner_posterior(run: Interpreter, engine: Engine, model: InnerModel) -> Inne
     rewards_under(model.endings, [model.result, *model.evidence.terms()])
     outer = build.join([*model.captured, build.zeros(())])
     try:
-        listed, truncated = support_of(build.join([run.guard.node, outer]), engine.context)
+        values, truncated = entries_of(run.guard.node, outer, engine.context)
     except IntractableError as failure:
         raise _refusal(f"what it reads from outside cannot be listed: {failure}") from None
-    values = distinct(listed[listed[:, 0] != 0, 1:])[0] if listed[:, 0].any() else listed[:1, 1:]
     if len(values) > _MOST_MODELS:
         raise _refusal(f"it would be solved for {len(values):,} values, and the limit is {_MOST_MODELS:,}")
     report, laws, errors = Report(), {}, {}
@@ -51,7 +49,7 @@ def inner_posterior(run: Interpreter, engine: Engine, model: InnerModel) -> Inne
             errors[row] = failure.error
     if not laws:
         raise errors[0]
-    entry = apply(RowNumber(values), outer)
+    entry = apply(RowNumber(values, truncated), outer)
     chosen = build.minimum(entry, len(values) - 1)
     complete = [laws.get(row, next(iter(laws.values()))) for row in range(len(values))]
     family, parameters, outcomes = _merged(complete)

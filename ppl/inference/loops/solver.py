@@ -1,7 +1,5 @@
 """Replaces a call by ordinary nodes: a categorical draw from its law, given its arguments."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from ppl import clock
@@ -9,69 +7,20 @@ from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
 from ppl.graph.analysis.affine import matches
 from ppl.graph.loop_summary import Summary, Working
-from ppl.graph.node import CONTINUOUS, TRUE, Node, apply, as_floats, constant
-from ppl.graph.operation import Array, Bounds, Kind, Operand, Operation
+from ppl.graph.node import TRUE, Node, apply, constant
+from ppl.graph.operation import Array, Kind
 from ppl.graph.procedure import ENDED, REJECTED, Procedure
 from ppl.graph.stochastic import Condition, Factor, Origin, draw, observation, term
-from ppl.graph.traverse import Substitution, ancestors
-from ppl.inference.budget import CELLS_PER_NODE, Budget, Cost
+from ppl.graph.traverse import ancestors
+from ppl.inference.budget import CELLS_PER_NODE, Cost
 from ppl.inference.conjugacy.rewriting import counted, on_line
-from ppl.inference.enumeration.solver import DiscreteSolver
-from ppl.inference.errors import IntractableError, TooLargeError
+from ppl.inference.errors import IntractableError
+from ppl.inference.loops.entries import RowNumber, entries_of
 from ppl.inference.loops.law import NEARLY_UNDERFLOWED, Law, Row, distinct, ratio
-from ppl.inference.loops.paths import Branches, ContinuousError, Enumeration
+from ppl.inference.loops.paths import Branches, Enumeration
 from ppl.inference.loops.rewards import Reward
 from ppl.inference.strategy import InferenceContext
 from ppl.inference.working import SolvedChain, SolvedRecursion
-
-_LISTING = Cost(5e7, 2**25)  # for the values that a call can be given; there is a law to find for each
-_MOST_ENTRIES = 20_000
-
-
-class RowNumber(Operation):
-    """The position of a vector among given rows, or their count if it is none of them."""
-
-    name = "row number"
-    ranks = (1,)
-    rational = True
-
-    def __init__(self, rows: Array) -> None:
-        self._numbers, self._count = (
-            {tuple(row): place for place, row in enumerate(as_floats(rows).tolist())},
-            len(rows),
-        )
-
-    def kind(self, args: Sequence[Operand]) -> Kind:
-        return Kind.INT
-
-    def bounds(self, args: Sequence[Operand]) -> Bounds:
-        return 0.0, float(self._count)
-
-    def value(self, *args: Array) -> Array:
-        rows, codes = distinct(as_floats(args[0]).reshape(-1, args[0].shape[-1]))
-        numbers = np.array([self._numbers.get(tuple(row), self._count) for row in rows.tolist()], float)
-        return numbers[codes].reshape(args[0].shape[:-1])
-
-
-def support_of(node: Node, context: InferenceContext) -> tuple[Array, bool]:
-    """Rows that hold every value which a discrete vector can take, and whether a tail of them was cut."""
-    if node.smooth:
-        raise ContinuousError("it rests on a continuous value")
-    jumps = {}
-    for each in ancestors([node]) if node.sources & CONTINUOUS else ():
-        if each.sources and not each.smooth and any(arg.smooth for arg in each.args):
-            lower, upper = each.bounds
-            if each.kind == Kind.REAL or upper - lower == np.inf:
-                raise ContinuousError("it rests on a continuous value")
-            ends = [constant(int(end)) for end in (lower, upper)]
-            jumps[each] = draw(FAMILIES["DiscreteUniform"], ends, each.shape, Origin())
-    budget = Budget(*_LISTING)
-    solver = DiscreteSolver([], context.tail, context.options.fractions, list, budget)
-    with budget.attempt():
-        rows = solver.joint(Substitution(jumps)(node) if jumps else node)[0]
-    if len(rows) > _MOST_ENTRIES:
-        raise TooLargeError(0, f"a law for each of {len(rows):,} values")
-    return rows, solver.truncated
 
 
 def _unrolling_cost(procedure: Procedure) -> float:
@@ -122,8 +71,7 @@ class LoopSolver:
     def summary(self, procedure: Procedure, call: Node) -> Summary:
         """Raises IntractableError if the law cannot be found."""
         guard, arguments = call.args
-        listed, cut = support_of(build.join([guard, arguments]), self._context)
-        entries = distinct(listed[listed[:, 0] != 0, 1:])[0] if listed[:, 0].any() else listed[:1, 1:]
+        entries, cut = entries_of(guard, arguments, self._context)
         key = procedure, tuple(map(tuple, entries.tolist()))
         if key not in self._outer:
             self._enumeration.truncated = self._enumeration.truncated and bool(self._inner)
@@ -137,7 +85,7 @@ class LoopSolver:
             }
             self._outer[key] = law, families, self._enumeration.truncated
         law, families, truncated = self._outer[key]
-        entry = apply(RowNumber(entries), arguments)
+        entry = apply(RowNumber(entries, cut), arguments)
         found = [term(Condition(procedure.origin), guard, build.less(entry, len(entries)))] if cut else []
         place = on_line(procedure.origin)
         sentence = (

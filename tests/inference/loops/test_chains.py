@@ -291,3 +291,17 @@ def test_a_fixed_for_is_a_chain_only_while_that_is_cheaper_than_unrolling():
     )
     assert wide.query("E(s[2])").value == close(1.75)
     assert "Markov chain" not in wide.explain()
+
+
+@pytest.mark.parametrize(
+    ("more", "flipped"),
+    [
+        ("0", "y = x; while sample(Bernoulli(0.5)) { y = -y }"),
+        ("sample(Geometric(0.9)) / 7", "y = x; while sample(Bernoulli(0.5)) { y = -y }"),
+        ("0", "def flip(v) { return v if sample(Bernoulli(0.5)) else -v }\ny ~ Infer(flip(x))"),
+    ],
+)
+def test_a_real_start_is_recognised_in_draws_whatever_its_round_off(more, flipped):
+    start = f"d ~ Bernoulli(0.5, size=7); x = sum(d * [1, 2, 3, 4, 5, 6, 7] / 7) + {more}"
+    draws = ppl.infer(f"{start}\n{flipped}").draws(500, names=["x", "y"])
+    assert np.abs(draws["y"]) == pytest.approx(draws["x"])
