@@ -20,6 +20,7 @@ from ppl.render.extras import require
 from ppl.render.layout import Grid, Row
 from ppl.render.spelling import number, printable
 from ppl.render.text import grids_to_text
+from ppl.runtime.drawing import read_posterior
 from ppl.runtime.workspace import Workspace
 from ppl.syntax.parser import parse_query
 
@@ -99,7 +100,7 @@ def compared(workspaces: Mapping[str, Workspace]) -> Comparison:
     def scored(query: QueryContext) -> tuple[LeaveOneOut, float | None, bool]:
         return leave_one_out(query), query.report.khat, not query.report.problems
 
-    found = {name: each.read(scored, f"LOO of {name}") for name, each in workspaces.items()}
+    found = {name: read_posterior(each, scored, f"LOO of {name}") for name, each in workspaces.items()}
     rows = _aligned({name: each[0] for name, each in found.items()})
     ranked = sorted(rows, key=lambda name: -np.nan_to_num(rows[name][0].sum(), nan=-np.inf))
     comparison = Comparison()

@@ -16,6 +16,7 @@ from ppl.formats.fits import SAVED_OPTIONS, Fit, SavedSample, SavedStep, encoded
 from ppl.formats.suffixes import is_fit, is_network
 from ppl.formats.writing import write_files
 from ppl.options import Options
+from ppl.runtime.drawing import read_posterior
 from ppl.runtime.execution import ModelState
 from ppl.runtime.recall import Basis, Step
 from ppl.runtime.storing import UnaddressedError, sample_of
@@ -37,7 +38,7 @@ def _sample(workspace: Workspace, programs: list[Program]) -> SavedSample | None
     basis = workspace.model.basis
     if basis.sample is not None and basis.programs == programs and not workspace.options.must_be_exact:
         return basis.sample
-    return workspace.read(lambda query: sample_of(query, programs), "the fit")
+    return read_posterior(workspace, lambda query: sample_of(query, programs), "the fit")
 
 
 def check_destination(path: FilePath) -> None:

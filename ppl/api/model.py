@@ -21,6 +21,7 @@ from ppl.graph.operation import Array
 from ppl.options import Options
 from ppl.record import Record
 from ppl.render.text import to_text
+from ppl.runtime.drawing import draws_of, labelled_draws_of
 from ppl.runtime.execution import ModelState
 from ppl.runtime.recall import Step
 from ppl.runtime.workspace import Workspace
@@ -154,7 +155,7 @@ class Queryable:
         `names` chooses others: any variables, elements, named queries or expressions.
         """
         with self._working() as workspace:
-            return workspace.draws(_count(count), names=self._asking(names))
+            return draws_of(workspace, _count(count), names=self._asking(names))
 
     def to_pandas(self, count: int = 4000, *, names: Iterable[str] | None = None) -> Any:
         """Draws as a DataFrame, with a column for each element, such as `beta[0]`."""
@@ -171,7 +172,9 @@ class Queryable:
         from ppl.render.arviz_data import to_arviz
 
         with self._working() as workspace:
-            draws = workspace.labelled_draws(_count(count, _CHAINS) // _CHAINS * _CHAINS, self._asking(names))
+            draws = labelled_draws_of(
+                workspace, _count(count, _CHAINS) // _CHAINS * _CHAINS, self._asking(names)
+            )
         return to_arviz(draws, _CHAINS)
 
     def predict(self, new: object) -> Posterior:

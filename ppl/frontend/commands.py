@@ -24,6 +24,7 @@ from ppl.render.extras import require
 from ppl.render.json_output import json_value, to_json
 from ppl.render.spelling import in_full
 from ppl.render.text import grids_to_text
+from ppl.runtime.drawing import draws_of
 from ppl.runtime.workspace import Workspace
 from ppl.syntax.tree import Program, Query
 
@@ -191,7 +192,7 @@ def _write_files(model: Run, results: list[Record], arguments: Namespace, warn: 
     if arguments.draws:
         from ppl.render.draws import write_csv
 
-        write_csv(workspace.draws(workspace.options.ess, queried=True), arguments.draws)
+        write_csv(draws_of(workspace, workspace.options.ess, queried=True), arguments.draws)
     if arguments.plot:
         from ppl.render import plots
 

@@ -20,6 +20,7 @@ from ppl.interpreter.context import Round, Site
 from ppl.interpreter.values.arrays import Columns, elements, expanded, length
 from ppl.interpreter.values.types import Key, Tensor, as_keys
 from ppl.syntax import tree
+from ppl.syntax.names import root_of
 
 
 class Address(NamedTuple):
@@ -95,8 +96,7 @@ class Addresser:
             return None
         if isinstance(written, tree.Call) and written.function == "zip":
             return None
-        while isinstance(written, tree.Index):
-            written = written.base
+        written = root_of(written)
         if isinstance(written, tree.Name) and written.name in self._columns:
             return None
         keys = as_keys(elements(items))

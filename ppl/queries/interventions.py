@@ -7,7 +7,7 @@ from ppl.graph.node import ESTIMATED, Node, apply
 from ppl.graph.operation import Array, Bounds, Kind, Operand, Operation
 from ppl.graph.stochastic import Draw
 from ppl.graph.traverse import Substitution, ancestors
-from ppl.interpreter.execution.assignment import member_key, target_names
+from ppl.interpreter.execution.assignment import member_key
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.intervention import DoAssignment, Intervention
 from ppl.interpreter.scope import Scope
@@ -18,6 +18,7 @@ from ppl.interpreter.values.types import DistributionValue, Value, as_keys
 from ppl.queries.context import leaves
 from ppl.queries.sampled_inputs import nodes_in
 from ppl.syntax import tree
+from ppl.syntax.names import target_names
 
 Replay = Callable[[Intervention], Interpreter]
 

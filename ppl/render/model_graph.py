@@ -10,7 +10,6 @@ from ppl.graph.procedure import Placeholder
 from ppl.graph.stochastic import Condition, Draw, Factor, Observe, is_cut, origin_of
 from ppl.graph.traverse import Fold, dependence
 from ppl.inference.conjugacy.rewriting import on_line, written_name
-from ppl.interpreter.execution.assignment import target_names
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.scope import Binding, Name, PendingFamily, Scope
 from ppl.interpreter.values.types import Map, Member, PaddedArray, Partial, Tensor
@@ -19,6 +18,7 @@ from ppl.render.transcript import nodes_of
 from ppl.runtime.execution import Execution
 from ppl.runtime.workspace import Workspace
 from ppl.syntax import tree
+from ppl.syntax.names import target_names
 
 _LONGEST_DEFINITION = 48
 _MOST_CALLS = 8  # of a function, whose draws are each a vertex; those of more calls are a plate

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from ppl import clock
@@ -26,13 +26,14 @@ from ppl.interpreter.interpreter import Interpreter, Queries
 from ppl.interpreter.intervention import Intervention
 from ppl.interpreter.transaction import Transaction
 from ppl.interpreter.values.inputs import Inputs
-from ppl.interpreter.values.types import Value
+from ppl.interpreter.values.types import Value, is_forgotten
 from ppl.options import Options
+from ppl.queries.context import leaves
 from ppl.queries.draws import Queried
 from ppl.queries.evaluator import Answer, QueryEvaluator
 from ppl.queries.registry import OPERATORS
 from ppl.record import Record
-from ppl.runtime.recall import Basis, Solved, Step
+from ppl.runtime.recall import Basis, Solved, Step, run_steps
 from ppl.syntax import tree
 
 if TYPE_CHECKING:
@@ -106,7 +107,7 @@ class Execution:
             self.engine.context, depth.loop_method < LoopMethod.STATES, _STATES_PER_ROUND * depth.unroll_depth
         )
         self.evaluator = QueryEvaluator(self.engine, loops, self._replayed, self._before_inference)
-        self.run = self._interpreter(self.evaluator)
+        self.run = self._run_of(TreeWalker, self._inputs(), self.evaluator)
         self.queried = Queried()
         self.fitted: Fitted | None = None  # if the model has a basis
         self.random_steps = 0  # that were unrolled
@@ -124,11 +125,17 @@ class Execution:
         options = self.model.options
         return self.depth.loop_method < LoopMethod.SIMULATION and not options.must_be_exact
 
+    def variables(self) -> dict[str, Value]:
+        """Those drawn at top level. A name that only some branches bind has no distribution of its own."""
+        found = {}
+        for name in self.run.drawn:
+            with suppress(PplError):
+                if is_forgotten(value := self.run.top.value(name)) or leaves(value):
+                    found[name] = value
+        return found
+
     def _inputs(self) -> Inputs:
         return Inputs(self.model.data, self.model.options.fractions, self.model.options.how_to_supply)
-
-    def _interpreter(self, queries: Queries, intervention: Intervention | None = None) -> TreeWalker:
-        return self._run_of(TreeWalker, self._inputs(), queries, intervention)
 
     def _run_of(
         self,
@@ -146,8 +153,7 @@ class Execution:
     def evidence_of(self, steps: tuple[Step, ...]) -> list[Node]:
         """From a run of its own, which asks nothing."""
         run = self._run_of(TreeWalker, self._inputs())
-        for step in steps:
-            run.run(step.programs, step.interactive)
+        run_steps(run, steps)
         return run.evidence.terms()
 
     def _recalled(self, evidence: Evidence) -> FactoredPosterior | None:
@@ -185,10 +191,9 @@ class Execution:
         if self.model.basis.predicts:
             hint = "give the value in the new rows, or set it in the program"
             raise PplError("do(...) cannot be asked of a prediction or of a prior predictive", hint=hint)
-        run = self._interpreter(_QuerySkipper(self.evaluator), intervention)
+        run = self._run_of(TreeWalker, self._inputs(), _QuerySkipper(self.evaluator), intervention)
         try:
-            for step in self._steps:
-                run.run(step.programs, step.interactive)
+            run_steps(run, self._steps)
         except _ReachedError:
             return run
         raise PplError("under this intervention, the program never reaches the query")

@@ -1,8 +1,10 @@
 """The part of an execution that rests on its basis: a saved sample, a prediction, or both."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from ppl.errors import Span
 from ppl.graph.evidence import Evidence
 from ppl.graph.node import Node
 from ppl.graph.stochastic import origin_of
@@ -11,9 +13,8 @@ from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.restored import restored
 from ppl.inference.sampling.particles import Particles
 from ppl.interpreter.dispatch import TreeWalker
-from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.values.inputs import Inputs
-from ppl.runtime.recall import Basis, Step
+from ppl.runtime.recall import Basis, Step, run_steps
 from ppl.runtime.storing import particles_of, thinned
 
 # Many new rows get fewer draws, so that their outcomes take about 80 MB. The errors say what that costs.
@@ -44,10 +45,7 @@ class Fitted:
     def _forecast(self, make: Callable[[Any, Inputs], Any]) -> None:
         from ppl.runtime.prediction import Forecaster
 
-        def execute(run: Interpreter) -> None:
-            for step in self._basis.steps:
-                run.run(step.programs, step.interactive)
-
+        execute = partial(run_steps, steps=self._basis.steps)
         forecaster = Forecaster(self._basis.new, self.run.inputs, make, execute)
         self.run = last = forecaster.last_run()
         self._sampled_run, self._terms = forecaster.survey, forecaster.survey.evidence.terms()
@@ -66,9 +64,7 @@ class Fitted:
         if self._terms is None:
             self._terms = self._evidence_of(self._basis.steps)
         terms, count = evidence.terms(), len(self._terms)
-        if count and [origin_of(each).span for each in terms[:count]] != [
-            origin_of(t).span for t in self._terms
-        ]:
+        if _places(terms[:count]) != _places(self._terms):
             return None
         last = terms[:count][-1:]
         if self._particles is None or [self._particles[0]] != last:
@@ -81,3 +77,7 @@ class Fitted:
                 particles = thinned(particles, max(_FEWEST_DRAWS, _OUTCOME_CELLS // self._rows), options.seed)
             self._particles = last[0], particles
         return restored(terms, count, self._particles[1], engine.context, engine.is_possible)
+
+
+def _places(terms: list[Node]) -> list[Span | None]:
+    return [origin_of(each).span for each in terms]

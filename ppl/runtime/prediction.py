@@ -23,7 +23,7 @@ from ppl.interpreter.prediction.redrawing import made_by
 from ppl.interpreter.prediction.rerun import Forecast, Rerun
 from ppl.interpreter.prediction.survey import Survey, cells_of, constant_array
 from ppl.interpreter.values.inputs import Inputs
-from ppl.syntax import tree
+from ppl.syntax.names import names_read
 
 _COMPARED_DRAWS = 32  # of each kind
 _EXTREMES = ("min", "max")
@@ -79,7 +79,7 @@ class Forecaster:
         self.warnings += [
             f"{each.span.place}: this is left out of the prior, but no name can hold its outcomes"
             for each in survey.unnamed
-            if any(isinstance(node, tree.Name) for node in each.value.descendants())
+            if names_read(each.value)
         ]
         return Forecast(survey, {})
 

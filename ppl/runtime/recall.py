@@ -1,12 +1,13 @@
-"""What an execution can take over from earlier work, in place of fitting."""
+"""A model's steps, and what an execution of them can take over from earlier work, in place of fitting."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ppl.graph.node import Node
 from ppl.inference.posterior import FactoredPosterior
+from ppl.interpreter.interpreter import Interpreter
 from ppl.syntax.tree import Program
 
 if TYPE_CHECKING:
@@ -16,6 +17,15 @@ if TYPE_CHECKING:
 class Step(NamedTuple):
     programs: tuple[Program, ...]
     interactive: bool
+
+
+def programs_of(steps: Iterable[Step]) -> list[Program]:
+    return [program for step in steps for program in step.programs]
+
+
+def run_steps(run: Interpreter, steps: Iterable[Step]) -> None:
+    for step in steps:
+        run.run(step.programs, step.interactive)
 
 
 class Basis(NamedTuple):
@@ -31,7 +41,7 @@ class Basis(NamedTuple):
 
     @property
     def programs(self) -> list[Program]:
-        return [program for step in self.steps for program in step.programs]
+        return programs_of(self.steps)
 
 
 class Solved(NamedTuple):

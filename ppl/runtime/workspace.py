@@ -3,68 +3,35 @@
 The command line, the REPL and the Python API all run on this.
 """
 
-import gc
-import sys
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from copy import copy
-from functools import partial
-from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from ppl import clock
 from ppl.errors import PplError, locate
-from ppl.graph.loop_summary import LoopMethod, LoopMethodError
 from ppl.inference.errors import IntractableError
-from ppl.inference.report import Report, warnings_of
+from ppl.inference.report import warnings_of
 from ppl.interpreter.context import CoveredGapError
-from ppl.interpreter.values.types import FORGOTTEN, Partial, Value
+from ppl.interpreter.values.types import is_forgotten
 from ppl.options import Options
-from ppl.queries.context import QueryContext, leaves
-from ppl.queries.draws import LabelledDraws, Observed, chosen, joint_draws, labelled_draws, predictive_draws
+from ppl.queries.context import leaves
 from ppl.queries.evaluator import Answer
-from ppl.queries.loops import note_unfinished, over_all_runs, prior_evidence, rewards_under
 from ppl.record import Record
 from ppl.runtime.deepening import Outcome, deepen
 from ppl.runtime.execution import Depth, Execution, ModelState
-from ppl.runtime.recall import Basis, Solved, Step
+from ppl.runtime.recall import Basis, Solved, Step, programs_of
+from ppl.runtime.room import ROOM_FOR_GRAPHS
 from ppl.syntax.tree import Program
 
-T = TypeVar("T")
-_RECURSION_LIMIT, _COLLECTIONS = 120_000, (50_000, 20, 100)
 _EXHAUSTION: dict[type[BaseException], str] = {
     OverflowError: "this number is too large to compute with",
     MemoryError: "this is too large: there is not enough memory for it",
     RecursionError: "this is too large: there is not enough stack for it",
     clock.OutOfTimeError: "the time ran out here; raise --max-time",
 }
-
-
-class _RoomForGraphs:
-    """While any thread is inside, Python recurses deeper and looks for garbage less often."""
-
-    def __init__(self) -> None:
-        self._lock, self._users, self._outer = Lock(), 0, (0, gc.get_threshold())
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._outer = sys.getrecursionlimit(), gc.get_threshold()
-                sys.setrecursionlimit(max(self._outer[0], _RECURSION_LIMIT))
-                gc.set_threshold(*_COLLECTIONS)
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                sys.setrecursionlimit(self._outer[0])
-                gc.set_threshold(*self._outer[1])
-
-
-_ROOM = _RoomForGraphs()
 
 
 class Workspace:
@@ -93,7 +60,7 @@ class Workspace:
     @property
     def programs(self) -> list[Program]:
         """Those that have been run, in order."""
-        return [program for step in self._model.steps for program in step.programs]
+        return programs_of(self._model.steps)
 
     @property
     def model(self) -> ModelState:
@@ -105,7 +72,7 @@ class Workspace:
 
     @contextmanager
     def _working(self) -> Iterator[Execution]:
-        with _ROOM, np.errstate(all="ignore"), clock.running(self.options):
+        with ROOM_FOR_GRAPHS, np.errstate(all="ignore"), clock.running(self.options):
             execution, self._execution = self._execution, None  # so an interrupt leaves nothing half done
             fresh, execution = execution is None, execution or Execution(self._model, self._depth)
             try:
@@ -121,16 +88,24 @@ class Workspace:
                 raise locate(PplError(message), execution.run.span) from None
             self._execution = self._execution or execution
 
+    def variant(self, model: ModelState, depth: Depth) -> "Workspace":
+        """For another try at the same steps, which are executed afresh. Warnings and undoing are shared."""
+        other = copy(self)
+        other._model, other._depth, other._execution = model, depth, None
+        return other
+
+    def _become(self, other: "Workspace") -> None:
+        self._model, self._execution, self._depth = other._model, other._execution, other._depth
+
     def _deepened(self, action: Callable[[Execution], None], step: Step | None = None) -> Outcome:
         """With a step, what the action does is kept."""
         try:
             return self._deepened_as_it_is(action, step)
         except CoveredGapError:
-            other = copy(self)
-        other._model, other._execution = self._model._replace(imputes=True), None
+            other = self.variant(self._model._replace(imputes=True), self._depth)
         outcome = other._deepened_as_it_is(action, step)
         if step is not None:
-            self._model, self._execution, self._depth = other._model, other._execution, other._depth
+            self._become(other)
         return outcome
 
     def _deepened_as_it_is(self, action: Callable[[Execution], None], step: Step | None) -> Outcome:
@@ -181,14 +156,14 @@ class Workspace:
 
         def action(execution: Execution) -> None:
             variables = {
-                name: each for name, each in _variables(execution).items() if only is None or name in only
+                name: each for name, each in execution.variables().items() if only is None or name in only
             }
             execution.verify()
             with suppress(IntractableError):
                 nodes = [
                     leaf.node
                     for value in variables.values()
-                    if not _is_forgotten(value)
+                    if not is_forgotten(value)
                     for leaf in leaves(value)
                 ]
                 execution.engine.posterior(execution.run.evidence).prepare(nodes)
@@ -243,7 +218,7 @@ class Workspace:
     def adopt(self, other: "Workspace") -> None:
         """Become the other's model, as one step."""
         self._earlier.append(self._model)
-        self._model, self._execution, self._depth = other._model, other._execution, other._depth
+        self._become(other)
         self.options = other.options
         self._warnings += other.take_warnings()
 
@@ -277,6 +252,9 @@ class Workspace:
         self.options = self._model.options
         return True
 
+    def warn(self, warnings: Iterable[str]) -> None:
+        self._warnings += warnings
+
     def take_warnings(self) -> list[str]:
         """The warnings since the last call, each once."""
         warnings, self._warnings = self._warnings, []
@@ -296,82 +274,12 @@ class Workspace:
     def variables(self) -> list[str]:
         """The names drawn at top level."""
         with self._working() as execution:
-            return list(_variables(execution))
+            return list(execution.variables())
 
-    def _drawn(
-        self,
-        draw: Callable[[QueryContext, dict[str, Value]], T],
-        prior: bool = False,
-        names: Sequence[Program] | None = None,
-        queried: bool = False,
-        name: str = "draws",
-    ) -> T:
-        """Loops are simulated if their counters cannot be drawn from their solutions."""
-        try:
-            return self._drawn_as_it_is(draw, prior, names, queried, name)
-        except LoopMethodError as error:
-            simulates = error.method == LoopMethod.STATES and not self.options.must_be_exact
-            other = copy(self)
-            other._execution, other._depth = (
-                None,
-                Depth(loop_method=LoopMethod.SIMULATION if simulates else error.method),
-            )
-            return other._drawn(draw, prior, names, queried, name)
-
-    def _drawn_as_it_is(
-        self,
-        draw: Callable[[QueryContext, dict[str, Value]], T],
-        prior: bool,
-        names: Sequence[Program] | None,
-        queried: bool,
-        name: str,
-    ) -> T:
-        report = Report()
-        if not prior:
-            deep_enough = self._deepened(Execution.weigh_evidence).execution
-            self._execution, self._depth = deep_enough, deep_enough.depth
-        with self._working() as execution, execution.transaction():
-            run = execution.run
-            variables = _variables(execution) if names is None else chosen(run, names)
-            variables |= {k: v for k, v in execution.queried.values.items() if queried and k not in variables}
-            execution.evaluator.validate(run)
-            if any(map(_is_forgotten, variables.values())):
-                raise LoopMethodError(LoopMethod.REWARDS)
-            run.span, nodes = None, [leaf.node for value in variables.values() for leaf in leaves(value)]
-            query = QueryContext(
-                run, execution.engine, prior_evidence(run.endings) if prior else run.evidence, report
-            )
-            rewards_under(run.endings, [*nodes, *run.evidence.terms()])
-            if not prior:
-                over_all_runs(query, "draws", nodes)
-            found = draw(query, variables)
-            note_unfinished(run, report, nodes)
-            self._warnings += execution.take_warnings()
-        self._warnings += warnings_of([(name, report)])
-        return found
-
-    def read(self, reader: Callable[[QueryContext], T], name: str) -> T:
-        """What a function makes of the posterior. Warnings call it by the name."""
-        return self._drawn(lambda query, _: reader(query), names=(), name=name)
-
-    def draws(
-        self, count: int, prior: bool = False, names: Sequence[Program] | None = None, queried: bool = False
-    ) -> dict[str, Any]:
-        """Equally weighted joint draws of `variables()`, or of what the `names` ask for, one a row.
-
-        A family that is not an array has an entry for each member, such as `effect["A"]`. Under
-        `prior`, variables that have an improper prior are left out.
-        """
-        return self._drawn(partial(joint_draws, count=count, proper_only=prior), prior, names, queried)
-
-    def predictive(self, count: int) -> tuple[dict[str, Any], dict[str, Observed]]:
-        """Draws, and beside the same draws each observed name."""
-        return self._drawn(partial(predictive_draws, count=count))
-
-    def labelled_draws(self, count: int, names: Sequence[Program] | None) -> LabelledDraws:
-        """The same with draws of the prior too. Of the `names`, each family is one array."""
-        draw = partial(labelled_draws, count=count, whole_families=names is not None)
-        return self._drawn(draw, names=names)
+    def deepen_for_evidence(self) -> None:
+        """Go as deep as the evidence needs, so that `inspected` gives an execution to draw from."""
+        self._execution = self._deepened(Execution.weigh_evidence).execution
+        self._depth = self._execution.depth
 
     def latest_answers(self) -> list[Answer]:
         """With their reports. If nothing has been asked, they are the summary's."""
@@ -385,17 +293,3 @@ class Workspace:
         with self._working() as execution:
             execution.model = self._model
             yield execution
-
-
-def _is_forgotten(value: Value) -> bool:
-    return isinstance(value, Partial) and value.reason == FORGOTTEN.reason
-
-
-def _variables(execution: Execution) -> dict[str, Value]:
-    """A name that only some branches bind has no distribution of its own."""
-    found = {}
-    for name in execution.run.drawn:
-        with suppress(PplError):
-            if _is_forgotten(value := execution.run.top.value(name)) or leaves(value):
-                found[name] = value
-    return found

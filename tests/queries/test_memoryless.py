@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import ppl
+from ppl.runtime.drawing import draws_of
 
 
 def unsampled(text):
@@ -58,7 +59,7 @@ def test_trials_that_add_up_or_share_a_threshold_are_still_right(text, truth):
 def test_draws_from_the_prior_are_still_accepted_ones():
     posterior = ppl.infer("x = 0; while x < 1 { x ~ Normal(0, 1) }; observe 9 ~ Normal(x, 0.1)")
     with posterior._working() as workspace:  # as `to_arviz` does, whose import takes seconds
-        x = workspace.draws(400, prior=True)["x"]
+        x = draws_of(workspace, 400, prior=True)["x"]
     assert x.min() >= 1
     assert x.mean() == pytest.approx(stats.truncnorm(1, math.inf).mean(), abs=5 * x.std() / 20)
 

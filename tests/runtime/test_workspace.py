@@ -8,6 +8,7 @@ from truth import assert_within_errors, close, error_of, exact, flagged
 
 import ppl
 from ppl.options import Options
+from ppl.runtime.drawing import predictive_draws_of
 from ppl.runtime.workspace import Workspace
 from ppl.syntax.parser import parse
 
@@ -110,7 +111,7 @@ def test_an_observation_in_a_branch_is_not_silently_left_out_of_predictions():
     workspace.run(
         parse("c ~ Bernoulli(0.5); observe y ~ Normal(0, 1); if c { observe y ~ Normal(1, 1) }", "m")
     )
-    assert workspace.predictive(10)[1] == {}
+    assert predictive_draws_of(workspace, 10)[1] == {}
     assert "under a random condition" in workspace.take_warnings()[0]
 
 

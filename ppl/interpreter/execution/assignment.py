@@ -24,23 +24,7 @@ from ppl.interpreter.values.types import (
     shown,
 )
 from ppl.syntax import tree
-
-
-def target_names(target: tree.Expression) -> list[str]:
-    if type(target) is tree.TupleLiteral:
-        return [name for item in target.items for name in target_names(item)]
-    while type(target) is tree.Index:
-        target = target.base
-    return [target.name] if type(target) is tree.Name else []
-
-
-def names_bound_by(statement: tree.Statement) -> list[str]:
-    binders = (n for n in statement.descendants() if isinstance(n, tree.Draw | tree.Assign | tree.For))
-    return list(dict.fromkeys(name for node in binders for name in target_names(node.target)))
-
-
-def names_read(syntax: tree.Syntax) -> set[str]:
-    return {node.name for node in syntax.descendants() if isinstance(node, tree.Name)}
+from ppl.syntax.names import functions_called, root_of, target_names
 
 
 def member_key(run: Interpreter, target: tree.Index) -> list[Value]:
@@ -125,9 +109,7 @@ def _replace_member(run: Interpreter, name: str, key: list[Value], value: Value)
         run.intervention.after_binding(run, name, None)
 
 
-@lru_cache(maxsize=256)
-def _functions_called(target: tree.Index) -> list[str]:
-    return [node.function for node in target.descendants() if isinstance(node, tree.Call)]
+_functions_called = lru_cache(maxsize=256)(functions_called)
 
 
 def is_update_at_a_draw(
@@ -143,10 +125,7 @@ def is_update_at_a_draw(
 def update_member(run: Interpreter, target: tree.Index, change: tree.Binary) -> None:
     """`x[i] += e`, with i evaluated once."""
     name, key = target_names(target)[0], member_key(run, target)
-    base: tree.Expression = target
-    while isinstance(base, tree.Index):
-        base = base.base
-    old = subscript(run, run.evaluate(base), key)
+    old = subscript(run, run.evaluate(root_of(target)), key)
     _assign_member(run, name, key, arithmetic(run, change.operator, old, run.evaluate(change.right)))
 
 

@@ -9,7 +9,7 @@ from ppl.graph import build
 from ppl.interpreter.arithmetic import constant_truth, truth
 from ppl.interpreter.context import ALWAYS, Round
 from ppl.interpreter.execution import loops
-from ppl.interpreter.execution.assignment import assign, names_read, target_names
+from ppl.interpreter.execution.assignment import assign
 from ppl.interpreter.execution.control import guarded
 from ppl.interpreter.execution.random_loops import check_unrolled
 from ppl.interpreter.interpreter import Interpreter
@@ -42,6 +42,7 @@ from ppl.interpreter.values.types import (
     simplified,
 )
 from ppl.syntax import tree
+from ppl.syntax.names import functions_called, names_read, target_names
 
 
 class _Item(NamedTuple):
@@ -99,8 +100,7 @@ def _visit(
     items = loops.iterated(run, clause.iterable)
     kept = None
     if isinstance(items, PaddedArray | RandomRange):
-        calls = {each.function for each in node.descendants() if isinstance(each, tree.Call)}
-        if isinstance(items, PaddedArray) and not calls.isdisjoint(run.queries.operators):
+        if isinstance(items, PaddedArray) and functions_called(node) & run.queries.operators.keys():
             raise PplError("a query operator cannot go over the elements of an array of random length")
         array = as_padded(items, "a comprehension")
         items, kept = array.block, array.kept

@@ -5,7 +5,7 @@ import numpy as np
 from ppl.graph import build
 from ppl.graph.node import constant
 from ppl.interpreter.distributions.observing import observe_imputing
-from ppl.interpreter.execution.assignment import assign, target_names, title_of
+from ppl.interpreter.execution.assignment import assign, title_of
 from ppl.interpreter.execution.expressions import index_value
 from ppl.interpreter.indexing import Index, subscript
 from ppl.interpreter.interpreter import Interpreter
@@ -13,6 +13,7 @@ from ppl.interpreter.values.arrays import concatenated, maybe_array, maybe_tenso
 from ppl.interpreter.values.inputs import CONSTANTS
 from ppl.interpreter.values.types import DistributionValue, Tensor, Value, as_key, may_have_gaps
 from ppl.syntax import tree
+from ppl.syntax.names import functions_called, root_of, target_names
 
 
 def _levels(run: Interpreter, target: tree.Expression) -> list[list[Index]]:
@@ -38,17 +39,12 @@ def _is_one_member(levels: list[list[Index]]) -> bool:
     )
 
 
-def _root(target: tree.Expression) -> tree.Expression:
-    return _root(target.base) if isinstance(target, tree.Index) else target
-
-
 def covers_gaps(run: Interpreter, target: tree.Expression, value: Value) -> bool:
     """Whether this has gaps, and is a name, one member of it or a fixed part of its array."""
     tensor = maybe_tensor(value) if may_have_gaps(value) and type(value) is not tuple else None
     if tensor is None or tensor.node.missing is None or not target_names(target):
         return False
-    calls = (each for each in target.descendants() if isinstance(each, tree.Call))
-    if target_names(target)[0] in CONSTANTS or any(run.scope.function(each.function) for each in calls):
+    if target_names(target)[0] in CONSTANTS or any(map(run.scope.function, functions_called(target))):
         return False  # a call may observe, so it cannot be made again
     levels = _levels(run, target)
     if not all(_is_fixed(index) for level in levels for index in level):
@@ -65,7 +61,7 @@ def _cells(run: Interpreter, array: Tensor, levels: list[list[Index]]) -> Tensor
 
 
 def _is_without_repeats(run: Interpreter, target: tree.Expression, levels: list[list[Index]]) -> bool:
-    array = maybe_array(run.evaluate(_root(target)))
+    array = maybe_array(run.evaluate(root_of(target)))
     if array is None:
         return False
     if not any(isinstance(index, Tensor) and index.shape for level in levels for index in level):
@@ -84,12 +80,12 @@ def bind_unknowns(run: Interpreter, target: tree.Expression, dist: DistributionV
     if _is_one_member(levels):
         assign(run, target, complete)
         return
-    array, part = (tensor_of(each, "this observation") for each in (run.evaluate(_root(target)), complete))
+    array, part = (tensor_of(each, "this observation") for each in (run.evaluate(root_of(target)), complete))
     cells, places = _cells(run, array, levels).node.value.astype(np.intp), build.positions(array.shape).copy()
     places.flat[cells.ravel()] = places.size + np.arange(cells.size)
     both = concatenated([array.reshaped((places.size,)), part.reshaped((cells.size,))])
     if both is not None:
-        assign(run, _root(target), both.taken(places))
+        assign(run, root_of(target), both.taken(places))
 
 
 def warn_if_unknowns_count(run: Interpreter, value: Value) -> None:

@@ -16,6 +16,7 @@ from ppl.interpreter.transaction import Transaction
 from ppl.interpreter.values.arrays import stacked
 from ppl.interpreter.values.types import Tensor, UnrollNeededError, Value
 from ppl.syntax import tree
+from ppl.syntax.names import functions_called, root_of
 
 _FEWEST_ROUNDS, _TRIAL_ROUNDS = 32, 4
 _MOST_ELEMENTS = 64
@@ -25,14 +26,11 @@ Reads = dict[tree.Statement, list[tree.Expression]]
 
 
 def _only_observes(run: Interpreter, statement: tree.Statement) -> bool:
-    for node in statement.descendants():
-        if isinstance(node, tree.Statement | tree.Comprehension) and not isinstance(node, _OBSERVING):
-            return False
-        if isinstance(node, tree.Call) and (
-            node.function == "sample" or run.scope.function(node.function) is not None
-        ):
-            return False
-    return True
+    steps = (
+        node for node in statement.descendants() if isinstance(node, tree.Statement | tree.Comprehension)
+    )
+    may_draw = any(name == "sample" or run.scope.function(name) for name in functions_called(statement))
+    return not may_draw and all(isinstance(each, _OBSERVING) for each in steps)
 
 
 def _reads(statement: tree.Statement, bound: list[str]) -> list[tree.Expression]:
@@ -40,9 +38,7 @@ def _reads(statement: tree.Statement, bound: list[str]) -> list[tree.Expression]
     found, covered = list[tree.Expression](), set[tree.Syntax]()
     for node in statement.descendants():
         if isinstance(node, tree.Name | tree.Index) and node not in covered:
-            base: tree.Expression = node
-            while isinstance(base, tree.Index):
-                base = base.base
+            base = root_of(node)
             if isinstance(base, tree.Name) and base.name in bound:
                 found.append(node)
                 covered.update(node.descendants())

@@ -4,13 +4,13 @@ from collections.abc import Hashable
 from contextlib import suppress
 
 from ppl.errors import PplError
-from ppl.interpreter.execution.assignment import names_bound_by
 from ppl.interpreter.execution.control import CutOffError, single_condition
 from ppl.interpreter.execution.jumps import has_jumps
 from ppl.interpreter.interpreter import MAX_RANDOM_STEPS, Interpreter
 from ppl.interpreter.transaction import Transaction
 from ppl.interpreter.values.types import SCALARS, Tensor
 from ppl.syntax import tree
+from ppl.syntax.names import names_bound_by
 
 MAX_WHILE_ROUNDS = 10**5
 

@@ -12,19 +12,14 @@ from typing import TypeGuard
 from ppl.errors import PplError
 from ppl.graph.node import constant
 from ppl.interpreter.context import Loop, shown_place
-from ppl.interpreter.execution.assignment import (
-    assign,
-    is_update_at_a_draw,
-    names_read,
-    target_names,
-    update_member,
-)
+from ppl.interpreter.execution.assignment import assign, is_update_at_a_draw, update_member
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.scope import Scope
 from ppl.interpreter.values.arrays import maybe_tensor
 from ppl.interpreter.values.inputs import CONSTANTS, MISSING
 from ppl.interpreter.values.types import UNBOUND, Tensor, Value
 from ppl.syntax import tree
+from ppl.syntax.names import names_read, target_names
 
 
 def traced(run: Interpreter, node: tree.Expression) -> tuple[Value, str | None]:

@@ -10,7 +10,6 @@ from ppl.graph.operation import UNBOUNDED, Kind
 from ppl.graph.ops import elementwise
 from ppl.graph.procedure import Procedure
 from ppl.graph.traverse import ancestors, dependence
-from ppl.interpreter.execution.assignment import names_bound_by, target_names
 from ppl.interpreter.execution.control import CutOffError, Exits, single_condition
 from ppl.interpreter.execution.jumps import JUMP, has_jumps
 from ppl.interpreter.execution.tracing import MOST_TRACES, Older, called, read_from_outside, tracing
@@ -21,6 +20,7 @@ from ppl.interpreter.values.arrays import numbers
 from ppl.interpreter.values.templates import UntraceableError, tensors_of
 from ppl.interpreter.values.types import FORGOTTEN, UNBOUND, UNREACHED, Partial, Value
 from ppl.syntax import tree
+from ppl.syntax.names import names_bound_by, target_names
 
 Loop = tree.While | tree.For
 

@@ -15,7 +15,7 @@ from ppl.graph.node import MAX_ELEMENTS
 from ppl.graph.operation import Kind, Shape
 from ppl.interpreter.context import Round, shown_place
 from ppl.interpreter.execution import gaps, jumps
-from ppl.interpreter.execution.assignment import assign, names_bound_by, target_names
+from ppl.interpreter.execution.assignment import assign
 from ppl.interpreter.execution.control import CutOffError, Exits
 from ppl.interpreter.execution.deferral import run_deferring
 from ppl.interpreter.execution.random_loops import check_unrolled, run_random_range, run_round, solved_if_long
@@ -53,6 +53,7 @@ from ppl.interpreter.values.types import (
     simplified,
 )
 from ppl.syntax import tree
+from ppl.syntax.names import names_bound_by, target_names
 
 MIN_ROUNDS_AT_ONCE = 4  # fewer are as quick one by one
 _ONE_BY_ONE = (tree.Return, tree.Query, tree.Def, tree.Data)

@@ -18,7 +18,7 @@ from ppl.graph.operation import Kind
 from ppl.interpreter.arithmetic import arithmetic, compare, refuse_if_per_round
 from ppl.interpreter.builtins import BUILTINS
 from ppl.interpreter.execution import jumps
-from ppl.interpreter.execution.assignment import assign, names_bound_by
+from ppl.interpreter.execution.assignment import assign
 from ppl.interpreter.execution.control import CutOffError, Exits, branch, guarded, single_condition
 from ppl.interpreter.execution.endless import MAX_WHILE_ROUNDS, never_ends, refuse_if_endless
 from ppl.interpreter.execution.loop_node import run_as_node
@@ -37,6 +37,7 @@ from ppl.interpreter.values.types import (
     simplified,
 )
 from ppl.syntax import tree
+from ppl.syntax.names import names_bound_by, names_read
 
 MAX_FOR_ROUNDS = 10**6
 _LONG = 100  # rounds that take about as long to unroll as a body takes to trace and its chain to set up
@@ -144,8 +145,7 @@ def _turns_random(run: Interpreter, loop: tree.While, body: Round) -> bool:
     """Whether one round leaves anything random that decides if there is another."""
     if not _may_draw(loop) or run.intervention or run.rounds or loop in run.untraceable:
         return False
-    read = {node.name for node in loop.condition.descendants() if isinstance(node, tree.Name)}
-    deciding = [jumps.JUMP, *read.intersection(names_bound_by(loop))]
+    deciding = [jumps.JUMP, *names_read(loop.condition).intersection(names_bound_by(loop))]
     with suppress(PplError, CutOffError), Transaction(run):
         outcome = body()
         values = [run.scope.find(name) for name in deciding] + [outcome and outcome.when]

@@ -10,7 +10,7 @@ from ppl.interpreter.distributions.constructors import as_distribution
 from ppl.interpreter.distributions.drawing import sample
 from ppl.interpreter.distributions.observing import observe
 from ppl.interpreter.execution import covering, gaps, jumps, loops, random_loops
-from ppl.interpreter.execution.assignment import assign, target_names, title_of
+from ppl.interpreter.execution.assignment import assign, title_of
 from ppl.interpreter.execution.control import branch, single_condition
 from ppl.interpreter.interpreter import Exit, Interpreter
 from ppl.interpreter.padding import padded_with
@@ -22,6 +22,7 @@ from ppl.interpreter.values.types import (
     UnrollNeededError,
 )
 from ppl.syntax import tree
+from ppl.syntax.names import target_names
 
 
 def _draw_into(

@@ -11,7 +11,6 @@ from ppl.graph.evidence import Evidence
 from ppl.graph.operation import Array, Shape
 from ppl.interpreter.addresses import Addresser
 from ppl.interpreter.dispatch import TreeWalker
-from ppl.interpreter.execution.assignment import names_read, target_names
 from ppl.interpreter.execution.statements import STATEMENTS
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.prediction.targets import Target, target_of
@@ -27,6 +26,7 @@ from ppl.interpreter.values.types import (
     plain,
 )
 from ppl.syntax import tree
+from ppl.syntax.names import names_read, target_names
 
 STATISTICS = ("mean", "sd", "var", "median", "sum", "prod", "logsumexp", "min", "max")
 # Of a call: where it and the calls around it are written, and the rounds that are run one by one.

@@ -9,11 +9,11 @@ import numpy as np
 from ppl.graph import build
 from ppl.graph.node import Node, constant
 from ppl.interpreter.addresses import rounds_of
-from ppl.interpreter.execution.assignment import names_read, target_names
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.values.arrays import maybe_array, numbers
 from ppl.interpreter.values.types import Tensor, Value
 from ppl.syntax import tree
+from ppl.syntax.names import names_read, root_of, target_names
 
 Inverse = Callable[..., Node]  # of the result, and then of any other operand
 _OF_FUNCTIONS: dict[str, Inverse] = {
@@ -93,9 +93,7 @@ def _later_of(inner: Target, series: Tensor) -> Target | None:
 
 
 def elements_of(run: Interpreter, written: tree.Expression, naming: Naming) -> Target | None:
-    root = written
-    while isinstance(root, tree.Index):
-        root = root.base
+    root = root_of(written)
     if not isinstance(root, tree.Name):
         return None
     levels = [level for level, each in enumerate(run.path) if root.name in target_names(each.loop.target)]

@@ -99,7 +99,7 @@ class Partial:
         self.present, self.value, self.reason = present, value, reason
 
     def error(self, name: str) -> PplError:
-        if self.reason == FORGOTTEN.reason:
+        if is_forgotten(self):
             raise LoopMethodError(LoopMethod.REWARDS)
         if self.reason:
             return PplError(f"{name} has no single value here: {self.reason}")
@@ -249,6 +249,10 @@ class Map:
             entries = self.entries
             self.cache["is array"] = self.family and all(key in entries for key in range(len(entries)))
         return bool(self.cache["is array"])
+
+
+def is_forgotten(value: object) -> bool:
+    return isinstance(value, Partial) and value.reason == FORGOTTEN.reason
 
 
 def is_keyed(value: object) -> TypeGuard[Map]:

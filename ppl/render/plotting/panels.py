@@ -19,6 +19,7 @@ from ppl.render.plotting import elements, pairs, single
 from ppl.render.plotting.checks import draw_check
 from ppl.render.plotting.elements import Column, are_numbers
 from ppl.render.plotting.style import plain_text
+from ppl.runtime.drawing import draws_of, predictive_draws_of
 from ppl.runtime.workspace import Workspace
 from ppl.syntax import tree
 from ppl.syntax.parser import parse_query
@@ -40,7 +41,9 @@ class Panel(NamedTuple):
 
 
 def check_panels(workspace: Workspace) -> list[Panel]:
-    replicable = {k: v for k, v in workspace.predictive(_REPLICATES)[1].items() if v.replicated is not None}
+    replicable = {
+        k: v for k, v in predictive_draws_of(workspace, _REPLICATES)[1].items() if v.replicated is not None
+    }
     if not replicable:
         raise PplError("there is no data to check", hint="observe some, as in `observe y ~ Normal(mu, 1)`")
     return [
@@ -114,9 +117,9 @@ class Chooser:
         if self._priors is None and name.partition("[")[0] in workspace.variables():
             self._priors = {}
             try:
-                size = sum(array[:1].size for array in workspace.draws(2, prior=True).values())
-                draws = workspace.draws(
-                    min(max(_PRIOR_ELEMENTS // max(size, 1), 200), _PRIOR_DRAWS), prior=True
+                size = sum(array[:1].size for array in draws_of(workspace, 2, prior=True).values())
+                draws = draws_of(
+                    workspace, min(max(_PRIOR_ELEMENTS // max(size, 1), 200), _PRIOR_DRAWS), prior=True
                 )
                 self._priors = draws and draws | columns(draws)
             except PplError as error:
