@@ -5,7 +5,7 @@ The expression is evaluated again with each answer moved by its error, as in Mon
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from ppl.inference.report import Report
 from ppl.interpreter.values.distributions import map_tensors
 from ppl.interpreter.values.types import Tensor, Value
 from ppl.queries.context import flattened, restructured
+from ppl.queries.zeros import LEAST_NORMAL
 
 _ROUND_OFF = 1e-15  # the least relative error of an integral
 _LAST_DIGIT = 2.0**-52  # the relative error of an exact answer that is held as a float
@@ -27,6 +28,11 @@ _LARGE = 1e3  # smaller answers would need a power above 3 to carry their round-
 _CANCELLED = (
     "large answers cancel in it, and floats keep only 16 digits; ask for Var or Cov directly, "
     "or use --fractions or smaller units"
+)
+_LEAST_FLOAT = 2.0**-1074
+_UNDERFLOWED = (
+    "an answer in it may be too small for a float, and so be 0 or lack digits; "
+    "the log of P(a) is LogEvidence(| a) - LogEvidence()"
 )
 _TRIALS = 8  # enough for the size of an error, which is all that is shown
 
@@ -42,15 +48,16 @@ class Recording:
 
     def __init__(self, report: Report) -> None:
         self._report, self._answers = report, list[_Answer]()
-        self._replay: tuple[Iterator[_Answer], np.random.Generator] | None = None
+        self._replay: Iterator[_Answer] | None = None
+        self.zeros: list[Callable[[], bool]] = []  # tests of whether one of them is 0 only by underflow
 
     def answer(self, source: object, find: Callable[[], Value]) -> Value:
         """What `find` gives, which adds its error to the report. In a trial, what it gave, moved a little."""
         if self._replay is not None:
-            recorded = next(self._replay[0], None)
+            recorded = next(self._replay, None)
             if recorded is None or recorded.source != source:
                 raise PplError("the trial took another branch")
-            return _moved(recorded, self._replay[1])
+            return recorded.value
         report = self._report
         before, report.integration_error = report.integration_error, 0.0
         value = find()
@@ -80,21 +87,39 @@ class Recording:
             if np.any(shows & (magnified > np.sqrt(_MAGNIFIED) * errors)):
                 self._report.problems.append(_CANCELLED)
 
+    def flag_underflow(self, value: Value, evaluate: Callable[[], Value]) -> None:
+        """As under a logarithm, where the least float in place of a 0 gives quite another value."""
+        if not self.zeros or self._is_an_answer(value):
+            return
+        numbers, moved = _numbers(value), self._trial(evaluate, _off_the_limit)
+        is_same = moved.shape == numbers.shape and np.allclose(moved, numbers, _SHOWN, LEAST_NORMAL, True)
+        if not is_same and any(has_underflowed() for has_underflowed in self.zeros):
+            self._report.problems.append(_UNDERFLOWED)
+
+    def _trial(self, evaluate: Callable[[], Value], change: Callable[[_Answer], Value]) -> Array:
+        """The expression's numbers with each answer changed; none if it then fails."""
+        self._replay = (each._replace(value=change(each)) for each in self._answers)
+        try:
+            with np.errstate(invalid="ignore"):
+                return _numbers(evaluate())
+        except PplError:
+            return np.zeros(0)
+        finally:
+            self._replay = None
+
     def _is_an_answer(self, value: Value) -> bool:
         return any(each.value is value for each in self._answers)
 
     def _spread(
         self, value: Value, evaluate: Callable[[], Value], error: Callable[[_Answer], float]
     ) -> Array:
-        answers = [each._replace(error=error(each)) for each in self._answers]
         numbers, generator = _numbers(value), np.random.default_rng(0)
         squares = np.zeros(len(numbers))
         for _ in range(_TRIALS):
-            self._replay = iter(answers), generator
-            with suppress(PplError), np.errstate(invalid="ignore"):
-                if len(moved := _numbers(evaluate())) == len(numbers):
+            moved = self._trial(evaluate, lambda each: _jittered(each.value, error(each), generator))
+            if len(moved) == len(numbers):
+                with np.errstate(invalid="ignore"):
                     squares += np.nan_to_num(moved - numbers) ** 2
-        self._replay = None
         return np.sqrt(squares / _TRIALS)
 
 
@@ -111,19 +136,29 @@ def _numbers(value: Value) -> Array:
     return np.zeros(0) if found is None else as_floats(found)
 
 
-def _moved(answer: _Answer, generator: np.random.Generator) -> Value:
-    def moved(numbers: Array | float) -> Array:
-        return numbers * (1 + answer.error * generator.standard_normal(np.shape(numbers)))
+def _jittered(value: Value, error: float, generator: np.random.Generator) -> Value:
+    if not error:
+        return value
+    return _mapped(value, lambda numbers: numbers * (1 + error * generator.standard_normal(numbers.shape)))
+
+
+def _off_the_limit(answer: _Answer) -> Value:
+    """A lone 1 moves too, since it may be a probability whose complement underflowed."""
+
+    def moved(numbers: Array) -> Array:
+        if not numbers.shape and numbers == 1:
+            return np.array(1 - Fraction(_LEAST_FLOAT), object)
+        return np.asarray(numbers + _LEAST_FLOAT)
+
+    return _mapped(answer.value, moved)
+
+
+def _mapped(value: Value, function: Callable[[Array], Array]) -> Value:
+    """With the function applied to the real constants in it."""
 
     def of_tensor(tensor: Tensor) -> Tensor:
         node = tensor.node
         is_number = node.value is not None and node.kind == Kind.REAL
-        return tensor.like(constant(moved(as_floats(node.value)))) if is_number else tensor
+        return tensor.like(constant(function(as_floats(node.value)), Kind.REAL)) if is_number else tensor
 
-    if not answer.error:
-        return answer.value
-    return (
-        float(moved(answer.value))
-        if isinstance(answer.value, float)
-        else map_tensors(answer.value, of_tensor)
-    )
+    return function(np.array(value)).item() if isinstance(value, float) else map_tensors(value, of_tensor)

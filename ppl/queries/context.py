@@ -110,6 +110,9 @@ class QueryContext:
         self.texts: Sequence[str] = ()  # the arguments as they are written
         self.case: tuple[Sequence[Tensor], Array] | None = None  # what given= names, and its value here
         self.shown: dict[str, Any] = {}  # what is shown beside the answer, if that is the whole query
+        self.zeros: list[
+            Callable[[], bool]
+        ] = []  # for each 0 in the answer, a test of whether it underflowed
 
     def given(self, condition: Node) -> QueryContext:
         evidence = Evidence(self.evidence, term(Condition(self.run.origin()), TRUE, condition))

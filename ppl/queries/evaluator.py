@@ -60,6 +60,7 @@ class _NamedQuery(Marker):
     value: Value
     report: Report
     usable: bool
+    zeros: Sequence[Callable[[], bool]]  # as in a `Recording`
 
 
 @dataclass
@@ -74,6 +75,10 @@ class _OpenQuery:
     whole: tree.Expression | None = None  # all that the statement asks
     table: Map | None = None  # shown in place of the whole, if that is an operator with given=
     recording: Recording | None = None  # of the answers that the statement's expression uses
+
+    def note_zeros(self, tests: Sequence[Callable[[], bool]]) -> None:
+        if self.recording is not None:
+            self.recording.zeros += tests
 
 
 def _at_estimates(check: Check) -> Check:
@@ -283,9 +288,11 @@ class QueryEvaluator(Queries):
                     fields["mcse"] = errors
                 elif not fractions:
                     recording.flag_round_off(value, again)
+                recording.flag_underflow(value, again)
         if query.name is not None:
             conditioned = query.conditions or (isinstance(query.value, tree.Call) and query.value.conditions)
-            run.top.bind(("query", query.name), _NamedQuery(value, report, not (random and conditioned)))
+            named = _NamedQuery(value, report, not (random and conditioned), recording.zeros)
+            run.top.bind(("query", query.name), named)
         return fields
 
     def summary(self, run: Interpreter, name: str, value: Value) -> None:
@@ -338,6 +345,7 @@ class QueryEvaluator(Queries):
 
         def included() -> Value:
             self._stack[-1].report.include(named.report)
+            self._stack[-1].note_zeros(named.zeros)
             return named.value
 
         return self._recorded(name, included)
@@ -383,6 +391,7 @@ class QueryEvaluator(Queries):
             value, context, ends = self._asked(own, name, inputs, answer)
             value = value if ends is None else loops.scaled(context, name, value, ends)
         opened.shown = value, context.shown
+        opened.note_zeros(context.zeros)
         return value
 
     def _conditional(

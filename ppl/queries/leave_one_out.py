@@ -9,10 +9,10 @@ from ppl.distributions.family import Position
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.node import Node
-from ppl.graph.operation import Array, Kind
+from ppl.graph.operation import Array
 from ppl.graph.ops.elementwise import COMPARISONS
-from ppl.graph.stochastic import Draw, Factor, Observe
-from ppl.graph.traverse import ancestors
+from ppl.graph.stochastic import Factor, Observe
+from ppl.graph.traverse import ancestors, dependence
 from ppl.inference.estimators.pareto import khat_limit, smoothed
 from ppl.inference.estimators.weighted_sample import WeightedSample
 from ppl.inference.estimators.weights import GROUPS, jackknife_means, relative
@@ -21,7 +21,7 @@ from ppl.interpreter.values.types import Value, plain, simplified
 from ppl.queries.branching_rows import merged_rows
 from ppl.queries.context import QueryContext, number
 from ppl.queries.draws import Rows, rows_of
-from ppl.queries.summed_rows import summed_sample
+from ppl.queries.summed_rows import can_be_summed, choices, summed_sample
 
 _LISTED_ROWS = 8
 _PRIOR_DRAWS = 1000
@@ -65,8 +65,8 @@ def leave_one_out(query: QueryContext) -> LeaveOneOut:
         )
     if _fixes_a_comparison(densities, query):
         report.problems.append(
-            "a row all but fixes a comparison of its own continuous variable, so the posterior without it "
-            "has values that no draw shows; draw the choice from Bernoulli or Categorical"
+            "a row all but fixes a comparison of a vector or of a draw with a Flat prior, so the posterior "
+            "without it may have values that no draw shows; use proper priors on single numbers"
         )
     if any(map(_has_no_rows, query.evidence.terms())):
         query.run.warn(
@@ -117,20 +117,17 @@ def _can_rule_out(density: Node, query: QueryContext) -> bool:
 
 
 def _fixes_a_comparison(density: Node, query: QueryContext) -> bool:
-    """Such as `u < 0.5`, with an element of `u` for each row. It is a choice that cannot be summed out."""
-    choices = [
+    """Of a continuous draw that cannot be summed out."""
+    unsummed = {each for each in choices(density) if each.smooth and not can_be_summed(each)}
+    reads_one = dependence(unsummed.__contains__, through_draws=False)
+    tests = [
         each
         for each in ancestors([density], through_draws=False)
-        if each.op in COMPARISONS
-        and each.size > 1
-        and any(
-            isinstance(read.op, Draw) and read.kind == Kind.REAL and read.size >= each.size
-            for read in ancestors([each], through_draws=False)
-        )
+        if each.op in COMPARISONS and reads_one(each)
     ]
-    if not choices:
+    if not tests:
         return False
-    sample = query.posterior.weighted_sample(query.posterior.substituted(choices, query.report), query.report)
+    sample = query.posterior.weighted_sample(query.posterior.substituted(tests, query.report), query.report)
     chances = [np.tensordot(sample.weights, each, 1) for each in sample.values]
     return any(np.any(np.minimum(each, 1 - each) < _RARE) for each in chances)
 

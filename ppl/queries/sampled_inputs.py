@@ -84,13 +84,12 @@ def applied(
     if not _estimates(inputs):
         return operator(context, *inputs[0], **dict(zip(names, inputs[1])))
     first = at_row(0)
-    if _is_conditional(inputs):
+    is_number = isinstance(first, float) or (isinstance(first, Tensor) and first.labels is None)
+    if _is_conditional(inputs) or not is_number:
         shown = dict(context.shown)
         others = [at_row(row, _STRETCH) for row in range(1, GROUPS + 1)]
         context.shown = shown
         return _with_spread(first, others, context.report, is_choice="losses" in shown)
-    if not (isinstance(first, float) or (isinstance(first, Tensor) and first.labels is None)):
-        return first
     found = [rows_of(leaves(at_row(row) if row else first)[0].node) for row in range(GROUPS + 1)]
     return number(np.stack([rows[min(row, len(rows) - 1)] for row, rows in enumerate(found)]))
 
@@ -105,14 +104,14 @@ def _with_spread(first: Value, others: list[Value], report: Report, is_choice: b
             for other in others
         ):
             report.problems.append(
-                "it changes within the Monte Carlo error of an answer with given=; raise --ess"
+                "it changes within the Monte Carlo error of an answer that it uses; raise --ess"
             )
         return first
     rows = as_floats(rows_of(parts[0].node))
     moved = np.stack([rows[0], *(as_floats(rows_of(leaves(other)[0].node))[0] for other in others)])
     if np.isfinite(rows).all() and not np.isfinite(moved).all():
         report.problems.append(
-            "it is undefined within the Monte Carlo error of an answer with given=; raise --ess"
+            "it is undefined within the Monte Carlo error of an answer that it uses; raise --ess"
         )
     found = number(rows + (moved - rows[0]) / _STRETCH)
     return Map.of_rows(first.key_list(), found, first.family) if type(first) is Map else found

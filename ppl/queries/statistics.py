@@ -1,7 +1,7 @@
 """Probabilities, moments, quantiles, densities and the evidence."""
 
 from fractions import Fraction
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -10,9 +10,8 @@ from ppl.graph import build
 from ppl.graph.analysis.comparisons import indexed_inwards, is_impossible
 from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array, Kind
-from ppl.graph.ops import elementwise
 from ppl.graph.stochastic import is_cut
-from ppl.graph.traverse import ancestors, rebuilt
+from ppl.graph.traverse import rebuilt
 from ppl.inference import saturation
 from ppl.inference.checks import validate
 from ppl.inference.report import Report
@@ -20,6 +19,7 @@ from ppl.interpreter.arithmetic import compare, keyed, truth
 from ppl.interpreter.values.arrays import common_shape, known, lifted, maybe_tensor, numbers
 from ppl.interpreter.values.types import NUMBERS, Tensor, Value, shown_shape, simplified
 from ppl.queries.context import QueryContext, number
+from ppl.queries.zeros import equates_continuous, watch_density, watch_mean
 
 _NEARLY_SURE = 1e-5
 # How far an infinite support is followed for the complement of a probability that seems to be 1.
@@ -62,13 +62,11 @@ def probability(query: QueryContext, event: Value, *more: Value) -> Value:
 
     def chance(node: Node) -> Array:
         rows = _chance(query, node)
-        if not np.any(rows[0]) and any(
-            each.op is elementwise.EQUAL and (each.args[0].smooth or each.args[1].smooth)
-            for each in ancestors([node], through_draws=False)
-        ):
+        watch_mean(query, node, rows)
+        if not np.any(rows[0]) and equates_continuous(node):
             query.run.warn(
-                "a continuous value equals any one number with probability 0; Density(x, "
-                "at) gives its density"
+                "a continuous value equals any one number with probability 0; "
+                "Density(x, at) gives its density"
             )
         if rows.dtype == object or len(rows) > 1:
             return rows
@@ -76,6 +74,7 @@ def probability(query: QueryContext, event: Value, *more: Value) -> Value:
             # As a fraction, it leaves `1 - P(...)` all of its digits.
             rarest, rest = query.report.rarest, query.expectations.mean(build.negation(node))
             query.report.rarest = min(rarest, max(query.report.rarest, _SURE))
+            watch_mean(query, build.negation(node), rest)
             if len(rest) == 1 and 0 < rest[0] < 2 * _NEARLY_SURE:
                 return np.array([1 - Fraction(rest[0])], object)
         return np.clip(rows, 0, 1)
@@ -96,9 +95,15 @@ def all_hold(query: QueryContext, event: Value, *more: Value) -> Value:
     return whole
 
 
+def _mean(query: QueryContext, node: Node) -> Array:
+    rows = query.expectations.mean(node)
+    watch_mean(query, node, rows)
+    return rows
+
+
 def expectation(query: QueryContext, x: Value) -> Value:
     """The mean. It takes given=."""
-    return query.each("E", query.expectations.mean, x)
+    return query.each("E", partial(_mean, query), x)
 
 
 def _without_offset(node: Node) -> Node:
@@ -124,7 +129,7 @@ def _variance(query: QueryContext, node: Node) -> Array:
 
 def variance(query: QueryContext, x: Value) -> Value:
     """The variance. It takes given=."""
-    return query.each("Var", lambda node: _variance(query, node), x)
+    return query.each("Var", partial(_variance, query), x)
 
 
 def deviations(query: QueryContext, node: Node) -> Array:
@@ -231,11 +236,13 @@ def density(query: QueryContext, x: Value, at: Value) -> Value:
             raise PplError(
                 "Density goes element by element", hint="ask for each value's density, or use an array"
             )
-        return query.each("Density", query.expectations.mean, compare(query.run, "==", x, at))
+        return query.each("Density", partial(_mean, query), compare(query.run, "==", x, at))
 
     def of_node(node: Node, point: Node) -> Array:
         common_shape([node.shape, point.shape])
-        return query.expectations.density(node, known(Tensor(point), "the place of a Density").node)
+        rows = query.expectations.density(node, known(Tensor(point), "the place of a Density").node)
+        watch_density(query, node, point, rows)
+        return rows
 
     return query.each("Density", of_node, x, at)
 

@@ -70,6 +70,8 @@ PARTS = "a ~ Normal(0, 1); b ~ Normal(10, 1)\n"
         "z[0] ~ Bernoulli(0.5); for t in 1..5 { z[t] ~ Bernoulli(0.7 if z[t - 1] else 0.2) }\n"
         "for t in 0..5 { observe y[t] ~ Normal(10 * z[t], 1) }",
         "z ~ Poisson(1, size=6); observe y ~ Normal(10 * z, 1)",
+        "u ~ Uniform(0, 1, size=6); observe y ~ Normal(10 * (u > 0.5), 1)",
+        "u ~ Uniform(0, 1); observe y ~ Normal([0, 0, 10, 10, 0, 10 * (u > 0.5)], 1)",
         "c ~ DiscreteUniform(0, 5); observe y ~ Normal(10 * (range(6) >= c), 2)",
         "c ~ Bernoulli(0.5); if c { observe y ~ Normal(4, 5) }\n"
         "else { for i in 0..5 { observe y[i] ~ Normal(6, 7) } }",
@@ -102,10 +104,24 @@ def test_a_row_that_fixes_two_discrete_variables_is_flagged():
         assert not ppl.infer(model, {"y": APART}).query("LOO()").reliable
 
 
-def test_a_row_that_fixes_a_comparison_is_flagged():
-    model = "u ~ Uniform(0, 1, size=6); observe y ~ Normal(10 * (u > 0.5), 1)"
+def test_a_row_that_fixes_a_comparison_that_cannot_be_summed_out_is_flagged():
+    model = "u ~ Dirichlet([1, 1]); observe 0.1 ~ Normal(10 * (u[0] > 0.5), 1)"
     with pytest.warns(ppl.PplWarning, match="fixes a comparison"):
-        assert not ppl.infer(model, {"y": APART}).query("LOO()").reliable
+        assert not ppl.infer(model).query("LOO()").reliable
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "z ~ Bernoulli(0.5, size=6); w ~ Bernoulli(0.5, size=6); observe z == w; a = 0",
+        "w ~ Bernoulli(0.5, size=6); z ~ Bernoulli(0.99999 * w + 0.000005); a ~ Normal(0, 1)",
+        "u ~ Uniform(0, 1, size=6); z ~ Bernoulli(0.99999 * (u > 0.5) + 0.000005); a = 0",
+    ],
+)
+def test_states_that_change_only_together_are_flagged(model):
+    with pytest.warns(ppl.PplWarning, match="only together"):
+        fit = ppl.infer(model + "; observe y ~ Normal(a + 10 * z, 0.2)", {"y": APART})
+        assert not fit.query("LOO()").reliable
 
 
 def test_an_observed_random_value_is_said_to_have_no_rows():

@@ -24,3 +24,12 @@ def test_a_density_beyond_an_edge_is_not_negative():
     model = "u ~ Uniform(0, 1, size=2); x = sin(u[0]) * cos(u[1]); query 1"
     points = [-step / 100 for step in range(1, 20)]
     assert min(ppl.infer(model, method="importance", seed=1).query(f"Density(x, {points})").value) == 0
+
+
+def test_a_map_and_a_decision_allow_for_the_error_of_an_answer_in_their_arguments():
+    model = "x ~ Normal(0, 1); y ~ Normal(0, 1, size=9); query shift = E(sin(prod(y)))"
+    fit = ppl.infer(model, seed=1)
+    errors = fit.query('E({"a": x, "b": 2 * x} + shift)').mcse
+    assert errors == pytest.approx(dict.fromkeys("ab", fit.results[0].mcse))
+    with pytest.warns(ppl.PplWarning, match="changes within the Monte Carlo error"):
+        assert not fit.query(f'Decide({{"a": x + shift, "b": x + {fit.results[0].value}}})').reliable

@@ -67,3 +67,31 @@ def test_runs_that_outgrow_floats_are_not_taken_for_impossible():
 def test_an_underflow_beside_a_true_zero_is_flagged_in_an_unrolled_loop():
     text = "x = 1; for i in 1..15 { x = 0 if sample(Bernoulli(0.01)) else x / 1e30 }"
     assert not ppl.infer(text).query("P(x == 0)").reliable
+
+
+DRAWS = "x ~ Normal(0, 1); k ~ Poisson(2); d ~ DiscreteUniform(1, 6); u ~ Uniform(0, 1)\n"
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "log(P(x > 40))",
+        "log(P(x > 38.4))",
+        "log(P(abs(x) > 40 and d == 1))",
+        "log(1 - P(x < 40))",
+        "P(x > [1, 40]) > 0",
+        "P(x > 40) / P(x > 38)",
+        "log(P(k == 300))",
+        "log(Density(x, 40))",
+        "log(E(exp(x - 800)))",
+        "p = P(x > 40); query log(p)",
+    ],
+)
+def test_arithmetic_that_shows_an_answer_to_have_underflowed_is_flagged(query):
+    assert not ppl.infer(f"{DRAWS}query {query}").results[-1].reliable
+
+
+def test_a_true_or_harmless_zero_among_answers_is_not_flagged():
+    queries = ["log(P(d == 2 and d == 3))", "P(x < 0 | x > 0)^0.5", "P(x > 40) + P(x < 0)", "E(x) > 0"]
+    text = DRAWS + "; ".join(f"query {each}" for each in queries)
+    assert reliable(text) == [-math.inf, 0, 0.5, False]

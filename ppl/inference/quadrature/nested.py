@@ -72,7 +72,7 @@ def _parents(nodes: Sequence[Node]) -> set[Node]:
     return {each for each in ancestors(nodes, through_draws=False) if isinstance(each.op, Draw)}
 
 
-def _smooth_parents(nodes: Sequence[Node]) -> set[Node]:
+def smooth_parents(nodes: Sequence[Node]) -> set[Node]:
     """The draws with which the nodes vary other than by jumps."""
     found, pending = set[Node](), [node for node in nodes if node.smooth]
     while pending:
@@ -126,7 +126,7 @@ class Integral:
         weights = [*terms, *(log_density(family_of(each), each, each.args) for each in self.discrete)]
         weights = [build.total(each) for each in weights]
         unknown = _where_digits_are_lost(weights)
-        smooth = _smooth_parents([*weights, *values, *extra]) | set(
+        smooth = smooth_parents([*weights, *values, *extra]) | set(
             draws_under(arg for each in continuous for arg in each.args)
         )
         compared = [each for each in continuous if each not in smooth and family_of(each).proper]
