@@ -20,6 +20,7 @@ DISTRIBUTIONS = sorted(FAMILIES)
 TWO_PARAMETERS = [
     *("Normal", "Uniform", "Beta", "Gamma", "InverseGamma", "StudentT", "Cauchy", "Laplace", "Logistic"),
     *("LogNormal", "Weibull", "Pareto", "Flat", "Binomial", "DiscreteUniform", "NegativeBinomial"),
+    *("Gumbel", "VonMises", "HalfStudentT", "OrderedLogistic", "LKJ"),
 ]
 FUNCTIONS = sorted(BUILTINS)
 QUERIES = sorted(OPERATORS)
@@ -36,7 +37,10 @@ VALUES = """
 VALUES = patterns(VALUES)
 NUMBERS = [*VALUES[:17], "sample(Bernoulli(0.5))", "sample(Binomial(2, 0.5))", "sample(Beta(2, 2))", "[1, 1]"]
 SYMBOLS = ["+", "-", "*", "/", "//", "%", "@", "^", "..", "and", "or", "==", "!=", "<", ">=", "in", "not in"]
-KEYWORDS = "size axis ddof lower upper mass base maximize weights k logit var precision scale mean cholesky"
+KEYWORDS = """
+    size axis ddof lower upper mass base maximize weights k logit var precision scale mean cholesky given over
+    reference interval skip_missing log_rate
+"""
 # $ is the text that is replaced, and each ? is some other expression.
 EXPRESSIONS = """
     ?; ?; ?; ?; -$; (not $); [$]; [$, ?]; ($, ?); {?: $}; {$: ?}; $[?]; ?[$]; $[?, ?]; $[?:]; $[:?]
@@ -52,7 +56,8 @@ STATEMENTS = """
     $\\nNAME[?] ~ LAW(?); $\\n(NAME, other) = ?; $\\nquery ?; $\\nquery (?, ?); $\\nquery ? | ?
     $\\nquery QUERY(?); $\\nquery QUERY(NAME); $\\nquery QUERY(?, ?); $\\nquery QUERY(NAME, NAME)
     $\\nquery QUERY(NAME | ?); $\\nquery QUERY(?, KEYWORD=?); $\\nquery QUERY(NAME | do(NAME = ?))
-    $\\nquery NAME; $\\nquery FUNCTION(NAME)
+    $\\nquery NAME; $\\nquery FUNCTION(NAME); $\\nquery QUERY(NAME, given=NAME)
+    for each in 0..2 { if ? { break }\\n$ }
 """
 
 

@@ -2,7 +2,8 @@
 
 import warnings
 
-from differential.programs import KINDS, generate
+from differential.kinds import TOPICS, generate
+from differential.programs import KINDS
 from fuzz.mutating import FUNCTIONS, QUERIES, patterns
 
 import ppl
@@ -26,6 +27,17 @@ ORIGINALS = [
     "r ~ Exponential(1); observe [1, 2] ~ Censored(Exponential(r), upper=2)\nquery MLE(r)",
     "x ~ Bernoulli(0.5, size=[2, 2]); observe any(x[0])\nquery sum(x, axis=1)\nquery CondEntropy(x[0], x[1])",
     "n ~ Binomial(2, 0.5); t = 0\nfor i in 1..n { d ~ DiscreteUniform(1, 2); t += d }\nquery t",
+    "x = 1; n = 0\nwhile 0 < x < 3 { x += 1 if sample(Bernoulli(0.4)) else -1; n += 1 }\nquery E(n | x == 3)",
+    "x = 2\nwhile abs(x) > 1 { x ~ Normal(0, 1) }\nquery E(x)",
+    "def f(k) { if k == 0 or sample(Bernoulli(0.5)) { return 1 }\nreturn f(k - 1) + f(0) }\nquery E(f(2))",
+    "def g(k) { d ~ DiscreteUniform(1, 3); observe d > k; return d }\nx ~ Infer(g(1))\nquery P(x == 2)",
+    "a ~ Beta(9, 3); b ~ Gamma(2, 3)\nquery P(a > b)",
+    "s ~ HalfCauchy(1); observe [1, -2] ~ Normal(0, s)\nquery E(log(s))\nquery LogEvidence()",
+    "t ~ Normal(0, 1); y ~ Normal(t, 1)\nquery Var(E(t, given=y))",
+    'a ~ Bernoulli(0.3); b ~ Binomial(2, 0.2 + a / 2)\nquery Decide({"go": a, "stay": 0.4}, given=b)',
+    'g = ["u", "v", "u"]; e ~ Normal(0, 1, over=g, reference="u")\nobserve [1, 2, 0] ~ Normal(e[g], 1)',
+    'w = {"a": 1, "b": 2}; r ~ Gamma(w, 1)\nquery E(sum(r * {k: w[k] + 1 for k in w}))',
+    "n ~ DiscreteUniform(1, 2); d ~ DiscreteUniform(1, 3, size=n)\nquery E(sum(sort(d[d > 1])[:1]))",
 ]
 LAWS = """
     Bernoulli(logit=1); Binomial(3, 0.5); Categorical(weights=[1, 2]); DiscreteUniform(0, 2); Poisson(1)
@@ -35,12 +47,16 @@ LAWS = """
     InverseGamma(3, 1); Exponential(2); StudentT(3, 0, 1); Cauchy(0, 1); Laplace(0, 1); Logistic(0, 1)
     LogNormal(0, 1); HalfNormal(1); HalfCauchy(1); Weibull(2, 1); Pareto(3, 1); Dirichlet([1, 2])
     MultivariateNormal([0, 0], precision=eye(2)); Mixture([0.5, 0.5], [Poisson(1), Dirac(1)])
-    Truncated(Normal(0, 1), 0, 2); Censored(Poisson(1), 1, 2)
+    Truncated(Normal(0, 1), 0, 2); Censored(Poisson(1), 1, 2); OrderedLogistic(0, [-1, 1]); Gumbel(0, 1)
+    HalfStudentT(3, 1); VonMises(0, 2); Triangular(0, 1, 3); PERT(0, 1, 3); LKJ(2, 2); Wishart(3, eye(2))
+    InverseWishart(5, eye(2)); MultivariateStudentT(4, [0, 0], eye(2)); Ordered(Normal(0, 1, size=2))
+    Normal(interval=[1, 2]); Flat(0, 1)
 """
 USES = """
     x ~ $; x ~ $\\nquery E(x); query $; query QUERY($); x ~ $\\nquery QUERY(x); query KL($, $)
     query cdf($, 1); query quantile($, 0.5); observe 1 ~ $\\nquery LogEvidence(); x ~ Truncated($, 1, 2)
     x ~ $\\nobserve x == 1; x ~ $\\nquery Quantile(x, 0.3 | x > 0); query logsf($, 1); query pdf($, 1)
+    query HDI($); k ~ Bernoulli(0.5)\\nx ~ $\\nquery E(x * k, given=k)
 """
 OPERANDS = [
     "a = [[2, 1], [1, 3]]; b = [1, 0]",
@@ -62,7 +78,7 @@ def original(random, others=()):
         arguments = random.choice(["a", "a", "a", "a, b", "a, axis=0"])
         return f"{random.choice(OPERANDS)}\nquery {random.choice(FUNCTIONS)}({arguments})"
     if kind < 0.6:
-        return generate(random, random.choice(KINDS[:2] * 4 + KINDS[2:])).rewritten
+        return generate(random, random.choice([*KINDS[:2] * 4, *KINDS[2:], *TOPICS])).rewritten
     return random.choice(random.choice([ORIGINALS, others or ORIGINALS]))
 
 
