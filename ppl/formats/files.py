@@ -1,6 +1,8 @@
 """What the readers and writers of files share: a path, and the error when the system refuses one."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from ppl.errors import PplError
 
@@ -16,3 +18,11 @@ def unreadable(path: FilePath, error: Exception) -> PplError:
     if isinstance(error, FileNotFoundError):
         return PplError(f"there is no file called {path}")
     return cannot("read", path, error)
+
+
+@contextmanager
+def within_memory(path: FilePath) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise PplError(f"cannot read {path}: there is not enough memory for it") from None

@@ -11,6 +11,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from fractions import Fraction
+from tokenize import TokenError
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -26,7 +27,8 @@ _GROUPS = 32  # of the jackknife; the format fixes it, whatever the sampler come
 _FORMAT, _INDEX = "ppl-fit", "fit.json"
 SAVED_OPTIONS = {"method": str, "ess": int, "max_time": float, "seed": int, "fractions": bool}
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError)
-_MALFORMED = (LookupError, TypeError, ValueError, ArithmeticError)
+# NumPy reads an array's header as a Python literal, and lets that parser's errors through.
+_MALFORMED = (LookupError, TypeError, ValueError, ArithmeticError, SyntaxError, TokenError)
 
 
 class SavedStep(NamedTuple):
@@ -230,7 +232,10 @@ class _Reader:
         weights, groups, log_density = (
             self._array(fields[key]) for key in ("weights", "groups", "log_density")
         )
-        if weights.ndim != 1 or not (np.all(weights >= 0) and 0 < weights.sum() < np.inf):
+        with np.errstate(all="ignore"):
+            weights, log_density = weights.astype(float), log_density.astype(float)
+            total = weights.sum()
+        if weights.ndim != 1 or not (np.all(weights >= 0) and 0 < total < np.inf):
             raise ValueError("its weights are not weights")
         if (
             groups.shape != weights.shape
@@ -243,7 +248,7 @@ class _Reader:
         khat = self.value(fields["khat"])
         return SavedSample(
             [self._site(each, len(weights)) for each in fields["sites"]],
-            weights / weights.sum(),
+            weights / total,
             groups.astype(np.intp),
             log_density,
             _typed(fields["algorithm"], str),

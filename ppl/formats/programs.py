@@ -7,7 +7,7 @@ import unicodedata
 import zlib
 
 from ppl.errors import PplError, Source, Span
-from ppl.formats.files import SYSTEM_ERRORS, FilePath, unreadable
+from ppl.formats.files import SYSTEM_ERRORS, FilePath, unreadable, within_memory
 from ppl.formats.suffixes import check_model_format, is_network
 from ppl.syntax.parser import MAX_PROGRAM_SIZE, parse, too_long
 from ppl.syntax.tree import Program
@@ -17,7 +17,11 @@ _MAX_NETWORK_SIZE = 200_000_000
 
 def read_program(path: FilePath) -> Program:
     """Read ppl text from a file or, for `-`, standard input; or a Bayesian network."""
-    name = os.fspath(path)
+    with within_memory(path):
+        return _program(os.fspath(path))
+
+
+def _program(name: str) -> Program:
     if is_network(name):
         from ppl.formats.networks.program import network_program
 

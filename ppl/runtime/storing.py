@@ -160,6 +160,9 @@ def particles_of(
     if not draws:
         raise _misfit("it draws other variables")
     values = [_values(*addressed[each], saved, len(sample.weights)) for each in draws]
+    for draw, own in zip(draws, values):
+        if sample.arrived and np.any(sample.weights[_impossible(draw, own)] > 0):
+            raise _misfit(f"{title(draw)} has a value that it cannot take")
     found = _log_joint(fitted, [addressed[each][0] for each in draws], values, len(sample.log_density))
     if sample.arrived and not _differ_by_a_constant(found, sample.log_density):
         raise _misfit(
@@ -193,6 +196,17 @@ def _values(
     if rows and len(rows) < values.shape[1]:
         values[:, ~reached_rounds(site)] = values[:, [next(iter(rows))]]
     return values.reshape(count, *site.draw.shape)
+
+
+def _impossible(draw: Node, values: Array) -> Array:
+    """Which draws break the node's bounds or kind. Lookups by a draw rely on those, and test nothing."""
+    lower, upper = draw.bounds
+    wrong = (values < lower - _TOLERANCE * (1 + abs(lower))) | (
+        values > upper + _TOLERANCE * (1 + abs(upper))
+    )
+    if draw.kind != Kind.REAL:
+        wrong |= values != np.floor(values)
+    return np.asarray(wrong.reshape(len(values), -1).any(axis=1))
 
 
 def _differ_by_a_constant(found: Array, expected: Array) -> bool:

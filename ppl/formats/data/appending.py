@@ -1,6 +1,8 @@
 """New rows, put below those that a model was fitted to."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +23,18 @@ class _Growth(NamedTuple):
 
 
 def _cells(value: object) -> Column:
-    return value if isinstance(value, np.ndarray) else np.array(value, object)
+    """Rows that differ in shape are a cell each."""
+    if isinstance(value, np.ndarray):
+        return value
+    try:
+        return np.array(value, object)
+    except ValueError:
+        assert isinstance(value, Iterable)
+        return np.fromiter(value, object)
+
+
+def _is_gap(cell: object) -> bool:
+    return cell is None or (isinstance(cell, float) and math.isnan(cell))
 
 
 def label_columns(data: Mapping[str, object]) -> list[str]:
@@ -46,7 +59,7 @@ def appended(old: Mapping[str, Any], new: Mapping[str, Any]) -> Appended:
             above, below = _cells(old[name]), _cells(value)
             below = below[None] if below.ndim == above.ndim - 1 else below
             values[name] = _stacked(name, above, below)
-            if any(cell is not None and cell == cell for cell in below.flat):
+            if not all(map(_is_gap, below.flat)):
                 given.append(name)
             other, rows = added.setdefault(len(above), _Growth(name, len(below)))
             if rows != len(below):
@@ -69,7 +82,7 @@ def appended(old: Mapping[str, Any], new: Mapping[str, Any]) -> Appended:
 
 
 def _stacked(name: str, above: Column, below: Column) -> object:
-    if above.shape[1:] != below.shape[1:]:
+    if not below.ndim or above.shape[1:] != below.shape[1:]:
         raise PplError(f"a row of `{name}` has shape {above.shape[1:]}, but a new one has {below.shape[1:]}")
     if _has_labels(below) and not _has_labels(above):
         return PplError(f"`{name}` held numbers in the fit, but has labels in the new rows")
@@ -77,5 +90,6 @@ def _stacked(name: str, above: Column, below: Column) -> object:
         if above.dtype.kind == "f" or not np.isnan(below).any():
             return np.concatenate([above, below])
     elif above.dtype.kind == "f":
-        return np.concatenate([above, below.astype(float)])
+        with suppress(TypeError, ValueError, OverflowError):  # a map, an array or a huge whole number
+            return np.concatenate([above, below.astype(float)])
     return np.concatenate([above.astype(object), below.astype(object)])

@@ -9,7 +9,7 @@ from pathlib import Path
 from ppl.errors import PplError, Source, Span, Warn, did_you_mean
 from ppl.formats.data.cells import MISSING, column, composed, named_by, number
 from ppl.formats.data.objects import convert_data, convert_value
-from ppl.formats.files import SYSTEM_ERRORS, FilePath, cannot
+from ppl.formats.files import SYSTEM_ERRORS, FilePath, cannot, within_memory
 from ppl.formats.suffixes import check_data_format
 
 
@@ -58,7 +58,11 @@ def read_data(
 
     Read `as_cases`, a text file keeps its rows of empty cells, and its labels such as `None`.
     """
-    file = os.fspath(path)
+    with within_memory(path):
+        return _read_file(os.fspath(path), warn, labels, as_cases)
+
+
+def _read_file(file: str, warn: Warn, labels: Collection[str], as_cases: bool) -> dict[str, object]:
     try:
         content = Path(file).read_bytes()
     except SYSTEM_ERRORS as error:
@@ -127,7 +131,11 @@ def parse_setting(setting: str, labels: Collection[str] = ()) -> tuple[str, obje
 
 def _bare_value(text: str, where: str, as_labels: bool) -> object:
     """One cell, or a list of them if there is a comma."""
-    cells = [cell.strip() for cell in next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True))]
+    try:
+        [row] = csv.reader([" ".join(text.splitlines())], skipinitialspace=True)
+    except csv.Error as error:
+        raise PplError(f"cannot read the value of {where}: {error}") from None
+    cells = [cell.strip() for cell in row]
     is_list = len(cells) > 1
     listed = cells if cells[-1] else cells[:-1]
     if as_labels:

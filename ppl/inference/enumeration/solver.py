@@ -300,9 +300,9 @@ class DiscreteSolver:
 
     def joint(self, node: Node) -> tuple[Array, Array]:
         """The different values of a vector, one a row, and their probabilities."""
-        chances, (values,) = self.rows([node], [1], 1) if node.size > 1 else self.rows([node], [0], 1)
+        chances, (values,) = self.rows([node], [int(node.size != 1)], 1)
         possible = chances[:, 0] > 0
-        return merged_outcomes(values[possible].reshape(-1, node.size), chances[possible, 0])
+        return merged_outcomes(values[possible].reshape(possible.sum(), node.size), chances[possible, 0])
 
     def most_probable(self, nodes: Sequence[Node]) -> list[Array]:
         """The joint mode of the nodes, with all else summed out."""
@@ -321,6 +321,8 @@ def _side_by_side(columns: Sequence[Array]) -> Array:
 
 def outcome_codes(values: Array) -> tuple[Array, Array]:
     """The different rows of a matrix, in order, and which of them each row is."""
+    if not values.shape[1]:
+        return values[:1], np.zeros(len(values), np.intp)
     columns = [distinct(column, Kind.REAL) for column in values.T]
     codes = columns[0][1]
     if len(columns) == 1:

@@ -87,6 +87,13 @@ class Reward(Family):
     def variance(self, *parameters: Array) -> Array:
         return parameters[1]
 
+    def mode(self, *parameters: Array) -> Array:
+        """The table is followed until all that is left of it weighs less than a total already seen."""
+        cell = np.asarray(parameters[2]).astype(int)
+        seen = self._until(lambda _, tails: bool(np.all(tails[cell] <= 0.5)))[0].max(axis=0)
+        masses = self._until(lambda _, tails: bool(np.all(tails[cell] <= seen[cell])))[0]
+        return np.asarray(np.argmax(masses >= masses.max(axis=0) * (1 - 1e-12), axis=0)[cell], float)
+
     def entropy(self, *parameters: Array) -> Array:
         return np.full((), np.nan)  # it is found from the table
 
