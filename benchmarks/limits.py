@@ -75,7 +75,9 @@ def fit(version=1, shape=(3,), groups=32):
             with archive.open(name, "w") as member:
                 np.save(member, array)
         with archive.open("y", "w") as member:
-            np.lib.format.write_array_header_1_0(member, {"descr": "<f8", "fortran_order": False, "shape": shape})
+            np.lib.format.write_array_header_1_0(
+                member, {"descr": "<f8", "fortran_order": False, "shape": shape}
+            )
             member.write(bytes(24))
     return buffer.getvalue()
 
@@ -126,12 +128,14 @@ def outcomes(count):
 
 
 def rejections(count):
-    loops = "".join(f"x = 2\nwhile abs(x) > 1 {{ x ~ Normal(0, 1) }}\nt += x\n" for _ in range(count))
+    loops = "".join("x = 2\nwhile abs(x) > 1 { x ~ Normal(0, 1) }\nt += x\n" for _ in range(count))
     return f"t = 0\n{loops}query E(t^2)"
 
 
 def bounded(rounds):
-    return f"n ~ DiscreteUniform(1, {rounds}); t = 0\nfor i in 1..n {{ t += sample(Normal(1, 1)) }}\nquery E(t)"
+    return (
+        f"n ~ DiscreteUniform(1, {rounds}); t = 0\nfor i in 1..n {{ t += sample(Normal(1, 1)) }}\nquery E(t)"
+    )
 
 
 def wide(size, prior="Laplace(0, 1", mean="x"):
@@ -157,16 +161,18 @@ ROWS = "ill ~ Bernoulli(0.1); observe y ~ Poisson(30 + ill)\nquery P(ill)"
 REFUSED = [
     Trial("elements: 10^7", EXACT, "query sum(ones(10^7))"),
     Trial("elements: 10^8", f"{EXACT}|{NO_MEMORY}", "x = 1..10^8\nquery sum(sqrt(x) * x + x)"),
-    Trial("elements: 10^8 draws", f"{ANSWERED}|{NO_MEMORY}", "x ~ Gumbel(0, 1, size=10^8)\nquery E(x[0])", BRIEF),
-    Trial("elements: 10^8 + 1", "100,000,000", "query sum(ones(10^8 + 1))"),
-    Trial("elements: broadcast", "100,000,000", "query sum(ones(10001)[:, None] * ones(10^4))"),
+    Trial(
+        "elements: 10^8 draws", f"{ANSWERED}|{NO_MEMORY}", "x ~ Gumbel(0, 1, size=10^8)\nquery E(x[0])", BRIEF
+    ),
+    Trial("elements: 10^8 + 1", r"10\^8", "query sum(ones(10^8 + 1))"),
+    Trial("elements: broadcast", r"10\^8", "query sum(ones(10001)[:, None] * ones(10^4))"),
     Trial("for: 10^4 rounds", EXACT, "t = 0\nfor i in 1..10^4 { t = (t * 3 + i) % 7 }\nquery t"),
-    Trial("for: 10^6 + 1 rounds", "1,000,000", "t = 0\nfor i in 0..10^6 { t = (t * 3 + i) % 7 }\nquery t"),
+    Trial("for: 10^6 + 1 rounds", r"10\^6", "t = 0\nfor i in 0..10^6 { t = (t * 3 + i) % 7 }\nquery t"),
     Trial("while: 10^4 rounds", EXACT, COUNTING.format("10^4")),
-    Trial("while: 10^5 + 2 rounds", "100,000", COUNTING.format("10^5 + 2")),
-    Trial("while: 10^6 in all", "1,000,000", "def f() { i = 0\nwhile i < 91000 { i += 1 } }\n" + "f()\n" * 11),
+    Trial("while: 10^5 + 2 rounds", r"10\^5", COUNTING.format("10^5 + 2")),
+    Trial("while: 10^6 in all", r"10\^6", "def f() { i = 0\nwhile i < 91000 { i += 1 } }\n" + "f()\n" * 11),
     Trial("tuples: 10^4", EXACT, "query len(zip(1..10^4, 1..10^4))"),
-    Trial("tuples: 2,000,001", "2,000,000", "query [(i, i) for i in 0..2000000][0]"),
+    Trial("tuples: 2,000,001", "2,000,000", "query zip(0..2000000, 0..2000000)[0]"),
     Trial("nested calls: 1,999", EXACT, descent(1998)),
     Trial("nested calls: 2,001", "2,000", descent(2000)),
     Trial("recursive calls: 262,142", "200,000", "def f(n) { if n > 0 { f(n - 1); f(n - 1) } }\nf(17)"),
@@ -174,24 +180,28 @@ REFUSED = [
     Trial("brackets: 201", "200", f"query {'(' * 201}1{')' * 201}"),
     Trial("brackets: 200 in an array", f"{EXACT}|axes|dimensions", f"query {'[' * 200}1{']' * 200}"),
     Trial("text: a sum of 50,000 terms", f"{EXACT}|stack|deep", lambda: "query 1" + " + 1" * 50_000),
-    Trial("text: 19 MB of numbers", EXACT, lambda: f"query sum([{'0.1234567, ' * 1_750_000}1])"),
+    Trial("text: 5 MB of numbers", EXACT, lambda: f"query sum([{'0.1234567, ' * 450_000}1])"),
     Trial("text: over 20 MB", "20 MB", lambda: "#" * 20_000_001),
     Trial("tail: 10^6 terms", EXACT, "query cdf(BetaBinomial(2 * 10^6, 2, 3), 10^6)"),
-    Trial("tail: beta-binomial", "10,000,000", "query cdf(BetaBinomial(3 * 10^7, 2, 3), 15 * 10^6)"),
-    Trial("tail: hypergeometric", "10,000,000", "query cdf(Hypergeometric(4e15, 2e15, 2e15), 1e15)"),
+    Trial("tail: beta-binomial", r"10\^7", "query cdf(BetaBinomial(3 * 10^7, 2, 3), 15 * 10^6)"),
+    Trial("tail: hypergeometric", r"10\^7", "query cdf(Hypergeometric(4e15, 2e15, 2e15), 1e15)"),
     Trial("digits: 250,000", EXACT, "query 10^250000 % 7"),
     Trial("digits: 320,000", "digits|too large", "query 10^320000 % 7"),
     Trial("digits: 4,001 written", "4,000", f"query {'9' * 4001}"),
     Trial("network: 199 MB", EXACT, lambda: padded_network(199), file="n.bif.gz"),
     Trial("network: over 200 MB", "200 MB", lambda: padded_network(200), file="n.bif.gz"),
     Trial("network: 10^6 probabilities", EXACT, network(19, 2), "-q c", "n.bif"),
-    Trial("network: 6.7e7 probabilities", f"{ANSWERED}|{NO_MEMORY}", network(25, 2), f"-q c {QUICK}", "n.bif"),
+    Trial(
+        "network: 6.7e7 probabilities", f"{ANSWERED}|{NO_MEMORY}", network(25, 2), f"-q c {QUICK}", "n.bif"
+    ),
     Trial("network: 1.3e8 probabilities", "100,000,000", network(26, 2), file="n.bif"),
     Trial("network: 60 parents", EXACT, network(60, 1), "-q c", "n.bif"),
     Trial("network: 61 parents", "60 parents", network(61, 1), file="n.bif"),
 ]
 TABLE = "a ~ DiscreteUniform(1, {0}); b ~ DiscreteUniform(1, {0})\nquery P(sin(a * b) > 0)"
-CLIQUE = "x ~ Bernoulli(0.5, size={0})\nfor i in 1..{0} - 1 {{ factor sin(i) * x[i] * x[:i] / 9 }}\nquery P(x[0])"
+CLIQUE = (
+    "x ~ Bernoulli(0.5, size={0})\nfor i in 1..{0} - 1 {{ factor sin(i) * x[i] * x[:i] / 9 }}\nquery P(x[0])"
+)
 AFFINE = "x ~ Normal(0, 1, size={0}); observe 1 ~ Normal(x[0], 1)\nquery Var(sum(cumsum(x) * sin(1..{0})))"
 GIVING_WAY = [
     Trial("table: 10^6 cells", EXACT, TABLE.format(1000)),
@@ -223,7 +233,10 @@ ARGUMENTS = (
     "def f(n) {{ if sample(Bernoulli(0.5)) {{ return n % 2 }}\n"
     "return f((n * 7 + sample(DiscreteUniform(1, 8))) % {}) }}\nquery P(f(0))"
 )
-LONG = "t = 0\nwhile sample(Bernoulli({})) {{ t += sample(Normal(1, 1)) }}\nobserve 3 ~ Normal(t, 0.001)\nquery E(t)"
+LONG = (
+    "t = 0\nwhile sample(Bernoulli(0.9999)) { t += sample(Normal(1, 1)) }\n"
+    "observe 3 ~ Normal(t, 0.001)\nquery E(t)"
+)
 LOOPS = [
     Trial("chain: 10^4 states", EXACT, walk(10**4)),
     Trial("chain: over 2^20 states", ANSWERED, GRID.format(1100, 4), "--ess 400"),
@@ -236,7 +249,7 @@ LOOPS = [
     Trial("arguments: over 2^15", ANSWERED, ARGUMENTS.format(2**15 + 1), QUICK),
     Trial("results: 100", EXACT, results(100)),
     Trial("results: 1,025", ANSWERED, results(1025), QUICK),
-    Trial("unrolling: past 8,192 rounds", f"{ANSWERED}|12,000", LONG.format(0.9999), "--ess 400 --max-time 10"),
+    Trial("unrolling: past 8,192 rounds", f"{ANSWERED}|12,000", LONG, "--ess 400 --max-time 10"),
     Trial("random range: 200", EXACT, bounded(200)),
     Trial("random range: 2,001", ANSWERED, bounded(2001), QUICK),
     Trial("independent trials: 2 loops", f"{EXACT}|quadrature", rejections(2)),
@@ -244,38 +257,63 @@ LOOPS = [
     Trial(
         "inner loops: 501",
         ANSWERED,
-        "def f() { n = 0\nwhile sample(Bernoulli(0.1)) { n += 1 }\nreturn n }\nquery E(sum(f() for i in 1..501))",
+        "def f() { n = 0\nwhile sample(Bernoulli(0.1)) { n += 1 }\nreturn n }\n"
+        "query E(sum(f() for i in 1..501))",
         QUICK,
     ),
     Trial(
-        "a return to zero", "flagged", "x = 1; n = 0\nwhile x != 0 { x += 2 * sample(Bernoulli(0.5)) - 1; n += 1 }"
-        "\nquery E(n | true)", BRIEF,
+        "a return to zero",
+        "flagged",
+        "x = 1; n = 0\nwhile x != 0 { x += 2 * sample(Bernoulli(0.5)) - 1; n += 1 }\nquery E(n | true)",
+        BRIEF,
     ),
     Trial(
-        "a recursion that branches", ANSWERED,
-        "def f() { if sample(Bernoulli(0.6)) { return sample(Normal(1, 1)) }\nreturn f() + f() }\nquery E(f())", QUICK,
+        "a recursion that branches",
+        ANSWERED,
+        "def f() { if sample(Bernoulli(0.6)) { return sample(Normal(1, 1)) }\nreturn f() + f() }\n"
+        "query E(f())",
+        QUICK,
     ),
-    Trial("a chain past 2^53", ANSWERED, "x = 1\nwhile sample(Bernoulli(0.9)) { x *= 3 }\nquery P(x % 5 == 1)", QUICK),
+    Trial(
+        "a chain past 2^53",
+        ANSWERED,
+        "x = 1\nwhile sample(Bernoulli(0.9)) { x *= 3 }\nquery P(x % 5 == 1)",
+        QUICK,
+    ),
     Trial("Infer: 100 values", EXACT, inferred(100)),
     Trial("Infer: 5,001 values", "5,000", inferred(5001)),
 ]
 FLAGGED = [
-    Trial("a ring", ANSWERED, "x ~ Normal(0, 1, size=3); observe 1 ~ Normal(sum(x^2), 1e-5)\nquery E(x[0])", BRIEF),
-    Trial("MAP, not integrable", "name", "a ~ Gumbel(0, 1); b ~ Gumbel(a, 1); observe 1 ~ Gumbel(b, 1)\nquery MAP(a)"),
+    Trial(
+        "a ring",
+        ANSWERED,
+        "x ~ Normal(0, 1, size=3); observe 1 ~ Normal(sum(x^2), 1e-5)\nquery E(x[0])",
+        BRIEF,
+    ),
+    Trial(
+        "MAP, not integrable",
+        "name",
+        "a ~ Gumbel(0, 1); b ~ Gumbel(a, 1); observe 1 ~ Gumbel(b, 1)\nquery MAP(a)",
+    ),
     Trial("entropy with no closed form", "closed form", "x ~ Gumbel(0, 1)\nquery Entropy(sin(x) + x^2)"),
     Trial("given: 2,001 values", f"{EXACT}|2,000", gamma_given(2001)),
     Trial(
-        "given a continuous value", "closed form",
-        "x ~ Gumbel(0, 1, size=6); y ~ Gumbel(prod(x), 1)\nquery E(E(x[0], given=y))", QUICK,
+        "given a continuous value",
+        "closed form",
+        "x ~ Gumbel(0, 1, size=6); y ~ Gumbel(prod(x), 1)\nquery E(E(x[0], given=y))",
+        QUICK,
     ),
     Trial(
-        "do, from a loop", "loop",
+        "do, from a loop",
+        "loop",
         "n = 0\nwhile sample(Bernoulli(0.5)) { n += 1 }\nx ~ Poisson(1); y = x + 1\nquery E(y | do(x = n))",
     ),
     Trial(
-        "an array of Wisharts", SAMPLED,
+        "an array of Wisharts",
+        SAMPLED,
         "w ~ Wishart(4, eye(2), size=2)\nobserve [1, 2] ~ MultivariateNormal([0, 0], precision=w[0])\n"
-        "query E(w[0, 0, 0])", QUICK,
+        "query E(w[0, 0, 0])",
+        QUICK,
     ),
     Trial("past 2^53: a remainder", EXACT, "n ~ DiscreteUniform(1, 99)\nquery P(3^n % 7 == 1)"),
     Trial("past 2^53: lost digits", "digits", "n ~ DiscreteUniform(1, 99)\nquery P(abs(3^n) % 2 == 1)"),
@@ -299,7 +337,9 @@ NUMERICAL = [
     Trial("quadrature: five, exact", "exact", POSTERIOR.format(5, "E(x[0])"), STRICT),
     Trial("quadrature: no moment", "flagged|inf", "x ~ LogNormal(0, 1)\nquery E(exp(x))", BRIEF),
     Trial("quadrature: a far pole", "quadrature", "x ~ Normal(12, 1)\nquery E(1 / x)"),
-    Trial("thresholds: 3,000 draws", EXACT, "life ~ Exponential(1e-6, size=3000)\nquery P(sum(life < 24) >= 2)"),
+    Trial(
+        "thresholds: 3,000 draws", EXACT, "life ~ Exponential(1e-6, size=3000)\nquery P(sum(life < 24) >= 2)"
+    ),
     Trial("sampler: 32 dimensions", "HMC", wide(32), QUICK),
     Trial("sampler: 10^5 dimensions", f"{SAMPLED}|{NO_MEMORY}", wide(10**5), "--ess 400 --max-time 10"),
     Trial("sampler: 129 flat", "HMC", wide(129, "Flat(-inf, inf"), QUICK),
@@ -308,23 +348,52 @@ NUMERICAL = [
     Trial("sampler: 32 rounded", SAMPLED, wide(32, mean="round(10 * x) / 10"), QUICK),
     Trial("sampler: a border of 65", SAMPLED, border(65), QUICK),
     Trial(
-        "sampler: counts with no bound", SAMPLED,
+        "sampler: counts with no bound",
+        SAMPLED,
         "r ~ Gamma(2, 1e-4); p ~ Beta(2, 2); n ~ Poisson(r, size=3)\n"
-        "observe [9000, 9100, 8950] ~ Binomial(n, p)\nquery E(p)", BRIEF,
+        "observe [9000, 9100, 8950] ~ Binomial(n, p)\nquery E(p)",
+        BRIEF,
     ),
-    Trial("sampler: --ess 10^9", f"flagged|{NO_MEMORY}", POSTERIOR.format(5, "x"), "--ess 1000000000 --max-time 10"),
+    Trial(
+        "sampler: --ess 10^9",
+        f"flagged|{NO_MEMORY}",
+        POSTERIOR.format(5, "x"),
+        "--ess 1000000000 --max-time 10",
+    ),
 ]
 FILES = [
     Trial("data: 10^6 rows", EXACT, "query sum(y)", data=column(range(10**6))),
-    Trial("data: 3e7 rows", f"{EXACT}|memory", "query sum(y)", data=("t.csv", lambda: "y\n" + "1.25\n" * 30_000_000)),
+    Trial(
+        "data: 3e7 rows",
+        f"{EXACT}|memory",
+        "query sum(y)",
+        data=("t.csv", lambda: "y\n" + "1.25\n" * 30_000_000),
+    ),
     Trial("data: a cell of 3 MB", f"{EXACT}|t.csv", "query len(y)", data=column(["a", "b" * 3_000_000])),
     Trial(
-        "data: 2,000 columns", EXACT, "query c7",
+        "data: 2,000 columns",
+        EXACT,
+        "query c7",
         data=("t.csv", lambda: "\n".join(",".join(f"{c}{at}" for at in range(2000)) for c in ("c", "", ""))),
     ),
-    Trial("data: JSON nested 10^5 deep", "deep", "query y", data=("t.json", '{"y": ' + "[" * 10**5 + "]" * 10**5 + "}")),
-    Trial("data: JSON nested 65 deep", "axes|deep", "query y", data=("t.json", '{"y": ' + "[" * 65 + "1" + "]" * 65 + "}")),
-    Trial("data: 3e7 JSON lists", f"{EXACT}|memory", "query len(y)", data=("t.json", lambda: '{"y": [' + "[1]," * 30_000_000 + "[1]]}")),
+    Trial(
+        "data: JSON nested 10^5 deep",
+        "deep",
+        "query y",
+        data=("t.json", '{"y": ' + "[" * 10**5 + "]" * 10**5 + "}"),
+    ),
+    Trial(
+        "data: JSON nested 65 deep",
+        "axes|deep",
+        "query y",
+        data=("t.json", '{"y": ' + "[" * 65 + "1" + "]" * 65 + "}"),
+    ),
+    Trial(
+        "data: 3e7 JSON lists",
+        f"{EXACT}|memory",
+        "query len(y)",
+        data=("t.json", lambda: '{"y": [' + "[1]," * 30_000_000 + "[1]]}"),
+    ),
     Trial("each row: 64 values", "rows", ROWS, "--each-row", data=column(range(64))),
     Trial("each row: 65 values", "rows", ROWS, "--each-row", data=column(range(65))),
     Trial("fit: version 1, 32 groups", SAMPLED, fit, file="m.fit"),

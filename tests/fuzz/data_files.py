@@ -103,7 +103,7 @@ def of_setting(random):
 
 
 def of_parquet(random):
-    """A table with a column of an odd type. Then its name, its Arrow schema, its footer or any bytes change."""
+    """A table with a column of an odd type. Then a name, its Arrow schema or its other bytes may change."""
     columns = {name: pa.array(values) for name, values in TABLE.items()}
     columns[random.choice(["x", "x", "g", "n", "other"])] = random.choice(COLUMNS)
     names, way = list(columns), random.random()

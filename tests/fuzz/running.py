@@ -27,6 +27,9 @@ ORIGINALS = [
     "r ~ Exponential(1); observe [1, 2] ~ Censored(Exponential(r), upper=2)\nquery MLE(r)",
     "x ~ Bernoulli(0.5, size=[2, 2]); observe any(x[0])\nquery sum(x, axis=1)\nquery CondEntropy(x[0], x[1])",
     "n ~ Binomial(2, 0.5); t = 0\nfor i in 1..n { d ~ DiscreteUniform(1, 2); t += d }\nquery t",
+]
+# Loops, recursion, quadrature, `given=` and maps, whose mutants take longer.
+COSTLY = [
     "x = 1; n = 0\nwhile 0 < x < 3 { x += 1 if sample(Bernoulli(0.4)) else -1; n += 1 }\nquery E(n | x == 3)",
     "x = 2\nwhile abs(x) > 1 { x ~ Normal(0, 1) }\nquery E(x)",
     "def f(k) { if k == 0 or sample(Bernoulli(0.5)) { return 1 }\nreturn f(k - 1) + f(0) }\nquery E(f(2))",
@@ -79,7 +82,8 @@ def original(random, others=()):
         return f"{random.choice(OPERANDS)}\nquery {random.choice(FUNCTIONS)}({arguments})"
     if kind < 0.6:
         return generate(random, random.choice([*KINDS[:2] * 4, *KINDS[2:], *TOPICS])).rewritten
-    return random.choice(random.choice([ORIGINALS, others or ORIGINALS]))
+    listed = ORIGINALS + COSTLY
+    return random.choice(random.choice([listed, others or listed]))
 
 
 def outcome(text, **options):
