@@ -3,8 +3,8 @@
     python benchmarks/fuzz.py all --count 100000
     python benchmarks/fuzz.py programs --count 40000 [FILE.ppl ...]
 
-Each must be answered or refused with a PplError. The first mutant to fail at each place is printed with its
-number, which `--start` takes to run it again. Files add to the programs that are mutated.
+Each must be answered or refused with a PplError. One that fails is listed with its number, which `--start`
+takes to run it again, and the first at each place is shown. Files add to the programs that are mutated.
 """
 
 import argparse
@@ -21,7 +21,8 @@ from pathlib import Path
 
 from measure import heading, row
 
-sys.path[0] = str(Path(__file__).parents[1] / "tests")  # this file would hide the folder that has its name
+sys.path.pop(0)  # or this file would hide the folder of tests that has its name
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from differential.shrinking import shrink
 from fuzz.kinds import KINDS, TURNS, mutant
@@ -75,11 +76,13 @@ def work(numbers, options, pipe):
         kind, started = kind_of(number, options), time.process_time()
         case = mutant(kind, number, programs)
         outcome, frames = attempt(case, options.seconds)
+        if frames:
+            print(f"=== {kind} --start {number}: {outcome}", flush=True)
         if frames and outcome not in reported:
             reported.add(outcome)
             if kind == "programs" and not outcome.startswith(TooSlowError.__name__):
                 case = shrunk(case, outcome)
-            print(f"=== {kind} --start {number}: {outcome}\n{case}\n{frames}\n", flush=True)
+            print(f"{case}\n{frames}\n", flush=True)
         pipe.send(("failed" if frames else outcome, time.process_time() - started))
 
 

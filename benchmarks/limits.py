@@ -2,8 +2,8 @@
 
     python benchmarks/limits.py [WORD ...]
 
-Each is a process of its own, and must end as the manual says: in an answer, a flag, or an error with its place.
-Words choose the trials whose names hold them.
+Each is a process of its own, and must end as the manual says: in an answer, a flag, or an error with its
+place. Words choose the trials whose names hold them.
 """
 
 import gzip
@@ -191,11 +191,9 @@ REFUSED = [
     Trial("network: 199 MB", EXACT, lambda: padded_network(199), file="n.bif.gz"),
     Trial("network: over 200 MB", "200 MB", lambda: padded_network(200), file="n.bif.gz"),
     Trial("network: 10^6 probabilities", EXACT, network(19, 2), "-q c", "n.bif"),
-    Trial(
-        "network: 6.7e7 probabilities", f"{ANSWERED}|{NO_MEMORY}", network(25, 2), f"-q c {QUICK}", "n.bif"
-    ),
+    Trial("network: 6.7e7 probabilities", f"{ANSWERED}|{NO_MEMORY}", network(25, 2), "-q c", "n.bif"),
     Trial("network: 1.3e8 probabilities", "100,000,000", network(26, 2), file="n.bif"),
-    Trial("network: 60 parents", EXACT, network(60, 1), "-q c", "n.bif"),
+    Trial("network: 60 parents", ANSWERED, network(60, 1), "-q c", "n.bif"),
     Trial("network: 61 parents", "60 parents", network(61, 1), file="n.bif"),
 ]
 TABLE = "a ~ DiscreteUniform(1, {0}); b ~ DiscreteUniform(1, {0})\nquery P(sin(a * b) > 0)"
