@@ -33,9 +33,9 @@ ALWAYS = Tensor(TRUE)
 Loop = tree.For | tree.While | tree.Comprehension
 
 
-def shown_place(index: tuple[int, ...]) -> str:
-    """Data files count their rows from 1, and programs from 0."""
-    return f"row {index[0] + 1} (index {', '.join(map(str, index))})"
+def in_row(index: tuple[int, ...]) -> str:
+    """The end of a sentence, or nothing for a single value. Data files count from 1, and programs from 0."""
+    return f" in row {index[0] + 1} (index {', '.join(map(str, index))})" if index else ""
 
 
 def first_true(mask: np.ndarray) -> tuple[int, ...]:
@@ -179,11 +179,10 @@ class Context:
         if gaps is None:
             return tensor
         if not self.reached(Tensor(constant(gaps), tensor.depth)).node.always(0):
-            place = f" in {shown_place(first_true(gaps))}" if gaps.ndim else ""
             skip = "give a reduction `skip_missing=true`, " if self.spread_gap else ""
             raise (CoveredGapError if self.has_covered_gaps else PplError)(
                 f"{purpose} rests on a missing value"
-                + (f": {self.spread_gap}" if self.spread_gap else place),
+                + (f": {self.spread_gap}" if self.spread_gap else in_row(first_true(gaps))),
                 hint=f"fill that value in, remove its row, {skip}"
                 "or first say how it arises, with `observe x ~ D`",
             )
@@ -209,8 +208,7 @@ class Context:
         """For an operation by which a gap in one element leaves other elements without a value."""
         gaps = tensor.node.missing
         if gaps is not None and self.spread_gap is None:
-            place = f" in {shown_place(first_true(gaps))}" if gaps.ndim else ""
-            self.spread_gap = f"{cause} met the missing value{place}"
+            self.spread_gap = f"{cause} met the missing value{in_row(first_true(gaps))}"
 
     def count_left_out(self, kept: Tensor) -> None:
         if kept is not ALWAYS:
@@ -258,7 +256,7 @@ def _offender(of: Tensor, broken: np.ndarray) -> str:
         return ""
     index = first_true(broken)
     value = shown(plain(np.asarray(of.node.value[index]), of.node.kind, of.labels))
-    return f", but it is {value}" + (f" in {shown_place(index)}" if index else "")
+    return f", but it is {value}{in_row(index)}"
 
 
 def _conjuncts(whole: Node, elementwise_only: bool) -> list[Node]:

@@ -37,8 +37,8 @@ class TreeWalker(Interpreter):
         return exits.outcome()
 
     def evaluate(self, node: tree.Expression) -> Value:
-        if node in self.deferred_reads:
-            return self.deferred_reads[node]
+        if node in self.stand_ins:
+            return self.stand_ins[node]
         earlier = self.spread_gap
         try:
             value = EXPRESSIONS[type(node)](self, node)

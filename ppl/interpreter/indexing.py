@@ -14,7 +14,7 @@ from ppl.graph.ops import elementwise
 from ppl.interpreter.context import Context
 from ppl.interpreter.padding import over_elements, without_gaps
 from ppl.interpreter.pairing import aligned_by_key, has_keys, paired, warn_if_by_position
-from ppl.interpreter.slicing import checked_position, is_random, masked, sliced
+from ppl.interpreter.slicing import checked_position, masked, sliced
 from ppl.interpreter.values.arrays import (
     array_of,
     common_shape,
@@ -42,7 +42,9 @@ from ppl.interpreter.values.types import (
     Value,
     as_key,
     described,
+    has_parts,
     is_keyed,
+    is_random,
     plain,
     shown,
     shown_list,
@@ -363,13 +365,9 @@ def with_member(base: Value, key: Sequence[Key], value: Value) -> Map:
                 f"index {shown(key[0])} is out of range for an array of length {len(family)}", hint=hint
             )
         return family.updated({key[0]: with_member(family[key[0]], key[1:], value) if key[1:] else value})
-    if key[1:] and key[0] in family and _has_parts(family[key[0]]):
+    if key[1:] and key[0] in family and has_parts(family[key[0]]):
         return family.updated({key[0]: with_member(family[key[0]], key[1:], value)})
     return family.updated({tuple(key) if key[1:] else key[0]: value})
-
-
-def _has_parts(value: Value) -> bool:
-    return isinstance(value, list | Map) or (isinstance(value, Tensor) and value.ndim > 0)
 
 
 def has_single_keys(value: object) -> bool:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -103,7 +104,7 @@ class Interpreter(Context, ABC):
         self.has_unsolved = False  # whether some loop was unrolled that could be simulated
         self.unrolled = frozenset[tree.Syntax]()  # loops whose rounds turned out to depend on each other
         self.undeferred: set[tree.For] = set()  # and those whose observations cannot wait for the end
-        self.deferred_reads: dict[tree.Expression, Tensor] = {}  # what deferred observations read, by round
+        self.stand_ins: Mapping[tree.Expression, Value] = {}  # values that are taken in place of evaluating
         self.active: dict[tree.Def, tuple[Tensor, int] | None] = {}  # each open call's guard and random depth
         self.has_spread_gaps = False  # whether any name has been bound to a value with such gaps
         self.latest_gap = ""  # where a single missing value was last read
@@ -120,6 +121,19 @@ class Interpreter(Context, ABC):
         self.declarations |= {s.name: None for p in programs for s in p.statements if type(s) is tree.Data}
         for program in programs:
             self.execute(program.statements)
+
+    @contextmanager
+    def taking(self, stand_ins: Mapping[tree.Expression, Value]) -> Iterator[None]:
+        """Meanwhile these expressions, and no others, have these values without being evaluated."""
+        outer, self.stand_ins = self.stand_ins, stand_ins
+        try:
+            yield
+        finally:
+            self.stand_ins = outer
+
+    def is_redefined(self, function: str) -> bool:
+        """Whether the name is that of the program's own function, or of a lent one."""
+        return self.scope.function(function) is not None or function in self.external_functions
 
     def count_round(self) -> None:
         self._while_rounds += 1

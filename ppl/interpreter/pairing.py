@@ -8,7 +8,16 @@ from ppl.errors import PplError
 from ppl.interpreter.context import Context
 from ppl.interpreter.values.arrays import elements, length, members, numbers, values_of
 from ppl.interpreter.values.tables import holds_maps
-from ppl.interpreter.values.types import Key, Map, Tensor, Value, is_keyed, shown_list, simplified
+from ppl.interpreter.values.types import (
+    Key,
+    Map,
+    Tensor,
+    Value,
+    has_parts,
+    is_keyed,
+    shown_list,
+    simplified,
+)
 
 
 def has_keys(table: Map, keys: Sequence[Key]) -> bool:
@@ -57,7 +66,7 @@ def aligned_if_alike(*values: Value) -> list[Value]:
 
 
 def _has_positions(value: Value) -> bool:
-    return isinstance(value, list | tuple | Map) or (isinstance(value, Tensor) and value.ndim > 0)
+    return type(value) is tuple or has_parts(value)
 
 
 def _is_rising(keys: list[Any]) -> bool:

@@ -23,7 +23,7 @@ from ppl.interpreter.values.arrays import (
 )
 from ppl.interpreter.values.padded import as_padded, counting, has_random_length, packed, with_block
 from ppl.interpreter.values.selection import picked, select, where
-from ppl.interpreter.values.types import Map, Tensor, Value, described, shown_shape
+from ppl.interpreter.values.types import Map, Tensor, Value, described, has_parts, shown_shape
 
 _PURPOSE = "an assignment at a random index"
 
@@ -41,7 +41,7 @@ def with_element(context: Context, base: Value, key: Sequence[Value], value: Val
         return with_block(array, block)
     if type(base) is Map and not base.closed:
         return _in_map(context, base, key, value)
-    if not (isinstance(base, list | Map) or (isinstance(base, Tensor) and base.shape)):
+    if not has_parts(base):
         raise PplError(f"{described(base)} has no elements to bind")
     first, block = checked_position(context, key[0], length(base)), maybe_array(base)
     changed = None if block is None else _in_block(context, block, first, key[1:], value)

@@ -76,6 +76,10 @@ class LoopCarried(Marker):
         self.before = before
 
 
+def before_the_loop(binding: Binding) -> Binding:
+    return binding.before if isinstance(binding, LoopCarried) else binding
+
+
 class PendingFamily(Marker):
     """A family with one new member a round, while the rounds are run at once."""
 

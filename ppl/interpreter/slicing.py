@@ -21,11 +21,7 @@ from ppl.interpreter.values.padded import (
     whole,
     with_block,
 )
-from ppl.interpreter.values.types import PaddedArray, Tensor, Value
-
-
-def is_random(value: object) -> bool:
-    return type(value) is Tensor and bool(value.node.sources)
+from ppl.interpreter.values.types import PaddedArray, Tensor, Value, is_random
 
 
 def checked_position(context: Context, index: Value, size: int | Tensor) -> Tensor:

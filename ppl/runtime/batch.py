@@ -14,7 +14,7 @@ from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.analysis.components import sources_of
 from ppl.graph.loop_summary import InnerModel, InnerPosterior, LoopMethod, LoopMethodError
-from ppl.graph.node import CONTINUOUS, Node, constant
+from ppl.graph.node import CONTINUOUS, EXACT_INTEGERS, Node, constant
 from ppl.graph.operation import Array, Kind
 from ppl.graph.stochastic import Observe, Origin, draw, family_of
 from ppl.graph.traverse import draws_under
@@ -115,9 +115,12 @@ class _Questions(Queries):
             for condition in conditions:
                 run.condition(_scalar(truth(run, run.evaluate(condition))))
             subject = _scalar(run.evaluate(arguments[0]))
-            for argument in arguments if operator == "P" else ():
-                holds = _scalar(truth(run, subject if argument is arguments[0] else run.evaluate(argument)))
-                subject = holds if argument is arguments[0] else Tensor(build.both(subject.node, holds.node))
+            if operator == "P":
+                subject = _scalar(truth(run, subject))
+                for argument in arguments[1:]:
+                    subject = Tensor(
+                        build.both(subject.node, _scalar(truth(run, run.evaluate(argument))).node)
+                    )
             _require_plain(run)
             if operator == "E" and subject.labels is not None:
                 raise _UnbatchableError
@@ -206,7 +209,9 @@ def _solved(
         possible &= log_evidence > -np.inf
         for (place, each), (values, chances) in zip(own.items(), found):
             node = each.subject.node
-            if not np.isfinite(values).all() or (node.kind < Kind.REAL and np.abs(values).max() >= 2**53):
+            if not np.isfinite(values).all() or (
+                node.kind < Kind.REAL and np.abs(values).max() >= EXACT_INTEGERS
+            ):
                 raise _UnbatchableError
             laws[place] = Law(
                 each.query, each.operator, plain(values, node.kind, each.subject.labels), chances

@@ -17,13 +17,13 @@ from ppl.queries.evaluator import Answer
 from ppl.runtime import convergence
 from ppl.runtime.execution import WORTH_ANSWERING, Depth, Execution, TooShallowError
 
-_DEEPEST = Depth(unroll_depth=8192, tail=736.0)
+_DEEPEST = Depth(unroll_depth=8192, tail=736.0)  # exp(-736) is about the least float
 # An execution that did more work than this is not followed by a deeper one. Work is in nominal seconds.
 _SHARE_OF_TIME, _LEAST_SECONDS, _SECONDS_IF_STUCK = 1 / 8, 1.5, 1.0
 # With many queries and small tables, an execution costs the same at any depth, so it goes at once as deep as
 # they need. One depth is left beyond that, for answers that then disagree.
 _MANY_QUERIES, _LONGEST_LEAP = 12, 552.0
-_SLOWING_DEPTH = 128
+_SLOWING_DEPTH = 128  # from here on, a running mass that falls ever more slowly is taken for a power law
 _DEEPEST_INTEGRATED = 16  # rounds whose ending rests on continuous draws; more take seconds to integrate
 _BRANCHING = 16  # random steps for each round, from which unrolling is taken to grow exponentially
 _WORTH_SIMULATING = 1e-6  # a simulation would not see the runs that are cut off if they are rarer than this
@@ -34,6 +34,14 @@ class Outcome(NamedTuple):
     answers: list[Answer]
     warnings: list[str]
     changed: bool
+
+
+class _Step(NamedTuple):
+    """The next depth, and the most work that the last execution may have done for that to be tried."""
+
+    rounds: int
+    tail: float
+    seconds: float
 
 
 Attempt = Callable[[Execution], Outcome]
@@ -109,59 +117,71 @@ class _Deepening:
         budget, (rounds, tail) = execution.engine.context.budget, execution.depth[:2]
         started, spent = clock.remaining(), budget.spent
         seconds = max(_SHARE_OF_TIME * execution.model.options.max_time, _LEAST_SECONDS)
-        deeper_rounds, deeper_tail = 2 * rounds, min(2 * tail, tail + _DEEPEST.tail / 4)
+        step = _Step(2 * rounds, min(2 * tail, tail + _DEEPEST.tail / 4), seconds)
+        try:
+            self._try(execution)
+        except TooShallowError:
+            step = self._after_too_shallow(execution, seconds)
+        except ImpossibleError as error:
+            if not (execution.is_cut or execution.engine.truncated):
+                raise
+            self._impossible, step = error, step._replace(seconds=_SECONDS_IF_STUCK)
+        except (UnrollLimitError, clock.OutOfTimeError) as error:
+            if execution is self._first or not (self._outcomes or isinstance(error, UnrollLimitError)):
+                raise
+            return None
+        else:
+            unsettled = [each for position, each in self._histories.items() if position not in self._settled]
+            if all(map(convergence.is_far_from_resolved, unsettled)) or self._samples_past_the_limit(started):
+                return None
+            step = self._after_answers(execution, unsettled, budget.spent - spent, step)
+        self._last = execution
+        depth = execution.depth._replace(
+            unroll_depth=min(step.rounds, _DEEPEST.unroll_depth), tail=min(step.tail, _DEEPEST.tail)
+        )
+        grows = depth.unroll_depth > 1.2 * rounds if execution.is_cut else depth.tail > tail
+        return depth if grows and (budget.spent - spent) / CELLS_PER_SECOND <= step.seconds else None
+
+    def _try(self, execution: Execution) -> None:
         execution.evaluator.must_solve = any(not each.execution.run.has_unsolved for each in self._outcomes)
         try:
             if execution is not self._caught_up:
                 execution.catch_up()
             execution.evaluator.settled = dict(self._settled)
             self._record(self._attempt(execution))
-        except TooShallowError:
-            self._losses.append((rounds, execution.lost))
-            deeper_rounds, deeper_tail = _unroll_depth_needed(self._losses), tail
-            has_alternative = execution.can_simulate and execution.run.has_unsolved
-            is_costly = execution.random_steps > _BRANCHING * rounds or (
-                execution.cut_is_continuous and deeper_rounds > _DEEPEST_INTEGRATED
-            )
-            if has_alternative and is_costly:
-                raise LoopMethodError(LoopMethod.SIMULATION) from None
-            seconds = _SECONDS_IF_STUCK if has_alternative or _is_stuck(self._losses) else seconds / 3
-        except ImpossibleError as error:
-            if not (execution.is_cut or execution.engine.truncated):
-                raise
-            self._impossible, seconds = error, _SECONDS_IF_STUCK
-        except (UnrollLimitError, clock.OutOfTimeError) as error:
-            if execution is self._first or not (self._outcomes or isinstance(error, UnrollLimitError)):
-                raise
-            return None
-        else:
-            histories = [each for position, each in self._histories.items() if position not in self._settled]
-            if (
-                not histories
-                or all(map(convergence.is_far_from_resolved, histories))
-                or self._samples_past_the_limit(started)
-            ):
-                return None
-            if len(histories) >= _MANY_QUERIES and not execution.is_cut:
-                needed = min(max(convergence.nats_needed(each[-1]) for each in histories), _LONGEST_LEAP)
-                if (budget.spent - spent) * (needed / tail) ** 2 <= _LEAST_SECONDS * CELLS_PER_SECOND:
-                    deeper_tail = max(deeper_tail, needed + 1)
-            if len(self._outcomes) < 3 and not all(map(convergence.has_converged, histories)):
-                deeper_rounds = rounds + 4 + rounds // 3
-                seconds = math.inf if len(self._outcomes) == 1 else seconds
-            elif all(
-                (execution.is_cut and convergence.is_growing(each)) or not each[-1].report.rarest
-                for each in histories
-            ):
-                seconds = _SECONDS_IF_STUCK
         finally:
             execution.evaluator.settled, execution.evaluator.must_solve = {}, False
-        self._last = execution
-        depth = execution.depth._replace(
-            unroll_depth=min(deeper_rounds, _DEEPEST.unroll_depth), tail=min(deeper_tail, _DEEPEST.tail)
+
+    def _after_too_shallow(self, execution: Execution, seconds: float) -> _Step:
+        """More rounds, unless they would cost much and the loop can be simulated instead."""
+        rounds = execution.depth.unroll_depth
+        self._losses.append((rounds, execution.lost))
+        needed = _unroll_depth_needed(self._losses)
+        has_alternative = execution.can_simulate and execution.run.has_unsolved
+        branches = execution.random_steps > _BRANCHING * rounds
+        if has_alternative and (branches or (execution.cut_is_continuous and needed > _DEEPEST_INTEGRATED)):
+            raise LoopMethodError(LoopMethod.SIMULATION) from None
+        is_unpromising = has_alternative or _is_stuck(self._losses)
+        return _Step(needed, execution.depth.tail, _SECONDS_IF_STUCK if is_unpromising else seconds / 3)
+
+    def _after_answers(
+        self, execution: Execution, unsettled: list[list[Answer]], cells: float, usual: _Step
+    ) -> _Step:
+        """For the histories of the queries that have not settled, after an execution of so many cells."""
+        step, (rounds, tail) = usual, execution.depth[:2]
+        if len(unsettled) >= _MANY_QUERIES and not execution.is_cut:
+            needed = min(max(convergence.nats_needed(each[-1]) for each in unsettled), _LONGEST_LEAP)
+            if cells * (needed / tail) ** 2 <= _LEAST_SECONDS * CELLS_PER_SECOND:
+                step = step._replace(tail=max(step.tail, needed + 1))
+        if len(self._outcomes) < 3 and not all(map(convergence.has_converged, unsettled)):
+            # A small step is enough to confirm an answer, and a first answer is always worth one.
+            seconds = math.inf if len(self._outcomes) == 1 else step.seconds
+            return _Step(rounds + 4 + rounds // 3, step.tail, seconds)
+        is_unpromising = all(
+            (execution.is_cut and convergence.is_growing(each)) or not each[-1].report.rarest
+            for each in unsettled
         )
-        grows = depth.unroll_depth > 1.2 * rounds if execution.is_cut else depth.tail > tail
-        return depth if grows and (budget.spent - spent) / CELLS_PER_SECOND <= seconds else None
+        return step._replace(seconds=_SECONDS_IF_STUCK) if is_unpromising else step
 
     def _record(self, outcome: Outcome) -> None:
         self._outcomes.append(outcome)
@@ -169,9 +189,8 @@ class _Deepening:
             if position not in self._settled:
                 history = self._histories[position]
                 history.append(answer)
-                if convergence.has_converged(history) and self._nats_lost(
-                    outcome.execution
-                ) >= convergence.nats_needed(answer):
+                is_deep_enough = self._nats_lost(outcome.execution) >= convergence.nats_needed(answer)
+                if is_deep_enough and convergence.has_converged(history):
                     self._settled[position] = answer
 
     def _nats_lost(self, execution: Execution) -> float:

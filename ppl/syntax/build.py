@@ -79,11 +79,7 @@ def _target(target: tree.Expression, binder: str) -> tree.Expression:
                 _target(item, binder)
             return target
         case tree.Literal(bool()):
-            raise PplError(
-                f"`{target.span.text}` is a reserved word, so it cannot be a name",
-                target.span,
-                "choose another name, or put this one between backticks",
-            )
+            raise reserved_word(target.span, target.span.text)
         case tree.Comparison(("<",), (tree.Name(), tree.Name("lower" | "upper"))):
             raise declaration(target.span)
         case tree.Index(tree.Index()):
@@ -98,6 +94,14 @@ def _target(target: tree.Expression, binder: str) -> tree.Expression:
             hint = "to state a condition, write `observe a == b`"
     raise PplError(
         f"the left of `{binder}` must be a name, an indexed name or a tuple of them", target.span, hint
+    )
+
+
+def reserved_word(span: Span, word: str) -> PplError:
+    return PplError(
+        f"`{word}` is a reserved word, so it cannot be a name",
+        span,
+        "choose another name, or put this one between backticks",
     )
 
 

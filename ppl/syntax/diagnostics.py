@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from ppl.errors import PplError, Span, did_you_mean
 from ppl.syntax import foreign
+from ppl.syntax.build import reserved_word
 from ppl.syntax.error_site import ErrorSite, describe
 from ppl.syntax.quoting import RESERVED
 from ppl.syntax.tokens import BINDERS, CLOSER_OF, CLOSERS, CONTINUING, END, HEADERS, MAX_NESTING, Token
@@ -134,11 +135,7 @@ def _reserved_word(site: ErrorSite) -> PplError | None:
         token = previous
     else:
         return None
-    return PplError(
-        f"`{token.text}` is a reserved word, so it cannot be a name",
-        token.span,
-        "choose another name, or put this one between backticks",
-    )
+    return reserved_word(token.span, token.text)
 
 
 def _misplaced_symbol(site: ErrorSite) -> PplError | None:

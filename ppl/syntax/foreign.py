@@ -21,7 +21,7 @@ _SYMBOLS = {
     "&": "write `and`",
     "<>": "write `!=`",
     "~=": "write `!=`",
-    "!": "for negation, write `not`; a factorial is `exp(lgamma(n + 1))`",
+    "!": "for negation, write `not`; a factorial is `factorial(n)`",
     "=<": "write `<=`",
     "=>": "to compare, write `>=`; to make a function, `def`",
     ":=": "write `=`",

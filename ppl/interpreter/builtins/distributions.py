@@ -6,8 +6,8 @@ from ppl.graph.stochastic import FamilyMethod
 from ppl.interpreter.arithmetic import from_logarithm
 from ppl.interpreter.builtins.registry import builtin, register
 from ppl.interpreter.context import Context
-from ppl.interpreter.distributions.constructors import as_distribution, batch_shape, numeric_form
 from ppl.interpreter.distributions.drawing import sample as draw_from
+from ppl.interpreter.distributions.forms import as_distribution, batch_shape, numeric_form
 from ppl.interpreter.distributions.observing import density_at
 from ppl.interpreter.pairing import warn_if_by_position
 from ppl.interpreter.values.arrays import numbers

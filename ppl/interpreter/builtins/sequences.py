@@ -25,7 +25,15 @@ from ppl.interpreter.values.arrays import (
     whole_number,
 )
 from ppl.interpreter.values.padded import first_rows
-from ppl.interpreter.values.types import Map, Tensor, Value, check_items, is_keyed, simplified
+from ppl.interpreter.values.types import (
+    Map,
+    Tensor,
+    Value,
+    check_items,
+    has_parts,
+    is_keyed,
+    simplified,
+)
 
 
 @builtin
@@ -97,8 +105,7 @@ def concat(context: Context, first: Value, *others: Value) -> Value:
 def _items_of(part: Value) -> list[Value]:
     if is_keyed(part):
         return values_of(part)
-    several = isinstance(part, list | Map) or (isinstance(part, Tensor) and part.shape)
-    return elements(part) if several else [part]
+    return elements(part) if has_parts(part) else [part]
 
 
 def _sized(*sizes: Value) -> tuple[int, ...]:

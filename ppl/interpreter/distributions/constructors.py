@@ -1,41 +1,41 @@
-"""Making distribution values from calls such as `Normal(0, 1)`, and their purely numerical form."""
+"""Making distribution values from calls such as `Normal(0, 1)`."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import lru_cache
-from itertools import chain
+from collections.abc import Callable
+from functools import lru_cache, partial
 
 import numpy as np
 
-from ppl.distributions.combinators.bounded import Censored, Truncated
-from ppl.distributions.combinators.mixture import Mixture
 from ppl.distributions.combinators.ordered import MOST_UNLIKE, Ordered
 from ppl.distributions.continuous.matrices import LKJ
 from ppl.distributions.discrete.tables import Categorical
-from ppl.distributions.discrete.vectors import Shuffle
-from ppl.distributions.family import Family
 from ppl.distributions.registry import FAMILIES
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.node import apply, constant
 from ppl.graph.operation import Kind, Shape
-from ppl.graph.stochastic import FamilyMethod, parameter_ranks
+from ppl.graph.stochastic import FamilyMethod
 from ppl.interpreter.context import Context
 from ppl.interpreter.distributions import labelled
+from ppl.interpreter.distributions.forms import (
+    CATEGORICAL,
+    as_distribution,
+    batch_shape,
+    broadcasts_to,
+    keys_last,
+    numeric_form,
+)
 from ppl.interpreter.distributions.intervals import BY_INTERVAL, from_interval
 from ppl.interpreter.distributions.padded import plain_arguments
-from ppl.interpreter.distributions.parameters import by_name, canonical, signature_of, usage
-from ppl.interpreter.indexing import subscript
+from ppl.interpreter.distributions.parameters import Arguments, by_name, canonical, signature_of, usage
 from ppl.interpreter.padding import is_same
 from ppl.interpreter.pairing import aligned_by_key, has_keys, reordered, warn_if_by_position
 from ppl.interpreter.slicing import random_size
 from ppl.interpreter.values.arrays import (
     array_of,
-    common_shape,
     elements,
     length,
     lifted,
-    maybe_array,
     maybe_tensor,
     numbers,
     shape_from,
@@ -45,7 +45,6 @@ from ppl.interpreter.values.arrays import (
 from ppl.interpreter.values.distributions import (
     BoundedValue,
     DiracValue,
-    LabelledValue,
     MixtureValue,
     PaddedValue,
     ParametricValue,
@@ -61,28 +60,17 @@ from ppl.interpreter.values.types import (
     Tensor,
     Value,
     as_keys,
-    described,
     is_keyed,
     shown_shape,
 )
 
-CATEGORICAL = FAMILIES["Categorical"]
 _LARGEST_LKJ = 100  # its transform has a constant matrix of about dimension^4 / 4 cells
-Arguments = dict[str, Value]
 
 
 def _required(name: str, written: Arguments, parameter: str) -> Value:
     if parameter not in written:
         raise PplError(f"{name} needs its `{parameter}`", hint=usage(name, FAMILIES[name].signature))
     return written[parameter]
-
-
-def as_distribution(value: Value, purpose: str) -> DistributionValue:
-    if not isinstance(value, DistributionValue):
-        raise PplError(
-            f"{purpose} needs a distribution, but this is {described(value)}", hint="use = to name a value"
-        )
-    return value
 
 
 def _zero_where_absent(table: Map) -> Map:
@@ -101,12 +89,6 @@ def _zero_where_absent(table: Map) -> Map:
 @lru_cache(maxsize=256, typed=True)
 def _outcomes(*keys: Value) -> Value:
     return array_of(keys)
-
-
-def keys_last(value: Value, purpose: str) -> Tensor:
-    """Numbers for a family, which takes a vector along the last axis, where a map has its keys first."""
-    tensor = numbers(value, purpose)
-    return tensor.like(build.move_axis(tensor.node, tensor.depth, -1)) if is_keyed(value) else tensor
 
 
 def _parametric(context: Context, name: str, written: Arguments) -> ParametricValue:
@@ -279,77 +261,17 @@ def construct(context: Context, name: str, arguments: list[Value], keywords: Arg
     if "interval" in keywords and name in BY_INTERVAL:
         arguments, keywords = from_interval(context, name, arguments, keywords), {}
     written = by_name(name, FAMILIES[name].signature, arguments, keywords)
-    if over is not None or any(_tells_draws_apart(name, *each) for each in written.items()):
+    parameters = {} if name in _CONSTRUCTORS else signature_of(FAMILIES[name])
+    call = labelled.Call(name, written, parameters, partial(_sized, context, name))
+    if over is not None or call.by_label():
         if count is not None:
             raise PplError("the members of a labelled family cannot have a random length")
-        return _labelled(context, name, written, size, over, reference)
+        return labelled.one_for_each(context, call, size, over, reference)
     return _sized(context, name, written, size, count)
 
 
-def _tells_draws_apart(name: str, parameter: str, value: Value, labels: Sequence[Key] = ()) -> bool:
-    if type(value) not in (Map, list) or name in _CONSTRUCTORS:
-        return False
-    return labelled.has_member_for_each(signature_of(FAMILIES[name])[parameter], value, labels)
-
-
-def _rows_in(name: str, parameter: str, value: Value) -> int | None:
-    """The length of an array's first axis, if that runs over draws."""
-    array = None if name in _CONSTRUCTORS else maybe_array(value)
-    is_batch = array is not None and array.ndim > signature_of(FAMILIES[name])[parameter].rank
-    return array.shape[0] if array is not None and is_batch else None
-
-
-def _warn_if_one_for_each(context: Context, name: str, shared: Arguments, count: int) -> None:
-    """A family over 0, 1, ... is an array, so it does not give each label its own value as a map would."""
-    for each, value in shared.items():
-        if count > 1 and _rows_in(name, each, value) == count:
-            context.warn(
-                f"`{each}` is an array, so each of the {count} members is an array too; leave out over= "
-                "to give each label one element of it, or give size= if arrays are meant"
-            )
-
-
-def _labelled(
-    context: Context, name: str, written: Arguments, size: Shape | None, over: Value, reference: Value
-) -> DistributionValue:
-    """`size`, and the axes of parameters that are arrays, give each member its own shape."""
-    labels = [] if over is None else labelled.labels_in(context, over)
-    own = [each for each, value in written.items() if _tells_draws_apart(name, each, value, labels)]
-    is_array = over is None and not any(is_keyed(written[each]) for each in own)
-    if over is None:
-        labels = labelled.keys_in(written[own[0]])
-        own = [
-            each
-            for each, value in written.items()
-            if _tells_draws_apart(name, each, value, labels)
-            or (is_array and size is None and _rows_in(name, each, value) == len(labels))
-        ]
-        aligned_by_key(name, *(written[each] for each in own))
-    elif size is None and set(labels) == set(range(len(labels))):
-        _warn_if_one_for_each(
-            context, name, {each: written[each] for each in written if each not in own}, len(labels)
-        )
-    fixed = None if reference is None else labelled.reference_among(labels, reference)
-    labels = [label for label in labels if fixed is None or label != fixed]
-    if not labels:
-        raise PplError("there is no label beside the reference, so there is nothing to draw")
-    first = {each: subscript(context, written[each], [labels[0]]) for each in own}
-    dist = _sized(context, name, written | first, size, None)
-    shape = batch_shape(dist)
-    if own:
-        ranks = {each: signature_of(FAMILIES[name])[each].rank for each in own}
-        rows = {
-            each: labelled.by_label(context, written[each], labels, ranks[each], len(shape)) for each in own
-        }
-        dist = _sized(context, name, written | rows, None, None)
-    dist.size = (len(labels), *shape)
-    return (
-        dist if is_array and keys_of(dist) is None else LabelledValue(dist, labels, fixed, over is not None)
-    )
-
-
 def _sized(
-    context: Context, name: str, written: Arguments, size: Shape | None, count: Tensor | None
+    context: Context, name: str, written: Arguments, size: Shape | None, count: Tensor | None = None
 ) -> DistributionValue:
     if has_random_length(*written.values()):
         written, own_count = plain_arguments(context, name, written)
@@ -373,78 +295,3 @@ def _sized(
     if isinstance(dist, ParametricValue) and (not dist.family.proper or dist.keys is not None):
         raise PplError(f"the draws of this {name} cannot have a random length", hint="draw each in a loop")
     return PaddedValue(dist, count)
-
-
-def _refuse_unless_plain(dist: DistributionValue) -> None:
-    if isinstance(dist, LabelledValue):
-        raise PplError(
-            "a distribution with a draw for each label can only be drawn from or observed",
-            hint="give over= to the outermost distribution, and index a parameter, as in mu[group]",
-        )
-    if isinstance(dist, PaddedValue):
-        raise PplError(
-            "a distribution of arrays of random length can only be drawn from or observed",
-            hint="give size= to the outermost distribution",
-        )
-
-
-def broadcasts_to(small: Shape, large: Shape) -> bool:
-    """Whether one shape broadcasts to another without enlarging it."""
-    return len(small) <= len(large) and all(a in (1, b) for a, b in zip(small[::-1], large[::-1]))
-
-
-def batch_shape(dist: DistributionValue) -> Shape:
-    """The shape of the array of independent draws that a distribution stands for."""
-    _refuse_unless_plain(dist)
-    if dist.size is not None:
-        return dist.size
-    if isinstance(dist, ParametricValue):
-        return common_shape(
-            [p.shape[: p.ndim - r] for p, r in zip(dist.parameters, parameter_ranks(dist.family))]
-        )
-    if isinstance(dist, BoundedValue):
-        return common_shape([batch_shape(dist.base), dist.lower.shape, dist.upper.shape])
-    if isinstance(dist, MixtureValue):
-        own = dist.weights.shape[:-1] if dist.weights else dist.selector.shape if dist.selector else ()
-        return common_shape([own, *map(batch_shape, dist.parts)])
-    return dist.value.shape if isinstance(dist, DiracValue) and isinstance(dist.value, Tensor) else ()
-
-
-def keys_of(dist: DistributionValue) -> list[Key] | None:
-    """Those of a draw, if it is a map."""
-    if isinstance(dist, MixtureValue):
-        return next(filter(None, map(keys_of, dist.parts)), None)
-    return dist.keys if isinstance(dist, ParametricValue) else None
-
-
-def numeric_form(context: Context, dist: DistributionValue) -> tuple[Family, list[Tensor]]:
-    """One family with all its parameters, for a distribution of numbers."""
-    purpose = "this use of a distribution"
-    _refuse_unless_plain(dist)
-    if isinstance(dist, ParametricValue):
-        if dist.outcomes is None:
-            return dist.family, dist.parameters
-        outcomes = numbers(dist.outcomes, purpose)
-        if outcomes.ndim != 1:
-            raise PplError(f"{purpose} needs its values to be single numbers")
-        return FAMILIES["Empirical"], [outcomes, *dist.parameters]
-    if isinstance(dist, DiracValue):
-        return FAMILIES["Dirac"], [numbers(dist.value, purpose)]
-    if isinstance(dist, BoundedValue):
-        family, parameters = numeric_form(context, dist.base)
-        wrapper = Censored if dist.censored else Truncated
-        return wrapper(family), [*parameters, dist.lower, dist.upper]
-    if isinstance(dist, ShuffleValue):
-        return Shuffle(dist.count), [numbers(dist.outcomes, purpose).rows(dist.classes)]
-    assert isinstance(dist, MixtureValue)
-    if len({tuple(keys) for part in dist.parts if (keys := keys_of(part))}) > 1:
-        raise PplError(f"{purpose} needs its parts to list the same keys in the same order")
-    parts = [numeric_form(context, part) for part in dist.parts]
-    weights = dist.weights
-    if weights is None:
-        assert dist.selector is not None
-        weights = dist.selector.like(
-            build.equal(build.unsqueeze(dist.selector.node), constant(np.arange(len(parts))))
-        )
-    families, parameter_lists = zip(*parts)
-    return Mixture(families), [weights, *chain(*parameter_lists)]

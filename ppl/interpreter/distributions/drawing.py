@@ -12,10 +12,10 @@ from ppl.graph import build
 from ppl.graph.node import Node, apply, as_floats, constant
 from ppl.graph.operation import Shape
 from ppl.graph.ops import structural
-from ppl.graph.stochastic import Deal, Deck, Draw, parameter_ranks
+from ppl.graph.stochastic import Deal, Deck, Draw
 from ppl.interpreter.arithmetic import refuse_if_per_round
 from ppl.interpreter.context import ALWAYS, Context, Site
-from ppl.interpreter.distributions.constructors import CATEGORICAL, batch_shape, numeric_form
+from ppl.interpreter.distributions.forms import CATEGORICAL, batch_shape, numeric_form
 from ppl.interpreter.distributions.labelled import family_of_draws
 from ppl.interpreter.padding import without_gaps
 from ppl.interpreter.values.arrays import (
@@ -57,7 +57,7 @@ _MAX_SHUFFLED = 10**7
 def parameter_nodes(context: Context, family: Family, parameters: list[Tensor], shape: Shape) -> list[Node]:
     """Nodes that broadcast to the current rounds followed by the shape."""
     ndim = len(context.rounds) + len(shape)
-    return [tensor.padded(ndim + rank) for tensor, rank in zip(parameters, parameter_ranks(family))]
+    return [tensor.padded(ndim + rank) for tensor, rank in zip(parameters, family.ranks)]
 
 
 def draw_family(

@@ -9,10 +9,8 @@ from ppl.graph.node import Node, constant
 from ppl.graph.operation import Array, Shape
 from ppl.interpreter.context import Context
 from ppl.interpreter.distributions.drawing import sample
-from ppl.interpreter.values.arrays import concatenated, maybe_tensor
-from ppl.interpreter.values.distributions import (
-    map_parameters,
-)
+from ppl.interpreter.values.arrays import maybe_tensor, with_cells
+from ppl.interpreter.values.distributions import map_parameters
 from ppl.interpreter.values.types import DistributionValue, Tensor, Value
 
 
@@ -59,10 +57,4 @@ def with_unknowns(context: Context, dist: DistributionValue, data: Tensor, name:
         return data
     own, copies = map_parameters(dist, partial(at_rows, data.shape, rows)), rows.shape if data.shape else ()
     drawn = maybe_tensor(drawn_for_gaps(context, own, name, copies))
-    others = np.setdiff1d(np.arange(data.node.size), rows)
-    joined = drawn and drawn.reshaped(rows.shape)
-    if joined is not None and len(others):
-        joined = concatenated([data.taken(others), joined])
-    if joined is None:
-        return data
-    return joined.taken(np.argsort(np.concatenate([others, rows])).reshape(data.shape))
+    return (drawn and with_cells(data, rows, drawn.reshaped(rows.shape))) or data

@@ -18,18 +18,17 @@ from ppl.graph.stochastic import (
     log_density,
     not_rational,
     observation,
-    parameter_ranks,
 )
 from ppl.interpreter.arithmetic import is_whole
-from ppl.interpreter.context import ALWAYS, Context, Observation, first_true, shown_place
-from ppl.interpreter.distributions.constructors import (
+from ppl.interpreter.context import ALWAYS, Context, Observation, first_true, in_row
+from ppl.interpreter.distributions.drawing import parameter_nodes, sample, selector_of
+from ppl.interpreter.distributions.forms import (
     batch_shape,
     broadcasts_to,
     keys_last,
     keys_of,
     numeric_form,
 )
-from ppl.interpreter.distributions.drawing import parameter_nodes, sample, selector_of
 from ppl.interpreter.distributions.imputing import drawn_for_gaps, with_unknowns
 from ppl.interpreter.distributions.labelled import rows_observed
 from ppl.interpreter.equality import equality
@@ -132,7 +131,7 @@ def density_at(context: Context, dist: DistributionValue, value: Value, log: boo
     _loop_shape(family, parameters, x)
     if family.event_rank:
         context.note_spread(f"the density of {family.written_name}", x)
-    ranks = (family.event_rank, *parameter_ranks(family))
+    ranks = (family.event_rank, *family.ranks)
     if context.fractions:
         if log:
             raise not_rational("a logarithm")
@@ -142,7 +141,7 @@ def density_at(context: Context, dist: DistributionValue, value: Value, log: boo
 
 
 def _loop_shape(family: Family, parameters: list[Tensor], value: Tensor) -> Shape:
-    event = family.event_shape(*(p.shape[p.ndim - r :] for p, r in zip(parameters, parameter_ranks(family))))
+    event = family.event_shape(*(p.shape[p.ndim - r :] for p, r in zip(parameters, family.ranks)))
     if value.shape[max(0, value.ndim - len(event)) :] != event:
         raise PplError(
             f"a value of this {family.written_name} has {shown_shape(event)}, "
@@ -187,9 +186,9 @@ def _check_support(
     if tensor is not None and tensor.node.shape == outside.shape:
         what = shown(plain(np.asarray(tensor.node.value[index]), tensor.node.kind, tensor.labels))
     labelled = tensor is None or tensor.labels is not None
-    place = f" in {shown_place(index)}" if index else ""
     raise PplError(
-        f"this observation is impossible: {what}{place} is outside the support of {family.written_name}",
+        f"this observation is impossible: {what}{in_row(index)} is outside the support "
+        f"of {family.written_name}",
         hint=None if labelled else f"its values are {family.support_text}",
     )
 
@@ -208,9 +207,7 @@ def _score(context: Context, dist: DistributionValue, value: Value, where: Tenso
     guard_node = expanded(guard, context.rounds, shape) if guard.node.shape else guard.node
     with Frame(context):
         context.mask = where
-        parameters = [
-            _complete_rows(context, p, rank, family) for p, rank in zip(parameters, parameter_ranks(family))
-        ]
+        parameters = [_complete_rows(context, p, rank, family) for p, rank in zip(parameters, family.ranks)]
     nodes = [expanded(x, context.rounds, x.shape), *parameter_nodes(context, family, parameters, shape)]
     _check_support(context, family, nodes[1:], nodes[0], guard_node, value)
     if family.whole and x.node.kind == Kind.REAL and x.node.value is not None and is_whole(x).node.always(1):
@@ -220,8 +217,7 @@ def _score(context: Context, dist: DistributionValue, value: Value, where: Tenso
         if not len(kept):
             return
         nodes = [
-            build.spread_rows(n, r, full, kept)
-            for n, r in zip(nodes, (family.event_rank, *parameter_ranks(family)))
+            build.spread_rows(n, r, full, kept) for n, r in zip(nodes, (family.event_rank, *family.ranks))
         ]
     guard_node = TRUE if guard_node.value is not None else guard_node
     context.add_term(observation(family, nodes[0], nodes[1:], context.origin(name), guard_node))

@@ -6,7 +6,7 @@ from ppl.distributions.registry import FAMILIES
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.interpreter.context import Context
-from ppl.interpreter.distributions.parameters import signature_of, valid_example
+from ppl.interpreter.distributions.parameters import Arguments, signature_of, valid_example
 from ppl.interpreter.padding import blocks_of, require_elements
 from ppl.interpreter.values.arrays import lifted, numbers
 from ppl.interpreter.values.padded import (
@@ -17,9 +17,9 @@ from ppl.interpreter.values.padded import (
     packed,
     with_block,
 )
-from ppl.interpreter.values.types import Tensor, Value
+from ppl.interpreter.values.types import Tensor
 
-Arguments = dict[str, Value]
+_NOT_ELEMENTWISE = ("Empirical", "Shuffle", "Dirac", "Mixture", "Truncated", "Censored")
 
 
 def _refusal(name: str, parameter: str) -> PplError:
@@ -59,6 +59,3 @@ def plain_arguments(context: Context, name: str, written: Arguments) -> tuple[Ar
             example = context.exact(valid_example(signature[each], block))
             valid[each] = lifted(build.where, kept_elements(layout), context.exact(block), example)
     return valid, layout.count
-
-
-_NOT_ELEMENTWISE = ("Empirical", "Shuffle", "Dirac", "Mixture", "Truncated", "Censored")

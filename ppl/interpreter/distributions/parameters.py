@@ -17,12 +17,13 @@ from ppl.graph.node import TRUE, Node, apply, as_floats, constant
 from ppl.graph.operation import Array, Kind, Operand, Operation
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.ops.linear_algebra import Cholesky, Inverse
-from ppl.graph.stochastic import not_rational, parameter_ranks
+from ppl.graph.stochastic import not_rational
 from ppl.interpreter.arithmetic import is_whole
 from ppl.interpreter.context import ALWAYS, Context
 from ppl.interpreter.values.arrays import aligned, common_shape, lifted
 from ppl.interpreter.values.types import Tensor, Value, shown_shape
 
+Arguments = dict[str, Value]  # by the names of their parameters
 _FOREIGN_PARAMETERS = {
     "observed": "attach data with `observe y ~ D`",
     "obs": "attach data with `observe y ~ D`",
@@ -44,8 +45,8 @@ def usage(name: str, signature: Sequence[Parameter]) -> str:
 
 
 def by_name(
-    name: str, signature: Sequence[Parameter], arguments: list[Value], keywords: dict[str, Value]
-) -> dict[str, Value]:
+    name: str, signature: Sequence[Parameter], arguments: list[Value], keywords: Arguments
+) -> Arguments:
     """The arguments under their parameters' names. Those left to their defaults are absent."""
     positional = [p for p in signature if p.replaces is None]
     if len(arguments) <= len(positional) and not keywords:
@@ -258,7 +259,7 @@ def _converted(
     link, stable = _STABLE_FORMS.get(family.name, (None, ""))
     if parameters and parameters[-1].op is link:
         family, parameters = VARIANTS[stable], (*parameters[:-1], parameters[-1].args[0])
-    ranks = parameter_ranks(family)
+    ranks = family.ranks
     try:
         family.event_shape(*(p.shape[p.ndim - rank :] for p, rank in zip(parameters, ranks)))
     except ValueError as clash:

@@ -8,8 +8,7 @@ from ppl.interpreter.arithmetic import arithmetic
 from ppl.interpreter.indexing import has_single_keys, readable, subscript, unpacked, with_member
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.replacing import with_element
-from ppl.interpreter.scope import Binding, LoopCarried, PendingFamily
-from ppl.interpreter.slicing import is_random
+from ppl.interpreter.scope import Binding, LoopCarried, PendingFamily, before_the_loop
 from ppl.interpreter.values.arrays import maybe_tensor
 from ppl.interpreter.values.padded import has_random_length
 from ppl.interpreter.values.types import (
@@ -21,6 +20,8 @@ from ppl.interpreter.values.types import (
     as_key,
     as_keys,
     described,
+    has_parts,
+    is_random,
     shown,
 )
 from ppl.syntax import tree
@@ -91,7 +92,7 @@ def _assign_member(run: Interpreter, name: str, key: list[Value], value: Value) 
 
 
 def _holds_random_length(run: Interpreter, name: str, own: Binding) -> bool:
-    held = own.before if isinstance(own, LoopCarried) else own
+    held = before_the_loop(own)
     return has_random_length(_inherited(run, name) if held is UNBOUND else held)
 
 
@@ -134,8 +135,7 @@ def _inherited(run: Interpreter, name: str) -> Value:
     outer = run.scope.parent.value(name) if run.scope.parent else UNBOUND
     if outer is UNBOUND and name in run.inputs.supplied and run.scope is run.top:
         return run.inputs.read(name)
-    is_array = has_random_length(outer) or (isinstance(outer, Tensor) and outer.shape)
-    return outer if is_array or type(outer) in (Map, list) else UNBOUND
+    return outer if has_parts(outer) or has_random_length(outer) else UNBOUND
 
 
 def assign(run: Interpreter, target: tree.Expression, value: Value) -> None:

@@ -9,7 +9,13 @@ from ppl.interpreter.execution.assignment import assign, title_of
 from ppl.interpreter.execution.expressions import index_value
 from ppl.interpreter.indexing import Index, subscript
 from ppl.interpreter.interpreter import Interpreter
-from ppl.interpreter.values.arrays import concatenated, maybe_array, maybe_tensor, numbers, tensor_of
+from ppl.interpreter.values.arrays import (
+    maybe_array,
+    maybe_tensor,
+    numbers,
+    tensor_of,
+    with_cells,
+)
 from ppl.interpreter.values.inputs import CONSTANTS
 from ppl.interpreter.values.types import DistributionValue, Tensor, Value, as_key, may_have_gaps
 from ppl.syntax import tree
@@ -81,11 +87,9 @@ def bind_unknowns(run: Interpreter, target: tree.Expression, dist: DistributionV
         assign(run, target, complete)
         return
     array, part = (tensor_of(each, "this observation") for each in (run.evaluate(root_of(target)), complete))
-    cells, places = _cells(run, array, levels).node.value.astype(np.intp), build.positions(array.shape).copy()
-    places.flat[cells.ravel()] = places.size + np.arange(cells.size)
-    both = concatenated([array.reshaped((places.size,)), part.reshaped((cells.size,))])
-    if both is not None:
-        assign(run, root_of(target), both.taken(places))
+    cells = _cells(run, array, levels).node.value.astype(np.intp).ravel()
+    if (whole := with_cells(array, cells, part.reshaped(cells.shape))) is not None:
+        assign(run, root_of(target), whole)
 
 
 def warn_if_unknowns_count(run: Interpreter, value: Value) -> None:

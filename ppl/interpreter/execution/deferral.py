@@ -18,8 +18,9 @@ from ppl.interpreter.values.types import Tensor, UnrollNeededError, Value
 from ppl.syntax import tree
 from ppl.syntax.names import functions_called, root_of
 
-_FEWEST_ROUNDS, _TRIAL_ROUNDS = 32, 4
-_MOST_ELEMENTS = 64
+_TRIAL_ROUNDS = 4  # run first, so that a loop that cannot defer is not run twice in full
+_FEWEST_ROUNDS = 32  # with fewer, the trial costs about what deferring saves
+_MOST_ELEMENTS = 64  # of one value in one round; larger ones already pay for their own step
 _OBSERVING = (tree.Observe, tree.Factor, tree.If)
 
 Reads = dict[tree.Statement, list[tree.Expression]]
@@ -82,12 +83,9 @@ def _run(run: Interpreter, loop: tree.For, items: list[Value], reads: Reads) -> 
                 if spread is not None:
                     raise UnrollNeededError
                 noted[node].append(value)
-    run.deferred_reads = {node: _by_round(values) for node, values in noted.items()}
     run.rounds, run.path = (len(items),), (*outer, Round(loop, items, None))
-    try:
+    with run.taking({node: _by_round(values) for node, values in noted.items()}):
         run.execute(tuple(reads))
-    finally:
-        run.deferred_reads = {}
 
 
 def _by_round(values: list[Value]) -> Tensor:

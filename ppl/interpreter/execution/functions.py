@@ -12,7 +12,14 @@ from ppl.interpreter.scope import Function, Scope
 from ppl.interpreter.transaction import Frame, Transaction
 from ppl.interpreter.values.arrays import numbers
 from ppl.interpreter.values.templates import UntraceableError
-from ppl.interpreter.values.types import UNREACHED, Tensor, UnrollNeededError, Value, may_have_gaps
+from ppl.interpreter.values.types import (
+    UNREACHED,
+    Tensor,
+    UnrollNeededError,
+    Value,
+    is_random,
+    may_have_gaps,
+)
 from ppl.syntax import tree
 
 MAX_NESTED_CALLS = 2000
@@ -95,9 +102,9 @@ def _inlined(run: Interpreter, function: Function, values: Sequence[Value]) -> V
         if run.recursive_calls > MAX_RECURSIVE_CALLS:
             raise PplError("this recursion makes too many calls: the limit is 200,000", hint="use a loop")
         # A countdown from a random number passes its base case in worlds that have already left.
-        is_random = run.guard is not previous[0] or (previous[1] > 0 and any(map(_is_random, values)))
-        random_depth = previous[1] + is_random
-        if is_random:
+        is_chance = run.guard is not previous[0] or (previous[1] > 0 and any(map(is_random, values)))
+        random_depth = previous[1] + is_chance
+        if is_chance:
             if definition not in run.untraceable and _calls_others(function):
                 raise _RandomRecursionError(definition)
             if random_depth > min(run.unroll_depth, MAX_NESTED_CALLS // 2):
@@ -115,10 +122,6 @@ def _inlined(run: Interpreter, function: Function, values: Sequence[Value]) -> V
         cause = f"the recursion of `{definition.name}` met the missing value{run.latest_gap}"
         run.spread_gap = run.spread_gap or cause
     return result
-
-
-def _is_random(value: Value) -> bool:
-    return isinstance(value, Tensor) and bool(value.node.sources)
 
 
 def _body(run: Interpreter, function: Function, values: Sequence[Value]) -> Value:

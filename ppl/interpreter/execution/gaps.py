@@ -11,13 +11,13 @@ from typing import TypeGuard
 
 from ppl.errors import PplError
 from ppl.graph.node import constant
-from ppl.interpreter.context import Loop, shown_place
+from ppl.interpreter.context import Loop, in_row
 from ppl.interpreter.execution.assignment import assign, is_update_at_a_draw, update_member
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.scope import Scope
 from ppl.interpreter.values.arrays import maybe_tensor
 from ppl.interpreter.values.inputs import CONSTANTS, MISSING
-from ppl.interpreter.values.types import UNBOUND, Tensor, Value
+from ppl.interpreter.values.types import UNBOUND, Tensor, Value, is_random
 from ppl.syntax import tree
 from ppl.syntax.names import names_read, target_names
 
@@ -175,9 +175,8 @@ def note_element(run: Interpreter, base: Value, indices: Iterable[object]) -> No
     indices = list(indices)
     whole = tuple(index for index in indices if type(index) is int)
     if whole and len(whole) == len(indices):
-        run.latest_gap = f" in {shown_place(whole)}"
-    is_random = any(isinstance(index, Tensor) and index.node.sources for index in indices)
-    if is_random and (array := maybe_tensor(base)) is not None:
+        run.latest_gap = in_row(whole)
+    if any(map(is_random, indices)) and (array := maybe_tensor(base)) is not None:
         run.note_spread("a random index", array)
 
 

@@ -26,7 +26,7 @@ _DISTRIBUTIONS = {
     "DiscreteUniform": "randint randominteger",
     "Laplace": "doubleexponential",
 }
-_ALIASES = {alias: name for name, aliases in _DISTRIBUTIONS.items() for alias in [*aliases.split()]}
+_ALIASES = {alias: name for name, aliases in _DISTRIBUTIONS.items() for alias in aliases.split()}
 _ALIASES.update({name.lower(): name for name in FAMILIES})
 _CAVEATS = {"Normal": "; BUGS's second parameter is written precision="}
 _FUNCTIONS = {
@@ -37,7 +37,6 @@ _FUNCTIONS = {
     "dot": "write a matrix product as a @ b",
     "seq": "write a range as 1..n",
     "enumerate": "write `for i in range(len(x))`",
-    "factorial": "write prod(1..n), or lgamma(n + 1) for its logarithm",
     "condition": "write `observe c`",
     "do": "do(...) is a condition of a query: P(y | do(x = 1))",
 }

@@ -149,9 +149,7 @@ class _Round:
             node for name, form in self._forms.items() for node in templates.nodes_for(form, before[name])
         ]
         results = self._results(starts)
-        for name, form in self._forms.items():
-            run.scope.bind(name, templates.filled(form, results))
-        for name, form in others.items():
+        for name, form in (self._forms | others).items():
             run.scope.bind(name, templates.filled(form, results))
         for name, binding in unkept.items():
             run.scope.bind(name, binding)
@@ -177,9 +175,7 @@ class _Round:
 
 
 def _is_counter(procedure: Procedure, place: int, began: int) -> bool:
-    """Whether a carried number only adds to itself: in every branch once, and with no effect on anything
-    else.
-    """
+    """Whether a carried number only adds to itself, once in every branch, and affects nothing else."""
     own, after = procedure.inputs[place], procedure.outputs[place]
     if own.shape or own.kind == Kind.BOOL or own.bounds[1] < math.inf or place in procedure.unread:
         return False

@@ -13,7 +13,7 @@ from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.node import MAX_ELEMENTS
 from ppl.graph.operation import Kind, Shape
-from ppl.interpreter.context import Round, shown_place
+from ppl.interpreter.context import Round, in_row
 from ppl.interpreter.execution import gaps, jumps
 from ppl.interpreter.execution.assignment import assign
 from ppl.interpreter.execution.control import CutOffError, Exits
@@ -61,9 +61,9 @@ T = TypeVar("T")
 
 
 def iterated(run: Interpreter, node: tree.Expression) -> Value | Columns:
-    if isinstance(node, tree.Call) and node.function == "zip" and not (node.keywords or node.conditions):
-        is_builtin = run.scope.function("zip") is None and "zip" not in run.external_functions
-        if is_builtin and node.arguments:
+    if isinstance(node, tree.Call) and node.function == "zip" and not run.is_redefined("zip"):
+        is_plain = node.arguments and not (node.keywords or node.conditions)
+        if is_plain:
             return Columns(aligned_if_alike(*map(run.evaluate, node.arguments)))
     return run.evaluate(node)
 
@@ -218,7 +218,7 @@ def _for_each(run: Interpreter, loop: tree.For, items: Value | Columns) -> Exit 
         for position, item in enumerate(visited):
             run.path = (*outer, Round(loop, visited, position))
             if type(item) is not int and may_have_gaps(item):
-                run.latest_gap = f" in {shown_place((position,))}"
+                run.latest_gap = in_row((position,))
             if (unbroken := jumps.is_unbroken(run)) is False:
                 break
             outcome = jumps.next_round(run, partial(run_round, run, loop, item), unbroken)

@@ -34,6 +34,7 @@ from ppl.interpreter.values.types import (
     Unreached,
     UnrollNeededError,
     Value,
+    is_random,
     simplified,
 )
 from ppl.syntax import tree
@@ -45,8 +46,8 @@ _MOST_BOUNDED = 2000  # a loop that surely ends within so many rounds is unrolle
 _MOST_SOLVED = 500  # rounds of outer loops that each solve this one; more unroll it for all at once
 _NEXT, _LEFT = "\0next", "\0left"  # the hidden state of a `for`: its next value, and how far it has to go
 _PURE = BUILTINS.keys() - {"sample"}
-_LOOK_AHEAD_AT = 500
-Round = Callable[[], Exit | None]
+_LOOK_AHEAD_AT = 500  # the round at which a `while` is tested for never ending; most have ended by then
+Action = Callable[[], Exit | None]
 
 
 def check_unrolled(run: Interpreter, count: int) -> None:
@@ -141,15 +142,17 @@ def _unless_broken(run: Interpreter, test: Callable[[], Value]) -> Value:
     return not isinstance(holds, Unreached) and lifted(build.both, unbroken, numbers(holds, ""))
 
 
-def _turns_random(run: Interpreter, loop: tree.While, body: Round) -> bool:
+def _turns_random(run: Interpreter, loop: tree.Statement, body: Action) -> bool:
     """Whether one round leaves anything random that decides if there is another."""
-    if not _may_draw(loop) or run.intervention or run.rounds or loop in run.untraceable:
+    if not isinstance(loop, tree.While) or not _may_draw(loop):
+        return False
+    if run.intervention or run.rounds or loop in run.untraceable:
         return False
     deciding = [jumps.JUMP, *names_read(loop.condition).intersection(names_bound_by(loop))]
     with suppress(PplError, CutOffError), Transaction(run):
         outcome = body()
         values = [run.scope.find(name) for name in deciding] + [outcome and outcome.when]
-        return any(isinstance(each, Tensor) and each.node.sources for each in values)
+        return any(map(is_random, values))
     return False
 
 
@@ -168,7 +171,7 @@ def _may_draw(loop: tree.While | tree.For) -> bool:
 
 
 def _solved(
-    run: Interpreter, loop: tree.Statement, condition: bool | Tensor, as_node: Round, exits: Exits
+    run: Interpreter, loop: tree.Statement, condition: bool | Tensor, as_node: Action, exits: Exits
 ) -> bool:
     """Try to run the rest of a loop as one node."""
     if loop in run.untraceable:
@@ -197,12 +200,13 @@ def _unroll(
     run: Interpreter,
     loop: tree.Statement,
     test: Callable[[], Value],
-    body: Round,
-    as_node: Round,
+    body: Action,
+    as_node: Action,
     most: float,
 ) -> Exit | None:
     """A world that has left the loop keeps its values, so its condition stays false of itself."""
     running: Tensor | None = None
+    is_long = most > _MOST_BOUNDED
     assumed, random_rounds, outer_guard = [], 0, run.guard
     try:
         with Exits(run) as exits:
@@ -216,26 +220,16 @@ def _unroll(
                 condition = False if turn >= most else _next_condition(run, test, running)
                 if condition is False:
                     break
-                # Bounds can keep a random walk's test true for a long time, and each round adds to its
-                # starts.
-                early = (
-                    condition is True
-                    and not turn
-                    and isinstance(loop, tree.While)
-                    and _turns_random(run, loop, body)
-                )
+                # Bounds can keep a random walk's test true for long, and each round adds to its starts.
+                early = condition is True and not turn and _turns_random(run, loop, body)
                 if early and _solved(run, loop, condition, as_node, exits):
                     break
                 if condition is not True or run.guard is not outer_guard:
                     random_rounds += 1
                     run.span = loop.span
-                    if (
-                        random_rounds == 1
-                        and most > _MOST_BOUNDED
-                        and _solved(run, loop, condition, as_node, exits)
-                    ):
+                    if is_long and random_rounds == 1 and _solved(run, loop, condition, as_node, exits):
                         break
-                    if random_rounds > run.unroll_depth and most > _MOST_BOUNDED:
+                    if is_long and random_rounds > run.unroll_depth:
                         run.cut(numbers(condition, ""))
                         if condition is True:
                             raise CutOffError

@@ -6,21 +6,18 @@ from typing import Any
 from ppl.errors import PplError, did_you_mean
 from ppl.graph import build
 from ppl.interpreter.arithmetic import truth
-from ppl.interpreter.distributions.constructors import as_distribution
 from ppl.interpreter.distributions.drawing import sample
+from ppl.interpreter.distributions.forms import as_distribution
 from ppl.interpreter.distributions.observing import observe
 from ppl.interpreter.execution import covering, gaps, jumps, loops, random_loops
 from ppl.interpreter.execution.assignment import assign, title_of
 from ppl.interpreter.execution.control import branch, single_condition
 from ppl.interpreter.interpreter import Exit, Interpreter
 from ppl.interpreter.padding import padded_with
-from ppl.interpreter.scope import Function, LoopCarried
+from ppl.interpreter.scope import Function, before_the_loop
 from ppl.interpreter.values.arrays import numbers
 from ppl.interpreter.values.inputs import CONSTANTS
-from ppl.interpreter.values.types import (
-    UNBOUND,
-    UnrollNeededError,
-)
+from ppl.interpreter.values.types import UNBOUND, UnrollNeededError
 from ppl.syntax import tree
 from ppl.syntax.names import target_names
 
@@ -53,8 +50,8 @@ def _awaits_data(run: Interpreter, value: tree.Expression) -> str | None:
     names = target_names(value) if isinstance(value, tree.Name | tree.Index) else []
     if not names or run.inputs.supplied.keys() - run.declarations.keys() or run.scope is not run.top:
         return None
-    name, held = names[0], run.scope.find(names[0])
-    unbound = (held.before if isinstance(held, LoopCarried) else held) is UNBOUND
+    name = names[0]
+    unbound = before_the_loop(run.scope.find(name)) is UNBOUND
     unknown = unbound and name not in CONSTANTS and run.inputs.column_for(name) is None
     return name if unknown or ("prior", name) in run.top.names else None
 

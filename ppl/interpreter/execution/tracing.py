@@ -13,7 +13,7 @@ from ppl.graph.node import FALSE, TRUE, Node
 from ppl.graph.procedure import CUT_OFF, ENDLESS, Failure, Procedure, callee, log_weight_of, status_of
 from ppl.graph.stochastic import Condition, Draw, Factor, Observe, Term, term
 from ppl.graph.traverse import Substitution, ancestors
-from ppl.interpreter.interpreter import Interpreter, UnrollLimitError
+from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.transaction import Transaction
 from ppl.interpreter.values.templates import UntraceableError
 from ppl.interpreter.values.types import Tensor, UnrollNeededError
@@ -44,7 +44,7 @@ def tracing(run: Interpreter, procedure: Procedure) -> Iterator[Transaction]:
                 raise UntraceableError
             procedure.steps = _in_order(run.evidence.terms(), run.draws[draws:], run.checks[checks:])
             said, seen, names = run.warnings[warnings:], run.observed[observed:], list(run.drawn)[drawn:]
-    except (PplError, UnrollNeededError, UnrollLimitError):
+    except (PplError, UnrollNeededError):
         raise UntraceableError from None  # unrolling finds the error's own round, if it is ever reached
     finally:
         run.tracing, run.valid_tables = run.tracing - 1, tables

@@ -1,6 +1,5 @@
 """An observed name, some of whose cells are drawn in place of being observed."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,9 +10,9 @@ from ppl.graph import build
 from ppl.graph.evidence import NO_EVIDENCE, Check
 from ppl.graph.node import Node, constant
 from ppl.graph.operation import Array
-from ppl.interpreter.context import shown_place
+from ppl.interpreter.context import first_true, in_row
 from ppl.interpreter.values import selection
-from ppl.interpreter.values.arrays import concatenated
+from ppl.interpreter.values.arrays import with_cells
 from ppl.interpreter.values.types import Tensor
 
 
@@ -37,8 +36,7 @@ class Outcome:
         self.array = data.like(constant(data.node.value, data.node.kind, gaps if gaps.any() else None))
 
     def first_pending(self) -> str:
-        index = np.unravel_index(np.argmax(self.pending), self.array.shape)
-        return f"`{self.name}`" + (f" in {shown_place(tuple(map(int, index)))}" if index else "")
+        return f"`{self.name}`{in_row(first_true(self.pending.reshape(self.array.shape)))}"
 
     def know(self, cells: Array, values: Tensor) -> None:
         self.array = _replaced(self.array, cells, values.reshaped(cells.shape), None)
@@ -84,11 +82,9 @@ class Outcome:
 
 
 def _replaced(array: Tensor, cells: Array, values: Tensor, span: Span | None) -> Tensor:
-    size = math.prod(array.shape)
-    kept = np.setdiff1d(np.arange(size), cells)
-    both = concatenated([array.taken(kept), values]) if kept.size else values
+    both = with_cells(array, cells, values)
     if both is None:
         raise PplError(
             "this distribution's values cannot stand among the data: only one of them is labels", span
         )
-    return both.taken(np.argsort(np.concatenate([kept, cells])).reshape(array.shape))
+    return both

@@ -20,8 +20,8 @@ from ppl.graph.node import TRUE, Node, constant
 from ppl.graph.operation import Array, Shape
 from ppl.interpreter.addresses import Address
 from ppl.interpreter.context import ALWAYS
-from ppl.interpreter.distributions.constructors import as_distribution, batch_shape
 from ppl.interpreter.distributions.drawing import sample
+from ppl.interpreter.distributions.forms import as_distribution, batch_shape
 from ppl.interpreter.distributions.imputing import at_rows, gaps_by_row, incomplete
 from ppl.interpreter.distributions.observing import observe
 from ppl.interpreter.execution.statements import STATEMENTS
@@ -133,7 +133,7 @@ class Rerun(Walker):
 
     def evaluate(self, node: tree.Expression) -> Value:
         value = super().evaluate(node)
-        if type(node) is tree.Name and node.name in self.forecast.data and node not in self.deferred_reads:
+        if type(node) is tree.Name and node.name in self.forecast.data and node not in self.stand_ins:
             return self.forecast.seen_as(node.name, value) if self.is_replaying else value
         return value
 
@@ -146,14 +146,10 @@ class Rerun(Walker):
             if target is not None:
                 gaps = self.forecast.outcomes[target.name].gaps_in_data
                 return simplified(target.cells.like(constant(gaps[target.cells.node.value.astype(np.intp)])))
-        outer = self.deferred_reads
-        self.deferred_reads = {**outer, **dict(self._label_columns(call))}
-        try:
+        with self.taking({**self.stand_ins, **dict(self._label_columns(call))}):
             return self.plainly(call)
-        finally:
-            self.deferred_reads = outer
 
-    def _label_columns(self, call: tree.Call) -> Iterator[tuple[tree.Name, Tensor]]:
+    def _label_columns(self, call: tree.Call) -> Iterator[tuple[tree.Expression, Tensor]]:
         """The observed names of which the call takes the labels, each with its data."""
         survey = self.forecast.survey
         listed = [each.value for each in call.keywords if each.target.span.text == "over"]

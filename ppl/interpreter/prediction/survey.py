@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from ppl.interpreter.dispatch import TreeWalker
 from ppl.interpreter.execution.statements import STATEMENTS
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.prediction.targets import Target, target_of
-from ppl.interpreter.scope import LoopCarried
+from ppl.interpreter.scope import before_the_loop
 from ppl.interpreter.transaction import Transaction
 from ppl.interpreter.values.arrays import expanded, maybe_array, maybe_tensor
 from ppl.interpreter.values.types import (
@@ -79,10 +80,10 @@ class Walker(TreeWalker):
         self.statements = {**STATEMENTS, tree.Observe: self._observe}
 
     def evaluate(self, node: tree.Expression) -> Value:
-        if type(node) is not tree.Call or node in self.deferred_reads:
+        if type(node) is not tree.Call or node in self.stand_ins:
             return super().evaluate(node)
         name, outer = node.function, (self.calls, self.inferring)
-        is_built_in = self.scope.function(name) is None and name not in self.external_functions
+        is_built_in = not self.is_redefined(name)
         self.calls += (node.span,)
         self.inferring += is_built_in and name == "Infer"
         try:
@@ -95,18 +96,16 @@ class Walker(TreeWalker):
 
     def plainly(self, call: tree.Call, argument: Value = None) -> Value:
         """A call's value, for this first argument if one is given."""
-        outer, array = self.deferred_reads, argument
-        self.deferred_reads = outer if array is None else {**outer, call.arguments[0]: array}  # type: ignore[dict-item]
-        try:
+        with self.taking(
+            self.stand_ins if argument is None else {**self.stand_ins, call.arguments[0]: argument}
+        ):
             return super().evaluate(call)
-        finally:
-            self.deferred_reads = outer
 
-    def statistic(self, call: tree.Call) -> Value:
-        raise NotImplementedError
+    @abstractmethod
+    def statistic(self, call: tree.Call) -> Value: ...
 
-    def built_in(self, call: tree.Call) -> Value:
-        raise NotImplementedError
+    @abstractmethod
+    def built_in(self, call: tree.Call) -> Value: ...
 
     def _observe(self, _: Interpreter, statement: tree.Observe) -> None:
         if self.inferring:
@@ -120,14 +119,13 @@ class Walker(TreeWalker):
 
     def _lacks_data(self, observed: tree.Expression) -> bool:
         for name in target_names(observed) if isinstance(observed, tree.Name | tree.Index) else ():
-            held = self.scope.find(name)
-            if (held.before if isinstance(held, LoopCarried) else held) is UNBOUND:
+            if before_the_loop(self.scope.find(name)) is UNBOUND:
                 self.drawn_names |= {name} if self.inputs.column_for(name) is None else set()
             return name in self.drawn_names
         return False
 
-    def observe(self, statement: tree.Observe) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def observe(self, statement: tree.Observe) -> None: ...
 
 
 class Survey(Walker):

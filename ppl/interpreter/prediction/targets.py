@@ -1,7 +1,6 @@
 """Which cells of which name an `observe` reads, and how to get back from what it observes to them."""
 
-from collections.abc import Callable, Container, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Container
 from typing import NamedTuple
 
 import numpy as np
@@ -58,12 +57,7 @@ def _target(
         return elements_of(run, observed, naming)
     if isinstance(observed, tree.Call) and observed.function in (*_OF_FUNCTIONS, "diff"):
         name = observed.function
-        if (
-            len(observed.arguments) != 1
-            or observed.keywords
-            or run.scope.function(name)
-            or name in run.external_functions
-        ):
+        if len(observed.arguments) != 1 or observed.keywords or run.is_redefined(name):
             return None
         inner = _target(run, observed.arguments[0], naming, given)
         if name == "diff":
@@ -100,7 +94,8 @@ def elements_of(run: Interpreter, written: tree.Expression, naming: Naming) -> T
     whole = _of_loop(run, root.name, levels[-1], naming) if levels else _of_name(run, root, naming)
     if whole is None:
         return None
-    with _standing_in(run, root, whole.cells, written):
+    others = {node: each for node, each in run.stand_ins.items() if node is not written}
+    with run.taking(others | {root: whole.cells}):
         cells = maybe_array(run.evaluate(written))
     is_known = cells is not None and cells.node.value is not None and cells.node.missing is None
     return whole._replace(cells=cells) if cells is not None and is_known else None
@@ -132,15 +127,3 @@ def _of_loop(run: Interpreter, name: str, level: int, naming: Naming) -> Target 
     cells, depth = whole.cells, len(rounds_of(run.path[:level]))
     shape = cells.rounds + (1,) * (depth - cells.depth) + cells.shape
     return whole._replace(cells=Tensor(build.reshape(cells.node, shape), depth + 1))
-
-
-@contextmanager
-def _standing_in(
-    run: Interpreter, root: tree.Name, cells: Tensor, written: tree.Expression
-) -> Iterator[None]:
-    outer = run.deferred_reads
-    run.deferred_reads = {node: each for node, each in outer.items() if node is not written} | {root: cells}
-    try:
-        yield
-    finally:
-        run.deferred_reads = outer

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from itertools import groupby
@@ -13,7 +14,7 @@ import numpy as np
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.node import EXACT_INTEGERS, Node, as_floats, constant
-from ppl.graph.operation import Kind, Shape, broadcast_shapes
+from ppl.graph.operation import Array, Kind, Shape, broadcast_shapes
 from ppl.interpreter.values.types import (
     NUMBERS,
     SCALARS,
@@ -134,6 +135,13 @@ def _joined(join: Callable[[list[Node], int], Node], tensors: Sequence[Tensor]) 
 def concatenated(blocks: Sequence[Tensor]) -> Tensor | None:
     """Along the first axis; None if they do not make one array."""
     return _joined(build.concatenate, blocks) if len({block.shape[1:] for block in blocks}) == 1 else None
+
+
+def with_cells(array: Tensor, cells: Array, values: Tensor) -> Tensor | None:
+    """With a vector's values at these distinct flat positions; None if they do not make one array."""
+    kept = np.setdiff1d(np.arange(math.prod(array.shape)), cells)
+    both = concatenated([array.taken(kept), values]) if kept.size else values
+    return both and both.taken(np.argsort(np.concatenate([kept, cells])).reshape(array.shape))
 
 
 def stacked(items: Sequence[Value]) -> Tensor | None:

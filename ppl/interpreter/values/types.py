@@ -251,6 +251,15 @@ class Map:
         return bool(self.cache["is array"])
 
 
+def is_random(value: object) -> bool:
+    return type(value) is Tensor and bool(value.node.sources)
+
+
+def has_parts(value: object) -> bool:
+    """Whether it is an array of fixed length, a family or a map. A tuple counts as one thing."""
+    return isinstance(value, list | Map) or (isinstance(value, Tensor) and value.ndim > 0)
+
+
 def is_forgotten(value: object) -> bool:
     return isinstance(value, Partial) and value.reason == FORGOTTEN.reason
 
