@@ -17,7 +17,7 @@ GRACE = 1.5  # seconds past --max-time, in which queries are answered from the d
 _RESERVE = 0.05  # of --max-time, kept back from the samplers for the same purpose
 _SECONDS_PER_DRAW = 3e-6  # of --ess, kept back too: millions of draws take as long to weigh as to make
 _LEAST = 0.1  # seconds for a sampler that starts late
-_WINDING_UP = 0.3
+_WINDING_UP = 0.3  # seconds in which to keep what has been answered, once the grace is over
 _QUIET, _REFRESH = 0.5, 0.1  # seconds before the first report of progress, and between reports
 
 

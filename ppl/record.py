@@ -27,9 +27,8 @@ class Details:
     pair_draws: Callable[[int], tuple[list[Any], list[str]]] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | dict.fromkeys(
-            ("histogram", "to_scipy", "pair_draws")
-        )  # closures cannot be pickled
+        """Closures cannot be pickled."""
+        return vars(self) | dict.fromkeys(("histogram", "to_scipy", "pair_draws"))
 
     def __deepcopy__(self, _: object) -> Details:
         return self

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -96,25 +96,34 @@ def _aligned(found: Mapping[str, LeaveOneOut]) -> dict[str, Array]:
     return aligned
 
 
-def compared(workspaces: Mapping[str, Workspace]) -> Comparison:
-    def scored(query: QueryContext) -> tuple[LeaveOneOut, float | None, bool]:
-        return leave_one_out(query), query.report.khat, not query.report.problems
+class _Validation(NamedTuple):
+    scores: LeaveOneOut
+    khat: float | None
+    reliable: bool
 
-    found = {name: read_posterior(each, scored, f"LOO of {name}") for name, each in workspaces.items()}
-    rows = _aligned({name: each[0] for name, each in found.items()})
+
+def _validated(query: QueryContext) -> _Validation:
+    return _Validation(leave_one_out(query), query.report.khat, not query.report.problems)
+
+
+def compared(workspaces: Mapping[str, Workspace]) -> Comparison:
+    found = {name: read_posterior(each, _validated, f"LOO of {name}") for name, each in workspaces.items()}
+    rows = _aligned({name: each.scores for name, each in found.items()})
     ranked = sorted(rows, key=lambda name: -np.nan_to_num(rows[name][0].sum(), nan=-np.inf))
     comparison = Comparison()
     for name in ranked:
         own, evidence = rows[name], _log_evidence(workspaces[name])
         gaps = own[0] - rows[ranked[0]][0]
         comparison[name] = Score(
-            name,
-            float(own[0].sum()),
-            _spread(own[0]),
-            float(gaps.sum()),
-            _spread(gaps),
-            float(standard_error(own.sum(axis=1))) if len(own) > 1 else 0.0,
-            *found[name][1:],
-            *((evidence.value, evidence.mcse or 0.0) if evidence else (None, None)),
+            model=name,
+            loo=float(own[0].sum()),
+            se=_spread(own[0]),
+            difference=float(gaps.sum()),
+            difference_se=_spread(gaps),
+            mcse=float(standard_error(own.sum(axis=1))) if len(own) > 1 else 0.0,
+            khat=found[name].khat,
+            reliable=found[name].reliable,
+            log_evidence=evidence.value if evidence else None,
+            log_evidence_mcse=(evidence.mcse or 0.0) if evidence else None,
         )
     return comparison

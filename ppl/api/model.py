@@ -12,6 +12,7 @@ from threading import RLock
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from ppl.api.result import Result, Results
+from ppl.api.unasked import has_queries, own_results
 from ppl.errors import PplError, PplWarning, did_you_mean
 from ppl.formats.data.loading import load_data
 from ppl.formats.files import FilePath
@@ -19,7 +20,6 @@ from ppl.formats.programs import read_program
 from ppl.formats.suffixes import is_network
 from ppl.graph.operation import Array
 from ppl.options import Options
-from ppl.record import Record
 from ppl.render.text import to_text
 from ppl.runtime.drawing import draws_of, labelled_draws_of
 from ppl.runtime.execution import ModelState
@@ -27,7 +27,7 @@ from ppl.runtime.recall import Step
 from ppl.runtime.workspace import Workspace
 from ppl.syntax.parser import parse, parse_query
 from ppl.syntax.quoting import quote_name
-from ppl.syntax.tree import Def, For, If, Program, Query, While
+from ppl.syntax.tree import Program
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -62,20 +62,6 @@ def checked_options(options: InferenceOptions, how_to_supply: str = BY_KEYWORD) 
             f"there is no option `{name}`", hint=hint or f'data is given as data={{"{name}": ...}}'
         )
     return Options(**options, how_to_supply=how_to_supply)
-
-
-def has_queries(program: Program) -> bool:
-    blocks = (each for each in program.statements if isinstance(each, Query | If | For | While | Def))
-    return any(isinstance(node, Query) for block in blocks for node in block.descendants())
-
-
-def own_results(workspace: Workspace) -> list[Record]:
-    """What is shown if nothing is asked: the outcomes of new rows, the model's own queries, or a summary."""
-    if workspace.model.basis.new is not None:
-        with workspace.inspected() as execution:
-            names = execution.fitted.predicted if execution.fitted else []
-        return workspace.summarise(names)
-    return workspace.own_answers() if any(map(has_queries, workspace.programs)) else workspace.summarise()
 
 
 def warn(message: str) -> None:
@@ -250,6 +236,9 @@ class Model:
         self._program = parse(program_text(text), "<model>")
         self._functions = dict(functions or {})
 
+    def _lent(self, functions: Functions | None) -> Functions:
+        return {**self._functions, **(functions or {})}
+
     def infer(
         self, data: object = None, *, functions: Functions | None = None, **options: Unpack[InferenceOptions]
     ) -> Posterior:
@@ -259,8 +248,8 @@ class Model:
         `workers`. An `executor` takes the sampler's independent runs, and `progress` is called with
         the stage and the fraction done.
         """
-        external = {**self._functions, **(functions or {})}
-        return Posterior(Workspace(load_data(data, warn), checked_options(options), external), self._program)
+        workspace = Workspace(load_data(data, warn), checked_options(options), self._lent(functions))
+        return Posterior(workspace, self._program)
 
     def prior(
         self, data: object = None, *, functions: Functions | None = None, **options: Unpack[InferenceOptions]
@@ -268,8 +257,8 @@ class Model:
         """The prior predictive: the same model, with every observed name drawn. The data gives the rest."""
         from ppl.api import fits
 
-        steps, external = (Step((self._program,), False),), {**self._functions, **(functions or {})}
-        model = ModelState(steps, load_data(data, warn), checked_options(options), external)
+        steps = (Step((self._program,), False),)
+        model = ModelState(steps, load_data(data, warn), checked_options(options), self._lent(functions))
         return Posterior(fits.prior(model, warn))
 
     def each_row(self, data: object, *queries: str, **options: Unpack[InferenceOptions]) -> dict[str, Array]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ppl import clock
+from ppl.api.unasked import has_queries
 from ppl.errors import PplError, Warn, did_you_mean
 from ppl.formats.data.cases import as_states, cells_of, count_rows, read_cases
 from ppl.formats.data.cells import is_column, named_by
@@ -15,6 +16,7 @@ from ppl.graph.operation import Array
 from ppl.options import Options
 from ppl.render.rows import RowAnswers
 from ppl.render.spelling import clipped, literal
+from ppl.render.transcript import nodes_of
 from ppl.runtime.batch import Rows, batched_laws
 from ppl.runtime.workspace import Workspace
 from ppl.syntax import tree
@@ -30,7 +32,7 @@ def answer_rows(
     data: object,
     options: Options,
     warn: Warn,
-    functions: Mapping[str, Callable[..., Any]] | None = None,
+    functions: Mapping[str, Callable[..., Any]],
     settings: Mapping[str, object] | None = None,
     labels: Collection[str] = (),
 ) -> dict[str, Array]:
@@ -38,7 +40,7 @@ def answer_rows(
     states = {name: own for program in programs for name, own in _states(program).items()}
     table = read_cases(data, warn, states, labels)
     count = count_rows(table)
-    rows = _rows(_with_queries(programs), table, settings or {}, states, functions or {})
+    rows = _rows(_with_queries(programs), table, settings or {}, states, functions)
     used = {*rows.cells, *named_by(states, table)}
     unused = [name for name in table if name not in used]
     if unused and (states or not used):  # a misspelt heading would silently leave a variable unobserved
@@ -71,9 +73,9 @@ def _states(program: tree.Program) -> dict[str, Sequence[str]]:
 
 def _with_queries(programs: Sequence[tree.Program]) -> list[tree.Program]:
     """Without a query, every variable that is drawn at top level is asked for."""
-    statements = [each for program in programs for each in program.statements]
-    if any(isinstance(node, tree.Query) for each in statements for node in each.descendants()):
+    if any(map(has_queries, programs)):
         return list(programs)
+    statements = (each for program in programs for each in program.statements)
     targets = (each.target for each in statements if isinstance(each, tree.Draw))
     names = dict.fromkeys(target.name for target in targets if isinstance(target, tree.Name))
     if not names:
@@ -98,8 +100,7 @@ def _rows(
                 raise column
             observed[name] = as_states(cells_of(column) if is_column(column) else [column] * count, own)
     networks = max((place for place, each in enumerate(programs, 1) if _states(each)), default=0)
-    syntax = (node for program in programs for each in program.statements for node in each.descendants())
-    mentioned = {node.name for node in syntax if isinstance(node, tree.Name | tree.Data)}
+    mentioned = {node.name for node in nodes_of(programs) if isinstance(node, tree.Name | tree.Data)}
     read = named_by(mentioned, table) - named_by(states, table) - settings.keys()
     cells = {name: cells_of(table[name]) for name in table if name in read and is_column(table[name])}
     # The other columns are supplied too, so that a misspelt name is an error, and is not drawn instead.

@@ -45,7 +45,6 @@ class Session(Queryable):
     """
 
     _how_to_supply = BY_KEYWORD
-    _workspace: Workspace
 
     def __init__(
         self, data: object = None, *, functions: Functions | None = None, **options: Unpack[InferenceOptions]

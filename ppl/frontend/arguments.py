@@ -28,28 +28,32 @@ def parse_arguments(words: Sequence[str]) -> Namespace:
         command = "run" if words else "repl"
     parser = _parser(command)
     arguments = parser.parse_intermixed_args(words, Namespace(command=command))
+    if command != "convert" and (fault := _misuse(arguments)):
+        parser.error(fault)
+    return arguments
+
+
+def _misuse(arguments: Namespace) -> str | None:
+    """What is wrong with flags that are each well formed."""
+    command = arguments.command
     if command in ("run", "graph") and not (arguments.files or arguments.statements or arguments.queries):
-        parser.error("give a FILE, - for standard input, or -e TEXT")
+        return "give a FILE, - for standard input, or -e TEXT"
     if command == "compare" and len(set(arguments.files)) < 2:
-        parser.error("give two or more programs or saved fits")
-    if command == "run" and arguments.prior and (arguments.predict or arguments.save):
-        parser.error("--prior fits nothing, so it cannot be used with --predict or --save")
-    if command != "convert":
-        for setting in arguments.settings:
-            if "=" not in setting:
-                parser.error(f"--set takes NAME=VALUE, not {setting!r}")
-    if (
-        command == "run"
-        and not arguments.plot
-        and (arguments.plot_kind or arguments.against or arguments.points)
-    ):
-        parser.error("--plot-kind, --against and --points need --plot FILE")
-    if command in ("run", "repl", "compare"):
+        return "give two or more programs or saved fits"
+    for setting in arguments.settings:
+        if "=" not in setting:
+            return f"--set takes NAME=VALUE, not {setting!r}"
+    if command == "run":
+        if arguments.prior and (arguments.predict or arguments.save):
+            return "--prior fits nothing, so it cannot be used with --predict or --save"
+        if not arguments.plot and (arguments.plot_kind or arguments.against or arguments.points):
+            return "--plot-kind, --against and --points need --plot FILE"
+    if command != "graph":
         try:
             Options(**inference_options(arguments))
         except PplError as error:
-            parser.error(error.message.replace("max_time", "--max-time"))
-    return arguments
+            return error.message.replace("max_time", "--max-time")
+    return None
 
 
 def command_hint(word: str) -> str | None:

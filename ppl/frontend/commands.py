@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from ppl import clock
-from ppl.api.model import has_queries
+from ppl.api.unasked import has_queries
 from ppl.errors import PplError, Warn, did_you_mean
 from ppl.formats.programs import network_source
 from ppl.formats.suffixes import is_fit
@@ -105,7 +105,7 @@ def graph(arguments: Namespace) -> int:
     workspace = saved_fit(arguments.files[0], data, {}) if is_saved else Workspace(data, Options())
     if programs := statements_of(arguments, arguments.files[is_saved:]):
         workspace.run(*map(_without_queries, programs))
-    _write_utf8(to_dot(model_graph(workspace)))
+    terminal.write_utf8(to_dot(model_graph(workspace)))
     for warning in workspace.take_warnings():
         terminal.show_warning(warning)
     return 0
@@ -114,14 +114,8 @@ def graph(arguments: Namespace) -> int:
 def convert(arguments: Namespace) -> int:
     from ppl.formats import convert
 
-    _write_utf8(convert.convert(network_source(arguments.network)))
+    terminal.write_utf8(convert.convert(network_source(arguments.network)))
     return 0
-
-
-def _write_utf8(text: str) -> None:
-    """Programs and graphs are UTF-8 files, whatever the locale."""
-    sys.stdout.buffer.write(text.rstrip("\n").encode(errors="replace") + b"\n")
-    sys.stdout.buffer.flush()
 
 
 def _options(arguments: Namespace, executor: Executor | None) -> dict[str, Any]:
@@ -185,7 +179,7 @@ def _write_files(model: Run, results: list[Record], arguments: Namespace, warn: 
 
         fits.save(model.fitted, arguments.save, warn, model.queries)
     if arguments.table:
-        from ppl.render.draws import write_table
+        from ppl.render.csv_output import write_table
         from ppl.render.tables import table_of
 
         write_table(table_of(results), arguments.table)

@@ -17,7 +17,7 @@ _OTHER_OUTPUTS = ("explain", "plot", "draws", "save", "predict", "prior", "table
 
 def run_each_row(arguments: Namespace, programs: Sequence[Program], options: Options) -> int:
     for name in _OTHER_OUTPUTS:
-        if getattr(arguments, name, None):
+        if getattr(arguments, name):
             raise PplError(f"--each-row cannot be used with --{name}", hint="give one case with --set or -e")
     if len(arguments.data) != 1:
         raise PplError("--each-row needs one table of cases", hint="name it with --data FILE")
@@ -27,12 +27,11 @@ def run_each_row(arguments: Namespace, programs: Sequence[Program], options: Opt
     try:
         with terminal.PROGRESS:
             columns = answer_rows(programs, arguments.data[0], options, warnings.append, {}, settings, labels)
-        text = to_json(columns, warnings) + "\n" if arguments.json else to_csv(columns)
+        text = to_json(columns, warnings) if arguments.json else to_csv(columns)
         if sys.stdout.isatty():
             terminal.show(terminal.safe_lines(text.rstrip("\n")))
         else:
-            sys.stdout.buffer.write(text.encode(errors="replace"))
-            sys.stdout.buffer.flush()
+            terminal.write_utf8(text)
     finally:
         for warning in warnings:
             terminal.show_warning(warning)

@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ppl.api.model import has_queries, own_results
+from ppl.api.unasked import has_queries, own_results
 from ppl.errors import PplError, Warn
 from ppl.formats.data.loading import gather_data
 from ppl.formats.programs import read_program

@@ -78,15 +78,15 @@ def describe(topic: str) -> str:
 def _call(name: str) -> str:
     """How a function or an operator is called. Its first parameter is the interpreter's own."""
     _, *parameters = inspect.signature((BUILTINS | OPERATORS)[name]).parameters.values()
-    written = [
-        "..."
-        if each.kind is each.VAR_POSITIONAL
-        else each.name
-        if each.default is each.empty
-        else f"{each.name}={'...' if each.default is None else literal(each.default)}"
-        for each in parameters
-    ]
-    return f"{name}({', '.join(written)})"
+    return f"{name}({', '.join(map(_written, parameters))})"
+
+
+def _written(parameter: inspect.Parameter) -> str:
+    if parameter.kind is parameter.VAR_POSITIONAL:
+        return "..."
+    if parameter.default is parameter.empty:
+        return parameter.name
+    return f"{parameter.name}={'...' if parameter.default is None else literal(parameter.default)}"
 
 
 def requirement(parameter: Parameter) -> str:

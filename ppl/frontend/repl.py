@@ -230,7 +230,7 @@ class Repl:
         terminal.show(grids_to_text([comparison.grid()], terminal.style_of(sys.stdout)))
 
     def _table(self, file: str) -> None:
-        from ppl.render.draws import write_table
+        from ppl.render.csv_output import write_table
         from ppl.render.tables import table_of
 
         if not (path := _path(file)).lower().endswith(".csv") or os.path.exists(path):

@@ -59,7 +59,7 @@ class ReplSession(Session):
         name, value = _parsed(setting)
         if _option_name(name) not in INFERENCE_OPTIONS:
             self.supply({name: value})
-        elif name in self.data or _mentioned(self._workspace.programs, {name: value}):
+        elif name in self.data or _mentions(self._workspace.programs, name):
             self.supply({name: value})
             warn(f"`{name}` is set as data, since the model has that name; to change the option, use :option")
         else:
@@ -98,7 +98,7 @@ class ReplSession(Session):
     def _add(self, program: Program, interactive: bool) -> Results:
         changes = {name: each for name, each in self._in_force().items() if name not in self.data}
         for name, change in changes.items():
-            if _mentioned([program], {name: change.after}):
+            if _mentions([program], name):
                 with self._working():
                     self._workspace.configure(self._options_with(name, change.before), {name: change.after})
                 del self._ambiguous[name]
@@ -138,5 +138,5 @@ def _option_name(written: str) -> str:
     return written.removeprefix("--").replace("-", "_")
 
 
-def _mentioned(programs: list[Program], data: dict[str, object]) -> bool:
-    return bool(transcript.mentioned_data(transcript.nodes_of(programs), data))
+def _mentions(programs: list[Program], name: str) -> bool:
+    return bool(transcript.mentioned_data(transcript.nodes_of(programs), {name: None}))

@@ -55,6 +55,12 @@ def show(text: str) -> None:
         print(text if _is_unicode(sys.stdout) else text.replace("±", "+/-"), flush=True)
 
 
+def write_utf8(text: str) -> None:
+    """Programs, graphs and tables are UTF-8 files, whatever the locale."""
+    sys.stdout.buffer.write(text.rstrip("\n").encode(errors="replace") + b"\n")
+    sys.stdout.buffer.flush()
+
+
 def show_results(results: Iterable[Record]) -> None:
     show(to_text(results, style_of(sys.stdout)))
 

@@ -11,7 +11,7 @@ from ppl.interpreter.values.types import Key
 from ppl.queries.draws import LabelledDraws
 from ppl.render.draws import nonempty
 from ppl.render.extras import require
-from ppl.render.spelling import literal
+from ppl.render.spelling import bare, literal
 
 
 def to_arviz(draws: LabelledDraws, chains: int) -> Any:
@@ -51,12 +51,8 @@ def to_arviz(draws: LabelledDraws, chains: int) -> Any:
         for name, array in arrays[group].items():
             attributes = data[group][names[name]].attrs
             attributes |= {"written": name} if names[name] != name else {}
-            attributes |= {"labels": list(map(_text, labels[name]))} if array.dtype.kind in "OUT" else {}
+            attributes |= {"labels": list(map(bare, labels[name]))} if array.dtype.kind in "OUT" else {}
     return data
-
-
-def _text(label: object) -> str:
-    return label if isinstance(label, str) else literal(label)
 
 
 def _labels(arrays: Iterable[Array]) -> list[object]:
@@ -67,7 +63,7 @@ def _labels(arrays: Iterable[Array]) -> list[object]:
 def _coordinates(keys: list[Key]) -> list[Any]:
     if len(set(map(type, keys))) == 1 and isinstance(keys[0], int | float | str):
         return keys
-    texts = list(map(_text, keys))
+    texts = list(map(bare, keys))
     return texts if len(set(texts)) == len(texts) else list(map(literal, keys))
 
 

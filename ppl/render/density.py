@@ -10,6 +10,7 @@ from ppl.graph.operation import Array
 from ppl.record import Record
 from ppl.render.layout import EXACT_METHODS, interval
 
+Histogram = Callable[[Array], Array]  # from edges to the probabilities between them
 _MARGIN, _STEPS = 0.35, 64
 _FEWEST_BINS, _MOST_BINS, _BINS_IN_THE_MIDDLE = 200, 4000, 30
 # Silverman's rule: for a window of about seven standard deviations, and for the interquartile range.
@@ -26,10 +27,14 @@ class PointMass(NamedTuple):
     mass: float
 
 
+def _is_a_stretch(ends: tuple[float, ...]) -> bool:
+    return bool(ends and np.isfinite(ends).all() and ends[0] < ends[1])
+
+
 def point_masses(result: Record) -> list[PointMass]:
     """Those in or near the 95% interval: bins whose mass does not fall as they are narrowed."""
     ends, histogram = interval(result), result._details.histogram
-    if histogram is None or not ends or not np.isfinite(ends).all() or ends[0] >= ends[1]:
+    if histogram is None or not _is_a_stretch(ends):
         return []
     least = max(_LEAST_MASS, _LEAST_DRAWS / result.ess if result.ess else 0)
     margin = _MARGIN * (ends[1] - ends[0])
@@ -41,7 +46,7 @@ def point_masses(result: Record) -> list[PointMass]:
     return [each for each in found if each and each.mass >= least]
 
 
-def _narrowed(histogram: Callable[[Array], Array], span: PointMass) -> PointMass | None:
+def _narrowed(histogram: Histogram, span: PointMass) -> PointMass | None:
     before = span
     for _ in range(_ZOOMS):
         edges = np.linspace(span.low, span.high, _STEPS + 1)
@@ -52,7 +57,7 @@ def _narrowed(histogram: Callable[[Array], Array], span: PointMass) -> PointMass
     return span if span.mass > 0.99 * before.mass else None
 
 
-def _without(points: Sequence[PointMass], histogram: Callable[[Array], Array]) -> Callable[[Array], Array]:
+def _without(points: Sequence[PointMass], histogram: Histogram) -> Histogram:
     def rest(edges: Array) -> Array:
         edges = np.array(edges)
         for each in points:  # so that it is clear on which side of an edge it lies
@@ -65,7 +70,7 @@ def _without(points: Sequence[PointMass], histogram: Callable[[Array], Array]) -
     return rest if points else histogram
 
 
-def _plot_range(ends: tuple[float, ...], histogram: Callable[[Array], Array]) -> tuple[float, float]:
+def _plot_range(ends: tuple[float, ...], histogram: Histogram) -> tuple[float, float]:
     """The 95% interval and a margin, without any part of the margin that is outside the support."""
     steps = np.linspace(0, _MARGIN * (ends[1] - ends[0]), _STEPS + 1)
     below, above = ends[0] - steps[::-1], ends[1] + steps
@@ -78,7 +83,7 @@ def _plot_range(ends: tuple[float, ...], histogram: Callable[[Array], Array]) ->
 def density(result: Record, bins: int, points: Sequence[PointMass] = ()) -> tuple[Array, Array] | None:
     """Evenly spaced edges, and the mean density between them, apart from these point masses."""
     ends, histogram = interval(result), result._details.histogram
-    if histogram is None or not ends or not np.isfinite(ends).all() or ends[0] >= ends[1]:
+    if histogram is None or not _is_a_stretch(ends):
         return None
     low, high = _plot_range(ends, histogram)
     edges = np.linspace(low, high, bins + 1)

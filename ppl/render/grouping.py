@@ -5,12 +5,13 @@ import math
 from itertools import accumulate, groupby
 from typing import Any
 
+from ppl.graph.node import EXACT_INTEGERS
 from ppl.render.spelling import brief
 
 Table = list[list[Any]]
 Group = tuple[str, list[int]]  # a label, and the positions of the rows that it stands for
 
-_TAIL = 5e-4
+TAIL = 5e-4  # the probability, at each end of a table of numbers, whose rows are not worth showing
 
 
 def grouped(table: Table, limit: int) -> list[Group]:
@@ -18,7 +19,7 @@ def grouped(table: Table, limit: int) -> list[Group]:
     if len(table) <= limit:
         return [(brief(value), [row]) for row, (value, _) in enumerate(table)]
     kept = most_probable(table, limit - 4)
-    if all(type(value) in (int, float) and abs(value) < 2**53 for value, _ in table):
+    if all(type(value) in (int, float) and abs(value) < EXACT_INTEGERS for value, _ in table):
         first, last = _body(table)
         # A few likely values that lie far apart would be lost in ranges.
         if last - first < limit - 2 or sum(table[row][1] for row in kept) < 0.99:
@@ -35,8 +36,8 @@ def most_probable(table: Table, count: int) -> list[int]:
 def _body(table: Table) -> tuple[int, int]:
     """The first and last row that are not far out in a tail."""
     below = list(accumulate(probability for _, probability in table))
-    first = next(row for row, mass in enumerate(below) if mass > _TAIL)
-    return first, next(row for row, mass in enumerate(below) if mass >= below[-1] - _TAIL)
+    first = next(row for row, mass in enumerate(below) if mass > TAIL)
+    return first, next(row for row, mass in enumerate(below) if mass >= below[-1] - TAIL)
 
 
 def _ranges(table: Table, first: int, last: int, limit: int) -> list[Group]:

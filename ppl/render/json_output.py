@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import fields
 
 from ppl.record import Record
-from ppl.render.spelling import literal
+from ppl.render.spelling import bare, literal
 
 _KEYS = [field.name for field in fields(Record) if not field.name.startswith("_")]
 
@@ -25,7 +25,7 @@ def json_value(value: object) -> object:
     if isinstance(value, list | tuple):
         return [json_value(item) for item in value]
     if isinstance(value, dict):
-        keys = [key if isinstance(key, str) else literal(key) for key in value]
+        keys = list(map(bare, value))
         if len(set(keys)) < len(keys):  # 1 and "1" must stay apart
             keys = [literal(key) for key in value]
         return {key: json_value(item) for key, item in zip(keys, value.values())}

@@ -111,11 +111,8 @@ def _cross_grid(result: Record, table: CrossTable) -> Grid | None:
     """The first value down the side and the second along the top, with their margins, if they fit."""
     if not (1 < len(table.firsts) <= _MOST_ROWS and 1 < len(table.seconds) <= _MOST_COLUMNS):
         return None
-    entries, errors, fractions = (
-        result.table or [],
-        result._details.table_errors,
-        result._details.table_fractions,
-    )
+    entries = result.table or []
+    errors, fractions = result._details.table_errors, result._details.table_fractions
     margins = ([row for row in own if row is not None] for own in (*table.rows, *zip(*table.rows)))
     error = max(math.hypot(*(errors[row] for row in own)) for own in margins) if errors else None
 

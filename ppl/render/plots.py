@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ppl.errors import PplError, Warn
+from ppl.formats.files import FilePath
 from ppl.formats.writing import write_files
 from ppl.record import Record
 from ppl.render.extras import require
-from ppl.render.spelling import Item
+from ppl.render.spelling import Item, are_numbers
 from ppl.runtime.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -31,14 +32,14 @@ KINDS = (*_NEEDS, "check")
 _MOST_PANELS = 24
 
 
-def check_destination(path: str | os.PathLike[str]) -> None:
+def check_destination(path: FilePath) -> None:
     """Fail now, and not after a long run, if no picture could be written."""
     if Path(path).suffix.lower() not in SUFFIXES:
         raise PplError(f"cannot save a picture as {os.fspath(path)}", hint=f"end it in {', '.join(SUFFIXES)}")
     require("matplotlib", "plot")
 
 
-def save(figure: Figure, path: str | os.PathLike[str]) -> None:
+def save(figure: Figure, path: FilePath) -> None:
     check_destination(path)
     picture = io.BytesIO()
     figure.savefig(picture, format=Path(path).suffix[1:].lower(), dpi=130)
@@ -56,7 +57,7 @@ def is_drawable(result: Record) -> bool:
 
 def _has_numbers(result: Record) -> bool:
     items = list(result.value.values()) if isinstance(result.value, dict) else result.value
-    return isinstance(items, list) and len(items) > 1 and all(type(each) in (int, float) for each in items)
+    return isinstance(items, list) and len(items) > 1 and are_numbers(items)
 
 
 def plot(

@@ -1,9 +1,6 @@
 """The answers for each row of a table, as columns, and those as CSV or JSON."""
 
-import csv
-import io
 import json
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -12,11 +9,12 @@ import numpy as np
 
 from ppl.graph.operation import Array
 from ppl.record import Record
+from ppl.render import csv_output
 from ppl.render.json_output import json_value
-from ppl.render.spelling import Path, at, literal, paths
+from ppl.render.spelling import at, literal, paths, subscript
 from ppl.runtime.batch import Law
 
-PROBLEM = "problem"
+_PROBLEM = "problem"
 
 
 class RowAnswers:
@@ -42,7 +40,7 @@ class RowAnswers:
         columns[ending][rows] = values
 
     def _put_chance(self, query: str, value: object, rows: Sequence[int] | Array, chances: Any) -> None:
-        self._put(query, ending := _subscript((value,)), rows, chances)
+        self._put(query, ending := subscript((value,), literal), rows, chances)
         self._chances.setdefault(query, set()).add(ending)
         self._tabled.setdefault(query, np.zeros(self._count, bool))[rows] = True
 
@@ -83,7 +81,7 @@ class RowAnswers:
     def _put_parts(self, query: str, rows: Sequence[int], parts: Mapping[str, object]) -> None:
         for ending, part in parts.items():
             for path in paths(part) if part is not None else ():
-                self._put(query, _subscript(path) + ending, rows, at(part, path))
+                self._put(query, subscript(path, literal) + ending, rows, at(part, path))
 
     def _put_value(self, query: str, rows: Sequence[int], result: Record) -> None:
         """What is certain in some rows and random in others is a distribution in all."""
@@ -93,11 +91,9 @@ class RowAnswers:
             self._put_chance(query, result.value, rows, 1.0)
         else:
             for path in paths(result.value):
-                value = at(result.value, path)
-                self._put(
-                    query, _subscript(path) + ".mean", rows, float(value) if isinstance(value, int) else value
-                )
-                self._put(query, _subscript(path) + ".sd", rows, 0.0)
+                value, element = at(result.value, path), subscript(path, literal)
+                self._put(query, f"{element}.mean", rows, float(value) if isinstance(value, int) else value)
+                self._put(query, f"{element}.sd", rows, 0.0)
 
     def columns(self) -> dict[str, Array]:
         """Numbers as floats, with NaN for a gap, and all else as objects, with None."""
@@ -113,7 +109,7 @@ class RowAnswers:
                 is_real = set(map(type, column)) <= {float, type(None)}
                 found[query + ending] = column.astype(float) if is_real else column
         if self.problems:
-            name = PROBLEM
+            name = _PROBLEM
             while name in found:
                 name += "_"
             found[name] = np.array([self.problems.get(row) for row in range(self._count)], object)
@@ -128,11 +124,6 @@ def _are_labels(values: Sequence[object]) -> bool:
     return all(isinstance(value, str | bool | tuple) for value in values)
 
 
-def _subscript(path: Path) -> str:
-    keys = [part for key in path for part in (key if isinstance(key, tuple) else (key,))]
-    return f"[{', '.join(map(literal, keys))}]" if keys else ""
-
-
 def _unique(names: Iterable[str]) -> Iterator[str]:
     """A query that is asked again, as in a loop, is numbered."""
     seen = Counter[str]()
@@ -141,25 +132,15 @@ def _unique(names: Iterable[str]) -> Iterator[str]:
         yield name if seen[name] == 1 else f"{name} ({seen[name]})"
 
 
-def _cell(value: object) -> str:
-    if isinstance(value, str):  # a spreadsheet would run such text as a formula
-        return f"'{value}" if len(value) > 1 and value[0] in "=+-@\t\r" else value
-    return "" if value is None or (isinstance(value, float) and math.isnan(value)) else literal(value)
-
-
 def _cells(column: Array) -> Iterable[str]:
     """Fifteen digits hide the round-off of 0.6999999999999998, and are much quicker to write than all."""
     if column.dtype == object:
-        return map(_cell, column.tolist())
+        return map(csv_output.cell, column.tolist())
     return [f"{value:.15g}" if value == value else "" for value in column.tolist()]
 
 
 def to_csv(columns: Mapping[str, Array]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_cell, columns))
-    writer.writerows(zip(*map(_cells, columns.values())))
-    return text.getvalue()
+    return "".join(csv_output.lines(columns, map(_cells, columns.values())))
 
 
 def to_json(columns: Mapping[str, Array], warnings: list[str]) -> str:

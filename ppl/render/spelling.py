@@ -3,7 +3,7 @@
 import math
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -134,6 +134,21 @@ def at(value: Any, path: Path) -> Any:
     return value
 
 
-def subscript(path: Path) -> str:
-    keys = [part for key in path for part in (key if isinstance(key, tuple) else (key,))]
-    return f"[{', '.join(map(brief, keys))}]" if keys else ""
+def keys_of(path: Path) -> list[Any]:
+    """With each tuple among them taken apart, as an index writes it."""
+    return [part for key in path for part in (key if isinstance(key, tuple) else (key,))]
+
+
+def subscript(path: Path, spell: Callable[[Any], str] = brief) -> str:
+    keys = keys_of(path)
+    return f"[{', '.join(map(spell, keys))}]" if keys else ""
+
+
+def bare(label: object) -> str:
+    """As `literal`, but a string has no quotes."""
+    return label if isinstance(label, str) else literal(label)
+
+
+def are_numbers(values: Sequence[object]) -> bool:
+    """Truth values are not."""
+    return len(values) > 0 and all(type(each) in (int, float) for each in values)

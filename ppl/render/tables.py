@@ -7,7 +7,7 @@ from typing import Any
 from ppl.errors import PplError
 from ppl.record import Record
 from ppl.render.layout import element_probabilities, interval
-from ppl.render.spelling import Path, at, literal, paths
+from ppl.render.spelling import Path, at, bare, keys_of, literal, paths, subscript
 
 _ALWAYS = ("query", "element", "label", "method", "reliable")
 _COLUMNS = (
@@ -35,12 +35,9 @@ def _named(result: Record, path: Path) -> Cells:
     name = result.query
     if result._details.names and path:
         name, path = result._details.names[path[0]], path[1:]
-    keys = [part for key in path for part in (key if isinstance(key, tuple) else (key,))]
-    label = keys[0] if len(keys) == 1 else ", ".join(k if isinstance(k, str) else literal(k) for k in keys)
-    return {
-        "element": name + f"[{', '.join(map(literal, keys))}]" * bool(keys),
-        "label": label if keys else None,
-    }
+    keys = keys_of(path)
+    label = keys[0] if len(keys) == 1 else ", ".join(map(bare, keys))
+    return {"element": name + subscript(path, literal), "label": label if keys else None}
 
 
 def _rows(result: Record) -> Iterator[Cells]:

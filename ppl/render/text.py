@@ -9,7 +9,8 @@ from ppl.render.density import density
 from ppl.render.layout import Grid, Row, arrange
 from ppl.render.spelling import number
 
-_WIDEST_LABEL = 60
+_USUAL_WIDTH = 110  # of a screen that does not say
+_WIDEST_LABEL = _WIDEST_CELL = 60
 _BAR_CELLS = 30
 _SPARKLINE_CELLS = 32
 _CHART_ROWS = 8
@@ -55,11 +56,11 @@ def _lines(grid: Grid, style: Style) -> list[str]:
         rows = [Row(grid.title, grid.headings, "MC error" * unclear, note=grid.note), *rows]
     status_width = max(len(row.verdict) for row in rows)
     filled = [row.cells for row in rows if row.cells]
-    widths = [min(max(map(width_of, column)), 60) for column in zip(*filled)]
+    widths = [min(max(map(width_of, column)), _WIDEST_CELL) for column in zip(*filled)]
     numbers_width = sum(widths) + 2 * len(widths) + status_width + 2
     widest = max(min(_WIDEST_LABEL, style.width - numbers_width), 8) if style.width else _WIDEST_LABEL
     label_width = max((width for row in rows if (width := width_of(row.label)) <= widest), default=2)
-    room = (style.width or 110) - label_width - numbers_width - 2
+    room = (style.width or _USUAL_WIDTH) - label_width - numbers_width - 2
     tallest = max((row.bar or 0 for row in rows), default=0)
     lines = []
     for row in rows:
@@ -92,7 +93,9 @@ def _lines(grid: Grid, style: Style) -> list[str]:
         lines.append("  ".join(parts).rstrip())
         lines += [" " * (label_width + 2) + line for line in below if line]
     if grid.footer:
-        lines += textwrap.wrap(grid.footer, style.width or 110, initial_indent="  ", subsequent_indent="  ")
+        lines += textwrap.wrap(
+            grid.footer, style.width or _USUAL_WIDTH, initial_indent="  ", subsequent_indent="  "
+        )
     return [line for line in lines if line]
 
 

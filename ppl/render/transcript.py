@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 
 from ppl.errors import PplError
+from ppl.formats.data.cells import loosely
 from ppl.render.spelling import literal
 from ppl.syntax import tree
 from ppl.syntax.quoting import quote_name
@@ -66,7 +67,7 @@ def mentioned_data(nodes: list[tree.Syntax], data: Mapping[str, object]) -> dict
     """The data that the programs name, under the programs' own spellings."""
     folded: dict[str, list[str]] = {}
     for name in data:
-        folded.setdefault(_fold(name), []).append(name)
+        folded.setdefault(loosely(name), []).append(name)
     taken = {node.name for node in nodes if isinstance(node, tree.Query)}
     drawn = (node.target for node in nodes if isinstance(node, tree.Draw))
     bases = (target.base if isinstance(target, tree.Index) else target for target in drawn)
@@ -74,17 +75,13 @@ def mentioned_data(nodes: list[tree.Syntax], data: Mapping[str, object]) -> dict
     declared = {node.name for node in nodes if isinstance(node, tree.Data)}
     mentioned = {}
     for name in sorted(declared | {node.name for node in nodes if isinstance(node, tree.Name)}):
-        matches = [name] if name in data else folded.get(_fold(name), [])
+        matches = [name] if name in data else folded.get(loosely(name), [])
         if len(matches) != 1 or isinstance(data[matches[0]], PplError):
             continue
         # Of two inputs that differ only in case, supplying one leaves the other its default.
         if name in data or not (name in taken or {name, matches[0]} <= declared):
             mentioned[name] = data[matches[0]]
     return mentioned
-
-
-def _fold(name: str) -> str:
-    return "".join(name.casefold().split())
 
 
 def declaration(name: str, value: object) -> str:

@@ -1,6 +1,7 @@
 """Answers for each row of a table, against one run for each row."""
 
 import csv
+import io
 import itertools
 import json
 import warnings
@@ -11,6 +12,7 @@ import pytest
 import ppl
 from ppl.api import rows
 from ppl.frontend.cli import main
+from ppl.render.rows import to_csv
 
 STATES = {"a": ["yes", "no"], "b": ["None", "=1", "2"], "c": ["TRUE", "FALSE"], "d": ["lo", "hi"]}
 NETWORK = "network n { }\n" + "".join(
@@ -118,6 +120,11 @@ def test_the_command_keeps_every_row_in_its_place(network, capsys):
     assert (
         'no state "maybe"' in found[3]["problem"] and "row 4" in err and "no use for the column(s) e" in err
     )
+
+
+def test_a_label_with_a_carriage_return_stays_in_its_cell():
+    text = to_csv({"a": np.array(["x\ry", None], object), "b": np.array([0.5, np.nan])})
+    assert list(csv.reader(io.StringIO(text, newline=""))) == [["a", "b"], ["x\ry", "0.5"], ["", ""]]
 
 
 def test_the_command_in_json(network, capsys):

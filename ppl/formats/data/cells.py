@@ -40,12 +40,13 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def loosely(name: str) -> str:
+    """Without its case and its spaces."""
+    return "".join(composed(name).split()).casefold()
+
+
 def named_by(wanted: Iterable[str], names: Collection[str]) -> set[str]:
-    """The columns that these names find: exactly, or else when case and spaces are ignored."""
-
-    def loosely(name: str) -> str:
-        return "".join(composed(name).split()).casefold()
-
+    """The columns that these names find: exactly, or else loosely."""
     return {
         name
         for each in wanted

@@ -10,6 +10,7 @@ from ppl.render.html import cell, verbatim
 from ppl.render.spelling import clipped, number, printable
 from ppl.render.text import width_of
 
+MOST_ROWS = 20  # of a sheet
 _LONGEST_FRACTION = 10**9  # a larger denominator is shown as a decimal
 _LONGEST_QUOTATION = 70
 

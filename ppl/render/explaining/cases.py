@@ -28,10 +28,9 @@ from ppl.inference.errors import IntractableError
 from ppl.inference.report import Report
 from ppl.inference.sequential import ForgottenError
 from ppl.queries.context import QueryContext, Question
-from ppl.render.explaining.board import quotation
+from ppl.render.explaining.board import MOST_ROWS, quotation
 from ppl.render.explaining.names import Named, named_elements, named_nodes, spelt
 
-MOST_ROWS = 20
 _MOST_COMBINATIONS = 12  # of several variables; past it, fewer variables make a clearer table
 _MOST_VARIABLES = 4
 _MOST_NODES, _MOST_DRAWN = 600, 64  # of a small model
@@ -71,9 +70,7 @@ def cases_of(question: Question) -> Cases | None:
 def by_element(question: Question) -> list[Question]:
     """A question about a short array or family, as one about each of its elements."""
     operator, answer = question.operator, question.answer
-    if operator in ("MAP", "Decide") or not (
-        elements := named_elements(question.scene.names, question.subjects)
-    ):
+    if operator in ("MAP", "Decide"):
         return []
     return [
         question._replace(
@@ -82,7 +79,7 @@ def by_element(question: Question) -> list[Question]:
             subjects=[tensor],
             answer=None if answer is None else answer.ravel()[at, ...],
         )
-        for at, (name, tensor) in enumerate(elements)
+        for at, (name, tensor) in enumerate(named_elements(question.scene.names, question.subjects))
     ]
 
 
@@ -178,11 +175,9 @@ def _cases(question: Question, variables: Sequence[Named]) -> Cases | None:
     engine = context.engine.context
     alone = Engine(engine._replace(draws=list, budget=Budget.of(engine.options)))
     prior = QueryContext(context.run, alone, NO_EVIDENCE, Report())
-    before = (
-        None
-        if _needs_evidence(prior, question.scene.checks, max(each.tensor.node.serial for each in variables))
-        else prior.exact_table(node)
-    )
+    if _needs_evidence(prior, question.scene.checks, max(each.tensor.node.serial for each in variables)):
+        return None
+    before = prior.exact_table(node)
     if before is None or not 1 < len(before[0]) <= (MOST_ROWS if node.size == 1 else _MOST_COMBINATIONS):
         return None
     if (after := context.exact_table(node)) is None:

@@ -12,7 +12,7 @@ from ppl.graph.procedure import CUT_OFF, ENDED, ENDLESS, REJECTED
 from ppl.inference.report import summary_of
 from ppl.inference.working import SolvedChain
 from ppl.render.explaining.board import Passage, Sheet, figure
-from ppl.render.explaining.names import Named, spelt
+from ppl.render.explaining.names import Named, input_name, spelt
 
 MOST_TERMS, _MOST_ROWS = 12, 24
 STATUSES = {ENDLESS: "never ends", CUT_OFF: "not followed further", REJECTED: "ruled out by an observation"}
@@ -36,11 +36,8 @@ def _parts(chain: SolvedChain, names: Mapping[Node, Named]) -> tuple[list[_Part]
     """Those that tell the states apart, and those that tell the endings apart."""
     procedure, states, endings, start = chain.procedure, [], [], 0
     for place, node in enumerate(procedure.inputs):
-        is_carried = place < len(chain.procedure.names)
-        if is_carried:
-            name, labels = chain.procedure.names[place]
-        else:
-            name, labels = (names[node].name, names[node].tensor.labels) if node in names else ("input", None)
+        is_carried = place < len(procedure.names)
+        name, labels = input_name(procedure, place, names)
         part = _Part(name if name.isprintable() else "round", start, node.shape, node.kind, labels)
         columns, start = chain.transitions.states[:, start : start + node.size], start + node.size
         if place in chain.transitions.counters:

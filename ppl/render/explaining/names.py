@@ -9,6 +9,7 @@ import numpy as np
 from ppl.errors import Span
 from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Kind
+from ppl.graph.procedure import Procedure
 from ppl.graph.stochastic import Draw, Factor, Observe, is_cut, origin_of
 from ppl.interpreter.scope import Binding, Name
 from ppl.interpreter.values.types import Map, Tensor, plain
@@ -51,6 +52,16 @@ def named_elements(bindings: Mapping[Name, Binding], subjects: Sequence[Tensor])
             paths = ((key, *rest) for key in keys for rest in np.ndindex(block.shape[1:]))
             return [Named(name + subscript(path), block.taken(at)) for at, path in enumerate(paths)]
     return []
+
+
+def input_name(
+    procedure: Procedure, place: int, names: Mapping[Node, Named]
+) -> tuple[str, Sequence[object] | None]:
+    """With its labels. It is a carried value or a parameter, or else something read from outside."""
+    if place < len(procedure.names):
+        return procedure.names[place]
+    outer = names.get(procedure.inputs[place])
+    return (outer.name, outer.tensor.labels) if outer else ("input", None)
 
 
 def spelt(code: object, kind: Kind, labels: Sequence[object] | None) -> str:

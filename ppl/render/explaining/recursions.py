@@ -12,17 +12,14 @@ from ppl.inference.report import summary_of
 from ppl.inference.working import Equations, SolvedRecursion
 from ppl.render.explaining.board import Passage, Sheet, figure
 from ppl.render.explaining.chains import MOST_TERMS, STATUSES, weighted_sum
-from ppl.render.explaining.names import Named, spelt
+from ppl.render.explaining.names import Named, input_name, spelt
 
 
 def _call(procedure: Procedure, arguments: Sequence[float], names: Mapping[Node, Named]) -> str:
     """The parameters that vary, and then the random values that it reads from outside."""
     parts, start = [], 0
     for place, node in enumerate(procedure.inputs):
-        if place < len(procedure.names):
-            name, labels = procedure.names[place]
-        else:
-            name, labels = (names[node].name, names[node].tensor.labels) if node in names else ("input", None)
+        name, labels = input_name(procedure, place, names)
         codes, start = np.reshape(arguments[start : start + node.size], node.shape), start + node.size
         parts.append(f"{name}={spelt(codes, node.kind, labels)}")
     return f"{procedure.origin.name}({', '.join(parts)})"

@@ -33,6 +33,7 @@ from ppl.render.explaining.names import Named, named_nodes, written_case
 from ppl.render.explaining.recursions import solved_recursion
 from ppl.render.explaining.tables import by_cases, can_tabulate, expected_losses
 from ppl.render.explaining.updates import conjugate_update, gaussian_update
+from ppl.render.layout import EXACT_METHODS
 from ppl.runtime.workspace import Workspace
 
 _MOST_ANSWERS = 16  # with more queries than this, or more steps in one, each step is one line
@@ -91,7 +92,7 @@ def _passages(
     worked = [step for step in steps if isinstance(step, _WORKED)]
     if is_brief or max(len(worked), len(questions)) > _MOST_STEPS:
         return [(summary_of(step),) for step in steps], []
-    is_exact = report.method in ("enumeration", "conjugate") and not report.problems
+    is_exact = report.method in EXACT_METHODS and not report.problems
     own = [passage for each in questions for passage in _worked_question(each, is_exact)]
     has_loop = any(isinstance(step, SolvedChain | SolvedRecursion) for step in worked)
     common: list[Passage] = []

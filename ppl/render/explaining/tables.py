@@ -14,9 +14,8 @@ from ppl.graph.stochastic import Condition, Draw, Observe, family_of, origin_of
 from ppl.graph.traverse import ancestors, direct_draws
 from ppl.inference.conjugacy.rewriting import titles
 from ppl.queries.context import QueryContext, Question
-from ppl.render.explaining.board import Passage, Sheet, figure, from_log, listed, quotation
+from ppl.render.explaining.board import MOST_ROWS, Passage, Sheet, figure, from_log, listed, quotation
 from ppl.render.explaining.cases import (
-    MOST_ROWS,
     Cases,
     exact_evidence,
     log_products,
@@ -126,10 +125,8 @@ def _mode(question: Question, cases: Cases) -> Iterator[Passage]:
 def _conditional_means(question: Question, cases: Cases) -> tuple[Array, Array]:
     """[possible case, element]: the subject's mean in each case, and that times the case's chance."""
     assert question.answer is not None
-    shares, possible = (
-        shares_of(question.context, cases, question.subjects[0].node),
-        np.flatnonzero(cases.posterior),
-    )
+    shares = shares_of(question.context, cases, question.subjects[0].node)
+    possible = np.flatnonzero(cases.posterior)
     require_agreement(shares, question.answer)
     return shares[possible] / cases.posterior[possible, None], shares[possible]
 

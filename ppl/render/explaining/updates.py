@@ -13,12 +13,12 @@ from ppl.graph.traverse import direct_draws
 from ppl.inference.conjugacy.rewriting import likelihood_name, title, titles
 from ppl.inference.report import summary_of
 from ppl.inference.working import ConjugateUpdate, GaussianUpdate
-from ppl.render.explaining.board import Passage, Sheet, figure
+from ppl.render.explaining.board import MOST_ROWS, Passage, Sheet, figure
 from ppl.render.explaining.names import Named, spelt
 from ppl.render.spelling import shortened, subscript
 
-_MOST_ROWS = 20
 _MOST_DATA = 10**6  # elements; each is evaluated once more to find its weight
+_MEAN_RULE = "  mean = (prior precision * prior mean + data precision * data's estimate) / precision"
 _PARAMETERS = {"Beta": ("a", "b"), "Gamma": ("shape", "rate"), "InverseGamma": ("shape", "scale")}
 _GAINS = {
     "Poisson": ("total count", "total exposure"),
@@ -67,7 +67,7 @@ def conjugate_update(update: ConjugateUpdate, names: Mapping[Node, Named]) -> Pa
     parts, rule = [update.before, update.gained, update.after], f"  posterior = {_rule(update)}"
     given, size = direct_draws(parts), update.draw.size
     is_single = size == 1 or (family == "Dirichlet" and update.draw.ndim == 1)
-    if size > _MOST_ROWS:
+    if size > MOST_ROWS:
         return summary, rule
     if not any(each.sources for each in parts):
         values = [as_floats(each.value) for each in parts]
@@ -91,7 +91,7 @@ def conjugate_update(update: ConjugateUpdate, names: Mapping[Node, Named]) -> Pa
 
 def _few_values(draw: Node) -> Array | None:
     lower, upper = draw.bounds
-    is_few = not draw.shape and draw.kind < Kind.REAL and upper - lower < _MOST_ROWS
+    is_few = not draw.shape and draw.kind < Kind.REAL and upper - lower < MOST_ROWS
     return np.arange(lower, upper + 1) if is_few else None
 
 
@@ -109,14 +109,14 @@ def gaussian_update(update: GaussianUpdate) -> Passage:
     summary, unknowns = summary_of(update), list(update.solved)
     rule = (
         "  precision = prior precision + data precision, where a precision is 1 / variance",
-        "  mean = (prior precision * prior mean + data precision * data's estimate) / precision",
+        _MEAN_RULE,
     )
     solution = build.join(list(update.solved.values()))
     noise = direct_draws([solution])
     inputs = direct_draws([node for _, *rest in update.residuals for node in rest])
     if others := [each for each in inputs if each not in update.solved]:
         return summary, f"  for each value of {titles(others)}:", *(f"  {line}" for line in rule)
-    if solution.size > _MOST_ROWS or sum(each[0].size for each in update.residuals) > _MOST_DATA:
+    if solution.size > MOST_ROWS or sum(each[0].size for each in update.residuals) > _MOST_DATA:
         return summary, *rule
     means, slopes = _affine(solution, noise)
     sds, unit = np.linalg.norm(slopes, axis=0), _unit(update)
@@ -166,7 +166,7 @@ def _one_unknown(update: GaussianUpdate, unknown: Node, mean: float, sd: float, 
         "  precision = prior precision + data precision, where a precision is 1 / sd^2"
         + ", and 0 for a flat prior" * flat,
         f"            = {' = '.join(steps)}",
-        "  mean = (prior precision * prior mean + data precision * data's estimate) / precision",
+        _MEAN_RULE,
         f"       = ({' + '.join(products)}) / {total} = {figure(mean)}",
         f"  sd = 1 / sqrt({total}) = {figure(sd)}",
         *([f"  this Normal is then averaged over the posterior of {unit}"] if unit else []),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,16 +10,23 @@ import numpy as np
 from ppl.graph.operation import Array
 from ppl.record import Record
 from ppl.render.layout import interval
-from ppl.render.plotting.style import DATA, INTERVAL, POSTERIOR, PRIOR, plain_text, tick_labels
-from ppl.render.spelling import Path, at, brief, paths, subscript
+from ppl.render.plotting.style import (
+    DATA,
+    INTERVAL,
+    MOST_LABELLED,
+    POSTERIOR,
+    PRIOR,
+    height_of_rows,
+    plain_text,
+    tick_labels,
+)
+from ppl.render.spelling import Path, are_numbers, at, brief, paths, subscript
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_LABELLED = 150  # rows of a forest plot; past it, they are sorted and only some are labelled
 _MOST_IN_ORDER = 24  # a longer family is sorted by its means, and a longer array lies along the x axis
 _MOST_MARKED = 200  # elements of an array that each get a point and a bar
-_INCHES_PER_ROW = 0.15
 
 
 class Column(NamedTuple):
@@ -52,7 +59,7 @@ def is_forest(result: Record) -> bool:
 def forest_height(result: Record) -> float:
     """The inches that its labels need."""
     rows = len(list(paths(result.mean)))
-    return 0.9 + _INCHES_PER_ROW * (rows if rows <= _MOST_LABELLED else _MOST_LABELLED / 3)
+    return height_of_rows(rows if rows <= MOST_LABELLED else MOST_LABELLED / 3)
 
 
 def _label(path: Path) -> str:
@@ -76,9 +83,7 @@ def draw_forest(axes: Axes, result: Record, name: str, priors: Mapping[str, Arra
     # A vague prior runs off the panel, so that the posterior stays visible.
     wide_low, wide_high = axes.get_xlim()
     axes.set_xlim(max(wide_low, low - (high - low) / 2), min(wide_high, high + (high - low) / 2))
-    labelled = (
-        places if count <= _MOST_LABELLED else np.linspace(0, count - 1, _MOST_LABELLED // 3).astype(int)
-    )
+    labelled = places if count <= MOST_LABELLED else np.linspace(0, count - 1, MOST_LABELLED // 3).astype(int)
     axes.set_yticks(
         labelled, tick_labels(_label(elements[each]) for each in order[labelled]), size=8 if is_long else 10
     )
@@ -118,10 +123,6 @@ def draw_points(axes: Axes, places: Array, data: Column) -> None:
     size = 4 if len(places) <= _MOST_MARKED else 1.5
     axes.plot(places, data.values, "o", color=DATA, markersize=size, alpha=0.7, label="data")
     axes.set_ylabel(plain_text(data.name, 40))
-
-
-def are_numbers(values: Sequence[Any]) -> bool:
-    return len(values) > 0 and all(type(each) in (int, float) for each in values)
 
 
 def draw_numbers(axes: Axes, result: Record, against: Column | None, key_name: str) -> None:

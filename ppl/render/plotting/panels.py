@@ -17,8 +17,9 @@ from ppl.render.draws import columns
 from ppl.render.layout import closed_form, cross_table, element_probabilities, is_shown_by_element
 from ppl.render.plotting import elements, pairs, single
 from ppl.render.plotting.checks import draw_check
-from ppl.render.plotting.elements import Column, are_numbers
-from ppl.render.plotting.style import plain_text
+from ppl.render.plotting.elements import Column
+from ppl.render.plotting.style import height_of_rows, plain_text
+from ppl.render.spelling import are_numbers
 from ppl.runtime.drawing import draws_of, predictive_draws_of
 from ppl.runtime.workspace import Workspace
 from ppl.syntax import tree
@@ -28,7 +29,7 @@ from ppl.syntax.quoting import quote_name
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-HEIGHT = 3.1  # inches
+_HEIGHT = 3.1  # inches
 _PRIOR_DRAWS, _PRIOR_ELEMENTS = 100_000, 4_000_000
 _PAIR_DRAWS, _REPLICATES = 20_000, 1000
 
@@ -37,7 +38,7 @@ class Panel(NamedTuple):
     title: str
     draw: Callable[[Axes], None]
     reliable: bool = True
-    height: float = HEIGHT
+    height: float = _HEIGHT
 
 
 def check_panels(workspace: Workspace) -> list[Panel]:
@@ -106,11 +107,9 @@ class Chooser:
             and len(value) == size
             and not any(isinstance(x, str | list) for x in value)
         ]
-        return (
-            (self._against.values, self._column(fitting[0], values[fitting[0]]))
-            if len(fitting) == 1
-            else None
-        )
+        if len(fitting) != 1:
+            return None
+        return self._against.values, self._column(fitting[0], values[fitting[0]])
 
     def _prior_draws(self, name: str) -> Mapping[str, Array]:
         workspace = self._workspace
@@ -142,7 +141,7 @@ class Chooser:
         form = closed_form(result)
         title = plain_text(f"{result.query} ~ {form}" if form and len(form) < 30 else _sweep(result)[1], 44)
         draw, height = self._picture(result)
-        return Panel(title, draw, result.reliable, max(height, HEIGHT))
+        return Panel(title, draw, result.reliable, max(height, _HEIGHT))
 
     def _picture(self, result: Record) -> tuple[Callable[[Axes], None], float]:
         name = result.query.strip("`")
@@ -161,17 +160,16 @@ class Chooser:
         if found is not None:
             return lambda axes: single.draw_density(axes, result, *found, points, priors.get(name)), 0
         if events := element_probabilities(result):
-            rows = single.labelled_events(events)
-            return lambda axes: single.draw_events(axes, events, name, dict(priors)), 0.9 + 0.15 * rows
+            height = height_of_rows(single.labelled_events(events))
+            return lambda axes: single.draw_events(axes, events, name, priors), height
         if isinstance(result.mean, dict) and all(
             type(x) is float for x in (*result.mean, *result.mean.values())
         ):
             keys = Column(_sweep(result)[0], np.array(list(result.mean)))
             return lambda axes: elements.draw_band(axes, result, keys), 0
         if elements.is_forest(result):
-            return lambda axes: elements.draw_forest(axes, result, name, priors), elements.forest_height(
-                result
-            )
+            height = elements.forest_height(result)
+            return lambda axes: elements.draw_forest(axes, result, name, priors), height
         return lambda axes: elements.draw_by_position(axes, result), 0
 
     def _curve(self, axes: Axes, result: Record) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,17 +11,23 @@ import numpy as np
 from ppl.graph.operation import Array
 from ppl.record import Record
 from ppl.render.density import PointMass, kernel_smooth
-from ppl.render.grouping import Table, most_probable
+from ppl.render.grouping import TAIL, Table, most_probable
 from ppl.render.layout import Event, interval
-from ppl.render.plotting.style import INTERVAL, MOST_BARS, POSTERIOR, PRIOR, plain_text, tick_labels
+from ppl.render.plotting.style import (
+    INTERVAL,
+    MOST_BARS,
+    MOST_LABELLED,
+    POSTERIOR,
+    PRIOR,
+    plain_text,
+    tick_labels,
+)
 from ppl.render.spelling import brief, number, subscript
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-_MOST_LABELLED = 150
-_TAIL = 5e-4
 _PRIOR_POINTS = 1000
 _MOST_PLACES = 100  # on an axis of whole numbers; with more, bars are too thin to see
 _WORTH_SAYING = 0.015  # of the probability, outside the picture; an Exponential has less
@@ -111,10 +117,10 @@ def draw_table(axes: Axes, result: Record, table: Table, prior: Array | None) ->
 def labelled_events(events: list[Event]) -> int:
     """How many bars there are. Those of a long array become lines instead, but a family keeps its labels."""
     is_family = any(isinstance(key, str) for key in events[0].element)
-    return len(events) if len(events) <= (_MOST_LABELLED if is_family else MOST_BARS) else 0
+    return len(events) if len(events) <= (MOST_LABELLED if is_family else MOST_BARS) else 0
 
 
-def draw_events(axes: Axes, events: list[Event], name: str, priors: dict[str, Array]) -> None:
+def draw_events(axes: Axes, events: list[Event], name: str, priors: Mapping[str, Array]) -> None:
     """Each element's probability of being true, or of having each label."""
     places = np.arange(len(events))
     if not labelled_events(events):
@@ -139,7 +145,7 @@ def draw_cdf(axes: Axes, result: Record, edges: Array | None, prior: Array | Non
     if edges is None:
         values, chances = np.array(result.table, float).T
         below = np.cumsum(chances)
-        shown = (below > _TAIL) & (below - chances < 1 - _TAIL)
+        shown = (below > TAIL) & (below - chances < 1 - TAIL)
         margin = 0.05 * np.ptp(values[shown]) or 0.5
         edges = np.concatenate([[values[shown][0] - margin], values[shown], [values[shown][-1] + margin]])
         heights = np.concatenate([[0], below])[np.searchsorted(values, edges, "right")]

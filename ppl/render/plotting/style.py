@@ -8,6 +8,12 @@ from ppl.render.spelling import clipped, printable
 POSTERIOR, PRIOR, DATA = "#1f62b8", "#8c8c8c", "#222222"
 INTERVAL: dict[str, Any] = {"color": POSTERIOR, "linewidth": 0, "label": "95% interval"}
 MOST_BARS = 20
+MOST_LABELLED = 150  # rows of a picture that can each have a label
+
+
+def height_of_rows(rows: float) -> float:
+    """The inches that a panel needs for this many labelled rows."""
+    return 0.9 + 0.15 * rows
 
 
 def tick_labels(labels: Iterable[str], limit: int = 24) -> list[str]:
