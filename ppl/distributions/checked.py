@@ -41,7 +41,6 @@ class CheckedFamily(Family):
     _sample: Hook
     _sample_log: Hook
     _moments: PairHook
-    _log_moments: PairHook
     _covariance: Hook
     _mode: Hook
     _entropy: Hook
@@ -120,9 +119,6 @@ class CheckedFamily(Family):
 
     def sample_log(self, generator: np.random.Generator, shape: Shape, *parameters: Array) -> Array:
         return self._guarded(partial(self._sample_log, generator, shape), (), parameters, self.event_rank)
-
-    def log_moments(self, *parameters: Array) -> Pair:
-        return self._guarded(self._log_moments, (), parameters, self.event_rank)
 
     def mean(self, *parameters: Array) -> Array:
         return self._guarded(self._moments, (), parameters, self.event_rank)[0]

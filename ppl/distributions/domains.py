@@ -6,6 +6,7 @@ from ppl.distributions.family import Domain, Requirement
 
 REAL = Domain("a finite number")
 EXTENDED = Domain("a number", open_lower=False, open_upper=False)
+LOGARITHM = Domain("less than infinity", open_lower=False)
 POSITIVE = Domain("positive and finite", 0.0)
 NON_NEGATIVE = Domain("finite and not negative", 0.0, open_lower=False)
 PROBABILITY = Domain("a probability between 0 and 1", 0.0, 1.0, open_lower=False, open_upper=False)

@@ -22,8 +22,6 @@ from ppl.distributions.numerics.arrays import floats
 from ppl.distributions.numerics.calculus import differentiate
 from ppl.distributions.numerics.types import Array, Mask, Real, Shape
 
-__all__ = ["Algebra", "Array", "Domain", "Family", "Parameter", "Position", "Shape", "Support"]
-
 
 class Domain(NamedTuple):
     """The valid values of a parameter. `description` completes "p must be ..."."""
@@ -51,6 +49,12 @@ class Parameter(NamedTuple):
     default: float | None = None
     replaces: str | None = None  # set on a named alternative
     convert: Callable[[Any], Any] | None = None  # from an alternative's value to the one that it replaces
+
+
+class Position(NamedTuple):
+    """Stands for the canonical parameter at this index."""
+
+    at: int
 
 
 class Requirement(NamedTuple):
@@ -103,6 +107,11 @@ class Family:
     closed_moments: bool = True  # it has `mean`, `variance`, `covariance`, `mode` and `entropy`
     circular: bool = False  # an angle from -pi to pi; one that is observed is first wrapped into that range
 
+    # Where each end of the support comes from: a number, or the position of the parameter that it
+    # equals. None if it is neither; then only `support` knows.
+    lower_end: float | Position | None = -math.inf
+    upper_end: float | Position | None = math.inf
+
     # Positions among the canonical parameters. A draw is location + scale * Z, or Z / rate, where Z is
     # a draw with location 0 and scale or rate 1. A vector's scale is a matrix, which multiplies Z.
     location_at: int | None = None
@@ -111,7 +120,7 @@ class Family:
     symmetric: bool = False  # about its location
     gaussian: bool = False  # its parameters are a location and a scale, and Z is standard normal
     categorical: bool = False  # a value is an index into its one parameter, a vector of probabilities
-    log_space: bool = False  # it has `sample_log` and `log_moments`
+    log_space: bool = False  # it has `sample_log`
     truncated: bool = False  # its last two parameters are bounds, and narrowing them conditions on them
 
     @property
@@ -184,11 +193,6 @@ class Family:
         """Whether each copy's parameters are in their domains and meet the requirements on scalars."""
         raise NotImplementedError
 
-    # Where each end of the support comes from: a number, or the position of the parameter that it
-    # equals. None if it is neither; then only `support` knows.
-    lower_end: float | Position | None = -math.inf
-    upper_end: float | Position | None = math.inf
-
     def log_density(self, x: Array, *parameters: Array) -> Array:
         raise NotImplementedError
 
@@ -219,10 +223,6 @@ class Family:
 
     def sample_log(self, generator: np.random.Generator, shape: Shape, *parameters: Array) -> Array:
         """If `log_space`: the logs of draws, right even where the draws would underflow or round to 1."""
-        raise NotImplementedError
-
-    def log_moments(self, *parameters: Array) -> tuple[Array, Array]:
-        """If `log_space`: the mean and variance of log X, element by element."""
         raise NotImplementedError
 
     def log_cdf(self, x: Array, *parameters: Array) -> Array:
@@ -281,12 +281,6 @@ class Family:
     def to_scipy(self, *parameters: Array) -> Any:
         """The frozen `scipy.stats` distribution, or None if SciPy has none."""
         return None
-
-
-class Position(NamedTuple):
-    """Stands for the canonical parameter at this index."""
-
-    at: int
 
 
 def literal(value: ArrayLike) -> str:

@@ -13,6 +13,7 @@ import numpy as np
 from ppl.distributions.checked import CheckedFamily, Hook, PairHook
 from ppl.distributions.numerics.arrays import floats, in_chunks, leading, patch, select
 from ppl.distributions.numerics.calculus import differentiate, first_real, first_whole
+from ppl.distributions.numerics.moments import softmax, weighted_moments, weighted_sum
 from ppl.distributions.numerics.special import EPSILON, TINY, log1mexp, logsumexp
 from ppl.distributions.numerics.types import UNKNOWN, Array, Mask, Pair, Real
 
@@ -20,26 +21,6 @@ ROUND_OFF = 1e-12  # a CDF this close to a level, in proportion, has reached it
 _SUMMED_ROUND_OFF = 1e-10  # the same, for masses that come from differences of log gammas
 _AT_ENDS = ((-np.inf, 0.0), (0.0, -np.inf))  # each tail, below the support and above it
 _LEVELS = np.array([1e-9, 1e-6, 1e-3, 0.03, 0.5, 0.97, 1 - 1e-3, 1 - 1e-6, 1 - 1e-9])
-
-
-def weighted_sum(weights: Array, values: Array, axis: int = 0) -> Array:
-    """Values of no weight count for nothing, even if they are infinite or NaN."""
-    return cast(Array, np.where(weights == 0, 0.0, weights * values).sum(axis=axis))
-
-
-def softmax(log_weights: Array) -> Array:
-    """Weights that sum to 1 along the first axis, even if their logs are too large to subtract exactly."""
-    weights = np.exp(log_weights - log_weights.max(axis=0))
-    return cast(Array, weights / weights.sum(axis=0))
-
-
-def weighted_moments(weights: Array, values: Array, axis: int = 0) -> Pair:
-    """By the corrected two-pass algorithm (Chan, Golub and LeVeque 1983), since the mean is rounded."""
-    mean = weighted_sum(weights, values, axis)
-    offsets = values - np.expand_dims(mean, axis)
-    squares = np.where(weights == 0, 0.0, weights * offsets * offsets).sum(axis=axis)
-    corrected = np.maximum(squares - np.square(weighted_sum(weights, offsets, axis)), 0)
-    return mean, np.where(np.isfinite(squares), corrected, squares)
 
 
 class Univariate(CheckedFamily):
@@ -266,9 +247,3 @@ class Univariate(CheckedFamily):
     def interval_moments(self, lower: Array, upper: Array, *parameters: Array) -> Pair:
         """The mean and variance given lower <= X <= upper."""
         return self._guarded(self._interval_moments, (lower, upper), parameters)
-
-
-def unless_cancelled(mean: Array, variance: Array, size: Array, log_probability: Array) -> Pair:
-    """NaN where the variance is a small difference of terms of this size, and so has lost digits."""
-    lost = variance * 2e4 < size * (10 + np.abs(log_probability))
-    return np.where(lost, np.nan, mean), np.where(lost, np.nan, variance)

@@ -1,0 +1,1 @@
+"""The files that ppl reads and writes: programs, data, networks and fits."""

@@ -121,8 +121,6 @@ def test_dirichlet_and_its_counts(alpha):
     )
     for k, a in enumerate(precise):
         check(family.covariance(alpha)[k, k], a * (total - a) / total**2 / (total + 1))
-        check(family.log_moments(alpha)[0][k], mp.digamma(a) - mp.digamma(total))
-        check(family.log_moments(alpha)[1][k], mp.psi(1, a) - mp.psi(1, total))
     for counts in ([3, 0, 1], [1e12, 2e12, 1e12]):
         n, k = sum(counts), precisely(counts)
         terms = sum(lgamma(a + each) - lgamma(a) - lgamma(each + 1) for a, each in zip(precise, k))
@@ -163,8 +161,6 @@ def test_logs_of_draws(name, values, mean, variance):
     family = EVERY[name]
     mean, variance = mean(*precisely(values)), variance(*precisely(values))
     assert family.log_space
-    for found, expected in zip(family.log_moments(*values), (mean, variance)):
-        check(found, expected, rtol=1e-12)
     logs = family.sample_log(np.random.default_rng(1), (4000,), *values)
     squares = (logs - float(mean)) ** 2
     assert abs(logs.mean() - mean) < 4 * stats.sem(logs)
@@ -175,9 +171,9 @@ def test_logs_of_draws(name, values, mean, variance):
 def test_logs_of_dirichlet_draws(alpha):
     logs = FAMILIES["Dirichlet"].sample_log(np.random.default_rng(1), (4000,), alpha)
     assert np.allclose(np.exp(logs).sum(axis=-1), 1)
-    assert (
-        np.abs(logs.mean(axis=0) - FAMILIES["Dirichlet"].log_moments(alpha)[0]) < 4 * stats.sem(logs)
-    ).all()
+    precise = precisely(alpha)
+    means = [float(psi(a) - psi(sum(precise))) for a in precise]
+    assert (np.abs(logs.mean(axis=0) - means) < 4 * stats.sem(logs)).all()
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,9 @@ import numpy as np
 
 from ppl.distributions.family import Domain, Family, Parameter
 from ppl.distributions.numerics.calculus import first_real
+from ppl.distributions.numerics.moments import softmax, weighted_moments, weighted_sum
 from ppl.distributions.numerics.types import INFINITY, UNKNOWN, Array, Mask, Pair, Real
-from ppl.distributions.univariate import ROUND_OFF, Univariate, softmax, weighted_moments, weighted_sum
+from ppl.distributions.univariate import ROUND_OFF, Univariate
 
 DISTRIBUTION = Domain("a distribution")
 

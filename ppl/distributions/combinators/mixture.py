@@ -15,7 +15,7 @@ from ppl.distributions.domains import NON_NEGATIVE, SOME_WEIGHT
 from ppl.distributions.family import Family, Parameter, Position, Support, literal
 from ppl.distributions.numerics.arrays import append_axes, floats, select_shared, vector_length
 from ppl.distributions.numerics.special import log_ratio, logaddexp_all
-from ppl.distributions.numerics.tails import both_tails
+from ppl.distributions.numerics.tails import from_smaller_tail
 from ppl.distributions.numerics.types import Array, Mask, Pair, Shape
 from ppl.distributions.univariate import Univariate
 
@@ -153,7 +153,7 @@ class Mixture(Combinator):
     def _log_tails(self, x: Array, *parameters: Array) -> Pair:
         tails = zip(*self._ask("log_tails", (x,), parameters))
         below, above = (logaddexp_all(_weighted(parameters[0], side)) for side in tails)
-        return both_tails(np.minimum(below, above), below < above)
+        return from_smaller_tail(below, above)
 
     def _log_between(self, lower: Array, upper: Array, *parameters: Array) -> Array:
         return logaddexp_all(self._terms("log_between", (lower, upper), parameters))

@@ -8,9 +8,10 @@ from ppl.distributions.checked import Hook, PairHook
 from ppl.distributions.numerics.arrays import leading, patch, select
 from ppl.distributions.numerics.calculus import panel_nodes
 from ppl.distributions.numerics.gamma_steps import GAUSS_POINTS, GAUSS_WEIGHTS
+from ppl.distributions.numerics.moments import unless_cancelled
 from ppl.distributions.numerics.special import EPSILON, TINY
 from ppl.distributions.numerics.types import UNKNOWN, Array, Pair, Real, Shape
-from ppl.distributions.univariate import Univariate, unless_cancelled
+from ppl.distributions.univariate import Univariate
 
 # Below this log probability, round-off in a ratio of densities exceeds the error of a linear log density.
 _FAR_OUT = -1e8

@@ -13,7 +13,7 @@ from ppl.distributions.domains import NON_NEGATIVE, REAL
 from ppl.distributions.family import Parameter
 from ppl.distributions.numerics.arrays import leading
 from ppl.distributions.numerics.special import logaddexp_all, scipy_special
-from ppl.distributions.numerics.tails import both_tails
+from ppl.distributions.numerics.tails import from_smaller_tail
 from ppl.distributions.numerics.types import Array, Pair, Shape
 
 _FALL = 40.0  # of the log density along an arc, beyond which the rest adds less than round-off
@@ -103,7 +103,7 @@ class VonMises(Continuous):
     def _log_tails(self, x: Array, mean: Array, kappa: Array) -> Pair:
         end = np.array(math.pi)
         below, above = self._log_between(-end, x, mean, kappa), self._log_between(x, end, mean, kappa)
-        return both_tails(np.minimum(below, above), below < above)
+        return from_smaller_tail(below, above)
 
     def breakpoints(self, lower: Array, upper: Array, *parameters: Array) -> Array:
         """About the peak, and about its images a turn away, whose flanks may reach across an end."""
@@ -124,9 +124,8 @@ class VonMises(Continuous):
         mean = wrapped(mean)
         contained = _fall(math.pi - np.abs(mean), kappa) > 2 * _FALL + np.log1p(kappa)
         narrow = contained & (kappa > 1e6)
-        return np.where(contained | (mean == 0), mean, centre), np.where(
-            narrow, (1 + 0.5 / kappa) / kappa, variance
-        )
+        centre = np.where(contained | (mean == 0), mean, centre)
+        return centre, np.where(narrow, (1 + 0.5 / kappa) / kappa, variance)
 
     def _mode(self, mean: Array, kappa: Array) -> Array:
         return np.where(kappa > 0, wrapped(mean), np.nan)

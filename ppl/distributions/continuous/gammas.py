@@ -12,9 +12,10 @@ from ppl.distributions.continuous.intervals import Beta, beta_entropy
 from ppl.distributions.domains import POSITIVE
 from ppl.distributions.family import Parameter
 from ppl.distributions.numerics.arrays import patch
-from ppl.distributions.numerics.gamma_steps import digamma_step, log_rising, trigamma_step
+from ppl.distributions.numerics.gamma_steps import digamma_step, log_rising
 from ppl.distributions.numerics.special import (
     LARGE,
+    LOG_HUGE,
     UNDERFLOW,
     digamma,
     draw_log_gamma,
@@ -39,7 +40,7 @@ from ppl.distributions.numerics.tails import (
     log_gamma_near_zero,
     where_underflowed,
 )
-from ppl.distributions.numerics.types import INFINITY, Array, Mask, Pair, Shape
+from ppl.distributions.numerics.types import Array, Mask, Pair, Shape
 
 _RATE_OR_SCALE = (
     Parameter("rate", POSITIVE, 1.5),
@@ -80,15 +81,15 @@ class GammaRatio(Positive):
             return super()._draw(generator, shape, *parameters)
         return interior(np.exp(self._sample_log(generator, shape, *parameters)), 0.0, np.inf)
 
-    def _log_moments(self, *parameters: Array) -> Pair:
-        log_scale, draws = self._log_scale(*parameters), self._draws(*parameters)
-        mean = sum((power * digamma(shape) for power, shape in draws), log_scale)
-        return mean, sum((trigamma_step(shape, INFINITY) for _, shape in draws), np.zeros(()))
-
 
 def _log_small_quantile(log_q: Array, shape: Array) -> Array:
     """The inverse of `log_gamma_near_zero`."""
     return (log_q + log_rising(_ONE, shape)) / shape
+
+
+def _is_beyond_scipy(q: Array, shape: Array) -> Mask:
+    """For large shapes it cuts its series short in the tails, and its quantiles there are off."""
+    return cast(Mask, (shape > 1e5) & (np.minimum(q, 1 - q) < 1e-4))
 
 
 class Gamma(GammaRatio):
@@ -129,8 +130,7 @@ class Gamma(GammaRatio):
 
         standard = scipy_special().gammaincinv(shape, q)
         x = patch(standard / rate, standard < UNDERFLOW, small, q, shape, rate)
-        inexact = (shape > 1e5) & (np.minimum(q, 1 - q) < 1e-4)
-        return patch(x, inexact, self._quantile_by_search, q, shape, rate)
+        return patch(x, _is_beyond_scipy(q, shape), self._quantile_by_search, q, shape, rate)
 
     def _moments(self, shape: Array, rate: Array) -> Pair:
         return shape / rate, shape / rate / rate
@@ -267,8 +267,7 @@ class InverseGamma(GammaRatio):
 
         standard = scipy_special().gammainccinv(shape, q)
         x = patch(scale / standard, standard < UNDERFLOW, large, q, shape, scale)
-        inexact = (shape > 1e5) & (np.minimum(q, 1 - q) < 1e-4)
-        return patch(x, inexact, self._quantile_by_search, q, shape, scale)
+        return patch(x, _is_beyond_scipy(q, shape), self._quantile_by_search, q, shape, scale)
 
     def _tail_index(self, shape: Array, scale: Array) -> Array:
         return shape
@@ -301,15 +300,8 @@ class BetaPrime(GammaRatio):
 
         value = times(1 - a, log1p_ratio(scale, x)) - (b + 1) * log1p_ratio(x, scale)
         value -= log_beta(a, b) + np.log(scale)
-        return patch(
-            value,
-            (np.minimum(a, b) > LARGE) & (np.abs(log_ratio(x, scale)) < 600),
-            concentrated,
-            x,
-            a,
-            b,
-            scale,
-        )
+        is_concentrated = (np.minimum(a, b) > LARGE) & (np.abs(log_ratio(x, scale)) < 600)
+        return patch(value, is_concentrated, concentrated, x, a, b, scale)
 
     def _gradient(self, position: int, x: Array, a: Array, b: Array, scale: Array) -> Array:
         share, rest = shares_by_odds(x, scale)
@@ -384,7 +376,7 @@ class Lomax(GammaRatio):
 
     def _quantile(self, q: Array, shape: Array, scale: Array) -> Array:
         power = -np.log1p(-q) / shape
-        return patch(scale * np.expm1(power), power > 700, times_exp, scale, power)
+        return patch(scale * np.expm1(power), power > LOG_HUGE, times_exp, scale, power)
 
     def _tail_index(self, shape: Array, scale: Array) -> Array:
         return shape

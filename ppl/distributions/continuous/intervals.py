@@ -9,7 +9,7 @@ from ppl.distributions.continuous.base import Continuous
 from ppl.distributions.domains import EXTENDED, INCREASING, POSITIVE, REAL
 from ppl.distributions.family import Parameter, Position
 from ppl.distributions.numerics.arrays import patch
-from ppl.distributions.numerics.gamma_steps import digamma_step, fine_digamma_step, trigamma_step
+from ppl.distributions.numerics.gamma_steps import digamma_step
 from ppl.distributions.numerics.special import (
     LARGE,
     LOG_TWO,
@@ -161,9 +161,6 @@ class Beta(Continuous):
 
     def _sample_log(self, generator: Generator, shape: Shape, a: Array, b: Array) -> Array:
         return -softplus(draw_log_gamma(generator, shape, b) - draw_log_gamma(generator, shape, a))
-
-    def _log_moments(self, a: Array, b: Array) -> Pair:
-        return -fine_digamma_step(a, b), trigamma_step(a, b)
 
     def _log_tails(self, x: Array, a: Array, b: Array) -> Pair:
         return beta_tails(a, b, x, 1 - x)

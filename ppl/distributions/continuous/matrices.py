@@ -45,9 +45,17 @@ def _pairings(matrix: Array) -> Pair:
     """M[i, j] M[k, l], and M[i, k] M[j, l] + M[i, l] M[j, k], in row (i, j) and column (k, l)."""
     shape = (*matrix.shape[:-2], *[matrix.shape[-1] ** 2] * 2)
     crossed = np.einsum("...ik,...jl->...ijkl", matrix, matrix)
-    return np.einsum("...ij,...kl->...ijkl", matrix, matrix).reshape(shape), (crossed + crossed.mT).reshape(
-        shape
-    )
+    straight = np.einsum("...ij,...kl->...ijkl", matrix, matrix)
+    return straight.reshape(shape), (crossed + crossed.mT).reshape(shape)
+
+
+def _random_triangle(generator: Generator, copies: Shape, shapes: Array) -> Array:
+    """Standard Normal draws below the diagonal, and on it the roots of twice Gamma draws of these shapes."""
+    size = shapes.shape[-1]
+    pivots = np.exp((draw_log_gamma(generator, (*copies, size), shapes) + LOG_TWO) / 2)
+    triangle = np.tril(generator.standard_normal((*copies, size, size)), -1)
+    triangle += np.maximum(pivots, math.sqrt(TINY))[..., None] * np.eye(size)
+    return triangle
 
 
 class _DefiniteMatrix(CheckedFamily):
@@ -113,17 +121,13 @@ class LKJ(_DefiniteMatrix):
         """The onion method: the factor's row i points as i Normal draws and the root of a Gamma do."""
         size = self.dimension
         shapes = eta[..., None] + (size - 1 - np.arange(size)) / 2
-        pivots = np.exp((draw_log_gamma(generator, (*shape, size), shapes) + LOG_TWO) / 2)
-        rows = np.tril(generator.standard_normal((*shape, size, size)), -1)
-        rows += np.maximum(pivots, math.sqrt(TINY))[..., None] * np.eye(size)
+        rows = _random_triangle(generator, shape, shapes)
         correlations = _gram(rows / np.linalg.norm(rows, axis=-1, keepdims=True))
         return np.where(np.eye(size), 1.0, np.clip(correlations, -1, 1))
 
     def _moments(self, eta: Array) -> Pair:
-        identity = np.eye(self.dimension)
-        return identity + 0 * append_axes(eta, 2), (1 - identity) / append_axes(
-            2 * eta + (self.dimension - 1), 2
-        )
+        identity, eta = np.eye(self.dimension), append_axes(eta, 2)
+        return identity + 0 * eta, (1 - identity) / (2 * eta + (self.dimension - 1))
 
     def _covariance(self, eta: Array) -> Array:
         variances = self._moments(eta)[1].reshape(*eta.shape, -1, 1)
@@ -194,9 +198,8 @@ class WishartForm(_DefiniteMatrix):
         triangle, shapes = self._triangle(own, factor), self._shapes(df, size)
         pivots = _diagonal(triangle)
         of_pivots = log_poisson(shapes, np.square(pivots) / 2) + np.log(shapes)
-        of_pivots += (self.lost_degrees(size) * np.log(pivots / math.sqrt(2))) - (size + 1) * np.log(
-            _diagonal(own)
-        )
+        of_jacobian = self.lost_degrees(size) * np.log(pivots / math.sqrt(2))
+        of_pivots += of_jacobian - (size + 1) * np.log(_diagonal(own))
         of_rest = np.square(np.tril(triangle, -1)).sum(axis=(-2, -1)) / 2
         return cast(Array, of_pivots.sum(axis=-1) - of_rest - size * (size - 1) / 4 * math.log(math.pi))
 
@@ -215,10 +218,7 @@ class WishartForm(_DefiniteMatrix):
         return cast(Array, unwound.mT @ (excess - (size + 1) * np.eye(size)) @ unwound / 2)
 
     def _sample(self, generator: Generator, shape: Shape, df: Array, factor: Array) -> Array:
-        size = factor.shape[-1]
-        pivots = np.exp((draw_log_gamma(generator, (*shape, size), self._shapes(df, size)) + LOG_TWO) / 2)
-        triangle = np.tril(generator.standard_normal((*shape, size, size)), -1)
-        triangle += np.maximum(pivots, math.sqrt(TINY))[..., None] * np.eye(size)
+        triangle = _random_triangle(generator, shape, self._shapes(df, factor.shape[-1]))
         return _gram(np.tril(factor) @ (triangle if self.power > 0 else matrices.inverse_of_lower(triangle)))
 
     def _entropy(self, df: Array, factor: Array) -> Array:

@@ -13,6 +13,7 @@ from ppl.distributions.domains import POSITIVE, REAL
 from ppl.distributions.family import Parameter
 from ppl.distributions.numerics.arrays import floats, patch
 from ppl.distributions.numerics.gamma_steps import digamma_step, fine_digamma_step
+from ppl.distributions.numerics.moments import unless_cancelled
 from ppl.distributions.numerics.special import (
     HALF_LOG_TWO_PI,
     LOG_TWO,
@@ -29,7 +30,6 @@ from ppl.distributions.numerics.special import (
 )
 from ppl.distributions.numerics.tails import beta_tails, both_tails, log_beta_near_zero
 from ppl.distributions.numerics.types import EVERYWHERE, Array, Mask, Pair, Real, Shape
-from ppl.distributions.univariate import unless_cancelled
 
 _LOCATION_AND_SCALE = (Parameter("loc", REAL, 0.5), Parameter("scale", POSITIVE, 1.5))
 

@@ -32,8 +32,8 @@ from ppl.distributions.numerics.types import EVERYWHERE, Array, Mask, Pair, Shap
 
 _MEAN = Parameter("mean", REAL, [0.5, -1, 2], rank=1)
 CHOLESKY = Parameter("cholesky", REAL, [[1.5, 0, 0], [0.5, 1, 0], [-0.3, 0.4, 0.8]], rank=2)
-DEFINITE = [[2, 0.6, -0.4], [0.6, 1, 0.2], [-0.4, 0.2, 1.5]]
-SCALE_MATRIX = Parameter("scale", REAL, DEFINITE, rank=2)
+_DEFINITE = [[2, 0.6, -0.4], [0.6, 1, 0.2], [-0.4, 0.2, 1.5]]
+SCALE_MATRIX = Parameter("scale", REAL, _DEFINITE, rank=2)
 _DEFINITE_DRAWS = Support.DEFINITE, Support.CORRELATION
 DEFINITE_SCALE = Requirement(
     "scale must be symmetric and positive definite", ("scale",), matrices.is_definite, _DEFINITE_DRAWS
@@ -113,9 +113,6 @@ class Dirichlet(CheckedFamily):
         others = sums_of_others(np.exp(logs)).min(axis=-1, keepdims=True)  # beside the greatest, which is 1
         return cast(Array, logs - np.log1p(others))
 
-    def _log_moments(self, alpha: Array) -> Pair:
-        return instance(Beta)._log_moments(alpha, sums_of_others(alpha))
-
     def _moments(self, alpha: Array) -> Pair:
         return instance(Beta)._moments(alpha, sums_of_others(alpha))
 
@@ -153,8 +150,8 @@ class MultivariateNormal(CheckedFamily):
     symmetric = True
     signature = (
         _MEAN,
-        Parameter("cov", REAL, DEFINITE, rank=2),
-        Parameter("precision", REAL, DEFINITE, rank=2, replaces="cov"),
+        Parameter("cov", REAL, _DEFINITE, rank=2),
+        Parameter("precision", REAL, _DEFINITE, rank=2, replaces="cov"),
         CHOLESKY._replace(replaces="cov"),
     )
     requirements = (

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.random import Generator
 
 from ppl.distributions.checked import PairHook, instance
-from ppl.distributions.domains import EXTENDED, NON_NEGATIVE, SHARE, SOME_WEIGHT, SUMS_TO_ONE
-from ppl.distributions.family import Algebra, Domain, Family, Parameter, Position, Requirement, literal
+from ppl.distributions.domains import EXTENDED, LOGARITHM, NON_NEGATIVE, SHARE, SOME_WEIGHT, SUMS_TO_ONE
+from ppl.distributions.family import Algebra, Family, Parameter, Position, Requirement, literal
 from ppl.distributions.numerics.arrays import floats, gather, vector_length
+from ppl.distributions.numerics.moments import weighted_moments, weighted_sum
 from ppl.distributions.numerics.special import (
     EPSILON,
     TINY,
@@ -22,11 +23,11 @@ from ppl.distributions.numerics.special import (
     ratio,
     snap_to_whole,
 )
-from ppl.distributions.numerics.tails import both_tails
+from ppl.distributions.numerics.tails import both_tails, from_smaller_tail
 from ppl.distributions.numerics.types import EVERYWHERE, Array, Indices, Mask, Pair, Real, Shape
-from ppl.distributions.univariate import ROUND_OFF, Univariate, weighted_moments, weighted_sum
+from ppl.distributions.univariate import ROUND_OFF, Univariate
 
-LOGITS = Parameter("logit", Domain("less than infinity", open_lower=False), [-0.4, 0.9, 0.2], rank=1)
+LOGITS = Parameter("logit", LOGARITHM, [-0.4, 0.9, 0.2], rank=1)
 SOME_LOGIT = Requirement("logit must not all be -inf", ("logit",), lambda z: np.max(z, axis=-1) > -np.inf)
 
 
@@ -259,7 +260,7 @@ class CategoricalLogit(Categorical):
         logs = log_softmax(parameters[0])
         is_below = np.arange(logs.shape[-1]) <= x[..., None]
         below, above = (logsumexp(np.where(side, logs, -np.inf), -1) for side in (is_below, ~is_below))
-        return both_tails(np.minimum(below, above), below < above)
+        return from_smaller_tail(below, above)
 
     def _log_between(self, lower: Array, upper: Array, *parameters: Array) -> Array:
         return self._between_by_tails(lower, upper, *parameters)

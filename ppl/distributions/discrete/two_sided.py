@@ -7,14 +7,10 @@ from ppl.distributions.discrete.trials import Bernoulli, Binomial
 from ppl.distributions.domains import PROBABILITY
 from ppl.distributions.family import Parameter
 from ppl.distributions.numerics.arrays import patch
-from ppl.distributions.numerics.special import LARGE, log_binomial, log_choose, log_share, ratio, times
+from ppl.distributions.numerics.special import LARGE, log_binomial, log_chance, log_choose, ratio
 from ppl.distributions.numerics.types import Array
 
 _CHANCES = (Parameter("p", PROBABILITY, 0.3), Parameter("q", PROBABILITY, 0.7))
-
-
-def _log_chance(successes: Array, failures: Array, p: Array, q: Array) -> Array:
-    return times(successes, log_share(p, q)) + times(failures, log_share(q, p))
 
 
 class TwoSidedBernoulli(Bernoulli):
@@ -22,7 +18,7 @@ class TwoSidedBernoulli(Bernoulli):
     signature = _CHANCES
 
     def _log_density(self, x: Array, *chances: Array) -> Array:
-        return _log_chance(x, 1 - x, *chances)
+        return log_chance(x, 1 - x, *chances)
 
     def _gradient(self, position: int, x: Array, *chances: Array) -> Array:
         return ratio(x if position == 1 else 1 - x, chances[position - 1])
@@ -33,7 +29,7 @@ class TwoSidedBinomial(Binomial):
     signature = (Binomial.signature[0], *_CHANCES)
 
     def _log_density(self, x: Array, n: Array, *chances: Array) -> Array:
-        value = log_choose(n, x) + _log_chance(x, n - x, *chances)
+        value = log_choose(n, x) + log_chance(x, n - x, *chances)
         return patch(value, n > LARGE, log_binomial, x, n - x, *chances)
 
     def _gradient(self, position: int, x: Array, n: Array, *chances: Array) -> Array:

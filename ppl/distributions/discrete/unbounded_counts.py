@@ -18,10 +18,11 @@ from ppl.distributions.discrete.base import (
     rising,
     unless_nearly_certain,
 )
-from ppl.distributions.domains import NON_NEGATIVE, POSITIVE, POSITIVE_PROBABILITY
-from ppl.distributions.family import Algebra, Domain, Family, Parameter, literal
+from ppl.distributions.domains import LOGARITHM, NON_NEGATIVE, POSITIVE, POSITIVE_PROBABILITY
+from ppl.distributions.family import Algebra, Family, Parameter, literal
 from ppl.distributions.numerics.arrays import patch
 from ppl.distributions.numerics.gamma_steps import digamma_step, log_rising
+from ppl.distributions.numerics.moments import unless_cancelled
 from ppl.distributions.numerics.special import (
     HUGE,
     LARGE,
@@ -49,9 +50,6 @@ from ppl.distributions.numerics.tails import (
     where_underflowed,
 )
 from ppl.distributions.numerics.types import Array, Pair, Shape
-from ppl.distributions.univariate import unless_cancelled
-
-_LOG_RATE = Domain("less than infinity", open_lower=False)
 
 
 def draw_poisson(generator: Generator, shape: Shape, rate: Array) -> Array:
@@ -68,7 +66,7 @@ class Poisson(IntegerValued):
     name = "Poisson"
     signature: tuple[Parameter, ...] = (
         Parameter("rate", NON_NEGATIVE, 3.5),
-        Parameter("log_rate", _LOG_RATE, 1.25, replaces="rate"),
+        Parameter("log_rate", LOGARITHM, 1.25, replaces="rate"),
     )
     support_text = "0, 1, 2, ..."
 
@@ -126,7 +124,7 @@ class PoissonLog(Poisson):
     """Poisson, by the log of its rate."""
 
     name = "PoissonLog"
-    signature = (Parameter("log_rate", _LOG_RATE, 1.25),)
+    signature = (Parameter("log_rate", LOGARITHM, 1.25),)
 
     def _rate(self, log_rate: Array, /) -> Array:
         return np.exp(log_rate)
@@ -135,13 +133,8 @@ class PoissonLog(Poisson):
         value = times(x, log_rate)
         value -= np.exp(log_rate)
         value -= log_factorial(x)
-        return patch(
-            value,
-            (x > LARGE) & (log_rate > 0),
-            lambda x, log_rate: log_poisson(x, np.exp(log_rate)),
-            x,
-            log_rate,
-        )
+        is_large = (x > LARGE) & (log_rate > 0)
+        return patch(value, is_large, lambda x, log_rate: log_poisson(x, np.exp(log_rate)), x, log_rate)
 
     def _gradient(self, position: int, x: Array, log_rate: Array, /) -> Array:
         return x - np.exp(log_rate)

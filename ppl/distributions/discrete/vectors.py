@@ -27,6 +27,7 @@ from ppl.distributions.numerics.arrays import (
 )
 from ppl.distributions.numerics.gamma_steps import digamma_step
 from ppl.distributions.numerics.matrices import share_covariance
+from ppl.distributions.numerics.moments import weighted_moments, weighted_sum
 from ppl.distributions.numerics.special import (
     LARGE,
     log1p_ratio,
@@ -39,7 +40,6 @@ from ppl.distributions.numerics.special import (
     xlogy,
 )
 from ppl.distributions.numerics.types import Array, Mask, Pair, Shape
-from ppl.distributions.univariate import weighted_moments, weighted_sum
 
 
 def _average(term: Hook, most: Array, family: Family, *parameters: Array) -> Array:
@@ -182,18 +182,10 @@ class DirichletMultinomial(CountVector):
             # Bayes' rule at the posterior mean: likelihood times prior over posterior.
             total = alpha.sum(axis=-1)
             p = (alpha + x) / (total + n)[..., None]
-            prior, posterior = (
-                _large_log_multinomial(alpha, total, p),
-                _large_log_multinomial(alpha + x, total + n, p),
-            )
-            return cast(
-                Array,
-                _large_log_multinomial(x, n, p)
-                + prior
-                - posterior
-                + np.log1p(n / total)
-                - log1p_ratio(x, alpha).sum(axis=-1),
-            )
+            prior = _large_log_multinomial(alpha, total, p)
+            posterior = _large_log_multinomial(alpha + x, total + n, p)
+            value = _large_log_multinomial(x, n, p) + prior - posterior + np.log1p(n / total)
+            return cast(Array, value - log1p_ratio(x, alpha).sum(axis=-1))
 
         total = alpha.sum(axis=-1)
         value = log_multichoose(alpha, x).sum(axis=-1) - log_multichoose(total, n)

@@ -12,9 +12,8 @@ from ppl.distributions.numerics.types import Array
 GAUSS_POINTS = 0.5 + np.sqrt(0.15) * np.array([-1, 0, 1])  # Gauss-Legendre, on [0, 1]
 GAUSS_WEIGHTS = np.array([5, 8, 5]) / 18
 SHORT_STEP = 1e-2  # over this share of z, three points integrate digamma(z) to round-off
-_SHIFT = 16  # from here on the asymptotic series below, in powers of 1 / z, are good to round-off
+_SHIFT = 16  # from here on the asymptotic series below, in powers of 1 / z, is good to round-off
 _LOG_LESS_DIGAMMA = {1: 1 / 2, 2: 1 / 12, 4: -1 / 120, 6: 1 / 252, 8: -1 / 240, 10: 1 / 132}
-_TRIGAMMA = {1: 1.0} | {power + 1: power * factor for power, factor in _LOG_LESS_DIGAMMA.items()}
 
 
 def _power_step(z: Array, step: Array, power: int) -> Array:
@@ -22,25 +21,16 @@ def _power_step(z: Array, step: Array, power: int) -> Array:
     return cast(Array, -np.expm1(-power * np.log1p(step / z)) / z**power)
 
 
-def _series_step(z: Array, step: Array, power: int, series: dict[int, float]) -> Array:
-    """The step in the first terms of the sum of (z + j)^-power, and in a series for the rest."""
-    near = _power_step(z + leading(np.arange(_SHIFT), z, step), step, power).sum(axis=0)
-    return cast(Array, near + sum(factor * _power_step(z + _SHIFT, step, n) for n, factor in series.items()))
-
-
 def fine_digamma_step(z: Array, step: Array) -> Array:
-    """digamma(z + step) - digamma(z), in relative terms."""
-    return np.log1p(step / (z + _SHIFT)) + _series_step(z, step, 1, _LOG_LESS_DIGAMMA)
+    """digamma(z + step) - digamma(z), in relative terms: the first terms of its sum, then a series."""
+    near = _power_step(z + leading(np.arange(_SHIFT), z, step), step, 1).sum(axis=0)
+    far = sum(factor * _power_step(z + _SHIFT, step, power) for power, factor in _LOG_LESS_DIGAMMA.items())
+    return cast(Array, np.log1p(step / (z + _SHIFT)) + (near + far))
 
 
 def digamma_step(z: Array, step: Array) -> Array:
     """A quicker `fine_digamma_step` for gradients: z times its error is below 1e-10."""
     return patch(digamma(z + step) - digamma(z), z > LARGE, fine_digamma_step, z, step)
-
-
-def trigamma_step(z: Array, step: Array) -> Array:
-    """trigamma(z) - trigamma(z + step). An infinite step gives trigamma(z)."""
-    return _series_step(z, step, 2, _TRIGAMMA)
 
 
 def _short_integral(function: Callable[[Array], Array], z: Array, step: Array) -> Array:

@@ -15,10 +15,12 @@ from ppl.distributions.numerics.types import Array, Mask, Pair, Real, Shape
 EPSILON = float(np.finfo(np.float64).eps)
 TINY = float(np.finfo(np.float64).tiny)
 HUGE = float(np.finfo(np.float64).max)
+LOG_HUGE = 700  # a little short of the log of the greatest float, and of one over the least
 UNDERFLOW = 1e-290  # a smaller number may have lost digits, so its log is taken from its factors
 HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 LOG_TWO = math.log(2)
 LARGE = 2e4  # above this, differences of log gammas lose the tenth decimal
+_STIRLING_HOLDS = 16  # from here on, its series is good to round-off
 _FEW = 2048  # up to this many elements go one by one through the standard library
 
 
@@ -102,7 +104,7 @@ def _difference_of_logs(x: Array, y: Array) -> Array:
 def log_ratio(x: Array, y: Array) -> Array:
     """log(x / y), also where the quotient is beyond the range of floats."""
     value = np.log(x / y)
-    return patch(value, np.abs(value) > 700, _difference_of_logs, x, y)
+    return patch(value, np.abs(value) > LOG_HUGE, _difference_of_logs, x, y)
 
 
 def log1p_ratio(x: Array, y: Array) -> Array:
@@ -123,8 +125,8 @@ def shares_by_odds(top: Array, bottom: Array) -> Pair:
 
 def times_exp(scale: Array, power: Array) -> Array:
     """scale * exp(power), also where the second factor alone is beyond the range of floats."""
-    value = scale * np.exp(power)
-    return patch(value, np.abs(power) > 700, lambda scale, power: np.exp(np.log(scale) + power), scale, power)
+    value, is_beyond = scale * np.exp(power), np.abs(power) > LOG_HUGE
+    return patch(value, is_beyond, lambda scale, power: np.exp(np.log(scale) + power), scale, power)
 
 
 def sigmoid(x: Array) -> Array:
@@ -135,7 +137,7 @@ def sigmoid(x: Array) -> Array:
 
 def softplus(x: Array) -> Array:
     """log(1 + exp(x))."""
-    if np.max(x, initial=0) < 700:
+    if np.max(x, initial=0) < LOG_HUGE:
         return np.log1p(np.exp(x))
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
@@ -197,7 +199,7 @@ def _stirling_series(x: Array) -> Array:
 
 def stirling_error(x: Array) -> Array:
     """log x! less Stirling's approximation to it."""
-    return patch(_stirling_series(x), x < 16, lambda x: _few_log_factorials(x) - _stirling(x), x)
+    return patch(_stirling_series(x), x < _STIRLING_HOLDS, lambda x: _few_log_factorials(x) - _stirling(x), x)
 
 
 @cache
@@ -213,7 +215,7 @@ def log_factorial(x: Array) -> Array:
     x = np.maximum(x, 0)
     if x.max() < _FEW and ((index := x.astype(np.intp)) == x).all():
         return _log_factorials().take(index)
-    return patch(_stirling(x) + _stirling_series(x), x < 16, _few_log_factorials, x)
+    return patch(_stirling(x) + _stirling_series(x), x < _STIRLING_HOLDS, _few_log_factorials, x)
 
 
 def _large_log_beta(a: Array, b: Array) -> Array:
@@ -257,18 +259,19 @@ def log_poisson(x: Array, rate: Array) -> Array:
     return patch(value, x > LARGE, _large_log_poisson, x, rate)
 
 
+def log_chance(successes: Array, failures: Array, p: Array, q: Array) -> Array:
+    """Of one sequence of trials, given both p and q = 1 - p."""
+    return times(successes, log_share(p, q)) + times(failures, log_share(q, p))
+
+
 def log_binomial(successes: Array, failures: Array, p: Array, q: Array) -> Array:
     """The binomial mass for real counts of any size, given both p and q = 1 - p.
 
     The saddle-point form of Loader (2000), "Fast and accurate computation of binomial probabilities".
     """
-
-    def one_sided(successes: Array, failures: Array, p: Array, q: Array) -> Array:
-        return times(successes, log_share(p, q)) + times(failures, log_share(q, p))
-
     n = successes + failures
     value = log_poisson(successes, n * p) + log_poisson(failures, n * q) - log_poisson(n, n)
-    return patch(value, (successes == 0) | (failures == 0), one_sided, successes, failures, p, q)
+    return patch(value, (successes == 0) | (failures == 0), log_chance, successes, failures, p, q)
 
 
 def log_beta_kernel(a: Array, b: Array, p: Array, q: Array) -> Array:

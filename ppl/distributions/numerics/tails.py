@@ -33,6 +33,11 @@ def both_tails(log_tail: Array, is_lower: Mask | bool) -> Pair:
     return np.where(is_lower, log_tail, other), np.where(is_lower, other, log_tail)
 
 
+def from_smaller_tail(below: Array, above: Array) -> Pair:
+    """Of two tails that were found apart, only the smaller has all its digits."""
+    return both_tails(np.minimum(below, above), below < above)
+
+
 def where_underflowed(
     tails: Pair, x: Array, log_tail: Callable[..., Array], *arrays: Array, lower: bool = True
 ) -> Pair:
