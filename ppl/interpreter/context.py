@@ -13,8 +13,8 @@ from ppl.graph.loop_summary import Ending
 from ppl.graph.node import FALSE, TRUE, Node, apply, as_exact, constant
 from ppl.graph.operation import Operation, Shape
 from ppl.graph.ops import elementwise, structural
-from ppl.graph.stochastic import Condition, Draw, Factor, Origin, is_cut, not_rational, term
-from ppl.graph.traverse import Substitution, ancestors
+from ppl.graph.stochastic import Condition, Factor, Origin, is_cut, not_rational, term
+from ppl.graph.traverse import Substitution, direct_draws
 from ppl.interpreter.modular import Growth
 from ppl.interpreter.scope import Scope
 from ppl.interpreter.values.arrays import Columns, expanded, lifted
@@ -192,7 +192,7 @@ class Context:
         """With gaps again in place of the unknowns that were drawn for them."""
         if not self.imputed or not tensor.node.sources:
             return tensor
-        draws = [each for each in ancestors([tensor.node], through_draws=False) if isinstance(each.op, Draw)]
+        draws = direct_draws([tensor.node])
         restored = Substitution({})
         restored.known = {each: self.imputed.get(each, each) for each in draws}
         return tensor.like(restored(tensor.node))

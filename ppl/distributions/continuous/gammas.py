@@ -89,7 +89,7 @@ def _log_small_quantile(log_q: Array, shape: Array) -> Array:
 
 def _is_beyond_scipy(q: Array, shape: Array) -> Mask:
     """For large shapes it cuts its series short in the tails, and its quantiles there are off."""
-    return cast(Mask, (shape > 1e5) & (np.minimum(q, 1 - q) < 1e-4))
+    return (shape > 1e5) & (np.minimum(q, 1 - q) < 1e-4)
 
 
 class Gamma(GammaRatio):

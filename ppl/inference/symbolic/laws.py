@@ -17,7 +17,7 @@ from ppl.graph.analysis.piecewise import Piece, Piecewise, assembled, without_ze
 from ppl.graph.node import ONE, ZERO, Node, apply, constant
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Draw, Origin, draw, family_of, parameters_at
-from ppl.graph.traverse import ancestors, dependence, draws_under
+from ppl.graph.traverse import ancestors, dependence, direct_draws, draws_under
 from ppl.inference.conjugacy import wishart
 from ppl.inference.conjugacy.gaussian.networks import common_scale
 from ppl.inference.conjugacy.gaussian.sufficient import NORMAL
@@ -196,7 +196,7 @@ class Laws:
         """A sum or a minimum of draws that share a parameter may be one draw with a conjugate parameter."""
         if self._depth > 1 or not (node.op.linear_in or node.op in (elementwise.MINIMUM, structural.LEAST)):
             raise DeclinedError
-        nearest = [each for each in ancestors([node], through_draws=False) if isinstance(each.op, Draw)]
+        nearest = direct_draws([node])
         parents = set(filter(self.depends, draws_under(arg for each in nearest for arg in each.args)))
         if not parents or not parents.isdisjoint(nearest):
             raise DeclinedError

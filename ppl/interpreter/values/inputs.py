@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from ppl.errors import PplError
+from ppl.formats.data.cells import loosely
 from ppl.graph.node import EXACT_INTEGERS, as_exact, constant
 from ppl.graph.operation import Array, Kind
 from ppl.interpreter.values.arrays import array_of, maybe_tensor
@@ -17,10 +18,6 @@ from ppl.options import BY_FLAGS
 
 MISSING = Tensor(constant(1, Kind.BOOL, np.asarray(True)))
 CONSTANTS: dict[str, Value] = {"pi": math.pi, "inf": math.inf, "missing": MISSING, "None": MISSING}
-
-
-def _loosely(name: str) -> str:
-    return "".join(name.split()).casefold()
 
 
 def _is_missing(item: Any) -> bool:
@@ -47,7 +44,7 @@ class Inputs:
         """The supplied name that matches exactly, or else alone when case and spaces are ignored."""
         if name in self.supplied:
             return name
-        matches = [column for column in self.supplied if _loosely(column) == _loosely(name)]
+        matches = [column for column in self.supplied if loosely(column) == loosely(name)]
         if len(matches) > 1:
             raise PplError(
                 f"`{name}` could mean any of {', '.join(f'`{each}`' for each in matches)} in the data"
