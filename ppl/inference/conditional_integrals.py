@@ -23,7 +23,7 @@ from ppl.inference.prior_sampling import prior_draws
 from ppl.inference.quadrature.affordability import allowance
 from ppl.inference.quadrature.axes import ValueAxis
 from ppl.inference.quadrature.batches import Batch, Batches, held_input
-from ppl.inference.quadrature.integrator import ACCURACY
+from ppl.inference.quadrature.effort import ACCURACY
 from ppl.inference.quadrature.lookup import Lookup
 from ppl.inference.quadrature.roots import bracketed
 from ppl.inference.quadrature.scalars import Scalars

@@ -29,7 +29,7 @@ from ppl.inference.quadrature.lookup import Lookup
 _MOST_SWITCHES, _MOST_PROBES = 600, 600
 _FEW_BENDS = 8  # kinks and steep stretches are seen by the rule too, so many are left to it
 _PILOT_DRAWS = 500
-_COMPARISONS = (elementwise.LESS, elementwise.AT_MOST)
+_SWITCHING = (elementwise.LESS, elementwise.AT_MOST, elementwise.MINIMUM, elementwise.MAXIMUM)
 _WAVES = (elementwise.SIN, elementwise.COS, elementwise.TAN)
 _RAMPS = (elementwise.SIGMOID, elementwise.TANH, elementwise.ERF, elementwise.SOFTPLUS)
 _ENDING_AT_ZERO = (elementwise.LOG, elementwise.LOG2, elementwise.LOG10, elementwise.SQRT)
@@ -127,7 +127,7 @@ class Features:
             raise DeclinedError
 
     def _elementwise(self, op: elementwise.Elementwise, args: Sequence[Node]) -> None:
-        if op in _COMPARISONS or op is elementwise.MINIMUM or op is elementwise.MAXIMUM:
+        if op in _SWITCHING:
             self._switch(args[0] - args[1])
         elif op is elementwise.ABSOLUTE:
             self._switch(args[0])

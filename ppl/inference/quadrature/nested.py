@@ -19,13 +19,13 @@ from ppl.graph.operation import Array
 from ppl.graph.ops import elementwise
 from ppl.graph.stochastic import Draw, family_of, log_density
 from ppl.graph.tape import Tape
-from ppl.graph.traverse import ancestors, draws_under
+from ppl.graph.traverse import ancestors, direct_draws, draws_under
 from ppl.inference.conjugacy.priors import LOG_BETA
 from ppl.inference.quadrature import panels
 from ppl.inference.quadrature.axes import Axis
 from ppl.inference.quadrature.features import Features
-from ppl.inference.quadrature.panels import Averages, add_errors, relative
-from ppl.inference.quadrature.roots import FULL_PRECISION, Scan, by_row
+from ppl.inference.quadrature.panels import Averages, add_errors
+from ppl.inference.quadrature.roots import FULL_PRECISION, Scan, by_row, distinct
 from ppl.inference.quadrature.work import BOOKKEEPING, PER_COLUMN, SPECIAL_FUNCTION, Function, Meter
 
 MOST_DIMENSIONS = 4
@@ -66,10 +66,6 @@ class _Rows(NamedTuple):
 
     def extended(self, rows: Array, x: Array, log_weight: Array | float = 0.0) -> "_Rows":
         return _Rows([*(each[rows] for each in self.values), x], self.log_weight[rows] + log_weight)
-
-
-def _parents(nodes: Sequence[Node]) -> set[Node]:
-    return {each for each in ancestors(nodes, through_draws=False) if isinstance(each.op, Draw)}
 
 
 def smooth_parents(nodes: Sequence[Node]) -> set[Node]:
@@ -155,7 +151,7 @@ class Integral:
         levels, inner, pending = list[_Level](), list[Node](), list(switches)
         for depth, each in reversed(list(enumerate(self.continuous))):
             outer = self._listed + self.continuous[:depth]
-            own = [switch for switch in pending if each in _parents([switch])]
+            own = [switch for switch in pending if each in direct_draws([switch])]
             pending = [switch for switch in pending if switch not in own]
             inner += own
             projects = not set(self.continuous[:depth]).isdisjoint(draws_under(inner))
@@ -164,7 +160,7 @@ class Integral:
 
     def _compiled_level_set(self, node: Node) -> tuple[int, Function, Tape]:
         """The innermost draw that it varies with is solved for."""
-        parents = _parents([node])
+        parents = set(direct_draws([node]))
         if Features([node]).is_branching or not node.smooth or not parents.isdisjoint(self.discrete):
             raise DeclinedError
         depth = max(depth for depth, each in enumerate(self.continuous) if each in parents)
@@ -207,7 +203,7 @@ class Integral:
         self._most_panels = _MOST_INNER_PANELS if held else _MOST_PANELS
         rows, worlds = self._in_each_world(_Rows(list(held), log_weight))
         with np.errstate(all="ignore"):
-            return _summed(self._inside(0, worlds), rows, len(log_weight))
+            return panels.summed(self._inside(0, worlds), rows, len(log_weight))
 
     def _in_each_world(self, outer: _Rows) -> tuple[Array, _Rows]:
         """All the rows for one world after another, and which row each is."""
@@ -302,7 +298,7 @@ class Integral:
         margin = np.minimum((upper - lower) / 2, 0.5)
         middle = np.clip(0.0123, lower + margin, upper - margin)
         found = self._at_leaves(outer.extended(rows, axis.value(rows, middle), log_masses))
-        whole = _summed(found, rows, len(outer.log_weight))
+        whole = panels.summed(found, rows, len(outer.log_weight))
         for share in (0.13, 0.89):  # a root that was missed shows as a difference within a piece
             start, stop = np.maximum(lower, middle - 3), np.minimum(upper, middle + 3)
             other = self._at_leaves(
@@ -333,7 +329,7 @@ class Integral:
         is_root = np.abs(gaps) <= 1e-6 * np.abs(slopes * (axis.value(rows, roots + 1e-3) - x)) + 1e-12
         is_root[-count:] = False
         log_weight = np.where(is_root, axis.log_density(rows, x) - np.log(np.abs(slopes)), -np.inf)
-        whole = _summed(self._inside(depth + 1, outer.extended(rows, x, log_weight)), rows, count)
+        whole = panels.summed(self._inside(depth + 1, outer.extended(rows, x, log_weight)), rows, count)
         whole.log_mass[scan.touches.rows] = np.nan
         return whole
 
@@ -344,7 +340,7 @@ class Integral:
             grid = _FINE_GRID if self._levels[depth].switches.cost < _CHEAP_SWITCHES else _GRID
             scan = Scan(partial(self._own_switches, depth, outer, axis), _grid(axis, outer, grid))
             rows, _, points = map(np.concatenate, zip(scan.all_roots(), scan.touches))
-            rows, points = _distinct(rows, points, 8 * FULL_PRECISION)
+            rows, points = distinct(rows, points, 8 * FULL_PRECISION)
         if not self._projects(depth + 1):
             return rows, points
 
@@ -355,7 +351,7 @@ class Integral:
 
         scan = Scan(projected, _grid(axis, outer, _GRID), _ROUGH)
         more_rows, _, more = scan.roots()
-        more_rows, more = _distinct(more_rows, more, 8 * _ROUGH)
+        more_rows, more = distinct(more_rows, more, 8 * _ROUGH)
         return np.concatenate([rows, more_rows]), np.concatenate([points, more])
 
     def _projects(self, depth: int) -> bool:
@@ -402,25 +398,3 @@ def _grid(axis: Axis, outer: _Rows, if_few: Array) -> Array:
     count = len(outer.log_weight)
     first, last = axis.ends(count)
     return np.clip(if_few if count <= _FEW_ROWS else _COARSE_GRID, first[:, None], last[:, None])
-
-
-def _distinct(rows: Array, points: Array, precision: float) -> tuple[Array, Array]:
-    order = np.lexsort((points, rows))
-    rows, points = rows[order], points[order]
-    new = (np.diff(rows, prepend=-1) > 0) | (np.diff(points, prepend=0) > precision * (1 + np.abs(points)))
-    return rows[new], points[new]
-
-
-def _summed(parts: Averages, rows: Array, count: int) -> Averages:
-    """The parts that belong to each row, together. A row with an unknown part is unknown."""
-    shift = np.full(count, -np.inf)
-    np.maximum.at(shift, rows, parts.log_mass)
-    weights = relative(parts.log_mass, shift[rows])
-    mass = np.bincount(rows, weights, count)
-    shares = (weights / mass[rows])[:, None]
-    totals = [np.zeros((count, parts.means.shape[1])) for _ in range(3)]
-    for total, own in zip(totals, parts[1:4]):
-        np.add.at(total, rows, np.where(shares > 0, shares * own, 0.0))
-    probes = np.full((count, parts.probes.shape[1]), -np.inf)
-    np.maximum.at(probes, rows, parts.probes)
-    return Averages(np.log(mass) + shift, totals[0], totals[1], totals[2], probes)

@@ -116,6 +116,21 @@ def at_points(log_mass: Array, values: Array, probes: Array, log_prior: Array) -
     return Averages(log_mass, values, np.abs(values), errors, probes)
 
 
+def summed(parts: Averages, rows: Array, count: int) -> Averages:
+    """The parts that belong to each row, together. A row with an unknown part is unknown."""
+    shift = np.full(count, -np.inf)
+    np.maximum.at(shift, rows, parts.log_mass)
+    weights = relative(parts.log_mass, shift[rows])
+    mass = np.bincount(rows, weights, count)
+    shares = (weights / mass[rows])[:, None]
+    totals = [np.zeros((count, parts.means.shape[1])) for _ in range(3)]
+    for total, own in zip(totals, parts[1:4]):
+        np.add.at(total, rows, np.where(shares > 0, shares * own, 0.0))
+    probes = np.full((count, parts.probes.shape[1]), -np.inf)
+    np.maximum.at(probes, rows, parts.probes)
+    return Averages(np.log(mass) + shift, totals[0], totals[1], totals[2], probes)
+
+
 def add_errors(averages: Averages, rows: Array, errors: Array) -> None:
     np.add.at(averages.errors, rows, np.where(errors > 0, np.minimum(errors, UNKNOWN), 0.0))
 

@@ -128,6 +128,14 @@ def by_row(rows: Array, points: Array, filler: Array) -> Array:
     return matrix
 
 
+def distinct(rows: Array, points: Array, precision: float) -> tuple[Array, Array]:
+    """Sorted, with one for each run of points that the precision cannot tell apart."""
+    order = np.lexsort((points, rows))
+    rows, points = rows[order], points[order]
+    new = (np.diff(rows, prepend=-1) > 0) | (np.diff(points, prepend=0) > precision * (1 + np.abs(points)))
+    return rows[new], points[new]
+
+
 def bracketed(
     function: Columns, ends: tuple[Array, Array], values: tuple[Array, Array], precision: float
 ) -> Array:

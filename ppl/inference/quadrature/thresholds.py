@@ -22,7 +22,7 @@ from ppl.graph.ops import elementwise
 from ppl.graph.stochastic import Draw, FamilyMethod, draw, family_of, origin_of, parameters_at
 from ppl.graph.traverse import Substitution, ancestors, rebuilt
 
-_COMPARISONS = (elementwise.LESS, elementwise.AT_MOST)
+_INEQUALITIES = (elementwise.LESS, elementwise.AT_MOST)
 _MOST_CUTS, _MOST_CUTS_OF_ONE = 2000, 60
 
 
@@ -134,7 +134,7 @@ def by_pieces(
     It declines unless every continuous draw is free, and is only compared with what is discrete.
     """
     graph = ancestors(nodes)
-    comparisons = {node for node in graph if node.op in _COMPARISONS and any(a.smooth for a in node.args)}
+    comparisons = {node for node in graph if node.op in _INEQUALITIES and any(a.smooth for a in node.args)}
     if not 0 < len(comparisons) <= _MOST_CUTS:
         raise DeclinedError
     if any(
