@@ -1,7 +1,8 @@
 """The error of arithmetic on answers, which a difference may make large beside its value.
 
 The expression is evaluated again with each answer moved by its error, as in Monte Carlo arithmetic
-(Parker 1997). So the answers stay plain constants, and no operation needs a rule.
+(Parker 1997). So the answers stay plain constants, and no operation needs a rule. The same shows where an
+answer that underflowed matters.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,9 +18,10 @@ from ppl.inference.report import Report
 from ppl.interpreter.values.distributions import map_tensors
 from ppl.interpreter.values.types import Tensor, Value
 from ppl.queries.context import flattened, restructured
+from ppl.queries.sampled_inputs import fixed
 from ppl.queries.zeros import LEAST_NORMAL
 
-_ROUND_OFF = 1e-15  # the least relative error of an integral
+ROUND_OFF = 1e-15  # the least relative error of an integral
 _LAST_DIGIT = 2.0**-52  # the relative error of an exact answer that is held as a float
 _SHOWN = 1e-6  # an error below this share of a value changes no digit that is shown
 _NEGLIGIBLE = 1e-4  # a true zero, such as a covariance of large values, is not flagged for less
@@ -65,19 +67,25 @@ class Recording:
         report.integration_error = max(before, report.integration_error)
         return value
 
-    def errors(self, value: Value, evaluate: Callable[[], Value]) -> object:
-        """Shaped like the expression's value, or None if no arithmetic was done on an integral."""
-        if self._report.method != "quadrature" or self._is_an_answer(value):
-            return None
+    def error_fields(self, value: Value, evaluate: Callable[[], Value], fractions: bool) -> dict[str, object]:
+        """The errors of the expression's value, where it has some to show. Otherwise it may be flagged."""
+        if self._is_an_answer(value):
+            return {}
+        self._flag_underflow(value, evaluate)
+        if self._report.method == "quadrature":
+            return {"mcse": self._errors(value, evaluate)}
+        if self._report.method in ("enumeration", "conjugate") and not fractions:
+            self._flag_round_off(value, evaluate)
+        return {}
+
+    def _errors(self, value: Value, evaluate: Callable[[], Value]) -> object:
         numbers, errors = _numbers(value), self._spread(value, evaluate, _of_integral)
         shares = errors[numbers != 0] / np.abs(numbers[numbers != 0])
-        self._report.integration_error = float(np.fmax.reduce(shares, initial=_ROUND_OFF))
+        self._report.integration_error = float(np.fmax.reduce(shares, initial=ROUND_OFF))
         return restructured(value, errors, _of_real_numbers)
 
-    def flag_round_off(self, value: Value, evaluate: Callable[[], Value]) -> None:
+    def _flag_round_off(self, value: Value, evaluate: Callable[[], Value]) -> None:
         """Exact answers have no error to show, so arithmetic that leaves only their round-off is flagged."""
-        if self._report.method not in ("enumeration", "conjugate") or self._is_an_answer(value):
-            return
         if not any(np.any(np.abs(_numbers(each.value)) > _LARGE) for each in self._answers):
             return
         errors = self._spread(value, evaluate, lambda _: _LAST_DIGIT)
@@ -87,9 +95,9 @@ class Recording:
             if np.any(shows & (magnified > np.sqrt(_MAGNIFIED) * errors)):
                 self._report.problems.append(_CANCELLED)
 
-    def flag_underflow(self, value: Value, evaluate: Callable[[], Value]) -> None:
+    def _flag_underflow(self, value: Value, evaluate: Callable[[], Value]) -> None:
         """As under a logarithm, where the least float in place of a 0 gives quite another value."""
-        if not self.zeros or self._is_an_answer(value):
+        if not self.zeros:
             return
         numbers, moved = _numbers(value), self._trial(evaluate, _off_the_limit)
         is_same = moved.shape == numbers.shape and np.allclose(moved, numbers, _SHOWN, LEAST_NORMAL, True)
@@ -124,7 +132,7 @@ class Recording:
 
 
 def _of_integral(answer: _Answer) -> float:
-    return answer.error and max(answer.error, _ROUND_OFF)
+    return answer.error and max(answer.error, ROUND_OFF)
 
 
 def _of_real_numbers(errors: Array, leaf: Tensor) -> object:
@@ -132,7 +140,7 @@ def _of_real_numbers(errors: Array, leaf: Tensor) -> object:
 
 
 def _numbers(value: Value) -> Array:
-    found = flattened(value).value
+    found = flattened(fixed(value)).value
     return np.zeros(0) if found is None else as_floats(found)
 
 

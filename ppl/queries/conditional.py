@@ -1,7 +1,7 @@
 """`given=`: an operator's answer as a function of another value, and so as a random variable."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -20,24 +20,12 @@ from ppl.interpreter.values.selection import gather
 from ppl.interpreter.values.types import Key, Map, Tensor, Value, as_key, plain
 from ppl.queries.conditional_forms import CLOSED_FORMS
 from ppl.queries.context import QueryContext, leaves
-from ppl.queries.sampled_inputs import applied, as_conditional
+from ppl.queries.sampled_inputs import OperatorCall, as_conditional
 from ppl.syntax import tree
 
 _FEW_ROWS = 64  # past this many, a closed form is tried first
 _MOST_ROWS, _MOST_CELLS = 2000, 10**6
 _NEGLIGIBLE = 1e-12  # where the table that is shown for an infinite support ends
-
-
-class Question(NamedTuple):
-    """A call of an operator. `inputs` are its arguments, and the values of the options with these `names`."""
-
-    name: str
-    operator: Callable[..., Value]
-    inputs: tuple[list[Value], list[Value]]
-    names: list[str]
-
-    def answer(self, query: QueryContext) -> Value:
-        return applied(self.operator, query, self.inputs, self.names)
 
 
 class Conditional(NamedTuple):
@@ -60,7 +48,7 @@ def _ruled_out() -> PplError:
 
 
 def conditional(
-    query: QueryContext, question: Question, given: Value, outside: Value, with_table: bool
+    query: QueryContext, call: OperatorCall, given: Value, outside: Value, with_table: bool
 ) -> Conditional:
     """As a function of `outside`, which is `given` as the caller sees it: the two differ across a do(...)."""
     parts, outer = (
@@ -70,15 +58,15 @@ def conditional(
         raise _ruled_out()
     nodes = {part.node: seen.node for part, seen in zip(parts, outer) if part.node.sources}
     if not nodes:
-        return Conditional(question.answer(query))
+        return Conditional(call.answer(query))
     if any(node.smooth for node in nodes):
         with suppress(DeclinedError):
-            return _in_closed_form(query, question, nodes)
+            return _in_closed_form(query, call, nodes)
         try:
-            return _by_quadrature(query, question, nodes)
+            return _by_quadrature(query, call, nodes)
         except DeclinedError:
             raise PplError(
-                f"given a continuous value, this {question.name} has no closed form or quadrature",
+                f"given a continuous value, this {call.name} has no closed form or quadrature",
                 hint="group the value into bins, as with given=floor(y / width), or fix it after a bar",
             ) from None
     options = query.posterior.options
@@ -86,8 +74,8 @@ def conditional(
         with_table or options.fractions or options.method == "importance"
     ):
         with suppress(DeclinedError):
-            return _in_closed_form(query, question, nodes)
-    outcomes, chances, answers = _row_by_row(query, question, parts)
+            return _in_closed_form(query, call, nodes)
+    outcomes, chances, answers = _row_by_row(query, call, parts)
     seen = build.join([part.node for part in outer])
     row = _row_of(seen, outcomes)
     shown = np.flatnonzero(chances > (_NEGLIGIBLE if query.report.truncated else 0))
@@ -98,29 +86,28 @@ def conditional(
     )
 
 
-def _in_closed_form(query: QueryContext, question: Question, given: Mapping[Node, Node]) -> Conditional:
-    return _from_moments(query, question, ConditionalMoments(query.evidence.terms(), given))
+def _in_closed_form(query: QueryContext, call: OperatorCall, given: Mapping[Node, Node]) -> Conditional:
+    return _from_moments(query, call, ConditionalMoments(query.evidence.terms(), given))
 
 
-def _by_quadrature(query: QueryContext, question: Question, given: Mapping[Node, Node]) -> Conditional:
+def _by_quadrature(query: QueryContext, call: OperatorCall, given: Mapping[Node, Node]) -> Conditional:
     from ppl.inference.conditional_integrals import ConditionalIntegrals
 
     budget = query.posterior.context.budget
     return _from_moments(
-        query, question, ConditionalIntegrals(query.evidence.terms(), given, budget, query.report)
+        query, call, ConditionalIntegrals(query.evidence.terms(), given, budget, query.report)
     )
 
 
-def _from_moments(query: QueryContext, question: Question, moments: ConditionalMoments) -> Conditional:
-    arguments, options = question.inputs
-    value = CLOSED_FORMS[question.name](query, moments, *arguments, **dict(zip(question.names, options)))
+def _from_moments(query: QueryContext, call: OperatorCall, moments: ConditionalMoments) -> Conditional:
+    value = CLOSED_FORMS[call.name](query, moments, *call.arguments, **call.options)
     query.report.use("conjugate")
     query.report.rational = False
     return Conditional(value, moments.ruled_out())
 
 
 def _row_by_row(
-    query: QueryContext, question: Question, parts: Sequence[Tensor]
+    query: QueryContext, call: OperatorCall, parts: Sequence[Tensor]
 ) -> tuple[Array, Array, list[Value]]:
     """The outcomes in order, their probabilities, and the answer given each."""
     whole = build.join([part.node for part in parts])
@@ -137,7 +124,7 @@ def _row_by_row(
     def answer(outcome: Array) -> Any:
         own = query.given(_equals(whole, constant(outcome)))
         own.case = parts, outcome
-        return as_conditional(question.answer(own))
+        return as_conditional(call.answer(own))
 
     return outcomes[order], rows[0, order], list(map(answer, outcomes[order]))
 

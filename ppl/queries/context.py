@@ -17,8 +17,9 @@ from ppl.graph.operation import Array, Kind
 from ppl.graph.stochastic import Condition, Estimate, term
 from ppl.inference.engine import Engine
 from ppl.inference.enumeration.solver import outcome_codes
+from ppl.inference.estimators.weighted_sample import WeightedSample
 from ppl.inference.expectations import Expectations
-from ppl.inference.marginals import exact_marginals
+from ppl.inference.marginals import Marginals, exact_marginals
 from ppl.inference.numerical_marginals import integrated_quantiles, integrated_table
 from ppl.inference.report import Report
 from ppl.inference.symbolic.moments import Moments
@@ -114,9 +115,11 @@ class QueryContext:
             Callable[[], bool]
         ] = []  # for each 0 in the answer, a test of whether it underflowed
 
-    def given(self, condition: Node) -> QueryContext:
-        evidence = Evidence(self.evidence, term(Condition(self.run.origin()), TRUE, condition))
+    def under(self, evidence: Evidence) -> QueryContext:
         return QueryContext(self.run, self.engine, evidence, self.report)
+
+    def given(self, condition: Node) -> QueryContext:
+        return self.under(Evidence(self.evidence, term(Condition(self.run.origin()), TRUE, condition)))
 
     def note_question(
         self,
@@ -155,6 +158,15 @@ class QueryContext:
 
     def substituted(self, node: Node) -> Node:
         return self.posterior.substituted([node], self.report)[0]
+
+    def marginal(self, node: Node) -> Marginals | None:
+        """The exact law of a single number. None for a larger node."""
+        return (
+            exact_marginals(self.posterior, self.substituted(node), self.report) if node.size == 1 else None
+        )
+
+    def sample(self, node: Node) -> WeightedSample:
+        return self.posterior.weighted_sample([self.substituted(node)], self.report)
 
     def quantiles(self, node: Node, levels: Array) -> Array:
         """Rows of shape [count, size], for levels of that shape."""
@@ -197,7 +209,7 @@ class QueryContext:
             return np.arange(2.0)[rows[0] > 0, None], rows[:, rows[0] > 0]
         if (integrated := integrated_table(self.posterior, self.substituted(node), self.report)) is not None:
             return integrated[0], integrated[1][None]
-        sample = self.posterior.weighted_sample([self.substituted(node)], self.report)
+        sample = self.sample(node)
         outcomes, codes = outcome_codes(sample.values[0].reshape(len(sample.weights), -1))
         return outcomes, sample.frequencies(codes, len(outcomes))
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from ppl.errors import PplError
 from ppl.graph.node import Node, as_floats
-from ppl.inference.estimators.weighted_sample import standard_error
+from ppl.inference.estimators.weights import standard_error
 from ppl.interpreter.values.arrays import numbers
 from ppl.interpreter.values.types import Key, Map, Tensor, Value, shown
 from ppl.queries.context import QueryContext

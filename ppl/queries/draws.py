@@ -9,22 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl.errors import PplError
-from ppl.graph import build
-from ppl.graph.node import as_floats, constant
+from ppl.graph.node import as_floats
 from ppl.graph.operation import Array, Kind
 from ppl.graph.stochastic import family_of
 from ppl.graph.traverse import draws_under
 from ppl.inference.report import Report
-from ppl.interpreter.context import Observation
 from ppl.interpreter.dispatch import TreeWalker
 from ppl.interpreter.distributions.drawing import sample
-from ppl.interpreter.distributions.observing import density_at
 from ppl.interpreter.interpreter import Interpreter
-from ppl.interpreter.transaction import Frame, Transaction
-from ppl.interpreter.values.arrays import elements, expanded, maybe_array, maybe_tensor, values_of
+from ppl.interpreter.transaction import Transaction
+from ppl.interpreter.values.arrays import elements, maybe_array, maybe_tensor, values_of
 from ppl.interpreter.values.types import DistributionValue, Key, Map, Tensor, Value, decoded, is_keyed, shown
 from ppl.queries.context import QueryContext, leaves
 from ppl.queries.loops import prior_evidence
+from ppl.queries.observed_rows import rows_of
 from ppl.queries.sampled_inputs import fixed
 from ppl.syntax import tree
 
@@ -35,17 +33,6 @@ class Observed(NamedTuple):
     data: Any
     log_likelihood: Any
     replicated: Any
-
-
-class Rows(NamedTuple):
-    """The rows that an observation kept, and their `places` among the `total` of its rows."""
-
-    name: str
-    data: Tensor
-    log_likelihood: Tensor
-    replicate: Tensor | None
-    places: Array
-    total: int
 
 
 class LabelledDraws(NamedTuple):
@@ -136,32 +123,6 @@ def joint_draws(
             k: t for k, t in columns.items() if all(family_of(each).proper for each in draws_under([t.node]))
         }
     return dict(zip(columns, _drawn(query, list(columns.values()), count)))
-
-
-def rows_of(run: Interpreter, seen: Observation, replicated: bool = False) -> Rows:
-    with Frame(run):
-        run.rounds = seen.rounds
-        run.mask = Tensor(constant(False))  # the kept rows were checked, and the others may have gaps
-        data, density = maybe_tensor(seen.value), density_at(run, seen.dist, seen.value, log=True)
-        replicate = maybe_tensor(sample(run, seen.dist, seen.name, density.shape)) if replicated else None
-    assert data is not None
-    kept = expanded(seen.kept, seen.rounds, density.shape).value != 0
-
-    def rows(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
-        node = expanded(tensor, seen.rounds, shape)
-        return Tensor(
-            node if kept.all() else build.take(node, build.positions(node.shape)[kept]), 0, tensor.labels
-        )
-
-    replicate = replicate and rows(replicate, data.shape)
-    return Rows(
-        seen.name,
-        rows(data, data.shape),
-        rows(density, density.shape),
-        replicate,
-        np.flatnonzero(kept),
-        kept.size,
-    )
 
 
 def labelled_draws(

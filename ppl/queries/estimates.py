@@ -1,38 +1,33 @@
 """Point estimates: the posterior's mode, and the maximum of the likelihood."""
 
 import math
-from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
-from ppl.distributions.combinators.bounded import Truncated
-from ppl.distributions.combinators.ordered import Ordered
-from ppl.distributions.continuous.matrices import LKJ, WishartForm
-from ppl.distributions.family import Position
 from ppl.distributions.numerics.calculus import first_real
-from ppl.distributions.registry import FAMILIES
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.analysis.piecewise import Piecewise
 from ppl.graph.evidence import NO_EVIDENCE, Evidence
-from ppl.graph.node import Node, as_floats, constant
-from ppl.graph.operation import TINY, Array
+from ppl.graph.node import Node, as_floats
+from ppl.graph.operation import Array
 from ppl.graph.ops.structural import Take
-from ppl.graph.stochastic import Draw, Factor, draw, family_of, observation, origin_of
+from ppl.graph.stochastic import Draw, Factor, family_of, observation, origin_of
 from ppl.graph.tape import Tape
-from ppl.graph.traverse import Substitution, ancestors, draws_under
+from ppl.graph.traverse import Substitution, ancestors, direct_draws, draws_under
 from ppl.inference.conjugacy.rewriting import Rewriting, title
 from ppl.inference.errors import no_exact_answer
-from ppl.inference.estimators.weighted_sample import standard_error
-from ppl.inference.marginals import Marginals, exact_marginals
+from ppl.inference.estimators.weights import standard_error
+from ppl.inference.marginals import Marginals
 from ppl.inference.symbolic.moments import Moments
 from ppl.interpreter.values.arrays import array_of
 from ppl.interpreter.values.types import Key, Map, Value, plain
 from ppl.queries.context import QueryContext, flattened, leaves, restructured
+from ppl.queries.flat_priors import flat_like, flat_within_bounds, is_chosen
 from ppl.queries.forms import gaussian, independent_blocks
 
-_WIDEST = 10**5  # values over which a count with no upper bound is searched
 _FEWEST_HITS = 25  # a value that is as likely as one with this many draws is missed once in 10^11 times
 
 
@@ -48,7 +43,7 @@ def posterior_mode(query: QueryContext, x: Value, *more: Value) -> Value:
     as_drawn = all(
         route.source is None or (route.is_plain and isinstance(route.source.op, Draw)) for route in routes
     )
-    draws = [] if as_drawn else _direct_draws(nodes)
+    draws = [] if as_drawn else direct_draws(nodes)
     if draws:
         _require_whole(whole, draws)
     mode = (
@@ -67,17 +62,16 @@ def maximum_likelihood(query: QueryContext, x: Value, *more: Value) -> Value:
     """The values of these variables under which the observations are likeliest, whatever their priors."""
     named = (x, *more)
     nodes = [leaf.node for leaf in leaves(named)]
-    if any(each.smooth for each in _direct_draws(nodes)):
+    if any(each.smooth for each in direct_draws(nodes)):
         return _answer(query, named, _optimised(query, named, prior=False))
-    whole, draws = build.join(nodes), _direct_draws(nodes)
+    whole, draws = build.join(nodes), direct_draws(nodes)
     _require_whole(whole, draws)
-    level = {each: _flat_like(each) for each in draws}
-    without_priors, evidence = Substitution(level), NO_EVIDENCE
-    for each in query.evidence.terms():
-        evidence = Evidence(evidence, without_priors(each))
+    level = {each: flat_like(each) for each in draws}
+    without_priors = Substitution(level)
+    evidence = reduce(Evidence, map(without_priors, query.evidence.terms()), NO_EVIDENCE)
     if not set(level.values()) <= set(draws_under(evidence.terms())):
         query.report.problems.append("no observation bears on this, so its likelihood has no single maximum")
-    flat = QueryContext(query.run, query.engine, evidence, query.report)
+    flat = query.under(evidence)
     mode = discrete_mode(flat, [without_priors(each) for each in draws]) if draws else np.zeros(0)
     if any(each.bounds[1] == math.inf and mode.max() >= new.bounds[1] for each, new in level.items()):
         query.report.problems.append(
@@ -107,10 +101,6 @@ def _answer(query: QueryContext, named: tuple[Value, ...], flat: Array) -> Value
     query.shown["names"] = tuple(query.texts)
     values = [as_value(part) for part in parts]
     return array_of(values) if len({type(part) for part in parts}) == 1 else values
-
-
-def _direct_draws(nodes: Sequence[Node]) -> list[Node]:
-    return [each for each in ancestors(nodes, through_draws=False) if isinstance(each.op, Draw)]
 
 
 def discrete_mode(query: QueryContext, nodes: list[Node]) -> Array:
@@ -151,9 +141,7 @@ def closed_mode(query: QueryContext, node: Node) -> Array | None:
     centre = gaussian(query, node, any_scale=True)
     if centre is not None:
         return centre[0]
-    marginals = (
-        exact_marginals(query.posterior, query.substituted(node), query.report) if node.size == 1 else None
-    )
+    marginals = query.marginal(node)
     if marginals is None:
         return None
     if marginals.has_atoms:
@@ -190,65 +178,22 @@ def _peak(marginals: Marginals) -> Array:
     )
 
 
-def _flat_like(node: Node) -> Node:
-    """A draw over the same values that favours none."""
-    assert isinstance(node.op, Draw)
-    family, origin = node.op.family, node.op.origin
-    if family.simplex:
-        return draw(family, [constant(np.ones(node.shape[-1]))], node.op.copies, origin)
-    if isinstance(family, LKJ):
-        return draw(family, [constant(1.0)], node.op.copies, origin)
-    if isinstance(family, WishartForm):  # no matrix is flat, but a maximum reads only a draw's support
-        size = node.shape[-1]
-        return draw(family, [constant(size + 1.0), constant(np.eye(size))], node.op.copies, origin)
-    if isinstance(family, Ordered):
-        unsorted = _flat_like(draw(family.base, node.args, node.shape, origin))
-        ends = [each if each.shape else build.unsqueeze(each) for each in unsorted.args]
-        return draw(Ordered(family_of(unsorted), family.count), ends, node.op.copies, origin)
-    lower, upper = node.bounds
-    if family.discrete:
-        if family.event_rank or not family.whole or lower == -math.inf:
-            raise PplError(f"the likelihood cannot be maximised over {title(node)}")
-        ends = [constant(int(lower)), constant(int(min(upper, lower + _WIDEST)))]
-        return draw(FAMILIES["DiscreteUniform"], ends, node.shape, origin)
-    ends = [
-        node.args[end.at] if isinstance(end, Position) else constant(end if end is not None else bound)
-        for end, bound in ((family.lower_end, 0.0 if lower == TINY else lower), (family.upper_end, upper))
-    ]
-    if isinstance(family, Truncated):
-        ends = [build.maximum(ends[0], node.args[-2]), build.minimum(ends[1], node.args[-1])]
-    return draw(FAMILIES["Flat"], ends, node.shape, origin)
-
-
-def _is_chosen(node: Node) -> bool:
-    """Whether it is one of several draws, as under a Mixture prior."""
-    routes = Piecewise(lambda each: each.smooth).of(node)
-    return all(
-        route.guard.sources and route.is_plain and route.source and isinstance(route.source.op, Draw)
-        for route in routes
-    )
-
-
-def _flat(node: Node) -> Node:
-    lower, upper = node.bounds
-    origin = origin_of(_direct_draws([node])[-1])
-    return draw(
-        FAMILIES["Flat"], [constant(0.0 if lower == TINY else lower), constant(upper)], node.shape, origin
-    )
-
-
 def _optimised(query: QueryContext, named: tuple[Value, ...], prior: bool) -> Array:
     from ppl.inference.maximised_component import maximum
 
     whole = flattened(named)
-    chosen = {} if prior else {leaf.node: _flat(leaf.node) for leaf in leaves(named) if _is_chosen(leaf.node)}
+    chosen = (
+        {}
+        if prior
+        else {leaf.node: flat_within_bounds(leaf.node) for leaf in leaves(named) if is_chosen(leaf.node)}
+    )
     unmixed = Substitution(chosen)
     whole = unmixed(whole)
-    draws = _direct_draws([whole])
+    draws = direct_draws([whole])
     _require_whole(whole, draws)
     if query.posterior.options.method == "exact":
         raise no_exact_answer("this maximum has no closed form")
-    level = {each: _flat_like(each) for each in draws if each.smooth or not prior}
+    level = {each: flat_like(each) for each in draws if each.smooth or not prior}
     terms = [
         unmixed(t)
         for t in query.evidence.terms()

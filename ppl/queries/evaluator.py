@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from dataclasses import fields as fields_of
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -27,32 +26,35 @@ from ppl.interpreter.distributions.drawing import sample
 from ppl.interpreter.execution.calls import check_arguments, keyword_values, parameters_of
 from ppl.interpreter.interpreter import Interpreter, Queries, UnrollLimitError
 from ppl.interpreter.intervention import Intervention
-from ppl.interpreter.scope import Marker, Scope
+from ppl.interpreter.scope import Marker
 from ppl.interpreter.transaction import Transaction
 from ppl.interpreter.values.types import DistributionValue, Map, Partial, Tensor, Value
 from ppl.queries import loops
 from ppl.queries.cancellation import Recording
-from ppl.queries.conditional import Conditional, Question, conditional, offers_of_given
+from ppl.queries.conditional import Conditional, conditional, offers_of_given
 from ppl.queries.conditional_forms import CLOSED_FORMS
 from ppl.queries.context import QueryContext, leaves
-from ppl.queries.interventions import Replay, intervened, is_intervention
+from ppl.queries.interventions import Replay, holds_draws, intervened, is_intervention, local_constants
 from ppl.queries.nested import inner_posterior
+from ppl.queries.records import Fields, record_of, value_fields
 from ppl.queries.registry import OPERATORS
-from ppl.queries.sampled_inputs import applied, fixed, nodes_in, without_errors
-from ppl.queries.summaries import Fields, distribution_fields, integration_errors, value_fields
+from ppl.queries.sampled_inputs import OperatorCall, fixed, nodes_in, without_errors
+from ppl.queries.summaries import distribution_fields
 from ppl.queries.underflow import UnderflowWatch, note_rare_outcomes
-from ppl.record import Details, Record
+from ppl.record import Record
 from ppl.syntax import tree
 
 T = TypeVar("T")
-_OTHER_WORLD = Partial(False, None, "it was drawn on the other side of do(...); use the variable's own name")
 _INFORMATION_MEASURES = ("Entropy", "CondEntropy", "MutualInfo", "KL")
-_DETAILS = {field.name for field in fields_of(Details)}
 
 
 class Answer(NamedTuple):
     result: Record
     report: Report
+
+
+def _answer(text: str, fields: Fields, report: Report) -> Answer:
+    return Answer(record_of(text, fields, report), report)
 
 
 @dataclass
@@ -87,12 +89,18 @@ def _at_estimates(check: Check) -> Check:
     return check._replace(violated=leaves(fixed(Tensor(check.violated)))[0].node, operands=())
 
 
-def _is_random(value: Value) -> bool:
-    return any(node.sources & (DISCRETE | CONTINUOUS) for node in nodes_in(value))
-
-
 def _drawn(run: Interpreter, value: Value) -> Value:
     return sample(run, value) if isinstance(value, DistributionValue) else value
+
+
+def _check_options(call: tree.Call) -> None:
+    name = call.function
+    allowed = [*parameters_of(OPERATORS[name]).parameters, *(["given"] if name in CLOSED_FORMS else [])]
+    for keyword in call.keywords:
+        if not isinstance(keyword.target, tree.Name) or keyword.target.name not in allowed:
+            target = keyword.target.span.text
+            hint = f"equality is written ==, as in {target} == {keyword.value.span.text}"
+            raise PplError(f"{name} has no option `{target}`", keyword.span, hint)
 
 
 def _on_trial(run: Interpreter, expression: tree.Expression) -> Value:
@@ -107,17 +115,6 @@ def _apply(run: Interpreter, conditions: Sequence[tree.Expression], report: Repo
             run.span = condition.span
             run.condition(run.complete(truth(run, value), "this condition"))
             run.conditioned = len(run.endings)
-
-
-def _local_constants(scope: Scope, top: Scope) -> Scope:
-    """A scope's own names, for another run of the program. Its random values mean nothing there."""
-    copy = Scope(top)
-    while scope.parent is not None:
-        for name, value in scope.names.items():
-            if not isinstance(value, Marker | frozenset):
-                copy.names.setdefault(name, _OTHER_WORLD if _is_random(value) else value)
-        scope = scope.parent
-    return copy
 
 
 class QueryEvaluator(Queries):
@@ -216,11 +213,11 @@ class QueryEvaluator(Queries):
             other.queries = self
             for key, each in run.top.names.items():
                 if isinstance(each, _NamedQuery):
-                    other.top.names[key] = replace(each, usable=not _is_random(each.value))
+                    other.top.names[key] = replace(each, usable=not holds_draws(each.value))
             del other.warnings[:]
             return other
 
-        return intervened(run, actions, replay, partial(_local_constants, run.scope))
+        return intervened(run, actions, replay)
 
     @contextmanager
     def _given(self, caller: Interpreter, conditions: Sequence[tree.Expression]) -> Iterator[Interpreter]:
@@ -242,7 +239,7 @@ class QueryEvaluator(Queries):
                 else:
                     run.evidence, run.latest_cut = evidence, cut
                 if run is not caller:
-                    run.scope = _local_constants(caller.scope, run.top)
+                    run.scope = local_constants(caller.scope, run.top)
                 _apply(run, conditions, report)
                 yield run
             finally:
@@ -284,11 +281,7 @@ class QueryEvaluator(Queries):
                 fields = value_fields(opened.table or value, fractions)
                 fields |= opened.shown[1] if opened.shown and opened.shown[0] is value else {}
                 again = partial(_on_trial, own, query.value)
-                if (errors := recording.errors(value, again)) is not None:
-                    fields["mcse"] = errors
-                elif not fractions:
-                    recording.flag_round_off(value, again)
-                recording.flag_underflow(value, again)
+                fields |= recording.error_fields(value, again, fractions)
         if query.name is not None:
             conditioned = query.conditions or (isinstance(query.value, tree.Call) and query.value.conditions)
             named = _NamedQuery(value, report, not (random and conditioned), recording.zeros)
@@ -361,13 +354,7 @@ class QueryEvaluator(Queries):
 
     def _operator(self, run: Interpreter, call: tree.Call) -> Value:
         name = call.function
-        allowed = [*parameters_of(OPERATORS[name]).parameters, *(["given"] if name in CLOSED_FORMS else [])]
-        for keyword in call.keywords:
-            if not isinstance(keyword.target, tree.Name) or keyword.target.name not in allowed:
-                hint = (
-                    f"equality is written ==, as in {keyword.target.span.text} == {keyword.value.span.text}"
-                )
-                raise PplError(f"{name} has no option `{keyword.target.span.text}`", keyword.span, hint)
+        _check_options(call)
         opened = self._stack[-1]
         if name in _INFORMATION_MEASURES or opened.outside:
             self.warnings += offers_of_given(run, call)
@@ -380,15 +367,15 @@ class QueryEvaluator(Queries):
             own.span = call.span
             given = options.pop("given", None) if name in CLOSED_FORMS else None
             check_arguments(name, OPERATORS[name], len(arguments), *options)
-            inputs = [_drawn(own, each) for each in arguments], list(options.values())
+            asked = OperatorCall(name, OPERATORS[name], [_drawn(own, each) for each in arguments], options)
             if given is not None:
-                return self._conditional(caller, own, call, (inputs, given), list(options))
+                return self._conditional(caller, own, call, asked, given)
 
-            def answer(context: QueryContext, inputs: Any) -> Value:
+            def answer(context: QueryContext, inputs: Value) -> Value:
                 context.texts = [each.span.text for each in call.arguments]
-                return applied(OPERATORS[name], context, inputs, list(options))
+                return asked.with_inputs(inputs).answer(context)
 
-            value, context, ends = self._asked(own, name, inputs, answer)
+            value, context, ends = self._asked(own, name, asked.inputs, answer)
             value = value if ends is None else loops.scaled(context, name, value, ends)
         opened.shown = value, context.shown
         opened.note_zeros(context.zeros)
@@ -399,40 +386,20 @@ class QueryEvaluator(Queries):
         caller: tuple[Interpreter, Evidence],
         own: Interpreter,
         call: tree.Call,
-        inputs: Any,
-        names: list[str],
+        asked: OperatorCall,
+        given: Value,
     ) -> Value:
         """A function of the given value as the caller sees it, outside the operator's own conditions."""
         (run, evidence), opened = caller, self._stack[-1]
         written = next(each.value for each in call.keywords if each.target.span.text == "given")
-        outside = without_errors(inputs[1] if own is run else run.evaluate(written), opened.report)
+        outside = without_errors(given if own is run else run.evaluate(written), opened.report)
 
         def answer(context: QueryContext, usable: Any) -> Conditional:
-            question = Question(call.function, OPERATORS[call.function], usable[0], names)
-            return conditional(context, question, fixed(usable[1]), outside, call is opened.whole)
+            own_call = asked.with_inputs(usable[0])
+            return conditional(context, own_call, fixed(usable[1]), outside, call is opened.whole)
 
-        found = self._asked(own, "", inputs, answer)[0]
+        found = self._asked(own, "", (asked.inputs, given), answer)[0]
         opened.table, opened.shown = found.table, None
         if call is not opened.whole and (call.conditions or own is not run):
             found.require_defined(QueryContext(run, self.engine, evidence, opened.report))
         return found.value
-
-
-def _unknown(value: object) -> object:
-    """NaN, in the shape of a value."""
-    if isinstance(value, dict):
-        return {key: _unknown(each) for key, each in value.items()}
-    return type(value)(map(_unknown, value)) if isinstance(value, list | tuple) else math.nan
-
-
-def _answer(text: str, fields: Fields, report: Report) -> Answer:
-    if not report.arrived:
-        shown = ("value", "mcse", "mean", "sd", "median", "interval")
-        unknown = {key: _unknown(fields[key]) for key in shown if fields.get(key) is not None}
-        fields = unknown or {"value": math.nan}
-    details = Details(**{key: each for key, each in fields.items() if key in _DETAILS})
-    own = {key: each for key, each in fields.items() if key not in _DETAILS}
-    if report.method == "quadrature" and "mcse" not in own:
-        own["mcse"] = integration_errors(own.get("value", own.get("mean")), report.integration_error)
-    own |= {"ess": report.ess, "khat": report.khat, "algorithm": report.algorithm, "_details": details}
-    return Answer(Record(text, report.method, not report.problems, **own), report)

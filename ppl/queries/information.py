@@ -15,7 +15,7 @@ from ppl.graph.operation import Array
 from ppl.graph.ops import structural
 from ppl.graph.ops.linear_algebra import Cholesky
 from ppl.inference.enumeration.solver import outcome_codes
-from ppl.inference.marginals import Marginals, exact_marginals
+from ppl.inference.marginals import Marginals
 from ppl.interpreter.pairing import aligned_by_key
 from ppl.interpreter.values.arrays import members, values_of, with_common_labels
 from ppl.interpreter.values.types import NUMBERS, Map, Value, simplified
@@ -55,9 +55,7 @@ def _table(query: QueryContext, node: Node) -> tuple[Array, Array, float]:
 
 
 def _density(query: QueryContext, node: Node) -> Marginals:
-    marginals = (
-        exact_marginals(query.posterior, query.substituted(node), query.report) if node.size == 1 else None
-    )
+    marginals = query.marginal(node)
     if marginals is None or marginals.rows > _MOST_PARTS:
         raise _refusal()
     if marginals.has_atoms:

@@ -3,24 +3,25 @@
 from collections.abc import Callable, Sequence
 
 from ppl.errors import PplError, did_you_mean
-from ppl.graph.node import ESTIMATED, Node, apply
+from ppl.graph.node import CONTINUOUS, DISCRETE, ESTIMATED, Node, apply
 from ppl.graph.operation import Array, Bounds, Kind, Operand, Operation
 from ppl.graph.stochastic import Draw
 from ppl.graph.traverse import Substitution, ancestors
 from ppl.interpreter.execution.assignment import member_key
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.intervention import DoAssignment, Intervention
-from ppl.interpreter.scope import Scope
+from ppl.interpreter.scope import Marker, Scope
 from ppl.interpreter.shared_draws import SharedDraws
 from ppl.interpreter.values.distributions import map_tensors
 from ppl.interpreter.values.templates import UntraceableError, filled, nodes_for, tensors_of
-from ppl.interpreter.values.types import DistributionValue, Value, as_keys
+from ppl.interpreter.values.types import DistributionValue, Partial, Value, as_keys
 from ppl.queries.context import leaves
 from ppl.queries.sampled_inputs import nodes_in
 from ppl.syntax import tree
 from ppl.syntax.names import target_names
 
 Replay = Callable[[Intervention], Interpreter]
+_OTHER_WORLD = Partial(False, None, "it was drawn on the other side of do(...); use the variable's own name")
 
 
 def is_intervention(condition: tree.Expression) -> bool:
@@ -43,10 +44,7 @@ class _StandIn(Operation):
         return args[0]
 
 
-def intervened(
-    run: Interpreter, conditions: Sequence[tree.Expression], replay: Replay, local: Callable[[Scope], Scope]
-) -> Interpreter:
-    """`local` gives the scope that the query stands in, above another run's top one."""
+def intervened(run: Interpreter, conditions: Sequence[tree.Expression], replay: Replay) -> Interpreter:
     assignments: dict[DoAssignment, tree.Keyword] = {}
     for call in conditions:
         assert isinstance(call, tree.Call)
@@ -62,11 +60,26 @@ def intervened(
     other = _overriding(run, assignments, replay)
     if not random:
         return other
-    shared = _settle_values(other, random, local)
+    shared = _settle_values(other, random, run.scope)
     final = replay(Intervention(list(assignments), shared))
     if not shared.are_in_place(final.sites):
         raise _unshared(next(iter(random.values())))
     return final
+
+
+def holds_draws(value: Value) -> bool:
+    return any(node.sources & (DISCRETE | CONTINUOUS) for node in nodes_in(value))
+
+
+def local_constants(scope: Scope, top: Scope) -> Scope:
+    """A scope's own names, for another run of the program. Its random values mean nothing there."""
+    copy = Scope(top)
+    while scope.parent is not None:
+        for name, value in scope.names.items():
+            if not isinstance(value, Marker | frozenset):
+                copy.names.setdefault(name, _OTHER_WORLD if holds_draws(value) else value)
+        scope = scope.parent
+    return copy
 
 
 def _is_random(value: Value) -> bool:
@@ -100,14 +113,12 @@ def _overriding(
         pending.remove(first)
 
 
-def _settle_values(
-    other: Interpreter, random: dict[DoAssignment, tree.Keyword], local: Callable[[Scope], Scope]
-) -> SharedDraws:
+def _settle_values(other: Interpreter, random: dict[DoAssignment, tree.Keyword], scope: Scope) -> SharedDraws:
     """Give each assignment its value in a run that had stand-ins, and hand on the draws that they rest on.
 
     A value may be written further down the program than its variable, so it cannot be had in one run.
     """
-    sites, other.scope = list(other.sites), local(other.top)
+    sites, other.scope = list(other.sites), local_constants(scope, other.top)
     values = {each: other.evaluate(keyword.value) for each, keyword in random.items()}
     stand_ins = {each: [tensor.node for tensor in tensors_of(each.value)] for each in random}
     settled: dict[Node, Node] = {}

@@ -18,9 +18,8 @@ from ppl.inference.estimators.weighted_sample import WeightedSample
 from ppl.inference.estimators.weights import GROUPS, jackknife_means, relative
 from ppl.inference.prior_sampling import prior_draws
 from ppl.interpreter.values.types import Value, plain, simplified
-from ppl.queries.branching_rows import merged_rows
 from ppl.queries.context import QueryContext, number
-from ppl.queries.draws import Rows, rows_of
+from ppl.queries.observed_rows import Rows, merged_rows, rows_of
 from ppl.queries.summed_rows import can_be_summed, choices, summed_sample
 
 _LISTED_ROWS = 8

@@ -166,20 +166,16 @@ def scaled(query: QueryContext, operator: str, value: Value, ends: Array) -> Val
     return arithmetic(query.run, "*", value, simplified(number(ends)))
 
 
-def _under(query: QueryContext, evidence: Evidence) -> QueryContext:
-    return QueryContext(query.run, query.engine, evidence, query.report)
-
-
 def _odds(query: QueryContext, ending: Ending, stops: Node) -> Array:
     """The weight of the runs that stop here, which no later observation reaches, beside that of those that
     end.
     """
-    before, ends = _under(query, ending.before), build.negation(build.either(ending.endless, ending.cut_off))
+    before, ends = query.under(ending.before), build.negation(build.either(ending.endless, ending.cut_off))
     odds = before.expectations.mean(stops) / before.expectations.mean(ends)
     if ending.after is query.evidence:
         return odds
     reached, whole = (
-        each.posterior.log_evidence(query.report) for each in (_under(query, ending.after), query)
+        each.posterior.log_evidence(query.report) for each in (query.under(ending.after), query)
     )
     return np.asarray(query.as_decimal(odds) * np.exp(reached - whole))
 
@@ -199,4 +195,4 @@ def _is_false_if_cut_off(query: QueryContext, ending: Ending, events: Sequence[N
     if cap == math.inf or not set(summary.outputs).isdisjoint(seen):
         return False
     doubtful = build.both(ending.cut_off, build.less(rewards[0], cap)), build.both(ending.cut_off, events[0])
-    return not any(np.any(_under(query, ending.before).expectations.mean(each)) for each in doubtful)
+    return not any(np.any(query.under(ending.before).expectations.mean(each)) for each in doubtful)

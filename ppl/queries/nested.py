@@ -19,7 +19,6 @@ from ppl.inference.engine import Engine
 from ppl.inference.enumeration.solver import outcome_codes
 from ppl.inference.errors import IntractableError
 from ppl.inference.loops.entries import RowNumber, entries_of
-from ppl.inference.marginals import exact_marginals
 from ppl.inference.report import Report
 from ppl.interpreter.interpreter import Interpreter
 from ppl.queries.context import QueryContext
@@ -95,9 +94,7 @@ def _solved(run: Interpreter, engine: Engine, model: InnerModel, given: Array, r
     result = fixed(model.result)
     if not result.smooth and (table := query.exact_table(result)) is not None:
         return None, table
-    marginals = (
-        exact_marginals(query.posterior, query.substituted(result), report) if result.size == 1 else None
-    )
+    marginals = query.marginal(result)
     if marginals is None or (form := marginals.standard()) is None:
         raise _refusal("its result has neither a table nor a closed form")
     return form[0], [each[0] for each in form[1]]

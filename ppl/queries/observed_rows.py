@@ -1,25 +1,67 @@
-"""Data that each branch of a random `if` observes in its own way, as one row for each value."""
+"""Observations as rows of data, each with its log likelihood."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ppl.errors import PplError
 from ppl.graph import build
+from ppl.graph.node import constant
 from ppl.graph.operation import Array
 from ppl.inference.prior_sampling import prior_draws
 from ppl.interpreter.context import ALWAYS, Observation
-from ppl.interpreter.values.arrays import array_of, expanded, tensor_of
+from ppl.interpreter.distributions.drawing import sample
+from ppl.interpreter.distributions.observing import density_at
+from ppl.interpreter.interpreter import Interpreter
+from ppl.interpreter.transaction import Frame
+from ppl.interpreter.values.arrays import array_of, expanded, maybe_tensor, tensor_of
 from ppl.interpreter.values.types import Tensor, plain
 from ppl.queries.context import QueryContext
-from ppl.queries.draws import Rows, rows_of
 
 _WORLDS = 500  # from the prior and again from the posterior, to see which branches exclude each other
 
 
+class Rows(NamedTuple):
+    """The rows that an observation kept, and their `places` among the `total` of its rows."""
+
+    name: str
+    data: Tensor
+    log_likelihood: Tensor
+    replicate: Tensor | None
+    places: Array
+    total: int
+
+
+def rows_of(run: Interpreter, seen: Observation, replicated: bool = False) -> Rows:
+    with Frame(run):
+        run.rounds = seen.rounds
+        run.mask = Tensor(constant(False))  # the kept rows were checked, and the others may have gaps
+        data, density = maybe_tensor(seen.value), density_at(run, seen.dist, seen.value, log=True)
+        replicate = maybe_tensor(sample(run, seen.dist, seen.name, density.shape)) if replicated else None
+    assert data is not None
+    kept = expanded(seen.kept, seen.rounds, density.shape).value != 0
+
+    def rows(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
+        node = expanded(tensor, seen.rounds, shape)
+        return Tensor(
+            node if kept.all() else build.take(node, build.positions(node.shape)[kept]), 0, tensor.labels
+        )
+
+    replicate = replicate and rows(replicate, data.shape)
+    return Rows(
+        seen.name,
+        rows(data, data.shape),
+        rows(density, density.shape),
+        replicate,
+        np.flatnonzero(kept),
+        kept.size,
+    )
+
+
 def merged_rows(query: QueryContext, observations: Sequence[Observation]) -> Rows:
-    """The observations are all of one name. A row's likelihood is that of the branch which is taken."""
+    """For data that each branch of a random `if` observes. A row's likelihood is that of the branch taken."""
     name, parts = observations[0].name, [rows_of(query.run, o._replace(kept=ALWAYS)) for o in observations]
     densities = build.join([build.flatten(each.log_likelihood.node) for each in parts])
     guards = build.join(

@@ -10,7 +10,6 @@ from ppl.graph import build
 from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Array, Kind
 from ppl.inference.estimators.peaks import sampled_interval, sampled_mode, shortest_interval
-from ppl.inference.marginals import exact_marginals
 from ppl.inference.numerical_marginals import integrated_density
 from ppl.interpreter.pairing import with_keys
 from ppl.interpreter.values.arrays import maybe_tensor
@@ -66,7 +65,7 @@ def _peak(query: QueryContext, node: Node) -> Array:
                 "an atom or a narrow spike may be the highest peak; ask for a Median"
             )
     if found is None:
-        sample = query.posterior.weighted_sample([query.substituted(node)], query.report)
+        sample = query.sample(node)
         rows, is_clear = sampled_mode(sample, sample.values[0])
         if not is_clear:
             query.report.problems.append(
@@ -92,7 +91,7 @@ def highest_density_interval(query: QueryContext, x: Value, mass: Value = 0.95) 
 
 def _shortest(query: QueryContext, node: Node, mass: float) -> Array:
     if node.smooth:
-        marginals = exact_marginals(query.posterior, query.substituted(node), query.report)
+        marginals = query.marginal(node)
         if marginals is not None and not marginals.has_atoms:
             return _of_density(marginals, mass)[None]
         density = integrated_density(query.posterior, query.substituted(node), query.report)
@@ -103,7 +102,7 @@ def _shortest(query: QueryContext, node: Node, mass: float) -> Array:
         if len(rows) == 1:
             order = np.argsort(outcomes[:, 0])
             return shortest_interval(outcomes[order, 0], rows[0, order], mass)[None]
-    sample = query.posterior.weighted_sample([query.substituted(node)], query.report)
+    sample = query.sample(node)
     if min(mass, 1 - mass) * sample.ess < _FEWEST_DRAWS:
         query.report.problems.append("too few draws lie on one side of this interval's ends; raise --ess")
     return sampled_interval(sample, sample.values[0], mass)

@@ -1,9 +1,7 @@
-"""The result of a query: its value, or a summary of its distribution."""
+"""A summary of a random value's distribution: its table, statistics and closed form."""
 
 from collections.abc import Callable
 from contextlib import suppress
-from decimal import Decimal
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -12,14 +10,11 @@ from ppl.distributions.family import literal
 from ppl.distributions.registry import FAMILIES
 from ppl.errors import PplError
 from ppl.graph import build
-from ppl.graph.node import Node, as_exact, as_floats, constant
+from ppl.graph.node import Node, as_floats, constant
 from ppl.graph.operation import Array, Kind
 from ppl.graph.ops.linear_algebra import Cholesky
-from ppl.graph.stochastic import Estimate
-from ppl.graph.tape import Tape
-from ppl.graph.traverse import ancestors
 from ppl.inference.enumeration.lowering.supports import bits_of
-from ppl.inference.estimators.weighted_sample import standard_error
+from ppl.inference.estimators.weights import standard_error
 from ppl.inference.marginals import Marginals, MixturePart, exact_marginals
 from ppl.inference.numerical_marginals import integrated_summary
 from ppl.inference.report import Report
@@ -27,76 +22,13 @@ from ppl.inference.symbolic.text import written
 from ppl.interpreter.values.types import Map, Tensor, Value, plain, shown
 from ppl.queries.context import QueryContext, flattened, leaves, restructured
 from ppl.queries.forms import gaussian, independent_blocks
+from ppl.queries.records import Fields, as_fraction, as_numbers, as_written
 from ppl.queries.statistics import deviations
 
-Fields = dict[str, Any]  # of a Result, or of its Details
 _LEVELS = np.array([[0.5], [0.025], [0.975]])
 _MOST_WRITTEN = 24
 _JOINT_BITS, _LONGEST_TABLE = 10, 10_000
-_ROUND_OFF = 1e-15
 _NEGLIGIBLE = 1e-18  # where the table of an infinite support ends
-
-
-def estimates_under(nodes: list[Node]) -> list[Node]:
-    return [each for each in ancestors(nodes) if isinstance(each.op, Estimate)]
-
-
-def rows_of(node: Node) -> Array:
-    """Of a node that rests on sampled answers alone."""
-    if node.value is not None:
-        return node.value[None]
-    inputs = estimates_under([node])
-    rows = [each.op.rows for each in inputs]  # type: ignore[attr-defined]
-    return Tape([node], inputs).run(len(rows[0]), rows)[0]
-
-
-def _floats(values: Array, _: Tensor) -> Any:
-    return as_floats(values).tolist()
-
-
-def _own(values: Array, leaf: Tensor) -> Any:
-    """As the program would write them, with no fractions."""
-    kind = leaf.node.kind
-    items = plain(as_floats(values) if kind == Kind.REAL else values, kind, leaf.labels)
-    if leaf.node.missing is None or leaf.node.missing.shape != values.shape:
-        return items
-    return np.where(leaf.node.missing, np.array(None), np.array(items, object)).tolist()
-
-
-def _as_fraction(number: Any) -> str:
-    """Through Decimal, which has no limit on its digits."""
-    if isinstance(number, float) and not np.isfinite(number):
-        return str(number)
-    return "/".join(f"{Decimal(part):f}" for part in Fraction(number).as_integer_ratio()).removesuffix("/1")
-
-
-def _fractions(values: Array, leaf: Tensor) -> Any:
-    if leaf.labels is not None:
-        return _own(values, leaf)
-    spelled = np.frompyfunc(_as_fraction, 1, 1)
-    return np.asarray(spelled(as_exact(values)), object).tolist()
-
-
-def value_fields(value: Value, fractions: bool) -> Fields:
-    parts = [rows_of(leaf.node) for leaf in leaves(value)]
-    exact = any(part.dtype == object for part in parts)
-    flat = np.concatenate([(as_exact(part[0]) if exact else part[0]).ravel() for part in parts] or [[]])
-    fields = {"value": restructured(value, flat, _own)}
-    if any(len(part) > 1 for part in parts):
-        errors = [standard_error(part).ravel() if len(part) > 1 else np.zeros(part[0].size) for part in parts]
-        fields["mcse"] = restructured(value, np.concatenate(errors), _floats)
-    elif fractions and any(leaf.labels is None and leaf.node.kind > Kind.BOOL for leaf in leaves(value)):
-        fields["fraction"] = restructured(value, flat, _fractions)
-    return fields
-
-
-def integration_errors(value: Any, relative: float) -> Any:
-    """Shaped like a result's value. None for a label, which has no error."""
-    if isinstance(value, dict):
-        return {key: integration_errors(item, relative) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(integration_errors(item, relative) for item in value)
-    return abs(value) * max(relative, _ROUND_OFF) if isinstance(value, float) else None
 
 
 def distribution_fields(query: QueryContext, value: Value) -> Fields:
@@ -124,7 +56,9 @@ def _pair(query: QueryContext, parts: list[Tensor]) -> Fields:
         sample = posterior.weighted_sample(
             posterior.substituted([each.node for each in parts], report), report, count
         )
-        return [np.array(_own(values, leaf)) for values, leaf in zip(sample.values, parts)], report.problems
+        return [
+            np.array(as_written(values, leaf)) for values, leaf in zip(sample.values, parts)
+        ], report.problems
 
     return {"pair_names": tuple(names.get(each.node, "") for each in parts), "pair_draws": draws}
 
@@ -146,9 +80,9 @@ def _table(query: QueryContext, value: Value, node: Node, needed: bool) -> Field
         return {}
     chances = as_floats(rows[0])
     if type(value) is Tensor and not value.shape:
-        values = _own(outcomes[:, 0], value)
+        values = as_written(outcomes[:, 0], value)
     else:
-        values = [restructured(value, outcome, _own) for outcome in outcomes]
+        values = [restructured(value, outcome, as_written) for outcome in outcomes]
     kept = np.flatnonzero(chances > (_NEGLIGIBLE if query.report.truncated else 0)).tolist()
     query.report.rarest = min(query.report.rarest, chances[kept].min(initial=1))
     kept.sort(key=lambda row: _sort_key(values[row]))
@@ -156,7 +90,7 @@ def _table(query: QueryContext, value: Value, node: Node, needed: bool) -> Field
     if len(rows) > 1:
         fields["table_errors"] = standard_error(rows)[kept].tolist()
     elif rows.dtype == object and not query.report.truncated:
-        fields["table_fractions"] = [_as_fraction(rows[0, row]) for row in kept]
+        fields["table_fractions"] = [as_fraction(rows[0, row]) for row in kept]
     return fields
 
 
@@ -226,7 +160,7 @@ def _statistics(query: QueryContext, value: Value, node: Node) -> Fields:
         means = sample.mean(x)
         sds = np.sqrt(sample.weights @ (x - means[0]) ** 2)
         quantiles = sample.quantiles(x, levels, errors=False)[0]
-        fields["mcse"] = restructured(value, standard_error(means), _floats)
+        fields["mcse"] = restructured(value, standard_error(means), as_numbers)
 
         def histogram(edges: Array) -> Array:
             return np.histogram(x[:, 0], edges, weights=sample.weights)[0]
@@ -236,7 +170,7 @@ def _statistics(query: QueryContext, value: Value, node: Node) -> Fields:
         quantiles = exact.quantiles(levels)
         fields |= _closed_form(query, value, node, exact)
         if len(means) > 1:
-            fields["mcse"] = restructured(value, standard_error(means), _floats)
+            fields["mcse"] = restructured(value, standard_error(means), as_numbers)
 
         def histogram(edges: Array) -> Array:
             with np.errstate(all="ignore"):
@@ -251,8 +185,8 @@ def _statistics(query: QueryContext, value: Value, node: Node) -> Fields:
     if node.size == 1 and node.smooth:
         fields["histogram"] = histogram
     return fields | {
-        "mean": restructured(value, means[0], _floats),
-        "sd": restructured(value, sds, _floats),
+        "mean": restructured(value, means[0], as_numbers),
+        "sd": restructured(value, sds, as_numbers),
         "median": restructured(value, quantiles[0], whole_if_so),
         "interval": restructured(value, quantiles[1:].T, whole_if_so),
     }
@@ -263,9 +197,9 @@ def _of_sampled_events(value: Value, rows: Array) -> Fields:
     chances = np.clip(rows[0], 0, 1)
     quantiles = (1 - chances < _LEVELS).astype(int)
     return {
-        "mean": restructured(value, chances, _floats),
-        "mcse": restructured(value, standard_error(rows), _floats),
-        "sd": restructured(value, np.sqrt(chances * (1 - chances)), _floats),
+        "mean": restructured(value, chances, as_numbers),
+        "mcse": restructured(value, standard_error(rows), as_numbers),
+        "sd": restructured(value, np.sqrt(chances * (1 - chances)), as_numbers),
         "median": restructured(value, quantiles[0], lambda whole, _: whole.tolist()),
         "interval": restructured(value, quantiles[1:].T, lambda whole, _: whole.tolist()),
     }

@@ -23,7 +23,7 @@ from ppl.graph.node import Node, apply
 from ppl.graph.operation import Array, Kind
 from ppl.graph.stochastic import Draw, family_of
 from ppl.graph.tape import Tape
-from ppl.graph.traverse import ancestors, draws_under
+from ppl.graph.traverse import ancestors, direct_draws, draws_under
 from ppl.inference.estimators.weighted_sample import WeightedSample
 from ppl.inference.prior_sampling import prior_draws
 from ppl.queries.context import QueryContext
@@ -66,7 +66,7 @@ def _values(draw: Node, seen: Array, generator: np.random.Generator) -> range:
 def choices(densities: Node) -> list[Node]:
     """The draws with which the likelihoods jump: the discrete ones, and those under a comparison."""
     steps = [each for each in ancestors([densities], through_draws=False) if each.sources and not each.smooth]
-    return [each for each in ancestors(steps, through_draws=False) if isinstance(each.op, Draw)]
+    return direct_draws(steps)
 
 
 def can_be_summed(draw: Node) -> bool:
@@ -92,7 +92,7 @@ def summed_sample(query: QueryContext, densities: Node) -> WeightedSample:
     """Draws of the rows' log likelihoods."""
     posterior, report = query.posterior, query.report
     if not (chosen := choices(densities)):
-        return posterior.weighted_sample([query.substituted(densities)], report)
+        return query.sample(densities)
     terms = [each for each in query.evidence.terms() if each.sources]
     draws = draws_under([*terms, densities])
     sample = posterior.weighted_sample(posterior.substituted([densities, *draws], report), report)

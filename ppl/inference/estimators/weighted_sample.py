@@ -7,7 +7,6 @@ import numpy as np
 from ppl.graph.operation import Array
 from ppl.inference.estimators.pareto import khat, khat_limit
 from ppl.inference.estimators.weights import GROUPS, effective_size, jackknife_means
-from ppl.inference.estimators.weights import standard_error as standard_error
 from ppl.inference.report import Report
 
 _CHECKED_COLUMNS = 12
