@@ -11,8 +11,8 @@ from operator import add
 import numpy as np
 
 from ppl.compiler.trace import Traced, distinct_rows
+from ppl.distributions.numerics.special import HALF_LOG_TWO_PI
 
-HALF_LOG_TWO_PI = math.log(2 * math.pi) / 2
 _SHORT_SUM = 8  # terms that are added in registers rather than in memory
 _MOST_COLUMNS = 256  # of a data matrix whose product is written out column by column
 _SPARSE = 0.25  # the share of entries that are not zero

@@ -11,7 +11,6 @@ import numpy as np
 
 from ppl.compiler import arrays, truncation
 from ppl.compiler.arrays import (
-    HALF_LOG_TWO_PI,
     defined,
     exp,
     lgamma,
@@ -32,6 +31,7 @@ from ppl.distributions.combinators.mixture import Mixture
 from ppl.distributions.continuous.three_point import PERT, PERT_WEIGHT, Triangular
 from ppl.distributions.domains import EXTENDED, REAL, SUMS_TO_ONE
 from ppl.distributions.family import Family, Position
+from ppl.distributions.numerics.special import HALF_LOG_TWO_PI
 
 _LONGEST_SOLVED = 64  # a longer Gaussian vector is quicker with LAPACK
 _LARGEST_COUNT = 1e7  # beyond it these formulas lose the digits that the families' own keep
@@ -87,17 +87,19 @@ def _categorical(x: Traced, p: Traced) -> Traced:
     return total(times(x[..., None].apply("equal", x.trace.constant(np.arange(p.shape[-1]))), log(p)))
 
 
+def _log_determinant(factor: Traced) -> Traced:
+    diagonal = np.arange(factor.shape[-1])
+    return total(log(factor[..., diagonal, diagonal]))
+
+
 def _multivariate_normal(x: Traced, mean: Traced, factor: Traced) -> Traced:
-    size = factor.shape[-1]
-    log_determinant = total(log(factor[..., np.arange(size), np.arange(size)]))
-    return -0.5 * total(square(arrays.solve_lower(factor, x - mean))) - (
-        log_determinant + size * HALF_LOG_TWO_PI
-    )
+    log_determinant, size = _log_determinant(factor), factor.shape[-1]
+    distance = total(square(arrays.solve_lower(factor, x - mean)))
+    return -0.5 * distance - (log_determinant + size * HALF_LOG_TWO_PI)
 
 
 def _multivariate_student_t(x: Traced, df: Traced, location: Traced, factor: Traced) -> Traced:
-    size = factor.shape[-1]
-    log_determinant = total(log(factor[..., np.arange(size), np.arange(size)]))
+    log_determinant, size = _log_determinant(factor), factor.shape[-1]
     normaliser = log_rising(0.5 * df, x.trace.constant(size / 2)) - size / 2 * log(math.pi * df)
     distance = total(square(arrays.solve_lower(factor, x - location)))
     return (normaliser - log_determinant) - 0.5 * (df + float(size)) * log1p(distance / df)

@@ -72,7 +72,7 @@ def _share(gap: Vector, first: bool) -> Vector:
 
 def _stirling_error(x: Array) -> Array:
     series = (1 / 12 - (1 / 360 - 1 / (1260 * x * x)) / (x * x)) / x
-    return np.where(x > 50, series, special.lgamma(x) - (x - 0.5) * np.log(x) + x - math.log(2 * math.pi) / 2)
+    return np.where(x > 50, series, special.lgamma(x) - (x - 0.5) * np.log(x) + x - special.HALF_LOG_TWO_PI)
 
 
 _power, _sin, _cos = (partial(intrinsic, name) for name in ("pow", "sin", "cos"))

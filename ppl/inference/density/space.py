@@ -114,6 +114,11 @@ def grand_total(nodes: Sequence[Node]) -> Node:
     return build.add_all([build.total(vector) for vector in _flattened(nodes)])
 
 
+def at_positions(tape: Tape, rows: Array) -> list[Array]:
+    """Runs a tape of a space that has no discrete outcomes."""
+    return tape.run(len(rows), [rows, rows[:, :0]])
+
+
 class Space:
     """`draws` are all that the terms depend on, oldest first."""
 

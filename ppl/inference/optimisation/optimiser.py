@@ -10,7 +10,7 @@ from ppl.graph.node import Node
 from ppl.graph.operation import Array
 from ppl.graph.stochastic import origin_of
 from ppl.graph.tape import Tape
-from ppl.inference.density.space import Space
+from ppl.inference.density.space import Space, at_positions
 from ppl.inference.density.target import VIOLATION, Objective
 from ppl.inference.jobs import Deadline, Job
 from ppl.inference.optimisation import impropriety, newton
@@ -47,7 +47,7 @@ class _Problem(NamedTuple):
     deadline: Deadline
 
     def at(self, points: Array) -> Array:
-        return self.values.run(len(points), [points, points[:, :0]])[0]
+        return at_positions(self.values, points)[0]
 
 
 class _Refined(NamedTuple):

@@ -39,7 +39,7 @@ def _alternatives(node: Node, holds: bool, depth: int) -> list[Node]:
     if op in (structural.ANY, structural.ALL) and not holds:
         return [build.reduce(structural.ALL, build.negation(args[0]))]
     sides = inequality(whole[0])
-    return (sides and _of_inequality(*sides[:3], depth=depth - 1)) or whole
+    return (sides and _of_inequality(*sides, depth=depth - 1)) or whole
 
 
 def _of_inequality(small: Node, large: Node, strict: bool, depth: int) -> list[Node]:

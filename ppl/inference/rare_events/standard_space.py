@@ -69,7 +69,7 @@ class StandardSpace:
 
     def _from_normal(self, node: Node, places: Array) -> Node:
         family, args, normal = family_of(node), node.args, build.take(self.position, places)
-        if not family.proper or getattr(family, "implicit", False):
+        if not family.proper or family.implicit:
             raise DeclinedError
         if family.gaussian:
             return args[0] + (build.matvec(args[1], normal) if family.event_rank else args[1] * normal)

@@ -18,8 +18,7 @@ class _Fitted:
         covariance = centred.T @ centred / len(points)
         ridge = min((dimension / len(points) * 10) ** 2 + 1e-10, 1.0)
         covariance = (1 - ridge) * covariance + np.diag(ridge * np.diagonal(covariance) + 1e-300)
-        centres, factors = points.mean(axis=0)[None], np.linalg.cholesky(covariance)[None]
-        self._proposal = Proposal(np.ones(1), centres, factors, np.zeros(dimension, bool))
+        self._proposal = Proposal.single(points.mean(axis=0), np.linalg.cholesky(covariance))
 
     def draw(self, count: int, generator: np.random.Generator) -> Array:
         rows = generator.integers(len(self._outcomes), size=(count, self._outcomes.shape[1]))

@@ -14,7 +14,7 @@ from ppl.inference.estimators import diagnostics
 from ppl.inference.estimators.weights import GROUPS, log_jackknife_means, relative, standard_error
 from ppl.inference.jobs import Job, interruption_point
 from ppl.inference.sampling import bridge, smc
-from ppl.inference.sampling.particles import Particles
+from ppl.inference.sampling.particles import IF_RUNS_DISAGREE, Particles
 from ppl.inference.sampling.population import Kernels
 from ppl.inference.sampling.proposal import Proposal
 from ppl.inference.sampling.smc import ANNEALED, Run
@@ -29,7 +29,6 @@ _LAST_ELEMENTS = 10**6  # what may still be computed once the time is up
 _BRIDGE_DRAWS = 8192
 _EVIDENCE_ERROR = 0.08
 _UNFINISHED = "the sampler had not finished when the time ran out; raise --max-time"
-_ADVICE = "try a longer --max-time, tighter and proper priors, or a constraint that rules out mirror images"
 
 
 def annealed(job: Job, space: Space, modes: Proposal | None) -> Particles:
@@ -98,7 +97,11 @@ def _as_chains(job: Job, kernels: Kernels, runs: list[Run]) -> Particles | None:
         if (size >= wanted and runs_agree and steady) or not job.has_time():
             job.steps.append(f"ran the particles on as {chains:,} chains of {runs[-1].moves} moves each")
             sound = runs_agree and steady and (size >= _MIXED * chains or size < job.options.least_ess)
-            problems = [] if sound else [f"independent runs still disagreed when the time ran out; {_ADVICE}"]
+            problems = (
+                []
+                if sound
+                else [f"independent runs still disagreed when the time ran out; {IF_RUNS_DISAGREE}"]
+            )
             return _from_snapshots(job, kernels, runs, snapshots, size, problems)
         growth, kept = float(np.clip(1.1 * wanted / size, 1.2, 3)), slice(None)
         if not (steady and runs_agree):
@@ -162,7 +165,8 @@ def _as_runs(job: Job, kernels: Kernels, runs: list[Run]) -> Particles:
         return found
     problem = (
         f"independent runs still disagreed when the time ran out (effective sample size {found.ess:.0f}),"
-        f" as they do where the posterior has separate modes or narrow ridges, or is improper; {_ADVICE}"
+        f" as they do where the posterior has separate modes or narrow ridges, or is improper;"
+        f" {IF_RUNS_DISAGREE}"
     )
     return found._replace(problems=[problem])
 

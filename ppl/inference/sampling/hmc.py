@@ -1,4 +1,7 @@
-"""Hamiltonian Monte Carlo (Neal, 2011) for a whole population, and its tuning from that population."""
+"""Hamiltonian Monte Carlo (Neal, 2011) for a whole population, and its tuning from that population.
+
+It moves SMC's particles on a tape, under tempering and hard evidence. `adaptive_hmc` runs compiled chains.
+"""
 
 import math
 from typing import NamedTuple
@@ -7,6 +10,7 @@ import numpy as np
 
 from ppl.graph.operation import Array
 from ppl.inference.density.target import Target, Tempering
+from ppl.inference.sampling.covariances import fitted_covariance, matrix_power, trimmed
 
 _ACCEPTANCE = 0.8
 _MOST_STEPS = 32
@@ -40,24 +44,12 @@ class Trajectory(NamedTuple):
     unblocked_log_odds: Array
 
 
-def _power(matrix: Array, exponent: float) -> Array:
-    values, vectors = np.linalg.eigh(matrix)
-    return np.asarray((vectors * np.maximum(values, 1e-16) ** exponent) @ vectors.T)
-
-
 def _trimmed(x: Array) -> Array:
-    """Centred, with the farthest few rows drawn in so that a heavy tail does not set the scale."""
     x = x - np.median(x, axis=0)
-    sizes = np.abs(x / (np.quantile(np.abs(x), 0.9, axis=0) + 1e-300)).max(axis=1)
-    x = x * np.minimum(1, np.quantile(sizes, 0.95) / np.maximum(sizes, 1e-300))[:, None]
-    return np.asarray(x - x.mean(axis=0))
+    return trimmed(x, np.quantile(np.abs(x), 0.9, axis=0))
 
 
 def fitted(tuning: Tuning, position: Array, gradient: Array) -> Tuning:
-    """The geometric mean of the points' covariance and the inverse of their gradients'.
-
-    For a Gaussian it is exact from few points, where either alone is noisy.
-    """
     usable = np.isfinite(gradient).all(axis=1)
     count, dimension = int(usable.sum()), position.shape[1]
     if count < 8:
@@ -67,11 +59,8 @@ def fitted(tuning: Tuning, position: Array, gradient: Array) -> Tuning:
     scales = np.where((scales > 0) & (scales < np.inf), scales, tuning.scales)
     points, gradients, mixing = points / scales, gradients * scales, None
     if dimension <= min(_DENSE_UP_TO, count / 2) and np.abs([points, gradients]).max() < 1e50:
-        ridge = np.eye(dimension) * max((dimension / count) ** 4, 1e-10)
-        spread, stiffness = points.T @ points / count + ridge, gradients.T @ gradients / count + ridge
-        root, inverse_root = _power(stiffness, 0.5), _power(stiffness, -0.5)
-        covariance = inverse_root @ _power(root @ spread @ root, 0.5) @ inverse_root
-        mixing, points = _power(covariance, 0.5), points @ _power(covariance, -0.5)
+        covariance = fitted_covariance(points, gradients)
+        mixing, points = matrix_power(covariance, 0.5), points @ matrix_power(covariance, -0.5)
     span = math.pi / 2 * max(float(points.std(axis=0).max()), 0.5)
     return tuning._replace(scales=scales, mixing=mixing, span=span)
 

@@ -6,6 +6,10 @@ from typing import NamedTuple
 from ppl.graph.node import Node
 from ppl.graph.operation import Array
 
+IF_RUNS_DISAGREE = (
+    "try a longer --max-time, tighter and proper priors, or a constraint that rules out mirror images"
+)
+
 
 class Particles(NamedTuple):
     """Weighted joint values of `draws`, one a row."""

@@ -56,6 +56,10 @@ class Proposal(NamedTuple):
     factors: Array  # square roots of the scale matrices; the heavy coordinates use only the first columns
     heavy: Array
 
+    @staticmethod
+    def single(centre: Array, factor: Array) -> Proposal:
+        return Proposal(np.ones(1), centre[None], factor[None], np.zeros(len(centre), bool))
+
     def _blocks(self) -> list[tuple[slice, _Radial]]:
         """The columns of each independent t."""
         cut, dimension = int(self.heavy.sum()), len(self.heavy)

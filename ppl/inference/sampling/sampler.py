@@ -257,7 +257,7 @@ def _log_mass_in_tails(space: Space, least: float, generator: np.random.Generato
     if not 0 < space.position.size <= _WIDEST_PROPOSAL or not np.isfinite(points).all():
         return -np.inf
     spreads = np.diag(_OVERDISPERSION * points.std(axis=0) + 1e-300)
-    wide = Proposal(np.ones(1), points.mean(axis=0)[None], spreads[None], np.zeros(len(spreads), bool))
+    wide = Proposal.single(points.mean(axis=0), spreads)
     points = wide.draw(max(GROUPS, scan_size(space.posterior.tape.elements) // 16), generator)
     parts = space.posterior.parts(points, points[:, :0])
     log_weights = POSTERIOR.log_density(parts) - wide.log_density(points)

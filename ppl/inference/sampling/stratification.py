@@ -28,13 +28,9 @@ _FEW_GROUPS = 10  # an event's weight must be spread over this many, effectively
 _MANY_HITS = 50  # effective draws, which chance would never put into so few groups
 _MISSED_HITS = 5  # effective draws that an event should have had, and which chance would seldom deny it
 _PILOT_ERROR = 4.0  # the factor by which a pilot run may be out
-_LEAST_SHARE, _PLAIN_SHARE = (
-    1e-5,
-    0.01,
-)  # of the posterior: worth a stratum at all, and on a pilot's word alone
-_JUMP = (
-    4.0  # in mean log likelihood across a branch: chains seldom cross one this high, and weights vary wildly
-)
+_LEAST_SHARE = 1e-5  # of the posterior, that is worth a stratum at all
+_PLAIN_SHARE = 0.01  # and that is worth one on a pilot's word alone
+_JUMP = 4.0  # in mean log likelihood across a branch; chains seldom cross one, and weights vary wildly
 _PRIOR_DRAWS, _RARE_SHARE = 512, 0.01
 _MOST_PILOTS = 6  # for the events that are rare under the prior; more events than this share them
 _MOST_STRATA = 32

@@ -98,7 +98,7 @@ def refitted(evaluator: Evaluator, tuning: Tuning, window: Window) -> Tuning:
 
 def with_best_duration(
     evaluator: Evaluator, tuning: Tuning, window: Window, generator: np.random.Generator
-) -> tuple[Tuning, State]:
+) -> Tuning:
     """The duration that decorrelates the slowest coordinates, and their squares, at the least cost.
 
     It is read from the squared jumps along a few long trajectories (Pasarica and Gelman, 2010).
@@ -128,7 +128,7 @@ def with_best_duration(
     efficiency = decorrelation / (2 - decorrelation) / ((most + least) / 2 + _STEPS_PER_TRANSITION)
     # Jumps overrate short trajectories, which leave slower parts unmoved, so the longest good one is taken.
     best = most[efficiency >= _GOOD_ENOUGH * efficiency.max()].max(initial=1)
-    return tuning._replace(duration=(best - 0.5) * tuning.step_size), state
+    return tuning._replace(duration=(best - 0.5) * tuning.step_size)
 
 
 def _recorder(path: list[Array], coordinates: Array) -> Callable[[Array], None]:

@@ -8,7 +8,7 @@ from ppl.graph.node import ZERO, Node
 from ppl.graph.operation import Array
 from ppl.graph.tape import Tape
 from ppl.inference.compilation import compiled, log_density_terms
-from ppl.inference.density.space import Space, grand_total
+from ppl.inference.density.space import Space, at_positions, grand_total
 from ppl.inference.density.target import Target
 
 
@@ -33,8 +33,8 @@ class Density:
         return self.space.tape([self._original]) if self._original else None
 
     def in_space(self, rows: Array) -> Array:
-        return self._to_space.run(len(rows), [rows, rows[:, :0]])[0] if self._to_space else rows
+        return at_positions(self._to_space, rows)[0] if self._to_space else rows
 
     def values(self, rows: Array) -> list[Array]:
         """Of the space's draws."""
-        return self.space.values.run(len(rows), [self.in_space(rows), rows[:, :0]])
+        return at_positions(self.space.values, self.in_space(rows))

@@ -8,7 +8,7 @@ import numpy as np
 from ppl.compiler.program import LANES
 from ppl.graph.operation import Array
 from ppl.graph.traverse import ancestors
-from ppl.inference.density.space import Space
+from ppl.inference.density.space import Space, at_positions
 from ppl.inference.density.target import Objective
 from ppl.inference.enumeration.marginalisation import SumOut
 from ppl.inference.estimators.convergence import Convergence, convergence
@@ -21,7 +21,7 @@ from ppl.inference.sampling.adaptive_hmc.adaptation import MOST_STEPS
 from ppl.inference.sampling.adaptive_hmc.density import Density
 from ppl.inference.sampling.adaptive_hmc.draws import Chains
 from ppl.inference.sampling.adaptive_hmc.warmup import Warmup
-from ppl.inference.sampling.particles import Particles
+from ppl.inference.sampling.particles import IF_RUNS_DISAGREE, Particles
 from ppl.options import RELIABLE_ESS
 
 _FIRST_TRANSITIONS, _FEWEST_DRAWS = 64, 8  # of each chain
@@ -37,7 +37,6 @@ _FEW_DIVERGENCES, _MANY_DIVERGENCES = 0.0025, 0.005  # shares: worth a smaller s
 _APART, _ADRIFT = 1.1, 1.5  # R-hats
 _HOPELESS = 0.004  # effective draws for each transition
 _WIDEST_ANNEALED = 300  # dimensions in which SMC may do what chains have failed to
-_ADVICE = "try a longer --max-time, tighter and proper priors, or a constraint that rules out mirror images"
 
 
 def by_hmc(job: Job, space: Space, search: ModeSearch | None = None) -> Particles | None:
@@ -146,7 +145,9 @@ def _is_crowded(length: int, ess: float, row_size: int, length_so_far: int) -> b
 
 def _problems(found: Convergence, chains: Chains) -> list[str]:
     if found.rhat > _rhat_limit(found.ess):
-        return [f"the chains still disagreed when the time ran out (R-hat {found.rhat:.2f}); {_ADVICE}"]
+        return [
+            f"the chains still disagreed when the time ran out (R-hat {found.rhat:.2f}); {IF_RUNS_DISAGREE}"
+        ]
     if chains.divergent_share > _MANY_DIVERGENCES:
         return [
             f"{chains.divergent_share:.1%} of the trajectories diverged, so the chains may have missed a"
@@ -181,11 +182,8 @@ def _particles(job: Job, density: Density, chains: Chains, found: Convergence) -
 
 
 def _never_arrived(job: Job, space: Space) -> Particles:
-    points, weights = (
-        job.generator().uniform(-1, 1, (GROUPS, space.position.size)),
-        np.full(GROUPS, 1 / GROUPS),
-    )
-    values = space.values.run(GROUPS, [points, points[:, :0]])
+    values = at_positions(space.values, job.generator().uniform(-1, 1, (GROUPS, space.position.size)))
+    weights = np.full(GROUPS, 1 / GROUPS)
     problem = "the chains had not reached the posterior when the time ran out; raise --max-time"
     return Particles([], values, weights, np.arange(GROUPS), _UNKNOWN, 1.0, None, [problem], [], "HMC", False)
 

@@ -1,8 +1,4 @@
-"""The inverse mass matrix: a scale for each coordinate, and a correction of low rank.
-
-It is fitted as the geometric mean of the draws' covariance and the inverse of their gradients', which for a
-Gaussian is exact from few draws, where either alone is noisy.
-"""
+"""The inverse mass matrix: a scale for each coordinate, and a correction of low rank."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl.graph.operation import Array
+from ppl.inference.sampling.covariances import fitted_covariance, trimmed
 
 _WORTH_AN_AXIS = 1.6  # a variance this many times too large or too small
 _BEYOND_THE_REST = 1.5  # times the worst that is left out, since that sets the step and the duration anyway
@@ -91,24 +88,11 @@ def fitted(positions: Array, gradients: Array, earlier: Metric, most_axes: int) 
     if searched < dimension:
         # The widest directions of the draws, and the stiffest of the gradients.
         basis = np.linalg.qr(np.hstack([principal_axes(x, searched // 2) for x in (positions, gradients)]))[0]
-    ridge = max((basis.shape[1] / count) ** 4, 1e-10) * np.eye(basis.shape[1])
-    spread, stiffness = (x.T @ x / count + ridge for x in (positions @ basis, gradients @ basis))
-    variances, axes = np.linalg.eigh(geometric_mean(spread, stiffness))
+    variances, axes = np.linalg.eigh(fitted_covariance(positions @ basis, gradients @ basis))
     misfits = np.abs(np.log(variances))
     left_out = np.sort(misfits)[:-most_axes].max(initial=0.0)
     kept = misfits > max(np.log(_WORTH_AN_AXIS), left_out + np.log(_BEYOND_THE_REST))
     return Metric(scales[:, None], basis @ axes[:, kept], variances[kept])
-
-
-def matrix_power(matrix: Array, exponent: float) -> Array:
-    values, vectors = np.linalg.eigh(matrix)
-    return np.asarray((vectors * np.maximum(values, 1e-16) ** exponent) @ vectors.T)
-
-
-def geometric_mean(spread: Array, stiffness: Array) -> Array:
-    """Of the first matrix and the inverse of the second."""
-    root, inverse_root = matrix_power(stiffness, 0.5), matrix_power(stiffness, -0.5)
-    return np.asarray(inverse_root @ matrix_power(root @ spread @ root, 0.5) @ inverse_root)
 
 
 def principal_axes(x: Array, count: int) -> Array:
@@ -120,9 +104,7 @@ def principal_axes(x: Array, count: int) -> Array:
 
 
 def _trimmed(x: Array) -> Array:
-    """Centred, with the farthest few rows drawn in so that a heavy tail does not set the scale."""
-    some = x[:: 1 + len(x) // 128]
-    x = x - np.median(some, axis=0)
-    sizes = np.abs(x / (np.abs(x[:: 1 + len(x) // 128]).mean(axis=0) + 1e-300)).max(axis=1)
-    x *= np.minimum(1, np.quantile(sizes, 0.95) / np.maximum(sizes, 1e-300))[:, None]
-    return np.asarray(x - x.mean(axis=0))
+    """The draws are many, so some of them give the centre and the units."""
+    some = slice(None, None, 1 + len(x) // 128)
+    x = x - np.median(x[some], axis=0)
+    return trimmed(x, np.abs(x[some]).mean(axis=0))

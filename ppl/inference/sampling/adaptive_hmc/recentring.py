@@ -23,7 +23,7 @@ from ppl.graph.stochastic import family_of
 from ppl.graph.traverse import Substitution, ancestors, dependence
 from ppl.inference.compilation import log_density_terms
 from ppl.inference.density.hierarchies import PseudoObservation, vector_standardisation
-from ppl.inference.density.space import Latent, Space, VectorSlice
+from ppl.inference.density.space import Latent, Space, VectorSlice, at_positions
 from ppl.inference.sampling.adaptive_hmc.density import Density
 from ppl.inference.sampling.adaptive_hmc.laplace import conditional_laplace, solve_lower, solve_transposed
 from ppl.inference.sampling.preconditioning import for_vector
@@ -62,9 +62,7 @@ def recentred(space: Space, evaluator: Evaluator, rows: Array, positions: Array)
     _, offsets, widths = zip(*(changes.get(each) or _Change(each, each) for each in columns))
     width = build.join([build.broadcast(width, each.shape) for width, each in zip(widths, columns)])
     terms = [*log_density_terms(space), build.log(width)]
-    (positions,) = space.tape([build.join(offsets) / width]).run(
-        len(positions), [positions, positions[:, :0]]
-    )
+    (positions,) = at_positions(space.tape([build.join(offsets) / width]), positions)
     if not np.isfinite(positions).all():
         return None
     density = Density(space, list(map(moved, terms)), build.join(list(map(moved, columns))))
@@ -115,7 +113,7 @@ class _Fit:
         self._parents = [each[0] for each in self._at(nodes, self._point[None])]
 
     def _at(self, nodes: list[Node], rows: Array) -> list[Array]:
-        return self._space.tape(nodes).run(len(rows), [rows, rows[:, :0]])
+        return at_positions(self._space.tape(nodes), rows)
 
     @cached_property
     def _linearised(self) -> tuple[list[Node], Array, Array, Array]:

@@ -94,6 +94,4 @@ class Warmup:
     def finish(self) -> None:
         """Tunes the step size and the duration for the metric."""
         self._advance(_LAST_WINDOW, adaptation.MOST_STEPS)
-        self.tuning, _ = adaptation.with_best_duration(
-            self.evaluator, self.tuning, self.window, self._generator
-        )
+        self.tuning = adaptation.with_best_duration(self.evaluator, self.tuning, self.window, self._generator)
