@@ -18,7 +18,7 @@ from ppl.frontend.cli import main
 ROOT = Path(__file__).parents[1]
 PROGRAMS = sorted((ROOT / "programs").glob("*.ppl"))
 TRUTHS = {}
-WARNINGS = {"extinction": ["never ends with probability 0.5"]}
+WARNINGS = {"extinction": ["never ends with probability 0.5"], "missing_values": ["`smokes`", "`coughs`"]}
 
 
 def truth(function):
@@ -126,14 +126,18 @@ def hidden_markov(umbrella):
 @truth
 def intervention():
     treated = np.average([0.4, 0.9], weights=[0.4 * 0.9, 0.6 * 0.2])
-    return [treated - np.average([0.3, 0.8], weights=[0.4 * 0.1, 0.6 * 0.8]), 0.1]
+    return [
+        treated - np.average([0.3, 0.8], weights=[0.4 * 0.1, 0.6 * 0.8]),
+        0.1,
+        0.4 * 0.3 + 0.6 * 0.8 + 0.03,
+    ]
 
 
 @truth
 def decision():
     gains = np.array([0.6, 0.3, 0.1]) * [-100, 80, 500]
     blind, informed = gains.sum(), gains @ [0.2, 0.6, 0.9]
-    return ["dry", "drill", "sell", blind, informed, informed - blind]
+    return ["dry", "drill", "sell", blind, informed, informed - blind, ["sell", "drill"]]
 
 
 @truth
@@ -316,7 +320,75 @@ def total_variance():
     return [1 / 48, 1 / 36, 7 / 144, 0.1 * (1 - math.log(0.1))]
 
 
+@truth
+def collector():
+    def complete(boxes):
+        return sum((-1) ** k * math.comb(4, k) * (1 - k / 4) ** boxes for k in range(5))
+
+    return [complete(8), sum(1 - complete(boxes) for boxes in range(8))]
+
+
+@truth
+def random_length():
+    rolls = [each for n in range(1, 5) for each in product(range(1, 7), repeat=n) if sum(each) == 7]
+    counts = np.array([len(each) for each in rolls])
+    weights = normalised(-counts * math.log(6))
+    table = [[count, weights[counts == count].sum()] for count in (2, 3, 4)]
+    return [{"table": table}, weights @ [len(set(each)) == len(each) for each in rolls]]
+
+
+@truth
+def some_or_all():
+    true = np.array([[1, 0, 0, 0], [0, 1, 1, 1], [0, 0, 0, 1]])
+    listener = true / true.sum(1, keepdims=True)
+    says_some = (listener / listener.sum(0))[1]
+    return [{"table": [[passed, says_some[passed] / says_some.sum()] for passed in (1, 2, 3)]}]
+
+
+@truth
+def estimates():
+    days, rate = stats.beta(2, 4, 10, 20), stats.lognorm(math.log(1.5) / stats.norm.ppf(0.95), scale=600)
+    below = optimize.brentq(lambda q: np.diff(days.pdf(days.ppf([q, q + 0.8])))[0], 0, 0.2)
+    grid = np.linspace(10, 30, 2001)
+    over = integrate.simpson(days.pdf(grid) * rate.sf(15000 / grid), x=grid)
+    return [15, days.ppf([below, below + 0.8]), days.mean() * rate.mean(), over]
+
+
+@truth
+def observed_total():
+    train = stats.truncexpon(2, scale=10)  # the two rates differ by 1/10
+    return [20 - train.mean(), train.cdf(10)]
+
+
+@truth
+def missing_values():
+    # Either habit is as likely. Two of three smokers cough, and neither of two others.
+    smokes = (3 / 5) / (3 / 5 + 1 / 4)
+    return [0.5, smokes, smokes * 4 / 6 + (1 - smokes) * 3 / 5]
+
+
+@truth
+def covariance(returns):
+    return [stats.invwishart(4 + len(returns), np.eye(2) + returns.T @ returns).mean()]
+
+
+@truth
+def cross_validation(calls):
+    def predicted(count, total, days):
+        return stats.nbinom.logpmf(count, 2 + total, (0.5 + days) / (1.5 + days)).sum()
+
+    days = np.arange(len(calls))
+    return [predicted(calls, calls.sum() - calls, days[-1]), predicted(calls, calls.cumsum() - calls, days)]
+
+
+@truth
+def each_row(known_sender, links):
+    joint = np.array([0.4, 0.6]) * stats.poisson.pmf(links, [4, 0.5])
+    return [joint[0] / joint.sum()]
+
+
 def flat(value):
+    value = list(value.values()) if isinstance(value, dict) else value
     return (
         [leaf for item in value for leaf in flat(item)]
         if isinstance(value, list | tuple | np.ndarray)
