@@ -67,6 +67,11 @@ class Budget:
         if self.spent + cost.work > self._ceiling:
             raise TooLargeError(0, "more work than --max-time allows; --method exact tries it all the same")
 
+    def spend(self, work: float, memory: float = 0.0) -> None:
+        """Count work that is about to be done, or else decline it."""
+        self.require(Cost(work, memory))
+        self.spent += work
+
     def first_solution(self, attempts: Iterable[Callable[[], T | Declined]]) -> T | Declined:
         """What the first attempt that does not decline gives. To run out of memory is to decline."""
         reason = ""

@@ -19,7 +19,7 @@ from ppl.graph.stochastic import Condition, is_cut, origin_of
 from ppl.graph.traverse import ancestors, same
 from ppl.inference.budget import CELLS_PER_NODE
 from ppl.inference.conjugacy.gaussian.networks import UNBOUNDED_WEIGHT
-from ppl.inference.errors import ImpossibleError, NoWeightError
+from ppl.inference.errors import MEASUREMENT_HINT, ImpossibleError, NoWeightError
 from ppl.inference.planner import plan
 from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.prior_sampling import PriorParticles, prior_draws, satisfied
@@ -29,11 +29,11 @@ from ppl.inference.stacking import StackedEvidence
 from ppl.inference.strategy import InferenceContext
 
 T = TypeVar("T")
-_REMEMBERED = 24
+_REMEMBERED = 24  # posteriors; the one that was used longest ago goes first
 _FIRST_UPDATE = 12  # the evidence grows this often before updating begins: till then a full plan is as quick
 _BASES = 8  # how many earlier posteriors are tried for what the latest has summed out
-_MOST_PINNED = 256
-_MOST_LOG_WEIGHT = UNBOUNDED_WEIGHT / 1e10
+_MOST_PINNED = 256  # nodes; to carry more from step to step would save nothing
+_MOST_LOG_WEIGHT = UNBOUNDED_WEIGHT / 1e10  # more can only come from an improper world
 CHECK_DRAWS = 2000
 _LOSS_DRAWS = 20_000
 
@@ -192,7 +192,7 @@ class Engine:
             node.op is elementwise.EQUAL and node.args[0].smooth | node.args[1].smooth
             for node in ancestors([culprit])
         ):
-            hint = "allow for an error of measurement: observe 1.5 ~ Normal(expr, sd)"
+            hint = MEASUREMENT_HINT
         if proven:
             given = ", given the statements above it" if failing > 1 else ""
             return ImpossibleError(f"this evidence is impossible: it has probability zero{given}", span, hint)

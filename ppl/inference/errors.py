@@ -2,6 +2,8 @@
 
 from ppl.errors import PplError, Span
 
+MEASUREMENT_HINT = "allow for an error of measurement: observe 1.5 ~ Normal(expr, sd)"
+
 
 class IntractableError(Exception):
     """Enumeration cannot do this. Its text says why."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
@@ -11,16 +10,14 @@ import numpy as np
 
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError, elements_at
-from ppl.graph.analysis.patterns import zeros_of
 from ppl.graph.node import Node, as_floats, constant
 from ppl.graph.operation import Array, Kind
-from ppl.graph.ops.elementwise import DIVIDE, EXP, MAXIMUM, MINIMUM, POWER
+from ppl.graph.ops.elementwise import DIVIDE, EXP, POWER
 from ppl.graph.stochastic import Draw
 from ppl.graph.traverse import ancestors
-from ppl.inference.estimators.weighted_sample import WeightedSample
-from ppl.inference.estimators.weights import GROUPS, standard_error
 from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.report import Report
+from ppl.inference.sampled_estimates import sampled_density, sampled_mean
 from ppl.inference.symbolic.innovations import own_moment
 from ppl.inference.symbolic.moments import Moments
 
@@ -28,16 +25,9 @@ if TYPE_CHECKING:
     from ppl.inference.quadrature.integrator import Quadrature
 
 T = TypeVar("T")
-_RARE, _HITS_IF_RARE, _FEWEST_HITS = 0.005, 100, 10
 _SHARE_IF_FREE = 4.5  # of the usual work: enough for three draws on nodes, where no evidence weighs them
 _SHARE_OF_PROBE = 1 / 50  # of the usual work, to look for a divergence
 _POWER_LAWS = ("Pareto", "StudentT", "HalfStudentT", "InverseGamma")  # whose index is a parameter
-_MOST_INSPECTED = 1000  # elements that are examined one by one for being constant
-
-
-def _can_jump(node: Node) -> bool:
-    steps = ancestors([node], through_draws=False)
-    return any(each.sources and (not each.smooth or each.op in (MINIMUM, MAXIMUM)) for each in steps)
 
 
 def _may_diverge(node: Node) -> bool:
@@ -49,29 +39,6 @@ def _may_diverge(node: Node) -> bool:
         return step.smooth and step.op in (EXP, DIVIDE, POWER)
 
     return not np.isfinite(node.bounds).all() and any(map(is_steep, ancestors([node])))
-
-
-def _unseen(node: Node, sample: WeightedSample) -> Array:
-    """Which elements can jump, but did so in too few draws to tell how often."""
-    if not _can_jump(node):
-        return np.zeros(node.shape, bool)
-    (x,) = sample.values
-    unseen = np.array(
-        np.tensordot(sample.weights, x != np.median(x[:1000], axis=0), 1) * sample.ess < _FEWEST_HITS
-    )
-    if unseen.any():
-        unseen &= ~zeros_of(node)
-    for place in np.flatnonzero(unseen)[:_MOST_INSPECTED] if node.shape else ():
-        element = build.take(node, np.asarray(place))
-        unseen.flat[place] = element.bounds[0] < element.bounds[1] and _can_jump(element)
-    return unseen
-
-
-def _at_least(rows: Array, error: Array | float) -> Array:
-    """The same estimate, with a standard error of at least this much."""
-    short = np.sqrt(np.maximum(np.square(error) - standard_error(rows) ** 2, 0) / (GROUPS - 1))
-    signs = np.concatenate([[0], (-1) ** np.arange(GROUPS)])
-    return np.asarray(rows + np.multiply.outer(signs, short))
 
 
 def by_quadrature(
@@ -97,58 +64,12 @@ class Expectations:
     def __init__(self, posterior: FactoredPosterior, report: Report) -> None:
         self.posterior, self.report = posterior, report
 
-    def average(self, node: Node) -> Array:
+    def _average(self, node: Node) -> Array:
         """Of a substituted node in which no free continuous draw is left."""
-        return self.drawn(node) if self.posterior.is_sampled(node) else self.posterior.exact.mean(node)[None]
+        return self._drawn(node) if self.posterior.is_sampled(node) else self.posterior.exact.mean(node)[None]
 
-    def drawn(self, node: Node, relative: bool = True) -> Array:
-        """A value that hardly varies in the draws may yet jump, and its error allows for that.
-
-        It is flagged if that error is large beside it, except in an array where no `relative` error matters.
-        """
-        lower, upper = node.bounds
-        if lower == upper:
-            return np.full((1, *node.shape), lower)
-        sample = self.posterior.weighted_sample([node], self.report)
-        if node.kind == Kind.BOOL and not node.shape:
-            return self._chance(node, sample)
-
-        def is_doubtful(unseen: Array) -> bool:
-            large = (upper - lower) * _FEWEST_HITS > np.abs(sample.values[0].mean(axis=0)) * sample.ess / 10
-            return bool(np.any(unseen & large)) and (relative or not node.shape or upper - lower == math.inf)
-
-        unseen = _unseen(node, sample)
-        if unseen.any() and is_doubtful(unseen) and not self.posterior.is_sampled(node):
-            sample = self.posterior.weighted_sample([node], self.report, rare=True)
-            unseen = _unseen(node, sample)
-        if unseen.any() and is_doubtful(unseen):
-            self.report.problems.append(
-                f"{'an element' if node.shape else 'the quantity'} is the same in nearly every draw, "
-                "so too few draws show what else it can be; raise --ess"
-            )
-        if upper - lower == math.inf or node.smooth:
-            sample.check_tail(sample.values[0], self.report)
-        rows = sample.mean(sample.values[0])
-        return _at_least(rows, unseen * (upper - lower) / sample.ess) if upper - lower < math.inf else rows
-
-    def _chance(self, event: Node, sample: WeightedSample) -> Array:
-        """A small probability needs enough hits. One near 1 is right whatever it is short by."""
-
-        def is_too_rare(chance: float) -> bool:
-            return chance * sample.ess < (_HITS_IF_RARE if chance < _RARE else _FEWEST_HITS) and chance < 0.5
-
-        rows = sample.mean(sample.values[0])
-        if is_too_rare(rows[0]) and (rows[0] > 0 or not self.posterior.is_sampled(event)):
-            sample = self.posterior.weighted_sample([event], self.report, rare=True)
-            self.report.ess, rows = sample.ess, sample.mean(sample.values[0])
-        if is_too_rare(rows[0]):
-            self.report.problems.append(
-                f"this probability rests on too few draws: about {max(rows[0], 0) * sample.ess:.0f} of "
-                f"{sample.ess:,.0f} fell on its rarer side; raise --ess"
-            )
-        rows = np.clip(rows, 0, 1)
-        misses = (1 - rows[0]) * sample.ess
-        return _at_least(rows, math.sqrt(1 + misses) / sample.ess) if misses < _FEWEST_HITS else rows
+    def _drawn(self, node: Node, relative: bool = True) -> Array:
+        return sampled_mean(self.posterior, node, self.report, relative)
 
     def mean(self, node: Node, relative: bool = False) -> Array:
         nodes = self.posterior.substituted([node], self.report)
@@ -157,7 +78,7 @@ class Expectations:
             mean = moments.mean(own[0])
             if self.posterior.is_sampled(mean):
                 return numerically(mean)
-            rows = self.average(mean)
+            rows = self._average(mean)
             self.report.problems += self.posterior.exact.problems_of_mean(mean, rows[0])
             return rows
 
@@ -168,7 +89,7 @@ class Expectations:
             integral = by_quadrature(
                 self.posterior, nodes, lambda rule, own: rule.mean(nodes[0], own)[None], self.report, share
             )
-            return self.drawn(value, relative) if integral is None else integral
+            return self._drawn(value, relative) if integral is None else integral
 
         found = self.posterior.try_closed_form(nodes, closed, self.report)
         if found is None:
@@ -204,10 +125,10 @@ class Expectations:
             unbounded = x is y and not outer and rows.dtype != object
             return np.where(np.isinf(means[0]), np.inf, rows) if unbounded else rows
 
-        def try_closed_form(moments: Moments, nodes: list[Node]) -> Array:
+        def closed(moments: Moments, nodes: list[Node]) -> Array:
             x, y = nodes[0], nodes[-1]
             inner = within(moments, x, y) if moments.depends(x) and moments.depends(y) else None
-            return total(inner, moments.mean(x), moments.mean(y), self.average)
+            return total(inner, moments.mean(x), moments.mean(y), self._average)
 
         nodes = self.posterior.substituted([a] if a is b else [a, b], self.report)
 
@@ -218,8 +139,8 @@ class Expectations:
 
             return total(None, nodes[0], nodes[-1], average)
 
-        found = self._without_draws(nodes, try_closed_form, integrated)
-        found = total(None, nodes[0], nodes[-1], self.drawn) if found is None else found
+        found = self._without_draws(nodes, closed, integrated)
+        found = total(None, nodes[0], nodes[-1], self._drawn) if found is None else found
         is_numerical = self.report.method in ("quadrature", "importance")
         if is_numerical and any(map(_may_diverge, (a, b))) and np.isfinite(as_floats(found)).all():
             self._check_existence(nodes[0] if a is b else nodes[0] * nodes[1], 2 if a is b else 1)
@@ -280,37 +201,20 @@ class Expectations:
         """Of the continuous part."""
         shape = np.broadcast_shapes(node.shape, at.shape)
 
-        def try_closed_form(moments: Moments, nodes: list[Node]) -> Array:
+        def closed(moments: Moments, nodes: list[Node]) -> Array:
             x = build.broadcast(nodes[0], shape)
             points = [each.route.shift for each in moments.laws.of(x) if each.family is None]
             if any(point.smooth and self.posterior.is_sampled(point) for point in points):
                 raise DeclinedError
-            return self.average(moments.laws.each(x, lambda c: c.density(elements_at(at, shape, c.route.at))))
+            return self._average(
+                moments.laws.each(x, lambda c: c.density(elements_at(at, shape, c.route.at)))
+            )
 
         nodes = self.posterior.substituted([node], self.report)
         found = self._without_draws(
-            nodes, try_closed_form, lambda quadrature, own: quadrature.density(nodes[0], at, own)[None]
+            nodes, closed, lambda quadrature, own: quadrature.density(nodes[0], at, own)[None]
         )
-        return (
-            self._smoothed(build.broadcast(nodes[0], shape), at.value.astype(float))
-            if found is None
-            else found
-        )
-
-    def _smoothed(self, node: Node, at: Array) -> Array:
-        """A kernel estimate of fourth order, narrow enough for its bias to lie well within its error."""
-        sample = self.posterior.weighted_sample([node], self.report)
-        x = sample.values[0]
-        quartiles = np.quantile(x, [0.25, 0.75], axis=0)
-        width = np.minimum(x.std(axis=0), (quartiles[1] - quartiles[0]) / 1.35) * sample.ess**-0.2 / 2
-        z = (x - at) / width
-        near = [(np.abs(z - centre) < 1).mean(axis=0) * sample.ess for centre in (-2.5, 0, 2.5)]
-        if not np.all(np.minimum.reduce(near) >= 20) or np.any(
-            np.abs(near[0] + near[2] - 2 * near[1]) > near[1] / 2
-        ):
-            self.report.problems.append(
-                "this density is estimated where the draws are few, or near an edge or a spike; "
-                "ask for the probability of an interval"
-            )
-        rows = sample.mean((3 - z * z) / 2 * np.exp(-z * z / 2) / (width * math.sqrt(math.tau)))
-        return np.asarray(rows - np.minimum(rows[0], 0))  # the kernel has negative lobes
+        if found is not None:
+            return found
+        x = build.broadcast(nodes[0], shape)
+        return sampled_density(self.posterior, x, at.value.astype(float), self.report)

@@ -20,8 +20,9 @@ from ppl.inference.report import Report
 from ppl.inference.symbolic.moments import Moments
 from ppl.inference.symbolic.text import Standard, mixture_text, standard, written
 
-_MOST_WRITTEN, _CELLS = 12, 2**18
-_MOST_PEAKS = 500
+_MOST_WRITTEN = 12  # parts of a mixture that is given as text
+_CELLS = 2**18  # points times parts, whose densities are computed at once
+_MOST_PEAKS = 500  # isolated parts that get breakpoints of their own
 _LEVELS = np.array([1e-12, 1e-6, 1e-3, 0.05, 0.25, 0.5, 0.75, 0.95, 1 - 1e-3, 1 - 1e-6])
 
 

@@ -20,7 +20,6 @@ from ppl.graph.ops.structural import ALL, ANY
 from ppl.graph.stochastic import Draw, Origin, Term, condition_like, draw, origin_of
 from ppl.graph.traverse import ancestors, draws_under
 from ppl.inference.conjugacy.rewriting import factor, is_normal, titles
-from ppl.inference.enumeration.solver import DiscreteSolver
 from ppl.inference.posterior import FactoredPosterior
 
 _MOST_STATES = 2**14
@@ -127,24 +126,22 @@ def _log_probabilities(
     Later evidence may revive a value whose probability underflows. So the likely values are ruled out,
     and the rest are weighed against each other, until none is left.
     """
-    context, (lower, upper) = posterior.context, vector.bounds
+    context, (lower, upper) = posterior.context._replace(draws=list), vector.bounds
     place = draws_under([vector])[0]
-
-    def solver(*conditions: Node) -> DiscreteSolver:
-        return DiscreteSolver([*terms, *conditions], context.tail, False, list, context.budget)
 
     outcomes, chances = posterior.exact.joint(vector)
     outcomes, logs = outcomes[chances > _LEAST_CHANCE], np.log(chances[chances > _LEAST_CHANCE])
     total = None
     while math.log(len(outcomes)) < vector.size * math.log(upper - lower + 1) - 1e-9:
         matches = build.reduce(ALL, build.equal(vector, constant(outcomes, Kind.INT)))
-        rest = solver(condition_like(place, TRUE, build.negation(build.reduce(ANY, matches))))
-        is_possible = rest.log_evidence > -math.inf
+        is_new = build.negation(build.reduce(ANY, matches))
+        rest = context.solver([*terms, condition_like(place, TRUE, is_new)])
+        is_possible = rest.log_evidence > -math.inf  # first, since summing is what shows a cut
         if rest.truncated and not posterior.exact.truncated:
             raise DeclinedError
         if not is_possible:
             break
-        total = solver().log_evidence if total is None else total
+        total = context.solver(terms).log_evidence if total is None else total
         others, chances = rest.joint(vector)
         likely = chances > _LEAST_CHANCE
         outcomes = np.concatenate([outcomes, others[likely]])

@@ -14,7 +14,7 @@ from ppl.graph.traverse import Substitution, draws_under
 from ppl.inference.budget import Declined
 from ppl.inference.conjugacy.conditioning.equalities import resolve_equalities
 from ppl.inference.conjugacy.passes import integrate
-from ppl.inference.conjugacy.rewriting import Rewriting, titles
+from ppl.inference.conjugacy.rewriting import IsPossible, Rewriting, titles
 from ppl.inference.enumeration.solver import DiscreteSolver
 from ppl.inference.errors import IntractableError, no_exact_answer
 from ppl.inference.quadrature.thresholds import by_pieces
@@ -35,11 +35,9 @@ class Plan(NamedTuple):
     numerical: list[Component]
     integrated: set[Node]
 
-
-def _solver(terms: Sequence[Node], context: InferenceContext, coupled: bool = False) -> DiscreteSolver:
-    return DiscreteSolver(
-        terms, context.tail, context.options.fractions, context.draws, context.budget, coupled
-    )
+    @property
+    def uses_conjugacy(self) -> bool:
+        return bool(self.integrated or self.rewriting.stages)
 
 
 def _collapse(component: Component, context: InferenceContext) -> Solution | Declined:
@@ -49,7 +47,7 @@ def _collapse(component: Component, context: InferenceContext) -> Solution | Dec
         return Solution(state, [component._replace(terms=state.terms)])
     if sources_of(state.terms) & CONTINUOUS:
         return Declined()
-    solver = _solver(state.terms, context, coupled=True)
+    solver = context.solver(state.terms, coupled=True)
     if not (context.options.method == "exact" or solver.is_quick()):
         return Declined() if context.options.fractions else _listed(state, context)
     return Solution(state, [Component(state.terms, coupled=True, solver=solver)])
@@ -72,7 +70,7 @@ def _conjugacy(component: Component, _: InferenceContext) -> Solution:
 
 
 def _enumeration(component: Component, context: InferenceContext) -> Solution:
-    solver = component.solver or _solver(component.terms, context, component.coupled)
+    solver = component.solver or context.solver(component.terms, component.coupled)
     _ = solver.log_evidence
     return Solution(solver=solver)
 
@@ -108,7 +106,7 @@ def _in_pieces(
     state = state.then(stand_ins, state.terms, [f"{titles(stand_ins)}: cut into pieces {how}"])
     if sources_of(state.terms) & CONTINUOUS:
         return Solution(state, [component._replace(terms=state.terms)])
-    solver = _solver(state.terms, context._replace(draws=list))
+    solver = context._replace(draws=list).solver(state.terms)
     with suppress(IntractableError):
         _ = solver.log_evidence
         return Solution(state, [Component(state.terms, solver=solver)])
@@ -124,13 +122,17 @@ def _quadrature(component: Component, context: InferenceContext) -> Solution | D
     return Solution(remaining=[component._replace(integrable=is_affordable(component.terms, context.budget))])
 
 
+def _has_continuous(sources: int) -> bool:
+    return bool(sources & CONTINUOUS)
+
+
 STRATEGIES = (
     Strategy(lambda sources: sources == _HYBRID, _collapse),
-    Strategy(lambda sources: bool(sources & CONTINUOUS), _conjugacy),
-    Strategy(lambda sources: bool(sources & CONTINUOUS), _thresholds),
-    Strategy(lambda sources: bool(sources & CONTINUOUS), _rounding),
+    Strategy(_has_continuous, _conjugacy),
+    Strategy(_has_continuous, _thresholds),
+    Strategy(_has_continuous, _rounding),
     Strategy(lambda sources: not sources & CONTINUOUS, _enumeration, jointly=True),
-    Strategy(lambda sources: bool(sources & CONTINUOUS), _quadrature),
+    Strategy(_has_continuous, _quadrature),
 )
 # Under --method importance, only constant terms are summed.
 _WITHOUT_EXACT_METHODS = (Strategy(lambda sources: not sources, _enumeration, jointly=True),)
@@ -139,7 +141,7 @@ _WITHOUT_EXACT_METHODS = (Strategy(lambda sources: not sources, _enumeration, jo
 def plan(
     terms: Sequence[Node],
     context: InferenceContext,
-    is_possible: Callable[[Sequence[Node]], bool],
+    is_possible: IsPossible,
     maximised: Sequence[Node] = (),
 ) -> Plan:
     whole, integrated = Rewriting(terms, maximised), _hybrid_draws(terms)
@@ -147,7 +149,7 @@ def plan(
     if integrated:
         context = context._replace(draws=list)
     components = [Component(whole.terms, maximised)] if maximised else _grouped(whole.terms, context)
-    exact = _solver([], context)
+    exact = context.solver([])
     for strategy in _WITHOUT_EXACT_METHODS if context.options.method == "importance" else STRATEGIES:
         suited = [each for each in components if strategy.suits(each.sources)]
         components = [each for each in components if not strategy.suits(each.sources)]
@@ -160,9 +162,8 @@ def plan(
         if each.reasons:
             raise no_exact_answer(each.reasons[0], origin_of(each.terms[-1]).span)
     components = [each._replace(terms=list(map(keeping_digits, each.terms))) for each in components]
-    return Plan(
-        whole, exact, components if len(components) <= _MOST_COMPONENTS else [merged(components)], integrated
-    )
+    numerical = components if len(components) <= _MOST_COMPONENTS else [merged(components)]
+    return Plan(whole, exact, numerical, integrated)
 
 
 def _solutions(

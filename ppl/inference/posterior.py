@@ -6,7 +6,6 @@ Numbers come as rows: one if they are exact, and otherwise as `WeightedSample` d
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
@@ -14,7 +13,6 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from ppl import clock
 from ppl.errors import PplError
 from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.analysis.components import connected_components
@@ -29,14 +27,14 @@ from ppl.inference.budget import Declined
 from ppl.inference.conjugacy.predicting import discrete_first
 from ppl.inference.conjugacy.rewriting import counted, title
 from ppl.inference.enumeration.elimination.factor_graph import FactorGraph
-from ppl.inference.enumeration.solver import DiscreteSolver
 from ppl.inference.errors import IntractableError, no_exact_answer
 from ppl.inference.estimators.weighted_sample import WeightedSample
-from ppl.inference.estimators.weights import GROUPS, effective_size, resampled
+from ppl.inference.estimators.weights import GROUPS, resampled
 from ppl.inference.log_space import in_log_space
 from ppl.inference.planner import Plan
 from ppl.inference.quadrature.thresholds import by_pieces
 from ppl.inference.report import Report
+from ppl.inference.sample_sizes import affordable_rows, chosen_particles, independent_count
 from ppl.inference.sampled_component import SampledComponent, reasons
 from ppl.inference.strategy import Component, InferenceContext, merged
 from ppl.inference.symbolic.laws import Laws
@@ -47,10 +45,7 @@ if TYPE_CHECKING:
     from ppl.inference.quadrature.integrator import Quadrature
 
 T = TypeVar("T")
-_MANY_STATES = 10_000
-_SLOWEST_ELEMENTS_PER_SECOND = 2e6
-_DRAWS_PER_SECOND = 2e5  # leaves time to sort them and to jackknife their quantiles, for a few queries
-_CHEAP_ELEMENTS, _MOST_ELEMENTS, _MOST_DRAWS = 4 * 10**6, 5 * 10**7, 2 * 10**6
+_MANY_STATES = 10_000  # a draw with more is not worth listing if it can be integrated
 
 
 class FactoredPosterior:
@@ -85,9 +80,7 @@ class FactoredPosterior:
         if len(finite) > 1 and not (
             self.plan.numerical or self.plan.integrated or self.options.method == "importance"
         ):
-            self.exact.attempt(
-                lambda e: e.probabilities([t for t in e.lowering.tables(finite) if len(t.slots) == 1])
-            )
+            self.exact.calibrate(finite)
 
     def is_free(self, node: Node) -> bool:
         """Whether a draw is weighed by no evidence any more."""
@@ -207,8 +200,7 @@ class FactoredPosterior:
         with self._quadrature.question(accuracy, share):
             found = action(self._quadrature, own)
             report.include(own)
-            if self.exact.truncated:
-                report.truncated.append(self.exact.log_evidence)
+            self._note_truncation(report)
             return found
         return None
 
@@ -217,14 +209,15 @@ class FactoredPosterior:
         terms = self.plan.numerical[part].terms
         return self.try_quadrature(terms, lambda quadrature, own: quadrature.log_evidence(terms, own), report)
 
-    def note_enumeration(self, report: Report) -> None:
-        enumerator = self.exact.latest
+    def _note_truncation(self, report: Report) -> None:
         if self.exact.truncated:
             report.truncated.append(self.exact.log_evidence)
-        if enumerator is not None:
-            report.steps.append(
-                Elimination(partial(_enumeration_step, enumerator.latest, self.context.draws))
-            )
+
+    def note_enumeration(self, report: Report) -> None:
+        self._note_truncation(report)
+        if (enumerator := self.exact.latest) is not None:
+            summary = partial(_enumeration_step, enumerator.latest, self.context.draws)
+            report.steps.append(Elimination(summary))
 
     def sampled_component(self, parts: frozenset[int], report: Report) -> SampledComponent:
         if parts not in self._sampled:
@@ -249,7 +242,7 @@ class FactoredPosterior:
 
     def log_evidence(self, report: Report) -> Array:
         rows = np.array([self.exact.log_evidence])
-        if self.plan.integrated or self.plan.rewriting.stages:
+        if self.plan.uses_conjugacy:
             report.use("conjugate")
         report.steps += self.plan.rewriting.steps
         self.note_enumeration(report)
@@ -268,45 +261,25 @@ class FactoredPosterior:
     @cached_property
     def _unsummed(self) -> FactoredPosterior:
         """With the summed terms left to the sampler: a sum over a pool of dice gives no draws of the dice."""
-        context, parts = self.context, map(Component, connected_components(self.exact.terms))
-        nothing = DiscreteSolver([], context.tail, self.options.fractions, context.draws, context.budget)
-        plan = self.plan._replace(exact=nothing, numerical=[*self.plan.numerical, *parts])
-        return FactoredPosterior(plan, context)
+        parts = map(Component, connected_components(self.exact.terms))
+        plan = self.plan._replace(exact=self.context.solver([]), numerical=[*self.plan.numerical, *parts])
+        return FactoredPosterior(plan, self.context)
 
     def weighted_sample(
         self, nodes: Sequence[Node], report: Report, count: int | None = None, rare: bool = False
     ) -> WeightedSample:
         """Joint draws of substituted nodes: `count` of equal weight, or as many as the options ask for."""
         draws, generator, fixed_count = draws_under(nodes), self.generator(0), count is not None
-        for each in draws:
-            if self.is_free(each) and not family_of(each).proper:
-                message = (
-                    f"the posterior is improper: {title(each)} has a flat prior, "
-                    "and no observation bears on it"
-                )
-                raise PplError(
-                    message, hint="give it a proper prior, or observe something that depends on it"
-                )
+        self._require_proper(draws)
         parts = frozenset(self._part_of[each] for each in draws if each in self._part_of)
-        size = max(
-            1, sum(node.size for node in {*nodes, *(each for each in draws if not self.is_free(each))})
-        )
+        kept = {*nodes, *(each for each in draws if not self.is_free(each))}
+        size = max(1, sum(node.size for node in kept))
         known: dict[Node, Array] = {}
         steps = len(report.steps)
         if parts:
             component = self.sampled_component(parts, report)
             particles = component.extended() if rare else component.particles
-            rows = np.flatnonzero(particles.weights > 0)
-            weights = particles.weights[rows]
-            if count is not None or len(rows) * size > _MOST_ELEMENTS:
-                rows = rows[
-                    generator.permutation(
-                        resampled(weights, count or max(10 * GROUPS, _MOST_ELEMENTS // size), generator)
-                    )
-                ]
-                weights = np.ones(len(rows))
-            elif len(rows) * Tape(nodes).elements > _MOST_ELEMENTS:
-                rows, weights = _thinned(rows, weights, generator)
+            rows, weights = chosen_particles(particles.weights, nodes, size, count, generator)
             groups, known = particles.groups[rows], component.values(particles, rows, draws, generator)
         else:
             count = count or self._count(nodes, size, rare, report)
@@ -314,19 +287,16 @@ class FactoredPosterior:
         summed = [each for each in draws if each in self._summed]
         if summed:
             try:
-                known.update(
-                    zip(summed, self.exact.attempt(lambda e: e.sample(summed, len(weights), generator)))
-                )
+                known.update(zip(summed, self.exact.sample(summed, len(weights), generator)))
             except IntractableError:
                 del report.steps[steps:]
                 return self._unsummed.weighted_sample(nodes, report, count if fixed_count else None, rare)
-        if self.exact.truncated:
-            report.truncated.append(self.exact.log_evidence)
+        self._note_truncation(report)
         nodes = in_log_space(nodes, known)
         watch = saturation.Watch(nodes, known)
         tape = Tape([*nodes, watch.suspect], list(known))
         inputs = list(known.values())
-        if not fixed_count and (affordable := _affordable_rows(tape, inputs, len(weights))) < len(weights):
+        if not fixed_count and (affordable := affordable_rows(tape, inputs, len(weights))) < len(weights):
             rows = resampled(weights, affordable, generator)
             inputs, weights, groups = [each[rows] for each in inputs], np.ones(affordable), groups[rows]
         if not fixed_count and len(weights) < min(self.options.least_ess, (report.ess or math.inf) - 1):
@@ -339,45 +309,30 @@ class FactoredPosterior:
         report.sampled(sample.ess, None)
         return sample
 
+    def _require_proper(self, draws: Sequence[Node]) -> None:
+        for each in draws:
+            if self.is_free(each) and not family_of(each).proper:
+                raise PplError(
+                    f"the posterior is improper: {title(each)} has a flat prior, "
+                    "and no observation bears on it",
+                    hint="give it a proper prior, or observe something that depends on it",
+                )
+
     def _count(self, nodes: Sequence[Node], size: int, rare: bool, report: Report) -> int:
         if self.options.must_be_exact:
             raise no_exact_answer("this has no closed form")
-        affordable = int(min(_DRAWS_PER_SECOND * (self.options.max_time + clock.GRACE), _MOST_ELEMENTS))
-        work, ess = Tape(nodes).elements, max(min(self.options.ess, affordable), 4 * GROUPS)
-        wanted = (
-            min(_MOST_DRAWS, 25 * _CHEAP_ELEMENTS // work) if rare else min(5 * ess, _CHEAP_ELEMENTS // work)
-        )
-        count = max(4 * GROUPS, min(max(wanted, ess), _MOST_ELEMENTS // size))
+        count = independent_count(nodes, size, rare, self.options)
         exactly = "exact posterior" if self.plan.rewriting.terms else "prior"
         report.steps.append(f"the answer is from {count:,} independent draws of the {exactly}")
         return count
 
 
-def _affordable_rows(tape: Tape, inputs: list[Array], count: int) -> int:
-    """How many rows the tape can run in half of the time that is left, so that later queries get some."""
-    pilot, seconds = max(2, min(tape.chunk, count // 50)), (clock.remaining() + clock.GRACE) / 2
-    if count * tape.elements < _SLOWEST_ELEMENTS_PER_SECOND * seconds or pilot >= count:
-        return count
-    started = time.monotonic()
-    tape.run(pilot, [each[:pilot] for each in inputs], np.random.default_rng(0))
-    return int(min(count, max(4 * GROUPS, pilot * seconds / (time.monotonic() - started + 1e-9))))
-
-
-def _thinned(rows: Array, weights: Array, generator: np.random.Generator) -> tuple[Array, Array]:
-    """Without most of the particles that weigh next to nothing, and with nearly the same effective size."""
-    count = max(10 * GROUPS, int(10 * effective_size(weights)))
-    if count >= len(rows):
-        return rows, weights
-    kept, copies = np.unique(resampled(weights, count, generator), return_counts=True)
-    return rows[kept], copies.astype(float)
-
-
-def _enumeration_step(network: FactorGraph, draws: Callable[[], list[Node]]) -> str:
-    lowering = network.lowering
-    used = sum(lowering.groups[lowering.group_of(each)].prior is not None for each in network.sizes)
+def _enumeration_step(graph: FactorGraph, draws: Callable[[], list[Node]]) -> str:
+    lowering = graph.lowering
+    used = sum(lowering.groups[lowering.group_of(each)].prior is not None for each in graph.sizes)
     drawn = sum(each.size for each in draws() if not each.smooth)
     pruned = (
         f"{drawn - used:,} of {drawn:,} discrete variables cannot affect the query; " if drawn > used else ""
     )
-    largest = counted(max(1, network.schedule.largest), "cell")
+    largest = counted(max(1, graph.schedule.largest), "cell")
     return f"{pruned}summed out {counted(used, 'variable')}, largest table {largest}" if used else ""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
 
@@ -15,6 +15,7 @@ from ppl.graph.operation import Array
 from ppl.graph.stochastic import family_of
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import Substitution, draws_under
+from ppl.inference.conjugacy.rewriting import IsPossible
 from ppl.inference.estimators.pareto import khat, khat_limit
 from ppl.inference.estimators.weights import effective_size, relative, without_overflow
 from ppl.inference.planner import Plan, plan
@@ -25,7 +26,6 @@ from ppl.inference.sampled_component import SampledComponent
 from ppl.inference.sampling.particles import Particles
 from ppl.inference.strategy import Component, InferenceContext
 
-IsPossible = Callable[[Sequence[Node]], bool]
 _FEW_UNKNOWNS = 32  # up to this many are planned again, which is quick and keeps every closed form
 
 
@@ -56,10 +56,10 @@ class _RestoredPosterior(FactoredPosterior):
         context: InferenceContext,
         particles: Particles,
         terms: Sequence[Node],
-        test: IsPossible,
+        is_possible: IsPossible,
     ) -> None:
         super().__init__(own, context)
-        self._particles, self._terms, self._is_possible = particles, terms, test
+        self._particles, self._terms, self._is_possible = particles, terms, is_possible
 
     def sampled_component(self, parts: frozenset[int], report: Report) -> SampledComponent:
         if parts not in self._sampled:
@@ -78,7 +78,11 @@ class _RestoredPosterior(FactoredPosterior):
 
 
 def restored(
-    terms: Sequence[Node], count: int, particles: Particles, context: InferenceContext, test: IsPossible
+    terms: Sequence[Node],
+    count: int,
+    particles: Particles,
+    context: InferenceContext,
+    is_possible: IsPossible,
 ) -> FactoredPosterior | None:
     """The particles are of the first `count` terms. None if the others leave too few of them."""
     stored, fitted = set(particles.draws), set[Node]()
@@ -92,11 +96,11 @@ def restored(
         particles = weighed
     own, known = None, set(particles.draws)
     if sum(each.size for each in known) <= _FEW_UNKNOWNS:
-        own = plan(terms, context, test)
+        own = plan(terms, context, is_possible)
     if own is None or not all(known.issuperset(draws_under(part.terms)) for part in own.numerical):
-        own = plan([each for each in terms if each not in touched], context, test)
+        own = plan([each for each in terms if each not in touched], context, is_possible)
         own = own._replace(numerical=[*own.numerical, Component([each for each in terms if each in touched])])
-    return _RestoredPosterior(own, context, particles, terms, test)
+    return _RestoredPosterior(own, context, particles, terms, is_possible)
 
 
 def _reweighted(particles: Particles, terms: list[Node], context: InferenceContext) -> Particles | None:

@@ -10,21 +10,31 @@ from functools import reduce
 import numpy as np
 
 from ppl.graph import build
-from ppl.graph.node import FALSE, ZERO, Node, apply, as_node, constant
-from ppl.graph.operation import Array, Bounds, Kind, Operand, Operation
+from ppl.graph.node import FALSE, Node, apply
+from ppl.graph.operation import Array
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Condition, Draw, Observe
 from ppl.graph.tape import Tape
-from ppl.graph.traverse import Fold, Substitution, ancestors, dependence, draws_under
+from ppl.graph.traverse import Substitution, ancestors, dependence, draws_under
 from ppl.inference.estimators.weights import resampled
+from ppl.inference.lost_digits import (
+    LARGEST,
+    ROUND_OFF,
+    ROUNDED,
+    RUINED,
+    SMALLEST,
+    SameFloat,
+    Tracer,
+    is_outside,
+    is_within,
+    same_float,
+)
 from ppl.inference.prior_sampling import log_weight, prior_draws
 
 _TOLERATED = 1e-3  # the share of the posterior that may be saturated
 _DRAWS = 4000  # enough to see that share
 _GLANCE = 10**6  # elements that every sampled posterior spends on seeking suspects in its evidence
 _MOST_ELEMENTS = 2 * 10**7  # a large model is traced in fewer draws
-_LONGEST_SORT = 50  # following each element through a sort takes quadratic work
-_SMALLEST, _LARGEST, _ROUND_OFF = 1e-300, 1e300, 5e-16
 _EXTREME = 1e-12  # what is left of a difference that cancelled, with room for a scale
 _LOGARITHMS = (elementwise.LOG, elementwise.LOG2, elementwise.LOG10, elementwise.LOG1P, elementwise.LOGIT)
 _ADVICE = "use a less vague prior, or work with logarithms or log odds"
@@ -38,39 +48,9 @@ _LOST_IN_EVIDENCE = (
     f"the evidence takes a logarithm, ratio or probability that has lost its digits to rounding; {_ADVICE}"
 )
 
-# What an element is, from best to worst. A rounded value is right, but has lost its distance from a limit.
-_ATOM, _SOUND, _ROUNDED, _RUINED = range(4)
-
 
 def _any(event: Node) -> Node:
     return build.reduce(structural.ANY, event, event.ndim)
-
-
-def _within(x: Node, distance: Node | float) -> Node:
-    return apply(elementwise.AT_MOST, build.absolute(x), as_node(distance))
-
-
-def _is_outside(x: Node, least: float, most: float) -> Node:
-    return build.either(_within(x, least), build.negation(_within(x, most)))
-
-
-class _SameFloat(Operation):
-    """Equality that no identity or support may settle, since it asks what rounding has done."""
-
-    name = "same float"
-
-    def kind(self, args: Sequence[Operand]) -> Kind:
-        return Kind.BOOL
-
-    def bounds(self, args: Sequence[Operand]) -> Bounds:
-        return 0.0, 1.0
-
-    def value(self, *args: Array) -> Array:
-        return np.asarray(args[0] == args[1], float)
-
-
-def _equal(a: Node, b: Node) -> Node:
-    return apply(_SameFloat(), a, b)
 
 
 def _extreme_of(x: Node, other: Node) -> bool:
@@ -80,21 +60,21 @@ def _extreme_of(x: Node, other: Node) -> bool:
     return other.op in (structural.LEAST, structural.GREATEST) and other.args[0] is x
 
 
-class _Indistinct(_SameFloat):
+class _Indistinct(SameFloat):
     """Equal, or both held just off zero, where their order means nothing."""
 
     name = "indistinct"
 
     def value(self, *args: Array) -> Array:
         a, b = args
-        tied, near = a == b, np.abs(a - b) <= _SMALLEST
+        tied, near = a == b, np.abs(a - b) <= SMALLEST
         if near.any():
             tied = tied | (near & (a != 0) & (b != 0))
         return np.asarray(tied, float)
 
 
 def _indistinct(a: Node, b: Node) -> Node:
-    return apply(_Indistinct(), a, b) if a.smooth and b.smooth else _equal(a, b)
+    return apply(_Indistinct(), a, b) if a.smooth and b.smooth else same_float(a, b)
 
 
 def _ties(node: Node) -> Node:
@@ -114,108 +94,23 @@ def _is_extreme(node: Node) -> Node:
     """Whether the arguments of a logarithm or a ratio are."""
     x = node.args[0]
     if node.op is elementwise.DIVIDE:
-        return build.both(*(_is_outside(arg, _EXTREME, _LARGEST) for arg in node.args))
+        return build.both(*(is_outside(arg, _EXTREME, LARGEST) for arg in node.args))
     if node.op is elementwise.LOGIT:
-        return build.either(_within(x, _SMALLEST), _within(1 - x, _ROUND_OFF))
+        return build.either(is_within(x, SMALLEST), is_within(1 - x, ROUND_OFF))
     if node.op is elementwise.LOG1P:
-        return _is_outside(1 + x, _ROUND_OFF, _LARGEST)
-    return _is_outside(x, _EXTREME, 1 / _EXTREME)
+        return is_outside(1 + x, ROUND_OFF, LARGEST)
+    return is_outside(x, _EXTREME, 1 / _EXTREME)
 
 
-class _Tracer:
-    """Gives, for a node, a node that says what each of its elements is."""
-
-    def __init__(self) -> None:
-        self.state = Fold(self._state)
-
-    def _state(self, node: Node) -> Node:
-        op = node.op
-        if not node.smooth:
-            return build.zeros(node.shape)
-        if isinstance(op, Draw):
-            own = self._at_limits(node, build.broadcast(constant(_SOUND), node.shape))
-            return build.where(_equal(node, ZERO), _ATOM, own) if op.family.mixed else own
-        states = [self.state.known[arg] for arg in node.args]
-        if op is elementwise.SELECT:
-            return build.where(node.args[0], states[1], states[2])
-        if op.moves or isinstance(op, structural.Pick):
-            return apply(op, states[0], *node.args[1:])
-        if isinstance(op, structural.Join):
-            return apply(op, *states)
-        if op in (elementwise.MINIMUM, elementwise.MAXIMUM):
-            return build.minimum(
-                *(build.where(_equal(node, a), s, _RUINED) for a, s in zip(node.args, states))
-            )
-        if op in (structural.LEAST, structural.GREATEST):
-            chosen = _equal(node.args[0], build.unsqueeze(node))
-            return build.reduce(structural.LEAST, build.where(chosen, states[0], _RUINED))
-        if isinstance(op, structural.Sort) and node.shape[-1] <= _LONGEST_SORT:
-            chosen = _equal(build.unsqueeze(node), build.unsqueeze(node.args[0], -2))
-            return build.reduce(
-                structural.LEAST, build.where(chosen, build.unsqueeze(states[0], -2), _RUINED)
-            )
-        inherited = self._inherited(node, states)
-        if isinstance(op, Observe):  # outside its support, a density is truly zero
-            outside = build.both(_equal(node, constant(-np.inf)), build.at_most(inherited, _SOUND))
-            inherited = build.where(outside, _ATOM, inherited)
-        return self._at_limits(node, inherited)
-
-    def _inherited(self, node: Node, states: list[Node]) -> Node:
-        op, args = node.op, node.args
-        if op in (structural.SUM, structural.LOG_SUM_EXP):
-            return _of_sum(node, args[0], states[0])
-        if op is elementwise.LOG_ADD_EXP:
-            return _of_sum(node, build.stack(args, -1), build.stack(states, -1))
-        if op.ranks and any(op.ranks):
-            worst = _worst([build.reduce(structural.GREATEST, s, rank) for s, rank in zip(states, op.ranks)])
-            if worst.shape != node.shape[: worst.ndim]:
-                worst = build.reduce(structural.GREATEST, worst, worst.ndim)
-            worst = build.reshape(worst, worst.shape + (1,) * (node.ndim - worst.ndim))
-            return build.broadcast(build.minimum(worst, _ROUNDED), node.shape)
-        worst = build.broadcast(_worst(states), node.shape)
-        if op in (elementwise.MULTIPLY, elementwise.DIVIDE):
-            zeros = [build.both(_equal(arg, ZERO), _equal(s, ZERO)) for arg, s in zip(args, states)]
-            return build.where(build.either(*zeros), _ATOM, worst)
-        if op not in (elementwise.ADD, elementwise.SUBTRACT):
-            return worst
-        a, b = args
-        absorbed = [
-            build.both(_within(x, _ROUND_OFF * build.absolute(other)), build.less(_ATOM, state))
-            for x, other, state in ((a, b, states[0]), (b, a, states[1]))
-        ]
-        cancelled = _within(node, _ROUND_OFF * build.absolute(a))
-        was_rounded = build.at_most(_ROUNDED, worst)
-        kept = build.where(build.either(*absorbed), _ROUNDED, worst)
-        return build.where(cancelled, build.where(was_rounded, _RUINED, _ATOM), kept)
-
-    def _at_limits(self, node: Node, inherited: Node) -> Node:
-        """A continuous value is almost never 0, 1 or infinite, unless rounding has put it there."""
-        at_one = _within(build.absolute(node) - 1, _ROUND_OFF)
-        own = build.where(
-            _is_outside(node, _SMALLEST, _LARGEST), _RUINED, build.where(at_one, _ROUNDED, _ATOM)
-        )
-        return build.where(_equal(inherited, ZERO), _ATOM, build.maximum(inherited, own))
-
-    def spoilt_ties(self, node: Node) -> Node:
-        worst = _worst([self.state(arg) for arg in node.args])
-        return build.both(_ties(node), build.at_most(_ROUNDED, worst))
-
-    def spoilt_arguments(self, node: Node) -> Node:
-        states = [self.state(arg) for arg in node.args]
-        least = _ROUNDED if node.op in (elementwise.LOGIT, elementwise.LOG1P) else _RUINED
-        return build.both(_is_extreme(node), build.at_most(least, reduce(build.minimum, states)))
+def _spoilt_ties(tracer: Tracer, node: Node) -> Node:
+    worst = reduce(build.maximum, map(tracer.state, node.args))
+    return build.both(_ties(node), build.at_most(ROUNDED, worst))
 
 
-def _of_sum(total: Node, parts: Node, states: Node) -> Node:
-    """A total that equals one of its parts has absorbed the others."""
-    is_all = _equal(parts, build.unsqueeze(total))
-    lost = build.both(build.negation(is_all), build.less(_ATOM, states))
-    absorbed = build.both(build.reduce(structural.ANY, is_all), build.reduce(structural.ANY, lost))
-    return build.where(absorbed, _ROUNDED, build.minimum(build.reduce(structural.GREATEST, states), _ROUNDED))
-
-
-def _worst(states: Sequence[Node]) -> Node:
-    return reduce(build.maximum, states)
+def _spoilt_arguments(tracer: Tracer, node: Node) -> Node:
+    states = [tracer.state(arg) for arg in node.args]
+    least = ROUNDED if node.op in (elementwise.LOGIT, elementwise.LOG1P) else RUINED
+    return build.both(_is_extreme(node), build.at_most(least, reduce(build.minimum, states)))
 
 
 def _orders(node: Node) -> bool:
@@ -249,9 +144,9 @@ class Watch:
 
     def _spoilt(self) -> list[Node]:
         """Whether some tie is, and whether some logarithm or ratio is."""
-        tracer = _Tracer()
-        ties = _anywhere([tracer.spoilt_ties(each) for each in self._orders])
-        return [ties, _anywhere([tracer.spoilt_arguments(each) for each in self._magnifiers])]
+        tracer = Tracer()
+        ties = _anywhere([_spoilt_ties(tracer, each) for each in self._orders])
+        return [ties, _anywhere([_spoilt_arguments(tracer, each) for each in self._magnifiers])]
 
     def fires_under(self, terms: Sequence[Node], generator: np.random.Generator) -> bool:
         """Where the posterior has no draws, those of the prior stand in, weighed by the terms.
@@ -289,14 +184,15 @@ def evidence_problems(
     orders = list(filter(_orders, ancestors(terms)))
     if not orders or not prior_draws([_anywhere(list(map(_ties, orders)))], _DRAWS // 4, generator)[0].any():
         return []
-    tracer, compares = _Tracer(), dependence(set(orders).__contains__)
+    tracer, compares = Tracer(), dependence(set(orders).__contains__)
     soft = [each for each in terms if not (isinstance(each.op, Condition) and compares(each))]
     opposite = {elementwise.LESS: elementwise.AT_MOST, elementwise.AT_MOST: elementwise.LESS}
     flipped = Substitution(
         {each: apply(opposite[each.op], *each.args) for each in orders if each.op in opposite}
     )
     weight = build.maximum(log_weight(soft), log_weight(list(map(flipped, soft))))
-    ties, logs = prior_draws([_anywhere(list(map(tracer.spoilt_ties, orders))), weight], _DRAWS, generator)
+    spoilt = _anywhere([_spoilt_ties(tracer, each) for each in orders])
+    ties, logs = prior_draws([spoilt, weight], _DRAWS, generator)
     share = np.exp(logs[(ties != 0) & ~np.isnan(logs)] - log_evidence).sum() / len(ties)
     return [_TIED_EVIDENCE] if share > _TOLERATED else []
 
@@ -313,7 +209,7 @@ def _chances_in(term: Node) -> list[Node]:
 
 def _defies(term: Node, gap: Node) -> Node:
     """Whether a chance is within round-off of 0 or 1, and yet the other outcome is observed."""
-    return build.both(_within(gap, _ROUND_OFF), build.less(term, np.log(_EXTREME)))
+    return build.both(is_within(gap, ROUND_OFF), build.less(term, np.log(_EXTREME)))
 
 
 class _EvidenceWatch:
@@ -333,9 +229,10 @@ class _EvidenceWatch:
         self.suspect = _anywhere([*suspects, *(event for _, event in self._near_zero)])
 
     def spoilt(self) -> Node:
-        tracer = _Tracer()
-        lost = [build.both(event, build.at_most(_RUINED, tracer.state(p))) for p, event in self._near_zero]
-        return _anywhere([*map(tracer.spoilt_arguments, self._magnifiers), *self._near_one, *lost])
+        tracer = Tracer()
+        lost = [build.both(event, build.at_most(RUINED, tracer.state(p))) for p, event in self._near_zero]
+        magnified = [_spoilt_arguments(tracer, each) for each in self._magnifiers]
+        return _anywhere([*magnified, *self._near_one, *lost])
 
 
 def losses_in_evidence(

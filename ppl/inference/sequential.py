@@ -15,7 +15,7 @@ from ppl.graph.operation import Array
 from ppl.graph.ops import elementwise
 from ppl.graph.stochastic import Deal, Draw, Observe, is_cut
 from ppl.graph.traverse import Substitution, ancestors, rebuilt
-from ppl.inference.conjugacy.rewriting import counted, titles
+from ppl.inference.conjugacy.rewriting import IsPossible, counted, titles
 from ppl.inference.errors import IntractableError
 from ppl.inference.messages import Message, message
 from ppl.inference.planner import Plan, plan
@@ -163,7 +163,7 @@ class UpdatedPosterior(FactoredPosterior):
 
     def __init__(self, plan: Plan, context: InferenceContext, carrying: Carrying, is_conjugate: bool) -> None:
         rewriting = plan.rewriting
-        self.is_conjugate = is_conjugate or _uses_conjugacy(plan)
+        self.is_conjugate = is_conjugate or plan.uses_conjugacy
         rewriting = rewriting._replace(
             stages=(carrying, *rewriting.stages), steps=(carrying.step, *rewriting.steps)
         )
@@ -187,17 +187,13 @@ class UpdatedPosterior(FactoredPosterior):
         return rows
 
 
-def _uses_conjugacy(plan: Plan) -> bool:
-    return bool(plan.integrated or plan.rewriting.stages)
-
-
 def updated(
     history: History,
     base: FactoredPosterior,
     past: Evidence,
     evidence: Evidence,
     wanted: Sequence[Node],
-    is_possible: Callable[[Sequence[Node]], bool],
+    is_possible: IsPossible,
 ) -> UpdatedPosterior | None:
     """From the posterior for a prefix, keeping the wanted nodes too. None unless it is exact and proper.
 
@@ -213,7 +209,7 @@ def updated(
         planned.exact.has_cut_prior = sent.truncated
         if not planned.numerical and planned.exact.log_evidence > -math.inf:
             was_conjugate = (
-                base.is_conjugate if isinstance(base, UpdatedPosterior) else _uses_conjugacy(base.plan)
+                base.is_conjugate if isinstance(base, UpdatedPosterior) else base.plan.uses_conjugacy
             )
             return UpdatedPosterior(planned, context, carrying, was_conjugate)
     return None

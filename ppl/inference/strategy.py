@@ -20,6 +20,9 @@ class InferenceContext(NamedTuple):
     draws: Callable[[], list[Node]]
     budget: Budget
 
+    def solver(self, terms: Sequence[Node], coupled: bool = False) -> DiscreteSolver:
+        return DiscreteSolver(terms, self.tail, self.options.fractions, self.draws, self.budget, coupled)
+
 
 class Component(NamedTuple):
     """Terms of the evidence that share no draw with any other."""

@@ -16,6 +16,8 @@ from ppl.graph.node import ONE, ZERO, Node, apply, constant
 from ppl.graph.operation import Array, Operation
 from ppl.graph.stochastic import draw, family_of, origin_of
 
+GAMMAS = ("Gamma", "Exponential", "ChiSquared")
+
 
 class _LogBeta(Operation):
     name = "log beta"
@@ -157,6 +159,13 @@ class FlatPrior(GammaPrior):
         return self.log_normaliser(shape, rate) - math.log(abs(self.power))
 
 
+def shape_and_rate(name: str, args: Sequence[Node]) -> Sequence[Node]:
+    """Of a draw from one of the `GAMMAS`."""
+    if name == "ChiSquared":
+        return [args[0] / 2, constant(0.5)]
+    return [ONE, *args] if name == "Exponential" else args
+
+
 def prior_of(node: Node, power: float) -> Prior | None:
     """`power` is the one that a likelihood asks for, which only a flat prior can follow."""
     return prior_from(family_of(node).name, node.args, node, power)
@@ -168,10 +177,10 @@ def prior_from(name: str, args: Sequence[Node], node: Node, power: float) -> Pri
         return BetaPrior(node, args if name == "Beta" else [ONE, ONE])
     if name == "Dirichlet":
         return DirichletPrior(node, args)
-    if name in ("Gamma", "InverseGamma"):
-        return GammaPrior(node, args, 1.0 if name == "Gamma" else -1.0)
-    if name in ("Exponential", "ChiSquared"):
-        return GammaPrior(node, [ONE, args[0]] if name == "Exponential" else [args[0] / 2, constant(0.5)])
+    if name in GAMMAS:
+        return GammaPrior(node, shape_and_rate(name, args))
+    if name == "InverseGamma":
+        return GammaPrior(node, args, -1.0)
     if name == "Flat" and args[0].always(0) and args[1].always(np.inf):
         return FlatPrior(node, power)
     return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ppl.distributions.registry import FAMILIES
@@ -12,6 +12,8 @@ from ppl.graph.node import DISCRETE, Node
 from ppl.graph.stochastic import Draw, Factor, Observe, Origin, family_of, origin_of, term
 from ppl.graph.traverse import Substitution, draws_under
 from ppl.inference.report import Step
+
+IsPossible = Callable[[Sequence[Node]], bool]  # whether some terms leave any world with weight
 
 
 class Rewriting(NamedTuple):

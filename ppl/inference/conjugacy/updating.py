@@ -22,6 +22,8 @@ from ppl.inference.conjugacy.rewriting import Rewriting, counted, factor, likeli
 from ppl.inference.conjugacy.rules import RULES, Rule, standard_form
 from ppl.inference.working import ConjugateUpdate
 
+_MOST_WRITTEN = 12  # elements of a parameter that is written out in a step
+
 
 class Match(NamedTuple):
     """What one observation adds to each belief, the terms that it leaves, and all else that it reads."""
@@ -114,14 +116,15 @@ def absorbed(state: Rewriting, targets: set[Node], observed: Sequence[Node], rea
                 found[each] = pairs.match(each)
         blocked = targets.intersection(draws_under(node for match in found.values() for node in match.inputs))
         if not blocked:
-            updated = _updated(state, found, blocked)
+            updated, blocked = _updated(state, found)
             if not blocked:
                 return updated
         targets = targets - blocked
     return state
 
 
-def _updated(state: Rewriting, found: dict[Node, Match], improper: set[Node]) -> Rewriting:
+def _updated(state: Rewriting, found: dict[Node, Match]) -> tuple[Rewriting, set[Node]]:
+    """And the draws that would stay improper. If there are any, the rewriting is of no use."""
     additions: dict[Prior, list[Node]] = defaultdict(list)
     likelihoods: dict[Prior, list[Node]] = defaultdict(list)
     for observed, match in found.items():
@@ -129,7 +132,7 @@ def _updated(state: Rewriting, found: dict[Node, Match], improper: set[Node]) ->
             additions[prior].append(addition)
             likelihoods[prior].append(observed)
     terms = [new for each in state.terms for new in (found[each].terms if each in found else [each])]
-    replacements, steps = {}, []
+    replacements, steps, improper = {}, [], set()
     for prior, parts in additions.items():
         gained = build.add_all(parts)
         belief = prior.belief + gained
@@ -141,11 +144,11 @@ def _updated(state: Rewriting, found: dict[Node, Match], improper: set[Node]) ->
         seen, family = likelihoods[prior], prior.distribution(belief)[0].name
         summary = partial(_step, prior, gained, belief, seen)
         steps.append(ConjugateUpdate(summary, prior.of, family, prior.belief, gained, belief, seen))
-    return state.then(replacements, terms, steps)
+    return state.then(replacements, terms, steps), improper
 
 
 def _written(family: Family, parameters: Sequence[Node]) -> str:
-    if all(each.value is not None and each.size <= 12 for each in parameters):
+    if all(each.value is not None and each.size <= _MOST_WRITTEN for each in parameters):
         return family.text(*(each.value for each in parameters))
     return f"a{'n' * (family.name[0] in 'EI')} {family.name}"
 
@@ -156,7 +159,7 @@ def _step(prior: Prior, gained: Node, belief: Node, observed: list[Node]) -> str
     if gained.value is not None and prior.name == "Beta" and prior.of.size == 1:
         successes, failures = gained.value.ravel().tolist()
         data = f"{counted(successes, 'success', 'es')} in {counted(successes + failures, f'{names} trial')}"
-    elif gained.value is not None and gained.size <= 12 and prior.name == "Dirichlet":
+    elif gained.value is not None and gained.size <= _MOST_WRITTEN and prior.name == "Dirichlet":
         data = f"the {names} counts {literal(gained.value[0])}"
     elif gained.value is not None and prior.of.size == 1:
         shape, rate = gained.value.ravel().tolist()

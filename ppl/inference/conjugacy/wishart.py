@@ -62,7 +62,7 @@ def conjugate_spread(cholesky: Node) -> tuple[Node, Node]:
     return matrix, multiple
 
 
-def scatter_of(matrix: Node) -> Node:
+def _scatter_of(matrix: Node) -> Node:
     """The scale of the covariance's InverseWishart distribution."""
     scale = build.gram(matrix.args[1])
     return apply(Inverse(), scale) if _power_of(matrix) > 0 else scale
@@ -175,7 +175,7 @@ def _updated(state: Rewriting, matrix: Node, found: dict[Node, _Rows]) -> Rewrit
         squares, log_weight = [*squares, gained], log_weight + own_weight
     count = build.add_all([rows.total for rows in found.values()])
     log_multiples = build.add_all([rows.log_multiples for rows in found.values()])
-    before = matrix.args[0], scatter_of(matrix)
+    before = matrix.args[0], _scatter_of(matrix)
     df, scatter = before[0] + count, build.add_all([before[1], *squares])
     log_weight = log_weight + _log_normaliser(df, scatter) - _log_normaliser(*before)
     log_weight = log_weight - size / 2 * (count * math.log(math.pi) + log_multiples)
@@ -217,7 +217,7 @@ def marginal_of_gaussian(vector: Node, depends: Test) -> tuple[Node, Node, Node]
     if not depends(matrix) or any(map(depends, [multiple, *matrix.args])):
         raise DeclinedError
     df = matrix.args[0] - (matrix.shape[-1] - 1)
-    return df, mean, multiple / df * scatter_of(matrix)
+    return df, mean, multiple / df * _scatter_of(matrix)
 
 
 def diagonal_of(matrix: Node) -> Node:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ppl.graph.node import Node
 from ppl.graph.operation import Array
+from ppl.inference.enumeration.arithmetic import sum_by
 from ppl.inference.enumeration.elimination.bucket_tree import UpwardPass
 from ppl.inference.enumeration.elimination.factor_graph import FactorGraph
 from ppl.inference.enumeration.elimination.semirings import LogSemiring, with_infinities
@@ -21,7 +22,7 @@ from ppl.inference.errors import IntractableError, TooLargeError
 # Past this many cells for one case, a plan of its own is quicker, since that drops the observed variables.
 _CELLS_PER_CASE = 2**21
 _CELLS_AT_ONCE = 2**21  # more cases than fill this many would only take memory
-_TAIL = 46.0
+_TAIL = 46.0  # any would do, since a support that has to be cut is declined
 
 
 class CasePlan:
@@ -53,9 +54,7 @@ class CasePlan:
         laws = []
         for table, parts in zip(self._tables[self._observed :], zip(*chances)):
             values, codes = np.unique(table.node.value, return_inverse=True)
-            merged = np.zeros((len(values), len(cases)))
-            np.add.at(merged, codes.ravel(), np.concatenate(parts, axis=1))
-            laws.append((values, merged.T))
+            laws.append((values, sum_by(np.concatenate(parts, axis=1), codes.ravel(), len(values)).T))
         return np.concatenate(totals), laws
 
     def _solve(self, cases: Array) -> tuple[Array, list[Array]]:

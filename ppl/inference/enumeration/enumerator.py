@@ -207,8 +207,7 @@ class Enumerator:
         def spend(work: float) -> None:
             if budget.spent - before > _MOST_WORK:
                 raise TooLargeError(_MOST_WORK, "a search through more than {cells} cells")
-            budget.require(Cost(work))
-            budget.spent += work
+            budget.spend(work)
 
         factors = {s[0]: n for n, s in enumerate(graph.scopes) if s and graph.cuts[n].batch in own}
         semiring = RationalSemiring() if self.lowering.fractions else LogSemiring()

@@ -17,14 +17,23 @@ from ppl.inference.enumeration.lowering.tables import Table
 from ppl.inference.errors import TooLargeError
 
 _RUNS = 10_000  # about how many particles a schedule will serve
-_CELLS_PER_FACTOR = 2_000
-_CELLS_IN_ANY_CASE = 30_000
+# A sum that costs more than this for each particle is quicker to sample.
+_CELLS_IN_ANY_CASE, _CELLS_PER_FACTOR = 30_000, 2_000
 _CELLS = 2**23  # in one table, and in all tables of the particles that are summed together
 _TAIL = 300.0  # no second run checks this cut of an infinite support, so it is deep
 
 
 def particle_lowering() -> Lowering:
     return Lowering(_CELLS, _TAIL)
+
+
+def _varying(graph: FactorGraph) -> dict[Node, tuple[int, int]]:
+    """The tables that vary by particle, each with its number of state axes and of rows."""
+    return {
+        each.node: (len(each.ids), each.rows)
+        for each in graph.batches
+        if each.node is not None and each.node.value is None
+    }
 
 
 class SumOut(Operation):
@@ -37,11 +46,10 @@ class SumOut(Operation):
 
     def __init__(self, graph: FactorGraph) -> None:
         self.tree, self.clamped, self._constants = graph.tree, graph.clamped, graph.constant_tables()
-        batches = {
-            s.node: (len(s.ids), s.rows) for s in graph.batches if s.node is not None and s.node.value is None
-        }
+        batches = _varying(graph)
         places = {node: place for place, node in enumerate(batches)}
-        self.layouts = list(batches.values())  # of each argument: how many axes are states, and its rows
+
+        self.layouts = list(batches.values())  # of its arguments
         self._cuts = {
             n: (places[node], cut.at)
             for n, cut in enumerate(graph.cuts)
@@ -116,9 +124,7 @@ class Marginalisation:
         if self.graph.schedule.cost > _CELLS_IN_ANY_CASE + _CELLS_PER_FACTOR * factors:
             raise TooLargeError(self.graph.schedule.largest)
         self.op = SumOut(self.graph)
-        self.inputs = list(
-            dict.fromkeys(s.node for s in self.graph.batches if s.node is not None and s.node.value is None)
-        )
+        self.inputs = list(_varying(self.graph))
 
     @property
     def log_weight(self) -> Node:

@@ -15,6 +15,7 @@ from ppl.graph.node import Node, as_exact, as_floats
 from ppl.graph.operation import Array, Kind
 from ppl.graph.traverse import Substitution, ancestors, draws_under
 from ppl.inference.budget import Budget, Declined
+from ppl.inference.enumeration.arithmetic import sum_by
 from ppl.inference.enumeration.enumerator import Enumerator
 from ppl.inference.enumeration.linearity import has_cancelled, linear_steps, without_cancelling
 from ppl.inference.enumeration.lowering.lower import Lowering
@@ -27,7 +28,7 @@ from ppl.inference.enumeration.pools.rows import one_row, row_by_row
 from ppl.inference.errors import IntractableError, TooLargeError
 
 T = TypeVar("T")
-TABLE_CELLS = 2**26
+_TABLE_CELLS = 2**26  # in one table: half a gigabyte
 # Integrating a shared parameter out couples the discrete draws. Past these sizes, sampling it is quicker.
 _COUPLED_WORK, _LATTICE_CELLS = 2**26, 2**19
 _FEW_VARIABLES = 4  # summing so few for every particle would cost more than summing them once
@@ -78,7 +79,7 @@ class DiscreteSolver:
         if not self._is_few:
             self._trial_limits = {
                 False: _LATTICE_CELLS,
-                True: TABLE_CELLS if self._fusing[0] else _LATTICE_CELLS,
+                True: _TABLE_CELLS if self._fusing[0] else _LATTICE_CELLS,
             }
         try:
             return self.log_evidence < math.inf
@@ -95,7 +96,7 @@ class DiscreteSolver:
         return outcome
 
     def _attempt(self, action: Callable[[Enumerator], T], fuse: bool) -> T:
-        limit = self._trial_limits.get(fuse, TABLE_CELLS)
+        limit = self._trial_limits.get(fuse, _TABLE_CELLS)
         if fuse in self._failures:
             raise self._failures[fuse]
         if fuse not in self._enumerators:
@@ -286,7 +287,7 @@ class DiscreteSolver:
             lowering = enumerator.lowering
             slots, laid = lowering.aligned(lowering.tables(wide), ranks)
             shape = (*(slot.size for slot in slots), count)
-            if math.prod(shape) > TABLE_CELLS:
+            if math.prod(shape) > _TABLE_CELLS:
                 raise TooLargeError(math.prod(shape))
             (chances,) = enumerator.probabilities([Table(slots, build.zeros(shape))])
             cores = [node.shape[node.ndim - rank :] for node, rank in zip(nodes, ranks)]
@@ -302,7 +303,15 @@ class DiscreteSolver:
         """The different values of a vector, one a row, and their probabilities."""
         chances, (values,) = self.rows([node], [int(node.size != 1)], 1)
         possible = chances[:, 0] > 0
-        return merged_outcomes(values[possible].reshape(possible.sum(), node.size), chances[possible, 0])
+        outcomes, codes = outcome_codes(values[possible].reshape(possible.sum(), node.size))
+        return outcomes, sum_by(chances[possible, 0], codes, len(outcomes))
+
+    def calibrate(self, nodes: Sequence[Node]) -> None:
+        """Find in one pass the marginals of those that rest on one variable each, for later questions."""
+        self.attempt(lambda e: e.probabilities([t for t in e.lowering.tables(nodes) if len(t.slots) == 1]))
+
+    def sample(self, draws: Sequence[Node], count: int, generator: np.random.Generator) -> list[Array]:
+        return self.attempt(lambda enumerator: enumerator.sample(draws, count, generator))
 
     def most_probable(self, nodes: Sequence[Node]) -> list[Array]:
         """The joint mode of the nodes, with all else summed out."""
@@ -331,13 +340,6 @@ def outcome_codes(values: Array) -> tuple[Array, Array]:
         codes = np.unique(codes * len(outcomes) + own, return_inverse=True)[1]
     firsts = np.unique(codes, return_index=True)[1]
     return np.stack([outcomes[own[firsts]] for outcomes, own in columns], axis=1), codes
-
-
-def merged_outcomes(values: Array, chances: Array) -> tuple[Array, Array]:
-    outcomes, codes = outcome_codes(values)
-    totals = np.zeros(len(outcomes), chances.dtype)
-    np.add.at(totals, codes, chances)
-    return outcomes, totals
 
 
 def _means(enumerator: Enumerator, nodes: Sequence[Node]) -> list[Array]:

@@ -17,7 +17,7 @@ from ppl.graph.operation import Array
 from ppl.graph.stochastic import draw, family_of, log_density, origin_of
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import draws_under
-from ppl.inference.budget import Budget, Cost
+from ppl.inference.budget import Budget
 from ppl.inference.conjugacy.rewriting import Rewriting, counted, factor, titles
 from ppl.inference.density.space import grand_total
 
@@ -34,9 +34,7 @@ class _Worlds(NamedTuple):
     log_priors: Array
 
     def run(self, tape: Tape, budget: Budget) -> Array:
-        work = len(self.log_priors) * tape.elements / _ELEMENTS_PER_CELL
-        budget.require(Cost(work))
-        budget.spent += work
+        budget.spend(len(self.log_priors) * tape.elements / _ELEMENTS_PER_CELL)
         return tape.run(len(self.log_priors), list(self.values.values()))[0]
 
 

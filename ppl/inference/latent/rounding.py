@@ -5,11 +5,9 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from numpy.random import Generator
 
-from ppl.distributions.combinators.bounded import Truncated
 from ppl.distributions.discrete.base import IntegerValued
 from ppl.distributions.family import Family, Parameter
 from ppl.distributions.numerics.types import Mask, Pair
-from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.analysis.comparisons import STEPS
 from ppl.graph.node import Node
@@ -17,6 +15,7 @@ from ppl.graph.operation import Array, Operation, Shape
 from ppl.graph.ops.structural import Join
 from ppl.graph.stochastic import draw, family_of, origin_of
 from ppl.graph.traverse import Substitution, ancestors, draws_under, rebuilt
+from ppl.inference.conjugacy.conditioning.truncation import truncated_family
 
 
 class Rounded(IntegerValued):
@@ -114,8 +113,4 @@ def _count(source: Node, offset: float) -> Node:
 
 
 def _within(source: Node, lower: Node) -> Node:
-    family, parameters = family_of(source), list(source.args)
-    if family.truncated:
-        parameters[-2:] = build.maximum(parameters[-2], lower), build.minimum(parameters[-1], lower + 1)
-        return draw(family, parameters, source.shape, origin_of(source))
-    return draw(Truncated(family), [*parameters, lower, lower + 1], source.shape, origin_of(source))
+    return draw(*truncated_family(source, lower, lower + 1), source.shape, origin_of(source))

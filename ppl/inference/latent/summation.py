@@ -30,7 +30,7 @@ _EXTREME_COLUMNS, _DRAWS_AT_AN_EXTREME = 64, 4
 class Summation:
     """`terms` rest on the continuous draws alone. Raises IntractableError if the sum is too large."""
 
-    def __init__(self, terms: Sequence[Node], windows: Sequence[Window] = ()) -> None:
+    def __init__(self, terms: Sequence[Node], windows: Sequence[Window]) -> None:
         self.windows, self._lowering, self._whole_terms = windows, particle_lowering(), terms
         self.summed = [each for each in draws_under(terms) if family_of(each).discrete]
         self._continuous = [each for each in draws_under(terms) if not family_of(each).discrete]

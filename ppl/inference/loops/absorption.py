@@ -7,8 +7,9 @@ from itertools import count
 import numpy as np
 
 from ppl.graph.operation import Array
+from ppl.inference.enumeration.arithmetic import ratio, sum_by
 from ppl.inference.loops.fundamental import Edges, Fundamental
-from ppl.inference.loops.law import RewardLaw, is_count, ratio, spread, sum_by
+from ppl.inference.loops.law import RewardLaw, is_count, spread
 
 _DENSE = 1500  # states up to which a fundamental matrix that is used at every step is written out
 _MOST_PAST = 2**24  # cells of the series that are remembered
@@ -50,7 +51,7 @@ class Absorption:
 
     def reward(self, increments: Array) -> RewardLaw:
         """Of a counter that each edge adds to, by first-step analysis."""
-        edges, increments = self._edges.only(increments != 0), increments
+        edges = self._edges.only(increments != 0)
         read, written = self._directed(edges)
         steps, width = increments[increments != 0, None], len(self._seeds)
         self._spend(4 * len(steps) * width)
@@ -64,10 +65,9 @@ class Absorption:
         mean = self._given_the_end(first)
         fits = is_count(increments) and steps.max(initial=0) * self._size * width < _MOST_PAST
         series = partial(self._series, increments.astype(int)) if fits else None
-        still = (
-            (self._size if self._size <= _DENSE else 2000) * self._size / 50 if np.any(increments == 0) else 0
-        )
-        return RewardLaw(mean, spread(mean, second), series, lambda _: width * (len(steps) / 3 + still))
+        solving = (self._size if self._size <= _DENSE else 2000) * self._size / 50
+        work = width * (len(steps) / 3 + (solving if np.any(increments == 0) else 0))  # of each total
+        return RewardLaw(mean, spread(mean, second), series, lambda _: work)
 
     def _series(self, increments: Array) -> Iterator[tuple[Array, Array]]:
         """The chance of each total, and of any greater one, follow one recurrence from different pasts."""

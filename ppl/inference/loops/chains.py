@@ -2,37 +2,28 @@
 
 import math
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
-from ppl.graph.node import Node, apply
-from ppl.graph.operation import Array, Kind
-from ppl.graph.ops import elementwise, structural
-from ppl.graph.procedure import CUT_OFF, ENDED, ENDLESS, Placeholder, Procedure, Type
-from ppl.graph.stochastic import Draw
-from ppl.graph.traverse import Substitution, ancestors
+from ppl.graph.operation import Array
+from ppl.graph.procedure import CUT_OFF, ENDED, ENDLESS
 from ppl.inference.errors import IntractableError, TooLargeError
 from ppl.inference.loops.absorption import Absorption
 from ppl.inference.loops.fundamental import Edges
 from ppl.inference.loops.law import FLOAT_BITS, Law, Numbering, out_of_range
 from ppl.inference.loops.rounds import Rounds
 from ppl.inference.loops.stepping import stepped_law
+from ppl.inference.loops.walls import has_no_wall
 from ppl.inference.working import MOST_STATES_SHOWN, Transitions
 
 _FIRST_STATES, _GROWTH = 256, 4  # states explored before the first solve, and its factor from then on
 _MOST_STATES, _MOST_EDGES = 2**20, 2**23  # either takes about a gigabyte
 _CELLS_PER_STATE, _CELLS_PER_EDGE = 150, 15
 _NARROW, _LOOK_BACK = 32, 8  # a frontier this small is extended along the direction of its last few steps
-_SAME = 1e-12
+_SAME = 1e-12  # a mass that changes by less as the states grow has escaped for good
 _MOST_OVERFLOWING = 1e-12  # an answer that leaves out more mass than this is flagged
 _DWINDLING = 0.1  # a mass that falls faster than this as the states grow is no power of their number
-_STRAIGHT = (
-    elementwise.NEGATE,
-    elementwise.ADD,
-    elementwise.SUBTRACT,
-    elementwise.MULTIPLY,
-    elementwise.SELECT,
-)
 
 
 def chain_law(rounds: Rounds, arguments: Array, most: int) -> Law:
@@ -54,18 +45,14 @@ def chain_law(rounds: Rounds, arguments: Array, most: int) -> Law:
         if not chain.frontier or np.all(escaping <= 2 * overflowing):
             return chain.law()
         if before is not None:
-            has_no_wall = _has_no_wall(procedure, before[1], box)
-            if (
-                has_no_wall
-                and np.allclose([escaping, staying], before[0], _SAME, negligible)
-                and staying.any()
-            ):
+            is_open = has_no_wall(procedure, before[1], box)
+            if is_open and np.allclose([escaping, staying], before[0], _SAME, negligible) and staying.any():
                 enumeration.truncated = True
                 return chain.law(cut_as=ENDLESS)
             dwindles = not enumeration.fractions and np.all(escaping <= _DWINDLING * before[0][0])
-            if (dwindles or not has_no_wall) and chain.is_wide_and_graded():
+            if (dwindles or not is_open) and chain.is_wide_and_graded():
                 return stepped_law(rounds, arguments)
-            if has_no_wall and limit >= most:
+            if is_open and limit >= most:
                 return chain.law()
         before, limit = (np.array([escaping, staying]), box), _GROWTH * max(limit, len(chain.reached) // 2)
 
@@ -87,43 +74,14 @@ def _overflowing(chain: "_Chain", tail: float) -> Array:
     return chain.law(with_rewards=False, cut_as=ENDLESS).chance_of(CUT_OFF)
 
 
-def _has_no_wall(procedure: Procedure, inner: Array, outer: Array) -> bool:
-    """Whether no comparison, bound or curve in the body takes effect beyond the inner box of states."""
-    starts = np.cumsum([0, *(each.size for each in procedure.inputs)])
-    for node, start, end in zip(procedure.inputs, starts, starts[1:]):
-        for side, grew in enumerate(np.any(inner[:, start:end] != outer[:, start:end], axis=1)):
-            if not grew:
-                continue
-            edge = float(inner[side, start])
-            beyond = (edge, math.inf) if side else (-math.inf, edge)
-            if node.shape or not _is_decided(procedure, node, Type((), node.kind, beyond, False)):
-                return False
-    return True
+class _Found(NamedTuple):
+    """Edges between numbered states. A negative target is the complement of a result's number."""
 
-
-def _is_decided(procedure: Procedure, node: Node, beyond: Type) -> bool:
-    substitution = Substitution({node: apply(Placeholder(beyond))})
-    substitution.known.update({each: each for each in procedure.inputs if each is not node})
-    for each in ancestors(procedure.roots, set(procedure.inputs)):
-        after = substitution(each)
-        compares = (
-            each.kind == Kind.BOOL
-            and not isinstance(each.op, Draw)
-            and any(arg.kind > Kind.BOOL and substitution(arg) is not arg for arg in each.args)
-        )
-        if (compares or (after is not each and _bends(after))) and after.bounds[0] != after.bounds[1]:
-            return False
-    return all(substitution(call.args[1]) is call.args[1] for call in procedure.calls)
-
-
-def _bends(node: Node) -> bool:
-    """Whether a number may stop following its arguments somewhere, as a `min` or a `sigmoid` does."""
-    if node.op in (elementwise.MINIMUM, elementwise.MAXIMUM):
-        (low, high), (other_low, other_high) = (arg.bounds for arg in node.args)
-        return low < other_high and other_low < high
-    if node.op in (structural.LEAST, structural.GREATEST):
-        return True
-    return node.kind > Kind.BOOL and isinstance(node.op, elementwise.Elementwise) and node.op not in _STRAIGHT
+    sources: Array
+    targets: Array
+    masses: Array
+    increments: Array
+    bits: Array
 
 
 class _Chain:
@@ -140,13 +98,9 @@ class _Chain:
         self.most_bits: float = FLOAT_BITS  # an edge that needs as many is cut off
         self._starts = self._states.of(arguments)
         self._successors: dict[int, list[int]] = {}
-        self._edges: list[
-            tuple[Array, ...]
-        ] = []  # sources, targets (~ for results), masses, increments, bits
-        self._count = 0
-        self.reached: dict[int, int] = {
-            state: state for state in self._starts.tolist()
-        }  # each from its parent
+        self._edges: list[_Found] = []
+        self._count = 0  # of the edges
+        self.reached: dict[int, int] = {state: state for state in self._starts.tolist()}  # to its parent
         self.frontier = list(self.reached)
         self._stride, self._wait = _LOOK_BACK, _LOOK_BACK
 
@@ -194,7 +148,7 @@ class _Chain:
         targets = np.full(len(sources), self._bare[CUT_OFF])
         targets[continues] = self._states.of(moves.following[fits[moves.continues]])
         targets[ends] = ~self._results.of(moves.results[fits[~moves.continues]])
-        self._edges.append((sources, targets, moves.masses, moves.increments, moves.bits))
+        self._edges.append(_Found(sources, targets, moves.masses, moves.increments, moves.bits))
         self._count += len(sources)
         self.may_overflow |= not fits.all()
         self._successors.update((state, []) for state in states)
@@ -222,32 +176,32 @@ class _Chain:
                     self.reached[target] = state
                     pending.append(target)
 
+    def _edges_among(self, places: Array, size: int) -> tuple[Edges, Array]:
+        """With the states numbered by their places; and their increments. A trapped state ends as endless."""
+        found = _Found(*map(np.concatenate, zip(*self._edges)))
+        found.targets[found.bits >= self.most_bits] = self._bare[CUT_OFF]
+        kept = places[found.sources] >= 0
+        sources, targets, masses, increments, _ = (each[kept] for each in found)
+        sources, targets = places[sources], np.where(targets < 0, targets, places[np.maximum(targets, 0)])
+        trapped = _trapped(sources, targets, size)
+        free, count = ~np.isin(sources, trapped), len(trapped)
+        edges = Edges(
+            np.concatenate([sources[free], trapped]),
+            np.concatenate([targets[free], np.full(count, self._bare[ENDLESS])]),
+            np.concatenate([masses[free], np.ones(count, masses.dtype)]),
+        )
+        return edges, np.concatenate([increments[free], np.zeros((count, increments.shape[1]), masses.dtype)])
+
     def law(self, with_rewards: bool = True, cut_as: int = CUT_OFF) -> Law:
-        sources, targets, masses, increments, bits = map(np.concatenate, zip(*self._edges))
-        targets[bits >= self.most_bits] = self._bare[CUT_OFF]
+        """A state that has not been expanded is a result with the status `cut_as`."""
         inside = [state for state in self.reached if state in self._successors]
         places = np.full(len(self._states), self._bare[cut_as])
         places[inside] = np.arange(len(inside))
-        kept = places[sources] >= 0
-        sources, targets, masses, increments = (
-            places[sources[kept]],
-            targets[kept],
-            masses[kept],
-            increments[kept],
-        )
-        targets = np.where(targets < 0, targets, places[np.maximum(targets, 0)])
-        trapped = _trapped(sources, targets, len(inside))
-        free = ~np.isin(sources, trapped)
-        sources = np.concatenate([sources[free], trapped])
-        targets = np.concatenate([targets[free], np.full(len(trapped), self._bare[ENDLESS])])
-        masses = np.concatenate([masses[free], np.ones(len(trapped), masses.dtype)])
-        increments = np.concatenate(
-            [increments[free], np.zeros((len(trapped), increments.shape[1]), masses.dtype)]
-        )
+        edges, increments = self._edges_among(places, len(inside))
+        _, targets, masses = edges
         used, codes = np.unique(~targets[targets < 0], return_inverse=True)
         targets[targets < 0], ends = len(inside) + codes, len(inside) + np.arange(len(used))
-        edges, spend = Edges(sources, targets, masses), self._enumeration.spend
-        absorption = Absorption(edges, ends[-1] + 1, places[self._starts], ends, spend)
+        absorption = Absorption(edges, ends[-1] + 1, places[self._starts], ends, self._enumeration.spend)
         results = np.array([self._results.rows[result] for result in used], masses.dtype)
         rewards = zip(self._rounds.rewards if with_rewards else (), increments.T)
         laws, shown = {place: absorption.reward(own) for place, own in rewards}, None

@@ -11,7 +11,6 @@ from ppl.graph.operation import Array, Bounds, Kind, Operand, Operation
 from ppl.graph.stochastic import Origin, draw
 from ppl.graph.traverse import Substitution, ancestors
 from ppl.inference.budget import Budget, Cost
-from ppl.inference.enumeration.solver import DiscreteSolver
 from ppl.inference.errors import TooLargeError
 from ppl.inference.loops.law import distinct
 from ppl.inference.loops.paths import ContinuousError
@@ -45,7 +44,7 @@ def _support_of(node: Node, context: InferenceContext) -> tuple[Array, bool]:
             ends = [constant(int(end)) for end in (lower, upper)]
             jumps[each] = draw(FAMILIES["DiscreteUniform"], ends, each.shape, Origin())
     budget = Budget(*_LISTING)
-    solver = DiscreteSolver([], context.tail, context.options.fractions, list, budget)
+    solver = context._replace(draws=list, budget=budget).solver([])
     with budget.attempt():
         rows = solver.joint(Substitution(jumps)(node) if jumps else node)[0]
     if len(rows) > _MOST_ENTRIES:

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl.graph.operation import Array
+from ppl.inference.enumeration.arithmetic import sum_by
 from ppl.inference.errors import IntractableError
-from ppl.inference.loops.law import sum_by
 
 Number = Any  # a float or a fraction; in a solve, also a row of them
 _CELLS_PER_UPDATE = 6  # what one update of a dictionary costs
 _MANY_EDGES = 20_000  # a chain with more, and several for each state, goes to compiled code at once
 _PATIENCE = 1_000_000  # updates, beyond a few for each edge, after which compiled code is tried
-_ACCURACY = 1e-10
+_ACCURACY = 1e-10  # to which compiled code must find that every state is left for certain
 
 
 class Edges(NamedTuple):

@@ -1,7 +1,6 @@
 """The law of a call for each of some arguments, and the numbering of rows that finding it needs."""
 
 from collections.abc import Callable, Iterator, Mapping
-from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ _FEW_ROWS = 64  # so few whole numbers are numbered sooner one by one than by so
 FLOAT_BITS = 53  # of the whole numbers that floats tell apart
 _HALVINGS_PER_BIT = 18  # so 2^-954, which is near to underflow, counts as much as 2^53
 NEARLY_UNDERFLOWED = 1e-250  # below it, products have begun to underflow
-_CANCELLED = 1e-13
+_CANCELLED = 1e-13  # of the mean square
 
 
 class RewardLaw(NamedTuple):
@@ -86,26 +85,6 @@ class Numbering:
     def of(self, rows: Array) -> Array:
         different, codes = distinct(rows)
         return np.array([self.number(tuple(row)) for row in different.tolist()], int)[codes]
-
-
-def sum_by(values: Array, targets: Array, size: int) -> Array:
-    """The rows of `values` added up by their targets."""
-    if values.dtype != object and values.ndim == 1:
-        return np.bincount(targets, values, size).astype(float, copy=False)
-    if values.dtype != object:
-        width = values.shape[1]
-        cells = (targets[:, None] * width + np.arange(width)).ravel()
-        return sum_by(values.ravel(), cells, size * width).reshape(size, width)
-    totals = np.zeros((size, *values.shape[1:]), object)
-    np.add.at(totals, targets, values)
-    return totals
-
-
-def ratio(numerator: Array, denominator: Array) -> Array:
-    """0 where the denominator is, and exact for fractions."""
-    if numerator.dtype != object:
-        return np.where(denominator == 0, 0.0, numerator / np.where(denominator == 0, 1.0, denominator))
-    return np.asarray(np.frompyfunc(lambda a, b: Fraction(a) / b if b else 0, 2, 1)(numerator, denominator))
 
 
 def is_count(increments: Array) -> bool:

@@ -21,14 +21,15 @@ from ppl.graph.procedure import ENDED, REJECTED, Failure, Procedure, callee
 from ppl.graph.stochastic import Draw, Observe, Term
 from ppl.graph.traverse import ancestors
 from ppl.inference.budget import Budget, Cost
+from ppl.inference.enumeration.arithmetic import sum_by
 from ppl.inference.enumeration.lowering.supports import states_of
 from ppl.inference.errors import IntractableError
-from ppl.inference.loops.law import distinct, sum_by
+from ppl.inference.loops.law import distinct
 
 _MOST_CELLS = 2**25
 _WORTH_MERGING = 512  # rows
 _STEP_OVERHEAD = 400  # Python's cost for one step, in cells
-_USUAL_TAIL = 46.0
+_USUAL_TAIL = 46.0  # that of a first execution
 _ORIGIN, _MASS = "origin", "mass"
 
 
@@ -39,8 +40,7 @@ class ContinuousError(IntractableError):
 class Branches(NamedTuple):
     """What calls can give: for each branch the row that made the call, a result and its probability.
 
-    A call whose law is still being sought has probability 1, and the number of the `unknown` that stands for
-    it.
+    A call whose law is still being sought has probability 1, and one of the `unknowns` stands for it.
     """
 
     rows: Array
@@ -85,8 +85,7 @@ class Enumeration:
 
     def spend(self, cells: float) -> None:
         tick()
-        self.budget.require(Cost(cells))
-        self.budget.spent += cells
+        self.budget.spend(cells)
         if self.budget.spent > self.ceiling:
             raise IntractableError("")
 

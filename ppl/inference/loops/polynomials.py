@@ -13,9 +13,10 @@ import numpy as np
 
 from ppl.graph.node import as_floats
 from ppl.graph.operation import Array
+from ppl.inference.enumeration.arithmetic import ratio, sum_by
 from ppl.inference.errors import IntractableError
 from ppl.inference.loops.fundamental import Edges, Fundamental, SingularError
-from ppl.inference.loops.law import RewardLaw, is_count, ratio, sum_by
+from ppl.inference.loops.law import RewardLaw, is_count
 
 _ROUND_OFF = 4e-16
 _MOST_STEPS = 200
@@ -197,6 +198,5 @@ class _Products:
         places = self._length - 1 - system.rewards.astype(int)
         mass, tail = self._leading[:, -1, np.arange(len(places)), np.maximum(places, 0)]
         mass, tail = np.where(places < 0, 0, mass), np.where(places < 0, self._totals.prod(axis=0), tail)
-        return sum_by(system.coefficients * mass, system.targets, system.size), sum_by(
-            system.coefficients * tail, system.targets, system.size
-        )
+        mass, tail = (sum_by(system.coefficients * own, system.targets, system.size) for own in (mass, tail))
+        return mass, tail

@@ -1,34 +1,20 @@
-"""The law of a recursive call: an unknown for each argument and result, and an equation from the body's
-paths.
-"""
+"""The law of a recursive call: an unknown for each argument and result, with an equation from the paths."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from copy import copy
 from functools import partial
 
 import numpy as np
 
-from ppl.graph import build
 from ppl.graph.analysis.affine import matches
-from ppl.graph.node import ONE, ZERO, Node
-from ppl.graph.operation import Array, Kind
-from ppl.graph.ops import elementwise
-from ppl.graph.procedure import CUT_OFF, ENDED, ENDLESS, HEADER, Output, Procedure, Type, callee, summands
-from ppl.graph.traverse import Substitution, ancestors, dependence
+from ppl.graph.operation import Array
+from ppl.graph.procedure import CUT_OFF, ENDED, ENDLESS, Procedure
+from ppl.inference.enumeration.arithmetic import ratio, sum_by
 from ppl.inference.errors import IntractableError, TooLargeError
-from ppl.inference.loops.law import (
-    Law,
-    Numbering,
-    Row,
-    bits_needed,
-    distinct,
-    ratio,
-    require_floats_suffice,
-    sum_by,
-)
+from ppl.inference.loops.additive import additive_outputs, with_increment
+from ppl.inference.loops.law import Law, Numbering, Row, bits_needed, distinct, require_floats_suffice
 from ppl.inference.loops.paths import Branches, Caller, Enumeration
 from ppl.inference.loops.polynomials import IrrationalError, System
 from ppl.inference.working import MOST_STATES_SHOWN, Equations
@@ -37,7 +23,6 @@ from ppl.inference.working import MOST_STATES_SHOWN, Equations
 _FIRST_LIMITS, _LAST_LIMITS, _GROWTH = (128, 64), (2**15, 2**10), 4
 _SKIMMED = 4  # of a call's first results, and of its last, that are tried for leading to new ones
 _CELLS_PER_CALL, _CELLS_PER_MONOMIAL = 100, 40
-_SUMS = (elementwise.ADD, elementwise.ADD_OUTCOMES, elementwise.SUBTRACT)
 _ILL_CONDITIONED = 1e6  # beyond this magnification of round-off, only a law with one result is trusted
 
 
@@ -50,7 +35,7 @@ def recursion_law(
 ) -> Law:
     """Infinitely many arguments or results are cut where a negligible mass goes beyond."""
     members = [each for each in root.reachable() if root in each.reachable()]
-    additive = _additive_outputs(members) if rewards else {}
+    additive = additive_outputs(members) if rewards else {}
     calls, results = map(enumeration.first_limit, _FIRST_LIMITS)
     limits = (calls + 4 * len(arguments), results)
     while True:
@@ -68,88 +53,6 @@ def recursion_law(
         limits = (_GROWTH * limits[0], min(2 * limits[1], enumeration.first_limit(_LAST_LIMITS[1])))
 
 
-def _output_of(node: Node, members: Sequence[Procedure]) -> tuple[Procedure, int] | None:
-    called = callee(node.args[0]) if isinstance(node.op, Output) else None
-    if called is None or called not in members or not isinstance(node.op, Output):
-        return None
-    return called, called.starts.index(node.op.start - HEADER)
-
-
-def _additive_outputs(members: Sequence[Procedure]) -> dict[Procedure, int]:
-    """The output of each, if any, that only adds up those of its calls, as `1 + size() + size()` does."""
-    calls = dependence(lambda node: _output_of(node, members) is not None)
-    links, adding = {}, []
-    for procedure in members:
-        for place, node in enumerate(procedure.outputs):
-            added = [] if node.shape or node.kind == Kind.BOOL else _spine(node)
-            links[procedure, place] = {found for each in added if (found := _output_of(each, members))}
-            if any(each.op in _SUMS and calls(each) for each in added):
-                adding.append((procedure, place))
-    chosen = set(adding)
-    while (
-        more := {
-            each
-            for own, linked in links.items()
-            if own in chosen or linked & chosen
-            for each in (own, *linked)
-        }
-        - chosen
-    ):
-        chosen |= more
-    additive = dict(chosen)
-    varies = dependence(lambda node: _output_of(node, members) in chosen)
-    for procedure in members:
-        own = procedure.outputs[additive[procedure]] if procedure in additive else None
-        parts = [] if own is None else summands(own, varies)
-        others = [each for each in procedure.roots if each is not own]
-        if (
-            parts is None
-            or any(_output_of(each, members) not in chosen for each in parts)
-            or any(map(varies, others))
-        ):
-            return {}
-    return additive if len(additive) == len(chosen) else {}
-
-
-def _spine(node: Node) -> list[Node]:
-    """The sums and choices at the top of a node, and what they are made of."""
-    found = {node: None}
-    pending = [node]
-    for each in pending:
-        if each.op in (*_SUMS, elementwise.SELECT):
-            fresh = [arg for arg in each.args[each.op is elementwise.SELECT :] if arg not in found]
-            found.update(dict.fromkeys(fresh))
-            pending += fresh
-    return list(found)
-
-
-def _with_increment(procedure: Procedure, additive: dict[Procedure, int]) -> Procedure:
-    """Its additive output is only what it adds itself.
-
-    One more says whether it fails to add each call once.
-    """
-    own = procedure.outputs[additive[procedure]] if procedure in additive else ZERO
-    results = [
-        each
-        for each in ancestors([own], set(procedure.inputs))
-        if _output_of(each, list(additive)) in list(additive.items())
-    ]
-
-    def given(one: Node | None) -> Node:
-        substitution = Substitution({each: ONE if each.args[0] is one else ZERO for each in results})
-        substitution.known.update({each: each for each in [*procedure.inputs, *procedure.calls]})
-        return substitution(own)
-
-    increment, changed = given(None), copy(procedure)
-    sites = [call for call in procedure.calls if callee(call) in additive]
-    miscounts = [build.negation(build.equal(given(call), increment + call.args[0])) for call in sites]
-    changed.outputs = [increment if each is own else each for each in procedure.outputs] + [
-        build.add_all(miscounts)
-    ]
-    changed.types = [*procedure.types, Type((), Kind.INT, (0, math.inf), False)]
-    return changed
-
-
 class _Equations:
     """Finds the calls that are made and the results that each can give, until no path adds to them."""
 
@@ -162,7 +65,7 @@ class _Equations:
         limits: tuple[int, int],
     ) -> None:
         self._additive, self._enumeration, self._caller, self._limits = additive, enumeration, caller, limits
-        self._bodies = {each: _with_increment(each, additive) for each in members}
+        self._bodies = {each: with_increment(each, additive) for each in members}
         self._calls: dict[tuple[Procedure, Row], int] = {}
         self._keys: list[tuple[Procedure, Row]] = []
         self._results: list[dict[Row, int]] = []  # of each call, with their unknowns

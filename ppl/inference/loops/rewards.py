@@ -1,7 +1,4 @@
-"""A counter of a solved loop or recursion, as a draw.
-
-Its moments are known, and its table is made on demand.
-"""
+"""A counter of a solved loop or recursion, as a draw with known moments, whose table is made on demand."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -22,10 +19,7 @@ _STEP_OVERHEAD = 1200
 
 
 class Reward(Family):
-    """Its law is that of one cell of a table.
-
-    The mean and variance are given as well, so that they stay exact.
-    """
+    """Its law is that of one cell of a table. Its moments are given too, so that they stay exact."""
 
     name = "counter"
     signature = (

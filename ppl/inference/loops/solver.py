@@ -14,9 +14,10 @@ from ppl.graph.stochastic import Condition, Factor, Origin, draw, observation, t
 from ppl.graph.traverse import ancestors
 from ppl.inference.budget import CELLS_PER_NODE, Cost
 from ppl.inference.conjugacy.rewriting import counted, on_line
+from ppl.inference.enumeration.arithmetic import ratio
 from ppl.inference.errors import IntractableError
 from ppl.inference.loops.entries import RowNumber, entries_of
-from ppl.inference.loops.law import NEARLY_UNDERFLOWED, Law, Row, distinct, ratio
+from ppl.inference.loops.law import NEARLY_UNDERFLOWED, Law, Row, distinct
 from ppl.inference.loops.paths import Branches, Enumeration
 from ppl.inference.loops.rewards import Reward
 from ppl.inference.strategy import InferenceContext
@@ -87,27 +88,27 @@ class LoopSolver:
         law, families, truncated = self._outer[key]
         entry = apply(RowNumber(entries, cut), arguments)
         found = [term(Condition(procedure.origin), guard, build.less(entry, len(entries)))] if cut else []
-        place = on_line(procedure.origin)
-        sentence = (
-            f"the loop{place} was solved as an absorbing Markov chain of {counted(law.size, 'state')}"
-            if procedure.continues is not None
-            else f"{procedure.origin.name}{place}: solved as the least fixed point of "
-            f"{counted(law.size, 'equation')}"
-        )
-        step: str | Working = sentence
-        if law.transitions is not None:
-            means = {at: own.mean for at, own in law.rewards.items()}
-            step = SolvedChain(sentence, procedure, law.transitions, law.results, law.table, means)
-        elif law.equations is not None:
-            step = SolvedRecursion(sentence, law.equations)
         summary = _summary(procedure, law, families, guard, build.minimum(entry, len(entries) - 1))
         return summary._replace(
             terms=[*found, *summary.terms],
             truncated=truncated or cut,
-            steps=[step],
+            steps=[_step(procedure, law)],
             underflows=law.underflows(),
             can_unroll=procedure.length < np.inf,
         )
+
+
+def _step(procedure: Procedure, law: Law) -> str | Working:
+    place = on_line(procedure.origin)
+    if procedure.continues is None:
+        size = counted(law.size, "equation")
+        sentence = f"{procedure.origin.name}{place}: solved as the least fixed point of {size}"
+        return sentence if law.equations is None else SolvedRecursion(sentence, law.equations)
+    sentence = f"the loop{place} was solved as an absorbing Markov chain of {counted(law.size, 'state')}"
+    if law.transitions is None:
+        return sentence
+    means = {at: own.mean for at, own in law.rewards.items()}
+    return SolvedChain(sentence, procedure, law.transitions, law.results, law.table, means)
 
 
 def _summary(

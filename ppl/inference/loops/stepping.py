@@ -10,8 +10,9 @@ import numpy as np
 from ppl.graph.operation import Array
 from ppl.graph.procedure import ENDED
 from ppl.inference.budget import Cost
+from ppl.inference.enumeration.arithmetic import ratio, sum_by
 from ppl.inference.errors import TooLargeError
-from ppl.inference.loops.law import Law, RewardLaw, distinct, ratio, require_floats_suffice, spread, sum_by
+from ppl.inference.loops.law import Law, RewardLaw, distinct, require_floats_suffice, spread
 from ppl.inference.loops.rounds import Moves, Rounds
 
 _MOST_MOVES = 2**25  # about half a minute

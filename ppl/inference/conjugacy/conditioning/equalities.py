@@ -1,7 +1,7 @@
 """Evidence that a draw equals a value: the value replaces the draw, and its density is the weight."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -29,12 +29,12 @@ from ppl.inference.conjugacy.conditioning.lexicographic import Contest, Decided
 from ppl.inference.conjugacy.conditioning.pinning import Alternative, Pin, pinned, pivot_entries, solved_for
 from ppl.inference.conjugacy.conditioning.relaxation import Relaxation
 from ppl.inference.conjugacy.gaussian.networks import is_gaussian
-from ppl.inference.conjugacy.rewriting import Rewriting, on_line, titles
+from ppl.inference.conjugacy.rewriting import IsPossible, Rewriting, on_line, titles
 
-_ROUND_OFF = 1e-9
+_ROUND_OFF = 1e-9  # relative: an equation that earlier ones have settled need hold no more closely
 
 
-def resolve_equalities(state: Rewriting, is_possible: Callable[[Sequence[Node]], bool]) -> Rewriting:
+def resolve_equalities(state: Rewriting, is_possible: IsPossible) -> Rewriting:
     """And keep only the worlds in which masses explain as much of the evidence as they can."""
     while True:
         batch = _Round(state, is_possible)
@@ -74,14 +74,15 @@ def _is_transformed(piece: Piece) -> bool:
 class _Round:
     """Resolves as many equalities as do not interfere with each other."""
 
-    def __init__(self, state: Rewriting, is_possible: Callable[[Sequence[Node]], bool]) -> None:
+    def __init__(self, state: Rewriting, is_possible: IsPossible) -> None:
         self._terms, self._is_possible = state.terms, is_possible
         self._frozen = set(draws_under(state.kept))
         self._smooth = Piecewise(lambda node: node.smooth, as_choice)
         self._whole = Piecewise(lambda node: node.smooth)  # which leaves `min` and `max` unopened
         self._random = Piecewise(lambda node: bool(node.sources))
-        self._claimed: dict[Node, set[int]] = defaultdict(set)
-        self._closed = self.changed = False
+        self._claimed: dict[Node, set[int]] = defaultdict(set)  # the elements that have been pinned
+        self._closed = False  # by a replacement that the remaining equalities must see first
+        self.changed = False
         self.pins: dict[Node, list[Pin]] = defaultdict(list)
         self.replacements: dict[Node, Node] = {}
         self.steps: list[str] = []

@@ -15,6 +15,7 @@ from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Condition, Draw, origin_of
 from ppl.graph.traverse import operands, rebuilt
 from ppl.inference.conjugacy.rewriting import on_line
+from ppl.inference.errors import MEASUREMENT_HINT
 
 
 class Equation(NamedTuple):
@@ -50,8 +51,16 @@ class Equation(NamedTuple):
         return PplError(
             "this equality on a continuous value has probability zero, and no density that ppl can weigh by",
             origin_of(self.of).span,
-            "allow for an error of measurement: observe 1.5 ~ Normal(expr, sd)",
+            MEASUREMENT_HINT,
         )
+
+
+def _before_moves(node: Node) -> tuple[Node, list[Operation]]:
+    """The node whose elements this one only rearranges, and the rearrangements in order."""
+    moves = list[Operation]()
+    while node.op.moves and len(node.args) == 1:
+        node, moves = node.args[0], [node.op, *moves]
+    return node, moves
 
 
 def equation_of(each: Node) -> Equation | None:
@@ -60,9 +69,7 @@ def equation_of(each: Node) -> Equation | None:
     guard, holds = each.args
     while holds.op is structural.ALL:
         guard, holds = build.unsqueeze(guard), holds.args[0]
-    inner, moves = holds, list[Operation]()
-    while inner.op.moves and len(inner.args) == 1:
-        inner, moves = inner.args[0], [inner.op, *moves]
+    inner, moves = _before_moves(holds)
     if inner.op is elementwise.EQUAL:
         sides = sorted(inner.args, key=lambda side: (not side.smooth, not side.sources))
     else:
@@ -88,9 +95,7 @@ def as_choice(node: Node) -> Node | None:
 
 def extreme_of(x: Node) -> tuple[Node, bool] | None:
     """For a `min` or `max` of several continuous values: a row of them for each element, and which it is."""
-    moves = list[Operation]()
-    while x.op.moves and len(x.args) == 1:
-        x, moves = x.args[0], [x.op, *moves]
+    x, moves = _before_moves(x)
     if x.op in (structural.LEAST, structural.GREATEST):
         values = x.args[0]
     elif x.op in (elementwise.MINIMUM, elementwise.MAXIMUM):

@@ -14,7 +14,7 @@ from ppl.graph.node import CONTINUOUS, TRUE, Node, apply, constant
 from ppl.graph.ops import elementwise
 from ppl.graph.stochastic import Draw, FamilyMethod, condition_like, draw, family_of, observation, origin_of
 from ppl.inference.conjugacy.conditioning.equations import Equation, point_masses
-from ppl.inference.conjugacy.conditioning.pinning import redrawn
+from ppl.inference.conjugacy.conditioning.pinning import redrawn, with_elements
 from ppl.inference.conjugacy.conditioning.truncation import within
 from ppl.inference.conjugacy.rewriting import factor, is_a
 
@@ -97,9 +97,7 @@ def _of_alike(
     family, parameters = family_of(source), [build.reshape(arg, ()) for arg in source.args]
     target = build.take(equation.target, piece.at // count)
     others, _ = within(redrawn(source, piece.places), *((target, HIGHEST) if least else (LOWEST, target)))
-    rest = np.setdiff1d(np.arange(source.size), piece.places)
-    parts = build.join([build.where(build.take(chosen, piece.at), target, others), redrawn(source, rest)])
-    whole = build.take(parts, np.argsort(np.concatenate([piece.places, rest])).reshape(source.shape))
+    whole = with_elements(source, piece.places, build.where(build.take(chosen, piece.at), target, others))
     origin = origin_of(equation.of)
     if least and is_a(source, "Exponential"):  # as an observation it keeps a Gamma rate conjugate
         first = observation(family, equation.target, [count * parameters[0]], origin, TRUE)

@@ -7,7 +7,7 @@ by enumerating the model's support, and stated as conditions, so that every meth
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import permutations
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ from ppl.graph.stochastic import Condition, condition_like, origin_of, term
 from ppl.inference.budget import Budget
 from ppl.inference.conjugacy.conditioning.explanations import Datum, undecidable
 from ppl.inference.conjugacy.conditioning.relaxation import Relaxation
-from ppl.inference.conjugacy.rewriting import factor
+from ppl.inference.conjugacy.rewriting import IsPossible, factor
 from ppl.inference.enumeration.solver import DiscreteSolver
 from ppl.inference.errors import IntractableError
 
@@ -64,7 +64,7 @@ class Contest:
         self._by_mass = build.join([datum.by_mass for datum in data])
         self._by_density = build.join([datum.by_density for datum in data])
 
-    def decide(self, is_possible: Callable[[Sequence[Node]], bool]) -> tuple[list[Node], list[Datum]]:
+    def decide(self, is_possible: IsPossible) -> tuple[list[Node], list[Datum]]:
         """The evidence in the winning worlds alone, and the data that have a mass in those."""
         is_open = self._open.copy()
         while True:
@@ -136,9 +136,8 @@ class Contest:
         terms = [each for part in parts if not wanted.isdisjoint(part) for each in part if each not in events]
         solver = DiscreteSolver(terms, _TAIL, False, list, Budget(_WORK))
         if solver.log_evidence == -math.inf:
-            self._relaxation.is_exact = (
-                False  # a possible world may lie beyond the cut of an infinite support
-            )
+            # A possible world may lie beyond the cut of an infinite support.
+            self._relaxation.is_exact = False
             return [np.ones(len(counted)), np.zeros(len(counted))]
         return list(solver.mean(build.stack(events)))
 

@@ -1,7 +1,6 @@
 """Draws with some elements fixed, at a value or by an affine equation."""
 
 import math
-from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +14,12 @@ from ppl.graph.ops import structural
 from ppl.graph.stochastic import Draw, condition_like, draw, family_of, observation, origin_of, parameters_at
 from ppl.graph.traverse import Substitution
 from ppl.inference.conjugacy.conditioning.equations import Equation
-from ppl.inference.conjugacy.rewriting import factor
+from ppl.inference.conjugacy.rewriting import IsPossible, factor
 
 
 class Pin(NamedTuple):
+    """The term `of` gives these places of a draw a value, where the guard holds."""
+
     of: Node
     places: Array
     guard: Node
@@ -40,7 +41,14 @@ def redrawn(source: Node, places: Array, op: type[Draw] = Draw) -> Node:
     return apply(op(family, places.shape, origin), *parameters)
 
 
-def observed_at(source: Node, pin: Pin, whole: Node) -> Node:
+def with_elements(source: Node, places: Array, values: Node) -> Node:
+    """A draw with these values at distinct places, and the rest made anew."""
+    rest = np.setdiff1d(np.arange(source.size), places)
+    order = np.argsort(np.concatenate([places, rest])).reshape(source.shape)
+    return build.take(build.join([values, redrawn(source, rest)]), order)
+
+
+def _observed_at(source: Node, pin: Pin, whole: Node) -> Node:
     family, origin = family_of(source), origin_of(pin.of)._replace(name=origin_of(source).name)
     if family.event_rank:
         return observation(family, whole, source.args, origin)
@@ -61,18 +69,14 @@ def pinned(source: Node, pins: list[Pin]) -> tuple[Node, Node]:
         places = every
     if source.kind < Kind.REAL and values.value is not None:
         values = constant(values.value, Kind.INT)
-    rest = np.setdiff1d(np.arange(source.size), places)
     if family_of(source).event_rank and not guards.always(1):
         raise Equation(pins[0].of, guards, values, values).refusal()
     chosen = values if guards.always(1) else build.where(guards, values, redrawn(source, places, Alternative))
-    order = np.argsort(np.concatenate([places, rest])).reshape(source.shape)
-    whole = build.take(build.join([chosen, redrawn(source, rest)]), order)
-    return whole, observed_at(source, Pin(pins[-1].of, places, guards, values), whole)
+    whole = with_elements(source, places, chosen)
+    return whole, _observed_at(source, Pin(pins[-1].of, places, guards, values), whole)
 
 
-def pivot_entries(
-    equation: Equation, own: Entries, is_possible: Callable[[Sequence[Node]], bool]
-) -> Entries | None:
+def pivot_entries(equation: Equation, own: Entries, is_possible: IsPossible) -> Entries | None:
     """Among one draw's entries, one for each row whose weight is never zero where the equation counts."""
     if equation.x.size > 1:
         candidates = [own]
@@ -99,4 +103,4 @@ def solved_for(pivot: Node, places: Array, coefficients: Node, equation: Equatio
         solved = build.where(equation.guard, solved, redrawn(pivot, places, Alternative))
     whole = build.reshape(others + build.placed(solved, places, pivot.size), pivot.shape)
     jacobian = factor(-build.log(build.absolute(coefficients)), equation.of)
-    return whole, [observed_at(pivot, Pin(equation.of, places, equation.guard, solved), whole), jacobian]
+    return whole, [_observed_at(pivot, Pin(equation.of, places, equation.guard, solved), whole), jacobian]

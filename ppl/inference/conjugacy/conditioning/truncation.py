@@ -6,6 +6,7 @@ from collections.abc import Container
 from contextlib import suppress
 
 from ppl.distributions.combinators.bounded import Truncated
+from ppl.distributions.family import Family
 from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError, elements_at, is_distinct
@@ -146,15 +147,19 @@ def _truncated(state: Rewriting, censored: Container[Node] = ()) -> Rewriting:
 
 def within(source: Node, lower: Node, upper: Node) -> tuple[Node, Node]:
     """The draw given that it lies in an interval, and the log probability of that."""
-    family, parameters = family_of(source), list(source.args)
-    weight = apply(FamilyMethod(family, "log_between", 2), lower, upper, *parameters)
-    if family.truncated:
-        parameters[-2:] = build.maximum(parameters[-2], lower), build.minimum(parameters[-1], upper)
-    else:
-        family, parameters = Truncated(family), [*parameters, lower, upper]
+    weight = apply(FamilyMethod(family_of(source), "log_between", 2), lower, upper, *source.args)
+    family, parameters = truncated_family(source, lower, upper)
     if not family.proper:
         if parameters[0].bounds[0] > -math.inf and parameters[1].bounds[1] < math.inf:
             family = FAMILIES["Uniform"]
         else:
             weight = build.where(build.less(*parameters), 0.0, LOWEST)
     return draw(family, parameters, source.shape, origin_of(source)), weight
+
+
+def truncated_family(source: Node, lower: Node, upper: Node) -> tuple[Family, list[Node]]:
+    """And its parameters. A draw that has ends already keeps its family."""
+    family, args = family_of(source), source.args
+    if family.truncated:
+        return family, [*args[:-2], build.maximum(args[-2], lower), build.minimum(args[-1], upper)]
+    return Truncated(family), [*args, lower, upper]

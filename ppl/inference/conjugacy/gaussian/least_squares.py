@@ -20,7 +20,7 @@ from ppl.graph.ops import structural
 from ppl.graph.ops.linear_algebra import Inverse, Triangle
 
 Noise = Callable[[int], Node]
-_FEW = 3
+_FEW = 3  # so few unknowns are not worth a dense factorisation
 
 
 class SingularError(Exception):

@@ -28,7 +28,7 @@ from ppl.inference.working import GaussianUpdate
 
 UNBOUNDED_WEIGHT = 1e250  # the log weight of an improper world: finite, so that a condition can rule it out
 _MOST_DENSE = 300  # unknowns, if a sampler has to multiply by their dense factor at each step
-_SINGULAR = 1e-12
+_SINGULAR = 1e-12  # a pivot this small beside its column is zero, which only a flat prior allows
 _FAR = 1e5  # offsets of this many sds cost digits, so the solution is refined
 
 

@@ -17,7 +17,9 @@ from ppl.inference.conjugacy.rules import HALF_LOG_TAU
 from ppl.inference.enumeration.lowering.outcomes import distinct_rows
 
 NORMAL = FAMILIES["Normal"]
-_FEWEST_ROWS, _NARROW, _MOST_COLUMNS = 50, 24, 200
+_FEWEST_ROWS = 50  # fewer observations are left as they are
+_NARROW = 24  # with more columns, a design is kept sparse if it can be
+_MOST_COLUMNS = 200  # of a dense factor, by which a sampler multiplies at each step
 _BLOCK_ROWS = 4096
 
 

@@ -14,9 +14,12 @@ import numpy as np
 
 from ppl.clock import tick
 from ppl.graph.operation import Array
+from ppl.inference.enumeration.arithmetic import sum_by
 from ppl.inference.enumeration.elimination.order import Scope
 from ppl.inference.enumeration.elimination.schedule import MAXIMISED, PLATED, Bucket, Schedule
-from ppl.inference.enumeration.elimination.semirings import LogSemiring, add_at, sum_axes
+from ppl.inference.enumeration.elimination.semirings import LogSemiring, sum_axes
+
+_KEPT_CELLS = 2**14  # for each particle: a product this small is kept for the downward pass
 
 
 class Clique:
@@ -77,7 +80,7 @@ class Clique:
     def marginal(self, belief: Array, scope: Scope) -> Array:
         if not self.is_direct(scope):
             targets, shape = self.targets(scope, belief)
-            return add_at(belief.ravel(), targets, math.prod(shape)).reshape(shape)
+            return sum_by(belief.ravel(), targets, math.prod(shape)).reshape(shape)
         kept = [variable for variable in self.free if variable in scope]
         if len(kept) < len(self.free):
             belief = sum_axes(belief, [variable not in scope for variable in self.free])
@@ -131,7 +134,7 @@ class UpwardPass:
             self.log_scale += scale
         for number, bucket in enumerate(tree.buckets):
             clique, product = self._product(number)
-            if product.size <= 2**14 * product.shape[-2]:
+            if product.size <= _KEPT_CELLS * product.shape[-2]:
                 self._small[number] = clique, product
             message = self._eliminate(bucket, clique, product)
             self._messages.append(message)

@@ -52,11 +52,11 @@ class _Hand:
 
 
 class Dealing:
-    """`sheets` and `sizes` are the new factors and variables. In `lumped_sheets`, classes stand for cards."""
+    """`batches` and `sizes` are the new factors and variables. `lumped_batches` read classes, not cards."""
 
     def __init__(
         self, lowering: Lowering, cards: Sequence[int], batches: Sequence[FactorBatch], lumping: bool
-    ):
+    ) -> None:
         self._lowering = lowering
         self.batches: list[FactorBatch] = []
         self.sizes: dict[int, int] = {}

@@ -23,18 +23,18 @@ from ppl.inference.enumeration.lowering.factors import FactorBatch, flat_ids
 from ppl.inference.enumeration.lowering.lower import Lowering
 from ppl.inference.enumeration.lowering.tables import NO_VARIABLE, Ids
 
-_MIN_PLATE = 8
+_MIN_PLATE = 8  # fewer like variables are eliminated one by one
 
 
 class Cut(NamedTuple):
-    """Where a factor's table lies in a sheet laid out [states..., particles, rows]."""
+    """Where a factor's table lies in a batch laid out [states..., particles, rows]."""
 
     batch: int
     at: tuple[Any, ...]
 
 
 class FactorGraph:
-    """Everything that the sheets and the `wanted` variables descend from. The rest sums to one.
+    """Everything that the batches and the `wanted` variables descend from. The rest sums to one.
 
     With `lumping`, the cards that no factor tells apart are dealt as one class.
     If `relaxed`, the `maximised` variables need not be eliminated last.
@@ -54,22 +54,14 @@ class FactorGraph:
         self.truncated = False
         self.sizes: dict[int, int] = {}
         self._cards: list[int] = []
+        self._arrays: list[int] = []  # the groups that are needed whole, and may be plates
         maximised = set(maximised)
         self._add_ancestors([*wanted, *maximised, *(v for batch in batches for v in batch.variables)])
         self.plates = {} if maximised else self._plates()
         self.dealing = Dealing(lowering, self._cards, self.batches, lumping and not maximised)
         self.batches += self.dealing.batches
         self.sizes.update(self.dealing.sizes)
-        loose = [
-            (n < len(batches), batch) for n, batch in enumerate(self.batches) if not self._is_plated(batch)
-        ]
-        self.clamped = {v: 0 for v, size in self.sizes.items() if size == 1 and v not in self.plates}
-        self.clamped |= clamped_variables(
-            [batch for is_weight, batch in loose if is_weight],
-            [batch for _, batch in loose if batch.codes is not None],
-            self.sizes,
-            0 if lowering.fractions else -np.inf,
-        )
+        self.clamped = self._clamped(len(batches))
         self.scopes: list[Scope] = []
         self.cuts: list[Cut] = []
         self._indices: dict[int, Array] = {}
@@ -77,7 +69,23 @@ class FactorGraph:
         for number, batch in enumerate(self.batches):
             self._cut(number, batch)
         variables = dict.fromkeys(variable for scope in self.scopes for variable in scope)
-        maximised = set() if relaxed else maximised
+        tiers = self._tiers(variables, set() if relaxed else maximised)
+        defined = [number in self._indices for number in range(len(self.scopes))]
+        sizes = {variable: self.sizes[variable] for variable in variables}
+        self.schedule = best_schedule(self.scopes, defined, sizes, tiers, self.plates, runs)
+        self.tree = BucketTree(self.schedule, self.scopes, self._indices, sizes, self.plates)
+        self.cost = self.schedule.cost + BUCKET_OVERHEAD * len(self.scopes)
+
+    def _clamped(self, given: int) -> dict[int, int]:
+        """The state of each variable that has only one left. The first `given` batches are the evidence."""
+        weights = [batch for batch in self.batches[:given] if not self._is_plated(batch)]
+        definitions = [each for each in self.batches if each.codes is not None and not self._is_plated(each)]
+        single = {v: 0 for v, size in self.sizes.items() if size == 1 and v not in self.plates}
+        zero = 0 if self.lowering.fractions else -np.inf
+        return single | clamped_variables(weights, definitions, self.sizes, zero)
+
+    def _tiers(self, variables: Iterable[int], maximised: set[int]) -> dict[int, int]:
+        """A function of maximised variables alone is maximised with them."""
         tiers = {
             v: PLATED if v in self.plates else MAXIMISED if v in maximised else SUMMED for v in variables
         }
@@ -85,11 +93,7 @@ class FactorGraph:
             *parents, output = self.scopes[number]
             if all(tiers[parent] == MAXIMISED for parent in parents):
                 tiers[output] = MAXIMISED
-        defined = [number in self._indices for number in range(len(self.scopes))]
-        sizes = {variable: self.sizes[variable] for variable in variables}
-        self.schedule = best_schedule(self.scopes, defined, sizes, tiers, self.plates, runs)
-        self.tree = BucketTree(self.schedule, self.scopes, self._indices, sizes, self.plates)
-        self.cost = self.schedule.cost + BUCKET_OVERHEAD * len(self.scopes)
+        return tiers
 
     def _add_ancestors(self, variables: list[int]) -> None:
         needed: dict[int, set[int]] = {}
@@ -105,7 +109,6 @@ class FactorGraph:
                     needed.setdefault(number, set()).add(variable)
 
         self.sizes[NO_VARIABLE] = 1
-        self._arrays: list[int] = []
         need(variables)
         while pending:
             number = -heapq.heappop(pending)
@@ -117,13 +120,8 @@ class FactorGraph:
             ids, rows = flat_ids(group.slots, group.shape), group.members
             used = None if len(members) == rows else np.array(sorted(members)) - group.first
             if group.prior is None:
-                batch = FactorBatch(
-                    [*ids, group.first + np.arange(rows) if rows > 1 else group.first],
-                    rows,
-                    None,
-                    group.codes,
-                    used,
-                )
+                own = group.first + np.arange(rows) if rows > 1 else group.first
+                batch = FactorBatch([*ids, own], rows, None, group.codes, used)
             else:
                 batch = FactorBatch(ids, rows, group.prior, None, used)
             self.batches.append(batch)

@@ -3,13 +3,16 @@
 import heapq
 import math
 import random
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from ppl.clock import tick
 
 Scope = tuple[int, ...]
 _HUB = 40  # scoring a variable with more neighbours than this costs more than it can save
-_HOPELESS = 64
+_HOPELESS = 64  # neighbours: no table over so many fits
+_MOST_ATTEMPTS = 60
+# The next variable adds the lightest edges, or the fewest, or else has the smallest table.
+_WEIGHTED_FILL, _MIN_FILL, _MIN_WEIGHT = _RULES = range(3)
 
 
 class _Effort:
@@ -38,12 +41,37 @@ def alternatives(
 ) -> Iterator[list[int]]:
     """Greedy orders by several rules, and then by the same rules with seeded noise."""
     noise, effort = random.Random(0), _Effort()
-    for attempt in range(60):
-        order = _greedy(scopes, sizes, tiers, attempt % 3, noise if attempt >= 3 else None, effort)
+    for attempt in range(_MOST_ATTEMPTS):
+        cycle, rule = divmod(attempt, len(_RULES))
+        order = _greedy(scopes, sizes, tiers, rule, noise if cycle else None, effort)
         if order is not None:
             yield order
-        elif attempt >= 2 or effort.left < 0:
+        elif attempt + 1 >= len(_RULES) or effort.left < 0:
             return
+
+
+def _neighbours(scopes: Sequence[Scope], variables: Iterable[int]) -> dict[int, set[int]]:
+    neighbours: dict[int, set[int]] = {variable: set() for variable in variables}
+    for scope in scopes:
+        for variable in scope:
+            neighbours[variable].update(scope)
+    for variable, around in neighbours.items():
+        around.discard(variable)
+    return neighbours
+
+
+def _connect(around: set[int], gone: int, neighbours: dict[int, set[int]]) -> set[int]:
+    """Joins up the neighbours of a variable that has gone. Gives those whose scores that changes."""
+    stale = set(around)
+    for each in around:
+        own = neighbours[each]
+        own.discard(gone)
+        for other in around - own:
+            if other > each:
+                stale |= own & neighbours[other]
+        own |= around
+        own.discard(each)
+    return stale - {gone}
 
 
 def _greedy(
@@ -54,12 +82,7 @@ def _greedy(
     noise: random.Random | None,
     effort: _Effort,
 ) -> list[int] | None:
-    neighbours: dict[int, set[int]] = {variable: set() for variable in tiers}
-    for scope in scopes:
-        for variable in scope:
-            neighbours[variable].update(scope)
-    for variable, around in neighbours.items():
-        around.discard(variable)
+    neighbours = _neighbours(scopes, tiers)
     bits = {variable: math.log2(sizes[variable]) for variable in tiers}
 
     def score(variable: int) -> tuple[int, float, float, int]:
@@ -68,7 +91,7 @@ def _greedy(
             return tiers[variable], math.inf, len(around), variable
         effort.left -= len(around) ** 2
         weight = bits[variable] + sum([bits[each] for each in around])
-        if rule == 1:
+        if rule == _MIN_FILL:
             fill = float(sum([len(around - neighbours[each]) - 1 for each in around]))
         else:
             size_of = sizes.__getitem__
@@ -78,7 +101,7 @@ def _greedy(
                     for each in around
                 ]
             )
-            fill = 2.0**weight if rule == 2 and fill else fill
+            fill = 2.0**weight if rule == _MIN_WEIGHT and fill else fill
         return tiers[variable], fill * (1 + noise.random()) if noise else fill, weight, variable
 
     scores = {variable: score(variable) for variable in tiers}
@@ -94,16 +117,7 @@ def _greedy(
         around = neighbours.pop(variable)
         if len(around) > _HOPELESS or effort.left < 0:
             return None
-        stale = set(around)
-        for each in around:
-            own = neighbours[each]
-            own.discard(variable)
-            for other in around - own:
-                if other > each:
-                    stale |= own & neighbours[other]
-            own |= around
-            own.discard(each)
-        for each in stale - {variable}:
+        for each in _connect(around, variable, neighbours):
             scores[each] = score(each)
             heapq.heappush(heap, scores[each])
     return order

@@ -12,7 +12,8 @@ from ppl.inference.enumeration.elimination.order import Scope
 PLATED, SUMMED, MAXIMISED = range(3)  # variables are eliminated in these tiers
 BUCKET_OVERHEAD = 10_000  # Python's cost for one bucket, in table cells
 _ORDERING_OVERHEAD = 15_000  # and for ordering one variable
-_MOST_DERIVED = 100
+_MOST_DERIVED = 100  # variables without an axis in one bucket, each of which takes an index for every cell
+_HOPELESS_COST = 1e13  # a few orders are enough to show that none will do
 
 
 class Bucket(NamedTuple):
@@ -60,7 +61,7 @@ def best_schedule(
                 key=lambda each: each.cost,
             )
             if best.cost * weight < 2 * attempt * _ORDERING_OVERHEAD * len(tiers) or (
-                best.cost > 1e13 and attempt > 4
+                best.cost > _HOPELESS_COST and attempt > 4
             ):
                 break
     return best

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from fractions import Fraction
 from itertools import groupby
 
 import numpy as np
 
 from ppl.graph.operation import Array
+from ppl.inference.enumeration.arithmetic import exact_ratio, sum_by
 
 _SMALL = 256  # below this, the number of NumPy calls matters more than their speed
 _INFINITE = 1e290  # stands for an infinite log weight; any number of them still have a finite sum
@@ -45,14 +45,6 @@ def sum_axes(x: Array, summed: Sequence[bool]) -> Array:
         else:
             x = np.ones(size) @ x.reshape(before, size, after)
     return x.reshape(kept)
-
-
-def add_at(values: Array, targets: Array, size: int) -> Array:
-    if values.dtype != object:
-        return np.bincount(targets, values, size)
-    totals = np.zeros(size, object)
-    np.add.at(totals, targets, values)
-    return totals
 
 
 class LogSemiring:
@@ -104,13 +96,13 @@ class RationalSemiring(LogSemiring):
 
     def fold_at(self, values: Array, targets: Array, size: int, maximise: bool) -> Array:
         if not maximise:
-            return add_at(values, targets, size)
+            return sum_by(values, targets, size)
         top = np.zeros(size, values.dtype)
         np.maximum.at(top, targets, values)
         return top
 
     def ratio(self, marginal: Array, message: Array) -> Array:
-        return np.asarray(np.frompyfunc(lambda a, b: Fraction(a) / b if b else 0, 2, 1)(marginal, message))
+        return exact_ratio(marginal, message)
 
     def probabilities(self, x: Array) -> Array:
         return x

@@ -28,6 +28,7 @@ from ppl.inference.enumeration.lowering.tables import (
     Places,
     Slot,
     Table,
+    all_laid_out,
     cells_of,
     column,
     laid_out,
@@ -42,12 +43,12 @@ from ppl.inference.enumeration.lowering.tables import (
 from ppl.inference.enumeration.lowering.variables import SHARED_ELEMENTS, VariableGroup, Variables
 from ppl.inference.errors import TooLargeError
 
-_FUSED_CELLS = 64
-_REUSED_CELLS = 16
+_FUSED_CELLS = 64  # past this, a step's arguments become variables of their own where that helps
+_REUSED_CELLS = 16  # and past this, so does a step that has several consumers
 _SEPARATED_CELLS = 256  # an operation that has a cheaper expansion is not tabulated beyond this
 _PRODUCT_CELLS = 2**13  # nor is a product of probabilities beyond this
 _HOPELESS_CELLS = 2**20  # a running total with this many distinct values will not start to merge
-_MAX_SLOTS = 48
+_MAX_SLOTS = 48  # each is an axis, and NumPy allows 64
 _FEW_PARENT_STATES = 32  # a support may be cut by the worst of so few, as it then cannot grow step by step
 _WORTH_PREDICTING = 2**22  # cells; less is done before a prediction could save anything
 
@@ -182,18 +183,12 @@ class Lowering(Variables):
             raise TooLargeError(cells)
         if self._work > 16 * self.limit:
             raise TooLargeError(self._work)
-        self.budget.require(Cost(cells))
-        self.budget.spent += cells
+        self.budget.spend(cells)
 
-    def aligned(
-        self, tables: Sequence[Table], ranks: Sequence[int], core: int = 0
-    ) -> tuple[tuple[Slot, ...], list[Node]]:
-        """Common slots for a result with `core` axes of its own, and the tables' nodes laid out on them."""
-        tables, slots, places = self._common(tables, ranks, core)
-        loops = [len(table.shape) - rank for table, rank in zip(tables, ranks)]
-        return slots, [
-            laid_out(t, own, len(slots), max(loops) - loop) for t, own, loop in zip(tables, places, loops)
-        ]
+    def aligned(self, tables: Sequence[Table], ranks: Sequence[int]) -> tuple[tuple[Slot, ...], list[Node]]:
+        """Common slots, and the tables' nodes laid out on them."""
+        tables, slots, places = self._common(tables, ranks, 0)
+        return slots, all_laid_out(tables, ranks, places, len(slots))
 
     def _by_variable(self, tables: Sequence[Table]) -> list[Table]:
         """Slots that name the same few variables in different ways would multiply their states."""
@@ -210,6 +205,7 @@ class Lowering(Variables):
     def _common(
         self, tables: Sequence[Table], ranks: Sequence[int], core: int, as_they_are: bool = False
     ) -> tuple[Sequence[Table], tuple[Slot, ...], Places]:
+        """The slots of a result with `core` axes of its own. Tables are compressed if that makes fewer."""
         as_they_are = as_they_are or self.fuse
         plain = plain_union(tables)
         if plain is not None and (as_they_are or cells_of(plain[0]) <= _FUSED_CELLS):
@@ -243,18 +239,16 @@ class Lowering(Variables):
         numbers = {slot.key: place for place, slot in enumerate(slots)}
         return tables, slots, [tuple(numbers[slot.key] for slot in each) for each in own]
 
-    def _combine(self, op: Operation, args: Sequence[Table], as_they_are: bool = False) -> Table:
+    def _combine(self, op: Operation, args: Sequence[Table]) -> Table:
         ranks, core = op.ranks or (0,) * len(args), 0
         if op.ranks and any(slot.shape for arg in args for slot in arg.slots):
             core = len(op.core_shape(*(a.shape[len(a.shape) - rank :] for a, rank in zip(args, ranks))))
-        args, slots, places = self._common(args, ranks, core, as_they_are)
+        args, slots, places = self._common(args, ranks, core)
         key = (op.key, self._has_cut_tail, *[arg.node for arg in args], *places)
         found = self._results.get(key)
         if found is None:
             self._afford(slots, op.shape([arg.shape for arg in args]))
-            loops = [len(arg.shape) - rank for arg, rank in zip(args, ranks)]
-            laid = [laid_out(a, own, len(slots), max(loops) - n) for a, own, n in zip(args, places, loops)]
-            node = apply(op, *laid)
+            node = apply(op, *all_laid_out(args, ranks, places, len(slots)))
             # What is constant over the listed states may yet vary in a tail that was cut off.
             found = (node, range(len(slots))) if self._has_cut_tail else without_idle_axes(node, len(slots))
             if node.value is None or all(
@@ -297,11 +291,7 @@ class Lowering(Variables):
         self, node: Node, op: Draw, parameters: Sequence[Table], slots: tuple[Slot, ...], places: Places
     ) -> tuple[Node, Node, bool]:
         """A draw's values, their weights over its own states and then the slots, and whether it is cut."""
-        loops = [len(each.shape) - rank for each, rank in zip(parameters, op.ranks or ())]
-        nodes = [
-            laid_out(each, own, len(slots), len(op.copies) - loop)
-            for each, own, loop in zip(parameters, places, loops)
-        ]
+        nodes = all_laid_out(parameters, op.ranks, places, len(slots), len(op.copies))
 
         def log_masses() -> Array:
             return append_axes(self._masses.over(slots), len(op.copies))

@@ -16,7 +16,7 @@ from ppl.graph.ops.structural import Pick
 NO_VARIABLE = 0  # fills a slot for an element that needs none; it has one state
 Ids = Any  # an int or an array of them; hot loops tell which by `type` or a shape, which mypy cannot follow
 Places = list[tuple[int, ...]]  # for each table, where its slots lie among those of all
-_SEARCHED_ELEMENTS = 512
+_SEARCHED_ELEMENTS = 512  # a larger table is not searched for idle axes
 
 
 class Slot:
@@ -105,6 +105,15 @@ def laid_out(table: Table, places: Sequence[int], count: int, padding: int) -> N
         states[place] = size
     node = build.transpose(node, [*order, *range(len(places), node.ndim)])
     return build.reshape(node, (*states, *table.shape))
+
+
+def all_laid_out(
+    tables: Sequence[Table], ranks: Sequence[int], places: Places, count: int, copies: int = 0
+) -> list[Node]:
+    """So that they broadcast against each other, with at least `copies` axes before their cores."""
+    loops = [len(table.shape) - rank for table, rank in zip(tables, ranks)]
+    most = max([copies, *loops])
+    return [laid_out(table, own, count, most - loop) for table, own, loop in zip(tables, places, loops)]
 
 
 def separated_slots(table: Table, rank: int) -> tuple[tuple[Slot, ...], list[list[Slot]]]:

@@ -15,7 +15,7 @@ from ppl.graph.operation import Array
 from ppl.graph.ops import structural
 from ppl.graph.stochastic import Condition, Factor, draw, origin_of, term
 from ppl.graph.traverse import Substitution, draws_under
-from ppl.inference.budget import Budget, Cost
+from ppl.inference.budget import Budget
 from ppl.inference.enumeration.lowering.outcomes import distinct
 from ppl.inference.enumeration.pools.automata import Automata
 from ppl.inference.enumeration.pools.circuits import Circuit
@@ -108,8 +108,7 @@ class PoolRewriter:
         def afford(cells: float) -> None:
             if cells > _MOST_CELLS or self._budget.spent - before > _MOST_WORK:
                 raise TooLargeError(cells if cells > _MOST_CELLS else _MOST_WORK)
-            self._budget.require(Cost(cells, 4 * cells))
-            self._budget.spent += cells
+            self._budget.spend(cells, 4 * cells)
 
         return afford
 
