@@ -28,6 +28,7 @@ def normal_range_exceeds(width, count):
         ("x ~ Normal(0, 1, size=5); query P(max(x) - min(x) > 12)", normal_range_exceeds(12, 5)),
         ("x ~ Exponential(2, size=10); s = sort(x); query P(s[5] - s[4] > 0.1)", math.exp(-1)),
         ("x ~ Uniform(2, 4, size=9); query P(max(x) - min(x) > 1.9999)", stats.beta(8, 2).sf(0.99995)),
+        ("t ~ DiscreteUniform(1, 2); x ~ Normal(t, 1, size=5); query E(sort(x)[2])", 1.5),
         ("x ~ Uniform(0, 1, size=5); query P(x[0] == max(x))", 0.2),
         (
             "x ~ Normal(0, 1, size=6); y ~ Normal(3, 1, size=9); query P(var(x) / var(y) > 2)",
