@@ -41,6 +41,9 @@ def normal_range_exceeds(width, count):
         ("x ~ Exponential(1, size=6); observe min(x) > 2; query E(sum(x))", 18),
         ("x ~ Exponential(1, size=4); observe floor(x) == [0, 1, 2, 0]; query E(x[2])", 3 - 1 / (math.e - 1)),
         ("x ~ Exponential(1, size=4); observe ceil(x) == [1, 1, 3, 1]; query E(x[2])", 3 - 1 / (math.e - 1)),
+        ("x ~ Normal(0, 1); query P(round(max(x, 0.5)) == 0)", ndtr(0.5)),
+        ("x ~ Normal(0, 1); query P(round(max(x, 0.5)) == 1)", ndtr(1.5) - ndtr(0.5)),
+        ("x ~ Normal(0, 1); query P(x > 2 | round(min(x, 2.5)) == 2)", ndtr(-2) / ndtr(-1.5)),
         (
             "t ~ Uniform(1, 5); x ~ Uniform(0, t, size=6); observe max(x) < 2; query LogEvidence()",
             math.log((1 + integral(lambda t: (2 / t) ** 6, 2, 5)) / 4),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ppl.graph import build
 from ppl.graph.analysis.exclusion import are_exclusive
 from ppl.graph.analysis.linear import Test, like_terms
-from ppl.graph.node import DISCRETE, ZERO, Node, apply, constant
+from ppl.graph.node import DISCRETE, FALSE, TRUE, ZERO, Node, apply, constant
 from ppl.graph.operation import Kind, Operation
 from ppl.graph.ops import elementwise
 
@@ -50,15 +50,23 @@ def inequality(condition: Node) -> tuple[Node, Node, bool] | None:
     return None
 
 
-def on_step(a: Node, b: Node) -> tuple[Node, Node] | None:
-    """The two inequalities that make a rounded continuous value equal to a whole number."""
+def on_step(a: Node, b: Node, *, exact_at_ends: bool = False) -> tuple[Node, Node] | None:
+    """The two bounds that make a rounded continuous value equal to a whole number.
+
+    `round` gives a tie to the even number. Without `exact_at_ends` that is ignored, for plain inequalities.
+    """
     for whole, rounded in ((a, b), (b, a)):
         if rounded.op in STEPS and rounded.args[0].smooth and not whole.smooth and whole.kind < Kind.REAL:
             x, start = rounded.args[0], whole - STEPS[rounded.op]
-            if rounded.op is elementwise.CEIL:
-                return build.less(start, x), build.at_most(x, start + 1)
-            return build.at_most(start, x), build.less(x, start + 1)
+            has_start, has_end = (FALSE, TRUE) if rounded.op is elementwise.CEIL else (TRUE, FALSE)
+            if rounded.op is elementwise.ROUND and exact_at_ends:
+                has_start = has_end = build.equal(apply(elementwise.REMAINDER, whole, constant(2)), 0)
+            return _ordered(start, x, has_start), _ordered(x, start + 1, has_end)
     return None
+
+
+def _ordered(low: Node, high: Node, may_tie: Node) -> Node:
+    return build.where(may_tie, build.at_most(low, high), build.less(low, high))
 
 
 def indexed_inwards(event: Node, depth: int = 6) -> Node:

@@ -188,7 +188,7 @@ def _combined(op: Operation, *args: Node) -> Node:
     if op is elementwise.AND or op is elementwise.OR:
         return (build.both if op is elementwise.AND else build.either)(*args)
     if op is elementwise.EQUAL:
-        if (ends := on_step(*args)) is not None:
+        if (ends := on_step(*args, exact_at_ends=True)) is not None:
             return build.both(*ends)
         if _never_equal(*args):
             return FALSE
