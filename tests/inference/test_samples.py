@@ -82,3 +82,15 @@ def test_latent_scores_are_integrated_out_under_the_sampler():
     error = np.linalg.norm(weights * (b[:, 0] - truth))
     assert result.reliable
     assert result.value == pytest.approx(truth, abs=5 * math.hypot(error, result.mcse))
+
+
+@pytest.mark.parametrize(
+    ("program", "truth"),
+    [
+        ("x ~ Gamma(1e13, 1); query Var(sqrt(x))", 0.25),
+        ("x ~ LogNormal(0, 1e-8); query Var(x ^ 2)", math.expm1(4e-16)),
+    ],
+)
+def test_the_variance_of_a_power_of_a_narrow_draw_keeps_its_digits(program, truth):
+    (result,) = ppl.infer(program).results
+    assert result.value == pytest.approx(truth, rel=1e-7, abs=0)

@@ -18,6 +18,7 @@ from ppl.graph.stochastic import FamilyMethod, log_density
 from ppl.inference.conjugacy.priors import LOG_BETA
 
 _MOST_INTEGRALS = 32  # each takes some milliseconds
+_LEAST_SPREAD = 1e-7  # of a second moment; a variance that is less keeps under eight digits
 
 
 class Component(NamedTuple):
@@ -30,6 +31,15 @@ class Component(NamedTuple):
     def method(self, name: str, *at: Node) -> Node:
         assert self.family is not None
         return apply(FamilyMethod(self.family, name, len(at)), *at, *self.parameters)
+
+    def shape_and_rate(self) -> tuple[Node, Node] | None:
+        """Of a source whose family is the Gamma, or a special case of it."""
+        name, parameters = self.family and self.family.name, self.parameters
+        if name == "Exponential":
+            return ONE, parameters[0]
+        if name == "ChiSquared":
+            return parameters[0] / 2, constant(0.5)
+        return (parameters[0], parameters[1]) if name == "Gamma" else None
 
     def _moment(self, order: int) -> Node:
         """The mean (1) or the variance (2). A family with no formula integrates for each constant copy."""
@@ -53,10 +63,8 @@ class Component(NamedTuple):
             return self._moment(1)
         if isinstance(self.family, Truncated):
             return self._truncated_power_mean(self.family.base, power)
-        if name == "Exponential":
-            name, parameters = "Gamma", (ONE, *parameters)
-        if name == "ChiSquared":
-            name, parameters = "Gamma", (parameters[0] / 2, constant(0.5))
+        if (gamma := self.shape_and_rate()) is not None:
+            name, parameters = "Gamma", gamma
         if name == "Uniform" and parameters[0].always(0):
             return parameters[1] ** power / (power + 1) if power > -1 else constant(math.inf)
         if name == "InverseGamma":
@@ -98,7 +106,15 @@ class Component(NamedTuple):
             return scale**2 * self._moment(2)
         second = self.power_mean(2 * power)
         spread = second - self.power_mean(power) ** 2
+        if self._cancels(spread, second):
+            raise DeclinedError
         return scale**2 * build.where(build.less(second, math.inf), spread, second)
+
+    def _cancels(self, spread: Node, second: Node) -> bool:
+        """Whether a variance has lost its digits to the second moment, as a large shape would make it."""
+        if spread.value is None:
+            return any(1 / _LEAST_SPREAD < each.bounds[1] < math.inf for each in self.parameters)
+        return bool(np.any(as_floats(spread.value) < _LEAST_SPREAD * as_floats(second.value)))
 
     def probability(self, interval: Interval, lower: Node, upper: Node) -> Node:
         if self.family is None:

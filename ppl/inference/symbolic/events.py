@@ -26,7 +26,7 @@ from ppl.graph.traverse import same
 from ppl.inference.symbolic.laws import Laws
 
 Literal = Node | Interval
-_MOST_PRODUCTS = 64
+_MOST_PRODUCTS = 64  # each adds its own CDFs to the graph
 _MOST_STEPS = 2000  # of an expansion, which is exponential in a graph whose events share their parts
 _PAIRS, _FOLDS = (elementwise.MINIMUM, elementwise.MAXIMUM), (structural.LEAST, structural.GREATEST)
 
@@ -94,10 +94,14 @@ class Events:
             parts = [build.reduce(op, part, part.ndim) for part in args[0].args]
             return reduce(build.both if op is structural.ALL else build.either, parts)
         sides = inequality(node)
-        for side, extreme in enumerate(sides[:2] if sides else ()):
-            if sides is None or extreme.op not in _PAIRS + _FOLDS or not self._depends(extreme):
+        return sides and self._on_contenders(*sides)
+
+    def _on_contenders(self, low: Node, high: Node, is_strict: bool) -> Node | None:
+        """A bound on a minimum or a maximum, as bounds on all or any of its contenders."""
+        order = build.less if is_strict else build.at_most
+        for side, (extreme, bound) in enumerate(((low, high), (high, low))):
+            if extreme.op not in _PAIRS + _FOLDS or not self._depends(extreme):
                 continue
-            bound, order = sides[:2][1 - side], build.less if sides[2] else build.at_most
             bound = build.unsqueeze(bound) if extreme.op in _FOLDS else bound
             each = [order(bound, x) if side else order(x, bound) for x in extreme.args]
             one_suffices = extreme.op in (_PAIRS[side], _FOLDS[side])

@@ -1,6 +1,7 @@
 """Components read as members of the families that sums, maps and extremes stay in, and drawn anew."""
 
 from collections.abc import Sequence
+from typing import TypeGuard
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from ppl.distributions.univariate import Univariate
 from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.analysis.monotone import Power
 from ppl.graph.analysis.piecewise import assembled
-from ppl.graph.node import ONE, Node, constant
+from ppl.graph.node import Node, constant
 from ppl.graph.operation import Shape
 from ppl.graph.stochastic import Origin, draw
 from ppl.inference.symbolic.components import Component
@@ -30,21 +31,22 @@ def as_gamma(component: Component) -> tuple[Node, Node] | None:
     """The shape and the rate of the powered draw, before its scale and shift."""
     family, parameters, power = component.family, component.parameters, component.route.power
     name = family and family.name
-    if (name, power) in (("Gamma", 1), ("InverseGamma", -1)):
+    if (name, power) == ("InverseGamma", -1):
         return parameters[0], parameters[1]
-    if (name, power) == ("Exponential", 1):
-        return ONE, parameters[0]
-    if (name, power) == ("ChiSquared", 1):
-        return parameters[0] / 2, constant(0.5)
     if (name, power) == ("HalfNormal", 2):
         return constant(0.5), 0.5 / parameters[0] ** 2
-    return None
+    return component.shape_and_rate() if power == 1 else None
+
+
+def is_continuous(family: Family | None) -> TypeGuard[Univariate]:
+    """Whether it has a CDF with no jumps, and only numbers for parameters."""
+    return isinstance(family, Univariate) and not (family.discrete or family.mixed or any(family.ranks))
 
 
 def as_family(component: Component) -> tuple[Univariate, list[Node]]:
     """A continuous component as one family, with its power, scale and shift inside."""
     piece, family, parameters = component
-    if not isinstance(family, Univariate) or family.discrete or family.mixed or any(family.ranks):
+    if not is_continuous(family):
         raise DeclinedError
     if piece.power != 1:
         family = Mapped(family, Power(piece.power))

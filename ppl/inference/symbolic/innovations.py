@@ -34,7 +34,7 @@ GIVEN_PARAMETERS: dict[str, Callable[..., tuple[Node, Node]]] = {
     "Gamma": lambda shape, rate: (shape / rate, shape * rate**-2),
 }
 PRODUCTS = (elementwise.MULTIPLY, elementwise.DIVIDE, elementwise.POWER, elementwise.SQRT, structural.PRODUCT)
-_LOGARITHMS = (elementwise.LOG, elementwise.LOG2, elementwise.LOG10)
+LOGARITHMS = (elementwise.LOG, elementwise.LOG2, elementwise.LOG10)
 
 
 def given_parameters(node: Node) -> tuple[Node, Node]:
@@ -103,7 +103,7 @@ class Innovations(Affines):
         return is_normal(leaf) and leaf not in self._second_order
 
     def _opaque(self, node: Node) -> Affine:
-        if node.op in _LOGARITHMS:
+        if node.op in LOGARITHMS:
             return self.of(self.logarithm(node.args[0]) * apply(node.op, constant(math.e)))
         if not isinstance(node.op, Draw) or not node.op.family.proper:
             raise DeclinedError

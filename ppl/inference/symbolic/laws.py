@@ -7,14 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ppl.distributions.combinators.ordered import Ordered
-from ppl.distributions.continuous.matrices import LKJ
 from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError, elements_at
 from ppl.graph.analysis.comparisons import Interval
 from ppl.graph.analysis.piecewise import Piece, Piecewise, assembled, without_zero_scales
-from ppl.graph.node import ONE, ZERO, Node, apply, constant
+from ppl.graph.node import ONE, ZERO, Node, apply
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Draw, Origin, draw, family_of, parameters_at
 from ppl.graph.traverse import ancestors, dependence, direct_draws, draws_under
@@ -22,15 +20,16 @@ from ppl.inference.conjugacy import wishart
 from ppl.inference.conjugacy.gaussian.networks import common_scale
 from ppl.inference.conjugacy.gaussian.sufficient import NORMAL
 from ppl.inference.conjugacy.predicting import Predictions
-from ppl.inference.conjugacy.rewriting import is_a, is_normal
+from ppl.inference.conjugacy.rewriting import is_normal
 from ppl.inference.conjugacy.rules import RULES
 from ppl.inference.symbolic.components import Component
+from ppl.inference.symbolic.elements import elementwise_draw
 from ppl.inference.symbolic.innovations import PRODUCTS, Innovations
 
 if TYPE_CHECKING:
     from ppl.inference.symbolic.functions import Functions
 
-_FEW_ELEMENTS = 64
+_FEW_ELEMENTS = 64  # of nodes whose independence is judged element by element, in Python sets
 _DEEPEST = 8  # stand-ins within each other, so that a long recurrence is soon given up
 
 
@@ -173,7 +172,7 @@ class Laws:
         if family.log_family:
             return self._exponentiated(draw(family.log_family, node.args, node.shape, Origin()))
         if not any(map(self.depends, node.args)):
-            return self._elements(node)
+            return elementwise_draw(node)
         if node.op.family.event_rank:
             raise DeclinedError
         return Predictions(self.depends).marginal(node)
@@ -209,32 +208,6 @@ class Laws:
     def _gaussian_once(self, node: Node) -> Node:
         """The stand-in for an affine function of Gaussians, with no other rule tried."""
         return self._marked(self._gaussian(node))
-
-    def _elements(self, vector: Node) -> Node:
-        family = family_of(vector)
-        if isinstance(family, Ordered) and family.proper:
-            return apply(structural.Sort(), draw(family.base, vector.args, vector.shape, Origin()))
-        if is_a(vector, "MultivariateStudentT"):
-            df, loc, factor = vector.args
-            scale = build.sqrt(build.total(factor * factor, 1))
-            return draw(FAMILIES["StudentT"], [build.unsqueeze(df), loc, scale], vector.shape, Origin())
-        if wishart.is_wishart(vector):  # the other elements have no family, so an improper one declines
-            others = draw(FAMILIES["Flat"], [constant(-np.inf), constant(np.inf)], vector.shape, Origin())
-            return build.where(
-                constant(np.eye(vector.shape[-1], dtype=bool)), wishart.diagonal_of(vector), others
-            )
-        if isinstance(family, LKJ):
-            shape = build.reshape(vector.args[0], (*vector.args[0].shape, 1, 1)) + (family.dimension / 2 - 1)
-            shares = draw(FAMILIES["Beta"], [shape, shape], vector.shape, Origin())
-            return build.where(constant(np.eye(family.dimension, dtype=bool)), 1.0, 2 * shares - 1)
-        if is_a(vector, "Multinomial"):
-            n, p = vector.args
-            return draw(FAMILIES["Binomial"], [build.unsqueeze(n), p], vector.shape, Origin())
-        if not is_a(vector, "Dirichlet", "DirichletMultinomial") or vector.shape[-1] < 2:
-            raise DeclinedError
-        *counts, alpha = vector.args
-        parameters = [*map(build.unsqueeze, counts), alpha, build.unsqueeze(build.total(alpha, 1)) - alpha]
-        return draw(FAMILIES["BetaBinomial" if counts else "Beta"], parameters, vector.shape, Origin())
 
     def _exponentiated(self, exponent: Node) -> Node:
         values, components = [], self.of(exponent)

@@ -15,8 +15,8 @@ from ppl.graph.ops import elementwise
 from ppl.inference.symbolic.components import Component
 from ppl.inference.symbolic.derived import Folded, Mapped
 from ppl.inference.symbolic.forms import as_family, as_gamma, fresh, has_sign, name_of
+from ppl.inference.symbolic.innovations import LOGARITHMS
 
-_LOGARITHMS = (elementwise.LOG, elementwise.LOG2, elementwise.LOG10)
 _LEVELS, _ROUND_OFF = np.array([1e-3, 0.5, 1 - 1e-3]), 1e-10
 _HALVES = {"Normal": "HalfNormal", "Cauchy": "HalfCauchy"}
 
@@ -43,7 +43,7 @@ def _keeps_digits(family: Mapped, parameters: Sequence[Node]) -> bool:
 
 def _named(component: Component, op: Operation) -> Node | None:
     piece, name, parameters = component.route, name_of(component), component.parameters
-    if op in _LOGARITHMS:
+    if op in LOGARITHMS:
         natural = _logarithm(component)
         return natural and natural * apply(op, build.exp(ONE))
     if op is elementwise.LOGIT and name == "Uniform" and piece.is_plain:

@@ -17,6 +17,7 @@ from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Draw, draw, family_of, origin_of
 from ppl.graph.traverse import Substitution, ancestors
 from ppl.inference.symbolic.derived import OrderStatistic
+from ppl.inference.symbolic.forms import is_continuous
 
 _MOST_RANKS = 3  # as many as quadrature can take
 
@@ -45,8 +46,7 @@ def _is_sample(node: Node) -> bool:
     if not isinstance(node.op, Draw) or node.ndim != 1 or node.size < 2:
         return False
     family = node.op.family
-    is_plain = isinstance(family, Univariate) and not (family.discrete or family.mixed or any(family.ranks))
-    return is_plain and family.proper and all(arg.size == 1 for arg in node.args)
+    return is_continuous(family) and family.proper and all(arg.size == 1 for arg in node.args)
 
 
 def _parameters(sample: Node) -> list[Node]:
