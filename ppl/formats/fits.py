@@ -214,7 +214,8 @@ class _Reader:
                 file.read()  # to its end, where the checksum is tested
             if array.dtype.kind not in "biuf":
                 raise TypeError(f"{value['array']} does not hold numbers")
-            return array
+            with np.errstate(over="ignore"):
+                return array.astype(float, copy=False) if array.dtype.kind == "f" else array
         if "cells" in value:
             return np.fromiter(map(self.value, value["cells"]), object).reshape(value["shape"])
         if "error" in value:
@@ -226,15 +227,17 @@ class _Reader:
         return Fraction(*value["fraction"]) if "fraction" in value else float(value["real"])
 
     def _array(self, value: object) -> Array:
-        return _typed(self.value(value), np.ndarray)
+        array = _typed(self.value(value), np.ndarray)
+        if array.dtype.hasobject:
+            raise TypeError("its sample holds cells that are not numbers")
+        return array
 
     def sample(self, fields: dict[str, Any]) -> SavedSample:
         weights, groups, log_density = (
             self._array(fields[key]) for key in ("weights", "groups", "log_density")
         )
         with np.errstate(all="ignore"):
-            weights, log_density = weights.astype(float), log_density.astype(float)
-            total = weights.sum()
+            total = weights.sum(dtype=float)
         if weights.ndim != 1 or not (np.all(weights >= 0) and 0 < total < np.inf):
             raise ValueError("its weights are not weights")
         if (

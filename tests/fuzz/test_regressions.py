@@ -25,6 +25,7 @@ import ppl
         ("x ~ Poisson(1e308)", "answered"),
         ('pair ~ Mixture([0.5, 0.5], [Dirac({"a": [1, 2]}), Dirac(1)], size=2)', "refused"),
         ("t = []; d ~ DiscreteUniform(1, 2); t += d; query t", "answered"),
+        ("query NegativeBinomial(2, mean=[1, 1])", "answered"),
         ("def g() { return [] }; x ~ Infer(g())", "answered"),
     ],
 )
@@ -49,6 +50,10 @@ def test_new_rows_that_hold_no_numbers(cells):
     program = "-e=m ~ Normal(0, 1); observe y ~ Normal(m * x, 1)"
     words = ["run", program, "--set=x=1.5,2", "--set=y=1,2", "--predict=new.json"]
     assert Command(words, {"new.json": json.dumps({"x": cells}).encode()}).outcome() == "refused"
+
+
+def test_a_list_among_numbers_and_words():
+    assert Command(["run", "-q=x[0]", '--set=x=[1.5, [1, 2], "a", "b"]'], {}).outcome() == "answered"
 
 
 def test_a_setting_that_is_too_long_for_a_cell():

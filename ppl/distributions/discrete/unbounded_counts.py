@@ -272,7 +272,7 @@ class NegativeBinomialMean(NegativeBinomial):
 
     def text(self, *parameters: Array) -> str:
         r, mean = parameters
-        if mean < 1e-3 * r:  # the digits of p would not give the mean back
+        if np.any(mean < 1e-3 * r):  # the digits of p would not give the mean back
             return f"NegativeBinomial({literal(r)}, mean={literal(mean)})"
         return instance(NegativeBinomial).text(r, r / (r + mean))
 

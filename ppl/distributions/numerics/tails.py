@@ -63,6 +63,7 @@ def _log_continued_fraction(first: Array, term: Callable[[int], tuple[Array, Rea
     value = ahead = first
     behind, settled, quiet = np.zeros(()), ~EVERYWHERE, ~EVERYWHERE
     for step in range(1, 20_000):
+        tick()
         a, b = term(step)
         behind, ahead = 1 / (b + a * behind), b + a / ahead
         change = ahead * behind

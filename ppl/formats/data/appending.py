@@ -1,6 +1,5 @@
 """New rows, put below those that a model was fitted to."""
 
-import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -8,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl.errors import PplError, did_you_mean
-from ppl.formats.data.cells import Column, is_column, named_by
+from ppl.formats.data.cells import Column, is_column, is_gap, named_by
 
 
 class Appended(NamedTuple):
@@ -33,10 +32,6 @@ def _cells(value: object) -> Column:
         return np.fromiter(value, object)
 
 
-def _is_gap(cell: object) -> bool:
-    return cell is None or (isinstance(cell, float) and math.isnan(cell))
-
-
 def label_columns(data: Mapping[str, object]) -> list[str]:
     """A few new rows may not show that a column holds labels."""
     return [name for name, value in data.items() if is_column(value) and _has_labels(_cells(value))]
@@ -59,7 +54,7 @@ def appended(old: Mapping[str, Any], new: Mapping[str, Any]) -> Appended:
             above, below = _cells(old[name]), _cells(value)
             below = below[None] if below.ndim == above.ndim - 1 else below
             values[name] = _stacked(name, above, below)
-            if not all(map(_is_gap, below.flat)):
+            if not all(map(is_gap, below.flat)):
                 given.append(name)
             other, rows = added.setdefault(len(above), _Growth(name, len(below)))
             if rows != len(below):

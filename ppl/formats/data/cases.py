@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ppl.errors import PplError, Warn
-from ppl.formats.data.cells import MISSING, is_column, named_by, number
+from ppl.formats.data.cells import MISSING, is_column, is_gap, named_by, number
 from ppl.formats.data.loading import read_data
 from ppl.formats.data.objects import convert_data
 
@@ -39,7 +39,7 @@ def count_rows(table: Mapping[str, Any]) -> int:
 def cells_of(column: Any) -> list[Any]:
     """As Python's own values, with None for a gap."""
     cells = column.tolist() if isinstance(column, np.ndarray) else column
-    cells = [None if isinstance(cell, float) and cell != cell else cell for cell in cells]
+    cells = [None if is_gap(cell) else cell for cell in cells]
     present = [cell for cell in cells if cell is not None]
     if len(present) < len(cells) and all(type(cell) is float and cell.is_integer() for cell in present):
         return [None if cell is None else int(cell) for cell in cells]  # only their gaps made them reals

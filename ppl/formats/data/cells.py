@@ -35,6 +35,10 @@ def is_column(value: object) -> bool:
     return isinstance(value, list) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
+def is_gap(cell: object) -> bool:
+    return cell is None or (isinstance(cell, float) and cell != cell)
+
+
 def composed(text: str) -> str:
     """With its accents composed, as in programs, so that labels that look alike are equal."""
     return unicodedata.normalize("NFC", text)

@@ -15,7 +15,16 @@ from typing import Any
 import numpy as np
 
 from ppl.errors import PplError
-from ppl.formats.data.cells import EXACT_INTEGERS, MISSING, column, composed, named_by, number, stray_word
+from ppl.formats.data.cells import (
+    EXACT_INTEGERS,
+    MISSING,
+    column,
+    composed,
+    is_gap,
+    named_by,
+    number,
+    stray_word,
+)
 
 _MIDNIGHT = re.compile(r"\d{4}-\d\d-\d\d([ T]00(:00)*(\.0+)?)?")
 
@@ -214,7 +223,7 @@ def _items(items: list[Any], where: str) -> Any:
     if kinds == {bool}:
         return np.array(items)
     if kinds & {bool, str} or any(type(item) is int and abs(item) >= EXACT_INTEGERS for item in items):
-        return np.array([None if item != item else item for item in items], dtype=object)
+        return np.array([None if is_gap(item) else item for item in items], dtype=object)
     return np.array(items, dtype=np.int64 if kinds == {int} else np.float64)
 
 
@@ -230,7 +239,7 @@ def _without_words(items: list[Any], where: str) -> list[Any]:
     """Among numbers, text is a missing value, a number such as "inf", or a slip."""
     words = {item for item in items if isinstance(item, str) and item not in MISSING and number(item) is None}
     strays = [index for index, item in enumerate(items) if isinstance(item, str) and item in words]
-    if strays and 2 * len(strays) >= sum(item is not None and item == item for item in items):
+    if strays and 2 * len(strays) >= len(items) - sum(map(is_gap, items)):
         return items
     if strays:
         raise stray_word(items[strays[0]], strays[0], where)
