@@ -17,8 +17,8 @@ from ppl.graph.analysis.components import connected_components, sources_of
 from ppl.graph.node import DISCRETE, ONE, TRUE, ZERO, Node, as_floats, constant
 from ppl.graph.operation import Array, Kind
 from ppl.graph.ops.structural import ALL, ANY
-from ppl.graph.stochastic import Draw, Origin, Term, condition_like, draw, origin_of
-from ppl.graph.traverse import ancestors, draws_under
+from ppl.graph.stochastic import Origin, Term, condition_like, draw, origin_of
+from ppl.graph.traverse import ancestors, direct_draws, draws_under
 from ppl.inference.conjugacy.rewriting import factor, is_normal, titles
 from ppl.inference.posterior import FactoredPosterior
 
@@ -65,7 +65,7 @@ def message(posterior: FactoredPosterior, nodes: Sequence[Node], latest: Node) -
 
 
 def _origin(nodes: Sequence[Node]) -> Origin:
-    draws = [each for each in ancestors(nodes, through_draws=False) if isinstance(each.op, Draw)]
+    draws = direct_draws(nodes)
     return origin_of(draws[0])._replace(name=titles(draws) if len(nodes) > 1 else origin_of(draws[-1]).name)
 
 

@@ -16,7 +16,7 @@ from ppl.graph.analysis.affine import DeclinedError, elements_at
 from ppl.graph.analysis.piecewise import Piece, Piecewise
 from ppl.graph.node import Node
 from ppl.graph.stochastic import Draw, family_of, observation, origin_of
-from ppl.graph.traverse import ancestors, dependence, draws_under
+from ppl.graph.traverse import dependence, direct_draws, draws_under
 from ppl.inference.conjugacy.priors import Prior, prior_of, times_log
 from ppl.inference.conjugacy.rewriting import Rewriting, counted, factor, likelihood_name, title, titles
 from ppl.inference.conjugacy.rules import RULES, Rule, standard_form
@@ -167,7 +167,7 @@ def _step(prior: Prior, gained: Node, belief: Node, observed: list[Node]) -> str
         data += f", which add {shape:.6g} to its shape and {rate:.6g} to its {last},"
     after = _written(*prior.distribution(belief))
     notes = f" for its power {abs(power):g}" if abs(power) != 1 else ""
-    given = [each for each in ancestors([belief], through_draws=False) if isinstance(each.op, Draw)]
+    given = direct_draws([belief])
     notes += f", for each value of {titles(given)}" if given else ""
     before = _written(family_of(prior.of), prior.of.args)
     return f"{title(prior.of)}: {before} with {data} gives {after}{notes}"

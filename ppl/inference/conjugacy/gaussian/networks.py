@@ -17,7 +17,7 @@ from ppl.graph.analysis.piecewise import Piecewise
 from ppl.graph.node import CONTINUOUS, DISCRETE, ONE, TRUE, ZERO, Node, apply, constant
 from ppl.graph.ops.linear_algebra import Cholesky, Inverse
 from ppl.graph.stochastic import Draw, Observe, Origin, draw, family_of, observation, origin_of
-from ppl.graph.traverse import ancestors, dependence
+from ppl.graph.traverse import ancestors, dependence, direct_draws
 from ppl.inference.conjugacy.gaussian import costs
 from ppl.inference.conjugacy.gaussian.filtering import filtered
 from ppl.inference.conjugacy.gaussian.least_squares import SingularError, SparseQR
@@ -256,7 +256,7 @@ def _cheapest(system: _System, scale: Scale | None, others: list[Node], maximise
     by_qr = _by_qr(system, scale, max(_MOST_DENSE, 2 * math.sqrt(entries)) if is_sampled else math.inf)
     if maximised or scale or sources_of(by_qr.terms) != CONTINUOUS:
         return by_qr
-    parameters = [each for each in ancestors(rows, through_draws=False) if isinstance(each.op, Draw)]
+    parameters = direct_draws(rows)
     count = sum(each.size for each in parameters)
     by_factorising = costs.of_factorising(by_qr.terms, count)
     if by_factorising < costs.NEGLIGIBLE:
