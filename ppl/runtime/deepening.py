@@ -95,6 +95,7 @@ class _Deepening:
         self._outcomes: list[Outcome] = []
         self._histories = defaultdict(list, {position: [each] for position, each in settled.items()})
         self._settled = settled  # both are of each query, by its position
+        self._given_up: dict[int, Execution] = {}  # sampled queries, each with the last that had time for it
         self._losses: list[tuple[int, float]] = []  # each depth that was too shallow, and its running mass
         self._impossible: PplError | None = None
 
@@ -108,7 +109,10 @@ class _Deepening:
             execution.patient = False
             self._record(self._attempt(execution))
         final = self._outcomes[-1]
-        answers = [self._final_answer(position, final.execution) for position in range(len(final.answers))]
+        answers = [
+            self._final_answer(position, self._given_up.get(position, final.execution))
+            for position in range(len(final.answers))
+        ]
         warnings = [warning for outcome in self._outcomes for warning in outcome.warnings]
         return Outcome(self._outcomes[-2:][0].execution, answers, warnings, final.changed)
 
@@ -131,8 +135,12 @@ class _Deepening:
                 raise
             return None
         else:
-            unsettled = [each for position, each in self._histories.items() if position not in self._settled]
-            if all(map(convergence.is_far_from_resolved, unsettled)) or self._samples_past_the_limit(started):
+            if _is_short_of_time(started):
+                self._give_up_sampling(execution)
+            unsettled = [each for position, each in self._histories.items() if self._is_open(position)]
+            if all(map(convergence.is_far_from_resolved, unsettled)) or (
+                self._given_up and clock.remaining() < 0
+            ):
                 return None
             step = self._after_answers(execution, unsettled, budget.spent - spent, step)
         self._last = execution
@@ -147,7 +155,8 @@ class _Deepening:
         try:
             if execution is not self._caught_up:
                 execution.catch_up()
-            execution.evaluator.settled = dict(self._settled)
+            kept = {position: self._histories[position][-1] for position in self._given_up}
+            execution.evaluator.settled = self._settled | kept
             self._record(self._attempt(execution))
         finally:
             execution.evaluator.settled, execution.evaluator.must_solve = {}, False
@@ -186,7 +195,7 @@ class _Deepening:
     def _record(self, outcome: Outcome) -> None:
         self._outcomes.append(outcome)
         for position, answer in enumerate(outcome.answers):
-            if position not in self._settled:
+            if self._is_open(position):
                 history = self._histories[position]
                 history.append(answer)
                 is_deep_enough = self._nats_lost(outcome.execution) >= convergence.nats_needed(answer)
@@ -200,10 +209,14 @@ class _Deepening:
         ratio = execution.depth.unroll_depth / self._outcomes[0].execution.depth.unroll_depth
         return -math.log(WORTH_ANSWERING) * ratio
 
-    def _samples_past_the_limit(self, started: float) -> bool:
-        """Only a sampled answer may depend on the clock."""
-        sampled = any(each.result.method == "importance" for each in self._outcomes[-1].answers)
-        return sampled and clock.remaining() < 2 * (started - clock.remaining())
+    def _is_open(self, position: int) -> bool:
+        return position not in self._settled and position not in self._given_up
+
+    def _give_up_sampling(self, execution: Execution) -> None:
+        """Only a sampled answer may depend on the clock, so the exact ones beside it go deeper without it."""
+        for position, history in self._histories.items():
+            if self._is_open(position) and history[-1].result.method == "importance":
+                self._given_up[position] = execution
 
     def _raise_if_hopeless(self, last: Execution) -> None:
         if last.evaluator.declined and last.model.options.must_be_exact:
@@ -249,6 +262,11 @@ class _Deepening:
             )
         report.problems.append(problem)
         return Answer(replace(result, reliable=False), report)
+
+
+def _is_short_of_time(started: float) -> bool:
+    """Whether an execution twice as long as the one that began then would not fit."""
+    return clock.remaining() < 2 * (started - clock.remaining())
 
 
 def _is_stuck(losses: list[tuple[int, float]]) -> bool:

@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 
 import ppl
+from ppl.runtime import deepening
 
 
 def results(text, **options):
@@ -61,3 +62,12 @@ def test_a_loop_that_was_cut_off_has_no_fraction():
 def test_the_mean_shortfall_from_a_nearly_sure_event_keeps_its_digits(loss, truth):
     (result,) = results(f"failed ~ Bernoulli(1e-6, size=4); up = not all(failed); query E({loss})")
     assert result.value == pytest.approx(truth, rel=1e-9, abs=0)
+
+
+def test_a_sampled_query_that_is_short_of_time_does_not_flag_the_exact_one_beside_it(monkeypatch):
+    monkeypatch.setattr(deepening, "_is_short_of_time", lambda started: True)
+    program = "n ~ Geometric(0.9); t = 0; for i in 1..n { t += sample(Exponential(1)) }"
+    with pytest.warns(ppl.PplWarning, match="has not settled"):
+        exact, sampled = results(f"{program}; query E(t); query E(sin(t))", seed=1, ess=100)
+    assert exact.reliable and exact.value == pytest.approx(1 / 0.9, rel=1e-9)
+    assert not sampled.reliable
