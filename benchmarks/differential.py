@@ -1,27 +1,62 @@
-"""Compares the product with the reference interpreter on many generated programs.
+"""Compares the default method, a rival and the reference interpreter on many generated programs.
 
-    python benchmarks/differential.py --count 10000
+    python benchmarks/differential.py --count 30000 --workers 2
 
 Each disagreement is printed with the number of its program, which `--start` takes to run it again.
 """
 
 import argparse
+import multiprocessing
 import sys
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from random import Random
 
 sys.path.pop(0)  # or this file would hide the folder of tests that has its name
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from differential.judging import Effort, check, compare, infer, judge
-from differential.kinds import TOPICS, generate
+from differential.judging import Effort, check, compare, infer, judge, may_be_rational
+from differential.kinds import generate
 from differential.paths import TooManyPathsError
-from differential.saving import compare_saved
 from differential.shrinking import shrink
 
-MIX = ["discrete"] * 12 + ["conjugate"] * 6 + ["almost conjugate", "mixed"] + [*TOPICS] * 2
+EXACT = "plain", "importance", "fractions", "saved"
+SMOOTH = "plain", "importance", "hmc", "saved", "saved sample"
+# Each kind's share of the programs, which is smaller where they are slow, and the rivals to choose from.
+MIX = {
+    "while": (10, EXACT),
+    "for": (4, EXACT),
+    "recursion": (20, EXACT),
+    "infer": (6, EXACT),
+    "arrays": (4, EXACT),
+    "pools": (4, EXACT),
+    "given": (16, ("plain", "fractions", "saved") * 3 + ("importance",)),
+    "towers": (4, ("plain", "plain", "importance", "saved")),
+    "integrals": (28, SMOOTH),
+    "hierarchies": (20, ("hmc", "hmc", "hmc", "saved")),
+    "discrete": (20, ("saved", "saved sample")),
+    "conjugate": (16, ("saved", "saved sample", "hmc")),
+    "almost conjugate": (6, ("saved", "saved sample", "hmc")),
+    "mixed": (6, ("saved", "saved sample", "hmc")),
+    "families": (6, SMOOTH),
+    "matrices": (3, SMOOTH),
+    "tables": (3, SMOOTH),
+    "censoring": (3, SMOOTH),
+    "orders": (3, SMOOTH),
+    "moments": (3, SMOOTH),
+    "sums": (3, ("plain", "importance", "saved")),
+    "maps": (3, EXACT),
+    "masses": (3, EXACT),
+    "gaps": (3, EXACT),
+    "terms": (3, EXACT),
+    "functions": (3, EXACT),
+    "policy": (3, EXACT),
+    "integers": (1, EXACT),
+    "tails": (1, EXACT),
+}
+CHUNK = 250  # programs in a process, which never frees their machine code
 
 
 def shrunk(found, rules):
@@ -40,37 +75,56 @@ def shrunk(found, rules):
     return again(shrink(found.text, again, attempts=120)) if again(found.text) else found
 
 
+def compared(number, options, tally):
+    """The first program of this number whose paths the reference can list, and its disagreements."""
+    random = Random(number)
+    (kind,) = random.choices(options.kinds, [MIX[each][0] for each in options.kinds])
+    while True:
+        program = generate(random, kind)
+        rivals = [each for each in MIX[kind][1] if each != "fractions" or may_be_rational(program)]
+        try:
+            return program, compare(program, tally, options.seconds, [random.choice(rivals)])
+        except TooManyPathsError:
+            tally["replaced, with too many paths"] += 1
+
+
+def run_chunk(options, numbers):
+    kinds, seconds, tally = Counter(), Counter(), Counter()
+    for number in numbers:
+        started = time.process_time()
+        program, disagreements = compared(number, options, tally)
+        kinds[program.kind] += 1
+        spent = time.process_time() - started
+        seconds[program.kind] += spent
+        if spent > options.seconds:
+            print(f"# program {number} ({program.kind}) took {spent:.0f} CPU s", flush=True)
+        for found in disagreements[:1]:
+            tally["disagreements"] += 1
+            cause, text, method, detail = shrunk(found, program.rules) if options.shrink else found
+            print(f"=== program {number}, method {method}: {cause}\n{text}\n--> {detail}\n", flush=True)
+    return kinds, seconds, tally
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--start", type=int, default=0, help="the number of the first program")
     parser.add_argument("--count", type=int, default=1000, help="how many programs to compare")
     parser.add_argument("--shrink", action="store_true", help="shrink each disagreement")
-    parser.add_argument("--kinds", nargs="+", default=MIX, choices=sorted(set(MIX)), help="taken in turn")
-    parser.add_argument("--seconds", type=float, default=10, help="the time limit of each run")
-    parser.add_argument("--saved", action="store_true", help="compare each fit with itself, saved and loaded")
+    parser.add_argument("--kinds", nargs="+", default=list(MIX), choices=list(MIX))
+    parser.add_argument("--seconds", type=float, default=5, help="the time limit of each run")
+    parser.add_argument("--workers", type=int, default=1, help="how many processes to use")
     options = parser.parse_args()
-    kinds, results, causes = Counter(), Counter(), Counter()
-    number = options.start
-    while kinds.total() < options.count:
-        program = generate(Random(number), options.kinds[number % len(options.kinds)])
-        try:
-            disagreements = (compare_saved if options.saved else compare)(program, results, options.seconds)
-        except TooManyPathsError:
-            results["too many paths"] += 1
-        else:
-            kinds[program.kind] += 1
-            for found in disagreements[:1]:
-                causes[found.cause] += 1
-                cause, text, method, detail = shrunk(found, program.rules) if options.shrink else found
-                print(f"=== program {number}, method {method}: {cause}\n{text}\n--> {detail}\n")
-            if kinds.total() % 100 == 0 or kinds.total() == options.count:
-                print(
-                    f"# to program {number}, {time.process_time():.0f} CPU s: {dict(kinds)}; "
-                    f"results {dict(results)}; {causes.total()} disagreements"
-                )
-        sys.stdout.flush()
-        number += 1
-    return bool(causes)
+    numbers = range(options.start, options.start + options.count)
+    chunks = [numbers[at : at + CHUNK] for at in range(0, len(numbers), CHUNK)]
+    kinds, seconds, tally = totals = Counter(), Counter(), Counter()
+    with multiprocessing.Pool(options.workers, maxtasksperchild=1) as pool:
+        for counts in pool.imap_unordered(partial(run_chunk, options), chunks):
+            for total, count in zip(totals, counts):
+                total.update(count)
+            print(f"# {kinds.total()} programs in {seconds.total():.0f} CPU s: {dict(tally)}", flush=True)
+    for kind, count in kinds.most_common():
+        print(f"# {kind}: {count} in {seconds[kind]:.0f} CPU s")
+    return bool(tally["disagreements"])
 
 
 if __name__ == "__main__":

@@ -83,6 +83,7 @@ FUNCTIONS = {
     "abs": functools.partial(each, abs),
     "exp": functools.partial(each, np.exp),
     "log": functools.partial(each, np.log),
+    "tanh": functools.partial(each, np.tanh),
     "sqrt": functools.partial(each, np.sqrt),
     "softplus": functools.partial(each, lambda x: np.logaddexp(0, x)),
     "diff": lambda x: [b - a for a, b in itertools.pairwise(x)],

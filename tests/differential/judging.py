@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from differential.laws import InvalidError
+from differential.methods import METHODS, SAMPLERS
 from differential.paths import Rules
 from differential.reference import answers
 
@@ -38,10 +39,7 @@ def infer(text, method, effort):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ppl.PplWarning)
         try:
-            options = {"fractions": True} if method == "fractions" else {"method": method}
-            return ppl.infer(
-                text, **options, ess=effort.ess, seed=effort.seed, max_time=effort.seconds
-            ).results
+            return METHODS[method](text, ess=effort.ess, seed=effort.seed, max_time=effort.seconds).results
         except Exception as error:
             return error
 
@@ -129,45 +127,66 @@ def is_exact(result):
     return result.reliable and result.method != "importance"
 
 
-def compare(program, tally, seconds=10):
-    """The disagreements over a program and its rewriting. `tally` counts the results by method."""
-    effort, found, runs = Effort(seconds=seconds, rules=program.rules), [], []
+def may_be_rational(program):
+    is_discrete = program.kind == "discrete" or program.rules.merges
+    return is_discrete and not re.search("Normal|Poisson|Gamma|Expon|log|Entropy", program.rewritten)
+
+
+def trials(program, rivals):
+    """Spellings, each with a method. The rival "plain" is the default method on the plain spelling."""
+    others = [
+        (program.plain, "auto") if rival == "plain" else (program.rewritten, rival)
+        for rival in rivals
+        if rival != "fractions" or may_be_rational(program)
+    ]
+    return [(program.rewritten, "auto"), *others]
+
+
+def exact_differences(runs):
+    """Exact answers agree far more closely than a sampled reference can show."""
+    (first_text, _, first), *others = runs
+    for text, method, results in others:
+        for a, b in zip(first, results):
+            if is_exact(a) and is_exact(b) and not np.isclose(number(a), number(b), ROUND_OFF, ROUND_OFF):
+                detail = f"{b.query} is {number(b)}, but {number(a)} in\n{first_text}"
+                yield Disagreement("exact answers differ", text, method, detail)
+
+
+def compare(program, tally, seconds=10, rivals=("plain", "importance", "fractions")):
+    """The disagreements between the default method, its rivals and the reference.
+
+    `tally` counts the results by method.
+    """
+    rules, found, runs = program.rules, [], []
+    effort = Effort(rules.particles, seconds=seconds, rules=rules)
     # A second look has more draws, and cuts off less in case the question is about what was cut.
-    closer = Effort(
-        40_000, 1000, 1, seconds, program.rules._replace(negligible=program.rules.negligible / 1e4)
-    )
+    closer = Effort(10 * rules.particles, 1000, 1, seconds, rules._replace(negligible=rules.negligible / 1e4))
     expected = truth(program.plain, effort)
     # A sampler spends all the time that it is given in search of an event that cannot happen.
     is_certain = any(
         each.operator == "P" and not 1e-3 < each.estimate()[0] < 0.999 for each in expected or []
     )
-    trials = [(program.plain, "auto"), (program.rewritten, "auto"), (program.rewritten, "importance")]
-    may_be_rational = program.kind == "discrete" or program.rules.merges
-    if may_be_rational and not re.search("Normal|Poisson|Gamma|Expon|log|Entropy", program.rewritten):
-        trials.append((program.rewritten, "fractions"))
+    planned = trials(program, rivals)
     if expected is None:
         # A sampler would look for impossible evidence until its time ran out.
-        trials = [(program.plain, "exact"), (program.rewritten, "exact")]
+        planned = [(program.plain, "exact"), (program.rewritten, "exact")]
         tally["impossible"] += 1
-    for text, method in trials:
-        results = infer(
-            text, method, Effort(seconds=0.1) if is_certain and method == "importance" else effort
-        )
+    for text, method in planned:
+        is_futile = is_certain and method in SAMPLERS
+        results = infer(text, method, Effort(seconds=0.1) if is_futile else effort)
+        if isinstance(results, ppl.PplError) and results.message.startswith("the time ran out"):
+            tally["out of time"] += 1
+            continue
         disagreement = judge(text, method, results, expected)
-        if disagreement and not disagreement.cause.startswith(("crashed", "refused: the time ran out")):
+        if disagreement and not disagreement.cause.startswith("crashed"):
             # Among thousands of comparisons some fail by chance, and those do not fail again.
             disagreement = check(text, method, closer, program.plain)
         found += [disagreement] if disagreement else []
-        runs.append([] if isinstance(results, Exception) else results)
-        tally.update(result.method if result.reliable else "flagged" for result in runs[-1])
-    for a, b in zip(*runs[:2]):
-        if (
-            expected
-            and not found
-            and is_exact(a)
-            and is_exact(b)
-            and not np.isclose(number(a), number(b), ROUND_OFF, ROUND_OFF)
-        ):
-            detail = f"{b.query} is {number(b)}, but {number(a)} in\n{program.plain}"
-            found.append(Disagreement("spellings differ", program.rewritten, "auto", detail))
-    return found
+        if not isinstance(results, Exception):
+            runs.append((text, method, results))
+            tally.update(result.method if result.reliable else "flagged" for result in results)
+            tally.update(
+                "of which HMC" for result in results if result.reliable and result.algorithm == "HMC"
+            )
+            tally.update("of which loaded" for result in results if result.reliable and "saved" in method)
+    return found or list(exact_differences(runs) if expected and runs else [])

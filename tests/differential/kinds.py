@@ -3,6 +3,8 @@
 from random import Random
 
 from differential import programs
+from differential.conditionals import Conditionals
+from differential.continuous import Continuous
 from differential.edges import Edges
 from differential.loops import Loops
 from differential.paths import Rules
@@ -12,6 +14,10 @@ from differential.vocabulary import Vocabulary
 
 MERGED = Rules(negligible=1e-13, merges=True)
 TOPICS = {
+    "integrals": (Continuous, Continuous.integral, Rules(particles=20_000)),
+    "towers": (Continuous, Continuous.tower, Rules(particles=20_000)),
+    "hierarchies": (Continuous, Continuous.hierarchy, Rules(particles=10_000)),
+    "given": (Conditionals, Conditionals.conditional, MERGED),
     "while": (Loops, Loops.while_loop, MERGED),
     "for": (Loops, Loops.random_range, MERGED),
     "recursion": (Loops, Loops.recursion, MERGED),

@@ -262,15 +262,18 @@ ELEMENTWISE = {
     "Hypergeometric": lambda total, good, draws: Scalar(stats.hypergeom, (total, good, draws)),
     "InverseGamma": lambda shape, scale: Scalar(stats.invgamma, (shape, 0, scale)),
     "Laplace": lambda loc, scale: Scalar(stats.laplace, (loc, scale)),
+    "Logistic": lambda loc, scale: Scalar(stats.logistic, (loc, scale)),
     "LogNormal": lambda mu, sigma: Scalar(stats.lognorm, (sigma, 0, np.exp(mu))),
     "NegativeBinomial": lambda r, p: Scalar(stats.nbinom, (r, p)),
     "Normal": normal,
     "PERT": pert,
     "Poisson": poisson,
+    "StudentT": lambda df, loc, scale: Scalar(stats.t, (df, loc, scale)),
     "Triangular": triangular,
     "Truncated": Truncated,
     "Uniform": lambda lower, upper: Scalar(stats.uniform, (lower, upper - lower)),
     "VonMises": lambda mean, kappa: Scalar(stats.vonmises, (kappa, mean)),
+    "Weibull": lambda shape, scale: Scalar(stats.weibull_min, (shape, 0, scale)),
 }
 WHOLE = {
     "Categorical": categorical,

@@ -35,6 +35,7 @@ class Rules(NamedTuple):
     unit: float = 1  # answers above this are judged in relative terms
     merges: bool = False  # only for programs whose draws are all discrete
     ranks: bool = False  # mass outweighs density: only for programs whose paths all observe the same data
+    particles: int = 4000
 
 
 @dataclass
@@ -81,6 +82,11 @@ def merge(pairs):
     for value, weight in pairs:
         totals.setdefault(frozen(value), [value, 0])[1] += weight
     return list(totals.values())
+
+
+def given_of(node):
+    """The expression after `given=`, if the node is a call that has one."""
+    return next((each.value for each in getattr(node, "keywords", ()) if each.target.name == "given"), None)
 
 
 def follow(action, names, weight, shared, outer=None, depth=None):
@@ -170,6 +176,9 @@ class Path:
         keys = [self.value(node) for node in nodes]
         return keys[0] if len(keys) == 1 else tuple(keys)
 
+    def outcome(self, node):
+        return frozen(self.value(node))
+
     def pick(self, base, key):
         if isinstance(key, list) and len(key) == len(base) and all(isinstance(one, bool) for one in key):
             return list(itertools.compress(base, key))
@@ -235,6 +244,8 @@ class Path:
                 total = sum(weight for _, weight in pairs)
                 require(total > 0)
                 return laws.Table([(value, weight / total) for value, weight in pairs])
+            case tree.Call() if given := given_of(node):
+                return self._shared.tables[node.span][self.outcome(given)]
             case tree.Call(name, arguments, (), keywords):
                 options = {keyword.target.name: self.value(keyword.value) for keyword in keywords}
                 return self.call(name, [self.value(argument) for argument in arguments], options)

@@ -1,10 +1,11 @@
 """Answers to a program's queries, as weighted sums over all of its paths."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 from differential.laws import require
-from differential.paths import DENSITIES, Rules, Run, TooManyPathsError, follow
+from differential.paths import DENSITIES, Rules, Run, TooManyPathsError, follow, given_of
 
 from ppl.syntax import tree
 from ppl.syntax.parser import parse
@@ -67,8 +68,21 @@ def answers(text, particles=10_000, seed=0, rules=Rules()):  # noqa: B008
         require(len(found) > 0)
         return found
 
+    def tabulate(call):
+        """A conditional expectation for each value that is given. Only for discrete programs."""
+        given, groups = given_of(call), defaultdict(list)
+        for (key, value), path in extend(worlds, lambda p: (p.outcome(given), p.value(*call.arguments))):
+            groups[key].append((path.weight, value))
+        shared.tables[call.span] = {
+            key: Answer(call.function, weights, [values]).estimate()[0]
+            for key, pairs in groups.items()
+            for weights, values in [np.array(pairs, float).T[..., None]]
+        }
+
     def answer(query):
         call = query.value
+        for inner in filter(given_of, query.descendants()):
+            tabulate(inner)
         if getattr(call, "function", None) not in OPERATORS:
             call = tree.Call(query.span, "E", (query.value,), query.conditions, ())
 
