@@ -76,3 +76,28 @@ def test_loops_pools_and_edges_agree(kind, number):
     assert not disagreements, "\n".join(disagreements[0])
     exact = tally["enumeration"] + tally["conjugate"] + tally["quadrature"]
     assert exact > 0 or (kind in ("families", "matrices") and tally["importance"] > 0)
+
+
+@pytest.mark.parametrize(
+    ("kind", "number", "rival", "counted"),
+    [
+        ("conjugate", 0, "saved", "of which loaded"),
+        ("almost conjugate", 0, "saved", "of which loaded"),
+        ("almost conjugate", 1, "saved sample", "of which loaded"),
+        ("gaps", 0, "saved sample", "of which loaded"),
+        ("terms", 0, "saved", "of which loaded"),
+        ("while", 104, "saved", "of which loaded"),
+        ("hierarchies", 101, "hmc", "of which HMC"),
+        ("hierarchies", 108, "hmc", "of which HMC"),
+        ("integrals", 1, "plain", "quadrature"),
+        ("integrals", 3, "plain", "quadrature"),
+        ("towers", 110, "plain", "quadrature"),
+        ("given", 103, "fractions", "enumeration"),
+        ("given", 104, "plain", "enumeration"),
+    ],
+)
+def test_a_rival_agrees(kind, number, rival, counted):
+    tally = Counter()
+    disagreements = compare(generate(Random(number), kind), tally, rivals=[rival])
+    assert not disagreements, "\n".join(disagreements[0])
+    assert tally[counted] > 0
