@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ppl.errors import PplError
@@ -26,6 +27,26 @@ class Evidence:
 
 
 NO_EVIDENCE = Evidence()
+
+
+class TermFilter:
+    """The terms that pass a test. It remembers them, so growing evidence takes linear time in all."""
+
+    def __init__(self, passes: Callable[[Node], bool]) -> None:
+        self._passes = passes
+        self._known: dict[Evidence, tuple[Node, ...]] = {}
+
+    def __call__(self, evidence: Evidence) -> tuple[Node, ...]:
+        new = []
+        while evidence not in self._known and evidence.earlier is not None:
+            new.append(evidence)
+            evidence = evidence.earlier
+        found = self._known.get(evidence, ())
+        for each in reversed(new):
+            if each.latest is not None and self._passes(each.latest):
+                found = (*found, each.latest)
+            self._known[each] = found
+        return found
 
 
 class Check(NamedTuple):

@@ -38,6 +38,7 @@ from ppl.queries.interventions import Replay, holds_draws, intervened, is_interv
 from ppl.queries.nested import inner_posterior
 from ppl.queries.records import Fields, record_of, value_fields
 from ppl.queries.registry import OPERATORS
+from ppl.queries.resolution import ResolutionWatch
 from ppl.queries.sampled_inputs import OperatorCall, fixed, nodes_in, without_errors
 from ppl.queries.summaries import distribution_fields
 from ppl.queries.underflow import UnderflowWatch, note_rare_outcomes
@@ -134,7 +135,7 @@ class QueryEvaluator(Queries):
         self.must_solve = False  # set where a shallower execution solved every loop
         self.settled: dict[int, Answer] = {}  # by position: answers that a shallower execution has given
         self._stack: list[_OpenQuery] = []
-        self._underflow = UnderflowWatch()
+        self._watches = UnderflowWatch(), ResolutionWatch()
 
     @property
     def is_open(self) -> bool:
@@ -196,16 +197,20 @@ class QueryEvaluator(Queries):
         if not run.endings:
             context = self._context(run)
             found = answer(context, value)
-            self._underflow.note(context, nodes_in(value))
+            self._note_round_off(context, nodes_in(value))
             return found, context, None
         value = loops.with_usable_rewards(run, operator, value, nodes_in(value))
         context, nodes = self._context(run), nodes_in(value)
         ends = loops.over_all_runs(context, operator, nodes)
         found = answer(context, value)
-        self._underflow.note(context, nodes)
+        self._note_round_off(context, nodes)
         loops.note_unfinished(run, context.report, nodes)
         self.warnings += context.warnings
         return found, context, ends
+
+    def _note_round_off(self, context: QueryContext, nodes: Sequence[Node]) -> None:
+        for watch in self._watches:
+            watch.note(context, nodes)
 
     def _replayed(self, run: Interpreter, actions: Sequence[tree.Expression]) -> Interpreter:
         def replay(intervention: Intervention) -> Interpreter:

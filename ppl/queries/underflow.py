@@ -7,7 +7,7 @@ import numpy as np
 
 from ppl.graph import build
 from ppl.graph.analysis.patterns import tells_zero_apart
-from ppl.graph.evidence import Evidence
+from ppl.graph.evidence import Evidence, TermFilter
 from ppl.graph.loop_summary import Ending, LoopMethod, LoopMethodError
 from ppl.graph.node import Node, apply, constant
 from ppl.graph.operation import Kind
@@ -37,7 +37,7 @@ class UnderflowWatch:
     def __init__(self) -> None:
         self._sizes: Fold[float] = Fold(lambda node: _least_size(node, self._sizes.known))
         self._is_tested = dependence(lambda node: self._tested_by(node) is not None)
-        self._terms: dict[Evidence, tuple[Node, ...]] = {}
+        self._testing_terms = TermFilter(self._is_tested)
 
     def note(self, query: QueryContext, nodes: Sequence[Node]) -> None:
         if query.run.fractions:
@@ -60,18 +60,6 @@ class UnderflowWatch:
 
     def _may_be_tiny(self, node: Node) -> bool:
         return bool(node.sources) and self._sizes(node) < NEARLY_UNDERFLOWED
-
-    def _testing_terms(self, evidence: Evidence) -> tuple[Node, ...]:
-        new = []
-        while evidence not in self._terms and evidence.earlier is not None:
-            new.append(evidence)
-            evidence = evidence.earlier
-        found = self._terms.get(evidence, ())
-        for each in reversed(new):
-            if each.latest is not None and self._is_tested(each.latest):
-                found = (*found, each.latest)
-            self._terms[each] = found
-        return found
 
 
 def _least_size(node: Node, known: Mapping[Node, float]) -> float:
