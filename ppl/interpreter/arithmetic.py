@@ -350,7 +350,7 @@ def compare(context: Context, symbol: str, left: Value, right: Value) -> Value:
         a, b = (left, right) if "<" in symbol else (right, left)
         order = build.at_most if "=" in symbol else build.less
         return keyed(
-            lambda x, y: integers.ordered(context, order, x, y), f"`{symbol}`", a, b, context=context
+            lambda x, y: integers.ordered(context, symbol, order, x, y), f"`{symbol}`", a, b, context=context
         )
     equal = equal_values(context, left, right)
     return equal if symbol == "==" else keyed(negation, "`!=`", equal, context=context)

@@ -3,7 +3,7 @@
 They are exact where residues can be had. Otherwise a check refuses a rounded number that would decide.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 
@@ -12,7 +12,7 @@ import numpy as np
 from ppl.graph import build
 from ppl.graph.node import EXACT_INTEGERS, Node, apply, constant
 from ppl.graph.operation import Kind
-from ppl.graph.ops import elementwise
+from ppl.graph.ops import elementwise, structural
 from ppl.graph.traverse import draws_under
 from ppl.interpreter.context import Context
 from ppl.interpreter.modular import SHALLOW, Growth, NoResidueError, Quotient, growth, modular, residue
@@ -26,8 +26,12 @@ _RELIABLE = 1 / _ROUND_OFF  # below this, such round-off cannot change a whole n
 _SMALL_GAP = 2.0**32  # a residue is this small by chance once in 30,000 times
 _NEGLIGIBLE = 1e-9  # the probability of a tail in which the last digits may be wrong
 _HEAVY_CANCELLATION = 2.0**-20  # a difference this small beside its terms has under ten good digits
+_COARSE_MEAN = 2.0**36  # a mean this large is rounded by 1e-5, whose square would show in a variance
+_MOST_RANKED = 100  # elements that are all compared with each other
 _KEEP_WHOLE = (elementwise.ADD_OUTCOMES, elementwise.NEGATE, elementwise.MULTIPLY, elementwise.POWER)
 _HINT = "take remainders as you go, or use --fractions, which keeps whole numbers exact"
+
+Order = Callable[[Node, Node], Node]
 
 
 def _growths(context: Context, a: Tensor, b: Tensor) -> tuple[Growth, Growth] | None:
@@ -148,7 +152,7 @@ def accumulated(context: Context, name: str, linear: Callable[..., Tensor], *ope
         return plain
     if _growths(context, plain, zero) is None:
         return plain
-    if sum(each.size for each in draws_under([plain.node])) >= max(3, *(t.node.size for t in operands)):
+    if _draw_count(*operands) >= max(3, *(each.node.size for each in operands)):
         return plain
     size = linear(*(each.like(_size(each.node)) for each in operands))
     is_right = lifted(_keeps_digits, size, plain)
@@ -159,6 +163,19 @@ def accumulated(context: Context, name: str, linear: Callable[..., Tensor], *ope
         plain = lifted(build.where, is_told, gap, plain)
     _require_digits(context, is_right, name)
     return plain
+
+
+def _draw_count(*arrays: Tensor) -> int:
+    return sum(each.size for each in draws_under([array.node for array in arrays]))
+
+
+def _share_a_draw(a: Tensor, b: Tensor) -> bool:
+    return not set(draws_under([a.node])).isdisjoint(draws_under([b.node]))
+
+
+def _are_apart(a: Node, b: Node) -> Node:
+    """Whether floats tell which is the greater."""
+    return build.either(build.less(_size(a), _RELIABLE), build.negation(_are_close(a, b)))
 
 
 def _keeps_digits(term: Node, total: Node) -> Node:
@@ -177,7 +194,12 @@ def quotient(context: Context, a: Tensor, b: Tensor) -> Tensor:
     """`a // b`. Round-off must not carry a quotient that is whole, or nearly, to the wrong side."""
     plain = context.compute(elementwise.FLOOR, context.compute(elementwise.DIVIDE, a, b))
     growths = _growths(context, a, b) if _are_whole(a, b) else None
-    if growths is None or growths[0].is_exact or not all(each.has_residue for each in growths):
+    if growths is None or growths[0].is_exact:
+        return plain
+    if not all(each.has_residue for each in growths):
+        if _are_short(growths) and _share_a_draw(a, b):
+            is_decided = lifted(lambda x, y: _are_apart(x, apply(elementwise.ROUND, x / y) * y), a, b)
+            _require_digits(context, is_decided, "//")
         return plain
     if b.depth:
         raise UnrollNeededError
@@ -208,26 +230,63 @@ def equal(context: Context, a: Tensor, b: Tensor) -> Tensor:
         with suppress(NoResidueError):
             return lifted(build.equal, _residue(context, a), _residue(context, b))
     if both_large:
-        is_decided = lifted(
-            lambda x, y: build.either(build.less(_size(x), _RELIABLE), build.negation(_are_close(x, y))), a, b
-        )
-        _require_digits(context, is_decided, "==")
+        _require_digits(context, lifted(_are_apart, a, b), "==")
     return plain
 
 
-def ordered(context: Context, order: Callable[[Node, Node], Node], a: Tensor, b: Tensor) -> Tensor:
-    """`a < b` or `a <= b`. Short expressions of one or two draws are told apart however close they are."""
-    plain = lifted(order, a, b)
-    growths = _growths(context, a, b) if _are_whole(a, b) else None
-    if growths is None or any(
-        each.is_exact or not each.has_residue or each.depth > SHALLOW for each in growths
-    ):
-        return plain
-    if len(draws_under([a.node, b.node])) > 2:
-        return plain
+def _are_short(growths: Iterable[Growth]) -> bool:
+    """Whether all may be rounded, and none is a long chain, whose copy or check would be costly."""
+    return all(not each.is_exact and each.depth <= SHALLOW for each in growths)
 
+
+def _order_by_residues(context: Context, order: Order, a: Tensor, b: Tensor) -> Tensor:
     def by_residues(x: Node, y: Node, residue_x: Node, residue_y: Node) -> Node:
         is_told, gap = _gap(x, y, residue_x, residue_y)
         return build.where(is_told, order(gap, constant(0)), order(x, y))
 
     return lifted(by_residues, a, b, _residue(context, a), _residue(context, b))
+
+
+def ordered(context: Context, symbol: str, order: Order, a: Tensor, b: Tensor) -> Tensor:
+    """`a < b` or `a <= b`. Short expressions are told apart however close they are, or are refused.
+
+    Those of many separate draws are left alone, as in `signed_sum`.
+    """
+    plain = lifted(order, a, b)
+    growths = _growths(context, a, b) if _are_whole(a, b) else None
+    if growths is None or not _are_short(growths):
+        return plain
+    is_shared = _share_a_draw(a, b)
+    if all(each.has_residue for each in growths) and (is_shared or len(draws_under([a.node, b.node])) <= 2):
+        return _order_by_residues(context, order, a, b)
+    if is_shared:
+        _require_digits(context, lifted(_are_apart, a, b), symbol)
+    return plain
+
+
+def sort_keys(context: Context, name: str, x: Tensor) -> Tensor:
+    """Numbers in the same order along the last axis, of which floats confuse no two: ranks, if need be.
+
+    Many elements with a draw each are left alone, since their ranks would tie all those draws together.
+    """
+    width = x.shape[-1]
+    growths = _growths(context, x, x) if _are_whole(x, x) and width > 1 else None
+    if growths is None or not _are_short(growths):
+        return x
+    has_a_draw_each = _draw_count(x) >= x.node.size
+    if growths[0].has_residue and width <= (3 if has_a_draw_each else _MOST_RANKED):
+        with suppress(NoResidueError):
+            others, own = x.reshaped((*x.shape[:-1], 1, width)), x.reshaped((*x.shape, 1))
+            return x.like(build.total(_order_by_residues(context, build.less, others, own).node, 1))
+    if has_a_draw_each:
+        return x
+    rising, places = context.compute(structural.Sort(), x), build.positions(x.shape)
+    apart = lifted(_are_apart, rising.taken(places[..., :-1]), rising.taken(places[..., 1:]))
+    _require_digits(context, apart, name)
+    return x
+
+
+def has_coarse_mean(context: Context, x: Tensor) -> bool:
+    """Whether these whole numbers may be so large that their rounded mean loses their differences."""
+    is_whole = x.node.kind == Kind.INT and not (context.fractions or x.node.smooth)
+    return is_whole and growth(x.node, context.growths).magnitude >= _COARSE_MEAN

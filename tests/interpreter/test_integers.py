@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import statistics
 
 import pytest
 from scipy import stats
@@ -163,3 +164,73 @@ def test_a_mean_is_flagged_where_huge_values_cancel():
 def test_a_huge_waiting_time_has_no_last_digit():
     with pytest.raises(ppl.PplError, match="last digits"):
         ppl.infer("x ~ Geometric(1e-18); query P(x % 2 == 1)")
+
+
+def leibniz(rows):
+    def sign(order):
+        return (-1) ** sum(i > j for i, j in itertools.combinations(order, 2))
+
+    orders = itertools.permutations(range(len(rows)))
+    return sum(sign(order) * math.prod(row[j] for row, j in zip(rows, order)) for order in orders)
+
+
+OF_ARRAYS = {
+    "argmax": lambda x: x.index(max(x)),
+    "argmin": lambda x: x.index(min(x)),
+    "argsort": lambda x: sorted(range(len(x)), key=x.__getitem__),
+    "var": statistics.variance,
+    "det": leibniz,
+}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "argmax([a^22, a^22 + b - 2, b^40])",
+        "argmin([a^22 + 3, a^22 + b, a^22 + 2, a^22 + 4][: 2 + b % 3])",
+        "argmax([a^22, b^44])",
+        "argsort([a^22 + 3, a^22 + b, a^22 + 2])[1]",
+        "sum([argmax([a^22 + i, a^22 + b]) for i in range(5)])",
+        "var([a^22, a^22 + b, a^22 + 3])",
+        "var([a^11, a^11 + 1, a^11 + 3])",
+        "var([a^22, a^22 + 2, a^22 + 7][: 2 + b % 2])",
+        "var([10^20, 10^20 + 2])",
+        "det([[a^9, a^9 + b], [a^9 - b, a^9]])",
+        "det([[0, 0, b], [a^9, a^9 + 1, 7], [a^9 - 1, a^9, 5]])",
+        "det([[0, a^9, a^9 + 1], [b, 7, 5], [0, a^9 - 1, a^9]])",
+        "det([[a^9, b * a^9], [3 * a^9, 3 * b * a^9]])",
+        "det([[a^22, 1], [0, b]])",
+        "det([[10^9, 10^9 + 1], [10^9 - 1, 10^9]])",
+        "det([[10^20, 1], [2, 10^20]])",
+    ],
+)
+def test_functions_of_arrays_see_the_last_digits(text):
+    code = compile(text.replace("^", "**"), "expression", "eval")
+    worlds = itertools.product(range(1, 23), range(1, 6))
+    values = [eval(code, {"a": a, "b": b, **OF_ARRAYS}) for a, b in worlds]
+    assert ppl.infer(f"{DRAWS}query E({text})").results[0].value == pytest.approx(
+        sum(values) / len(values), rel=1e-9
+    )
+
+
+@pytest.mark.parametrize(
+    "text", ["a^22 * b * c < a^22 * b * c + 1", "argmax([a^22 * b * c, a^22 * b * c + 1])"]
+)
+def test_close_numbers_that_share_several_draws(text):
+    program = f"{DRAWS}c ~ DiscreteUniform(1, 2); query E({text})"
+    assert ppl.infer(program).results[0].value == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "abs(a^22) < abs(a^22) + 1",
+        "(abs(a^22) + 1) // abs(a^22 + 2)",
+        "argmax([abs(a^22), abs(a^22) + 1])",
+        "var([abs(a^22), abs(a^22) + 1])",
+        "det([[a^22, a^22 + 1], [a^22 - 1, a^22]])",
+    ],
+)
+def test_an_order_or_a_spread_that_is_lost_is_refused(text):
+    with pytest.raises(ppl.PplError, match="last digits"):
+        ppl.infer(f"{DRAWS}query E({text})")

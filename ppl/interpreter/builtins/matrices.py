@@ -3,6 +3,7 @@
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.node import Node, apply, constant
+from ppl.graph.operation import Kind
 from ppl.graph.ops import elementwise, linear_algebra, structural
 from ppl.interpreter import arithmetic
 from ppl.interpreter.arithmetic import truth
@@ -10,6 +11,7 @@ from ppl.interpreter.builtins.reductions import along_axis
 from ppl.interpreter.builtins.registry import builtin
 from ppl.interpreter.builtins.sequences import eye
 from ppl.interpreter.context import Context
+from ppl.interpreter.determinants import whole_determinant
 from ppl.interpreter.pairing import aligned_by_key, aligned_if_alike, warn_if_by_position
 from ppl.interpreter.values import selection
 from ppl.interpreter.values.arrays import numbers, tensor_of, whole_number
@@ -97,7 +99,10 @@ def solve(context: Context, matrix: Value, b: Value) -> Value:
 @builtin
 def det(context: Context, matrix: Value) -> Value:
     """The determinant of a matrix."""
-    return simplified(context.compute(linear_algebra.Determinant(), _square(context, matrix, "det")))
+    square = _square(context, matrix, "det")
+    if square.node.kind < Kind.REAL:
+        return simplified(whole_determinant(context, square))
+    return simplified(context.compute(linear_algebra.Determinant(), square))
 
 
 @builtin

@@ -12,6 +12,7 @@ from ppl.interpreter.arithmetic import arithmetic, truth
 from ppl.interpreter.builtins import elementwise, reductions
 from ppl.interpreter.builtins.registry import BUILTINS, Builtin, F
 from ppl.interpreter.context import Context
+from ppl.interpreter.integers import has_coarse_mean
 from ppl.interpreter.padding import over_elements, require_elements, without_gaps
 from ppl.interpreter.pairing import warn_if_by_position
 from ppl.interpreter.slicing import reversed_rows
@@ -144,6 +145,9 @@ def _variance(
 ) -> Value:
     array, lost = _numeric(_vector(x, axis, name), name), whole_number(ddof, "ddof")
     require_elements(context, array, name, max(lost, 0) + 1)
+    if has_coarse_mean(context, array.block):
+        array = packed(array)
+        array = with_block(array, reductions.near_zero(context, array.block))
     deviations = arithmetic(context, "-", array, _mean(context, array, None, skip_missing))
     squares = BUILTINS["sum"](context, arithmetic(context, "^", deviations, 2))
     variance = _per_element(context, squares, array.count.like(array.count.node - lost))

@@ -10,9 +10,9 @@ import numpy as np
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.node import constant
-from ppl.graph.operation import Operation
 from ppl.graph.ops import structural
-from ppl.interpreter.arithmetic import compute_exactly, divide, keyed, negation, truth
+from ppl.interpreter import integers
+from ppl.interpreter.arithmetic import arithmetic, compute_exactly, divide, keyed, negation, truth
 from ppl.interpreter.builtins.registry import BUILTINS, builtin, register
 from ppl.interpreter.context import Context
 from ppl.interpreter.equality import equality
@@ -148,7 +148,8 @@ def _extreme(name: str, reduction: structural.Reduce, doc: str) -> None:
             x = keyed(of_pair, name, x, other, context=context)
         return x
 
-    def first_position(x: Tensor) -> Tensor:
+    def first_position(context: Context, values: Tensor) -> Tensor:
+        x = integers.sort_keys(context, f"arg{name}", values)
         best = build.unsqueeze(build.reduce(reduction, x.node))
         last = x.shape[-1] - 1
         candidates = build.where(build.equal(x.node, best), constant(np.arange(last + 1)), last)
@@ -156,9 +157,8 @@ def _extreme(name: str, reduction: structural.Reduce, doc: str) -> None:
 
     def position(context: Context, x: Value, axis: Value = None, skip_missing: Value = False) -> Value:
         tensor = numbers(x, f"arg{name}")
-        index = _over_axis(
-            context, f"arg{name}", tensor, axis, skip_missing, first_position, gives_positions=True
-        )
+        fold = partial(first_position, context)
+        index = _over_axis(context, f"arg{name}", tensor, axis, skip_missing, fold, gives_positions=True)
         if is_keyed(x) and tensor.ndim == 1:
             return selection.gather(array_of(x.key_list()), index)
         if axis is not None and _axis(tensor, axis, name) == tensor.depth:
@@ -184,10 +184,22 @@ def mean(context: Context, x: Value, axis: Value = None, skip_missing: Value = F
     return simplified(_over_axis(context, "mean", numbers(x, "mean"), axis, skip_missing, fold))
 
 
+def near_zero(context: Context, x: Tensor) -> Tensor:
+    """With the same differences along the last axis. Large whole numbers lose their first, exactly."""
+    if not integers.has_coarse_mean(context, x):
+        return x
+    places = build.positions(x.shape)
+    rest = numbers(arithmetic(context, "-", x.taken(places[..., 1:]), x.taken(places[..., :1])), "")
+    return rest.like(
+        build.concatenate([build.zeros((*rest.node.shape[:-1], 1)), rest.node], rest.node.ndim - 1)
+    )
+
+
 def _variance(context: Context, name: str, x: Value, axis: Value, ddof: Value, skip_missing: Value) -> Value:
     lost = whole_number(ddof, "ddof")
 
-    def fold(t: Tensor) -> Tensor:
+    def fold(values: Tensor) -> Tensor:
+        t = near_zero(context, values)
         squares = lifted(lambda a, b: (a - build.unsqueeze(b)) ** 2, t, _average(context, t), ranks=(1, 0))
         return _average(context, squares, lost)
 
@@ -258,22 +270,27 @@ def ranked(x: Value, name: str) -> Tensor:
     return recoded(tensor, tuple(sorted(tensor.labels, key=lambda label: (isinstance(label, str), label))))
 
 
-def _ordered(context: Context, op: Operation, x: Tensor, axis: Value, name: str) -> Tensor:
-    return _keeping_shape(context, Tensor(x.node, x.depth), axis, name, lambda t: context.compute(op, t))
+def _sorted(context: Context, x: Tensor, axis: Value, name: str) -> Tensor:
+    rising = partial(context.compute, structural.Sort())
+    return x.like(_keeping_shape(context, Tensor(x.node, x.depth), axis, name, rising).node)
 
 
 @builtin
 def sort(context: Context, x: Value, axis: Value = -1) -> Value:
     """The elements in rising order."""
-    codes = ranked(x, "sort")
-    return codes.like(_ordered(context, structural.Sort(), codes, axis, "sort").node)
+    return _sorted(context, ranked(x, "sort"), axis, "sort")
 
 
 @builtin
 def argsort(context: Context, x: Value, axis: Value = -1) -> Value:
     """The indices that would sort the elements."""
     _warn_if_not_keys(context, "argsort", x)
-    return _ordered(context, structural.ArgSort(), ranked(x, "argsort"), axis, "argsort")
+    codes = ranked(x, "argsort")
+
+    def positions(t: Tensor) -> Tensor:
+        return context.compute(structural.ArgSort(), integers.sort_keys(context, "argsort", t))
+
+    return _keeping_shape(context, Tensor(codes.node, codes.depth), axis, "argsort", positions)
 
 
 def run_starts(context: Context, rising: Tensor) -> Tensor:
@@ -294,7 +311,7 @@ def unique(context: Context, x: Value) -> Value:
     node = codes.node
     if node.sources:
         flat = along_axis(without_gaps(context, codes), None, "unique")
-        rising = flat.like(_ordered(context, structural.Sort(), flat, -1, "unique").node)
+        rising = _sorted(context, flat, -1, "unique")
         return rows_where(rising, run_starts(context, rising))
     if node.value is not None and node.missing is not None:
         codes = Tensor(constant(node.value[~node.missing], node.kind), 0, codes.labels)
