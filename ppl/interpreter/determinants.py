@@ -1,19 +1,16 @@
 """Determinants of whole numbers, which are exact where floats would lose them to cancellation."""
 
 import math
-from functools import partial
+from collections.abc import Sequence
 
 import numpy as np
 
-from ppl.graph import build
-from ppl.graph.node import EXACT_INTEGERS, apply, as_floats, constant
-from ppl.graph.operation import Array
-from ppl.graph.ops import elementwise, structural
-from ppl.graph.ops.linear_algebra import Determinant, Inverse
+from ppl.graph.node import EXACT_INTEGERS, as_floats
+from ppl.graph.operation import Array, Bounds, Kind, Operand, Operation
+from ppl.graph.ops.linear_algebra import Determinant, inverse
 from ppl.interpreter.context import Context
 from ppl.interpreter.integers import require_nearly_always
 from ppl.interpreter.modular import growth
-from ppl.interpreter.values.arrays import lifted
 from ppl.interpreter.values.types import Tensor
 
 _WELL_CONDITIONED = 2.0**20  # round-off that is magnified less than this leaves about ten good digits
@@ -35,38 +32,50 @@ def _bareiss(rows: list[list[int]]) -> int:
     return sign * pivot
 
 
-class _WholeDeterminant(Determinant):
-    """Of a matrix, and of whether floats will do for it."""
+def _is_ill_conditioned(matrices: Array) -> Array:
+    """By how much relative errors in the elements are magnified in the determinant."""
+    magnification = np.abs(matrices * inverse(matrices).mT).sum(axis=(-2, -1))
+    return np.asarray(~(magnification < _WELL_CONDITIONED) & np.isfinite(matrices).all(axis=(-2, -1)))
 
-    name, ranks = "whole det", (2, 0)
+
+class _WholeDeterminant(Determinant):
+    name = "whole det"
 
     def value(self, *args: Array) -> Array:
-        shape = np.broadcast_shapes(args[0].shape[:-2], args[1].shape)
-        matrices = np.broadcast_to(args[0], shape + args[0].shape[-2:])
-        found = np.array(np.linalg.det(matrices))
-        for index in map(tuple, np.argwhere((args[1] == 0) & np.isfinite(matrices).all(axis=(-2, -1)))):
-            found[index] = as_floats(
-                np.array(_bareiss([[*map(int, row)] for row in matrices[index]]), object)
-            )
+        found = np.array(super().value(*args))
+        for index in map(tuple, np.argwhere(_is_ill_conditioned(args[0]))):
+            exact = _bareiss([[*map(int, row)] for row in args[0][index]])
+            found[index] = as_floats(np.array(exact, object))
         return found
+
+
+class _KeepsDigits(Operation):
+    """Whether a matrix's determinant can be had from its elements as floats hold them."""
+
+    name, ranks, settings = "det keeps digits", (2,), ()
+
+    def kind(self, args: Sequence[Operand]) -> Kind:
+        return Kind.BOOL
+
+    def bounds(self, args: Sequence[Operand]) -> Bounds:
+        return 0.0, 1.0
+
+    def value(self, *args: Array) -> Array:
+        is_rounded = np.abs(args[0]).max(axis=(-2, -1)) >= EXACT_INTEGERS
+        return np.asarray(~(is_rounded & _is_ill_conditioned(args[0])), float)
 
 
 def whole_determinant(context: Context, matrix: Tensor) -> Tensor:
     """Elements that floats have already rounded are refused where their last digits would decide."""
-    plain, count = context.compute(Determinant(), matrix), matrix.shape[-1]
-    largest = growth(matrix.node, context.growths).magnitude
+    count, largest = matrix.shape[-1], growth(matrix.node, context.growths).magnitude
     log_bound = count * math.log(max(largest, 1) * math.sqrt(count))  # Hadamard's
-    if count > _MOST_ROWS or log_bound < math.log(_WELL_CONDITIONED):
-        return plain
-    shares = matrix.node * build.move_axis(apply(Inverse(), matrix.node), -1, -2)
-    magnification = build.total(apply(elementwise.ABSOLUTE, shares), 2)
-    floats_do = matrix.like(apply(elementwise.LESS, magnification, constant(_WELL_CONDITIONED)))
+    if context.fractions or count > _MOST_ROWS or log_bound < math.log(_WELL_CONDITIONED):
+        return context.compute(Determinant(), matrix)
     if largest >= EXACT_INTEGERS:
-        is_small = build.less(apply(elementwise.ABSOLUTE, matrix.node), EXACT_INTEGERS)
         require_nearly_always(
             context,
-            matrix.like(build.either(floats_do.node, build.reduce(structural.ALL, is_small, 2))),
+            context.compute(_KeepsDigits(), matrix),
             "`det` needs the last digits of a number that can be too large to keep them",
             "write it out as sums of products, which are exact",
         )
-    return lifted(partial(apply, _WholeDeterminant()), matrix, floats_do, ranks=(2, 0))
+    return context.compute(_WholeDeterminant(), matrix)

@@ -287,6 +287,26 @@ def sort_keys(context: Context, name: str, x: Tensor) -> Tensor:
 
 
 def has_coarse_mean(context: Context, x: Tensor) -> bool:
-    """Whether these whole numbers may be so large that their rounded mean loses their differences."""
-    is_whole = x.node.kind == Kind.INT and not (context.fractions or x.node.smooth)
-    return is_whole and growth(x.node, context.growths).magnitude >= _COARSE_MEAN
+    """Whether these whole numbers may be so large and close that their rounded mean loses their differences.
+
+    Elements of separate draws come close only by chance, unless all are surely large.
+    """
+    node, (lower, upper) = x.node, x.node.bounds
+    if node.kind != Kind.INT or node.smooth or context.fractions:
+        return False
+    if max(lower, -upper) >= _COARSE_MEAN:
+        return True
+    may_be_large = _COARSE_MEAN <= max(-lower, upper) < np.inf or not growth(node, context.growths).is_exact
+    return may_be_large and _have_a_common_draw(x)
+
+
+def _have_a_common_draw(x: Tensor) -> bool:
+    """Where the elements are not listed one by one, that is taken from their outnumbering the draws."""
+    if x.node.ndim > 1 or not isinstance(x.node.op, structural.Join):
+        return _draw_count(x) < x.node.size
+    draws = [
+        set(draws_under([part]))
+        for part in x.node.args
+        if part.sources or max(map(abs, part.bounds)) < _COARSE_MEAN
+    ]
+    return bool(draws and set.intersection(*draws))

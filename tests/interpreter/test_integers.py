@@ -194,6 +194,7 @@ OF_ARRAYS = {
         "var([a^22, a^22 + b, a^22 + 3])",
         "var([a^11, a^11 + 1, a^11 + 3])",
         "var([a^22, a^22 + 2, a^22 + 7][: 2 + b % 2])",
+        "var([10^20 + a, 10^20 + b])",
         "var([10^20, 10^20 + 2])",
         "det([[a^9, a^9 + b], [a^9 - b, a^9]])",
         "det([[0, 0, b], [a^9, a^9 + 1, 7], [a^9 - 1, a^9, 5]])",
@@ -234,3 +235,10 @@ def test_close_numbers_that_share_several_draws(text):
 def test_an_order_or_a_spread_that_is_lost_is_refused(text):
     with pytest.raises(ppl.PplError, match="last digits"):
         ppl.infer(f"{DRAWS}query E({text})")
+
+
+def test_the_variance_of_separate_large_draws_stays_cheap():
+    program = "a ~ DiscreteUniform(1, 40); b ~ DiscreteUniform(1, 40); query P(var([2^a, 3^b, 2^a]) > 1)"
+    wanted = sum(abs(2**a - 3**b) > 1 for a in range(1, 41) for b in range(1, 41)) / 1600
+    result = ppl.infer(program).results[0]
+    assert (result.value, result.method) == (pytest.approx(wanted), "enumeration")
