@@ -1,15 +1,15 @@
 """Determinants of whole numbers, which are exact where floats would lose them to cancellation."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from ppl.graph.node import EXACT_INTEGERS, as_floats
-from ppl.graph.operation import Array, Bounds, Kind, Operand, Operation
+from ppl.graph.operation import Array
 from ppl.graph.ops.linear_algebra import Determinant, inverse
 from ppl.interpreter.context import Context
 from ppl.interpreter.integers import require_nearly_always
+from ppl.interpreter.matrix_checks import MatrixTest
 from ppl.interpreter.modular import growth
 from ppl.interpreter.values.types import Tensor
 
@@ -49,20 +49,9 @@ class _WholeDeterminant(Determinant):
         return found
 
 
-class _KeepsDigits(Operation):
-    """Whether a matrix's determinant can be had from its elements as floats hold them."""
-
-    name, ranks, settings = "det keeps digits", (2,), ()
-
-    def kind(self, args: Sequence[Operand]) -> Kind:
-        return Kind.BOOL
-
-    def bounds(self, args: Sequence[Operand]) -> Bounds:
-        return 0.0, 1.0
-
-    def value(self, *args: Array) -> Array:
-        is_rounded = np.abs(args[0]).max(axis=(-2, -1)) >= EXACT_INTEGERS
-        return np.asarray(~(is_rounded & _is_ill_conditioned(args[0])), float)
+def _determinant_keeps_digits(matrices: Array) -> Array:
+    is_rounded = np.abs(matrices).max(axis=(-2, -1)) >= EXACT_INTEGERS
+    return np.asarray(~(is_rounded & _is_ill_conditioned(matrices)))
 
 
 def whole_determinant(context: Context, matrix: Tensor) -> Tensor:
@@ -74,7 +63,7 @@ def whole_determinant(context: Context, matrix: Tensor) -> Tensor:
     if largest >= EXACT_INTEGERS:
         require_nearly_always(
             context,
-            context.compute(_KeepsDigits(), matrix),
+            context.compute(MatrixTest(_determinant_keeps_digits), matrix),
             "`det` needs the last digits of a number that can be too large to keep them",
             "write it out as sums of products, which are exact",
         )

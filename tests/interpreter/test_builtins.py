@@ -5,6 +5,7 @@ import pytest
 from interpreter.harness import interpret, simulate
 from scipy import special, stats
 
+import ppl
 from ppl.interpreter.builtins import BUILTINS
 
 # x is a number in (0, 1), v a vector of four and m a 3 x 3 matrix.
@@ -174,3 +175,15 @@ def test_in_a_loop_that_runs_at_once(text, inputs):
     )
     assert not run.unrolled
     assert_matches(text, *(each[0] for each in simulate(run, "y", "X", "V", "M", count=1)))
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [("inv([[a, b], [7, 3]])", "singular"), ("cholesky([[a, b], [b, 22]])", "positive definite")],
+)
+def test_a_matrix_that_fails_in_one_world_of_many(text, fault):
+    draws = "a ~ DiscreteUniform(1, 22); b ~ DiscreteUniform(1, 5)"
+    with pytest.raises(ppl.PplError, match=fault):
+        ppl.infer(f"{draws}; query P({text}[1, 1] > 0)")
+    result = ppl.infer(f"{draws}; observe a > 12; query P({text}[1, 1] > 0)").results[0]
+    assert result.value == pytest.approx(1)

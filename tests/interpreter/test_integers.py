@@ -242,3 +242,11 @@ def test_the_variance_of_separate_large_draws_stays_cheap():
     wanted = sum(abs(2**a - 3**b) > 1 for a in range(1, 41) for b in range(1, 41)) / 1600
     result = ppl.infer(program).results[0]
     assert (result.value, result.method) == (pytest.approx(wanted), "enumeration")
+
+
+@pytest.mark.parametrize(
+    ("text", "gap"), [("[a^22, a^22 + 1]", 1), ("[0, 1e17, 1e17]", 0), ("[1e12 + 2, 1e12]", -2)]
+)
+def test_softmax_of_large_numbers(text, gap):
+    result = ppl.infer(f"{DRAWS}query E(last(softmax({text})))").results[0]
+    assert result.value == pytest.approx(stats.logistic.cdf(gap))

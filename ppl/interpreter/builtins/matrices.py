@@ -2,9 +2,9 @@
 
 from ppl.errors import PplError
 from ppl.graph import build
-from ppl.graph.node import Node, apply, constant
+from ppl.graph.node import constant
 from ppl.graph.operation import Kind
-from ppl.graph.ops import elementwise, linear_algebra, structural
+from ppl.graph.ops import linear_algebra
 from ppl.interpreter import arithmetic
 from ppl.interpreter.arithmetic import truth
 from ppl.interpreter.builtins.reductions import along_axis
@@ -12,6 +12,7 @@ from ppl.interpreter.builtins.registry import builtin
 from ppl.interpreter.builtins.sequences import eye
 from ppl.interpreter.context import Context
 from ppl.interpreter.determinants import whole_determinant
+from ppl.interpreter.matrix_checks import MatrixTest, has_cholesky_factor, is_invertible
 from ppl.interpreter.pairing import aligned_by_key, aligned_if_alike, warn_if_by_position
 from ppl.interpreter.values import selection
 from ppl.interpreter.values.arrays import numbers, tensor_of, whole_number
@@ -56,19 +57,14 @@ def _square(context: Context, x: Value, name: str) -> Tensor:
     return matrix
 
 
-def _all_elements(node: Node) -> Node:
-    return build.reduce(structural.ALL, node, 2)
-
-
 @builtin
 def inv(context: Context, matrix: Value) -> Value:
     """The inverse of a matrix."""
     square = _square(context, matrix, "inv")
     result = context.compute(linear_algebra.Inverse(), square)
     if not square.node.smooth:
-        sizes = [apply(elementwise.ABSOLUTE, each.node) for each in (square, result)]
-        conditioned = _all_elements(build.less(build.matmul(*sizes), 1e15))
-        context.require(square.like(conditioned), "this matrix is singular, so it has no inverse")
+        holds = context.compute(MatrixTest(is_invertible), square)
+        context.require(holds, "this matrix is singular, so it has no inverse")
     return result
 
 
@@ -110,11 +106,7 @@ def cholesky(context: Context, matrix: Value) -> Value:
     """The lower triangular L for which L @ transpose(L) is the matrix."""
     square = _square(context, matrix, "cholesky")
     lower = context.compute(linear_algebra.Cholesky(), square)
-    scale = build.unsqueeze(build.unsqueeze(build.total(apply(elementwise.ABSOLUTE, square.node), 2)))
-    error = apply(
-        elementwise.ABSOLUTE, build.matmul(lower.node, build.move_axis(lower.node, -1, -2)) - square.node
-    )
-    holds = square.like(_all_elements(apply(elementwise.AT_MOST, error, 1e-6 * scale)))
+    holds = context.compute(MatrixTest(has_cholesky_factor), square)
     context.require(
         holds,
         "cholesky's matrix must be symmetric and positive definite",

@@ -32,6 +32,8 @@ from ppl.interpreter.values.inputs import MISSING
 from ppl.interpreter.values.padded import rows_where
 from ppl.interpreter.values.types import Tensor, Value, as_keys, is_keyed, shown_shape, simplified
 
+_SWAMPS_A_LOGARITHM = 2.0**24  # added to more than this, the logarithm of a sum keeps under nine digits
+
 
 def along_axis(x: Tensor, axis: Value, name: str) -> Tensor:
     """With the given axis last, or flattened if there is none."""
@@ -256,7 +258,10 @@ def cumsum(context: Context, x: Value, axis: Value = None) -> Value:
 def softmax(context: Context, x: Value, axis: Value = -1) -> Value:
     """exp(x), scaled to sum to 1."""
 
-    def scaled(t: Tensor) -> Tensor:
+    def scaled(values: Tensor) -> Tensor:
+        t = near_zero(context, values)
+        if _SWAMPS_A_LOGARITHM < max(map(abs, t.node.bounds)) < math.inf:
+            t = t.like(t.node - build.unsqueeze(build.reduce(structural.GREATEST, t.node)))
         return t.like(build.exp(t.node - build.unsqueeze(context.compute(structural.LOG_SUM_EXP, t).node)))
 
     return keyed(lambda tensor: _keeping_shape(context, tensor, axis, "softmax", scaled), "softmax", x)
