@@ -19,6 +19,7 @@ Number = Any  # a float or a fraction; in a solve, also a row of them
 _CELLS_PER_UPDATE = 6  # what one update of a dictionary costs
 _MANY_EDGES = 20_000  # a chain with more, and several for each state, goes to compiled code at once
 _PATIENCE = 1_000_000  # updates, beyond a few for each edge, after which compiled code is tried
+_PRODUCTS_PER_CELL = 100  # of a separator's size cubed, as measured on chains that mix fast
 _ACCURACY = 1e-10  # to which compiled code must find that every state is left for certain
 
 
@@ -122,15 +123,48 @@ def _sparse_lu(
 ) -> Callable[[Array, str], Array] | None:
     """SuperLU without pivoting. Only its pivots can cancel, and None says that they lost too much."""
     from scipy import sparse
-    from scipy.sparse.linalg import splu
+    from scipy.sparse import csgraph, linalg
 
-    size = len(leaks)
-    spend(min(size**3 / 300, len(edges.masses) ** 2 / size * size**0.5 / 10 + size**2 / 100))
-    diagonal = sparse.diags_array(leaks + sum_by(edges.masses, edges.sources, size))
-    matrix = diagonal - sparse.csc_array((edges.masses, (edges.sources, edges.targets)), (size, size))
+    size, count = len(leaks), len(edges.masses)
+    moves = sparse.csr_array((edges.masses, (edges.sources, edges.targets)), (size, size))
+    matrix = sparse.diags_array(leaks + sum_by(edges.masses, edges.sources, size)) - moves
+    parts = csgraph.connected_components(moves, connection="strong")[1]
+    if np.all(parts[edges.sources] > parts[edges.targets]):  # no cycles: triangular, so nothing fills in
+        order, ordering = np.argsort(parts), "NATURAL"
+        spend(_CELLS_PER_UPDATE * count)
+    else:
+        order, ordering = np.arange(size), "MMD_AT_PLUS_A"
+        as_a_grid = min(size**3 / 300, count**2 / size * size**0.5 / 10 + size**2 / 100)
+        spend(max(as_a_grid, _separator(edges, size) ** 3 / _PRODUCTS_PER_CELL))
     try:
-        factors = splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+        factors = linalg.splu(
+            matrix[order][:, order].tocsc(), ordering, diag_pivot_thresh=0, options={"SymmetricMode": True}
+        )
     except RuntimeError:
         return None
-    sound = np.all(np.abs(factors.solve(leaks) - 1) < _ACCURACY) and np.all(factors.U.diagonal() > 0)
-    return factors.solve if sound else None
+    back = np.argsort(order)
+
+    def solve(columns: Array, transposition: str) -> Array:
+        return np.asarray(factors.solve(columns[order], transposition)[back])
+
+    sound = np.all(np.abs(solve(leaks, "N") - 1) < _ACCURACY) and np.all(factors.U.diagonal() > 0)
+    return solve if sound else None
+
+
+def _separator(edges: Edges, size: int) -> int:
+    """About how many states the factors will join all to all. In a chain that mixes fast, most of them.
+
+    Each level of a breadth-first search separates the graph (George and Liu, 1978). Hubs are set aside,
+    as they are eliminated last, and so are the results, which many states lead to.
+    """
+    from scipy.sparse import coo_array, csgraph
+
+    is_hub = np.bincount(np.concatenate([edges.sources, edges.targets]), minlength=size) > 10 * size**0.5
+    is_hub |= np.bincount(edges.sources, minlength=size) == 0
+    edges = edges.only(~is_hub[edges.sources] & ~is_hub[edges.targets])
+    graph = coo_array((np.ones(len(edges.masses)), (edges.sources, edges.targets)), (size, size)).tocsr()
+    parts = csgraph.connected_components(graph, directed=False)[1]
+    root = np.argmax(parts == np.argmax(np.bincount(parts)))
+    levels = csgraph.dijkstra(graph, directed=False, indices=root, unweighted=True)
+    widths = np.bincount(levels[np.isfinite(levels)].astype(int))
+    return int(np.minimum(widths[:-1], widths[1:]).max(initial=0))

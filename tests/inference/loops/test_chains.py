@@ -8,9 +8,11 @@ import pytest
 from scipy import stats
 
 import ppl
+from ppl.inference.budget import Budget, Cost
 from ppl.inference.errors import IntractableError
 from ppl.inference.loops import chains, fundamental
 from ppl.inference.loops.solver import LoopSolver
+from ppl.options import Options
 
 FLIPS = "n = 1; while sample(Bernoulli(0.5)) { n += 1 }\n"
 
@@ -305,3 +307,27 @@ def test_a_real_start_is_recognised_in_draws_whatever_its_round_off(more, flippe
     start = f"d ~ Bernoulli(0.5, size=7); x = sum(d * [1, 2, 3, 4, 5, 6, 7] / 7) + {more}"
     draws = ppl.infer(f"{start}\n{flipped}").draws(500, names=["x", "y"])
     assert np.abs(draws["y"]) == pytest.approx(draws["x"])
+
+
+@pytest.mark.parametrize("has_cycles", [False, True])
+def test_compiled_elimination_against_the_inverse(has_cycles):
+    random = np.random.default_rng(0)
+    order, moves = random.permutation(30), random.random((30, 30)) / 30
+    moves = (np.triu(moves, 1) + has_cycles * np.tril(moves, -1))[order][:, order]
+    edges = fundamental.Edges(*np.nonzero(moves), moves[moves > 0])
+    solve, inverse = (
+        fundamental._sparse_lu(edges, 1 - moves.sum(axis=1), float),
+        np.linalg.inv(np.eye(30) - moves),
+    )
+    np.testing.assert_allclose([solve(np.eye(30), "N"), solve(np.eye(30), "T").T], [inverse] * 2, atol=1e-14)
+
+
+def test_a_large_chain_that_mixes_fast_is_declined_before_it_is_factorised():
+    size = 30_000
+    sources = np.repeat(np.arange(size), 4)
+    edges = fundamental.Edges(
+        sources, np.random.default_rng(0).integers(size, size=4 * size), np.full(4 * size, 0.2)
+    )
+    budget = Budget.of(Options())
+    with pytest.raises(IntractableError), budget.attempt():
+        fundamental.Fundamental(edges, np.full(size, 0.2), lambda work: budget.require(Cost(work)))
