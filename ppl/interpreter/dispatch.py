@@ -9,7 +9,7 @@ from ppl.interpreter.execution.expressions import EXPRESSIONS
 from ppl.interpreter.execution.jumps import JUMP, unless_jumped
 from ppl.interpreter.execution.statements import STATEMENTS
 from ppl.interpreter.interpreter import Exit, Interpreter
-from ppl.interpreter.values.types import DistributionValue, Value, may_have_gaps
+from ppl.interpreter.values.types import DistributionValue, Tensor, Value, check_axes, may_have_gaps
 from ppl.syntax import tree
 
 
@@ -42,6 +42,8 @@ class TreeWalker(Interpreter):
         earlier = self.spread_gap
         try:
             value = EXPRESSIONS[type(node)](self, node)
+            if type(value) is Tensor and value.node.ndim:
+                check_axes(value.ndim)
         except PplError as error:
             raise locate(error, node.span) from error.__cause__
         if self.spread_gap is not earlier and not (

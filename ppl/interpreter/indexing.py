@@ -41,6 +41,7 @@ from ppl.interpreter.values.types import (
     Tensor,
     Value,
     as_key,
+    check_axes,
     described,
     has_parts,
     is_keyed,
@@ -163,6 +164,7 @@ def _index_tensor(context: Context, base: Tensor, indices: Sequence[Index]) -> V
     used = [index for index in indices if index is not None]
     if len(used) > base.ndim:
         raise PplError(f"too many indices: this is {shown_shape(base.shape)}")
+    check_axes(base.ndim + len(indices) - len(used))
     sizes = iter(base.shape)
     layout: list[Any] = []
     computed: dict[int, Tensor] = {}

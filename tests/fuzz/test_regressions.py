@@ -26,6 +26,10 @@ import ppl
         ('pair ~ Mixture([0.5, 0.5], [Dirac({"a": [1, 2]}), Dirac(1)], size=2)', "refused"),
         ("t = []; d ~ DiscreteUniform(1, 2); t += d; query t", "answered"),
         ("query NegativeBinomial(2, mean=[1, 1])", "answered"),
+        ("r ~ Gamma(2, 1); observe 1 ~ Censored(Exponential(r), upper=2); query E(r, given=r)", "refused"),
+        (f"x ~ Poisson({'[' * 24}1{']' * 24}); query E(x + x)", "answered"),
+        (f"x ~ Poisson({'[' * 33}1{']' * 33}); query x + x", "refused"),
+        (f"query [1][{'None, ' * 70}0]", "refused"),
         ("def g() { return [] }; x ~ Infer(g())", "answered"),
     ],
 )
@@ -50,6 +54,16 @@ def test_new_rows_that_hold_no_numbers(cells):
     program = "-e=m ~ Normal(0, 1); observe y ~ Normal(m * x, 1)"
     words = ["run", program, "--set=x=1.5,2", "--set=y=1,2", "--predict=new.json"]
     assert Command(words, {"new.json": json.dumps({"x": cells}).encode()}).outcome() == "refused"
+
+
+def test_a_network_may_have_more_parents_than_an_array_has_axes(tmp_path):
+    names = [f"p{at}" for at in range(30)]
+    roots = [
+        f"variable {p} {{ type discrete [1] {{ on }}; }} probability ({p}) {{ table 1; }}" for p in names
+    ]
+    child = f"variable c {{ type discrete [2] {{ y, n }}; }} probability (c | {', '.join(names)}) "
+    (tmp_path / "n.bif").write_text("\n".join([*roots, child + "{ default 0.25, 0.75; }"]))
+    assert ppl.load(tmp_path / "n.bif").infer(fractions=True).query('P(c == "y")').fraction == "1/4"
 
 
 def test_a_list_among_numbers_and_words():

@@ -28,6 +28,7 @@ from ppl.interpreter.values.types import (
     Tensor,
     UnrollNeededError,
     Value,
+    check_axes,
     check_items,
     described,
     is_keyed,
@@ -153,6 +154,7 @@ def stacked(items: Sequence[Value]) -> Tensor | None:
         if tensor is None or (tensors and tensor.shape != tensors[0].shape):
             return None
         tensors.append(tensor)
+    check_axes(tensors[0].ndim + 1)
     return _joined(build.stack, tensors)
 
 

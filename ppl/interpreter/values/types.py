@@ -27,6 +27,7 @@ Labels = tuple[Key, ...]
 NUMBERS = (bool, int, float, Fraction)
 SCALARS = (str, *NUMBERS)  # Fraction comes last, because to test for it is slow
 MAX_ITEMS = 2 * 10**6
+_MAX_AXES = 24  # NumPy broadcasts 32 at most, and loops and particles add their own
 
 
 def check_items(count: int) -> None:
@@ -36,6 +37,11 @@ def check_items(count: int) -> None:
             "this value is too large: the limit is 2,000,000 separate members, tuples or other items",
             hint="an array of numbers may have 10^8 elements",
         )
+
+
+def check_axes(count: int) -> None:
+    if count > _MAX_AXES:
+        raise PplError(f"this array has too many axes: the limit is {_MAX_AXES}")
 
 
 class UnrollNeededError(Exception):

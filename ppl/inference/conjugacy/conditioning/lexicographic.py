@@ -19,7 +19,8 @@ from ppl.graph.analysis.components import connected_components
 from ppl.graph.node import TRUE, Node, apply, constant
 from ppl.graph.operation import Array
 from ppl.graph.ops import elementwise
-from ppl.graph.stochastic import Condition, condition_like, origin_of, term
+from ppl.graph.stochastic import Condition, Input, condition_like, origin_of, term
+from ppl.graph.traverse import ancestors
 from ppl.inference.budget import Budget
 from ppl.inference.conjugacy.conditioning.explanations import Datum, undecidable
 from ppl.inference.conjugacy.conditioning.relaxation import Relaxation
@@ -134,6 +135,8 @@ class Contest:
         parts = connected_components([*support, penalty, *events])
         wanted = {penalty, *events}
         terms = [each for part in parts if not wanted.isdisjoint(part) for each in part if each not in events]
+        if any(isinstance(each.op, Input) for each in ancestors([*terms, *events])):
+            raise IntractableError("the masses rest on a value that is yet to be given")
         solver = DiscreteSolver(terms, _TAIL, False, list, Budget(_WORK))
         if solver.log_evidence == -math.inf:
             # A possible world may lie beyond the cut of an infinite support.
