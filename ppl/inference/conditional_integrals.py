@@ -18,7 +18,6 @@ from ppl.graph.operation import ALMOST_ONE, Array, Bounds, Operand, Operation, S
 from ppl.graph.traverse import ancestors, draws_under
 from ppl.inference.budget import Budget
 from ppl.inference.conditional_moments import ConditionalMoments
-from ppl.inference.conjugacy.rewriting import titles
 from ppl.inference.prior_sampling import prior_draws
 from ppl.inference.quadrature.affordability import allowance
 from ppl.inference.quadrature.axes import ValueAxis
@@ -32,6 +31,7 @@ from ppl.inference.quadrature.work import Meter
 from ppl.inference.report import Report
 from ppl.inference.symbolic.laws import Laws
 from ppl.inference.symbolic.moments import Moments
+from ppl.inference.wording import titles
 
 _TABLE_ACCURACY = ACCURACY / 10
 _ACCURACY_AT_DRAWS = 1e-6  # far below the error of the sample that asks

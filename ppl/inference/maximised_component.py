@@ -9,13 +9,13 @@ from ppl.graph.node import DISCRETE, Node
 from ppl.graph.operation import Array
 from ppl.graph.stochastic import Factor
 from ppl.graph.traverse import draws_under
-from ppl.inference.conjugacy.rewriting import titles
 from ppl.inference.engine import Engine
 from ppl.inference.enumeration.marginalisation import Marginalisation, particle_lowering
 from ppl.inference.errors import IntractableError
 from ppl.inference.optimisation.optimiser import Optimum, maximise
 from ppl.inference.planner import plan
 from ppl.inference.report import Report
+from ppl.inference.wording import titles
 
 
 def maximum(

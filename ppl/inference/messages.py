@@ -19,8 +19,9 @@ from ppl.graph.operation import Array, Kind
 from ppl.graph.ops.structural import ALL, ANY
 from ppl.graph.stochastic import Origin, Term, condition_like, draw, origin_of
 from ppl.graph.traverse import ancestors, direct_draws, draws_under
-from ppl.inference.conjugacy.rewriting import factor, is_normal, titles
+from ppl.inference.conjugacy.rewriting import factor, is_normal
 from ppl.inference.posterior import FactoredPosterior
+from ppl.inference.wording import titles
 
 _MOST_STATES = 2**14
 _MOST_CORRELATED = 200  # Gaussian elements whose dense factor is still cheap to carry

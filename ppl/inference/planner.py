@@ -14,11 +14,12 @@ from ppl.graph.traverse import Substitution, draws_under
 from ppl.inference.budget import Declined
 from ppl.inference.conjugacy.conditioning.equalities import resolve_equalities
 from ppl.inference.conjugacy.passes import integrate
-from ppl.inference.conjugacy.rewriting import IsPossible, Rewriting, titles
+from ppl.inference.conjugacy.rewriting import IsPossible, Rewriting
 from ppl.inference.enumeration.solver import DiscreteSolver
 from ppl.inference.errors import IntractableError, no_exact_answer
 from ppl.inference.quadrature.thresholds import by_pieces
 from ppl.inference.strategy import Component, InferenceContext, Solution, Strategy, merged
+from ppl.inference.wording import titles
 
 _MOST_COMPONENTS = 6  # more than this many are planned, or sampled, as one
 _HYBRID = CONTINUOUS | DISCRETE

@@ -25,7 +25,6 @@ from ppl.graph.traverse import Substitution, dependence, draws_under
 from ppl.inference import saturation
 from ppl.inference.budget import Declined
 from ppl.inference.conjugacy.predicting import discrete_first
-from ppl.inference.conjugacy.rewriting import counted, title
 from ppl.inference.enumeration.elimination.factor_graph import FactorGraph
 from ppl.inference.errors import IntractableError, no_exact_answer
 from ppl.inference.estimators.weighted_sample import WeightedSample
@@ -39,6 +38,7 @@ from ppl.inference.sampled_component import SampledComponent, reasons
 from ppl.inference.strategy import Component, InferenceContext, merged
 from ppl.inference.symbolic.laws import Laws
 from ppl.inference.symbolic.moments import Moments
+from ppl.inference.wording import counted, title
 from ppl.inference.working import Elimination
 
 if TYPE_CHECKING:

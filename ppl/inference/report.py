@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ppl.graph.loop_summary import LoopMethod, Working
+from ppl.inference.wording import listed
 from ppl.inference.working import Sentence
 
 Step = Sentence | Working
@@ -70,18 +70,15 @@ class Report:
         self.rarest = min(self.rarest, other.rarest)
 
 
-def _listed(names: Iterable[str]) -> str:
-    own = list(dict.fromkeys(names))
-    return ", ".join(own[:4]) + (f" and {len(own) - 4:,} more" if len(own) > 4 else "")
-
-
 def warnings_of(reports: list[tuple[str, Report]]) -> list[str]:
     """One for each problem, with the queries that have it."""
     affected: dict[str, list[str]] = defaultdict(list)
     for name, report in reports:
         for problem in report.problems:
             affected[problem].append(f"`{name}`")
-    return [f"{_listed(names)} cannot be trusted: {problem}" for problem, names in affected.items()]
+    return [
+        f"{listed(dict.fromkeys(names))} cannot be trusted: {problem}" for problem, names in affected.items()
+    ]
 
 
 def summary_of(step: Step) -> str:

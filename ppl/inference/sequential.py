@@ -15,13 +15,14 @@ from ppl.graph.operation import Array
 from ppl.graph.ops import elementwise
 from ppl.graph.stochastic import Deal, Draw, Observe, is_cut
 from ppl.graph.traverse import Substitution, ancestors, rebuilt
-from ppl.inference.conjugacy.rewriting import IsPossible, counted, titles
+from ppl.inference.conjugacy.rewriting import IsPossible
 from ppl.inference.errors import IntractableError
 from ppl.inference.messages import Message, message
 from ppl.inference.planner import Plan, plan
 from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.report import Report
 from ppl.inference.strategy import InferenceContext
+from ppl.inference.wording import counted, titles
 
 _SHORT_FORMULA = 16  # steps; a longer formula is taken for a running state, and carried as a whole
 _INSEPARABLE, _BRANCH_WITH_MASS, _BRANCH_WITH_DENSITY = "inseparable", "mass", "density"

@@ -16,7 +16,7 @@ from ppl.graph.node import TRUE, Node, apply, as_floats, constant
 from ppl.graph.operation import Array, Kind
 from ppl.graph.stochastic import Condition, Estimate, term
 from ppl.inference.engine import Engine
-from ppl.inference.enumeration.solver import outcome_codes
+from ppl.inference.enumeration.lowering.outcomes import outcome_codes
 from ppl.inference.estimators.weighted_sample import WeightedSample
 from ppl.inference.expectations import Expectations
 from ppl.inference.marginals import Marginals, exact_marginals

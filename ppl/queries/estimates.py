@@ -17,11 +17,12 @@ from ppl.graph.ops.structural import Take
 from ppl.graph.stochastic import Draw, Factor, family_of, observation, origin_of
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import Substitution, ancestors, direct_draws, draws_under
-from ppl.inference.conjugacy.rewriting import Rewriting, title
+from ppl.inference.conjugacy.rewriting import Rewriting
 from ppl.inference.errors import no_exact_answer
 from ppl.inference.estimators.weights import standard_error
 from ppl.inference.marginals import Marginals
 from ppl.inference.symbolic.moments import Moments
+from ppl.inference.wording import title
 from ppl.interpreter.values.arrays import array_of
 from ppl.interpreter.values.types import Key, Map, Value, plain
 from ppl.queries.context import QueryContext, flattened, leaves, restructured

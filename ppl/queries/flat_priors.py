@@ -16,7 +16,7 @@ from ppl.graph.node import Node, constant
 from ppl.graph.operation import TINY, Bounds
 from ppl.graph.stochastic import Draw, draw, family_of, origin_of
 from ppl.graph.traverse import direct_draws
-from ppl.inference.conjugacy.rewriting import title
+from ppl.inference.wording import title
 
 _WIDEST = 10**5  # values over which a count with no upper bound is searched
 

@@ -14,7 +14,7 @@ from ppl.graph.node import Node, apply, as_floats, constant
 from ppl.graph.operation import Array
 from ppl.graph.ops import structural
 from ppl.graph.ops.linear_algebra import Cholesky
-from ppl.inference.enumeration.solver import outcome_codes
+from ppl.inference.enumeration.lowering.outcomes import outcome_codes
 from ppl.inference.marginals import Marginals
 from ppl.interpreter.pairing import aligned_by_key
 from ppl.interpreter.values.arrays import members, values_of, with_common_labels

@@ -16,10 +16,11 @@ from ppl.graph.ops import elementwise
 from ppl.graph.procedure import ENDED, Procedure
 from ppl.graph.stochastic import Condition, Draw, Factor, FamilyMethod, draw, term
 from ppl.graph.traverse import Substitution, ancestors, dependence, draws_under
-from ppl.inference.conjugacy.rewriting import is_a, on_line
+from ppl.inference.conjugacy.rewriting import is_a
 from ppl.inference.engine import Engine
 from ppl.inference.expectations import Expectations
 from ppl.inference.report import Report
+from ppl.inference.wording import on_line
 
 _KINKS = (elementwise.MINIMUM, elementwise.MAXIMUM, elementwise.ABSOLUTE)
 _LEAST_CHANCE = 1e-12

@@ -16,7 +16,7 @@ from ppl.graph.operation import Array
 from ppl.graph.traverse import Substitution
 from ppl.inference.checks import validate
 from ppl.inference.engine import Engine
-from ppl.inference.enumeration.solver import outcome_codes
+from ppl.inference.enumeration.lowering.outcomes import outcome_codes
 from ppl.inference.errors import IntractableError
 from ppl.inference.loops.entries import RowNumber, entries_of
 from ppl.inference.report import Report

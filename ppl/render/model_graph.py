@@ -9,7 +9,7 @@ from ppl.graph.node import Node
 from ppl.graph.procedure import Placeholder
 from ppl.graph.stochastic import Condition, Draw, Factor, Observe, is_cut, origin_of
 from ppl.graph.traverse import Fold, dependence
-from ppl.inference.conjugacy.rewriting import on_line, written_name
+from ppl.inference.wording import on_line, written_name
 from ppl.interpreter.interpreter import Interpreter
 from ppl.interpreter.scope import Binding, Name, PendingFamily, Scope
 from ppl.interpreter.values.types import Map, Member, PaddedArray, Partial, Tensor

@@ -18,10 +18,10 @@ from ppl.graph.operation import Array, Kind
 from ppl.graph.stochastic import Condition, origin_of
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import draws_under
-from ppl.inference.conjugacy.rewriting import title
 from ppl.inference.estimators.weights import resampled
 from ppl.inference.report import ALGORITHMS
 from ppl.inference.sampling.particles import Particles
+from ppl.inference.wording import title
 from ppl.interpreter.addresses import Addresser, log_prior, reached_rounds, rounds_of
 from ppl.interpreter.context import Context, Site
 from ppl.queries.context import QueryContext

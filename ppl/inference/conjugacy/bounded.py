@@ -22,8 +22,9 @@ from ppl.graph.ops import structural
 from ppl.graph.stochastic import Draw, FamilyMethod, draw, family_of, origin_of
 from ppl.graph.traverse import ancestors
 from ppl.inference.conjugacy.priors import BetaPrior, FlatPrior, Prior, prior_from
-from ppl.inference.conjugacy.rewriting import Rewriting, counted, factor, is_a, title
+from ppl.inference.conjugacy.rewriting import Rewriting, factor, is_a
 from ppl.inference.conjugacy.updating import absorbed
+from ppl.inference.wording import counted, title
 
 
 def _log_mass(family: Family, parameters: Sequence[Node], lower: Node, upper: Node) -> Node:

@@ -9,9 +9,10 @@ from ppl.inference.conjugacy.conditioning.truncation import censor, truncate
 from ppl.inference.conjugacy.gaussian.networks import update_gaussians
 from ppl.inference.conjugacy.gaussian.sufficient import to_statistics
 from ppl.inference.conjugacy.predicting import discrete_first
-from ppl.inference.conjugacy.rewriting import Rewriting, titles
+from ppl.inference.conjugacy.rewriting import Rewriting
 from ppl.inference.conjugacy.updating import update_priors
 from ppl.inference.conjugacy.wishart import update_wisharts
+from ppl.inference.wording import titles
 
 
 def integrate(state: Rewriting) -> Rewriting:

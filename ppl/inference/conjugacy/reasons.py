@@ -4,7 +4,7 @@ from ppl.graph.node import Node
 from ppl.graph.ops import elementwise
 from ppl.graph.stochastic import Condition, Draw, Observe, family_of, origin_of
 from ppl.graph.traverse import ancestors
-from ppl.inference.conjugacy.rewriting import likelihood_name, title, titles
+from ppl.inference.wording import likelihood_name, title, titles
 
 _LINKS = {"BernoulliLogit": "a logit", "BinomialLogit": "a logit", "PoissonLog": "a logarithm"}
 _VERBS = {"multiply": "is scaled", "add": "is shifted", "subtract": "is shifted", "divide": "is in a ratio"}

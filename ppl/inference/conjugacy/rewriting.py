@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from ppl.distributions.registry import FAMILIES
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.node import DISCRETE, Node
-from ppl.graph.stochastic import Draw, Factor, Observe, Origin, family_of, origin_of, term
+from ppl.graph.stochastic import Draw, Factor, Observe, origin_of, term
 from ppl.graph.traverse import Substitution, draws_under
 from ppl.inference.report import Step
 
@@ -71,31 +70,3 @@ def is_a(node: Node | None, *families: str) -> bool:
 def is_normal(node: Node) -> bool:
     """Whether it is a draw of independent Gaussian elements."""
     return isinstance(node.op, Draw) and node.op.family.gaussian and not node.op.family.event_rank
-
-
-def likelihood_name(observed: Node) -> str:
-    return family_of(observed).name.replace("Residuals", "Normal").removeprefix("TwoSided")
-
-
-def written_name(node: Node) -> str:
-    """Of its family, as a program writes it: `Bernoulli(logit=x)` is a Bernoulli."""
-    names = (vars(kind).get("name", "") for kind in type(family_of(node)).__mro__)
-    return next((name for name in names if name in FAMILIES), family_of(node).name)
-
-
-def title(node: Node) -> str:
-    origin = origin_of(node)
-    return origin.name or f"the {written_name(node)} draw{on_line(origin)}"
-
-
-def titles(nodes: Iterable[Node], most: int = 6) -> str:
-    names = list(dict.fromkeys(map(title, nodes)))
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
-def on_line(origin: Origin) -> str:
-    return f" on line {origin.span.line}" if origin.span else ""
-
-
-def counted(count: float, noun: str, plural: str = "s") -> str:
-    return f"{count:,.12g} {noun}{'' if count == 1 else plural}"

@@ -18,8 +18,9 @@ from ppl.graph.node import Node
 from ppl.graph.stochastic import Draw, family_of, observation, origin_of
 from ppl.graph.traverse import dependence, direct_draws, draws_under
 from ppl.inference.conjugacy.priors import Prior, prior_of, times_log
-from ppl.inference.conjugacy.rewriting import Rewriting, counted, factor, likelihood_name, title, titles
+from ppl.inference.conjugacy.rewriting import Rewriting, factor
 from ppl.inference.conjugacy.rules import RULES, Rule, standard_form
+from ppl.inference.wording import counted, likelihood_name, title, titles
 from ppl.inference.working import ConjugateUpdate
 
 _MOST_WRITTEN = 12  # elements of a parameter that is written out in a step

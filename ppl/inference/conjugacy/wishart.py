@@ -23,7 +23,8 @@ from ppl.graph.ops import elementwise
 from ppl.graph.ops.linear_algebra import Cholesky, Inverse
 from ppl.graph.stochastic import Draw, Origin, draw, family_of, origin_of
 from ppl.graph.traverse import dependence
-from ppl.inference.conjugacy.rewriting import Rewriting, counted, factor, is_a, title, titles
+from ppl.inference.conjugacy.rewriting import Rewriting, factor, is_a
+from ppl.inference.wording import counted, title, titles
 
 
 def is_wishart(node: Node) -> bool:

@@ -12,14 +12,14 @@ import numpy as np
 
 from ppl.graph import build
 from ppl.graph.node import Node, as_exact, as_floats
-from ppl.graph.operation import Array, Kind
+from ppl.graph.operation import Array
 from ppl.graph.traverse import Substitution, ancestors, draws_under
 from ppl.inference.budget import Budget, Declined
 from ppl.inference.enumeration.arithmetic import sum_by
 from ppl.inference.enumeration.enumerator import Enumerator
 from ppl.inference.enumeration.linearity import has_cancelled, linear_steps, without_cancelling
 from ppl.inference.enumeration.lowering.lower import Lowering
-from ppl.inference.enumeration.lowering.outcomes import distinct
+from ppl.inference.enumeration.lowering.outcomes import outcome_codes
 from ppl.inference.enumeration.lowering.supports import bits_of
 from ppl.inference.enumeration.lowering.tables import Table
 from ppl.inference.enumeration.pools.detection import Pool, candidates, pool_of, symmetric_uses
@@ -326,20 +326,6 @@ def _side_by_side(columns: Sequence[Array]) -> Array:
     for place, column in enumerate(columns):
         whole[: len(column), place] = column[:, 0]
     return whole
-
-
-def outcome_codes(values: Array) -> tuple[Array, Array]:
-    """The different rows of a matrix, in order, and which of them each row is."""
-    if not values.shape[1]:
-        return values[:1], np.zeros(len(values), np.intp)
-    columns = [distinct(column, Kind.REAL) for column in values.T]
-    codes = columns[0][1]
-    if len(columns) == 1:
-        return columns[0][0][:, None], codes
-    for outcomes, own in columns[1:]:
-        codes = np.unique(codes * len(outcomes) + own, return_inverse=True)[1]
-    firsts = np.unique(codes, return_index=True)[1]
-    return np.stack([outcomes[own[firsts]] for outcomes, own in columns], axis=1), codes
 
 
 def _means(enumerator: Enumerator, nodes: Sequence[Node]) -> list[Array]:

@@ -18,8 +18,9 @@ from ppl.graph.stochastic import draw, family_of, log_density, origin_of
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import draws_under
 from ppl.inference.budget import Budget
-from ppl.inference.conjugacy.rewriting import Rewriting, counted, factor, titles
+from ppl.inference.conjugacy.rewriting import Rewriting, factor
 from ppl.inference.density.space import grand_total
+from ppl.inference.wording import counted, titles
 
 _MOST_CELLS = 2**24  # in the list itself: worlds times the elements of the draws
 _MOST_WORK = 2e8  # in cells: some seconds, after which sampling is quicker

@@ -11,7 +11,6 @@ from ppl.graph.operation import Array
 from ppl.graph.stochastic import family_of
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import draws_under
-from ppl.inference.conjugacy.rewriting import titles
 from ppl.inference.enumeration.marginalisation import Marginalisation, particle_lowering
 from ppl.inference.errors import NoWeightError, TooLargeError
 from ppl.inference.estimators.weights import resampled
@@ -19,6 +18,7 @@ from ppl.inference.jobs import Job
 from ppl.inference.latent.escapes import escapes
 from ppl.inference.latent.windows import Window, within
 from ppl.inference.sampling.particles import Particles
+from ppl.inference.wording import titles
 from ppl.options import Options
 
 # A table's cost doubles with each variable in it, so from both of these on they are quicker to sample.

@@ -13,7 +13,6 @@ from ppl.graph.procedure import ENDED, REJECTED, Procedure
 from ppl.graph.stochastic import Condition, Factor, Origin, draw, observation, term
 from ppl.graph.traverse import ancestors
 from ppl.inference.budget import CELLS_PER_NODE, Cost
-from ppl.inference.conjugacy.rewriting import counted, on_line
 from ppl.inference.enumeration.arithmetic import ratio
 from ppl.inference.errors import IntractableError
 from ppl.inference.loops.entries import RowNumber, entries_of
@@ -21,6 +20,7 @@ from ppl.inference.loops.law import NEARLY_UNDERFLOWED, Law, Row, distinct
 from ppl.inference.loops.paths import Branches, Enumeration
 from ppl.inference.loops.rewards import Reward
 from ppl.inference.strategy import InferenceContext
+from ppl.inference.wording import counted, on_line
 from ppl.inference.working import SolvedChain, SolvedRecursion
 
 

@@ -11,12 +11,12 @@ from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.node import Node
 from ppl.graph.operation import Array
 from ppl.inference.budget import Budget
-from ppl.inference.conjugacy.rewriting import titles
 from ppl.inference.quadrature.affordability import HEADROOM, allowance
 from ppl.inference.quadrature.nested import AIM, Integral
 from ppl.inference.quadrature.panels import Averages
 from ppl.inference.quadrature.work import Meter
 from ppl.inference.report import Report
+from ppl.inference.wording import titles
 from ppl.inference.working import Integration
 
 ACCURACY = 1e-8

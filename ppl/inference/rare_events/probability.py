@@ -10,7 +10,6 @@ from ppl.graph import build
 from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.node import Node
 from ppl.graph.operation import Array
-from ppl.inference.conjugacy.rewriting import counted
 from ppl.inference.estimators.weights import GROUPS, jackknife_means
 from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.rare_events.regions import any_of, regions
@@ -18,6 +17,7 @@ from ppl.inference.rare_events.routes import Routes
 from ppl.inference.rare_events.standard_space import StandardSpace
 from ppl.inference.rare_events.subset_simulation import SubsetSimulation
 from ppl.inference.report import Report
+from ppl.inference.wording import counted
 
 # Relative standard errors. The aim leaves room for the noise in the error itself.
 _AIM, _TOLERATED = 0.04, 0.1

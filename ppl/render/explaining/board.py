@@ -1,7 +1,7 @@
 """What an explanation is made of: lines and tables, as text or as HTML."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from html import escape
 from typing import Any, NamedTuple
@@ -49,11 +49,6 @@ def from_log(log: float) -> str:
 def quotation(text: str) -> str:
     """Some of the program's text, on one short line."""
     return clipped(" ".join(printable(text).split()), _LONGEST_QUOTATION)
-
-
-def listed(items: Iterable[str], most: int = 4, separator: str = ", ") -> str:
-    own = list(items)
-    return separator.join(own[:most]) + (f" and {len(own) - most:,} more" if len(own) > most else "")
 
 
 class Explanation(str):

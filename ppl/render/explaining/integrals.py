@@ -7,8 +7,8 @@ from ppl.graph.node import Node
 from ppl.graph.operation import ALMOST_ONE, TINY
 from ppl.graph.stochastic import Draw, family_of, origin_of
 from ppl.graph.traverse import direct_draws, draws_under
-from ppl.inference.conjugacy.rewriting import title, titles, written_name
 from ppl.inference.report import summary_of
+from ppl.inference.wording import title, titles, written_name
 from ppl.inference.working import Integration
 from ppl.queries.context import QueryContext, Question
 from ppl.render.explaining.board import Passage, figure, from_log, quotation

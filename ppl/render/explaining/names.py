@@ -11,10 +11,11 @@ from ppl.graph.node import Node, as_floats
 from ppl.graph.operation import Kind
 from ppl.graph.procedure import Procedure
 from ppl.graph.stochastic import Draw, Factor, Observe, is_cut, origin_of
+from ppl.inference.wording import listed
 from ppl.interpreter.scope import Binding, Name
 from ppl.interpreter.values.types import Map, Tensor, plain
 from ppl.queries.context import Question
-from ppl.render.explaining.board import listed, quotation
+from ppl.render.explaining.board import quotation
 from ppl.render.spelling import brief, subscript
 
 _MOST_ELEMENTS = 4

@@ -6,8 +6,8 @@ from contextlib import suppress
 from copy import copy
 
 from ppl.graph.node import Node
-from ppl.inference.conjugacy.rewriting import titles
 from ppl.inference.report import METHODS, Report, Step, summary_of
+from ppl.inference.wording import listed, titles
 from ppl.inference.working import (
     ConjugateUpdate,
     Elimination,
@@ -17,15 +17,7 @@ from ppl.inference.working import (
     SolvedRecursion,
 )
 from ppl.queries.context import Question
-from ppl.render.explaining.board import (
-    Explanation,
-    Passage,
-    Section,
-    Sheet,
-    explanation_of,
-    listed,
-    quotation,
-)
+from ppl.render.explaining.board import Explanation, Passage, Section, Sheet, explanation_of, quotation
 from ppl.render.explaining.cases import UNAVAILABLE, by_element, cases_of, is_small
 from ppl.render.explaining.chains import solved_chain
 from ppl.render.explaining.integrals import closed_form, integral

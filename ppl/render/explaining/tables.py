@@ -12,9 +12,9 @@ from ppl.graph.operation import Array
 from ppl.graph.ops import elementwise
 from ppl.graph.stochastic import Condition, Draw, Observe, family_of, origin_of
 from ppl.graph.traverse import ancestors, direct_draws
-from ppl.inference.conjugacy.rewriting import titles
+from ppl.inference.wording import listed, titles
 from ppl.queries.context import QueryContext, Question
-from ppl.render.explaining.board import MOST_ROWS, Passage, Sheet, figure, from_log, listed, quotation
+from ppl.render.explaining.board import MOST_ROWS, Passage, Sheet, figure, from_log, quotation
 from ppl.render.explaining.cases import (
     Cases,
     exact_evidence,

@@ -10,8 +10,8 @@ from ppl.graph.operation import Array, Kind
 from ppl.graph.stochastic import Draw, family_of
 from ppl.graph.tape import Tape
 from ppl.graph.traverse import direct_draws
-from ppl.inference.conjugacy.rewriting import likelihood_name, title, titles
 from ppl.inference.report import summary_of
+from ppl.inference.wording import likelihood_name, title, titles
 from ppl.inference.working import ConjugateUpdate, GaussianUpdate
 from ppl.render.explaining.board import MOST_ROWS, Passage, Sheet, figure
 from ppl.render.explaining.names import Named, spelt

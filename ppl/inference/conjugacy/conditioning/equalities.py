@@ -29,7 +29,8 @@ from ppl.inference.conjugacy.conditioning.lexicographic import Contest, Decided
 from ppl.inference.conjugacy.conditioning.pinning import Alternative, Pin, pinned, pivot_entries, solved_for
 from ppl.inference.conjugacy.conditioning.relaxation import Relaxation
 from ppl.inference.conjugacy.gaussian.networks import is_gaussian
-from ppl.inference.conjugacy.rewriting import IsPossible, Rewriting, on_line, titles
+from ppl.inference.conjugacy.rewriting import IsPossible, Rewriting
+from ppl.inference.wording import on_line, titles
 
 _ROUND_OFF = 1e-9  # relative: an equation that earlier ones have settled need hold no more closely
 

@@ -14,8 +14,8 @@ from ppl.graph.operation import Operation
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Condition, Draw, origin_of
 from ppl.graph.traverse import operands, rebuilt
-from ppl.inference.conjugacy.rewriting import on_line
 from ppl.inference.errors import MEASUREMENT_HINT
+from ppl.inference.wording import on_line
 
 
 class Equation(NamedTuple):

@@ -18,7 +18,8 @@ from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Condition, FamilyMethod, condition_like, draw, family_of, origin_of
 from ppl.graph.traverse import draws_under
 from ppl.inference.conjugacy.conditioning.isolating import isolated
-from ppl.inference.conjugacy.rewriting import Rewriting, factor, on_line, title
+from ppl.inference.conjugacy.rewriting import Rewriting, factor
+from ppl.inference.wording import on_line, title
 
 
 def _bound(each: Node) -> Interval | None:

@@ -22,8 +22,9 @@ from ppl.inference.conjugacy.gaussian import costs
 from ppl.inference.conjugacy.gaussian.filtering import filtered
 from ppl.inference.conjugacy.gaussian.least_squares import SingularError, SparseQR
 from ppl.inference.conjugacy.gaussian.sufficient import NORMAL, RESIDUALS
-from ppl.inference.conjugacy.rewriting import Rewriting, counted, factor, titles
+from ppl.inference.conjugacy.rewriting import Rewriting, factor
 from ppl.inference.conjugacy.rules import HALF_LOG_TAU
+from ppl.inference.wording import counted, titles
 from ppl.inference.working import GaussianUpdate
 
 UNBOUNDED_WEIGHT = 1e250  # the log weight of an improper world: finite, so that a condition can rule it out

@@ -12,9 +12,10 @@ from ppl.graph.analysis.affine import MAX_ENTRIES, Affines, DeclinedError, Entri
 from ppl.graph.node import CONTINUOUS, Node, as_floats, constant
 from ppl.graph.operation import Array, Kind
 from ppl.graph.stochastic import Observe, observation, origin_of
-from ppl.inference.conjugacy.rewriting import Rewriting, factor, on_line
+from ppl.inference.conjugacy.rewriting import Rewriting, factor
 from ppl.inference.conjugacy.rules import HALF_LOG_TAU
 from ppl.inference.enumeration.lowering.outcomes import distinct_rows
+from ppl.inference.wording import on_line
 
 NORMAL = FAMILIES["Normal"]
 _FEWEST_ROWS = 50  # fewer observations are left as they are

@@ -70,3 +70,17 @@ def ranked(codes: Array) -> tuple[Array, Array]:
     meanings = np.repeat(ordered[-1:], steps.max() + 1, axis=0)
     np.put_along_axis(meanings, steps, ordered, axis=0)
     return ranks, meanings
+
+
+def outcome_codes(values: Array) -> tuple[Array, Array]:
+    """As `distinct_rows`, but round-off is judged within each column."""
+    if not values.shape[1]:
+        return values[:1], np.zeros(len(values), np.intp)
+    columns = [distinct(column, Kind.REAL) for column in values.T]
+    codes = columns[0][1]
+    if len(columns) == 1:
+        return columns[0][0][:, None], codes
+    for outcomes, own in columns[1:]:
+        codes = np.unique(codes * len(outcomes) + own, return_inverse=True)[1]
+    firsts = np.unique(codes, return_index=True)[1]
+    return np.stack([outcomes[own[firsts]] for outcomes, own in columns], axis=1), codes
