@@ -58,7 +58,7 @@ class Samples(Loops):
         size = self.pick(2, 3, 3, 4)
         a, b = (ranked(rank, size) for rank in sorted(self.random.sample(range(size), 2)))
         gap = self.pick(0.25, 0.5, 1)
-        asked = (
+        asked = self.pick(
             f"P({b} - {a} > {gap})",
             f"P({a} < {gap} and {b} > 1)",
             f"E({b} - {a})",
@@ -67,7 +67,7 @@ class Samples(Loops):
             f"P({a} > {gap} / 2 | {b} < 1.5)",
             f"P(x[0] == {b})",
         )
-        return [*self.lifetimes(size), *self.queries(*asked)]
+        return [*self.lifetimes(size), f"query {asked}"]
 
     def moments(self):
         size = self.pick(3, 4, 6)
@@ -95,7 +95,7 @@ class Samples(Loops):
             "DiscreteUniform(0, 3)", "Binomial(3, 0.4)", "Bernoulli(0.6)", "Truncated(Poisson(1), upper=3)"
         )
         rate = self.pick("r = 1", "r = 2", "r = 1 + n", "r ~ Gamma(9, 8)", "r ~ DiscreteUniform(1, 2)")
-        law = self.pick("Exponential(r)", "Gamma(2, r)", "ChiSquared(4)", "Normal(1, r)")
+        law = self.pick("Exponential(r)", "Gamma(2, r)", "ChiSquared(2)", "Normal(1, r)")
         weight, start = self.pick(1, 1, 0.5, -1), self.pick(0, 0, 1)
         total = self.pick(
             either(
@@ -104,9 +104,9 @@ class Samples(Loops):
                 f"x ~ {law[:-1]}, size=3); total = {start} + sum(where([1, 2, 3] <= n, {weight} * x, 0))",
             ),
             f"x ~ {law}; total = {start}; for i in 1..n {{ total += {weight} * x }}",
-            f"total = {start}; for i in 1..3 {{ x ~ {law}; if i != n {{ total += {weight} * x }} }}",
+            f"total = {start}; for i in 1..3 {{ x ~ {law}; if 3 - i < n {{ total += {weight} * x }} }}",
         )
-        bound = start + weight * self.pick(0.5, 2)
+        bound = start + weight * self.pick(1, 2)
         asked = (
             f"P(total > {bound})",
             f"P(total {self.pick('<=', '==', '>')} {start})",

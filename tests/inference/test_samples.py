@@ -52,6 +52,10 @@ def normal_range_exceeds(width, count):
             "n ~ DiscreteUniform(0, 6); x ~ Exponential(2, size=n); query P(sum(x) > 1)",
             stats.gamma.sf(1, range(1, 7), scale=0.5).sum() / 7,
         ),
+        (
+            "n ~ DiscreteUniform(0, 6); x ~ Exponential(2, size=n); query P(sum(-3 * x) < -3)",
+            stats.gamma.sf(1, range(1, 7), scale=0.5).sum() / 7,
+        ),
         ("n ~ DiscreteUniform(0, 6); x ~ Exponential(2, size=n); query P(sum(x) <= 0)", 1 / 7),
         (
             "n ~ DiscreteUniform(1, 6); x ~ Exponential(1); t = 0; for i in 1..n { t += x }; query P(t > 2)",
@@ -94,3 +98,8 @@ def test_latent_scores_are_integrated_out_under_the_sampler():
 def test_the_variance_of_a_power_of_a_narrow_draw_keeps_its_digits(program, truth):
     (result,) = ppl.infer(program).results
     assert result.value == pytest.approx(truth, rel=1e-7, abs=0)
+
+
+def test_a_mean_that_diverges_in_the_far_tail_of_a_large_samples_maximum_is_flagged():
+    with pytest.warns(ppl.PplWarning, match="does not exist"):
+        ppl.infer("x ~ LogNormal(0, 1, size=6); query E(exp(max(x) / 100))", seed=1, ess=100)

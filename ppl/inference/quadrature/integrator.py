@@ -165,7 +165,7 @@ class Quadrature:
         """Whether the mean of this power of the node is seen not to exist."""
         if node.size > _MOST_SPLIT or not is_tractable([node]):
             raise DeclinedError
-        value = self._parts.as_scalars(node)
+        value = self._parts.as_scalars(self._condensed(node))
         return diverges(self._parts.terms(self._parts.keys_of([value])), value, power, self._effort.meter)
 
     def density(self, node: Node, at: Node, report: Report) -> Array:

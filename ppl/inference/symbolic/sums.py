@@ -11,7 +11,7 @@ from ppl.graph.node import ONE, ZERO, Node
 from ppl.graph.operation import Array
 from ppl.inference.symbolic.components import Component
 from ppl.inference.symbolic.derived import IrwinHall
-from ppl.inference.symbolic.forms import as_gamma, by_element, fresh, name_of
+from ppl.inference.symbolic.forms import as_gamma, by_element, fresh, has_sign, name_of
 
 _MOST_UNIFORMS = 100  # the work grows as the square
 
@@ -49,13 +49,14 @@ def summed(components: Sequence[Component], weights: Node, rows: Array) -> Node:
 def counted_gammas(components: Sequence[Component], counted: Node) -> Node:
     """The sum of those terms that are counted, or 0 if none is."""
     terms = _Terms(components, ONE, np.zeros(counted.size, np.intp))
-    if not (all(map(as_gamma, components)) and terms.shift is ZERO and terms.scales.bounds[0] > 0):
+    sign = 1 if has_sign(terms.scales, 1) else -1
+    if not (all(map(as_gamma, components)) and terms.shift is ZERO and has_sign(terms.scales, sign)):
         raise DeclinedError
     shapes, rates = _shapes_and_rates(components)
     shape = terms.total(build.where(counted, shapes, 0.0))
     some = build.less(0, shape)
-    total = fresh("Gamma", [build.where(some, shape, 1.0), terms.shared(rates / terms.scales)], terms.shape)
-    return build.where(some, total, 0.0)
+    rate = terms.shared(rates / (sign * terms.scales))
+    return build.where(some, sign * fresh("Gamma", [build.where(some, shape, 1.0), rate], terms.shape), 0.0)
 
 
 def _shapes_and_rates(components: Sequence[Component]) -> list[Node]:
