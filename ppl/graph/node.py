@@ -261,7 +261,11 @@ def _is_settled_comparison(comparison: Node) -> bool:
 
 
 def _folded(op: Operation, args: Sequence[Node]) -> Array:
-    values = [arg.value for arg in args]
+    """A term on constants holds no value of its own, so it is computed here."""
+    values = [
+        np.broadcast_to(_folded(arg.op, arg.args), arg.shape) if arg.value is None else arg.value
+        for arg in args
+    ]
     if any(value.dtype.hasobject for value in values):
         if op.rational and all(arg.value.dtype == object or arg.kind < Kind.REAL for arg in args):
             return as_exact(op.exact(*map(as_exact, values)))

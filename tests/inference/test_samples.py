@@ -103,3 +103,15 @@ def test_the_variance_of_a_power_of_a_narrow_draw_keeps_its_digits(program, trut
 def test_a_mean_that_diverges_in_the_far_tail_of_a_large_samples_maximum_is_flagged():
     with pytest.warns(ppl.PplWarning, match="does not exist"):
         ppl.infer("x ~ LogNormal(0, 1, size=6); query E(exp(max(x) / 100))", seed=1, ess=100)
+
+
+def test_the_sampler_takes_a_sum_over_terms_that_bounds_have_made_constant():
+    program = """x ~ LogNormal(0, 0.5, size=1); c ~ Bernoulli(0.6); observe 1 ~ Normal(x[0], 1)
+    if c { observe x[0] > 0.25; observe x[0] < 1.25 }; query P(c)"""
+    (result,) = ppl.infer(program, method="importance", ess=200, seed=0).results
+
+    def weight(x):
+        return math.exp(-2 * math.log(x) ** 2 - (x - 1) ** 2 / 2) / x
+
+    inside, whole = 0.6 * integral(weight, 0.25, 1.25), 0.4 * integral(weight, 0, 20)
+    assert result.value == pytest.approx(inside / (inside + whole), abs=5 * result.mcse)

@@ -65,10 +65,19 @@ class SumOut(Operation):
     def core_shape(self, *cores: Shape) -> Shape:
         return ()
 
+    def _by_particle(self, args: Sequence[Array]) -> list[Array]:
+        """A table that a later rewriting has made constant comes without an axis for the particles."""
+        ranks = self.ranks or ()
+        count = max((len(arg) for arg, rank in zip(args, ranks) if arg.ndim > rank), default=1)
+        return [
+            arg if arg.ndim > rank else np.broadcast_to(arg, (count, *arg.shape))
+            for arg, rank in zip(args, ranks)
+        ]
+
     def upward(self, *args: Array) -> UpwardPass:
         batches = [
             absorbable(np.ascontiguousarray(np.moveaxis(arg.reshape(*arg.shape[: 1 + states], rows), 0, -2)))
-            for arg, (states, rows) in zip(args, self.layouts)
+            for arg, (states, rows) in zip(self._by_particle(args), self.layouts)
         ]
         return UpwardPass(self.tree, self.tables(batches), LogSemiring())
 
@@ -83,7 +92,8 @@ class SumOut(Operation):
 
     def value(self, *args: Array) -> Array:
         done = self.upward(*args)
-        total = with_infinities(done.total if args else done.total[0])
+        varies = any(arg.ndim > rank for arg, rank in zip(args, self.ranks or ()))
+        total = with_infinities(done.total if varies else done.total[0])
         self._latest = total, done
         return total
 
@@ -95,7 +105,7 @@ class SumOut(Operation):
         marginals, _ = done.marginals(self._cuts, variables=False)
         slopes = [
             np.zeros((*arg.shape[1 : 1 + states], len(cotangent), rows))
-            for arg, (states, rows) in zip(args, self.layouts)
+            for arg, (states, rows) in zip(self._by_particle(args), self.layouts)
         ]
         for number, (place, at) in self._cuts.items():
             slopes[place][at] += marginals[number]
