@@ -6,6 +6,7 @@ Each disagreement is printed with the number of its program, which `--start` tak
 """
 
 import argparse
+import gc
 import multiprocessing
 import sys
 import time
@@ -13,6 +14,8 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 from random import Random
+
+from threadpoolctl import threadpool_limits
 
 sys.path.pop(0)  # or this file would hide the folder of tests that has its name
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -24,39 +27,39 @@ from differential.shrinking import shrink
 
 EXACT = "plain", "importance", "fractions", "saved"
 SMOOTH = "plain", "importance", "hmc", "saved", "saved sample"
-# Each kind's share of the programs, which is smaller where they are slow, and the rivals to choose from.
+# Each kind's number in 1,000 programs, smaller where they are slow, and the rivals to choose from.
 MIX = {
-    "while": (10, EXACT),
-    "for": (4, EXACT),
-    "recursion": (20, EXACT),
-    "infer": (6, EXACT),
-    "arrays": (4, EXACT),
-    "pools": (4, EXACT),
-    "given": (16, ("plain", "fractions", "saved") * 3 + ("importance",)),
-    "towers": (4, ("plain", "plain", "importance", "saved")),
-    "integrals": (28, SMOOTH),
-    "hierarchies": (20, ("hmc", "hmc", "hmc", "saved")),
-    "discrete": (20, ("saved", "saved sample")),
-    "conjugate": (16, ("saved", "saved sample", "hmc")),
-    "almost conjugate": (6, ("saved", "saved sample", "hmc")),
-    "mixed": (6, ("saved", "saved sample", "hmc")),
-    "families": (6, SMOOTH),
-    "matrices": (3, SMOOTH),
-    "tables": (3, SMOOTH),
-    "censoring": (3, SMOOTH),
-    "orders": (3, SMOOTH),
-    "moments": (3, SMOOTH),
-    "sums": (3, ("plain", "importance", "saved")),
-    "maps": (3, EXACT),
-    "masses": (3, EXACT),
-    "gaps": (3, EXACT),
-    "terms": (3, EXACT),
-    "functions": (3, EXACT),
-    "policy": (3, EXACT),
-    "integers": (1, EXACT),
-    "tails": (1, EXACT),
+    "while": (25, EXACT),
+    "for": (10, EXACT),
+    "recursion": (100, EXACT),
+    "infer": (20, EXACT),
+    "arrays": (10, EXACT),
+    "pools": (15, EXACT),
+    "given": (90, ("plain", "fractions", "saved") * 6 + ("importance",)),
+    "towers": (15, ("plain", "plain", "importance", "saved")),
+    "integrals": (130, SMOOTH),
+    "hierarchies": (70, ("hmc", "hmc", "hmc", "saved")),
+    "discrete": (170, ("saved", "saved sample")),
+    "conjugate": (150, ("saved", "saved sample", "hmc")),
+    "almost conjugate": (20, ("saved", "saved sample", "hmc")),
+    "mixed": (10, ("saved", "saved sample", "hmc")),
+    "families": (25, SMOOTH),
+    "matrices": (5, SMOOTH),
+    "tables": (10, SMOOTH),
+    "censoring": (15, SMOOTH),
+    "orders": (15, SMOOTH),
+    "moments": (15, SMOOTH),
+    "sums": (10, ("plain", "importance", "saved")),
+    "maps": (10, EXACT),
+    "masses": (10, EXACT),
+    "gaps": (10, EXACT),
+    "terms": (10, EXACT),
+    "functions": (10, EXACT),
+    "policy": (10, EXACT),
+    "integers": (5, EXACT),
+    "tails": (5, EXACT),
 }
-CHUNK = 250  # programs in a process, which never frees their machine code
+CHUNK = 500  # programs in a process, which never frees their machine code
 
 
 def shrunk(found, rules):
@@ -89,6 +92,8 @@ def compared(number, options, tally):
 
 
 def run_chunk(options, numbers):
+    threadpool_limits(1)  # idle BLAS threads would spin on the other workers' cores
+    gc.freeze()  # or each collection walks through all of SciPy
     kinds, seconds, tally = Counter(), Counter(), Counter()
     for number in numbers:
         started = time.process_time()
@@ -111,7 +116,7 @@ def main():
     parser.add_argument("--count", type=int, default=1000, help="how many programs to compare")
     parser.add_argument("--shrink", action="store_true", help="shrink each disagreement")
     parser.add_argument("--kinds", nargs="+", default=list(MIX), choices=list(MIX))
-    parser.add_argument("--seconds", type=float, default=5, help="the time limit of each run")
+    parser.add_argument("--seconds", type=float, default=2, help="the time limit of each run")
     parser.add_argument("--workers", type=int, default=1, help="how many processes to use")
     options = parser.parse_args()
     numbers = range(options.start, options.start + options.count)

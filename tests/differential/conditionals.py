@@ -25,4 +25,6 @@ class Conditionals(Loops):
         return lines + self.questions(self.integer(), self.integer(0))
 
     def conditional(self):
-        return self.pick(*[self.statements] * 6, self.recursion, self.nested_inference, self.random_arrays)
+        if self.chance(92):  # the others are ten times as slow
+            return self.statements()
+        return self.pick(self.recursion, self.nested_inference, self.random_arrays)
