@@ -33,6 +33,7 @@ _INTEGER_FUNCTIONS: dict[Operation, Callable[[Any, Any], Any]] = {
     elementwise.MULTIPLY: operator.mul,
 }
 _SUMS = (elementwise.ADD, elementwise.ADD_OUTCOMES, elementwise.SUBTRACT)
+_EXTREMES = (elementwise.MINIMUM, elementwise.MAXIMUM)  # floats choose rightly if one of the two is exact
 
 
 class NoResidueError(Exception):
@@ -172,6 +173,9 @@ def _grown(node: Node, parts: list[Growth]) -> Growth:
         op in _INTEGER_FUNCTIONS or op is elementwise.NEGATE or is_fold or is_power or _only_moves(op)
     )
     passes_residues |= op is elementwise.CHOOSE and all(part.is_exact for part in parts)
+    passes_residues |= op is elementwise.ABSOLUTE or (
+        op in _EXTREMES and any(each.is_exact for each in parts)
+    )
     passes_residues |= isinstance(op, Quotient) and parts[0].depth < SHALLOW
     rounded = [arg for arg, part in zip(node.args, parts) if not part.is_exact]
     mixes_signs = any(arg.bounds[0] < 0 for arg in rounded)
@@ -235,6 +239,10 @@ def _reduced(node: Node, args: list[Node], modulus: Node, growths: dict[Node, Gr
         return constant(as_floats(exact.value), Kind.INT, exact.missing)
     if op in _INTEGER_FUNCTIONS or op in (elementwise.POWER, elementwise.CHOOSE):
         return modular(op, args[0], args[1], modulus)
+    if op is elementwise.ABSOLUTE:
+        return build.where(build.less(node.args[0], 0), -args[0], args[0])
+    if op in _EXTREMES:
+        return build.where(build.equal(node, node.args[0]), *args)
     if isinstance(op, Quotient):  # a // b is congruent to (a % (b * m)) // b
         dividend, divisor, remainder = node.args
         return apply(op, residue(dividend, divisor * modulus, growths, {}), divisor, remainder)

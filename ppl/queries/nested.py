@@ -11,7 +11,7 @@ from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.evidence import NO_EVIDENCE, Evidence
 from ppl.graph.loop_summary import InnerModel, InnerPosterior
-from ppl.graph.node import apply, constant
+from ppl.graph.node import TRUE, apply, constant
 from ppl.graph.operation import Array
 from ppl.graph.traverse import Substitution
 from ppl.inference.checks import validate
@@ -46,11 +46,13 @@ def inner_posterior(run: Interpreter, engine: Engine, model: InnerModel) -> Inne
             laws[row] = _solved(run, engine, model, given, report)
         except _InnerError as failure:
             errors[row] = failure.error
-    if not laws:
+    if not laws and run.guard.node is TRUE and not run.is_inner:
         raise errors[0]
     entry = apply(RowNumber(values, truncated), outer)
     chosen = build.minimum(entry, len(values) - 1)
-    complete = [laws.get(row, next(iter(laws.values()))) for row in range(len(values))]
+    # Any law will do for the values that fail, since a world that has one is an error.
+    stand_in = next(iter(laws.values()), (None, [np.zeros((1, model.result.size)), np.ones(1, int)]))
+    complete = [laws.get(row, stand_in) for row in range(len(values))]
     family, parameters, outcomes = _merged(complete)
     return InnerPosterior(
         family,

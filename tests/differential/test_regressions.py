@@ -66,3 +66,20 @@ def test_evidence_that_may_be_impossible_is_not_passed_over_by_the_exact_method(
     with pytest.raises(ppl.PplError, match="no exact answer"):
         ppl.infer(text, method="exact")
     assert ppl.infer(text.replace("<", ">"), method="exact").results[0].value == 0.5
+
+
+def test_a_loop_whose_rounds_are_all_ruled_out_is_solved():
+    inner = (
+        "def g() { x ~ Bernoulli(0.3); while sample(Bernoulli(0.1)) { x = 1 - x; observe false }; return x }"
+    )
+    assert ppl.infer(f"{inner}\nr ~ Infer(g())\nquery E(r)").results[0].value == pytest.approx(0.3)
+
+
+@pytest.mark.parametrize("options", [{}, FRACTIONS])
+def test_an_inner_model_may_be_invalid_where_it_is_never_reached(options):
+    text = """
+    def g(k) { x ~ DiscreteUniform(0, k); if k > 0 { y ~ Infer(g(k - 1)); observe x >= y }; return x }
+    b ~ Bernoulli(0.25); r ~ Infer(g(b % 3)); query E(r)"""
+    assert ppl.infer(text, **options).results[0].value == pytest.approx(0.25 * 0.5)
+    with pytest.raises(ppl.PplError, match="DiscreteUniform"):
+        ppl.infer(text.replace("k - 1", "k - 2"), **options)

@@ -49,6 +49,9 @@ EXPRESSIONS = [
     "a^22 - 21^22 + 1 > 0",
     "a^22 - b^40",
     "2^(a * 4) + 1 - 2^(b * 16) > 0",
+    "abs((-a)^21 + b) % 7",
+    "a^22 >= max(a^22, 10)",
+    "min(b, (-a)^21) % 10",
     "a^22 > 1000",
     "a^22",
 ]
@@ -109,7 +112,7 @@ def test_whole_reals_and_negligible_tails(text, prior, holds):
         "n ~ Geometric(0.05); query P(1.5^n % 2 < 1)",
         "n ~ Geometric(0.5); x = 1.5^n % 2; query P(x < 1 | n > 100)",
         "n ~ Bernoulli(1e-12); x = 1.5^(99 * n) % 2; observe 50 ~ Normal(50 * n, 1); query E(x)",
-        "n ~ DiscreteUniform(1, 70); query E(abs(3^n) + 1 - abs(3^n))",
+        "n ~ DiscreteUniform(1, 70); query E(max([3^n, 0]) + 1 - max([3^n, 0]))",
         "n ~ DiscreteUniform(1, 70); query E(3^n + 2^60 - 3^n)",
         "n ~ DiscreteUniform(1, 70); query E(cumsum([3^n, 1, -3^n])[2])",
     ],
@@ -131,7 +134,9 @@ def test_sampled_residues():
     assert result.value == pytest.approx(0.5, abs=5 * result.mcse)  # Euler's criterion: half are squares
 
 
-@pytest.mark.parametrize("text", ["a^22 // b^30 % 2", "abs(a^22) % 2", "abs(a^22) == abs(a^22 + 1)"])
+@pytest.mark.parametrize(
+    "text", ["a^22 // b^30 % 2", "max([a^22, 0]) % 2", "max([a^22, 0]) == max([a^22 + 1, 0])"]
+)
 def test_a_rounded_number_may_not_decide(text):
     with pytest.raises(ppl.PplError, match="last digits") as refusal:
         ppl.infer(f"{DRAWS}query E({text})")
@@ -225,10 +230,10 @@ def test_close_numbers_that_share_several_draws(text):
 @pytest.mark.parametrize(
     "text",
     [
-        "abs(a^22) < abs(a^22) + 1",
-        "(abs(a^22) + 1) // abs(a^22 + 2)",
-        "argmax([abs(a^22), abs(a^22) + 1])",
-        "var([abs(a^22), abs(a^22) + 1])",
+        "max([a^22, 0]) < max([a^22, 0]) + 1",
+        "(max([a^22, 0]) + 1) // max([a^22 + 2, 0])",
+        "argmax([max([a^22, 0]), max([a^22, 0]) + 1])",
+        "var([max([a^22, 0]), max([a^22, 0]) + 1])",
         "det([[a^22, a^22 + 1], [a^22 - 1, a^22]])",
     ],
 )

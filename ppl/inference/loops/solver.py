@@ -7,7 +7,7 @@ from ppl.distributions.registry import FAMILIES
 from ppl.graph import build
 from ppl.graph.analysis.affine import matches
 from ppl.graph.loop_summary import Summary, Working
-from ppl.graph.node import TRUE, Node, apply, constant
+from ppl.graph.node import FALSE, TRUE, Node, apply, constant
 from ppl.graph.operation import Array, Kind
 from ppl.graph.procedure import ENDED, REJECTED, Procedure
 from ppl.graph.stochastic import Condition, Factor, Origin, draw, observation, term
@@ -117,7 +117,9 @@ def _summary(
     statuses = law.results[:, 0]
     table = np.where(statuses == REJECTED, 0, law.table)
     weights, terms = table.sum(axis=1), []
-    if np.any(statuses == REJECTED):
+    if procedure.continues is not None and np.all(statuses == REJECTED):
+        terms = [term(Condition(procedure.origin), guard, FALSE)]  # ruled out, which is no underflow
+    elif np.any(statuses == REJECTED):
         terms = _weighed(weights, guard, entry, procedure.origin)
     table[weights == 0, 0] = 1
     is_reached = (statuses == ENDED) & (procedure.continues is not None)  # though its chance may underflow
