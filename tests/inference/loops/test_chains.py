@@ -304,7 +304,7 @@ def test_a_fixed_for_is_a_chain_only_while_that_is_cheaper_than_unrolling():
     ],
 )
 def test_a_real_start_is_recognised_in_draws_whatever_its_round_off(more, flipped):
-    start = f"d ~ Bernoulli(0.5, size=7); x = sum(d * [1, 2, 3, 4, 5, 6, 7] / 7) + {more}"
+    start = f"d ~ Bernoulli(0.5, size=9); x = sum(d * [1, 2, 3, 4, 5, 6, 7, 8, 9] / 7) + {more}"
     draws = ppl.infer(f"{start}\n{flipped}").draws(500, names=["x", "y"])
     assert np.abs(draws["y"]) == pytest.approx(draws["x"])
 
