@@ -8,8 +8,12 @@ import pytest
 
 import ppl
 from ppl import clock
+from ppl.graph.node import constant
+from ppl.inference.budget import Budget
 from ppl.inference.enumeration.elimination.bucket_tree import UpwardPass
 from ppl.inference.enumeration.lowering.lower import Lowering
+from ppl.inference.enumeration.lowering.tables import Slot, Table
+from ppl.inference.errors import TooLargeError
 from ppl.options import Options
 
 EPIDEMIC = """
@@ -105,3 +109,14 @@ def test_no_more_independent_draws_are_made_than_there_is_time_to_summarise():
     with pytest.warns(ppl.PplWarning, match="fewer draws than --ess"):
         posterior = ppl.infer(text, method="importance", ess=10**8, max_time=0.5)
     assert posterior.results[0].ess < 10**6
+
+
+def test_sorting_a_large_table_of_reals_counts_as_work():
+    count = 2**20 + 2
+    budget = Budget(2 * count)
+    lowering = Lowering(2**26, 46.0, budget=budget)
+    slots, values = (Slot(lowering.new_variable(count), count),), np.arange(count) % 5
+    with budget.attempt():
+        assert lowering.compressed(Table(slots, constant(values * 1.0))).cells == 5
+        with pytest.raises(TooLargeError):
+            lowering.compressed(Table(slots, constant(values / 7)))

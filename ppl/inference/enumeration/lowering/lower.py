@@ -50,6 +50,7 @@ _PRODUCT_CELLS = 2**13  # nor is a product of probabilities beyond this
 _HOPELESS_CELLS = 2**20  # a running total with this many distinct values will not start to merge
 _MAX_SLOTS = 48  # each is an axis, and NumPy allows 64
 _FEW_PARENT_STATES = 32  # a support may be cut by the worst of so few, as it then cannot grow step by step
+_COSTLY_SORT, _CELLS_PER_SORTED = 2**20, 8  # past the cache, sorting costs far more than making the table did
 _WORTH_PREDICTING = 2**22  # cells; less is done before a prediction could save anything
 
 
@@ -184,6 +185,13 @@ class Lowering(Variables):
         if self._work > 16 * self.limit:
             raise TooLargeError(self._work)
         self.budget.spend(cells)
+
+    def _distinct(self, table: Table, rank: int) -> tuple[Node, Array]:
+        """Whole numbers are told apart in one pass, but others must be sorted."""
+        values = table.node.value
+        if values.size > _COSTLY_SORT and values.dtype == float and np.any(values != np.floor(values)):
+            self.budget.spend(_CELLS_PER_SORTED * values.size)
+        return super()._distinct(table, rank)
 
     def aligned(self, tables: Sequence[Table], ranks: Sequence[int]) -> tuple[tuple[Slot, ...], list[Node]]:
         """Common slots, and the tables' nodes laid out on them."""
