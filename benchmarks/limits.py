@@ -213,6 +213,7 @@ GIVING_WAY = [
     Trial("elimination: 2 GB, exact", f"{EXACT}|memory", CLIQUE.format(28), STRICT),
     Trial("elimination: over 4 GB, exact", "cells", CLIQUE.format(31), STRICT),
     Trial("tied draws: 12", EXACT, indicators(12)),
+    Trial("tied draws: 17", ANSWERED, indicators(17), QUICK),
     Trial("tied draws: 27", f"{SAMPLED}|quadrature", indicators(27), QUICK),
     Trial("predictive draws: 40", EXACT, predictive(40)),
     Trial("predictive draws: 401", ANSWERED, predictive(401), QUICK),
@@ -255,7 +256,14 @@ LOOPS = [
     Trial("arguments: over 2^15", ANSWERED, ARGUMENTS.format(2**15 + 1), QUICK),
     Trial("results: 100", EXACT, results(100)),
     Trial("results: 1,025", ANSWERED, results(1025), QUICK),
-    Trial("unrolling: past 8,192 rounds", f"{ANSWERED}|12,000", LONG, "--ess 400 --max-time 10"),
+    Trial("unrolling: past 8,192 rounds", f"{ANSWERED}|12,000", LONG, "--ess 400 --max-time 5"),
+    Trial(
+        "unrolling: past 12,000 steps",
+        "flagged|12,000",
+        "def f(v) { if sample(Bernoulli(0.5)) { return v }\nreturn concat(f(v), f(v))[:1] * 2 }\n"
+        "query E(f([1, 1])[0] > 9)",
+        QUICK,
+    ),
     Trial("random range: 200", EXACT, bounded(200)),
     Trial("random range: 2,001", ANSWERED, bounded(2001), QUICK),
     Trial("independent trials: 2 loops", f"{EXACT}|quadrature", rejections(2)),
@@ -324,6 +332,13 @@ FLAGGED = [
     Trial("past 2^53: a remainder", EXACT, "n ~ DiscreteUniform(1, 99)\nquery P(3^n % 7 == 1)"),
     Trial("past 2^53: lost digits", "digits", "n ~ DiscreteUniform(1, 99)\nquery P(abs(3^n) % 2 == 1)"),
     Trial("round-off: a variance", "flagged", "x ~ Normal(1e9, 1)\nquery E(x^2) - E(x)^2"),
+    Trial("round-off: 0.5^n", f"{EXACT} 0", "n ~ DiscreteUniform(1, 2000)\nquery P(0.5^n == 0)"),
+    Trial(
+        "round-off: a chance of 1e-301",
+        "flagged|enumeration 1000",
+        "x = 0\nwhile x < 1500 and sample(Bernoulli(0.5)) { x += 1 }\n"
+        "observe 1000 ~ Normal(x, 0.01)\nquery E(x)",
+    ),
     Trial("round-off: underflow", f"{EXACT} 0", "x ~ Binomial(2000, 0.5)\nquery P(x == 0)"),
     Trial("round-off: truncation", f"{EXACT}|quadrature", "query E(Truncated(Normal(0, 1), lower=10^6))"),
     Trial("shown: a count of 10^5 rows", EXACT, "x ~ Geometric(1e-4)"),
@@ -364,7 +379,7 @@ NUMERICAL = [
         "sampler: --ess 10^9",
         f"flagged|{NO_MEMORY}",
         POSTERIOR.format(5, "x"),
-        "--ess 1000000000 --max-time 10",
+        "--ess 1000000000 --max-time 5",
     ),
 ]
 FILES = [
