@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
@@ -27,6 +28,12 @@ from ppl.inference.sampling.particles import Particles
 from ppl.inference.strategy import Component, InferenceContext
 
 _FEW_UNKNOWNS = 32  # up to this many are planned again, which is quick and keeps every closed form
+
+
+def _generator_after(particles: Particles, seed: int, stream: int) -> np.random.Generator:
+    """The seed alone would repeat the random numbers that made the particles, and tie new draws to them."""
+    checksums = [zlib.crc32(each[:1].tobytes()) for each in particles.values]
+    return np.random.default_rng([seed, 2**22 + stream, *checksums])
 
 
 class _StoredComponent(SampledComponent):
@@ -67,6 +74,9 @@ class _RestoredPosterior(FactoredPosterior):
             if set(wanted) <= set(self._particles.draws):
                 self._sampled[parts] = _StoredComponent(self._particles)
         return super().sampled_component(parts, report)
+
+    def generator(self, stream: int) -> np.random.Generator:
+        return _generator_after(self._particles, self.options.seed, 1 + stream)
 
     @cached_property
     def _afresh(self) -> FactoredPosterior:
@@ -109,7 +119,7 @@ def _reweighted(particles: Particles, terms: list[Node], context: InferenceConte
     further = [each for each in draws_under(terms) if each not in stored]
     if not all(family_of(each).proper for each in further):
         return None
-    generator = np.random.default_rng([context.options.seed, 2**22])
+    generator = _generator_after(particles, context.options.seed, 0)
     tape = Tape([weight, *further], particles.draws)
     logs, *values = tape.run(len(particles.weights), particles.values, generator)
     weights = particles.weights * relative(without_overflow(logs))

@@ -83,3 +83,15 @@ def test_an_inner_model_may_be_invalid_where_it_is_never_reached(options):
     assert ppl.infer(text, **options).results[0].value == pytest.approx(0.25 * 0.5)
     with pytest.raises(ppl.PplError, match="DiscreteUniform"):
         ppl.infer(text.replace("k - 1", "k - 2"), **options)
+
+
+def test_new_draws_are_independent_of_saved_ones(tmp_path):
+    text = """
+    a ~ Categorical([0.3, 0.3, 0.4]); x ~ Uniform(0, 1); observe 1 ~ Bernoulli(sigmoid([x, x, x][a]))
+    b ~ Categorical([0.3, 0.3, 0.4])"""
+    fit = ppl.infer(text, method="importance")
+    for _ in range(2):
+        fit.save(tmp_path / "model.fit")
+        fit = ppl.load_posterior(tmp_path / "model.fit")
+        result = fit.query("P(a == b)")
+        assert result.value == pytest.approx(0.34, abs=4 * result.mcse)
