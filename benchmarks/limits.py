@@ -260,8 +260,8 @@ LOOPS = [
     Trial(
         "unrolling: past 12,000 steps",
         "flagged|12,000",
-        "def f(v) { if sample(Bernoulli(0.5)) { return v }\nreturn concat(f(v), f(v))[:1] * 2 }\n"
-        "query E(f([1, 1])[0] > 9)",
+        "def f(v) { if sample(Bernoulli(0.5)) { return len(v) }\nreturn f(concat(v, [1])) + f(v) }\n"
+        "query E(f([1]))",
         QUICK,
     ),
     Trial("random range: 200", EXACT, bounded(200)),

@@ -30,6 +30,7 @@ import ppl
         (f"x ~ Poisson({'[' * 24}1{']' * 24}); query E(x + x)", "answered"),
         (f"x ~ Poisson({'[' * 33}1{']' * 33}); query x + x", "refused"),
         (f"query [1][{'None, ' * 70}0]", "refused"),
+        ("n = zeros(0); while sample(Bernoulli(0.4)) { n += 1 }; query n", "answered"),
         ("def g() { return [] }; x ~ Infer(g())", "answered"),
     ],
 )

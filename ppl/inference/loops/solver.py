@@ -132,7 +132,9 @@ def _summary(
         chances = build.pick(constant(table), entry) if len(table) > 1 else constant(table[0])
         outcome = draw(FAMILIES["Categorical"], [chances], (), procedure.origin)
     outputs = [
-        build.pick(constant(results[:, 1 + start : 1 + end].reshape(-1, *own.shape), own.kind), outcome)
+        build.pick(
+            constant(results[:, 1 + start : 1 + end].reshape(len(results), *own.shape), own.kind), outcome
+        )
         for start, end, own in zip(procedure.starts, procedure.starts[1:], procedure.types)
     ]
     cells = np.add.outer(np.arange(len(table)) * len(statuses), columns)
