@@ -280,7 +280,7 @@ class FactoredPosterior:
             component = self.sampled_component(parts, report)
             particles = component.extended() if rare else component.particles
             rows, weights = chosen_particles(particles.weights, nodes, size, count, generator)
-            groups, known = particles.groups[rows], component.values(particles, rows, draws, generator)
+            groups, known = particles.groups[rows], component.values(particles, rows, draws)
         else:
             count = count or self._count(nodes, size, rare, report)
             weights, groups = np.ones(count), np.arange(count) % GROUPS

@@ -47,9 +47,7 @@ class _StoredComponent(SampledComponent):
     def extended(self) -> Particles:
         return self.particles
 
-    def values(
-        self, particles: Particles, rows: Array, wanted: Sequence[Node], generator: np.random.Generator
-    ) -> dict[Node, Array]:
+    def values(self, particles: Particles, rows: Array, wanted: Sequence[Node]) -> dict[Node, Array]:
         stored = dict(zip(particles.draws, particles.values))
         return {each: stored[each][rows] for each in wanted if each in stored}
 

@@ -58,6 +58,7 @@ class SampledComponent:
         self._extended: Particles | None = None
         self._drawn_back: tuple[object, dict[Node, Array]] = None, {}  # for a next query that is the same
         self._chains: dict[Node, tuple[object, Array]] = {}
+        self._streams: dict[Node | None, int] = {None: 0}  # for the summed draws, and then for each chain
         self.particles.problems.extend(self._lost_digits(part.terms))
 
     def _lost_digits(self, terms: Sequence[Node]) -> list[str]:
@@ -67,7 +68,7 @@ class SampledComponent:
 
         def draws(wanted: list[Node], count: int) -> dict[Node, Array]:
             rows = resampled(self.particles.weights, count, generator)
-            return self.values(self.particles, rows, wanted, generator)
+            return self.values(self.particles, rows, wanted)
 
         return losses_in_evidence(terms, draws, generator)
 
@@ -130,29 +131,29 @@ class SampledComponent:
             self._extended = more if more.ess > self.particles.ess and not more.problems else self.particles
         return self._extended
 
-    def values(
-        self, particles: Particles, rows: Array, wanted: Sequence[Node], generator: np.random.Generator
-    ) -> dict[Node, Array]:
+    def values(self, particles: Particles, rows: Array, wanted: Sequence[Node]) -> dict[Node, Array]:
         """The draws' values for some of the particles. Those that were summed out are drawn back."""
         known = {each: values[rows] for each, values in zip(particles.draws, particles.values)}
         for each in wanted:
             if isinstance(family_of(each), Smoothed) and each.size * len(rows) <= _MOST_KEPT:
-                known[each] = self._chain(each, known, (id(particles), rows.tobytes()), generator)
+                known[each] = self._chain(each, known, (id(particles), rows.tobytes()))
         summed = set(self._summation.summed if self._summation else ()).difference(known)
         kept = [each for each in wanted if each in summed]
         if not (kept and self._summation):
             return known
         key = id(particles), rows.tobytes(), tuple(kept)
         if self._drawn_back[0] != key:
-            self._drawn_back = key, self._summation.drawn_back(known, kept, len(rows), generator)
+            self._drawn_back = key, self._summation.drawn_back(known, kept, len(rows), self._stream(None))
         return known | self._drawn_back[1]
 
-    def _chain(
-        self, chain: Node, known: dict[Node, Array], key: object, generator: np.random.Generator
-    ) -> Array:
+    def _stream(self, chain: Node | None) -> np.random.Generator:
+        """Draws that are kept for later queries must not share random numbers with any that those make."""
+        number = self._streams.setdefault(chain, len(self._streams))
+        return np.random.default_rng([self._options.seed, 2**24 + number])
+
+    def _chain(self, chain: Node, known: dict[Node, Array], key: object) -> Array:
         """A filtered chain is drawn once for all the queries that use the same particles."""
-        own = generator.spawn(1)[0]  # so that the query's other draws do not depend on who came first
         if chain not in self._chains or self._chains[chain][0] != key:
-            inputs = list(known.values())
+            inputs, own = list(known.values()), self._stream(chain)
             self._chains[chain] = key, Tape([chain], list(known)).run(len(inputs[0]), inputs, own)[0]
         return self._chains[chain][1]

@@ -80,6 +80,13 @@ def sampled_mean(posterior: FactoredPosterior, node: Node, report: Report, relat
     return _at_least(rows, unseen * (upper - lower) / sample.ess) if upper - lower < math.inf else rows
 
 
+def summary_mean(node: Node, sample: WeightedSample) -> Array:
+    """An element that hardly varies in the draws may yet jump: across its range, or else by its own size."""
+    rows, reach = sample.mean(sample.values[0]), node.bounds[1] - node.bounds[0]
+    jump = reach if reach < math.inf else np.maximum(np.abs(rows[0]), node.kind < Kind.REAL)
+    return _at_least(rows, _unseen(node, sample) * jump / sample.ess)
+
+
 def _chance(posterior: FactoredPosterior, event: Node, sample: WeightedSample, report: Report) -> Array:
     """A small probability needs enough hits. One near 1 is right whatever it is short by."""
 

@@ -15,6 +15,7 @@ from ppl.graph.operation import Array
 from ppl.graph.ops import structural
 from ppl.graph.ops.linear_algebra import Cholesky
 from ppl.inference.enumeration.lowering.outcomes import outcome_codes
+from ppl.inference.estimators.weights import standard_error
 from ppl.inference.marginals import Marginals
 from ppl.interpreter.pairing import aligned_by_key
 from ppl.interpreter.values.arrays import members, values_of, with_common_labels
@@ -51,7 +52,9 @@ def _table(query: QueryContext, node: Node) -> tuple[Array, Array, float]:
         query.report.problems.append(
             "there are too many outcomes for this many draws, which biases it; raise --ess"
         )
-    return outcomes, rows, (len(outcomes) - 1) / (2 * ess)
+    # Miller's (1955) correction, from the table's own errors, which summing out may have made small.
+    seen = rows[:, rows[0] > 0]
+    return outcomes, rows, float(np.sum(standard_error(seen) ** 2 / (2 * seen[0])))
 
 
 def _density(query: QueryContext, node: Node) -> Marginals:
@@ -205,7 +208,8 @@ def _divergence(query: QueryContext, p: Node, q: Node) -> Array:
         log_masses = np.log(masses[:, codes[: len(outcomes)]])
         if np.isinf(log_masses).any() and (len(other_rows) > 1 or q.bounds[1] == math.inf):
             query.report.problems.append("some outcome of p lies beyond the draws, or the table, of q")
-    return np.asarray(np.where(rows > 0, rows * (np.log(rows) - log_masses), 0.0).sum(axis=1) - shortfall)
+    totals = np.where(rows > 0, rows * (np.log(rows) - log_masses), 0.0).sum(axis=1)
+    return np.asarray(totals - min(shortfall, totals[0]))  # no divergence is negative
 
 
 def _continuous_divergence(query: QueryContext, p: Node, q: Node) -> Array:

@@ -18,6 +18,7 @@ from ppl.inference.estimators.weights import standard_error
 from ppl.inference.marginals import Marginals, MixturePart, exact_marginals
 from ppl.inference.numerical_marginals import integrated_summary
 from ppl.inference.report import Report
+from ppl.inference.sampled_estimates import summary_mean
 from ppl.inference.symbolic.text import written
 from ppl.interpreter.values.types import Map, Tensor, Value, plain, shown
 from ppl.queries.context import QueryContext, flattened, leaves, restructured
@@ -157,7 +158,7 @@ def _statistics(query: QueryContext, value: Value, node: Node) -> Fields:
         (x,) = sample.values
         if node.smooth or node.bounds[1] - node.bounds[0] == np.inf:
             sample.check_tail(x, report)
-        means = sample.mean(x)
+        means = summary_mean(substituted, sample)
         sds = np.sqrt(sample.weights @ (x - means[0]) ** 2)
         quantiles = sample.quantiles(x, levels, errors=False)[0]
         fields["mcse"] = restructured(value, standard_error(means), as_numbers)

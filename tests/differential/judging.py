@@ -174,7 +174,7 @@ def compare(program, tally, seconds=10, rivals=("plain", "importance", "fraction
     for text, method in planned:
         is_futile = is_certain and method in SAMPLERS
         results = infer(text, method, Effort(seconds=0.1) if is_futile else effort)
-        if isinstance(results, ppl.PplError) and results.message.startswith("the time ran out"):
+        if isinstance(results, ppl.PplError) and "raise --max-time" in str(results):
             tally["out of time"] += 1
             continue
         disagreement = judge(text, method, results, expected)

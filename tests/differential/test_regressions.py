@@ -95,3 +95,21 @@ def test_new_draws_are_independent_of_saved_ones(tmp_path):
         fit = ppl.load_posterior(tmp_path / "model.fit")
         result = fit.query("P(a == b)")
         assert result.value == pytest.approx(0.34, abs=4 * result.mcse)
+
+
+def test_draws_that_are_kept_between_queries_are_independent_of_new_ones():
+    text = """
+    a ~ Bernoulli(0.5); x ~ Normal(0, 1); observe 1 ~ Bernoulli(sigmoid(x if a else -x))
+    b ~ Bernoulli(0.5); query (a + b) % 2; query E((a + b) % 2)"""
+    for result in ppl.infer(text, **SAMPLED).results:
+        assert (result.mean or result.value) == pytest.approx(0.5, abs=4 * result.mcse)
+
+
+def test_a_divergence_is_not_corrected_to_below_zero():
+    law = 'Categorical({"a": 0.2, "b": 0.8})'
+    assert ppl.infer(f"query KL({law}, {law})", **SAMPLED).results[0].value == pytest.approx(0, abs=1e-9)
+
+
+def test_a_summary_allows_for_a_value_that_no_draw_had():
+    (result,) = ppl.infer("b ~ Bernoulli(1e-5); query 1 + 2 * b", **SAMPLED).results
+    assert result.mean == pytest.approx(1 + 2e-5, abs=3 * result.mcse)
