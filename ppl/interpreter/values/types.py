@@ -27,7 +27,7 @@ Labels = tuple[Key, ...]
 NUMBERS = (bool, int, float, Fraction)
 SCALARS = (str, *NUMBERS)  # Fraction comes last, because to test for it is slow
 MAX_ITEMS = 2 * 10**6
-_MAX_AXES = 24  # NumPy broadcasts 32 at most, and loops and particles add their own
+_MAX_AXES = 32  # the most that NumPy broadcasts
 
 
 def check_items(count: int) -> None:
