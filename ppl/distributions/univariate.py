@@ -223,6 +223,9 @@ class Univariate(CheckedFamily):
     _tail_index: Callable[..., Real] = _every_moment
     _closed_moments: PairHook = _no_closed_moments  # on an interval; NaN leaves them to the `quadrature_rule`
 
+    def tail_index(self, *parameters: Array) -> Real:
+        return self._tail_index(*parameters)
+
     def _moments_by_rule(self, lower: Array, upper: Array, *parameters: Array) -> Array:
         points, weights = self._normalised_rule(lower, upper, *parameters)
         return np.stack(weighted_moments(weights, points))

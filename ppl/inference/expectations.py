@@ -15,6 +15,7 @@ from ppl.graph.operation import Array, Kind
 from ppl.graph.ops.elementwise import DIVIDE, EXP, POWER
 from ppl.graph.stochastic import Draw
 from ppl.graph.traverse import ancestors
+from ppl.inference.heavy_tails import lacks_moment
 from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.report import Report
 from ppl.inference.sampled_estimates import sampled_density, sampled_mean
@@ -89,7 +90,11 @@ class Expectations:
             integral = by_quadrature(
                 self.posterior, nodes, lambda rule, own: rule.mean(nodes[0], own)[None], self.report, share
             )
-            return self._drawn(value, relative) if integral is None else integral
+            if integral is not None:
+                return integral
+            rows = self._drawn(value, relative)
+            self._check_power_tails(nodes[0], 1)
+            return rows
 
         found = self.posterior.try_closed_form(nodes, closed, self.report)
         if found is None:
@@ -144,12 +149,21 @@ class Expectations:
         is_numerical = self.report.method in ("quadrature", "importance")
         if is_numerical and any(map(_may_diverge, (a, b))) and np.isfinite(as_floats(found)).all():
             self._check_existence(nodes[0] if a is b else nodes[0] * nodes[1], 2 if a is b else 1)
+        if a is b and np.isfinite(as_floats(found)).all():
+            self._check_power_tails(nodes[0], 2)
         return found
 
     def check_moments(self, node: Node, substituted: Node) -> None:
         """For a summary, whose mean and sd were integrated or sampled."""
         if _may_diverge(node) and self._diverges(substituted, 2):
             self._flag_divergence(1 if self._diverges(substituted, 1) else 2)
+        self._check_power_tails(substituted, 2)
+
+    def _check_power_tails(self, node: Node, power: int) -> None:
+        """Of a sampled answer that nothing else has flagged."""
+        is_trusted = self.report.method == "importance" and not self.report.problems
+        if is_trusted and lacks_moment(self.posterior, node, power):
+            self._flag_divergence(1 if lacks_moment(self.posterior, node, 1) else power)
 
     def _check_existence(self, node: Node, power: int) -> None:
         if self._diverges(node, power):

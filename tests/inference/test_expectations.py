@@ -62,3 +62,24 @@ def test_an_event_that_cancelling_rules_out_is_not_flagged(event):
     (result,) = ppl.infer(text, method="importance", ess=200).results
     assert result.value == 0
     assert result.reliable
+
+
+@pytest.mark.filterwarnings("ignore::ppl.PplWarning")
+@pytest.mark.parametrize(
+    ("draw", "query", "exists"),
+    [
+        ("Pareto(1.9, 1", "max(x) - min(x)", False),
+        ("StudentT(2, 0, 1", "mean(x)", False),
+        ("StudentT(4, 0, 1", "var(x)", False),
+        ("StudentT(5, 0, 1", "sd(x)", True),
+        ("Pareto(1.5, 1", "log(sum(x))", True),
+        ("Pareto(1.5, 1", "sum(x) / max(x)", True),
+    ],
+)
+def test_a_summary_of_a_power_law_is_trusted_only_if_its_variance_exists(draw, query, exists):
+    (result,) = ppl.infer(f"x ~ {draw}, size=6); query {query}", method="importance", ess=1000).results
+    assert result.reliable == exists
+
+
+def test_the_mode_of_an_event_on_a_sampled_answer_is_a_truth_value():
+    assert sampled("MAP(x > 1 + E(x))").value is False
