@@ -43,7 +43,8 @@ class _WholeDeterminant(Determinant):
 
     def value(self, *args: Array) -> Array:
         found = np.array(super().value(*args))
-        for index in map(tuple, np.argwhere(_is_ill_conditioned(args[0]))):
+        is_large = np.maximum(np.linalg.norm(args[0], axis=-1), 1).prod(axis=-1) >= _WELL_CONDITIONED
+        for index in map(tuple, np.argwhere(is_large & _is_ill_conditioned(args[0]))):
             exact = _bareiss([[*map(int, row)] for row in args[0][index]])
             found[index] = as_floats(np.array(exact, object))
         return found

@@ -13,6 +13,7 @@ from ppl.graph import build
 from ppl.graph.node import EXACT_INTEGERS, Node, apply, constant
 from ppl.graph.operation import Kind
 from ppl.graph.ops import elementwise, structural
+from ppl.graph.ops.identities import same
 from ppl.graph.traverse import draws_under
 from ppl.interpreter.context import Context
 from ppl.interpreter.modular import SHALLOW, Growth, NoResidueError, Quotient, growth, modular, residue
@@ -260,8 +261,17 @@ def ordered(context: Context, symbol: str, order: Order, a: Tensor, b: Tensor) -
     if all(each.has_residue for each in growths) and (is_shared or len(draws_under([a.node, b.node])) <= 2):
         return _order_by_residues(context, order, a, b)
     if is_shared:
-        _require_digits(context, lifted(_are_apart, a, b), symbol)
+        _require_digits(context, lifted(_are_ordered, a, b), symbol)
     return plain
+
+
+def _are_ordered(a: Node, b: Node) -> Node:
+    """`max(x, y)` may tie with `x` by being it, so there it is `x` and `y` that must be apart."""
+    for extreme, other in ((a, b), (b, a)):
+        is_extreme = extreme.op in (elementwise.MINIMUM, elementwise.MAXIMUM)
+        if is_extreme and any(same(other, each) for each in extreme.args):
+            return _are_apart(*extreme.args)
+    return _are_apart(a, b)
 
 
 def sort_keys(context: Context, name: str, x: Tensor) -> Tensor:

@@ -255,3 +255,26 @@ def test_the_variance_of_separate_large_draws_stays_cheap():
 def test_softmax_of_large_numbers(text, gap):
     result = ppl.infer(f"{DRAWS}query E(last(softmax({text})))").results[0]
     assert result.value == pytest.approx(stats.logistic.cdf(gap))
+
+
+def test_a_small_determinant_is_zero_whenever_the_matrix_is_singular():
+    singular = sum(a * d == b * c for a, b, c, d in itertools.product(range(1, 7), repeat=4))
+    (result,) = ppl.infer("m ~ DiscreteUniform(1, 6, size=[2, 2]); query P(det(m) == 0)").results
+    assert result.value == pytest.approx(singular / 6**4)
+
+
+@pytest.mark.parametrize(
+    ("event", "holds"),
+    [
+        ("choose(n, k) + choose(n, k - 1) < choose(n + 1, k)", lambda n, k: False),
+        ("k * choose(n, k) > n * choose(n - 1, k - 1)", lambda n, k: False),
+        ("choose(n, k) < choose(n, k + 1)", lambda n, k: math.comb(n, k) < math.comb(n, k + 1)),
+        ("max(2^n, 3^k) > 2^n", lambda n, k: 3**k > 2**n),
+    ],
+)
+def test_large_counts_that_tie_are_not_ordered_by_round_off(event, holds):
+    (result,) = ppl.infer(
+        f"n ~ DiscreteUniform(61, 100); k ~ DiscreteUniform(21, 50); query P({event})"
+    ).results
+    cases = itertools.product(range(61, 101), range(21, 51))
+    assert result.value == pytest.approx(statistics.mean(holds(n, k) for n, k in cases))

@@ -220,10 +220,21 @@ def _exact_power(base: Any, exponent: Any) -> Any:
 
 
 def _choose(n: Array, k: Array) -> Array:
-    """Logarithms lose the last digits, so a count that floats can hold is multiplied out."""
-    value = np.where((k < 0) | (k > n), 0.0, np.exp(special.log_choose(n, k)))
-    is_count = (n % 1 == 0) & (k % 1 == 0) & (value > 0) & (value < _MULTIPLIED_OUT)
-    return patch(value, is_count, _multiplied_out, n, np.minimum(k, n - k))
+    """Logarithms lose the last digits, so a count is multiplied out: in integers, if floats can hold it."""
+    fewer = np.minimum(k, n - k)
+    value = np.where(fewer < 0, 0.0, np.exp(special.log_choose(n, fewer)))
+    is_count, is_small = (n % 1 == 0) & (k % 1 == 0) & (fewer >= 0), value < _MULTIPLIED_OUT
+    value = patch(value, is_count & ~is_small & (value < math.inf), _rounded_count, n, fewer)
+    return patch(value, is_count & is_small, _multiplied_out, n, fewer)
+
+
+def _rounded_count(n: Array, k: Array) -> Array:
+    """In order of k, so that each step touches only those that still lack a factor."""
+    order, ways = np.argsort(k), np.ones(len(n))
+    tops = n[order]
+    for taken, first in enumerate(np.searchsorted(k[order], np.arange(k.max()), "right")):
+        ways[first:] *= (tops[first:] - taken) / (taken + 1)
+    return ways[np.argsort(order)]
 
 
 def _multiplied_out(n: Array, k: Array) -> Array:

@@ -88,7 +88,9 @@ class Determinant(_OnMatrix):
         return ()
 
     def value(self, *args: Array) -> Array:
-        return np.asarray(np.linalg.det(args[0]))
+        """That of whole numbers is whole, so that `det(m) == 0` does not rest on round-off."""
+        found, is_whole = np.linalg.det(args[0]), np.all(args[0] == np.floor(args[0]), axis=(-2, -1))
+        return np.asarray(np.where(is_whole, np.round(found) + 0.0, found))
 
     def gradient(self, position: int, cotangent: Array, result: Array, *args: Array) -> Array:
         return np.asarray((cotangent * result)[..., None, None] * inverse(args[0]).mT)
