@@ -8,9 +8,11 @@ from ppl.clock import tick
 from ppl.distributions.family import Position
 from ppl.errors import PplError
 from ppl.graph import build
+from ppl.graph.analysis.comparisons import inequality
 from ppl.graph.node import Node
 from ppl.graph.operation import Array
-from ppl.graph.ops.elementwise import COMPARISONS
+from ppl.graph.ops.elementwise import COMPARISONS, SELECT
+from ppl.graph.ops.identities import same
 from ppl.graph.stochastic import Factor, Observe
 from ppl.graph.traverse import ancestors, dependence
 from ppl.inference.estimators.pareto import khat_limit, smoothed
@@ -115,15 +117,20 @@ def _can_rule_out(density: Node, query: QueryContext) -> bool:
     return bool(np.isneginf(prior_draws([density], _PRIOR_DRAWS, query.posterior.generator(5))[0]).any())
 
 
+def _is_a_clamp(node: Node) -> bool:
+    """As `a if a > b else b` is. It is a `max`, with no jump for a value to hide behind."""
+    if node.op is not SELECT or (sides := inequality(node.args[0])) is None:
+        return False
+    return any(all(map(same, sides[:2], branches)) for branches in (node.args[1:], node.args[:0:-1]))
+
+
 def _fixes_a_comparison(density: Node, query: QueryContext) -> bool:
     """Of a continuous draw that cannot be summed out."""
     unsummed = {each for each in choices(density) if each.smooth and not can_be_summed(each)}
     reads_one = dependence(unsummed.__contains__, through_draws=False)
-    tests = [
-        each
-        for each in ancestors([density], through_draws=False)
-        if each.op in COMPARISONS and reads_one(each)
-    ]
+    steps = ancestors([density], through_draws=False)
+    read = {arg for each in steps for arg in (each.args[1:] if _is_a_clamp(each) else each.args)}
+    tests = [each for each in steps if each.op in COMPARISONS and each in read and reads_one(each)]
     if not tests:
         return False
     sample = query.posterior.weighted_sample(query.posterior.substituted(tests, query.report), query.report)

@@ -7,9 +7,9 @@ import numpy as np
 
 from ppl.graph import build
 from ppl.graph.evidence import TermFilter
-from ppl.graph.node import Node, apply
+from ppl.graph.node import TRUE, Node, apply
 from ppl.graph.ops import elementwise
-from ppl.graph.stochastic import Draw
+from ppl.graph.stochastic import Draw, family_of
 from ppl.graph.traverse import Fold, ancestors, dependence
 from ppl.inference.prior_sampling import prior_draws
 from ppl.queries.context import QueryContext
@@ -33,9 +33,10 @@ class ResolutionWatch:
 
     def note(self, query: QueryContext, nodes: Sequence[Node]) -> None:
         roots = [*filter(self._rests_on_narrow, nodes), *self._terms(query.evidence)]
-        steps = filter(self._rests_on_narrow, ancestors(roots))
+        steps = list(filter(self._rests_on_narrow, ancestors(roots)))
         events = [event for event in map(_cancels, steps) if event is not None]
-        if events and any(each.any() for each in prior_draws(events, _DRAWS, np.random.default_rng(0))):
+        narrow = [_is_truly_narrow(each) for each in steps if self._is_narrow(each)]
+        if events and _some_happens(narrow) and _some_happens(events):
             query.report.problems.append(_PROBLEM)
 
     def _size(self, node: Node) -> float:
@@ -54,6 +55,18 @@ class ResolutionWatch:
         if family.location_at is None or family.scale_at is None:
             return upper - lower < _NARROW * abs(upper)
         return max(map(abs, node.args[family.scale_at].bounds)) < _NARROW * self._sizes(node)
+
+
+def _some_happens(events: Sequence[Node]) -> bool:
+    return any(each.any() for each in prior_draws(events, _DRAWS, np.random.default_rng(0)))
+
+
+def _is_truly_narrow(draw: Node) -> Node:
+    """The guess at its size errs where a large constant is scaled down, as in physics."""
+    family = family_of(draw)
+    if family.location_at is None or family.scale_at is None or family.event_rank:
+        return TRUE
+    return apply(elementwise.LESS, draw.args[family.scale_at], _NARROW * build.absolute(draw))
 
 
 def _cancels(node: Node) -> Node | None:

@@ -112,11 +112,22 @@ class OperatorCall(NamedTuple):
         is_number = isinstance(first, float) or (isinstance(first, Tensor) and first.labels is None)
         if _is_conditional(self.inputs) or not is_number:
             shown = dict(context.shown)
-            others = [at_row(row, _STRETCH) for row in range(1, GROUPS + 1)]
+            is_choice = "losses" in shown or (isinstance(first, int) and not _is_conditional(self.inputs))
+            tried = _farthest_rows(self.inputs) if is_choice else range(1, GROUPS + 1)
+            others = [at_row(row, _STRETCH) for row in tried]
             context.shown = shown
-            return _with_spread(first, others, context.report, is_choice="losses" in shown)
+            return _with_spread(first, others, context.report, is_choice)
         found = [jackknife_rows(leaves(at_row(row) if row else first)[0].node) for row in range(GROUPS + 1)]
         return number(np.stack([rows[min(row, len(rows) - 1)] for row, rows in enumerate(found)]))
+
+
+def _farthest_rows(inputs: Value) -> Sequence[int]:
+    """Where a choice would change if it does at all: the two ends of a lone sampled number, or any row."""
+    estimate, *others = _estimates(inputs)
+    if others or estimate.size > 1:
+        return range(1, GROUPS + 1)
+    rows = jackknife_rows(estimate)[1:]
+    return 1 + int(rows.argmin()), 1 + int(rows.argmax())
 
 
 def _with_spread(first: Value, others: list[Value], report: Report, is_choice: bool) -> Value:

@@ -58,7 +58,17 @@ def _can_be_nonzero(query: QueryContext, node: Node, places: Array) -> bool:
         return not (equates_continuous(node) or all(map(is_impossible, events)))
     event = build.reduce(structural.ANY, build.take(nonzero, places))
     terms = [*query.evidence.terms(), term(Condition(Origin()), TRUE, event)]
-    return query.engine.is_possible(terms) or (query.engine.truncated and not is_impossible(event))
+    return query.engine.is_possible(terms) or (query.engine.truncated and not _is_ruled_out(query, event))
+
+
+def _is_ruled_out(query: QueryContext, event: Node) -> bool:
+    """By the supports, or by one of the conditions, and so beyond any cut too."""
+    conditions = [
+        each.args[1]
+        for each in query.evidence.terms()
+        if isinstance(each.op, Condition) and not (each.op.cut or each.shape) and each.args[0] is TRUE
+    ]
+    return any(is_impossible(build.both(event, each)) for each in [TRUE, *conditions])
 
 
 def _has_density(query: QueryContext, node: Node, points: Array) -> bool:

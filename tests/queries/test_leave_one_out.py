@@ -152,3 +152,10 @@ def test_a_comparison():
     assert "&lt;b&gt;" in ppl.compare({"<b>": fits["line"]})._repr_html_()
     with pytest.raises(ppl.PplError, match="do not observe the same values"):
         ppl.compare({"y": fits["line"], "twice": ppl.infer(LINE, {"x": X, "y": 2 * Y})})
+
+
+def test_a_clamp_that_is_never_reached_hides_nothing():
+    counts = "w ~ Dirichlet([2, 2, 2]); observe [1, 0, 1, 1] ~ Bernoulli(w[0] if w[0] > 0.001 else 0.001)"
+    (result,) = ppl.infer(f"{counts}; query LOO()", ess=1000).results
+    assert result.reliable
+    assert result.value == pytest.approx(4 * np.log(4 / 9), abs=0.15)

@@ -28,6 +28,7 @@ def test_an_answer_that_needs_the_lost_digits_is_flagged(program):
     ("program", "truth"),
     [
         (f"{PAIR}; query Var(x + y)", 2),
+        ("m ~ Normal(6e24, 1e22); g ~ Normal(m / 6e23, 0.01, size=2); query P(g[0] == max(g))", 0.5),
         ("x ~ Normal(5, 1e-15); y ~ Normal(4, 1); query P(x > y)", stats.norm.cdf(1)),
         ("m ~ Normal(0, 1e20); x ~ Normal(m, 1); query P(x > m + 1)", stats.norm.sf(1)),
         ("x ~ Normal(1e9, 1); y ~ Normal(1e9, 1); query P(x > y + 1)", stats.norm.sf(0.5**0.5)),

@@ -95,3 +95,7 @@ def test_a_true_or_harmless_zero_among_answers_is_not_flagged():
     queries = ["log(P(d == 2 and d == 3))", "P(x < 0 | x > 0)^0.5", "P(x > 40) + P(x < 0)", "E(x) > 0"]
     text = DRAWS + "; ".join(f"query {each}" for each in queries)
     assert reliable(text) == [-math.inf, 0, 0.5, False]
+
+
+def test_a_zero_that_a_condition_makes_is_a_true_one_beyond_the_cut_too():
+    assert reliable(f"{DRAWS}query P(k == 1 | k > 3) == 0; query P(k > 0 | k > 3) == 1") == [True, True]
