@@ -63,22 +63,30 @@ class Draw(RandomSource):
         return Kind.BOOL if self.family.boolean else Kind.INT if self.family.whole else Kind.REAL
 
     def bounds(self, args: Sequence[Operand]) -> Bounds:
-        family = self.family
-        if family.finite and (count := family.index_count(*[arg.shape for arg in args])) is not None:
-            return 0.0, count - 1.0
-        if family.support_kind is Support.CORRELATION:
-            return -1.0, 1.0  # both included, for the diagonal
-        lower, upper = family.lower_end, family.upper_end
-        lower = args[lower.at].bounds[0] if isinstance(lower, Position) else lower
-        upper = args[upper.at].bounds[1] if isinstance(upper, Position) else upper
-        if (lower is None or upper is None) and all(arg.value is not None for arg in args):
-            lowers, uppers = family.support(*(as_floats(arg.value) for arg in args))
-            lower, upper = (np.min(lowers), np.max(uppers)) if np.size(lowers) else (0.0, 0.0)
-        lower = -math.inf if lower is None else float(lower)
-        upper = math.inf if upper is None else float(upper)
-        if family.discrete:
-            return lower, upper
-        return (TINY if lower == 0 else lower), (ALMOST_ONE if upper == 1 else upper)
+        return _support_bounds(self.family, args)
+
+
+def _support_bounds(family: Family, args: Sequence[Operand]) -> Bounds:
+    if family.finite and (count := family.index_count(*[arg.shape for arg in args])) is not None:
+        return 0.0, count - 1.0
+    if family.support_kind is Support.CORRELATION:
+        return -1.0, 1.0  # both included, for the diagonal
+    if family.truncated and family.whole and any(arg.value is None for arg in args):
+        least, greatest = _support_bounds(family.built_on[0], args[:-2])
+        # Outwards, since a bound that misses a whole number by round-off includes it.
+        lowest, highest = float(np.floor(args[-2].bounds[0])), float(np.ceil(args[-1].bounds[1]))
+        return min(max(least, lowest), greatest), max(min(greatest, highest), least)
+    lower, upper = family.lower_end, family.upper_end
+    lower = args[lower.at].bounds[0] if isinstance(lower, Position) else lower
+    upper = args[upper.at].bounds[1] if isinstance(upper, Position) else upper
+    if (lower is None or upper is None) and all(arg.value is not None for arg in args):
+        lowers, uppers = family.support(*(as_floats(arg.value) for arg in args))
+        lower, upper = (np.min(lowers), np.max(uppers)) if np.size(lowers) else (0.0, 0.0)
+    lower = -math.inf if lower is None else float(lower)
+    upper = math.inf if upper is None else float(upper)
+    if family.discrete:
+        return lower, upper
+    return (TINY if lower == 0 else lower), (ALMOST_ONE if upper == 1 else upper)
 
 
 class Deck:

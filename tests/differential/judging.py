@@ -4,6 +4,7 @@ import re
 import traceback
 import warnings
 from dataclasses import replace
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -80,8 +81,21 @@ def number(result):
     return sum(value * mass for value, mass in result.table)
 
 
+def false_fraction(result):
+    """A fraction that is just a float's 16 or 17 digits, of a number that has a far simpler one."""
+    if isinstance(result.fraction, str) and len(repr(result.value)) > 16:
+        given = Fraction(result.fraction)
+        if (
+            given == Fraction(repr(result.value))
+            and 0 < abs(given.limit_denominator(10**6) / given - 1) < 1e-15
+        ):
+            return f"{result.query} has the fraction {result.fraction}"
+    return None
+
+
 def mistakes(result, answer):
     """Something for each check, which is None if the check passes."""
+    yield false_fraction(result)
     if answer.operator == "Quantile":
         yield wrong_quantile(result.value, answer.arguments[1].max(), result, answer)
         return

@@ -113,3 +113,10 @@ def test_a_divergence_is_not_corrected_to_below_zero():
 def test_a_summary_allows_for_a_value_that_no_draw_had():
     (result,) = ppl.infer("b ~ Bernoulli(1e-5); query 1 + 2 * b", **SAMPLED).results
     assert result.mean == pytest.approx(1 + 2e-5, abs=3 * result.mcse)
+
+
+def test_a_truncated_count_with_a_random_rate_is_bounded():
+    text = """
+    b ~ Bernoulli(0.5); k ~ Truncated(Poisson(1 + b), upper=2)
+    w ~ Bernoulli(0.5, size=k); query E(sum(w))"""
+    assert ppl.infer(text).results[0].value == pytest.approx((2 / 2.5 + 6 / 5) / 4)

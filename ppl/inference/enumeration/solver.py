@@ -332,7 +332,8 @@ def _means(enumerator: Enumerator, nodes: Sequence[Node]) -> list[Array]:
     tables = enumerator.lowering.tables(nodes)
     return [
         np.asarray(
-            np.where(chances > 0, chances * table.node.value, 0).sum(axis=tuple(range(len(table.slots))))
+            np.where(chances > 0, chances * table.node.value, 0).sum(axis=tuple(range(len(table.slots)))),
+            chances.dtype,  # or else an exact whole number would go on as a float
         )
         for table, chances in zip(tables, enumerator.probabilities(tables))
     ]

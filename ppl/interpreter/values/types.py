@@ -309,8 +309,8 @@ def scalar_node(number: Number) -> Node:
 def _typed(number: Any, kind: Kind) -> Any:
     if kind == Kind.BOOL:
         return bool(number)
-    if type(number) is float:
-        return int(number) if kind == Kind.INT and number.is_integer() else number
+    if isinstance(number, float):
+        return int(number) if kind == Kind.INT and number.is_integer() else float(number)
     return int(number) if number.denominator == 1 else number
 
 
