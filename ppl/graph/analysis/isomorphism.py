@@ -1,6 +1,6 @@
 """Whether two runs of a program built the same graph."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -30,16 +30,29 @@ def matching_draws(roots: Sequence[Node], others: Sequence[Node]) -> dict[Node, 
     return draws if len(set(draws.values())) == len(draws) else None
 
 
-def _equal(a: object, b: object) -> bool:
-    if a is b or type(a) is not type(b):
-        return a is b
+def _equal(first: object, second: object) -> bool:
+    """Part by part. Parts may refer to each other in a circle, so a pair is compared only once."""
+    pending, compared = [(first, second)], set[tuple[int, int]]()
+    while pending:
+        a, b = pending.pop()
+        if a is b or (id(a), id(b)) in compared:
+            continue
+        compared.add((id(a), id(b)))
+        if (parts := _paired_parts(a, b)) is None:
+            return False
+        pending += parts
+    return True
+
+
+def _paired_parts(a: object, b: object) -> Iterable[tuple[object, object]] | None:
+    """None if the two differ whatever their parts are."""
+    if type(a) is not type(b) or isinstance(a, dict):
+        return None
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
-        return bool(np.array_equal(a, b))
+        return () if np.array_equal(a, b) else None
     if isinstance(a, tuple | list) and isinstance(b, tuple | list):
-        return len(a) == len(b) and all(map(_equal, a, b))
+        return zip(a, b) if len(a) == len(b) else None
     if hasattr(a, "__dict__") and not callable(a):
-        # An attribute that only one has is a cache.
-        return all(
-            _equal(vars(a)[key], vars(b)[key]) for key in vars(a).keys() & vars(b).keys() - _INCIDENTAL
-        )
-    return not isinstance(a, dict) and bool(a == b)
+        shared = vars(a).keys() & vars(b).keys() - _INCIDENTAL  # an attribute that only one has is a cache
+        return [(vars(a)[key], vars(b)[key]) for key in shared]
+    return () if a == b else None
