@@ -6,11 +6,12 @@ Each disagreement is printed with the number of its program, which `--start` tak
 """
 
 import argparse
+import faulthandler
 import gc
-import multiprocessing
 import sys
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -59,7 +60,7 @@ MIX = {
     "integers": (5, EXACT),
     "tails": (5, EXACT),
 }
-CHUNK = 500  # programs in a process, which never frees their machine code
+CHUNK = 1000  # programs in a process, which never frees their machine code
 
 
 def shrunk(found, rules):
@@ -92,6 +93,7 @@ def compared(number, options, tally):
 
 
 def run_chunk(options, numbers):
+    faulthandler.enable()
     threadpool_limits(1)  # idle BLAS threads would spin on the other workers' cores
     gc.freeze()  # or each collection walks through all of SciPy
     kinds, seconds, tally = Counter(), Counter(), Counter()
@@ -116,14 +118,14 @@ def main():
     parser.add_argument("--count", type=int, default=1000, help="how many programs to compare")
     parser.add_argument("--shrink", action="store_true", help="shrink each disagreement")
     parser.add_argument("--kinds", nargs="+", default=list(MIX), choices=list(MIX))
-    parser.add_argument("--seconds", type=float, default=2, help="the time limit of each run")
+    parser.add_argument("--seconds", type=float, default=1, help="the time limit of each run")
     parser.add_argument("--workers", type=int, default=1, help="how many processes to use")
     options = parser.parse_args()
     numbers = range(options.start, options.start + options.count)
     chunks = [numbers[at : at + CHUNK] for at in range(0, len(numbers), CHUNK)]
     kinds, seconds, tally = totals = Counter(), Counter(), Counter()
-    with multiprocessing.Pool(options.workers, maxtasksperchild=1) as pool:
-        for counts in pool.imap_unordered(partial(run_chunk, options), chunks):
+    with ProcessPoolExecutor(options.workers, max_tasks_per_child=1) as pool:
+        for counts in pool.map(partial(run_chunk, options), chunks):
             for total, count in zip(totals, counts):
                 total.update(count)
             print(f"# {kinds.total()} programs in {seconds.total():.0f} CPU s: {dict(tally)}", flush=True)
