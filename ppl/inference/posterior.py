@@ -17,7 +17,7 @@ from ppl.errors import PplError
 from ppl.graph.analysis.affine import DeclinedError
 from ppl.graph.analysis.components import connected_components
 from ppl.graph.evidence import Check
-from ppl.graph.node import CONTINUOUS, DISCRETE, Node
+from ppl.graph.node import CONTINUOUS, Node
 from ppl.graph.operation import Array
 from ppl.graph.stochastic import family_of, origin_of
 from ppl.graph.tape import Tape
@@ -73,14 +73,6 @@ class FactoredPosterior:
             report.use("conjugate")
         report.steps += self.plan.rewriting.steps
         return [self.plan.rewriting.substitute(node) for node in nodes]
-
-    def prepare(self, nodes: Sequence[Node]) -> None:
-        """Calibrate once for many questions about single variables."""
-        finite = [n for n in nodes if n.sources == DISCRETE and n.bounds[1] - n.bounds[0] < _MANY_STATES]
-        if len(finite) > 1 and not (
-            self.plan.numerical or self.plan.integrated or self.options.method == "importance"
-        ):
-            self.exact.calibrate(finite)
 
     def is_free(self, node: Node) -> bool:
         """Whether a draw is weighed by no evidence any more."""

@@ -12,12 +12,9 @@ import numpy as np
 
 from ppl import clock
 from ppl.errors import PplError, locate
-from ppl.inference.errors import IntractableError
 from ppl.inference.report import warnings_of
 from ppl.interpreter.context import CoveredGapError
-from ppl.interpreter.values.types import is_forgotten
 from ppl.options import Options
-from ppl.queries.context import leaves
 from ppl.queries.evaluator import Answer
 from ppl.record import Record
 from ppl.runtime.deepening import Outcome, deepen
@@ -159,14 +156,6 @@ class Workspace:
                 name: each for name, each in execution.variables().items() if only is None or name in only
             }
             execution.verify()
-            with suppress(IntractableError):
-                nodes = [
-                    leaf.node
-                    for value in variables.values()
-                    if not is_forgotten(value)
-                    for leaf in leaves(value)
-                ]
-                execution.engine.posterior(execution.run.evidence).prepare(nodes)
             for name, value in variables.items():
                 execution.evaluator.summary(execution.run, name, value)
 

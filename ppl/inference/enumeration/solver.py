@@ -306,10 +306,6 @@ class DiscreteSolver:
         outcomes, codes = outcome_codes(values[possible].reshape(possible.sum(), node.size))
         return outcomes, sum_by(chances[possible, 0], codes, len(outcomes))
 
-    def calibrate(self, nodes: Sequence[Node]) -> None:
-        """Find in one pass the marginals of those that rest on one variable each, for later questions."""
-        self.attempt(lambda e: e.probabilities([t for t in e.lowering.tables(nodes) if len(t.slots) == 1]))
-
     def sample(self, draws: Sequence[Node], count: int, generator: np.random.Generator) -> list[Array]:
         return self.attempt(lambda enumerator: enumerator.sample(draws, count, generator))
 
