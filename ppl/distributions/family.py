@@ -270,10 +270,6 @@ class Family:
     def entropy(self, *parameters: Array) -> Array:
         raise NotImplementedError
 
-    def element(self, *parameters: Array) -> tuple[Family, tuple[Array, ...]] | None:
-        """For a vector: the family of its elements, and parameters that broadcast to its shape."""
-        return None
-
     def text(self, *parameters: Array) -> str:
         """One distribution as ppl text, to 12 digits: `Beta(4, 3)`."""
         return f"{self.name}({', '.join(map(literal, parameters))})"

@@ -278,8 +278,8 @@ def test_mixture_of_vectors():
     for position in range(6):
         expected = Family.gradient(family, position, x[:9], *given)
         assert_allclose(family.gradient(position, x[:9], *given), expected, atol=1e-6)
-    element, parameters = family.element(*given)
-    assert_allclose(element.variance(*parameters), family.variance(*given))
+    within, between = 0.3 * np.diag(first.cov) + 0.7 * np.diag(second.cov), (first.mean - second.mean) ** 2
+    assert_allclose(family.variance(*given), within + 0.3 * 0.7 * between)
     assert_allclose(np.diag(family.covariance(*given)), family.variance(*given))
 
 

@@ -49,9 +49,8 @@ def test_multivariate_normal(factor):
     for found, wanted in zip(family.gradient(1, x, mean, factor), precision * matrix(x)):
         check(found, wanted, rtol=1e-8)
     check(family.entropy(mean, factor), log(2 * pi * mp.e) + log_det(lower))
-    _, (_, sds) = family.element(mean, factor)
-    for at, sd in enumerate(sds):
-        check(sd, mp.sqrt((lower * lower.T)[at, at]))
+    for at, variance in enumerate(family.variance(mean, factor)):
+        check(variance, (lower * lower.T)[at, at])
     x = family.sample(np.random.default_rng(1), (500,), mean, factor)
     assert stats.kstest([float(squared_distance(row, factor)) for row in x], "chi2", (2,)).pvalue > 1e-4
 

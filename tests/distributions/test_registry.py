@@ -310,6 +310,17 @@ def assert_fits(x, family, parameters):
         assert stats.chisquare(counts[expected > 0], expected[expected > 0]).pvalue > 1e-4
 
 
+def elements_of(family, parameters):
+    """The textbook's marginal family of a vector, with parameters for each element."""
+    *first, last = parameters
+    if family.name in ("MultivariateNormal", "MultivariateStudentT"):
+        return FAMILIES[family.name.removeprefix("Multivariate")], (*first, np.linalg.norm(last, axis=-1))
+    if family.name == "Multinomial":
+        return FAMILIES["Binomial"], parameters
+    name = {"Dirichlet": "Beta", "DirichletMultinomial": "BetaBinomial"}[family.name]
+    return FAMILIES[name], (*parameters, last.sum() - last)
+
+
 @cases()
 def test_draws_fit(case):
     family, parameters, _ = unpack(case)
@@ -321,7 +332,7 @@ def test_draws_fit(case):
         assert_fits(x, family, parameters)
         return
     if family.event_rank == 1:
-        element, given = family.element(*parameters)
+        element, given = elements_of(family, parameters)
         for at, column in enumerate(x.T):
             assert_fits(column, element, [np.broadcast_to(value, x.shape[1])[at] for value in given])
     centred = (x - family.mean(*parameters)).reshape(len(x), -1)

@@ -207,13 +207,6 @@ class Mixture(Combinator):
     def exact_within(self, lower: Any, upper: Any, *parameters: Any) -> Fraction | None:
         return self._exact("exact_within", (lower, upper), parameters)
 
-    def element(self, *parameters: Array) -> tuple[Family, tuple[Array, ...]] | None:
-        elements = [found for part, own in self._each(parameters) if (found := part.element(*own))]
-        if len(elements) < len(self.parts):
-            return None
-        families, given = zip(*elements)
-        return Mixture(families), sum(given, (np.asarray(parameters[0])[..., None, :],))
-
     def text(self, *parameters: Array) -> str:
         parts = ", ".join(part.text(*own) for part, own in self._each(parameters))
         return f"Mixture({literal(parameters[0])}, [{parts}])"

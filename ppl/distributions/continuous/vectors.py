@@ -10,7 +10,7 @@ from numpy.random import Generator
 from ppl.distributions.checked import CheckedFamily, instance
 from ppl.distributions.continuous.base import interior
 from ppl.distributions.continuous.intervals import Beta
-from ppl.distributions.continuous.real_line import Normal, StudentT, log1p_square
+from ppl.distributions.continuous.real_line import StudentT, log1p_square
 from ppl.distributions.domains import POSITIVE, REAL
 from ppl.distributions.family import Algebra, Family, Parameter, Requirement, Support
 from ppl.distributions.numerics import matrices
@@ -133,10 +133,6 @@ class Dirichlet(CheckedFamily):
             gamma_entropy(alpha).sum(axis=-1) - gamma_entropy(total) - (alpha.shape[-1] - 1) * digamma(total),
         )
 
-    def element(self, *parameters: Array) -> tuple[Family, tuple[Array, ...]]:
-        (alpha,) = floats(*parameters)
-        return instance(Beta), (alpha, sums_of_others(alpha))
-
     def _to_scipy(self, stats: ModuleType, alpha: Array) -> object:
         return stats.dirichlet(alpha) if alpha.ndim == 1 else None
 
@@ -221,10 +217,6 @@ class MultivariateNormal(CheckedFamily):
     def _entropy(self, mean: Array, factor: Array) -> Array:
         return cast(Array, matrices.log_diagonal(factor) + mean.shape[-1] * (0.5 + HALF_LOG_TWO_PI))
 
-    def element(self, *parameters: Array) -> tuple[Family, tuple[Array, ...]]:
-        mean, factor = floats(*parameters)
-        return instance(Normal), (mean, np.hypot.reduce(np.abs(factor), axis=-1))
-
     def text(self, *parameters: Array) -> str:
         return super().text(parameters[0], self._covariance(*floats(*parameters)))
 
@@ -283,7 +275,7 @@ class MultivariateStudentT(CheckedFamily):
         return interior(loc + noise * np.exp(-log_precision / 2)[..., None], -np.inf, np.inf)
 
     def _moments(self, df: Array, loc: Array, factor: Array) -> Pair:
-        return instance(StudentT)._moments(*self.element(df, loc, factor)[1])
+        return instance(StudentT)._moments(df[..., None], loc, np.hypot.reduce(np.abs(factor), axis=-1))
 
     def _covariance(self, df: Array, loc: Array, factor: Array) -> Array:
         df, scale = df[..., None, None], factor @ factor.mT
@@ -296,10 +288,6 @@ class MultivariateStudentT(CheckedFamily):
     def _entropy(self, df: Array, loc: Array, factor: Array) -> Array:
         half: Array = np.array(loc.shape[-1] / 2)
         return (df / 2 + half) * fine_digamma_step(df / 2, half) - self._log_peak(df, factor)
-
-    def element(self, *parameters: Array) -> tuple[Family, tuple[Array, ...]]:
-        df, loc, factor = floats(*parameters)
-        return instance(StudentT), (df[..., None], loc, np.hypot.reduce(np.abs(factor), axis=-1))
 
     def text(self, *parameters: Array) -> str:
         df, loc, factor = floats(*parameters)

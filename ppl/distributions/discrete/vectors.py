@@ -13,7 +13,7 @@ from numpy.random import Generator
 from ppl.distributions.checked import CheckedFamily, Hook, instance
 from ppl.distributions.discrete.base import multichoose
 from ppl.distributions.discrete.bounded_counts import BetaBinomial, Hypergeometric
-from ppl.distributions.discrete.tables import Empirical, distinct
+from ppl.distributions.discrete.tables import distinct
 from ppl.distributions.discrete.trials import Binomial
 from ppl.distributions.domains import COUNT, EXTENDED, POSITIVE, SHARE, SUMS_TO_ONE
 from ppl.distributions.family import Family, Parameter, Position, literal
@@ -123,8 +123,7 @@ class CountVector(CheckedFamily):
             return Fraction(0)
         return self._exact_mass([int(count) for count in x], int(n), weights)
 
-    def element(self, *parameters: Array) -> tuple[Family, tuple[Array, ...]]:
-        n, weights = floats(*parameters)
+    def _each_count(self, n: Array, weights: Array) -> tuple[Family, tuple[Array, ...]]:
         return self._marginal(n[..., None], weights, sums_of_others(weights))
 
 
@@ -161,7 +160,7 @@ class Multinomial(CountVector):
 
     def _entropy(self, n: Array, p: Array) -> Array:
         # The counts are independent Poissons given their sum; in that form no term is large.
-        family, given = self.element(n, p)
+        family, given = self._each_count(n, p)
         terms = _average(lambda count: log_poisson(count, n[..., None] * p), n, family, *given)
         return cast(Array, log_poisson(n, n) - terms.sum(axis=-1))
 
@@ -215,7 +214,7 @@ class DirichletMultinomial(CountVector):
         return _apportion(n, np.where(top > 1, np.maximum(alpha - 1, 0), winner))
 
     def _entropy(self, n: Array, alpha: Array) -> Array:
-        family, given = self.element(n, alpha)
+        family, given = self._each_count(n, alpha)
         terms = _average(lambda count: log_multichoose(alpha, count), n, family, *given)
         return cast(Array, log_multichoose(alpha.sum(axis=-1), n) - terms.sum(axis=-1))
 
@@ -323,10 +322,6 @@ class Shuffle(CheckedFamily):
         repeats = _average(log_ways, stock, instance(Hypergeometric), available, stock, length) / stock
         value: Array = log_factorial(available) - log_factorial(available - length) - repeats.sum(axis=-1)
         return value
-
-    def element(self, *parameters: Array) -> tuple[Family, tuple[Array, ...]]:
-        (values,) = floats(*parameters)
-        return instance(Empirical), (values[..., None, :], np.full(values.shape[-1], 1 / values.shape[-1]))
 
     def text(self, *parameters: Array) -> str:
         return f"Shuffle({literal(parameters[0])}{'' if self.k is None else f', {self.k}'})"
