@@ -39,7 +39,10 @@ def compiled(position: Node, terms: Sequence[Node]) -> Program | None:
 
 
 def accelerate(space: Space, elements: int) -> None:
-    """Gives the space's posterior its machine code, unless NumPy would be as quick with so many elements."""
+    """Gives the space's posterior its machine code, unless NumPy would be as quick with so many elements.
+
+    HMC compiles its own. This serves the search for modes, which is most of a mixture's work.
+    """
     program, target = compiled(space.position, log_density_terms(space)), space.posterior
     if program and not program.has_foreign_calls and program.cost < _COST_OF_AN_ELEMENT * elements:
         space.posterior = target._replace(compiled=CompiledFunction(program))

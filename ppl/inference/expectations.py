@@ -105,7 +105,10 @@ class Expectations:
         return found
 
     def _chances(self, node: Node) -> Node:
-        """In place of an array of free draws of events, their probabilities, which have the same mean."""
+        """In place of an array of free draws of events, their probabilities, which have the same mean.
+
+        A sample of those has a smaller error than one of the events (Rao-Blackwellisation).
+        """
         is_events = node.shape and node.kind == Kind.BOOL and isinstance(node.op, Draw)
         if is_events and self.posterior.is_free(node) and self.posterior.options.method != "importance":
             with suppress(DeclinedError):

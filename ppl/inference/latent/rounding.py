@@ -1,4 +1,7 @@
-"""A continuous draw that the evidence reads only after rounding is as good as a count."""
+"""A continuous draw that the evidence reads only after rounding is as good as a count.
+
+Thresholds see no comparison in it, and quadrature takes only a few such draws. Counts can be summed.
+"""
 
 from collections.abc import Collection, Sequence
 

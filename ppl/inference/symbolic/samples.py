@@ -1,4 +1,8 @@
-"""A sample of like draws that is read only through a few statistics, which are then drawn in its place."""
+"""A sample of like draws that is read only through a few statistics, which are then drawn in its place.
+
+The sample has too many dimensions for quadrature. Its statistics have few, so a range or a t statistic
+need not be sampled.
+"""
 
 import math
 from collections import defaultdict

@@ -1,4 +1,7 @@
-"""Evidence on a sum of Gammas with one rate: the sum is a Gamma, and the shares of it are a Dirichlet."""
+"""Evidence on a sum of Gammas with one rate: the sum is a Gamma, and the shares of it are a Dirichlet.
+
+Solving for one of the draws would also be right, but it leaves the others with no closed form.
+"""
 
 import numpy as np
 

@@ -66,6 +66,10 @@ def _has_plain_tails(source: Node) -> bool:
 
 
 def truncate(state: Rewriting) -> Rewriting:
+    """Bounds on draws with known parameters. Unlike `censor`, it takes draws that other evidence reads too.
+
+    A bound on a combination of many draws, which would otherwise be sampled, is first turned onto one.
+    """
     if not any(map(_is_bound, state.terms)):
         return state
     plain = _truncated(state)
