@@ -294,3 +294,9 @@ def test_a_condition_holds_in_the_prior_and_says_so():
 def test_in_the_prior_only_the_statistics_that_it_rests_on_keep_their_values():
     prior = ppl.Model("m ~ Normal(mean(y), 1); observe y ~ Normal(m, 1); total = sum(y)").prior({"y": Y})
     assert (prior["total"].mean, prior["total"].sd ** 2) == pytest.approx((sum(Y), 36 + 6))
+
+
+def test_a_factor_weighs_a_prediction_once():
+    text = "m ~ Normal(0, 1); factor -m^2 / 2; observe y ~ Normal(m * x, 1)"
+    result = ppl.infer(text, {"x": [1, 1], "y": [1, 3]}).predict({"x": [2]}).query("E(y[0])")
+    assert abs(result.value - 2) <= 4 * (result.mcse or 0) + 1e-8

@@ -163,3 +163,10 @@ def test_a_column_does_not_stand_in_for_a_named_query():
     model = ppl.Model("x ~ Bernoulli(0.5); query risk = P(x); query P(x and risk > 0.3)")
     with pytest.raises(ppl.PplError, match="cannot name a query"):
         model.each_row({"risk": [0.0, 1.0]})
+
+
+def test_without_a_query_each_row_gets_the_variables():
+    model = ppl.Model("a ~ Bernoulli(0.3); observe y ~ Bernoulli(0.9 if a else 0.2)")
+    assert model.each_row({"y": [1, 0]})["a[true]"] == pytest.approx([27 / 41, 3 / 59])
+    with pytest.raises(ppl.PplError, match="nothing to answer"):
+        ppl.Model("a = y").each_row({"y": [1, 0]})

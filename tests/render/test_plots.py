@@ -175,3 +175,14 @@ def test_a_label_that_an_element_cannot_have_keeps_its_place():
 def test_a_column_is_given_by_its_name():
     with pytest.raises(ppl.PplError, match="name of a column"):
         axes_of("x ~ Normal(0, 1, size=2)", "x", against=np.array([1, 2]))
+
+
+def test_a_check_of_one_count_says_how_many_replicates_reach_it():
+    axes = axes_of("p ~ Beta(1, 1); observe y ~ Binomial(10, p)", "y", data={"y": 7}, kind="check")
+    share = float(axes.get_xlabel().partition("%")[0]) / 100
+    assert share == pytest.approx(stats.betabinom.sf(6, 10, 8, 4), abs=0.05)
+
+
+def test_answers_with_labels_for_keys_are_bars():
+    axes = axes_of('x ~ Normal({"a": 1, "b": 2}, 1)', "E(x)")
+    assert [bar.get_width() for bar in axes.patches] == pytest.approx([1, 2])

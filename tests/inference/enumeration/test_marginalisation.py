@@ -2,10 +2,13 @@ import pickle
 
 import numpy as np
 import pytest
+from compiler.comparison import assert_matches_tape
 from inference.enumeration.worlds import brute_force
 from interpreter.harness import interpret
 
 from ppl.graph.tape import Tape
+from ppl.graph.traverse import Substitution
+from ppl.inference import compilation  # noqa: F401  (it registers the rules for sums)
 from ppl.inference.enumeration.enumerator import values_at
 from ppl.inference.enumeration.lowering.lower import Lowering
 from ppl.inference.enumeration.marginalisation import Marginalisation
@@ -65,3 +68,20 @@ def test_each_particle_draws_from_its_own_conditional(name):
             error = np.sqrt(np.average((values - mean) ** 2, axis=0, weights=weights) / repeats)
             own = found[particle * repeats : (particle + 1) * repeats]
             assert np.all(np.abs(own.mean(axis=0) - mean) <= 5 * error + 1e-9)
+
+
+COMPILED = {
+    "total": "z ~ Binomial(10, x[0], size=5); observe 30 ~ Normal(sum(z), 1 + x[1])",
+    "wall": "z ~ Bernoulli(x[0], size=2); observe x[1:] > z / 2",
+}
+
+
+@pytest.mark.parametrize("text", COMPILED.values(), ids=COMPILED)
+def test_the_compiled_sum_matches_the_tape(text):
+    run = interpret(START + text)
+    summed = Marginalisation(Lowering(10**7, 46.0, False, False), run.evidence.terms())
+
+    def function(x):
+        return [Substitution({run.draws[0]: x})(summed.log_weight)]
+
+    assert not assert_matches_tape(function, PARTICLES).has_foreign_calls
