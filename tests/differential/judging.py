@@ -18,6 +18,11 @@ import ppl
 SIGMAS = 5
 ROUND_OFF = 1e-7
 LEAST_ESS = 300  # below this the reference's own standard error is not to be trusted
+LIMITS = {
+    "raise --max-time": "out of time",
+    "before the time ran out": "out of time",
+    "do(...) cannot follow": "refused, for do(...) of a recursion's value",
+}
 
 
 class Disagreement(NamedTuple):
@@ -141,6 +146,13 @@ def is_exact(result):
     return result.reliable and result.method != "importance"
 
 
+def limit_met(results):
+    """The name of the documented limit at which the product refused, if it did."""
+    if isinstance(results, ppl.PplError):
+        return next((name for words, name in LIMITS.items() if words in str(results)), None)
+    return None
+
+
 def may_be_rational(program):
     is_discrete = program.kind == "discrete" or program.rules.merges
     return is_discrete and not re.search("Normal|Poisson|Gamma|Expon|log|Entropy", program.rewritten)
@@ -188,8 +200,8 @@ def compare(program, tally, seconds=10, rivals=("plain", "importance", "fraction
     for text, method in planned:
         is_futile = is_certain and method in SAMPLERS
         results = infer(text, method, Effort(seconds=0.1) if is_futile else effort)
-        if isinstance(results, ppl.PplError) and "raise --max-time" in str(results):
-            tally["out of time"] += 1
+        if limit := limit_met(results):
+            tally[limit] += 1
             continue
         disagreement = judge(text, method, results, expected)
         if disagreement and not disagreement.cause.startswith("crashed"):

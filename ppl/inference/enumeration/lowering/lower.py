@@ -299,6 +299,8 @@ class Lowering(Variables):
         self, node: Node, op: Draw, parameters: Sequence[Table], slots: tuple[Slot, ...], places: Places
     ) -> tuple[Node, Node, bool]:
         """A draw's values, their weights over its own states and then the slots, and whether it is cut."""
+        if cells_of(slots) > self.limit:  # even to find the draw's values would take long
+            raise TooLargeError(cells_of(slots))
         nodes = all_laid_out(parameters, op.ranks, places, len(slots), len(op.copies))
 
         def log_masses() -> Array:

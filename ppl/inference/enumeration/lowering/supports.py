@@ -115,12 +115,9 @@ def states_of(
         if outcomes is None:
             raise TooLargeError(limit)
         return outcomes, False
-    lower: float = np.min(
-        np.nan_to_num(family.support(*lows)[0], nan=math.inf, posinf=math.inf, neginf=-math.inf)
-    )
-    upper: float = np.max(
-        np.nan_to_num(family.support(*highs)[1], nan=-math.inf, posinf=math.inf, neginf=-math.inf)
-    )
+    # Invalid parameters give NaN, which these pass over.
+    lower: float = np.fmin.reduce(family.support(*lows)[0], None, float, initial=math.inf)
+    upper: float = np.fmax.reduce(family.support(*highs)[1], None, float, initial=-math.inf)
     cut = upper == math.inf or lower == -math.inf
     if lower == -math.inf and fixed and family.whole:
         lower = _cut_below(family, lows, tail)
