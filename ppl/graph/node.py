@@ -267,7 +267,7 @@ def _folded(op: Operation, args: Sequence[Node]) -> Array:
         for arg in args
     ]
     if any(value.dtype.hasobject for value in values):
-        if op.rational and all(arg.value.dtype == object or arg.kind < Kind.REAL for arg in args):
+        if op.rational and all(own.dtype == object or arg.kind < Kind.REAL for own, arg in zip(values, args)):
             return as_exact(op.exact(*map(as_exact, values)))
         values = [as_floats(value) for value in values]
     return np.asarray(op.value(*values), dtype=float)

@@ -120,3 +120,8 @@ def test_a_truncated_count_with_a_random_rate_is_bounded():
     b ~ Bernoulli(0.5); k ~ Truncated(Poisson(1 + b), upper=2)
     w ~ Bernoulli(0.5, size=k); query E(sum(w))"""
     assert ppl.infer(text).results[0].value == pytest.approx((2 / 2.5 + 6 / 5) / 4)
+
+
+def test_a_whole_mean_goes_on_as_a_fraction():
+    text = "a ~ Binomial(1, 0.25); b ~ Bernoulli(0.5 * a); query E(a | b) / 3"
+    assert ppl.infer(text, **FRACTIONS).results[0].fraction == "1/3"

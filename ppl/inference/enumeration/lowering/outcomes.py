@@ -2,15 +2,18 @@
 
 import numpy as np
 
+from ppl.clock import tick
 from ppl.distributions.numerics.special import nearly_equal
 from ppl.graph.operation import Array, Kind
+
+_BETWEEN_TICKS = 50_000  # fractions, which take about 0.1 s to look up
 
 
 def distinct(values: Array, kind: Kind) -> tuple[Array, Array]:
     """The sorted outcomes, and which of them each value is. Round-off does not part outcomes."""
     flat = values.reshape(-1)
     if flat.dtype == object:
-        return np.unique(flat, return_inverse=True)
+        return _distinct_exact(flat)
     lower, upper = flat.min(), flat.max()
     if kind == Kind.REAL and float(upper).is_integer() and (flat == np.floor(flat)).all():
         kind = Kind.INT
@@ -27,6 +30,18 @@ def distinct(values: Array, kind: Kind) -> tuple[Array, Array]:
         return outcomes, codes
     starts = np.concatenate([[True], ~nearly_equal(outcomes[1:], outcomes[:-1])])
     return _tidied(outcomes[starts]), codes if starts.all() else (np.cumsum(starts) - 1)[codes]
+
+
+def _distinct_exact(flat: Array) -> tuple[Array, Array]:
+    """Fractions are slow to compare, so only the different ones are sorted."""
+    numbers: dict[object, int] = {}
+    seen = np.empty(len(flat), np.intp)
+    for start in range(0, len(flat), _BETWEEN_TICKS):
+        tick()
+        part = slice(start, start + _BETWEEN_TICKS)
+        seen[part] = [numbers.setdefault(each, len(numbers)) for each in flat[part]]
+    outcomes, codes = np.unique(np.fromiter(numbers, object, len(numbers)), return_inverse=True)
+    return outcomes, codes[seen]
 
 
 def _tidied(outcomes: Array) -> Array:
