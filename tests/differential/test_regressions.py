@@ -123,5 +123,5 @@ def test_a_truncated_count_with_a_random_rate_is_bounded():
 
 
 def test_a_whole_mean_goes_on_as_a_fraction():
-    text = "a ~ Binomial(1, 0.25); b ~ Bernoulli(0.5 * a); query E(a | b) / 3"
+    text = "a ~ Binomial(1, 0.25); b ~ Bernoulli(0.5); query E(a | [b, a][b] != a and a) / 3"
     assert ppl.infer(text, **FRACTIONS).results[0].fraction == "1/3"
