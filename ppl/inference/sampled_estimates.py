@@ -42,7 +42,7 @@ def _unseen(node: Node, sample: WeightedSample) -> Array:
     return unseen
 
 
-def _at_least(rows: Array, error: Array | float) -> Array:
+def with_least_error(rows: Array, error: Array | float) -> Array:
     """The same estimate, with a standard error of at least this much."""
     short = np.sqrt(np.maximum(np.square(error) - standard_error(rows) ** 2, 0) / (GROUPS - 1))
     signs = np.concatenate([[0], (-1) ** np.arange(GROUPS)])
@@ -77,14 +77,14 @@ def sampled_mean(posterior: FactoredPosterior, node: Node, report: Report, relat
     if upper - lower == math.inf or node.smooth:
         sample.check_tail(sample.values[0], report)
     rows = sample.mean(sample.values[0])
-    return _at_least(rows, unseen * (upper - lower) / sample.ess) if upper - lower < math.inf else rows
+    return with_least_error(rows, unseen * (upper - lower) / sample.ess) if upper - lower < math.inf else rows
 
 
 def summary_mean(node: Node, sample: WeightedSample) -> Array:
     """An element that hardly varies in the draws may yet jump: across its range, or else by its own size."""
     rows, reach = sample.mean(sample.values[0]), node.bounds[1] - node.bounds[0]
     jump = reach if reach < math.inf else np.maximum(np.abs(rows[0]), node.kind < Kind.REAL)
-    return _at_least(rows, _unseen(node, sample) * jump / sample.ess)
+    return with_least_error(rows, _unseen(node, sample) * jump / sample.ess)
 
 
 def _chance(posterior: FactoredPosterior, event: Node, sample: WeightedSample, report: Report) -> Array:
@@ -104,7 +104,7 @@ def _chance(posterior: FactoredPosterior, event: Node, sample: WeightedSample, r
         )
     rows = np.clip(rows, 0, 1)
     misses = (1 - rows[0]) * sample.ess
-    return _at_least(rows, math.sqrt(1 + misses) / sample.ess) if misses < _FEWEST_HITS else rows
+    return with_least_error(rows, math.sqrt(1 + misses) / sample.ess) if misses < _FEWEST_HITS else rows
 
 
 def sampled_density(posterior: FactoredPosterior, node: Node, at: Array, report: Report) -> Array:

@@ -17,6 +17,7 @@ from ppl.graph.ops.linear_algebra import Cholesky
 from ppl.inference.enumeration.lowering.outcomes import outcome_codes
 from ppl.inference.estimators.weights import standard_error
 from ppl.inference.marginals import Marginals
+from ppl.inference.sampled_estimates import with_least_error
 from ppl.interpreter.pairing import aligned_by_key
 from ppl.interpreter.values.arrays import members, values_of, with_common_labels
 from ppl.interpreter.values.types import NUMBERS, Map, Value, simplified
@@ -99,6 +100,8 @@ def _joint_entropy(query: QueryContext, *values: Value) -> Array:
         return _differential_entropy(query, smooth)
     outcomes, rows, shortfall = _table(query, discrete)
     total = shortfall - special.xlogy(rows, rows).sum(axis=1)
+    if len(outcomes) == 1 < len(rows) and (ess := query.report.ess):
+        total = with_least_error(total, (1 + math.log1p(ess)) / ess)  # what one draw of another would add
     if smooth.size and len(outcomes) > _MOST_CLASSES:
         raise _refusal()
     for outcome, chance in zip(outcomes, rows.T) if smooth.size else ():

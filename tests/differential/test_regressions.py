@@ -125,3 +125,9 @@ def test_a_truncated_count_with_a_random_rate_is_bounded():
 def test_a_whole_mean_goes_on_as_a_fraction():
     text = "a ~ Binomial(1, 0.25); b ~ Bernoulli(0.5); query E(a | [b, a][b] != a and a) / 3"
     assert ppl.infer(text, **FRACTIONS).results[0].fraction == "1/3"
+
+
+def test_an_entropy_allows_for_an_outcome_that_no_draw_had():
+    (result,) = ppl.infer("b ~ Bernoulli(1e-5); c ~ Bernoulli(b); query Entropy(c)", **SAMPLED).results
+    assert result.value == pytest.approx(stats.bernoulli(1e-5).entropy(), abs=3 * result.mcse)
+    assert result.mcse > 0
