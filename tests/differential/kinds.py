@@ -48,4 +48,6 @@ def generate(random, kind):
     maker, write, rules = TOPICS[kind]
     text = "\n".join(write(maker(random, "discrete")))
     speller = Random(random.randrange(2**16))
-    return Program(kind, spell(text, lambda spellings: spellings[0]), spell(text, speller.choice), rules)
+    plain = spell(text, lambda spellings: spellings[0])
+    has_halves = "t += 0.5" in plain  # the other spellings of a comparison hold only for whole numbers
+    return Program(kind, plain, plain if has_halves else spell(text, speller.choice), rules)
