@@ -248,7 +248,7 @@ ELEMENTWISE = {
     "Bernoulli": bernoulli,
     "Beta": lambda a, b: Scalar(stats.beta, (a, b)),
     "BetaBinomial": lambda n, a, b: Scalar(stats.betabinom, (n, a, b)),
-    "Binomial": lambda n, p: Scalar(stats.binom, (n, p)),
+    "Binomial": lambda n, p: Scalar(stats.binom, (np.asarray(n, int)[()], p)),
     "Censored": Censored,
     "ChiSquared": lambda df: Scalar(stats.chi2, (df,)),
     "Dirac": lambda value: Table([(value, 1)]),
