@@ -28,7 +28,7 @@ from ppl.inference.conjugacy.predicting import discrete_first
 from ppl.inference.enumeration.elimination.factor_graph import FactorGraph
 from ppl.inference.errors import IntractableError, no_exact_answer
 from ppl.inference.estimators.weighted_sample import WeightedSample
-from ppl.inference.estimators.weights import GROUPS, resampled
+from ppl.inference.estimators.weights import GROUPS, resampled, with_least_error
 from ppl.inference.log_space import in_log_space
 from ppl.inference.planner import Plan
 from ppl.inference.quadrature.thresholds import by_pieces
@@ -244,7 +244,8 @@ class FactoredPosterior:
                 continue
             particles = self.sampled_component(frozenset([number]), report).weighed
             report.problems += [each for each in particles.problems if each not in report.problems]
-            rows = rows + particles.log_evidence
+            # Draws that all weigh the same show no error, though the next might have had no weight.
+            rows = rows + with_least_error(particles.log_evidence, 1 / len(particles.weights))
         return rows
 
     def generator(self, stream: int) -> np.random.Generator:

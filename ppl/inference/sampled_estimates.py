@@ -11,7 +11,7 @@ from ppl.graph.operation import Array, Kind
 from ppl.graph.ops.elementwise import MAXIMUM, MINIMUM
 from ppl.graph.traverse import ancestors
 from ppl.inference.estimators.weighted_sample import WeightedSample
-from ppl.inference.estimators.weights import GROUPS, standard_error
+from ppl.inference.estimators.weights import with_least_error
 from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.report import Report
 
@@ -40,13 +40,6 @@ def _unseen(node: Node, sample: WeightedSample) -> Array:
         element = build.take(node, np.asarray(place))
         unseen.flat[place] = element.bounds[0] < element.bounds[1] and _can_jump(element)
     return unseen
-
-
-def with_least_error(rows: Array, error: Array | float) -> Array:
-    """The same estimate, with a standard error of at least this much."""
-    short = np.sqrt(np.maximum(np.square(error) - standard_error(rows) ** 2, 0) / (GROUPS - 1))
-    signs = np.concatenate([[0], (-1) ** np.arange(GROUPS)])
-    return np.asarray(rows + np.multiply.outer(signs, short))
 
 
 def sampled_mean(posterior: FactoredPosterior, node: Node, report: Report, relative: bool) -> Array:

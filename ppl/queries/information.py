@@ -15,9 +15,8 @@ from ppl.graph.operation import Array
 from ppl.graph.ops import structural
 from ppl.graph.ops.linear_algebra import Cholesky
 from ppl.inference.enumeration.lowering.outcomes import outcome_codes
-from ppl.inference.estimators.weights import standard_error
+from ppl.inference.estimators.weights import standard_error, with_least_error
 from ppl.inference.marginals import Marginals
-from ppl.inference.sampled_estimates import with_least_error
 from ppl.interpreter.pairing import aligned_by_key
 from ppl.interpreter.values.arrays import members, values_of, with_common_labels
 from ppl.interpreter.values.types import NUMBERS, Map, Value, simplified

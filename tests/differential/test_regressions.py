@@ -131,3 +131,9 @@ def test_an_entropy_allows_for_an_outcome_that_no_draw_had():
     (result,) = ppl.infer("b ~ Bernoulli(1e-5); c ~ Bernoulli(b); query Entropy(c)", **SAMPLED).results
     assert result.value == pytest.approx(stats.bernoulli(1e-5).entropy(), abs=3 * result.mcse)
     assert result.mcse > 0
+
+
+def test_the_evidence_allows_for_a_failure_that_no_draw_had():
+    text = "a ~ Bernoulli(0.003, size=2); observe sum(a) < 2; query LogEvidence()"
+    (result,) = ppl.infer(text, **SAMPLED).results
+    assert result.value == pytest.approx(math.log1p(-(0.003**2)), abs=3 * result.mcse)

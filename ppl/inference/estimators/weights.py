@@ -58,3 +58,10 @@ def standard_error(rows: Array) -> Array:
     """Of the first row, by the jackknife, from the rows that each leave out a group."""
     others = rows[1:] - rows[:1]
     return np.asarray(np.sqrt((len(others) - 1) * others.var(axis=0)))
+
+
+def with_least_error(rows: Array, error: Array | float) -> Array:
+    """The same estimate, with a standard error of at least this much."""
+    short = np.sqrt(np.maximum(np.square(error) - standard_error(rows) ** 2, 0) / (GROUPS - 1))
+    signs = np.concatenate([[0], (-1) ** np.arange(GROUPS)])
+    return np.asarray(rows + np.multiply.outer(signs, short))
