@@ -330,7 +330,7 @@ FLAGGED = [
         QUICK,
     ),
     Trial("past 2^53: a remainder", EXACT, "n ~ DiscreteUniform(1, 99)\nquery P(3^n % 7 == 1)"),
-    Trial("past 2^53: lost digits", "digits", "n ~ DiscreteUniform(1, 99)\nquery P(abs(3^n) % 2 == 1)"),
+    Trial("past 2^53: lost digits", "digits", "n ~ DiscreteUniform(1, 99)\nquery P(max(3^n, 2^n) % 2 == 1)"),
     Trial("round-off: a variance", "flagged", "x ~ Normal(1e9, 1)\nquery E(x^2) - E(x)^2"),
     Trial("round-off: 0.5^n", f"{EXACT} 0", "n ~ DiscreteUniform(1, 2000)\nquery P(0.5^n == 0)"),
     Trial(
@@ -386,7 +386,7 @@ FILES = [
     Trial("data: 10^6 rows", EXACT, "query sum(y)", data=column(range(10**6))),
     Trial(
         "data: 3e7 rows",
-        f"{EXACT}|memory",
+        f"{EXACT}|[Mm]emory",
         "query sum(y)",
         data=("t.csv", lambda: "y\n" + "1.25\n" * 30_000_000),
     ),
