@@ -4,10 +4,17 @@ from collections import Counter
 from random import Random
 
 import pytest
-from differential.judging import compare
+from differential.judging import LIMITS, compare
 from differential.kinds import generate
 from differential.paths import TooManyPathsError
 from hypothesis import HealthCheck, Phase, given, reject, seed, settings, strategies
+
+
+def assert_agreement(program, tally, **options):
+    """The long run only counts a refusal at a documented limit, but these programs must meet none."""
+    disagreements = compare(program, tally, **options)
+    assert not disagreements, "\n".join(disagreements[0])
+    assert tally.keys().isdisjoint(LIMITS.values()), program.rewritten
 
 
 @pytest.mark.parametrize(
@@ -33,10 +40,9 @@ def test_methods_and_spellings_agree(kind, count, method):
     @given(strategies.randoms(use_true_random=False).map(lambda random: generate(random, kind)))
     def agree(program):
         try:
-            disagreements = compare(program, tally)
+            assert_agreement(program, tally)
         except TooManyPathsError:
             reject()
-        assert not disagreements, "\n".join(disagreements[0])
 
     agree()
     assert tally[method] >= count
@@ -72,8 +78,7 @@ SEEDS = {
 @pytest.mark.parametrize(("kind", "number"), [(kind, n) for kind, numbers in SEEDS.items() for n in numbers])
 def test_loops_pools_and_edges_agree(kind, number):
     tally = Counter()
-    disagreements = compare(generate(Random(number), kind), tally)
-    assert not disagreements, "\n".join(disagreements[0])
+    assert_agreement(generate(Random(number), kind), tally)
     exact = tally["enumeration"] + tally["conjugate"] + tally["quadrature"]
     assert exact > 0 or (kind in ("families", "matrices") and tally["importance"] > 0)
 
@@ -98,6 +103,5 @@ def test_loops_pools_and_edges_agree(kind, number):
 )
 def test_a_rival_agrees(kind, number, rival, counted):
     tally = Counter()
-    disagreements = compare(generate(Random(number), kind), tally, rivals=[rival])
-    assert not disagreements, "\n".join(disagreements[0])
+    assert_agreement(generate(Random(number), kind), tally, rivals=[rival])
     assert tally[counted] > 0
