@@ -128,7 +128,7 @@ def test_a_whole_mean_goes_on_as_a_fraction():
 
 
 def test_an_entropy_allows_for_an_outcome_that_no_draw_had():
-    (result,) = ppl.infer("b ~ Bernoulli(1e-5); c ~ Bernoulli(b); query Entropy(c)", **SAMPLED).results
+    (result,) = ppl.infer("b ~ Bernoulli(1e-5); query Entropy(1 + 2 * b)", **SAMPLED).results
     assert result.value == pytest.approx(stats.bernoulli(1e-5).entropy(), abs=3 * result.mcse)
     assert result.mcse > 0
 
