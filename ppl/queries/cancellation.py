@@ -14,11 +14,12 @@ import numpy as np
 from ppl.errors import PplError
 from ppl.graph.node import as_floats, constant
 from ppl.graph.operation import Array, Kind
+from ppl.graph.traverse import ancestors
 from ppl.inference.report import Report
 from ppl.interpreter.values.distributions import map_tensors
-from ppl.interpreter.values.types import Tensor, Value
+from ppl.interpreter.values.types import NUMBERS, Tensor, Value
 from ppl.queries.context import flattened, restructured
-from ppl.queries.sampled_inputs import fixed
+from ppl.queries.sampled_inputs import fixed, nodes_in
 from ppl.queries.zeros import LEAST_NORMAL
 
 ROUND_OFF = 1e-15  # the least relative error of an integral
@@ -38,6 +39,8 @@ _UNDERFLOWED = (
 )
 _TRIALS = 8  # enough for the size of an error, which is all that is shown
 
+_Reader = Callable[[Value], Array]
+
 
 class _Answer(NamedTuple):
     source: object
@@ -46,7 +49,7 @@ class _Answer(NamedTuple):
 
 
 class Recording:
-    """The answers that one query's expression has used, in order."""
+    """The answers that a query's expression, or an operator's arguments, have used, in order."""
 
     def __init__(self, report: Report) -> None:
         self._report, self._answers = report, list[_Answer]()
@@ -71,7 +74,7 @@ class Recording:
         """The errors of the expression's value, where it has some to show. Otherwise it may be flagged."""
         if self._is_an_answer(value):
             return {}
-        self._flag_underflow(value, evaluate)
+        self._flag_underflow(value, evaluate, _numbers)
         if self._report.method == "quadrature":
             return {"mcse": self._errors(value, evaluate)}
         if self._report.method in ("enumeration", "conjugate") and not fractions:
@@ -95,21 +98,27 @@ class Recording:
             if np.any(shows & (magnified > np.sqrt(_MAGNIFIED) * errors)):
                 self._report.problems.append(_CANCELLED)
 
-    def _flag_underflow(self, value: Value, evaluate: Callable[[], Value]) -> None:
+    def check_subject(self, value: Value, evaluate: Callable[[], Value]) -> None:
+        """For a value that is still to be asked about, and so shows its answers only in its constants."""
+        self._flag_underflow(value, evaluate, _constants)
+
+    def _flag_underflow(self, value: Value, evaluate: Callable[[], Value], read: _Reader) -> None:
         """As under a logarithm, where the least float in place of a 0 gives quite another value."""
         if not self.zeros:
             return
-        numbers, moved = _numbers(value), self._trial(evaluate, _off_the_limit)
+        numbers, moved = read(value), self._trial(evaluate, _off_the_limit, read)
         is_same = moved.shape == numbers.shape and np.allclose(moved, numbers, _SHOWN, LEAST_NORMAL, True)
         if not is_same and any(has_underflowed() for has_underflowed in self.zeros):
             self._report.problems.append(_UNDERFLOWED)
 
-    def _trial(self, evaluate: Callable[[], Value], change: Callable[[_Answer], Value]) -> Array:
+    def _trial(
+        self, evaluate: Callable[[], Value], change: Callable[[_Answer], Value], read: _Reader
+    ) -> Array:
         """The expression's numbers with each answer changed; none if it then fails."""
         self._replay = (each._replace(value=change(each)) for each in self._answers)
         try:
             with np.errstate(invalid="ignore"):
-                return _numbers(evaluate())
+                return read(evaluate())
         except PplError:
             return np.zeros(0)
         finally:
@@ -124,7 +133,9 @@ class Recording:
         numbers, generator = _numbers(value), np.random.default_rng(0)
         squares = np.zeros(len(numbers))
         for _ in range(_TRIALS):
-            moved = self._trial(evaluate, lambda each: _jittered(each.value, error(each), generator))
+            moved = self._trial(
+                evaluate, lambda each: _jittered(each.value, error(each), generator), _numbers
+            )
             if len(moved) == len(numbers):
                 with np.errstate(invalid="ignore"):
                     squares += np.nan_to_num(moved - numbers) ** 2
@@ -142,6 +153,15 @@ def _of_real_numbers(errors: Array, leaf: Tensor) -> object:
 def _numbers(value: Value) -> Array:
     found = flattened(fixed(value)).value
     return np.zeros(0) if found is None else as_floats(found)
+
+
+def _constants(value: Value) -> Array:
+    """Its plain numbers, and those in its graph. Ones are left out, as a product may or may not keep them."""
+    if isinstance(value, tuple | list):
+        return np.concatenate([np.zeros(0), *map(_constants, value)])
+    graph = [Tensor(each) for each in ancestors(nodes_in(value)) if each.value is not None]
+    found = _numbers(value if isinstance(value, NUMBERS) else tuple(graph))
+    return np.asarray(found[found != 1])
 
 
 def _jittered(value: Value, error: float, generator: np.random.Generator) -> Value:

@@ -111,9 +111,7 @@ class QueryContext:
         self.texts: Sequence[str] = ()  # the arguments as they are written
         self.case: tuple[Sequence[Tensor], Array] | None = None  # what given= names, and its value here
         self.shown: dict[str, Any] = {}  # what is shown beside the answer, if that is the whole query
-        self.zeros: list[
-            Callable[[], bool]
-        ] = []  # for each 0 in the answer, a test of whether it underflowed
+        self.zeros: list[Callable[[], bool]] = []  # tests of whether a 0 in the answer has underflowed
 
     def under(self, evidence: Evidence) -> QueryContext:
         return QueryContext(self.run, self.engine, evidence, self.report)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -71,17 +71,16 @@ class _OpenQuery:
     """A query statement, or an operator in one whose arguments are being evaluated."""
 
     report: Report
+    recording: Recording = field(init=False)  # of the answers that its expression or arguments use
     conditions: Sequence[tree.Expression] = ()  # the statement's, once they are in force
     # An operator's conditions are its own, so one in its arguments starts again from here.
     outside: tuple[Interpreter, Evidence, Evidence | None] | None = None
     shown: tuple[Value, Fields] | None = None  # the latest operator's value, and what is shown beside it
     whole: tree.Expression | None = None  # all that the statement asks
     table: Map | None = None  # shown in place of the whole, if that is an operator with given=
-    recording: Recording | None = None  # of the answers that the statement's expression uses
 
-    def note_zeros(self, tests: Sequence[Callable[[], bool]]) -> None:
-        if self.recording is not None:
-            self.recording.zeros += tests
+    def __post_init__(self) -> None:
+        self.recording = Recording(self.report)
 
 
 def _at_estimates(check: Check) -> Check:
@@ -104,9 +103,13 @@ def _check_options(call: tree.Call) -> None:
             raise PplError(f"{name} has no option `{target}`", keyword.span, hint)
 
 
-def _on_trial(run: Interpreter, expression: tree.Expression) -> Value:
+def _on_trial(run: Interpreter, evaluate: Callable[[], Value]) -> Value:
     with Transaction(run):
-        return run.evaluate(expression)
+        return evaluate()
+
+
+def _arguments(run: Interpreter, call: tree.Call) -> list[Value]:
+    return [run.evaluate(each) for each in call.arguments]
 
 
 def _apply(run: Interpreter, conditions: Sequence[tree.Expression], report: Report) -> None:
@@ -271,12 +274,14 @@ class QueryEvaluator(Queries):
         before = run.evidence
         with self._opened(_OpenQuery(report)) as opened, self._given(run, query.conditions) as own:
             opened.conditions, opened.whole = query.conditions, query.value
-            opened.recording = recording = Recording(report)
-            value = own.evaluate(query.value) if value is None else value
+            recording = opened.recording
+            again = partial(_on_trial, own, partial(own.evaluate, query.value))
+            written = own.evaluate(query.value) if value is None else value
             own.span = query.span
-            value = _drawn(own, value)
+            value = _drawn(own, written)
             random = any(leaf.node.sources & (DISCRETE | CONTINUOUS) for leaf in leaves(value))
             if random and opened.table is None:
+                recording.check_subject(written, again)
                 fields = self._asked(own, "", without_errors(value, report), distribution_fields)[0]
             else:
                 self.validate(own)
@@ -285,7 +290,6 @@ class QueryEvaluator(Queries):
                 fractions = own.fractions and report.rational and not report.truncated
                 fields = value_fields(opened.table or value, fractions)
                 fields |= opened.shown[1] if opened.shown and opened.shown[0] is value else {}
-                again = partial(_on_trial, own, query.value)
                 fields |= recording.error_fields(value, again, fractions)
         if query.name is not None:
             conditioned = query.conditions or (isinstance(query.value, tree.Call) and query.value.conditions)
@@ -343,19 +347,15 @@ class QueryEvaluator(Queries):
 
         def included() -> Value:
             self._stack[-1].report.include(named.report)
-            self._stack[-1].note_zeros(named.zeros)
+            self._stack[-1].recording.zeros += named.zeros
             return named.value
 
-        return self._recorded(name, included)
-
-    def _recorded(self, source: object, find: Callable[[], Value]) -> Value:
-        opened = self._stack[-1]
-        return find() if opened.outside or opened.recording is None else opened.recording.answer(source, find)
+        return self._stack[-1].recording.answer(name, included)
 
     def operator(self, run: Interpreter, call: tree.Call) -> Value:
         if not self.is_open:
             return super().operator(run, call)
-        return self._recorded(call.span, partial(self._operator, run, call))
+        return self._stack[-1].recording.answer(call.span, partial(self._operator, run, call))
 
     def _operator(self, run: Interpreter, call: tree.Call) -> Value:
         name = call.function
@@ -367,8 +367,11 @@ class QueryEvaluator(Queries):
         inner = replace(opened, outside=opened.outside or (run, run.evidence, run.latest_cut))
         with self._given(run, call.conditions) as own:
             with self._opened(inner):
-                arguments = [own.evaluate(each) for each in call.arguments]
+                arguments = _arguments(own, call)
+                again = partial(_on_trial, own, partial(_arguments, own, call))
+                inner.recording.check_subject(arguments, again)
                 options = keyword_values(own, call)
+            opened.recording.zeros += inner.recording.zeros
             own.span = call.span
             given = options.pop("given", None) if name in CLOSED_FORMS else None
             check_arguments(name, OPERATORS[name], len(arguments), *options)
@@ -383,7 +386,7 @@ class QueryEvaluator(Queries):
             value, context, ends = self._asked(own, name, asked.inputs, answer)
             value = value if ends is None else loops.scaled(context, name, value, ends)
         opened.shown = value, context.shown
-        opened.note_zeros(context.zeros)
+        opened.recording.zeros += context.zeros
         return value
 
     def _conditional(

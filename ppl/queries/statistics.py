@@ -19,7 +19,7 @@ from ppl.interpreter.arithmetic import compare, keyed, truth
 from ppl.interpreter.values.arrays import common_shape, known, lifted, maybe_tensor, numbers
 from ppl.interpreter.values.types import NUMBERS, Tensor, Value, shown_shape, simplified
 from ppl.queries.context import QueryContext, number
-from ppl.queries.zeros import equates_continuous, watch_density, watch_mean
+from ppl.queries.zeros import equates_continuous, watch_density, watch_mean, watch_variance
 
 _NEARLY_SURE = 1e-5
 # How far an infinite support is followed for the complement of a probability that seems to be 1.
@@ -123,7 +123,9 @@ def _is_far(term: Node) -> bool:
 
 
 def _variance(query: QueryContext, node: Node) -> Array:
-    rows = query.expectations.variance(_without_offset(node))
+    centred = _without_offset(node)
+    rows = query.expectations.variance(centred)
+    watch_variance(query, centred, rows)
     return rows if rows.dtype == object else np.maximum(rows, 0.0)
 
 

@@ -9,16 +9,18 @@ import numpy as np
 
 from ppl.graph import build
 from ppl.graph.analysis.comparisons import indexed_inwards, is_impossible
-from ppl.graph.node import CONTINUOUS, TRUE, Node, as_floats
+from ppl.graph.node import CONTINUOUS, TRUE, Node, as_floats, constant
 from ppl.graph.operation import Array, Kind
 from ppl.graph.ops import elementwise, structural
 from ppl.graph.stochastic import Condition, Origin, term
 from ppl.graph.traverse import ancestors
+from ppl.inference.expectations import Expectations
 from ppl.inference.marginals import exact_marginals
 from ppl.inference.report import Report
 from ppl.queries.context import QueryContext
 
 LEAST_NORMAL = 2.0**-1022  # smaller floats have fewer digits
+_MEAN_ERROR = 1e-12  # relative: round-off may leave the mean of a certain value this far from it
 
 
 def equates_continuous(event: Node) -> bool:
@@ -33,6 +35,12 @@ def watch_mean(query: QueryContext, node: Node, rows: Array) -> None:
     lower, upper = node.bounds
     if node.sources and (lower < 0) != (upper > 0) and (places := _vanished(rows)).size:
         query.zeros.append(partial(_can_be_nonzero, query, node, places))
+
+
+def watch_variance(query: QueryContext, node: Node, rows: Array) -> None:
+    """It is truly 0 only if the value never leaves its mean."""
+    if node.sources and (places := _vanished(rows)).size:
+        query.zeros.append(partial(_can_vary, query, node, places))
 
 
 def watch_density(query: QueryContext, node: Node, at: Node, rows: Array) -> None:
@@ -59,6 +67,12 @@ def _can_be_nonzero(query: QueryContext, node: Node, places: Array) -> bool:
     event = build.reduce(structural.ANY, build.take(nonzero, places))
     terms = [*query.evidence.terms(), term(Condition(Origin()), TRUE, event)]
     return query.engine.is_possible(terms) or (query.engine.truncated and not _is_ruled_out(query, event))
+
+
+def _can_vary(query: QueryContext, node: Node, places: Array) -> bool:
+    mean = as_floats(Expectations(query.posterior, Report()).mean(node)[0])
+    distance = build.absolute(node - constant(mean))
+    return _can_be_nonzero(query, build.less(constant(_MEAN_ERROR * np.abs(mean)), distance), places)
 
 
 def _is_ruled_out(query: QueryContext, event: Node) -> bool:

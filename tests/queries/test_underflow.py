@@ -85,6 +85,13 @@ DRAWS = "x ~ Normal(0, 1); k ~ Poisson(2); d ~ DiscreteUniform(1, 6); u ~ Unifor
         "log(Density(x, 40))",
         "log(E(exp(x - 800)))",
         "p = P(x > 40); query log(p)",
+        "p = P(x > 40); query E(d * log(p))",
+        "E(log(P(x > 40)))",
+        "P(P(x > 40) > 0)",
+        "u + log(1 - P(x < 40))",
+        "log(Var(x > 40))",
+        "log(SD(x < 40))",
+        "log(Var(k == 300))",
     ],
 )
 def test_arithmetic_that_shows_an_answer_to_have_underflowed_is_flagged(query):
@@ -95,6 +102,16 @@ def test_a_true_or_harmless_zero_among_answers_is_not_flagged():
     queries = ["log(P(d == 2 and d == 3))", "P(x < 0 | x > 0)^0.5", "P(x > 40) + P(x < 0)", "E(x) > 0"]
     text = DRAWS + "; ".join(f"query {each}" for each in queries)
     assert reliable(text) == [-math.inf, 0, 0.5, False]
+
+
+def test_a_true_or_harmless_zero_inside_an_operator_is_not_flagged():
+    queries = ["E(log(P(d > 6)))", "E(d + P(x > 40))", "E(d * P(x < 40))", "E(u * P(x > 40))"]
+    text = DRAWS + "; ".join(f"query {each}" for each in queries)
+    assert reliable(text) == pytest.approx([-math.inf, 3.5, 3.5, 0])
+
+
+def test_the_variance_of_a_certain_value_is_a_true_zero():
+    assert reliable(f"{DRAWS}query log(Var(d / 10 | d == 3)); query Var(x - x) == 0") == [-math.inf, True]
 
 
 def test_a_zero_that_a_condition_makes_is_a_true_one_beyond_the_cut_too():
