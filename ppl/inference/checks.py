@@ -17,6 +17,7 @@ from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.prior_sampling import log_weight, prior_draws, satisfied
 from ppl.inference.report import Report
 from ppl.inference.sequential import UpdatedPosterior
+from ppl.inference.streams import Stream, generator_of
 
 _OPENING_CHECKS = 32  # screened again after every update, so they must be few
 _SHARE_OF_WORK = 1 / 4  # the rest is kept for the queries
@@ -30,7 +31,7 @@ def validate(engine: Engine, checks: Sequence[Check]) -> None:
         met = _met_exactly(engine, listed) if listed and options.method != "importance" else {}
     drawn = [check for check in checks if check not in met]
     if drawn:
-        met |= _met_by_draws(engine, drawn, np.random.default_rng([options.seed, 2**21]))
+        met |= _met_by_draws(engine, drawn, generator_of(options.seed, Stream.VALIDATION))
     for check in checks:
         if met[check]:
             raise copy(check.error)
@@ -53,7 +54,7 @@ def screen(posterior: FactoredPosterior, checks: Sequence[Check]) -> None:
         return
     weight = log_weight([*plan.exact.terms, *(each for part in plan.numerical for each in part.terms)])
     events = plan.rewriting.substitute(build.join([_broken(check) for check in new]))
-    seen, weights = prior_draws([events, weight], CHECK_DRAWS // 4, posterior.generator(2))
+    seen, weights = prior_draws([events, weight], CHECK_DRAWS // 4, posterior.generator(Stream.SCREENING))
     for check, hits in zip(new, seen[weights > -np.inf].T):
         if hits.any():
             raise copy(check.error)

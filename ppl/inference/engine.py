@@ -27,6 +27,7 @@ from ppl.inference.report import Report
 from ppl.inference.sequential import ForgottenError, History, UpdatedPosterior, prefixes, updated
 from ppl.inference.stacking import StackedEvidence
 from ppl.inference.strategy import InferenceContext
+from ppl.inference.streams import Stream
 
 T = TypeVar("T")
 _REMEMBERED = 24  # posteriors; the one that was used longest ago goes first
@@ -85,7 +86,7 @@ class Engine:
         if posterior.exact.log_evidence == -math.inf:
             return False
         for number, part in enumerate(posterior.plan.numerical):
-            if satisfied(part.terms, posterior.generator(1)):
+            if satisfied(part.terms, posterior.generator(Stream.POSSIBILITY)):
                 continue
             if posterior.integrated_evidence(number, Report()) is None:
                 try:
@@ -149,7 +150,9 @@ class Engine:
                 missed = missed or self._history.frontier(past, [*evidence.terms(past.count), *wanted])
                 continue
             if found is not None and found.exact.log_evidence <= _MOST_LOG_WEIGHT:
-                self.particles = self.particles or PriorParticles(CHECK_DRAWS, found.generator(4))
+                self.particles = self.particles or PriorParticles(
+                    CHECK_DRAWS, found.generator(Stream.WITNESSES)
+                )
                 self.truncated |= found.exact.truncated
                 return found
             break
@@ -182,7 +185,10 @@ class Engine:
             if proven:
                 holds = earlier.exact.log_evidence > -math.inf
             else:
-                holds = all(satisfied(part.terms, earlier.generator(1)) for part in earlier.plan.numerical)
+                holds = all(
+                    satisfied(part.terms, earlier.generator(Stream.POSSIBILITY))
+                    for part in earlier.plan.numerical
+                )
             fine, failing = (middle, failing) if holds else (fine, middle)
         culprit = terms[failing - 1]
         span, hint = origin_of(culprit).span, None

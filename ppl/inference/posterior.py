@@ -36,6 +36,7 @@ from ppl.inference.report import Report
 from ppl.inference.sample_sizes import affordable_rows, chosen_particles, independent_count
 from ppl.inference.sampled_component import SampledComponent, reasons
 from ppl.inference.strategy import Component, InferenceContext, merged
+from ppl.inference.streams import Stream, generator_of
 from ppl.inference.symbolic.laws import Laws
 from ppl.inference.symbolic.moments import Moments
 from ppl.inference.wording import counted, title
@@ -222,8 +223,9 @@ class FactoredPosterior:
             waiting = 1 + len(set(range(len(self.plan.numerical))).difference(parts, *self._sampled))
             self._sampled[parts] = SampledComponent(part, self.options, 1 / waiting)
             particles = self._sampled[parts].particles
+            generator = self.generator(Stream.SATURATION)
             particles.problems.extend(
-                saturation.evidence_problems(part.terms, particles.log_evidence[0], self.generator(3))
+                saturation.evidence_problems(part.terms, particles.log_evidence[0], generator)
             )
         component = self._sampled[parts]
         report.sampled(component.particles.ess, component.particles.khat, component.particles.algorithm)
@@ -248,8 +250,8 @@ class FactoredPosterior:
             rows = rows + with_least_error(particles.log_evidence, 1 / len(particles.weights))
         return rows
 
-    def generator(self, stream: int) -> np.random.Generator:
-        return np.random.default_rng([self.options.seed, 2**20 + stream])
+    def generator(self, stream: Stream) -> np.random.Generator:
+        return generator_of(self.options.seed, stream)
 
     @cached_property
     def _unsummed(self) -> FactoredPosterior:
@@ -262,7 +264,7 @@ class FactoredPosterior:
         self, nodes: Sequence[Node], report: Report, count: int | None = None, rare: bool = False
     ) -> WeightedSample:
         """Joint draws of substituted nodes: `count` of equal weight, or as many as the options ask for."""
-        draws, generator, fixed_count = draws_under(nodes), self.generator(0), count is not None
+        draws, generator, fixed_count = draws_under(nodes), self.generator(Stream.ANSWER), count is not None
         self._require_proper(draws)
         parts = frozenset(self._part_of[each] for each in draws if each in self._part_of)
         kept = {*nodes, *(each for each in draws if not self.is_free(each))}

@@ -26,14 +26,15 @@ from ppl.inference.report import Report
 from ppl.inference.sampled_component import SampledComponent
 from ppl.inference.sampling.particles import Particles
 from ppl.inference.strategy import Component, InferenceContext
+from ppl.inference.streams import Stream, generator_of
 
 _FEW_UNKNOWNS = 32  # up to this many are planned again, which is quick and keeps every closed form
 
 
-def _generator_after(particles: Particles, seed: int, stream: int) -> np.random.Generator:
+def _generator_after(particles: Particles, seed: int, stream: Stream) -> np.random.Generator:
     """The seed alone would repeat the random numbers that made the particles, and tie new draws to them."""
     checksums = [zlib.crc32(each[:1].tobytes()) for each in particles.values]
-    return np.random.default_rng([seed, 2**22 + stream, *checksums])
+    return generator_of(seed, stream, *checksums)
 
 
 class _StoredComponent(SampledComponent):
@@ -73,8 +74,8 @@ class _RestoredPosterior(FactoredPosterior):
                 self._sampled[parts] = _StoredComponent(self._particles)
         return super().sampled_component(parts, report)
 
-    def generator(self, stream: int) -> np.random.Generator:
-        return _generator_after(self._particles, self.options.seed, 1 + stream)
+    def generator(self, stream: Stream) -> np.random.Generator:
+        return _generator_after(self._particles, self.options.seed, stream)
 
     @cached_property
     def _afresh(self) -> FactoredPosterior:
@@ -117,7 +118,7 @@ def _reweighted(particles: Particles, terms: list[Node], context: InferenceConte
     further = [each for each in draws_under(terms) if each not in stored]
     if not all(family_of(each).proper for each in further):
         return None
-    generator = _generator_after(particles, context.options.seed, 0)
+    generator = _generator_after(particles, context.options.seed, Stream.REWEIGHTING)
     tape = Tape([weight, *further], particles.draws)
     logs, *values = tape.run(len(particles.weights), particles.values, generator)
     weights = particles.weights * relative(without_overflow(logs))

@@ -22,6 +22,7 @@ from ppl.inference.latent.windows import Window, needs_window, widened
 from ppl.inference.sampling.particles import Particles
 from ppl.inference.saturation import losses_in_evidence
 from ppl.inference.strategy import Component
+from ppl.inference.streams import Stream, generator_of
 from ppl.options import Options
 
 _EVIDENCE_ERROR = 0.08  # a standard error of the log evidence that is worth annealing to lower
@@ -64,7 +65,7 @@ class SampledComponent:
     def _lost_digits(self, terms: Sequence[Node]) -> list[str]:
         if self.particles.problems:
             return []
-        generator = np.random.default_rng(self._options.seed)
+        generator = generator_of(self._options.seed, Stream.LOST_DIGITS)
 
         def draws(wanted: list[Node], count: int) -> dict[Node, Array]:
             rows = resampled(self.particles.weights, count, generator)
@@ -93,7 +94,7 @@ class SampledComponent:
         """Again in wider windows for as long as the counts press on their ends, and at last without any."""
         from ppl.inference.sampling.sampler import sample
 
-        summation, generator, room = self._summation, np.random.default_rng(options.seed), 1.0
+        summation, generator, room = self._summation, generator_of(options.seed, Stream.WINDOWS), 1.0
         while True:
             allotted = clock.allotted(options, share)
             with clock.stage(""):
@@ -149,7 +150,7 @@ class SampledComponent:
     def _stream(self, chain: Node | None) -> np.random.Generator:
         """Draws that are kept for later queries must not share random numbers with any that those make."""
         number = self._streams.setdefault(chain, len(self._streams))
-        return np.random.default_rng([self._options.seed, 2**24 + number])
+        return generator_of(self._options.seed, Stream.DRAWN_BACK, number)
 
     def _chain(self, chain: Node, known: dict[Node, Array], key: object) -> Array:
         """A filtered chain is drawn once for all the queries that use the same particles."""

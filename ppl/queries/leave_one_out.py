@@ -19,6 +19,7 @@ from ppl.inference.estimators.pareto import khat_limit, smoothed
 from ppl.inference.estimators.weighted_sample import WeightedSample
 from ppl.inference.estimators.weights import GROUPS, jackknife_means, relative
 from ppl.inference.prior_sampling import prior_draws
+from ppl.inference.streams import Stream
 from ppl.interpreter.values.types import Value, plain, simplified
 from ppl.queries.context import QueryContext, number
 from ppl.queries.observed_rows import Rows, merged_rows, rows_of
@@ -114,7 +115,8 @@ def _can_rule_out(density: Node, query: QueryContext) -> bool:
                 return True
     if density.smooth or not density.sources:  # for continuous variables, -inf would only be overflow
         return False
-    return bool(np.isneginf(prior_draws([density], _PRIOR_DRAWS, query.posterior.generator(5))[0]).any())
+    generator = query.posterior.generator(Stream.OUTSIDE_SUPPORT)
+    return bool(np.isneginf(prior_draws([density], _PRIOR_DRAWS, generator)[0]).any())
 
 
 def _is_a_clamp(node: Node) -> bool:

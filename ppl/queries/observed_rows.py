@@ -11,6 +11,7 @@ from ppl.graph import build
 from ppl.graph.node import constant
 from ppl.graph.operation import Array
 from ppl.inference.prior_sampling import prior_draws
+from ppl.inference.streams import Stream
 from ppl.interpreter.context import ALWAYS, Observation
 from ppl.interpreter.distributions.drawing import sample
 from ppl.interpreter.distributions.observing import density_at
@@ -76,7 +77,8 @@ def merged_rows(query: QueryContext, observations: Sequence[Observation]) -> Row
         for row in plain(data.node.value.reshape(total, -1), data.node.kind, data.labels)
     ]
     likely = query.posterior.weighted_sample([query.substituted(guards)], query.report, _WORLDS).values
-    taken = np.concatenate([*likely, *prior_draws([guards], _WORLDS, query.posterior.generator(6))]).T != 0
+    drawn = prior_draws([guards], _WORLDS, query.posterior.generator(Stream.GUARDS))
+    taken = np.concatenate([*likely, *drawn]).T != 0
     if (rows := _paired(values, taken)) is None:
         raise PplError(
             f"`{name}` is observed under a random condition and not otherwise, so no row can be left out",

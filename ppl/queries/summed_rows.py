@@ -26,6 +26,7 @@ from ppl.graph.tape import Tape
 from ppl.graph.traverse import ancestors, direct_draws, draws_under
 from ppl.inference.estimators.weighted_sample import WeightedSample
 from ppl.inference.prior_sampling import prior_draws
+from ppl.inference.streams import Stream
 from ppl.queries.context import QueryContext
 from ppl.queries.tied_states import HIDDEN, hides_states, log_prior, scores_of
 
@@ -96,7 +97,7 @@ def summed_sample(query: QueryContext, densities: Node) -> WeightedSample:
     terms = [each for each in query.evidence.terms() if each.sources]
     draws = draws_under([*terms, densities])
     sample = posterior.weighted_sample(posterior.substituted([densities, *draws], report), report)
-    seen, generator = dict(zip(draws, sample.values[1:])), posterior.generator(7)
+    seen, generator = dict(zip(draws, sample.values[1:])), posterior.generator(Stream.SUMMED_ROWS)
     listed = filter(can_be_summed, chosen)
     values = {each: own for each in listed if len(own := _values(each, seen[each], generator)) > 1}
     if max(map(len, values.values()), default=0) > _FEW_VALUES:

@@ -21,6 +21,7 @@ from ppl.graph.traverse import draws_under
 from ppl.inference.estimators.weights import resampled
 from ppl.inference.report import ALGORITHMS
 from ppl.inference.sampling.particles import Particles
+from ppl.inference.streams import Stream, generator_of
 from ppl.inference.wording import title
 from ppl.interpreter.addresses import Addresser, log_prior, reached_rounds, rounds_of
 from ppl.interpreter.context import Context, Site
@@ -221,7 +222,7 @@ def thinned(particles: Particles, count: int, seed: int) -> Particles:
     """At most this many, of equal weight."""
     if len(particles.weights) <= count:
         return particles
-    generator = np.random.default_rng([seed, 2**23])
+    generator = generator_of(seed, Stream.THINNING)
     order = generator.permutation(len(particles.weights))  # or else the stride could keep to one chain
     rows = order[resampled(particles.weights[order], count, generator)]
     return particles._replace(

@@ -17,6 +17,7 @@ from ppl.inference.rare_events.routes import Routes
 from ppl.inference.rare_events.standard_space import StandardSpace
 from ppl.inference.rare_events.subset_simulation import SubsetSimulation
 from ppl.inference.report import Report
+from ppl.inference.streams import Stream
 from ppl.inference.wording import counted
 
 # Relative standard errors. The aim leaves room for the noise in the error itself.
@@ -28,7 +29,7 @@ _MISSED = 1.5  # a route's probability is this many times what the runs found in
 
 def rare_probability(posterior: FactoredPosterior, event: Node, report: Report) -> Array | None:
     """Rows for a substituted event, or None if it cannot be reached in half of the time that is left."""
-    generator, reserve = posterior.generator(4), clock.remaining() / 2
+    generator, reserve = posterior.generator(Stream.RARE_EVENT), clock.remaining() / 2
     try:
         with np.errstate(all="ignore"):
             space, parts = StandardSpace(posterior, event, report), regions(event)

@@ -19,6 +19,7 @@ from ppl.inference.estimators.weights import GROUPS, resampled
 from ppl.inference.posterior import FactoredPosterior
 from ppl.inference.rare_events.scores import AtScore, has_far_tail
 from ppl.inference.report import Report
+from ppl.inference.streams import Stream
 
 _MOST_WEIGHED = 300  # elements whose covariance is fitted to the posterior's draws
 _SATURATED = 7.8  # beyond this, a draw with an upper end may be too near it for floats to tell them apart
@@ -50,7 +51,7 @@ class StandardSpace:
         log_ratio = ZERO
         if weighed:
             self._sample = posterior.weighted_sample(weighed, report)
-            log_ratio = self._whiten(weighed, self._sample, posterior.generator(3))
+            log_ratio = self._whiten(weighed, self._sample, posterior.generator(Stream.WHITENING))
             log_ratio += build.add_all([build.total(each) for each in terms])
         self.substituted = Substitution(self._replacements)
         self.log_ratio = self.substituted(log_ratio)
