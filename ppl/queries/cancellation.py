@@ -156,11 +156,13 @@ def _numbers(value: Value) -> Array:
 
 
 def _constants(value: Value) -> Array:
-    """Its plain numbers, and those in its graph. Ones are left out, as a product may or may not keep them."""
+    """Its plain numbers, and its graph's in order of use. Ones are left out, as a product may drop them."""
     if isinstance(value, tuple | list):
         return np.concatenate([np.zeros(0), *map(_constants, value)])
-    graph = [Tensor(each) for each in ancestors(nodes_in(value)) if each.value is not None]
-    found = _numbers(value if isinstance(value, NUMBERS) else tuple(graph))
+    roots = nodes_in(value)
+    used = [*roots, *(arg for node in ancestors(roots) for arg in node.args)]
+    constants = tuple(Tensor(each) for each in used if each.value is not None)
+    found = _numbers(value if isinstance(value, NUMBERS) else constants)
     return np.asarray(found[found != 1])
 
 

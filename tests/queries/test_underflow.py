@@ -107,7 +107,7 @@ def test_a_true_or_harmless_zero_among_answers_is_not_flagged():
 def test_a_true_or_harmless_zero_inside_an_operator_is_not_flagged():
     queries = ["E(log(P(d > 6)))", "E(d + P(x > 40))", "E(d * P(x < 40))", "E(u * P(x > 40))"]
     text = DRAWS + "; ".join(f"query {each}" for each in queries)
-    assert reliable(text) == pytest.approx([-math.inf, 3.5, 3.5, 0])
+    assert reliable(text) == [-math.inf, 3.5, 3.5, 0]
 
 
 def test_the_variance_of_a_certain_value_is_a_true_zero():
