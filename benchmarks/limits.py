@@ -202,6 +202,14 @@ TABLE = "a ~ DiscreteUniform(1, {0}); b ~ DiscreteUniform(1, {0})\nquery P(sin(a
 CLIQUE = (
     "x ~ Bernoulli(0.5, size={0})\nfor i in 1..{0} - 1 {{ factor sin(i) * x[i] * x[:i] / 9 }}\nquery P(x[0])"
 )
+BANDED = (
+    "x ~ DiscreteUniform(1, 80, size=620)\nfor lag in 1..3 { observe all(x[lag:] != x[:620 - lag]) }\n"
+    "query P(x[0] > 7)"
+)
+RATES = (
+    "r ~ Gamma(2, 0.1, size=2); z ~ Bernoulli(0.3, size={0})\nobserve (1..{0})^2 % 53 ~ Poisson(r[z])\n"
+    "query E(r[0])"
+)
 AFFINE = "x ~ Normal(0, 1, size={0}); observe 1 ~ Normal(x[0], 1)\nquery Var(sum(cumsum(x) * sin(1..{0})))"
 GIVING_WAY = [
     Trial("table: 10^6 cells", EXACT, TABLE.format(1000)),
@@ -212,9 +220,12 @@ GIVING_WAY = [
     Trial("elimination: 2 GB", SAMPLED, CLIQUE.format(28), "--ess 400"),
     Trial("elimination: 2 GB, exact", f"{EXACT}|memory", CLIQUE.format(28), STRICT),
     Trial("elimination: over 4 GB, exact", "cells", CLIQUE.format(31), STRICT),
+    Trial("elimination: over 2.5e10 cells, exact", "too long", BANDED, STRICT),
     Trial("tied draws: 12", EXACT, indicators(12)),
     Trial("tied draws: 17", ANSWERED, indicators(17), QUICK),
     Trial("tied draws: 27", f"{SAMPLED}|quadrature", indicators(27), QUICK),
+    Trial("tied draws: few statistics", EXACT, RATES.format(12)),
+    Trial("tied draws: over 2^19 statistics", f"{SAMPLED}|quadrature", RATES.format(400)),
     Trial("predictive draws: 40", EXACT, predictive(40)),
     Trial("predictive draws: 401", ANSWERED, predictive(401), QUICK),
     Trial("affine map: 10^5 weights", EXACT, AFFINE.format(450)),
@@ -348,6 +359,10 @@ FLAGGED = [
     Trial("shown: a quantile above 1e300", "inf", "query Median(Geometric(1e-305))"),
 ]
 POSTERIOR = "x ~ Logistic(0, 1, size={}); observe 1 ~ Logistic(sum(x), 1)\nquery {}"
+RING = (
+    "x ~ Logistic(0, 1, size={}); observe 1 ~ Logistic(sum(x), 1)\n"
+    "observe 1 ~ Logistic(x[0]^2 + x[1]^2, 1e-4)\nquery E(x[2])"
+)
 NUMERICAL = [
     Trial("quadrature: 200 outcomes", "quadrature", outcomes(200)),
     Trial("quadrature: 257 outcomes", SAMPLED, outcomes(257), QUICK),
@@ -367,6 +382,8 @@ NUMERICAL = [
     Trial("sampler: 1,201 flat with a bound", "HMC", wide(1201, "Flat(0, inf"), QUICK),
     Trial("sampler: 251 branches", "HMC", wide(251, mean="where(x > 0, x, x / 2)"), QUICK),
     Trial("sampler: 32 rounded", SAMPLED, wide(32, mean="round(10 * x) / 10"), QUICK),
+    Trial("sampler: a ring in 300 dimensions", "SMC", RING.format(300), "--ess 400 --max-time 6"),
+    Trial("sampler: a ring in 301 dimensions", "HMC, flagged", RING.format(301), "--ess 400 --max-time 6"),
     Trial("sampler: a border of 65", SAMPLED, border(65), QUICK),
     Trial(
         "sampler: counts with no bound",

@@ -65,8 +65,10 @@ class Enumerator:
     ) -> FactorGraph:
         graph = FactorGraph(self.lowering, [*self._weights, *probes], wanted, maximised, relaxed=relaxed)
         schedule = graph.schedule
-        if schedule.memory > self.lowering.budget.limit.memory or schedule.cost > _MOST_WORK:
+        if schedule.memory > self.lowering.budget.limit.memory:
             raise TooLargeError(max(schedule.largest, schedule.memory / 3))
+        if schedule.cost > _MOST_WORK:
+            raise TooLargeError(schedule.cost, "to work through {cells} cells, which takes too long")
         self.lowering.budget.require(Cost(schedule.cost))
         return graph
 
