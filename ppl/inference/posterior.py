@@ -209,7 +209,9 @@ class FactoredPosterior:
     def note_enumeration(self, report: Report) -> None:
         self._note_truncation(report)
         if (enumerator := self.exact.latest) is not None:
-            summary = partial(_enumeration_step, enumerator.latest, self.context.draws)
+            # A draw that was rewritten is in no table, and may affect the query all the same.
+            prunable = list if self.plan.rewriting.stages else self.context.draws
+            summary = partial(_enumeration_step, enumerator.latest, prunable)
             report.steps.append(Elimination(summary))
 
     def sampled_component(self, parts: frozenset[int], report: Report) -> SampledComponent:

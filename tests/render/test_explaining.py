@@ -152,6 +152,17 @@ def test_the_noise_behind_a_gaussian_posterior_is_not_called_by_its_name():
     assert "the variable behind a runs from -inf to inf, with the density of Normal(0, 1)" in lines
 
 
+def test_the_elements_of_an_integrated_vector_share_a_line():
+    lines = lines_of("r ~ Gamma(2, 1, size=2); observe 1 ~ Logistic(sum(r), 1); query E(r[0])")
+    assert sum("r runs from" in line for line in lines) == 1
+
+
+def test_draws_whose_worlds_were_listed_are_not_said_to_be_irrelevant():
+    model = "m ~ Normal(0, 1); z ~ Bernoulli(0.5, size=18); observe sin(1..18) ~ Normal(m * z, 1)"
+    text = " ".join(lines_of(f"{model}; query E(m)"))
+    assert "262,144 possible worlds" in text and "cannot affect" not in text
+
+
 def test_a_large_model_keeps_the_short_summary():
     lines = lines_of("pit ~ Bernoulli(0.2, size=100); observe pit[0] or pit[1]; query P(pit[0])")
     assert len(lines) == 2 and "98 of 100 discrete variables cannot affect the query" in lines[1]

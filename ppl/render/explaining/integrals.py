@@ -83,7 +83,8 @@ def integral(steps: Sequence[Integration], questions: Sequence[Question]) -> Ite
     # Evidence that has a closed form has moved into the densities of the draws.
     is_weighed = any(weighs(part.terms) for part in context.posterior.plan.numerical)
     terms = [each for each in context.evidence.terms() if is_weighed and weighs([each])]
-    lines = [f"{over}: integrated numerically", *(_range(each, _is_own(context, each)) for each in draws)]
+    ranges = dict.fromkeys(_range(each, _is_own(context, each)) for each in draws)
+    lines = [f"{over}: integrated numerically", *ranges]
     if terms:
         is_whole = not context.posterior.plan.rewriting.stages and math.isfinite(steps[0].log_mass)
         total = f" = {from_log(steps[0].log_mass)}" if is_whole and len(questions) == 1 else ""
