@@ -112,8 +112,8 @@ def note_unfinished(run: Interpreter, report: Report, nodes: Sequence[Node]) -> 
         if isinstance(family, Call) and family.unfinished:
             place = f" on line {ending.span.line}" if ending.span else ""
             report.problems.append(
-                f"some simulations of the loop or recursion{place} did not end, and it may never end; "
-                f"give it a limit"
+                f"some simulations of the loop or recursion{place} did not end: it is too long to simulate, "
+                "or may never end; give it a limit, or a lower one"
             )
 
 

@@ -158,9 +158,9 @@ def test_the_elements_of_an_integrated_vector_share_a_line():
 
 
 def test_draws_whose_worlds_were_listed_are_not_said_to_be_irrelevant():
-    model = "m ~ Normal(0, 1); z ~ Bernoulli(0.5, size=18); observe sin(1..18) ~ Normal(m * z, 1)"
-    text = " ".join(lines_of(f"{model}; query E(m)"))
-    assert "262,144 possible worlds" in text and "cannot affect" not in text
+    model = "k ~ Bernoulli(0.5); z ~ Bernoulli(k, size=30); observe sin(1..30) ~ Normal(m * z, 1)"
+    text = " ".join(lines_of(f"m ~ Normal(0, 1); {model}; query E(m)"))
+    assert "each of 2 possible worlds" in text and "cannot affect" not in text
 
 
 def test_a_large_model_keeps_the_short_summary():
