@@ -53,6 +53,7 @@ class Summary(NamedTuple):
     steps: Sequence[str | Working] = ()  # for --explain
     rejects: bool = False  # whether its terms are no observations, but say which round is the last
     underflows: bool = False  # whether some outputs' chances are too small for floats
+    is_faint: bool = False  # whether, from some start, the weight of what it observes may be too small
     can_unroll: bool = False  # whether it is a `for` of fixed length
 
 

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import reduce
 
 import numpy as np
 
 from ppl.graph import build
 from ppl.graph.analysis.patterns import tells_zero_apart
-from ppl.graph.evidence import Evidence, TermFilter
+from ppl.graph.evidence import NO_EVIDENCE, Evidence, TermFilter
 from ppl.graph.loop_summary import Ending, LoopMethod, LoopMethodError
 from ppl.graph.node import Node, apply, constant
 from ppl.graph.operation import Kind
@@ -109,25 +110,42 @@ def note_rare_outcomes(run: Interpreter, engine: Engine, report: Report) -> None
     """
     for ending in run.endings:
         summary = ending.summary
-        may_matter = summary.underflows or (summary.can_unroll and summary.rewards)
-        if not may_matter or run.fractions or not _is_observed(ending, run.evidence):
-            continue
         try:
-            before, after = (
-                engine.posterior(each).exact.log_evidence for each in (ending.after, run.evidence)
-            )
+            if run.fractions or not (
+                _points_to_rare_outcomes(ending, run.evidence, engine)
+                or _points_to_faint_starts(ending, run.evidence, engine)
+            ):
+                continue
         except ImpossibleError:
             if not summary.can_unroll:
                 raise
-            before, after = 0.0, -np.inf
-        if after - before > _LEAST_LOG_EVIDENCE:
-            continue
         if summary.can_unroll and not run.is_inner:
             raise LoopMethodError(LoopMethod.STATES)
         report.problems.append(
             "the evidence may point to outcomes of a loop or recursion whose chances are too small for "
             "a float; use --fractions"
         )
+
+
+def _points_to_rare_outcomes(ending: Ending, evidence: Evidence, engine: Engine) -> bool:
+    summary = ending.summary
+    may_matter = summary.underflows or (summary.can_unroll and summary.rewards)
+    if not may_matter or not _is_observed(ending, evidence):
+        return False
+    before, after = (engine.posterior(each).exact.log_evidence for each in (ending.after, evidence))
+    return not after - before > _LEAST_LOG_EVIDENCE
+
+
+def _points_to_faint_starts(ending: Ending, evidence: Evidence, engine: Engine) -> bool:
+    """Whether the other evidence favours starts from which the loop's own observations underflow."""
+    if not ending.summary.is_faint:
+        return False
+    whole = engine.posterior(evidence).exact.log_evidence
+    if whole > _LEAST_LOG_EVIDENCE:
+        return False
+    own = ending.summary.terms[-1]
+    others = reduce(Evidence, (each for each in evidence.terms() if each is not own), NO_EVIDENCE)
+    return bool(whole - engine.posterior(others).exact.log_evidence < _LEAST_LOG_EVIDENCE)
 
 
 def _is_observed(ending: Ending, evidence: Evidence) -> bool:

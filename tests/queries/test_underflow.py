@@ -59,6 +59,35 @@ def test_evidence_on_the_rarest_outcome_of_a_while_is_flagged():
     assert not result.reliable
 
 
+COUNTDOWNS = [
+    "x = n; while x > 0 { c ~ Bernoulli(1e-20); observe c; x -= c }",
+    "def f(x) { if x == 0 { return 0 }; c ~ Bernoulli(1e-20); observe c; return f(x - c) }; f(n)",
+]
+
+
+@pytest.mark.parametrize("loop", COUNTDOWNS)
+@pytest.mark.parametrize("order", ["{loop}; {other}", "{other}; {loop}"])
+def test_evidence_for_a_start_whose_observations_underflow_is_flagged(loop, order):
+    """The factor makes up for the 19 rounds that were spared, so P(b) is 0.3."""
+    rest = order.format(loop=loop, other="if not b { factor 19 * log(1e-20) }")
+    assert not ppl.infer(f"b ~ Bernoulli(0.3); n = 1 + 19 * b; {rest}").query("P(b)").reliable
+
+
+@pytest.mark.parametrize("loop", COUNTDOWNS)
+def test_such_a_start_does_no_harm_if_no_evidence_is_for_it(loop):
+    text = f"n ~ Categorical({{1: 0.5, 2: 0.25, 20: 0.25}}); factor -1000; {loop}; query P(n == 2)"
+    assert reliable(text) == [0.5e-20]
+
+
+@pytest.mark.parametrize(
+    ("step", "log_chance"),
+    [("Binomial(2, 1e-200)", -400 * math.log(10)), ("Poisson(1e-30)", -60 * math.log(10) - math.log(2))],
+)
+def test_a_round_that_only_a_dropped_outcome_passes_is_not_ruled_out(step, log_chance):
+    loop = f"x = 1; while x > 0 {{ c ~ {step}; observe c == 2; x -= sample(Bernoulli(0.9999)) }}"
+    assert reliable(f"{loop}; query LogEvidence()") == [log_chance + math.log(0.9999)]
+
+
 def test_runs_that_outgrow_floats_are_not_taken_for_impossible():
     text = "n = 1; k = 0; while k < 60 and sample(Bernoulli(0.5)) { n *= 2; k += 1 }"
     assert not ppl.infer(text).query("P(k == 60)").reliable

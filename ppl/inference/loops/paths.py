@@ -72,6 +72,7 @@ class Enumeration:
         self.tail, self.fractions, self.budget = tail, fractions, budget
         self.dtype = object if fractions else float
         self.truncated = False
+        self.underflowed = False  # whether an outcome was left out because its chance is no float
         self.ceiling = math.inf  # of the budget's spending, beyond which the loop is sooner unrolled
         self._schedules: dict[Procedure, _Schedule] = {}
 
@@ -91,6 +92,11 @@ class Enumeration:
 
     def numbers(self, values: Array) -> Array:
         return as_exact(values) if self.fractions else as_floats(values)
+
+    def chances(self, logs: Array) -> Array:
+        chances = np.exp(logs)
+        self.underflowed |= bool(np.any((chances == 0) & (logs > -np.inf)))
+        return np.asarray(chances)
 
     def paths(self, procedure: Procedure, arguments: Array, caller: Caller) -> Paths:
         if procedure not in self._schedules:
@@ -338,7 +344,7 @@ class _Walk:
         elif enumeration.fractions:
             chances = Observe(op.family, op.origin).exact_weights(np.ones(()), states, *parameters)
         else:
-            chances = np.exp(op.family.log_density(states, *parameters))
+            chances = enumeration.chances(op.family.log_density(states, *parameters))
         chances = np.broadcast_to(chances, (height, states.shape[1]))
         if cut:
             enumeration.truncated = True
@@ -359,8 +365,8 @@ class _Walk:
         )
         ends = np.pad(inner, [(0, 0), (1, 1)], constant_values=(-np.inf, np.inf))
         lower, upper = ends[:, :-1], ends[:, 1:]
-        chances = np.where(lower < upper, np.exp(op.family.log_between(lower, upper, *parameters)), 0.0)
-        return lower / 2 + upper / 2, _valid(chances)
+        logs = np.where(lower < upper, op.family.log_between(lower, upper, *parameters), -np.inf)
+        return lower / 2 + upper / 2, _valid(self._enumeration.chances(logs))
 
 
 def _valid(chances: Array) -> Array:

@@ -23,6 +23,8 @@ from ppl.inference.strategy import InferenceContext
 from ppl.inference.wording import counted, on_line
 from ppl.inference.working import SolvedChain, SolvedRecursion
 
+_NEARLY_IMPOSSIBLE = "the observations inside a loop or recursion are impossible, or nearly so"
+
 
 def _unrolling_cost(procedure: Procedure) -> float:
     return CELLS_PER_NODE * procedure.length * (1 + len(ancestors(procedure.roots, set(procedure.inputs))))
@@ -81,6 +83,8 @@ class LoopSolver:
                 law = self._law(procedure, entries, self._rewards)
             if procedure.length < np.inf and np.any(law.results[:, 0] > REJECTED):
                 raise IntractableError("")  # unrolling finds the error's own round and values
+            if self._enumeration.truncated or self._enumeration.underflowed:
+                _require_a_run(law)
             families = {
                 at: Reward(own, procedure.types[at].kind < Kind.REAL) for at, own in law.rewards.items()
             }
@@ -96,6 +100,12 @@ class LoopSolver:
             underflows=law.underflows(),
             can_unroll=procedure.length < np.inf,
         )
+
+
+def _require_a_run(law: Law) -> None:
+    """The observations may be met by just those outcomes that were left out."""
+    if np.all(law.results[:, 0] == REJECTED):
+        raise IntractableError(_NEARLY_IMPOSSIBLE)
 
 
 def _step(procedure: Procedure, law: Law) -> str | Working:
@@ -121,7 +131,7 @@ def _summary(
         terms = [term(Condition(procedure.origin), guard, FALSE)]  # ruled out, which is no underflow
     elif np.any(statuses == REJECTED):
         terms = _weighed(weights, guard, entry, procedure.origin)
-    table[weights == 0, 0] = 1
+    table[weights == 0, np.argmax(statuses == ENDED)] = 1  # so that only its weight rules such a start out
     is_reached = (statuses == ENDED) & (procedure.continues is not None)  # though its chance may underflow
     columns = np.flatnonzero((table != 0).any(axis=0) | is_reached)
     table, results = ratio(table[:, columns], table.sum(axis=1, keepdims=True)), law.results[columns]
@@ -146,7 +156,9 @@ def _summary(
         )
     status = build.where(guard, build.pick(constant(results[:, 0].astype(int)), outcome), ENDED)
     rewards = [outputs[place] for place in families]
-    return Summary(outputs, status, frozenset(results[:, 0].astype(int).tolist()), terms, rewards)
+    reached = frozenset(results[:, 0].astype(int).tolist())
+    is_faint = bool(terms and weights.any() and weights.min() < NEARLY_UNDERFLOWED)
+    return Summary(outputs, status, reached, terms, rewards, is_faint=is_faint)
 
 
 def _weighed(weights: Array, guard: Node, entry: Node, origin: Origin) -> list[Node]:
@@ -156,5 +168,5 @@ def _weighed(weights: Array, guard: Node, entry: Node, origin: Origin) -> list[N
             observation(FAMILIES["Bernoulli"], TRUE, [build.pick(constant(weights), entry)], origin, guard)
         ]
     if weights.max() < NEARLY_UNDERFLOWED:
-        raise IntractableError("the observations inside a loop or recursion are impossible, or nearly so")
+        raise IntractableError(_NEARLY_IMPOSSIBLE)
     return [term(Factor(origin), build.where(guard, build.pick(constant(np.log(weights)), entry), 0))]
