@@ -42,6 +42,13 @@ def _unseen(node: Node, sample: WeightedSample) -> Array:
     return unseen
 
 
+def _flag_unseen(node: Node, report: Report) -> None:
+    report.problems.append(
+        f"{'an element' if node.size > 1 else 'the quantity'} is the same in nearly every draw, "
+        "so too few draws show what else it can be; raise --ess"
+    )
+
+
 def sampled_mean(posterior: FactoredPosterior, node: Node, report: Report, relative: bool) -> Array:
     """A value that hardly varies in the draws may yet jump, and its error allows for that.
 
@@ -63,21 +70,21 @@ def sampled_mean(posterior: FactoredPosterior, node: Node, report: Report, relat
         sample = posterior.weighted_sample([node], report, rare=True)
         unseen = _unseen(node, sample)
     if unseen.any() and is_doubtful(unseen):
-        report.problems.append(
-            f"{'an element' if node.shape else 'the quantity'} is the same in nearly every draw, "
-            "so too few draws show what else it can be; raise --ess"
-        )
+        _flag_unseen(node, report)
     if upper - lower == math.inf or node.smooth:
         sample.check_tail(sample.values[0], report)
     rows = sample.mean(sample.values[0])
     return with_least_error(rows, unseen * (upper - lower) / sample.ess) if upper - lower < math.inf else rows
 
 
-def summary_mean(node: Node, sample: WeightedSample) -> Array:
+def summary_mean(node: Node, sample: WeightedSample, report: Report) -> Array:
     """An element that hardly varies in the draws may yet jump: across its range, or else by its own size."""
     rows, reach = sample.mean(sample.values[0]), node.bounds[1] - node.bounds[0]
     jump = reach if reach < math.inf else np.maximum(np.abs(rows[0]), node.kind < Kind.REAL)
-    return with_least_error(rows, _unseen(node, sample) * jump / sample.ess)
+    unseen = _unseen(node, sample)
+    if node.size == 1 and reach and unseen.all() and not np.any(jump):  # nothing tells how far it may jump
+        _flag_unseen(node, report)
+    return with_least_error(rows, unseen * jump / sample.ess)
 
 
 def _chance(posterior: FactoredPosterior, event: Node, sample: WeightedSample, report: Report) -> Array:

@@ -39,6 +39,8 @@ def _refusal() -> PplError:
 def _in_base(query: QueryContext, nats: Array, base: Value) -> Value:
     if base is not None and not (isinstance(base, NUMBERS) and 0 < base < math.inf and base != 1):
         raise PplError("the base must be a positive constant other than 1")
+    if len(nats) > 1 and np.isfinite(nats).all() and (ess := query.report.ess):
+        nats = with_least_error(nats, (1 + math.log1p(ess)) / ess)  # what one draw of a new outcome would add
     return simplified(number(query.as_decimal(nats) / (1 if base is None else math.log(base)) + 0.0))
 
 
@@ -99,8 +101,6 @@ def _joint_entropy(query: QueryContext, *values: Value) -> Array:
         return _differential_entropy(query, smooth)
     outcomes, rows, shortfall = _table(query, discrete)
     total = shortfall - special.xlogy(rows, rows).sum(axis=1)
-    if len(outcomes) == 1 < len(rows) and (ess := query.report.ess):
-        total = with_least_error(total, (1 + math.log1p(ess)) / ess)  # what one draw of another would add
     if smooth.size and len(outcomes) > _MOST_CLASSES:
         raise _refusal()
     for outcome, chance in zip(outcomes, rows.T) if smooth.size else ():

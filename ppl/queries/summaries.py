@@ -89,7 +89,8 @@ def _table(query: QueryContext, value: Value, node: Node, needed: bool) -> Field
     kept.sort(key=lambda row: _sort_key(values[row]))
     fields: Fields = {"table": [[values[row], float(chances[row])] for row in kept]}
     if len(rows) > 1:
-        fields["table_errors"] = standard_error(rows)[kept].tolist()
+        least = 1 / query.report.ess if len(outcomes) == 1 and query.report.ess else 0  # for one unseen
+        fields["table_errors"] = np.maximum(standard_error(rows), least)[kept].tolist()
     elif rows.dtype == object and not query.report.truncated:
         fields["table_fractions"] = [as_fraction(rows[0, row]) for row in kept]
     return fields
@@ -158,7 +159,7 @@ def _statistics(query: QueryContext, value: Value, node: Node) -> Fields:
         (x,) = sample.values
         if node.smooth or node.bounds[1] - node.bounds[0] == np.inf:
             sample.check_tail(x, report)
-        means = summary_mean(substituted, sample)
+        means = summary_mean(substituted, sample, report)
         sds = np.sqrt(sample.weights @ (x - means[0]) ** 2)
         quantiles = sample.quantiles(x, levels, errors=False)[0]
         fields["mcse"] = restructured(value, standard_error(means), as_numbers)

@@ -75,3 +75,11 @@ def test_maps_meet_by_key():
     assert masses == pytest.approx({"c": 0.8, "d": 0.7})
     with pytest.raises(ppl.PplError, match="same keys"):
         posterior.query('KL(p, {"a": a, "z": b})')
+
+
+@pytest.mark.parametrize("query", ["CondEntropy(k, c)", "Entropy(k, given=c)", "KL(k, j)"])
+def test_a_sampled_measure_allows_for_an_outcome_that_no_draw_had(query):
+    model = "k = 1 + 2 * sample(Bernoulli(1e-6)); j = 1 + 2 * sample(Bernoulli(1e-7)); c ~ Bernoulli(0.5)"
+    result = ppl.infer(f"{model}; query 1", method="importance").query(query)
+    truth = stats.entropy([1e-6, 1 - 1e-6], [1e-7, 1 - 1e-7] if "KL" in query else None)
+    assert abs(result.value - truth) < result.mcse < 0.01

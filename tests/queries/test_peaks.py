@@ -56,3 +56,15 @@ def test_a_bad_mass_is_an_error():
 def test_a_sampled_density_is_never_negative():
     result = flagged("x ~ Uniform(0, 1); query Density(x, 1.04)", "edge", method="importance")
     assert result.value >= 0
+
+
+@pytest.mark.parametrize("noise", ["0", "sample(Uniform(0, 0.1))"])
+def test_the_error_of_an_interval_spans_a_rival_that_the_draws_cannot_rule_out(noise):
+    text = f"b ~ Bernoulli(0.5); query HDI(10 * b + {noise}, mass=0.4)"
+    (result,) = ppl.infer(text, method="importance", seed=1).results
+    assert result.mcse == pytest.approx([5, 5], rel=0.2)
+
+
+def test_of_equally_short_sampled_intervals_the_fullest_is_chosen():
+    text = "k ~ Categorical([0.2, 0.45, 0.35]); query HDI(k, mass=0.6)"
+    assert ppl.infer(text, method="importance").results[0].value == [1, 2]

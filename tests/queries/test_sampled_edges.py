@@ -33,3 +33,15 @@ def test_a_map_and_a_decision_allow_for_the_error_of_an_answer_in_their_argument
     assert errors == pytest.approx(dict.fromkeys("ab", fit.results[0].mcse))
     with pytest.warns(ppl.PplWarning, match="changes within the Monte Carlo error"):
         assert not fit.query(f'Decide({{"a": x + shift, "b": x + {fit.results[0].value}}})').reliable
+
+
+def test_a_summary_of_an_excess_that_no_draw_had_is_flagged():
+    with pytest.warns(ppl.PplWarning, match="same in nearly every draw"):
+        (result,) = ppl.infer("x ~ Normal(0, 1); query max(x - 6, 0)", method="importance").results
+    assert not result.reliable
+
+
+def test_a_sampled_table_of_one_outcome_has_an_error():
+    (result,) = ppl.infer("b ~ Bernoulli(1e-6); query 1 + 2 * b", method="importance").results
+    assert result.table == [[1, pytest.approx(1)]]
+    assert "± 0\n" not in f"{result}\n"

@@ -6,14 +6,17 @@ import numpy as np
 
 from ppl.graph.operation import Array
 from ppl.inference.estimators.weighted_sample import WeightedSample
-from ppl.inference.estimators.weights import GROUPS, standard_error
+from ppl.inference.estimators.weights import GROUPS, standard_error, with_least_error
 
 _BINS_PER_BANDWIDTH, _REACH = 16, 250  # the density is found this many bandwidths either side of its bulk
 _QUARTER_WIDTH = 0.637  # of the central quarter of a standard Normal
+_STRAY_GROUPS = 4  # no more may find another end by chance, if the whole sample's is clearly the right one
 
 
 def shortest_interval(values: Array, weights: Array, mass: float) -> Array:
     """Among sorted values. Of several that are as short, the one that holds most."""
+    firsts = np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]]))
+    values, weights = values[firsts], np.add.reduceat(weights, firsts)
     above = np.cumsum(weights) / weights.sum()
     below = np.concatenate([[0.0], above[:-1]])
     ends = np.searchsorted(above, below + mass * (1 - 1e-12))
@@ -26,7 +29,10 @@ def shortest_interval(values: Array, weights: Array, mass: float) -> Array:
 
 
 def sampled_interval(sample: WeightedSample, x: Array, mass: float) -> Array:
-    """Rows. Its error falls as the cube root of the sample size, so it is scaled down from each group's."""
+    """Rows. Its error falls as the cube root of the sample size, so it is scaled down from each group's.
+
+    But a jump between two rival ends does not shrink, and two errors span it.
+    """
     order = np.argsort(x)
     values, weights, groups = x[order], sample.weights[order], sample.groups[order]
     whole = shortest_interval(values, weights, mass)
@@ -34,9 +40,9 @@ def sampled_interval(sample: WeightedSample, x: Array, mass: float) -> Array:
     each = np.array(
         [shortest_interval(values[own], weights[own], mass) if own.any() else whole for own in members]
     )
-    return np.vstack(
-        [whole, whole - (each - each.mean(axis=0)) / (math.sqrt(GROUPS - 1) * GROUPS ** (1 / 3))]
-    )
+    others = whole - (each - each.mean(axis=0)) / (math.sqrt(GROUPS - 1) * GROUPS ** (1 / 3))
+    jumps = np.diff(np.sort(each, axis=0)[_STRAY_GROUPS:-_STRAY_GROUPS], axis=0).max(axis=0)
+    return with_least_error(np.vstack([whole, others]), jumps / 2)
 
 
 def sampled_mode(sample: WeightedSample, x: Array) -> tuple[Array, bool]:
