@@ -230,8 +230,14 @@ class Observe(Term):
         return mass
 
 
+class IrrationalError(PplError):
+    """Something has no exact fraction."""
+
+
 def not_rational(what: str, span: Span | None = None) -> PplError:
-    return PplError(f"{what} is irrational, so it has no exact fraction", span, "run it without --fractions")
+    return IrrationalError(
+        f"{what} is irrational, so it has no exact fraction", span, "run it without --fractions"
+    )
 
 
 class FamilyMethod(Operation):

@@ -10,9 +10,10 @@ import numpy as np
 
 from ppl.graph.analysis.chances import keeping_digits
 from ppl.graph.analysis.expansions import addends
+from ppl.graph.loop_summary import LoopMethodError
 from ppl.graph.node import Node
 from ppl.graph.operation import Array
-from ppl.graph.stochastic import Factor, term
+from ppl.graph.stochastic import Factor, IrrationalError, term
 from ppl.inference.budget import Cost
 from ppl.inference.enumeration.elimination.branch_and_bound import likeliest_states
 from ppl.inference.enumeration.elimination.bucket_tree import UpwardPass
@@ -133,7 +134,8 @@ class Enumerator:
             len(self.lowering.groups), len(self._draws()) / 4
         ):
             self._whole_tried = True
-            with suppress(IntractableError):
+            # A draw that no question needs, such as a loop's counter, must not fail this one.
+            with suppress(IntractableError, IrrationalError, LoopMethodError):
                 whole = self._factor_graph(
                     wanted=variables_of(t.slots[0] for t in self.lowering.tables(self._draws()) if t.slots)
                 )

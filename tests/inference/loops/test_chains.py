@@ -87,6 +87,14 @@ def test_fractions():
     assert results[2].value == close(1 / 3)
 
 
+@pytest.mark.parametrize("step", ["n += 1", "n += -1"])
+def test_fractions_of_many_questions_beside_a_counter_that_none_asks_about(step):
+    text = ruin(2, 4, 0.5).replace("n += 1", step)
+    text += "d ~ DiscreteUniform(1, 6, size=4); observe d[0] > 1\n"
+    text += "query E(sum(sort(d)[1:])); query E(max(d)); query E(x)"
+    assert ppl.infer(text, fractions=True).results[-1].fraction == "2"
+
+
 def test_under_an_outer_choice_and_before_an_observation():
     grid = np.array([0.4, 0.5, 0.6])
     odds = (1 - grid) / grid
