@@ -202,7 +202,7 @@ class QueryEvaluator(Queries):
             found = answer(context, value)
             self._note_round_off(context, nodes_in(value))
             return found, context, None
-        value = loops.with_usable_rewards(run, operator, value, nodes_in(value))
+        value = loops.with_usable_rewards(run, operator, value, nodes_in(value), self._stack[-1].report)
         context, nodes = self._context(run), nodes_in(value)
         ends = loops.over_all_runs(context, operator, nodes)
         found = answer(context, value)

@@ -38,7 +38,9 @@ def rewards_under(endings: Sequence[Ending], nodes: Sequence[Node], together: bo
     return [reward for own in found for reward in own]
 
 
-def with_usable_rewards(run: Interpreter, operator: str, value: Value, nodes: Sequence[Node]) -> Value:
+def with_usable_rewards(
+    run: Interpreter, operator: str, value: Value, nodes: Sequence[Node], report: Report
+) -> Value:
     """Under --fractions, each reward gives way to a finite draw that makes no difference to the answer."""
     observed = rewards_under(run.endings, run.evidence.terms())
     asked = rewards_under(run.endings, nodes, together=True)
@@ -52,7 +54,7 @@ def with_usable_rewards(run: Interpreter, operator: str, value: Value, nodes: Se
     if is_linear and operator in ("E", "Var", "SD"):
         stand_ins = [_with_the_same_moments(reward) for reward in asked]
     elif not observed and max(caps) <= _MOST_CAPPED:
-        stand_ins = [_capped(reward, int(cap)) for reward, cap in zip(asked, caps)]
+        stand_ins = [_capped(reward, int(cap), report) for reward, cap in zip(asked, caps)]
     else:
         raise LoopMethodError(LoopMethod.STATES)
     substitution = Substitution(dict(zip(asked, stand_ins)))
@@ -76,11 +78,13 @@ def _cap(nodes: Sequence[Node], reward: Node) -> float:
     return cap if raw.isdisjoint(nodes) else math.inf
 
 
-def _capped(reward: Node, cap: int) -> Node:
+def _capped(reward: Node, cap: int, report: Report) -> Node:
     family = family_of(reward)
     assert isinstance(family, Reward)
     masses, tails = zip(*family.terms_until(lambda total, _: total >= cap)[: cap + 1])
     table = np.array([*masses, tails[-1]]).T
+    if table.dtype != object:  # as with a cut support, nothing that follows is an exact fraction
+        report.truncated.append(0.0)
     table[table.sum(axis=1) == 0, 0] = 1  # cells that cannot occur
     return draw(FAMILIES["Categorical"], [build.pick(constant(table), reward.args[2])], (), origin_of(reward))
 

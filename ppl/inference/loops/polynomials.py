@@ -24,7 +24,7 @@ _LARGEST_DENOMINATOR, _GRID = 10**20, 2**256  # of a root that is recognised as 
 _CRITICAL = 1e-13  # a pivot that cancels to this is 0: the mean is infinite
 
 
-class IrrationalError(IntractableError):
+class IrrationalRootError(IntractableError):
     """The solution is not one of fractions."""
 
 
@@ -115,7 +115,7 @@ class System:
                 break
         guess = np.array([each.limit_denominator(_LARGEST_DENOMINATOR) for each in x], object)
         if np.any(self._residual(guess) != 0):
-            raise IrrationalError("the probabilities of this recursion are irrational")
+            raise IrrationalRootError("the probabilities of this recursion are irrational")
         return guess
 
     def in_floats(self) -> "System":
@@ -149,7 +149,11 @@ class System:
     def _series(self, x: Array, cells: Array) -> Iterator[tuple[Array, Array]]:
         """Each coefficient of the generating functions is linear in itself, given the earlier ones."""
         still = self._only(self.rewards == 0)
-        at_zero = still.least_fixed_point()[0] if len(still.targets) else 0 * x
+        try:
+            at_zero = still.least_fixed_point()[0] if len(still.targets) else 0 * x
+        except IrrationalRootError:  # the chance of a total of 0 may be, though that of ending is not
+            yield from self.in_floats()._series(as_floats(x), cells)
+            return
         solvers = still._linearised(at_zero, at_zero), still._linearised(at_zero, x)
         products = _Products(self, x)
         for total in count():

@@ -16,7 +16,7 @@ from ppl.inference.errors import IntractableError, TooLargeError
 from ppl.inference.loops.additive import additive_outputs, with_increment
 from ppl.inference.loops.law import Law, Numbering, Row, bits_needed, distinct, require_floats_suffice
 from ppl.inference.loops.paths import Branches, Caller, Enumeration
-from ppl.inference.loops.polynomials import IrrationalError, System
+from ppl.inference.loops.polynomials import IrrationalRootError, System
 from ppl.inference.working import MOST_STATES_SHOWN, Equations
 
 # How many different arguments, and results for each, are allowed at first and in the end.
@@ -209,7 +209,7 @@ class _Equations:
         """Under --fractions, floats serve where the answer would not be a fraction anyway."""
         system = self._system()
         if self._enumeration.fractions:
-            with suppress(IrrationalError):
+            with suppress(IrrationalRootError):
                 if not any(result[0] == CUT_OFF for own in self._results for result in own):
                     return system, *self._settled(*system.least_fixed_point())
             system, self._enumeration.truncated = system.in_floats(), True

@@ -12,6 +12,7 @@ from ppl.distributions.numerics.special import snap_to_whole
 from ppl.graph.loop_summary import LoopMethod, LoopMethodError
 from ppl.graph.node import as_floats
 from ppl.graph.operation import Array, Shape
+from ppl.inference.errors import IntractableError
 from ppl.inference.loops.law import RewardLaw
 
 _MOST_WORK, _MOST_CELLS = 2e8, 2**25  # for the table: a few seconds, and half a gigabyte
@@ -51,7 +52,10 @@ class Reward(Family):
             self._work += _STEP_OVERHEAD + self._law.work(len(terms))
             if self._work > _MOST_WORK or len(terms) * len(self._law.mean) > _MOST_CELLS:
                 raise LoopMethodError(LoopMethod.STATES)
-            terms.append(next(self._series))
+            try:
+                terms.append(next(self._series))
+            except (IntractableError, StopIteration) as error:  # a series that has failed gives no more
+                raise LoopMethodError(LoopMethod.STATES) from error
         return terms
 
     def _until(self, enough: Callable[[int, Array], bool]) -> Array:

@@ -157,6 +157,15 @@ def test_an_irrational_chance_under_fractions_is_a_decimal():
     assert (result.fraction, result.reliable, result.value) == (None, True, close(math.sqrt(5) - 2))
 
 
+def test_an_irrational_table_of_a_total_is_in_decimals_and_leaves_its_mean_a_fraction():
+    """The chance of a total of 0 solves z = z^2 / 4 + 3 / 8."""
+    text = "def f() { return f() + f() if sample(Bernoulli(1 / 4)) else sample(Bernoulli(1 / 2)) + 0 }"
+    queries = "query P(r == 0); query r > 0; query E(r)"
+    chance, event, mean = ppl.infer(f"{text}; r = f(); {queries}", fractions=True).results
+    assert (chance.fraction, chance.reliable, chance.value) == (None, True, close(2 - math.sqrt(2.5)))
+    assert "/" not in str(event) and mean.fraction == "3/4"
+
+
 @pytest.mark.parametrize(("step", "method"), [("k", "importance"), ("sample(Normal(k, 1))", "auto")])
 def test_a_countdown_from_a_random_number_that_is_not_solved(step, method):
     text = f"def f(k) {{ return 0 if k == 0 else {step} + f(k - 1) }}; n ~ DiscreteUniform(0, 3)"
