@@ -27,6 +27,7 @@ from ppl.queries.context import QueryContext
 _NEGLIGIBLE = 1e-9
 _LAST_FLOATS = 1e-322  # a test against 0 itself would be decided by bounds, which do not underflow
 _LEAST_LOG_EVIDENCE = -600.0  # above it, outcomes whose chances are below e^-708 have no part in it
+_MAYBE_POSSIBLE = "a loop or recursion takes chances below 1e-308 for 0; --fractions keeps them"
 
 
 class UnderflowWatch:
@@ -116,8 +117,9 @@ def note_rare_outcomes(run: Interpreter, engine: Engine, report: Report) -> None
                 or _points_to_faint_starts(ending, run.evidence, engine)
             ):
                 continue
-        except ImpossibleError:
+        except ImpossibleError as error:
             if not summary.can_unroll:
+                error.hint = error.hint or _MAYBE_POSSIBLE
                 raise
         if summary.can_unroll and not run.is_inner:
             raise LoopMethodError(LoopMethod.STATES)

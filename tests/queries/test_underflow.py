@@ -73,6 +73,13 @@ def test_evidence_for_a_start_whose_observations_underflow_is_flagged(loop, orde
     assert not ppl.infer(f"b ~ Bernoulli(0.3); n = 1 + 19 * b; {rest}").query("P(b)").reliable
 
 
+def test_evidence_for_such_starts_alone_is_refused_with_a_way_out():
+    text = f"n ~ DiscreteUniform(1, 20); {COUNTDOWNS[0]}; query E(n | n > 19)"
+    with pytest.raises(ppl.PplError, match="--fractions keeps them"):
+        ppl.infer(text)
+    assert ppl.infer(text, fractions=True).results[0].fraction == "20"
+
+
 @pytest.mark.parametrize("loop", COUNTDOWNS)
 def test_such_a_start_does_no_harm_if_no_evidence_is_for_it(loop):
     text = f"n ~ Categorical({{1: 0.5, 2: 0.25, 20: 0.25}}); factor -1000; {loop}; query P(n == 2)"
