@@ -68,3 +68,8 @@ def test_the_error_of_an_interval_spans_a_rival_that_the_draws_cannot_rule_out(n
 def test_of_equally_short_sampled_intervals_the_fullest_is_chosen():
     text = "k ~ Categorical([0.2, 0.45, 0.35]); query HDI(k, mass=0.6)"
     assert ppl.infer(text, method="importance").results[0].value == [1, 2]
+
+
+def test_a_sampled_interval_keeps_an_infinite_end():
+    text = "b ~ Bernoulli(0.3); u ~ Uniform(0, 1); query HDI(log(b * u))"
+    assert ppl.infer(text, method="importance").results[0].value[0] == float("-inf")

@@ -42,7 +42,8 @@ def sampled_interval(sample: WeightedSample, x: Array, mass: float) -> Array:
     )
     others = whole - (each - each.mean(axis=0)) / (math.sqrt(GROUPS - 1) * GROUPS ** (1 / 3))
     jumps = np.diff(np.sort(each, axis=0)[_STRAY_GROUPS:-_STRAY_GROUPS], axis=0).max(axis=0)
-    return with_least_error(np.vstack([whole, others]), jumps / 2)
+    rows = np.vstack([whole, others])
+    return np.where(np.isfinite(rows).all(axis=0), with_least_error(rows, jumps / 2), rows)
 
 
 def sampled_mode(sample: WeightedSample, x: Array) -> tuple[Array, bool]:
