@@ -10,6 +10,7 @@ from ppl.distributions.family import literal
 from ppl.distributions.registry import FAMILIES
 from ppl.errors import PplError
 from ppl.graph import build
+from ppl.graph.analysis.certainty import is_certain
 from ppl.graph.node import Node, as_floats, constant
 from ppl.graph.operation import Array, Kind
 from ppl.graph.ops.linear_algebra import Cholesky
@@ -159,7 +160,8 @@ def _statistics(query: QueryContext, value: Value, node: Node) -> Fields:
         (x,) = sample.values
         if node.smooth or node.bounds[1] - node.bounds[0] == np.inf:
             sample.check_tail(x, report)
-        means = summary_mean(substituted, sample, report)
+        is_fixed = np.all(x == x[0]) and is_certain(node, query.evidence.terms())
+        means = sample.mean(x) if is_fixed else summary_mean(substituted, sample, report)
         sds = np.sqrt(sample.weights @ (x - means[0]) ** 2)
         quantiles = sample.quantiles(x, levels, errors=False)[0]
         fields["mcse"] = restructured(value, standard_error(means), as_numbers)

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from ppl.graph import build
+from ppl.graph.analysis.certainty import is_certain, sure_events
 from ppl.graph.analysis.comparisons import indexed_inwards, is_impossible
 from ppl.graph.node import CONTINUOUS, TRUE, Node, as_floats, constant
 from ppl.graph.operation import Array, Kind
@@ -70,6 +71,8 @@ def _can_be_nonzero(query: QueryContext, node: Node, places: Array) -> bool:
 
 
 def _can_vary(query: QueryContext, node: Node, places: Array) -> bool:
+    if is_certain(node, query.evidence.terms()):
+        return False
     mean = as_floats(Expectations(query.posterior, Report()).mean(node)[0])
     distance = build.absolute(node - constant(mean))
     return _can_be_nonzero(query, build.less(constant(_MEAN_ERROR * np.abs(mean)), distance), places)
@@ -77,11 +80,7 @@ def _can_vary(query: QueryContext, node: Node, places: Array) -> bool:
 
 def _is_ruled_out(query: QueryContext, event: Node) -> bool:
     """By the supports, or by one of the conditions, and so beyond any cut too."""
-    conditions = [
-        each.args[1]
-        for each in query.evidence.terms()
-        if isinstance(each.op, Condition) and not (each.op.cut or each.shape) and each.args[0] is TRUE
-    ]
+    conditions = sure_events(query.evidence.terms())
     return any(is_impossible(build.both(event, each)) for each in [TRUE, *conditions])
 
 

@@ -45,3 +45,11 @@ def test_a_sampled_table_of_one_outcome_has_an_error():
     (result,) = ppl.infer("b ~ Bernoulli(1e-6); query 1 + 2 * b", method="importance").results
     assert result.table == [[1, pytest.approx(1)]]
     assert "± 0\n" not in f"{result}\n"
+
+
+@pytest.mark.parametrize("query", ["b * x | not b", "(x if b else 0) | not b", "k * x | k == 0"])
+def test_a_summary_of_a_value_that_conditions_fix_is_not_flagged(query):
+    text = f"b ~ Bernoulli(0.3); k ~ Poisson(1); x ~ Normal(0, 1); query {query}"
+    (result,) = ppl.infer(text, method="importance").results
+    assert result.reliable
+    assert result.mean == 0

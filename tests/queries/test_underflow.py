@@ -150,5 +150,12 @@ def test_the_variance_of_a_certain_value_is_a_true_zero():
     assert reliable(f"{DRAWS}query log(Var(d / 10 | d == 3)); query Var(x - x) == 0") == [-math.inf, True]
 
 
+@pytest.mark.parametrize(
+    "subject", ["2 * k | k == 2", "(x if d > 3 else 0) | d == 1", "k * x | k == 0 and d > 1"]
+)
+def test_the_variance_of_a_value_that_conditions_fix_is_a_true_zero(subject):
+    assert reliable(f"{DRAWS}query sqrt(Var({subject}))") == [0]
+
+
 def test_a_zero_that_a_condition_makes_is_a_true_one_beyond_the_cut_too():
     assert reliable(f"{DRAWS}query P(k == 1 | k > 3) == 0; query P(k > 0 | k > 3) == 1") == [True, True]
