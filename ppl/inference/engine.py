@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from ppl import clock
 from ppl.errors import PplError
 from ppl.graph import build
 from ppl.graph.analysis.components import sources_of
@@ -202,6 +203,8 @@ class Engine:
         if proven:
             given = ", given the statements above it" if failing > 1 else ""
             return ImpossibleError(f"this evidence is impossible: it has probability zero{given}", span, hint)
+        if clock.remaining() <= 0:
+            hint = hint or "the time ran out during the search; if it is only unlikely, raise --max-time"
         message = (
             "no draw satisfied this observation: it is impossible, or too unlikely to be found by sampling"
         )

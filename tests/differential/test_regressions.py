@@ -137,3 +137,10 @@ def test_the_evidence_allows_for_a_failure_that_no_draw_had():
     text = "a ~ Bernoulli(0.003, size=2); observe sum(a) < 2; query LogEvidence()"
     (result,) = ppl.infer(text, **SAMPLED).results
     assert result.value == pytest.approx(math.log1p(-(0.003**2)), abs=3 * result.mcse)
+
+
+def test_a_search_for_evidence_that_ends_for_want_of_time_says_so(monkeypatch):
+    monkeypatch.setattr("ppl.clock.remaining", lambda: -0.1)
+    text = "x ~ HalfNormal(0.74); y ~ Poisson(x); observe y % 2 == 0 and y % 4 == 1; query E(x)"
+    with pytest.raises(ppl.PplError, match=r"(?s)no draw satisfied.*the time ran out"):
+        ppl.infer(text, method="importance")
