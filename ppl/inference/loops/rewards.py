@@ -116,8 +116,10 @@ class Reward(Family):
         needed = np.ones(len(self._law.mean))
         np.minimum.at(needed, cell[tail > 0], tail[tail > 0])
         tails, found = self._until(lambda _, own: bool(np.all(own <= needed)))[2], np.zeros(tail.shape)
-        for each in np.unique(cell):
-            found[cell == each] = np.searchsorted(-tails[:, each], -tail[cell == each])
+        order = np.argsort(cell, axis=None)  # a mask for each cell would cost the square of their number
+        cells, starts = np.unique(cell.flat[order], return_index=True)
+        for each, own in zip(cells, np.split(order, starts[1:])):
+            found.flat[own] = np.searchsorted(-tails[:, each], -tail.flat[own])
         return np.where(found < len(tails), found, np.inf)
 
     def quantile(self, q: Array, *parameters: Array) -> Array:
