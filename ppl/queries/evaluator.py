@@ -14,17 +14,14 @@ from ppl.graph.loop_summary import InnerModel, InnerPosterior, LoopMethodError, 
 from ppl.graph.node import CONTINUOUS, DISCRETE, ESTIMATED, Node
 from ppl.graph.operation import Array
 from ppl.graph.procedure import Procedure
-from ppl.inference.budget import Declined
 from ppl.inference.checks import screen, validate
 from ppl.inference.engine import Engine
-from ppl.inference.loops.paths import ContinuousError
-from ppl.inference.loops.solver import LoopSolver
 from ppl.inference.report import Report
 from ppl.interpreter.arithmetic import truth
 from ppl.interpreter.context import ALWAYS
 from ppl.interpreter.distributions.drawing import sample
 from ppl.interpreter.execution.calls import check_arguments, keyword_values, parameters_of
-from ppl.interpreter.interpreter import Interpreter, Queries, UnrollLimitError
+from ppl.interpreter.interpreter import Interpreter, Queries
 from ppl.interpreter.intervention import Intervention
 from ppl.interpreter.scope import Marker
 from ppl.interpreter.transaction import Transaction
@@ -35,11 +32,11 @@ from ppl.queries.conditional import Conditional, conditional, offers_of_given
 from ppl.queries.conditional_forms import CLOSED_FORMS
 from ppl.queries.context import QueryContext, leaves
 from ppl.queries.interventions import Replay, holds_draws, intervened, is_intervention, local_constants
-from ppl.queries.nested import inner_posterior
 from ppl.queries.records import Fields, record_of, value_fields
 from ppl.queries.registry import OPERATORS
 from ppl.queries.resolution import ResolutionWatch
 from ppl.queries.sampled_inputs import OperatorCall, fixed, nodes_in, without_errors
+from ppl.queries.submodels import SubmodelSolver
 from ppl.queries.summaries import distribution_fields
 from ppl.queries.underflow import UnderflowWatch, note_rare_outcomes
 from ppl.record import Record
@@ -127,15 +124,18 @@ class QueryEvaluator(Queries):
     operators = OPERATORS
 
     def __init__(
-        self, engine: Engine, loops: LoopSolver, replay: Replay, before: Callable[[Interpreter, Report], None]
+        self,
+        engine: Engine,
+        submodels: SubmodelSolver,
+        replay: Replay,
+        before: Callable[[Interpreter, Report], None],
     ) -> None:
         self.engine, self._replay, self._before = engine, replay, before
-        self._loops, self.declined = loops, list[str]()  # why loops were too large to solve
+        self._submodels = submodels
         self.answers: list[Answer] = []
         self.warnings: list[str] = []
         self.asked: list[Span] = []  # the query statements so far
         self.only_named = False
-        self.must_solve = False  # set where a shallower execution solved every loop
         self.settled: dict[int, Answer] = {}  # by position: answers that a shallower execution has given
         self._stack: list[_OpenQuery] = []
         self._watches = UnderflowWatch(), ResolutionWatch()
@@ -153,28 +153,10 @@ class QueryEvaluator(Queries):
             self._stack.pop()
 
     def summary_of(self, procedure: Procedure, call: Node, inner: bool) -> Summary | None:
-        if self.engine.context.options.method == "importance" and not inner:
-            return None
-
-        def attempt() -> Summary | Declined:
-            try:
-                return self._loops.summary(procedure, call)
-            except ContinuousError:
-                from ppl.queries.memoryless import memoryless_summary
-
-                return memoryless_summary(procedure, call, self.engine) or Declined()
-
-        outcome = self.engine.context.budget.first_solution([attempt])
-        if isinstance(outcome, Summary):
-            return outcome
-        if self.must_solve:
-            raise UnrollLimitError(outcome.reason)
-        self.declined += filter(None, outcome)
-        return None
+        return self._submodels.summary_of(procedure, call, inner)
 
     def inner_posterior(self, run: Interpreter, model: InnerModel) -> InnerPosterior:
-        options = replace(self.engine.context.options, method="exact")
-        return inner_posterior(run, Engine(self.engine.context._replace(options=options, draws=list)), model)
+        return self._submodels.inner_posterior(run, model)
 
     def validate(self, run: Interpreter) -> None:
         checks = [_at_estimates(check) for check in run.checks[run.validated :]]

@@ -151,7 +151,7 @@ class _Deepening:
         return depth if grows and (budget.spent - spent) / CELLS_PER_SECOND <= step.seconds else None
 
     def _try(self, execution: Execution) -> None:
-        execution.evaluator.must_solve = any(not each.execution.run.has_unsolved for each in self._outcomes)
+        execution.submodels.must_solve = any(not each.execution.run.has_unsolved for each in self._outcomes)
         try:
             if execution is not self._caught_up:
                 execution.catch_up()
@@ -159,7 +159,7 @@ class _Deepening:
             execution.evaluator.settled = self._settled | kept
             self._record(self._attempt(execution))
         finally:
-            execution.evaluator.settled, execution.evaluator.must_solve = {}, False
+            execution.evaluator.settled, execution.submodels.must_solve = {}, False
 
     def _after_too_shallow(self, execution: Execution, seconds: float) -> _Step:
         """More rounds, unless they would cost much and the loop can be simulated instead."""
@@ -219,8 +219,8 @@ class _Deepening:
                 self._given_up[position] = execution
 
     def _raise_if_hopeless(self, last: Execution) -> None:
-        if last.evaluator.declined and last.model.options.must_be_exact:
-            raise no_exact_answer(last.evaluator.declined[0], last.cut)
+        if last.submodels.declined and last.model.options.must_be_exact:
+            raise no_exact_answer(last.submodels.declined[0], last.cut)
         if self._impossible is not None:
             raise self._impossible
         if _is_stuck(self._losses):

@@ -32,6 +32,7 @@ from ppl.queries.context import leaves
 from ppl.queries.draws import Queried
 from ppl.queries.evaluator import Answer, QueryEvaluator
 from ppl.queries.registry import OPERATORS
+from ppl.queries.submodels import SubmodelSolver
 from ppl.record import Record
 from ppl.runtime.recall import Basis, Solved, Step, run_steps
 from ppl.syntax import tree
@@ -106,7 +107,8 @@ class Execution:
         loops = LoopSolver(
             self.engine.context, depth.loop_method < LoopMethod.STATES, _STATES_PER_ROUND * depth.unroll_depth
         )
-        self.evaluator = QueryEvaluator(self.engine, loops, self._replayed, self._before_inference)
+        self.submodels = SubmodelSolver(self.engine, loops)
+        self.evaluator = QueryEvaluator(self.engine, self.submodels, self._replayed, self._before_inference)
         self.run = self._run_of(TreeWalker, self._inputs(), self.evaluator)
         self.queried = Queried()
         self.fitted: Fitted | None = None  # if the model has a basis
