@@ -153,4 +153,5 @@ def test_spawned_workers_need_a_main_guard(tmp_path):
     call = 'jobs._start_method = lambda: "spawn"\nmodel.infer(method="importance", ess=10**5, workers=2)'
     script.write_text(POOLED + call)
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120, check=False)
-    assert done.returncode and 'if __name__ == "__main__"' in done.stderr
+    own = [line for line in done.stderr.splitlines() if "resource_tracker" not in line]  # it may write last
+    assert done.returncode and 'if __name__ == "__main__"' in own[-1]
